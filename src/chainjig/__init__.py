@@ -1,0 +1,1 @@
+"""A pytest framework for on-chain code. Each chain has its own package; this one imports none."""

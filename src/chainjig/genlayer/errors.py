@@ -1,0 +1,31 @@
+"""Errors that fail a GenLayer test. None is a revert, so `expect_revert` accepts none."""
+
+from chainjig.core.errors import ChainjigError
+
+
+class ConsensusError(ChainjigError):
+    """The leader succeeded and a validator disagreed, so the transaction changed nothing."""
+
+
+class MockNotFoundError(ChainjigError):
+    """A contract asked for a prompt or URL that no mock answers."""
+
+
+class UnusedMockError(ChainjigError, AssertionError):
+    """`strict_mocks` is on and a mock never matched."""
+
+
+class PicklingError(ChainjigError):
+    """`check_pickling` is on and a function handed to another VM cannot be pickled."""
+
+
+class TimeLimitError(ChainjigError):
+    """A call, or the messages that it set off, did not come to an end."""
+
+
+class InvalidContractError(ChainjigError):
+    """A source that the chain could not load as a contract."""
+
+
+class ContractNotFoundError(ChainjigError, FileNotFoundError):
+    """No contract at a path or an address."""

@@ -1,0 +1,118 @@
+"""The 20-byte address of an account or a contract."""
+
+import binascii
+import functools
+from typing import Any
+
+from chainjig.genlayer.sdk.host import running_v02
+from chainjig.genlayer.sdk.keccak import keccak256
+
+
+class _ZeroAddress:
+    def __get__(self, instance: object, owner: type | None = None) -> "Address":
+        if running_v02():
+            raise AttributeError("type object 'Address' has no attribute 'ZERO' before SDK v0.3")
+        return Address(bytes(20))
+
+
+class Address:
+    __slots__ = ("_as_bytes",)
+
+    SIZE = 20
+    ZERO = _ZeroAddress()
+
+    def __init__(self, val: Any) -> None:
+        """From 0x-hex (the checksum is not verified), base64, or 20 bytes."""
+        if isinstance(val, str):
+            raw = _parse(val)
+        elif isinstance(val, Address) and not running_v02():
+            raw = val._as_bytes
+        else:
+            raw = bytes(val)
+        if len(raw) != self.SIZE:
+            # The chain raises a bare Exception, which `except ValueError` must not catch here.
+            raise Exception(f"invalid address {val!r}: give 0x and 40 hex digits, or 20 bytes")
+        self._as_bytes: bytes = raw
+
+    @property
+    def as_bytes(self) -> bytes:
+        return self._as_bytes
+
+    @property
+    def as_hex(self) -> str:
+        return _checksummed(self._as_bytes)
+
+    @property
+    def as_b64(self) -> str:
+        return binascii.b2a_base64(self._as_bytes, newline=False).decode()
+
+    @property
+    def as_int(self) -> int:
+        return int.from_bytes(self._as_bytes, "little")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Address) and self._as_bytes == other._as_bytes
+
+    def __hash__(self) -> int:
+        return hash(self._as_bytes)
+
+    def __lt__(self, other: object) -> bool:
+        return self._as_bytes < _comparable(other)
+
+    def __le__(self, other: object) -> bool:
+        return self._as_bytes <= _comparable(other)
+
+    def __gt__(self, other: object) -> bool:
+        return self._as_bytes > _comparable(other)
+
+    def __ge__(self, other: object) -> bool:
+        return self._as_bytes >= _comparable(other)
+
+    def __str__(self) -> str:
+        return self.as_hex
+
+    def __repr__(self) -> str:
+        return f'Address("{self.as_hex}")'
+
+    def __format__(self, spec: str) -> str:
+        if spec in ("s", "x"):
+            return self.as_hex
+        if spec == "b64":
+            return self.as_b64
+        if spec == "cd":
+            return f"addr#{self._as_bytes.hex()}"
+        if spec:
+            raise TypeError(f"unsupported format {spec!r} for an Address: use s, x, b64 or cd")
+        return repr(self)
+
+
+def _parse(text: str) -> bytes:
+    if len(text) == 42 and text.startswith("0x"):
+        return bytes.fromhex(text[2:])
+    return binascii.a2b_base64(text) if len(text) > Address.SIZE else b""
+
+
+def _comparable(other: object) -> bytes:
+    if isinstance(other, Address):
+        return other._as_bytes
+    # The chain's Address asserts here, so a contract's `except TypeError` must miss it.
+    raise AssertionError(
+        f"an Address cannot be ordered against {type(other).__name__} {other!r}; "
+        "convert it with Address(...)"
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _checksummed(raw: bytes) -> str:
+    """EIP-55: a letter is upper case where the hash of the lower-case text has a high nibble."""
+    digits = raw.hex()
+    nibbles = keccak256(digits.encode()).hex()
+    return "0x" + "".join(
+        digit.upper() if nibble >= "8" else digit
+        for digit, nibble in zip(digits, nibbles, strict=False)
+    )
+
+
+def salted_address(parent: Address, salt: int, chain_id: int) -> Address:
+    preimage = b"\x01" + parent.as_bytes + salt.to_bytes(32) + chain_id.to_bytes(32)
+    return Address(keccak256(preimage)[:20])

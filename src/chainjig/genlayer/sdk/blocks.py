@@ -1,0 +1,143 @@
+"""Nondet blocks, sandboxes and the equivalence principles.
+
+A validator is handed to another VM, so each is a `partial` of a function in this module.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from chainjig.genlayer.sdk.calldata import detach
+from chainjig.genlayer.sdk.host import current, running_v03, unsupported
+from chainjig.genlayer.sdk.lazy import Lazy, with_lazy_form
+from chainjig.genlayer.sdk.results import Return, as_result, unpack_outcome
+from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, Judgement, Outcome, Prompt
+
+Task = Callable[[], Any]
+Check = Callable[[Any], Any]
+Compare = Callable[[Any, Any], Any]
+
+
+def _block(leader: Task, validator: Callable[[Outcome], Any]) -> Lazy[Any]:
+    outcome = current().run_block(leader, validator)
+    return Lazy(lambda: unpack_outcome(outcome))
+
+
+def _sandbox(fn: Task, *, write: bool = False, send: bool = False) -> Lazy[Any]:
+    outcome = current().run_sandbox(fn, write=write, send=send)
+    return Lazy(lambda: as_result(outcome))
+
+
+@with_lazy_form
+def spawn_sandbox(fn: Task, *, allow_write_ops: bool = False) -> Lazy[Any]:
+    return _sandbox(fn, write=allow_write_ops, send=allow_write_ops)
+
+
+@with_lazy_form
+def spawn_sandbox_v03(
+    fn: Task,
+    *,
+    runner: str = "contract",
+    allow_write_storage: bool = False,
+    allow_send_messages: bool = False,
+    allow_register_runners: bool = False,
+) -> Lazy[Any]:
+    if runner != "contract" or allow_register_runners:
+        unsupported("chainjig runs a sandbox on the contract's own runner only.")
+    return _sandbox(fn, write=allow_write_storage, send=allow_send_messages)
+
+
+@with_lazy_form
+def run_nondet_unsafe(leader_fn: Task, validator_fn: Check, /) -> Lazy[Any]:
+    """An exception in the validator is a vote against."""
+    return _block(leader_fn, partial(_plain_vote, validator_fn))
+
+
+def _plain_vote(check: Check, leader: Outcome) -> Any:
+    return check(as_result(leader))
+
+
+@with_lazy_form
+def run_nondet(
+    leader_fn: Task,
+    validator_fn: Check,
+    /,
+    *,
+    compare_user_errors: Compare | None = None,
+    compare_vm_errors: Compare | None = None,
+) -> Lazy[Any]:
+    """The validator must end the way the leader did: so it fails to agree with a failure."""
+    vote = partial(_like_for_like_vote, validator_fn, compare_user_errors, compare_vm_errors)
+    return _block(leader_fn, vote)
+
+
+def _like_for_like_vote(
+    check: Check, same_user_error: Compare | None, same_vm_error: Compare | None, leader: Outcome
+) -> Any:
+    own = current().run_sandbox(partial(check, as_result(leader)), write=False, send=False)
+    if own.code is not RETURN:
+        current().report_own_answer(own)
+    if own.code is not leader.code:
+        return False
+    if own.code is RETURN:
+        return own.value
+    compare = same_user_error if own.code is USER_ERROR else same_vm_error
+    return compare(as_result(leader), as_result(own)) if compare else own.value == leader.value
+
+
+@with_lazy_form
+def strict_eq(fn: Task) -> Lazy[Any]:
+    return _block(fn, partial(_strict_vote, fn))
+
+
+def _strict_vote(fn: Task, leader: Outcome) -> bool:
+    own = current().run_sandbox(fn, write=False, send=False)
+    current().report_own_answer(own)
+    return own.code is leader.code and bool(own.value == leader.value)
+
+
+@with_lazy_form
+def prompt_comparative(fn: Task, principle: str) -> Any:
+    return run_nondet.lazy(fn, partial(_comparative_check, fn, principle))
+
+
+def _comparative_check(fn: Task, principle: str, leader: Any) -> bool:
+    own = fn()
+    current().report_own_answer(Outcome(RETURN, own))
+    if not isinstance(leader, Return):
+        return False
+    verdict = current().judge(Judgement(principle, format(leader.calldata), format(own)))
+    return bool(detach(own) == leader.calldata) if verdict is None else verdict
+
+
+@with_lazy_form
+def prompt_non_comparative(fn: Task, *, task: str, criteria: str) -> Any:
+    """`fn` only supplies the input: the leader's LLM writes the result."""
+    return run_nondet.lazy(
+        partial(_perform_task, fn, task, criteria),
+        partial(_non_comparative_check, fn, task, criteria),
+    )
+
+
+def _perform_task(fn: Task, task: str, criteria: str) -> str:
+    source = fn()
+    if not isinstance(source, str):
+        wrong_type = TypeError if running_v03() else AssertionError
+        raise wrong_type(f"prompt_non_comparative needs a function that gives str, not {source!r}")
+    return _ask_for_task(source, task, criteria)
+
+
+def _ask_for_task(source: str, task: str, criteria: str) -> str:
+    return current().ask(Prompt(f"{task}\n{criteria}\n{source}", "text", []))
+
+
+def _non_comparative_check(fn: Task, task: str, criteria: str, leader: Any) -> bool:
+    source = fn()
+    if not isinstance(leader, Return):
+        return False
+    verdict = current().judge(Judgement(f"{task}\n{criteria}", format(leader.calldata), source))
+    if verdict is not None:
+        return verdict
+    own = _ask_for_task(source, task, criteria)
+    current().report_own_answer(Outcome(RETURN, own))
+    return bool(own == leader.calldata)

@@ -1,0 +1,241 @@
+"""Calldata, the format of everything that enters or leaves a VM.
+
+A value starts with a ULEB128 head: the low three bits are its type, the rest a number.
+Rules: genvm-manager, docs/website/src/spec/04-contract-interface/01-calldata.rst.
+"""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from chainjig.core.errors import shorten
+from chainjig.genlayer.sdk.address import Address
+
+_ATOM, _POSITIVE, _NEGATIVE, _BYTES, _TEXT, _LIST, _MAP = range(7)
+_NULL, _FALSE, _TRUE, _ADDRESS = range(4)
+_SELF_CONTAINED = frozenset({int, bool, type(None), bytes, Address})
+
+Hook = Callable[[Any], Any]
+
+
+class CalldataEncodable(abc.ABC):
+    @abc.abstractmethod
+    def __to_calldata__(self) -> Any: ...
+
+
+class DecodingError(ValueError):
+    pass
+
+
+class EncodingError(TypeError):
+    """A value that calldata cannot carry, and the way to it from the outermost one."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.path = ""
+        self.subject = "value"
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]}, in {self.subject}{self.path}. Calldata carries None, bool, int, "
+            "str, bytes, Address, sequences, dataclasses and mappings with str keys"
+        )
+
+
+class Struct(dict[str, Any]):
+    """A dataclass that has crossed calldata: a dict whose fields can also be read by name."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        super().__init__(fields)
+        self.__dict__.update(fields)
+
+
+def detach(
+    value: Any, struct: Callable[[dict[str, Any]], Any] = dict, hook: Hook | None = None
+) -> Any:
+    """What `decode(encode(value))` gives, without the bytes in between."""
+    if hook is not None:
+        value = hook(value)
+    kind = type(value)
+    if kind in _SELF_CONTAINED or (kind is str and value.isascii()):
+        return value
+    if kind is list:
+        return _detach_items(value, struct, hook)
+    if kind is dict:
+        return _detach_pairs(value, struct, hook)
+    if dataclasses.is_dataclass(kind):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return struct(_detach_pairs(fields, struct, hook))
+    if isinstance(value, CalldataEncodable):
+        return detach(value.__to_calldata__(), struct, hook)
+    if isinstance(value, str):
+        return _plain_text(value)
+    if isinstance(value, int):
+        return int.__int__(value)
+    if isinstance(value, Address):
+        return Address(value.as_bytes)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, Sequence):
+        return _detach_items(value, struct, hook)
+    if isinstance(value, Mapping):
+        return _detach_pairs(value, struct, hook)
+    raise EncodingError(f"not calldata encodable {shorten(repr(value), 80)}: {kind.__name__}")
+
+
+def _plain_text(text: str) -> str:
+    try:
+        return str.encode(text).decode()
+    except UnicodeEncodeError:
+        raise EncodingError(f"not calldata encodable {text!a}: it is not valid Unicode") from None
+
+
+def _detach_items(items: Sequence[Any], struct: Hook, hook: Hook | None) -> list[Any]:
+    copy: list[Any] = []
+    try:
+        for item in items:
+            copy.append(detach(item, struct, hook))
+    except EncodingError as error:
+        error.path = f"[{len(copy)}]{error.path}"
+        raise
+    return copy
+
+
+def _detach_pairs(pairs: Mapping[Any, Any], struct: Hook, hook: Hook | None) -> dict[str, Any]:
+    copy = {}
+    for key, item in pairs.items():
+        if not isinstance(key, str):
+            raise EncodingError(f"key is not string {key!r}: {type(key).__name__}")
+        try:
+            copy[detach(key)] = detach(item, struct, hook)
+        except EncodingError as error:
+            error.path = f"[{key!r}]{error.path}"
+            raise
+    return {key: copy[key] for key in sorted(copy)}
+
+
+def encode(x: Any, *, default: Hook | None = None) -> bytes:
+    """`default` is applied to every value first, and may replace it with an encodable one."""
+    out = bytearray()
+    _write(detach(x, hook=default), out)
+    return bytes(out)
+
+
+def _write_number(number: int, out: bytearray) -> None:
+    while number > 0x7F:
+        out.append(number & 0x7F | 0x80)
+        number >>= 7
+    out.append(number)
+
+
+def _write(value: Any, out: bytearray) -> None:
+    def head(kind: int, number: int) -> None:
+        _write_number(number << 3 | kind, out)
+
+    match value:
+        case None:
+            head(_ATOM, _NULL)
+        case bool():
+            head(_ATOM, _TRUE if value else _FALSE)
+        case Address():
+            head(_ATOM, _ADDRESS)
+            out += value.as_bytes
+        case int() if value >= 0:
+            head(_POSITIVE, value)
+        case int():
+            head(_NEGATIVE, ~value)
+        case bytes():
+            head(_BYTES, len(value))
+            out += value
+        case str():
+            raw = value.encode()
+            head(_TEXT, len(raw))
+            out += raw
+        case list():
+            head(_LIST, len(value))
+            for item in value:
+                _write(item, out)
+        case _:
+            head(_MAP, len(value))
+            for key, item in value.items():
+                raw = key.encode()
+                _write_number(len(raw), out)
+                out += raw
+                _write(item, out)
+
+
+def decode(data: bytes, /, *, memview2bytes: Callable[[memoryview], Any] = bytes) -> Any:
+    reader = _Reader(memoryview(data), memview2bytes)
+    value = reader.value()
+    if reader.at != len(reader.data):
+        raise DecodingError(f"calldata has bytes left over, from byte {reader.at}")
+    return value
+
+
+@dataclasses.dataclass
+class _Reader:
+    data: memoryview
+    convert_bytes: Callable[[memoryview], Any]
+    at: int = 0
+
+    def take(self, count: int) -> memoryview:
+        start, self.at = self.at, self.at + count
+        if self.at > len(self.data):
+            raise DecodingError(f"calldata ends early: byte {start} needs {count} more")
+        return self.data[start : self.at]
+
+    def number(self) -> int:
+        number = shift = 0
+        while (byte := self.take(1)[0]) > 0x7F:
+            number |= (byte & 0x7F) << shift
+            shift += 7
+        if shift and not byte:
+            raise DecodingError(f"calldata has a number padded with zero at byte {self.at - 1}")
+        return number | byte << shift
+
+    def value(self) -> Any:
+        start = self.at
+        number, kind = divmod(self.number(), 8)
+        if kind == _POSITIVE:
+            return number
+        if kind == _NEGATIVE:
+            return ~number
+        if kind == _BYTES:
+            return self.convert_bytes(self.take(number))
+        if kind == _TEXT:
+            return str(self.take(number), "utf-8")
+        if kind == _LIST:
+            return [self.value() for _ in range(number)]
+        if kind == _MAP:
+            return self.pairs(number)
+        if kind != _ATOM or number > _ADDRESS:
+            raise DecodingError(f"calldata has an unknown type at byte {start}")
+        return Address(self.take(20)) if number == _ADDRESS else (None, False, True)[number]
+
+    def pairs(self, count: int) -> dict[str, Any]:
+        pairs: dict[str, Any] = {}
+        for _ in range(count):
+            key = str(self.take(self.number()), "utf-8")
+            if pairs and key <= next(reversed(pairs)):
+                raise DecodingError(f"calldata key {key!r} is repeated or out of order")
+            pairs[key] = self.value()
+        return pairs
+
+
+def to_str(d: Any) -> str:
+    """A JSON-like rendering, for debugging."""
+    import json
+
+    match d:
+        case Address():
+            return format(d, "cd")
+        case bytes() | bytearray() | memoryview():
+            return f"b#{d.hex()}"
+        case None | int() | str():
+            return json.dumps(d)
+        case Mapping():
+            return "{" + ",".join(f"{json.dumps(key)}:{to_str(d[key])}" for key in d) + "}"
+        case Sequence():
+            return "[" + ",".join(map(to_str, d)) + "]"
+    return to_str(detach(d))

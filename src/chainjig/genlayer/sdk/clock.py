@@ -1,0 +1,144 @@
+"""`datetime` and `time` as contracts see them: stopped at the transaction's time, in UTC."""
+
+import datetime as real
+import time as real_time
+from collections.abc import Callable
+from typing import Any, Self
+
+from chainjig.genlayer.sdk.message import message_raw
+
+EPOCH = real.datetime(1970, 1, 1, tzinfo=real.UTC)
+
+
+def parse_time(text: str) -> real.datetime:
+    return as_utc(real.datetime.fromisoformat(text))
+
+
+def as_utc(moment: real.datetime) -> real.datetime:
+    """The chain's local zone is UTC, whatever this machine's is."""
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=real.UTC)
+    return real.datetime.astimezone(moment, real.UTC)
+
+
+def format_time(moment: real.datetime) -> str:
+    """As GenVM writes a message's time: UTC, `Z`, and a fraction of 0, 3 or 6 digits."""
+    micros = moment.microsecond
+    precision = "microseconds" if micros % 1000 else "milliseconds" if micros else "seconds"
+    return as_utc(moment).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def _now() -> real.datetime:
+    return parse_time(message_raw()["datetime"])
+
+
+class _StandsIn(type):
+    """Makes `isinstance` hold for the standard library's own instances too."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        if cls in (date, datetime):
+            return isinstance(instance, cls.__mro__[1])
+        return super().__instancecheck__(instance)
+
+
+class date(real.date, metaclass=_StandsIn):  # noqa: N801 - error messages show the name
+    @classmethod
+    def today(cls) -> Self:
+        return cls.fromordinal(_now().toordinal())
+
+    @classmethod
+    def fromtimestamp(cls, timestamp: float, /) -> Self:
+        return cls.fromordinal(real.datetime.fromtimestamp(timestamp, real.UTC).toordinal())
+
+    def __repr__(self) -> str:
+        return repr(real.date.fromordinal(self.toordinal()))
+
+
+class datetime(real.datetime, metaclass=_StandsIn):  # noqa: N801
+    @classmethod
+    def now(cls, tz: real.tzinfo | None = None) -> Self:
+        return seen_from(_now(), tz, cls)  # type: ignore[no-any-return]
+
+    @classmethod
+    def utcnow(cls) -> Self:
+        return cls.now()
+
+    @classmethod
+    def today(cls) -> Self:
+        return cls.now()
+
+    @classmethod
+    def fromtimestamp(cls, timestamp: float, tz: real.tzinfo | None = None) -> Self:
+        moment = real.datetime.fromtimestamp(timestamp, real.UTC)
+        return seen_from(moment, tz, cls)  # type: ignore[no-any-return]
+
+    def timestamp(self) -> float:
+        return (as_utc(self) - EPOCH).total_seconds()
+
+    def astimezone(self, tz: real.tzinfo | None = None) -> Self:
+        return seen_from(as_utc(self), tz or real.UTC, type(self))  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return repr(real.datetime.combine(self.date(), self.timetz()))
+
+
+def seen_from(moment: real.datetime, zone: real.tzinfo | None, cls: Any = datetime) -> Any:
+    """An aware moment as one of our datetimes in `zone`; without a zone, naive and in UTC."""
+    local = real.datetime.astimezone(moment, zone or real.UTC)
+    return cls.combine(local.date(), local.time(), zone)
+
+
+def _seconds() -> float:
+    return _now().timestamp()
+
+
+def _nanoseconds() -> int:
+    return (_now() - EPOCH) // real.timedelta(microseconds=1) * 1000
+
+
+def _gmtime(seconds: float | None = None) -> real_time.struct_time:
+    return real_time.gmtime(_seconds() if seconds is None else seconds)
+
+
+def _mktime(fields: Any) -> float:
+    import calendar
+
+    return float(calendar.timegm(fields))
+
+
+def _strftime(pattern: str, fields: Any = None) -> str:
+    return real_time.strftime(pattern, fields or _gmtime())
+
+
+def _asctime(fields: Any = None) -> str:
+    return real_time.asctime(fields or _gmtime())
+
+
+def _ctime(seconds: float | None = None) -> str:
+    return real_time.asctime(_gmtime(seconds))
+
+
+def _sleep(seconds: float) -> None:
+    raise OSError(29, "I/O error: GenVM cannot sleep")
+
+
+_CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time")
+
+DATETIME_OVERRIDES = {"date": date, "datetime": datetime}
+TIME_OVERRIDES: dict[str, Callable[..., Any] | int | tuple[str, str]] = {
+    **dict.fromkeys(_CLOCKS, _seconds),
+    **{f"{clock}_ns": _nanoseconds for clock in _CLOCKS},
+    "clock_gettime": lambda clock: _seconds(),
+    "clock_gettime_ns": lambda clock: _nanoseconds(),
+    "gmtime": _gmtime,
+    "localtime": _gmtime,
+    "mktime": _mktime,
+    "strftime": _strftime,
+    "asctime": _asctime,
+    "ctime": _ctime,
+    "sleep": _sleep,
+    "timezone": 0,
+    "altzone": 0,
+    "daylight": 0,
+    "tzname": ("UTC", "UTC"),
+}

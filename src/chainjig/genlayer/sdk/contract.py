@@ -1,0 +1,57 @@
+"""The base class of contracts."""
+
+from typing import Any, ClassVar
+
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.host import RUNNING, current
+from chainjig.genlayer.sdk.methods import public
+from chainjig.genlayer.sdk.proxies import ContractProxyV03
+from chainjig.genlayer.sdk.storage.records import RecordLayout
+from chainjig.genlayer.sdk.storage.resolve import layouts
+
+
+class Contract:
+    __layout__: ClassVar[RecordLayout]
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ == __name__:
+            return
+        # A test may import a contract's module for its helpers; then no VM is running.
+        if host := RUNNING.get():
+            host.declare_contract(cls)
+        cls.__layout__ = layouts().contract(cls)
+
+    @property
+    def balance(self) -> int:
+        return current().own_balance()
+
+    @property
+    def address(self) -> Address:
+        return current().message().contract_address  # type: ignore[no-any-return]
+
+    def __receive__(self) -> None:
+        """Takes plain transfers, once it is overridden with a public payable method."""
+        raise NotImplementedError
+
+    def __handle_undefined_method__(
+        self, method_name: str, args: list[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """Takes calls to unknown methods, once it is overridden with a public method."""
+        raise NotImplementedError
+
+    @public.write.payable
+    def __on_errored_message__(self) -> None:
+        """Accepts the refund of a failed message."""
+
+    @classmethod
+    def __get_schema__(cls) -> str:
+        import json
+
+        from chainjig.genlayer.sdk.schema import get_schema
+
+        return json.dumps(get_schema(cls), separators=(",", ":"))
+
+
+class ContractV03(Contract):
+    def emit_transfer(self, value: int, *, on: str = "finalized") -> None:
+        ContractProxyV03(self.address).emit_transfer(value, on=on)

@@ -1,0 +1,83 @@
+"""Modules that are assembled from names instead of loaded from files."""
+
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any
+
+from chainjig.core.errors import did_you_mean
+from chainjig.genlayer.sdk.host import unsupported
+from chainjig.genlayer.sdk.message import overwrite
+
+
+class Face(ModuleType):
+    """A module with three kinds of name: fixed, computed on each use, and not modelled."""
+
+    def __getattr__(self, name: str) -> Any:
+        names = vars(self)
+        if name in names["__live__"]:
+            return names["__live__"][name]()
+        if name in names["__unmodelled__"]:
+            unsupported(f"chainjig does not model {self.__name__}.{name}.")
+        hint = "" if name.startswith("_") else did_you_mean(name, dir(self))
+        raise AttributeError(
+            f"module {self.__name__!r} has no attribute {name!r}{hint and '.'}{hint}"
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self)["__live__"]:
+            overwrite(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*vars(self), *vars(self)["__live__"]]
+
+
+class Package:
+    def __init__(self) -> None:
+        self.modules: dict[str, Face] = {}
+        self._pristine: list[tuple[dict[str, Any], dict[str, Any]]] = []
+
+    def add(
+        self,
+        name: str,
+        names: dict[str, Any],
+        *,
+        star: Iterable[str] | None = None,
+        live: dict[str, Callable[[], Any]] | None = None,
+        unmodelled: Iterable[str] = (),
+    ) -> Face:
+        """Add a module; its parent must be there. `star` is what `import *` gives."""
+        face = self.modules[name] = Face(name)
+        vars(face).update(
+            names,
+            __all__=tuple(names if star is None else star),
+            __path__=[],
+            __live__=live or {},
+            __unmodelled__=frozenset(unmodelled),
+        )
+        parent, _, child = name.rpartition(".")
+        if parent:
+            setattr(self.modules[parent], child, face)
+        return face
+
+    def seal(self) -> "Package":
+        self._pristine = [(vars(face), _public(vars(face))) for face in self.modules.values()]
+        return self
+
+    def restore(self) -> None:
+        for names, pristine in self._pristine:
+            current = _public(names)
+            if current != pristine:
+                for name in current:
+                    del names[name]
+                names.update(pristine)
+
+
+def _public(names: dict[str, Any]) -> dict[str, Any]:
+    """Leave out `__spec__` and the like, which the import system sets."""
+    return {name: value for name, value in names.items() if name[:2] != "__"}
+
+
+def pick(module: ModuleType, names: str) -> dict[str, Any]:
+    return {name: getattr(module, name) for name in names.split()}

@@ -1,0 +1,104 @@
+"""What the SDK needs from the VM that is running a contract."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+
+from chainjig.core.errors import ChainjigError, UnsupportedError
+from chainjig.genlayer.sdk.generation import V02, V03, Generation
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from chainjig.genlayer.sdk.address import Address
+    from chainjig.genlayer.sdk.storage.resolve import LayoutTable
+    from chainjig.genlayer.sdk.storage.root import Root
+    from chainjig.genlayer.sdk.wire import (
+        Call,
+        EmittedEvent,
+        Judgement,
+        Message,
+        Outcome,
+        Prompt,
+        WebAnswer,
+        WebRequest,
+    )
+
+
+class Host(Protocol):
+    generation: Generation
+
+    @property
+    def layouts(self) -> LayoutTable: ...
+    def declare_contract(self, cls: type) -> None: ...
+
+    def message_raw(self) -> dict[str, Any]: ...
+    def message(self) -> Any: ...
+    def root(self) -> Root: ...
+    def balance_of(self, address: Address) -> int: ...
+    def own_balance(self) -> int: ...
+
+    def send(self, message: Message) -> None: ...
+    def emit(self, event: EmittedEvent) -> None: ...
+    def view(self, address: Address, call: Call, state: int) -> Outcome: ...
+
+    def run_block(
+        self, leader: Callable[[], Any], validator: Callable[[Outcome], Any]
+    ) -> Outcome: ...
+    def run_sandbox(self, function: Callable[[], Any], *, write: bool, send: bool) -> Outcome: ...
+    def report_own_answer(self, answer: Outcome) -> None: ...
+    def fetch(self, request: WebRequest) -> WebAnswer: ...
+    def ask(self, prompt: Prompt) -> str: ...
+    def judge(self, judgement: Judgement) -> bool | None: ...
+
+    def halt(self, error: BaseException) -> NoReturn:
+        """End this VM as if `error` had gone uncaught."""
+
+    def abort(self, fault: ChainjigError) -> NoReturn:
+        """End the whole transaction and fail the test, whatever the contract catches."""
+
+
+RUNNING: ContextVar[Host | None] = ContextVar("running_contract", default=None)
+
+
+def current() -> Host:
+    host = RUNNING.get()
+    if host is None:
+        raise ChainjigError(
+            "This part of the genlayer SDK works only while a contract is running. "
+            "Deploy the contract with direct_deploy and call one of its public methods."
+        )
+    return host
+
+
+def running_v02() -> bool:
+    host = RUNNING.get()
+    return host is not None and host.generation is V02
+
+
+def running_v03() -> bool:
+    host = RUNNING.get()
+    return host is not None and host.generation is V03
+
+
+def unsupported(text: str) -> NoReturn:
+    """Refuse what we cannot model, in a way that a contract's `except` cannot hide."""
+    host = RUNNING.get()
+    if host is None:
+        raise UnsupportedError(text)
+    host.abort(UnsupportedError(text))
+
+
+# GenVM reports a refused host call as SystemError("<errno>: <name>")
+# (genvm v0.1.8, runners/cpython/modules/_genlayer_wasi). We add the reason.
+def invalid(reason: str) -> SystemError:
+    return SystemError(f"2: inval ({reason})")
+
+
+def forbidden(reason: str) -> SystemError:
+    return SystemError(f"6: forbidden ({reason})")
+
+
+def out_of_balance(reason: str) -> SystemError:
+    return SystemError(f"7: inbalance ({reason})")

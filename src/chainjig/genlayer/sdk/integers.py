@@ -1,0 +1,40 @@
+"""The sized integer names. They only label an int: the range is checked when one is stored."""
+
+import typing
+from typing import Annotated, Any, NamedTuple
+
+
+class Width(NamedTuple):
+    #: None for `bigint`.
+    bits: int | None
+    signed: bool
+
+    @property
+    def name(self) -> str:
+        return "bigint" if self.bits is None else f"{'i' if self.signed else 'u'}{self.bits}"
+
+    @property
+    def bounds(self) -> tuple[int, int] | None:
+        """The least and the greatest value."""
+        if self.bits is None:
+            return None
+        least = -(1 << self.bits - 1) if self.signed else 0
+        return least, least + (1 << self.bits) - 1
+
+
+WIDTHS = [Width(bits, signed) for signed in (False, True) for bits in range(8, 257, 8)]
+WIDTHS.append(Width(None, signed=True))
+
+# u8("7") is "7" in v0.2, where the names are NewTypes, and 7 in v0.3, where they are aliases.
+_new_type: Any = typing.NewType
+V02_INTEGERS: dict[str, Any] = {width.name: _new_type(width.name, int) for width in WIDTHS}
+V03_INTEGERS: dict[str, Any] = {width.name: Annotated[int, width] for width in WIDTHS}
+
+# Pickle finds a NewType by its name in the module that made it.
+globals().update(V02_INTEGERS)
+
+_WIDTH_OF = {names[width.name]: width for names in (V02_INTEGERS, V03_INTEGERS) for width in WIDTHS}
+
+
+def width_of(annotation: Any) -> Width | None:
+    return _WIDTH_OF.get(annotation) if isinstance(annotation, typing.Hashable) else None

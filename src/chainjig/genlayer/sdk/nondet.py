@@ -1,0 +1,157 @@
+"""The web and LLM calls that are legal inside a nondet block."""
+
+import functools
+import io
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from chainjig.genlayer.sdk.calldata import detach
+from chainjig.genlayer.sdk.host import current, invalid, running_v03, unsupported
+from chainjig.genlayer.sdk.lazy import Lazy, with_lazy_form
+from chainjig.genlayer.sdk.wire import Prompt, WebAnswer, WebRequest
+
+_METHODS = ("GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH")
+_RENDER_MODES = ("text", "html", "screenshot")
+_MAX_IMAGES = 2
+
+Text = str | bytes
+
+
+class NondetException(Exception):
+    """A web or LLM call failed."""
+
+
+def nondet_failure(cause: str, **context: Any) -> NondetException:
+    if not running_v03():
+        return NondetException({"causes": [cause], "ctx": context})
+    failure = NondetException(cause)
+    vars(failure).update(causes=[cause], ctx=context)
+    return failure
+
+
+@dataclass
+class Response:
+    status: int
+    headers: dict[str, bytes]
+    body: bytes | None
+
+
+class Image:
+    def __init__(self, raw: bytes, pil: Any = None) -> None:
+        self.raw = raw
+        if pil is not None:
+            self.pil = pil
+
+    @functools.cached_property
+    def pil(self) -> Any:
+        try:
+            import PIL.Image
+        except ImportError:
+            unsupported("This contract reads Image.pil, which needs Pillow: pip install pillow")
+        return PIL.Image.open(io.BytesIO(self.raw))
+
+
+def _one_of(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise invalid(f"{name} must be one of {choices}, not {value!r}")
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise invalid(f"{name} must be a str, not {type(value).__name__}")
+    return detach(value)  # type: ignore[no-any-return]
+
+
+def _bytes(name: str, value: object) -> bytes:
+    if not isinstance(value, str | bytes | bytearray):
+        raise invalid(f"{name} must be str or bytes, not {type(value).__name__}")
+    return value.encode() if isinstance(value, str) else bytes(value)
+
+
+@with_lazy_form
+def exec_prompt(prompt: str, **config: Any) -> Lazy[Any]:
+    """As on the chain, options other than `response_format` and `images` are ignored."""
+    response_format = config.get("response_format", "text")
+    _one_of("response_format", response_format, ("text", "json"))
+    images = [
+        image.raw if isinstance(image, Image) else image for image in config.get("images") or ()
+    ]
+    if len(images) > _MAX_IMAGES or not all(isinstance(image, bytes) for image in images):
+        raise invalid(f"a prompt takes at most {_MAX_IMAGES} images, each bytes or an Image")
+    if not _text("the prompt", prompt) and running_v03():
+        raise ValueError("the prompt is empty")
+    answer = current().ask(Prompt(prompt, response_format, images))
+    return Lazy(lambda: _parse_json(answer) if response_format == "json" else answer)
+
+
+def _parse_json(answer: str) -> Any:
+    # The node strips a Markdown fence before it parses (genvm-manager, llm/providers.rs).
+    bare = answer.strip().removeprefix("```json").removeprefix("```").removesuffix("```")
+    try:
+        return json.loads(bare)
+    except ValueError as error:
+        if running_v03():
+            raise nondet_failure(f"invalid JSON from the LLM: {error}") from None
+        # v0.2 hands on what it is given, and contracts check for a dict themselves.
+        return answer
+
+
+def _fetch(request: WebRequest, read: Callable[[WebAnswer], Any]) -> Lazy[Any]:
+    """A request starts at once, but its failure shows only when the answer is read."""
+    try:
+        answer = current().fetch(request)
+    except NondetException as failure:
+        return Lazy(functools.partial(_raise, failure))
+    return Lazy(lambda: read(answer))
+
+
+def _raise(error: Exception) -> None:
+    raise error
+
+
+@with_lazy_form
+def request(
+    url: str, *, method: str, body: Text | None = None, headers: Mapping[str, Text] = {}
+) -> Lazy[Response]:
+    _one_of("method", method, _METHODS)
+    sent = WebRequest(
+        _text("the URL", url),
+        method,
+        {name: _bytes(f"header {name}", value) for name, value in headers.items()},
+        None if body is None else _bytes("the body", body),
+    )
+    return _fetch(sent, lambda answer: Response(answer.status, dict(answer.headers), answer.body))
+
+
+@with_lazy_form
+def get(url: str, *, headers: Mapping[str, Text] = {}) -> Any:
+    return request.lazy(url, method="GET", headers=headers)
+
+
+def _with_body(method: str) -> Any:
+    def start(url: str, *, body: Text | None = None, headers: Mapping[str, Text] = {}) -> Any:
+        return request.lazy(url, method=method, body=body, headers=headers)
+
+    start.__name__ = start.__qualname__ = method.lower()
+    return with_lazy_form(start)
+
+
+post, delete, head, patch = map(_with_body, ("POST", "DELETE", "HEAD", "PATCH"))
+
+
+@with_lazy_form
+def render(url: str, *, mode: str = "text", wait_after_loaded: str | None = None) -> Lazy[Any]:
+    _one_of("mode", mode, _RENDER_MODES)
+    if not re.fullmatch(r"\d+m?s", _text("wait_after_loaded", wait_after_loaded or "0ms")):
+        raise invalid(f"wait_after_loaded looks like '1000ms' or '1s', not {wait_after_loaded!r}")
+
+    def read(page: WebAnswer) -> Any:
+        # Unlike `get`, a render fails on a bad status (genvm-manager, genvm-web-default.lua).
+        if not (200 <= page.status < 300 or page.status == 304):
+            raise nondet_failure("WEBPAGE_LOAD_FAILED", url=url, status=page.status, body=page.body)
+        return Image(page.body) if mode == "screenshot" else page.body.decode(errors="replace")
+
+    return _fetch(WebRequest(_text("the URL", url), "GET", {}, None, render=mode), read)

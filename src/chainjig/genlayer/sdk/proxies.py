@@ -1,0 +1,166 @@
+"""Reaching other contracts: views, messages, transfers and deploys."""
+
+import enum
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from chainjig.genlayer.sdk.address import Address, salted_address
+from chainjig.genlayer.sdk.calldata import detach
+from chainjig.genlayer.sdk.generation import V02, V03
+from chainjig.genlayer.sdk.host import current, invalid, unsupported
+from chainjig.genlayer.sdk.lazy import Lazy, with_lazy_form
+from chainjig.genlayer.sdk.results import as_result, unpack_outcome
+from chainjig.genlayer.sdk.wire import VM_ERROR, Call, Message
+
+ViewT = TypeVar("ViewT")
+WriteT = TypeVar("WriteT")
+
+_STAGES = {V02: ("accepted", "finalized"), V03: ("decided", "finalized")}
+
+
+class StorageType(enum.IntEnum):
+    DEFAULT = 0
+    LATEST_FINAL = 1
+    LATEST_NON_FINAL = 2
+
+
+class StorageView(enum.IntEnum):
+    DEFAULT = 0
+    LATEST_FINALIZED = 1
+    LATEST_DECIDED = 2
+
+
+def send(kind: Any, to: Address | None, value: Any, on: str = "finalized", **body: Any) -> None:
+    """Queue a message, after the checks that GenVM makes on its fields."""
+    host = current()
+    value, body = detach(value), detach(body)
+    if type(value) is not int or not 0 <= value < 1 << 256:
+        raise invalid(f"a message's value must be a u256, not {value!r}")
+    stages = _STAGES[host.generation]
+    if on not in stages:
+        raise invalid(f"on={on!r}: SDK {host.generation.value} takes one of {stages}")
+    host.send(Message(kind, host.message().contract_address, to, value, on, **body))
+
+
+class _Methods:
+    """Any attribute is a method of the other contract."""
+
+    def __init__(self, bind: Callable[[str], Any]) -> None:
+        self.__bind = bind
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith(("__", "_Methods__")):
+            raise AttributeError(name)
+        return self.__bind(name)
+
+
+class ContractProxy(Generic[ViewT, WriteT]):
+    def __init__(self, address: Address) -> None:
+        if not isinstance(address, Address):
+            raise TypeError(f"address expected, got {address!r}: convert it with Address(...)")
+        self.address = address
+
+    @property
+    def balance(self) -> int:
+        return current().balance_of(self.address)
+
+    def view(self, *, state: StorageType = StorageType.LATEST_NON_FINAL) -> Any:
+        return _Methods(functools.partial(_view_method, self.address, state.value, False))
+
+    def emit(self, *, value: int = 0, on: str = "finalized") -> Any:
+        return _Methods(functools.partial(_write_method, self.address, value, on))
+
+    def emit_transfer(self, *, value: int, on: str = "finalized") -> None:
+        if value <= 0:
+            raise ValueError(f"value must be greater than 0 for emit_transfer, got {value}")
+        send("transfer", self.address, value, on)
+
+
+def _view_method(address: Address, state: int, catch_vm_error: bool, name: str) -> Any:
+    def start(*args: Any, **kwargs: Any) -> Lazy[Any]:
+        outcome = current().view(address, Call(name, detach(args), detach(kwargs)), state)
+        caught = catch_vm_error and outcome.code is VM_ERROR
+        return Lazy(lambda: as_result(outcome) if caught else unpack_outcome(outcome))
+
+    return with_lazy_form(start)
+
+
+def _write_method(address: Address, value: int, on: str, name: str) -> Callable[..., None]:
+    return lambda *args, **kwargs: send(
+        "call", address, value, on, method=name, args=args, kwargs=kwargs
+    )
+
+
+def get_contract_at(address: Address) -> ContractProxy[Any, Any]:
+    return ContractProxy(address)
+
+
+def contract_interface(declaration: type) -> Callable[[Address], Any]:
+    """The declaration is only for type checkers: the chain does not hold calls to it."""
+    return get_contract_at
+
+
+def deploy_contract(
+    *,
+    code: bytes,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    salt_nonce: int = 0,
+    value: int = 0,
+    on: str = "finalized",
+) -> Address | None:
+    """Without a salt, the address is chosen later and is not returned."""
+    if not isinstance(code, bytes | bytearray):
+        raise invalid(f"code must be bytes, not {type(code).__name__}")
+    message = current().message()
+    address = None
+    if salt_nonce:
+        address = salted_address(message.contract_address, salt_nonce, message.chain_id)
+    send("deploy", address, value, on, args=list(args), kwargs=dict(kwargs or {}), data=code)
+    return address
+
+
+def _refuse_fees(use_balance: bool = False, fee_params: object = None) -> None:
+    if use_balance:
+        unsupported("chainjig does not model message fees, so it cannot run use_balance=True.")
+
+
+class ContractProxyV03(ContractProxy[ViewT, WriteT]):
+    def view(self, *, state: Any = StorageView.LATEST_DECIDED, catch_vm_error: bool = False) -> Any:
+        return _Methods(functools.partial(_view_method, self.address, state.value, catch_vm_error))
+
+    def emit(self, *, value: int = 0, on: str = "finalized", **fees: Any) -> Any:
+        _refuse_fees(**fees)
+        return super().emit(value=value, on=on)
+
+    def emit_transfer(self, value: int, *, on: str = "finalized", **fees: Any) -> None:
+        _refuse_fees(**fees)
+        super().emit_transfer(value=value, on=on)
+
+
+def get_at(address: Address, /) -> ContractProxyV03[Any, Any]:
+    return ContractProxyV03(address)
+
+
+def interface(declaration: type, /) -> Callable[[Address], Any]:
+    return get_at
+
+
+def deploy(*, use_balance: bool = False, fee_params: object = None, **options: Any) -> Any:
+    _refuse_fees(use_balance, fee_params)
+    return deploy_contract(**options)
+
+
+class Account:
+    """Any address, with or without a contract (v0.3)."""
+
+    def __init__(self, address: Address, /) -> None:
+        self.address = address
+
+    @property
+    def balance(self) -> int:
+        return get_at(self.address).balance
+
+    def emit_transfer(self, value: int, *, on: str = "finalized") -> None:
+        get_at(self.address).emit_transfer(value, on=on)

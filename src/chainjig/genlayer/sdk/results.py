@@ -1,0 +1,132 @@
+"""The three ways a VM ends, as contracts see them."""
+
+import dataclasses
+from typing import Any, Generic, NoReturn, Self, TypeVar
+
+from chainjig.genlayer.sdk import calldata
+from chainjig.genlayer.sdk.host import current, running_v03
+from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, Outcome
+
+T = TypeVar("T")
+
+#: All that the chain reports of an exception other than a UserError.
+CRASH = "exit_code 1"
+#: The attribute by which a "vm error" UserError remembers the exception behind it.
+_ROOT_CAUSE = "__root_cause__"
+
+
+@dataclasses.dataclass
+class Return(Generic[T]):
+    calldata: T
+
+
+@dataclasses.dataclass
+class VMError:
+    message: str
+
+
+@dataclasses.dataclass
+class UserError(Exception):
+    message: str
+
+    def __str__(self) -> str:
+        return repr(self)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        return type(self), (self.message,)
+
+
+class VMErrorV03(VMError):
+    @property
+    def public_code(self) -> str:
+        return self.message.partition(" # ")[0]
+
+    @property
+    def detail(self) -> str:
+        return self.message.partition(" # ")[2]
+
+    def __str__(self) -> str:
+        return f'VMError("{self.message}")'
+
+
+class UserErrorV03(Exception):
+    def __init__(self, data: Any, /) -> None:
+        super().__init__(data)
+        self.data = data
+
+    def __str__(self) -> str:
+        return f"UserError({self.data!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, UserErrorV03) and self.data == other.data
+
+    def __hash__(self) -> int:
+        return hash(self.data)
+
+    @staticmethod
+    def immediate(reason: Any) -> NoReturn:
+        fail_immediately(reason)
+
+
+# Contracts and reports see the SDK's names; pickle goes by __qualname__.
+UserErrorV03.__name__ = "UserError"
+VMErrorV03.__name__ = "VMError"
+
+
+class Result(Generic[T]):
+    """`Return[T] | VMError | UserError`. As on the chain, it is only for annotations."""
+
+
+def user_error(payload: Any) -> Exception:
+    return UserErrorV03(payload) if running_v03() else UserError(payload)
+
+
+def fail_immediately(reason: Any) -> NoReturn:
+    current().halt(user_error(reason))
+
+
+def outcome_of(error: BaseException) -> Outcome:
+    """How a VM ends when `error` goes uncaught."""
+    if isinstance(error, UserError) and isinstance(getattr(error, "message", None), str):
+        return Outcome(USER_ERROR, calldata.detach(error.message), error)
+    if isinstance(error, UserErrorV03):
+        try:
+            return Outcome(USER_ERROR, calldata.detach(error.data), error)
+        except calldata.EncodingError as unencodable:
+            return Outcome(VM_ERROR, CRASH, unencodable.with_traceback(error.__traceback__))
+    return Outcome(VM_ERROR, CRASH, error)
+
+
+def as_result(outcome: Outcome) -> Any:
+    value = calldata.detach(outcome.value)
+    if outcome.code is RETURN:
+        return Return(value)
+    if outcome.code is USER_ERROR:
+        return user_error(value)
+    return VMErrorV03(value) if running_v03() else VMError(value)
+
+
+def unpack_result(res: Any, /) -> Any:
+    if isinstance(res, UserError | UserErrorV03):
+        raise res
+    if isinstance(res, VMError):
+        raise user_error(f"vm error: {res.message}")
+    return res.calldata
+
+
+def unpack_outcome(outcome: Outcome) -> Any:
+    """Give another VM's value, or raise its failure here with the lines that led to it."""
+    if outcome.code is RETURN:
+        return calldata.detach(outcome.value)
+    crashed = outcome.code is VM_ERROR
+    error = user_error(f"vm error: {outcome.value}" if crashed else calldata.detach(outcome.value))
+    if outcome.error is None:
+        raise error
+    if crashed or hasattr(outcome.error, _ROOT_CAUSE):
+        setattr(error, _ROOT_CAUSE, root_cause(outcome.error))
+    raise error.with_traceback(outcome.error.__traceback__)
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """The exception that a "vm error" stands for; any other error is its own cause."""
+    return getattr(error, _ROOT_CAUSE, error)

@@ -1,0 +1,191 @@
+"""Turns annotations into layouts."""
+
+import typing
+from typing import Any, Generic, TypeVar
+
+from chainjig.core.errors import UnsupportedError
+from chainjig.genlayer.sdk.host import RUNNING, unsupported
+from chainjig.genlayer.sdk.integers import width_of
+from chainjig.genlayer.sdk.storage.arrays import Array, ArrayLayout, DynArray, DynArrayLayout
+from chainjig.genlayer.sdk.storage.cells import Region
+from chainjig.genlayer.sdk.storage.layout import Layout, place_of
+from chainjig.genlayer.sdk.storage.records import (
+    RecordLayout,
+    allocate_on_init,
+    allow_storage,
+    is_allowed,
+)
+from chainjig.genlayer.sdk.storage.scalars import SCALARS, Integer
+from chainjig.genlayer.sdk.storage.tree_map import TreeMap, TreeMapLayout
+
+T = TypeVar("T")
+Bindings = dict[Any, Layout]
+
+_INSTEAD_OF = {
+    int: "use `bigint` or one of the sized integers, such as u256",
+    list: "use DynArray[T]",
+    tuple: "use DynArray[T], Array[T, Literal[n]] or an @allow_storage class",
+    dict: "use TreeMap[K, V]",
+    set: "use TreeMap[K, bool]",
+}
+
+
+class StorageTypeError(TypeError):
+    """A type that storage cannot hold. `field` is the innermost (class, name) that has it."""
+
+    field: tuple[type, str] | None = None
+
+
+class Indirection(Generic[T]):
+    """Known by name only: chainjig does not model raw slots."""
+
+
+class VLA(Generic[T]):
+    """Known by name only, except for the lists of `Root`."""
+
+
+@allow_storage
+class Pickled(Generic[T]):
+    """Holds any picklable value (v0.3)."""
+
+    _data: bytes
+
+    def load(self) -> Any:
+        import pickle
+
+        return pickle.loads(self._data)
+
+    def store(self, value: T, /) -> None:
+        import pickle
+
+        self._data = pickle.dumps(value)
+
+
+class LayoutTable:
+    """The layouts of one execution of a contract's module."""
+
+    def __init__(self) -> None:
+        self._records: dict[Any, RecordLayout] = {}
+        #: The first layout of each class, which is the one that calling the class gives.
+        self.first: dict[type, Layout] = {}
+
+    def resolve(self, annotation: Any, bindings: Bindings) -> Layout:
+        if width := width_of(annotation):
+            return Integer(width)
+        if isinstance(annotation, TypeVar) and annotation in bindings:
+            return bindings[annotation]
+        origin = typing.get_origin(annotation) or annotation or type(None)
+        arguments = typing.get_args(annotation)
+        if origin is typing.Annotated:
+            return self.resolve(arguments[0], bindings)
+        if isinstance(origin, type) and origin in SCALARS:
+            return SCALARS[origin]
+        if origin is Array and arguments:
+            return ArrayLayout(self.resolve(arguments[0], bindings), _array_size(arguments[1]))
+        if origin in (DynArray, TreeMap) and len(arguments) == (1 if origin is DynArray else 2):
+            inner = [self.resolve(argument, bindings) for argument in arguments]
+            layout = DynArrayLayout(*inner) if origin is DynArray else TreeMapLayout(*inner)
+            self.first.setdefault(origin, layout)
+            return layout
+        if isinstance(origin, type) and is_allowed(origin):
+            return self._record(origin, [self.resolve(arg, bindings) for arg in arguments])
+        raise _refusal(annotation, origin)
+
+    def contract(self, cls: type) -> RecordLayout:
+        return RecordLayout(cls, cls.__name__, self._fields(cls, _field_types(cls), {}))
+
+    def _record(self, cls: type, arguments: list[Layout]) -> RecordLayout:
+        key = (cls, *((argument.name, argument.identity) for argument in arguments))
+        if key in self._records:
+            return self._records[key]
+        listed = ", ".join(argument.name for argument in arguments)
+        name = f"{cls.__name__}[{listed}]" if arguments else cls.__name__
+        # The chain sees only `class Box[T]`, not `Generic[T]`.
+        parameters = getattr(cls, "__type_params__", ())
+        if cls is not Pickled and len(parameters) != len(arguments):
+            raise StorageTypeError(
+                f"{name} has {len(arguments)} type arguments for {len(parameters)} parameters. "
+                f"A generic storage class is declared as `class {cls.__name__}[T]:`"
+            )
+        types = _field_types(cls)
+        bindings = dict(zip(parameters, arguments, strict=False))
+        layout = RecordLayout(cls, name, self._fields(cls, types, bindings))
+        self._records[key] = layout
+        if self.first.setdefault(cls, layout) is layout and cls is not Pickled:
+            generic = any(isinstance(annotation, TypeVar) for annotation in types.values())
+            allocate_on_init(layout, generic=generic)
+        return layout
+
+    def _fields(self, cls: type, types: dict[str, Any], bindings: Bindings) -> dict[str, Layout]:
+        fields = {}
+        for name, annotation in types.items():
+            try:
+                fields[name] = self.resolve(annotation, bindings)
+            except StorageTypeError as error:
+                if error.field is None:
+                    error.field = (cls, name)
+                    error.args = (f"storage field {cls.__name__}.{name}: {error}",)
+                raise
+        return fields
+
+
+def _field_types(cls: type) -> dict[str, Any]:
+    scope = {parameter.__name__: parameter for parameter in getattr(cls, "__type_params__", ())}
+    hints = typing.get_type_hints(cls, localns=scope or None, include_extras=True)
+    return {
+        name: hint for name, hint in hints.items() if typing.get_origin(hint) is not typing.ClassVar
+    }
+
+
+def _array_size(annotation: Any) -> int:
+    match typing.get_origin(annotation), typing.get_args(annotation):
+        case typing.Literal, (int(size),):
+            return size
+    raise StorageTypeError(f"the size of an Array is written typing.Literal[n], not {annotation!r}")
+
+
+def _refusal(annotation: Any, origin: Any) -> StorageTypeError | UnsupportedError:
+    shown = annotation.__name__ if isinstance(annotation, type) else repr(annotation)
+    shown = shown.replace("chainjig.genlayer.sdk.integers.", "")
+    if origin in (Indirection, VLA) or getattr(origin, "__module__", None) == "numpy":
+        unsupported(f"chainjig does not model {shown} in storage. Use a DynArray or bytes.")
+    if origin in (Array, DynArray, TreeMap):
+        advice = "give its type arguments, as in DynArray[str] or TreeMap[str, u256]"
+    elif isinstance(origin, type) and origin in _INSTEAD_OF:
+        advice = _INSTEAD_OF[origin]
+    elif isinstance(annotation, type) and annotation is not Any:
+        advice = "the class is not marked for storage; decorate it with @allow_storage"
+    else:
+        advice = (
+            "use a sized integer, bigint, bool, str, bytes, float, Address, datetime, DynArray, "
+            "Array, TreeMap or an @allow_storage class"
+        )
+    return StorageTypeError(f"{shown} cannot be stored: {advice}")
+
+
+_OUTSIDE_CONTRACTS = LayoutTable()
+
+
+def layouts() -> LayoutTable:
+    """The running contract's table, or the one for classes that tests define or import."""
+    host = RUNNING.get()
+    return _OUTSIDE_CONTRACTS if host is None else host.layouts
+
+
+def inmem_allocate(annotation: Any, /, *args: Any, **kwargs: Any) -> Any:
+    layout = layouts().resolve(annotation, {})
+    value = layout.load(Region(), 0)
+    if isinstance(layout, RecordLayout):
+        value.__init__(*args, **kwargs)
+    elif args or kwargs:
+        raise TypeError(f"inmem_allocate({layout.name}) takes no further arguments")
+    return value
+
+
+def copy_to_memory(value: T, /) -> T:
+    place = place_of(value)
+    if place is None:
+        raise AssertionError(
+            f"copy_to_memory takes a record or a container; {type(value).__name__} needs no copy"
+        )
+    return place[2].in_memory(value)  # type: ignore[no-any-return]

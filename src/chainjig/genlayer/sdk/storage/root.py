@@ -1,0 +1,134 @@
+"""`gl.storage.Root`: a contract's code, and who may replace it.
+
+Rules: genvm-manager, docs/website/src/spec/04-contract-interface/04-upgradability.rst.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import Any, NoReturn
+
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.host import current, forbidden, running_v02, unsupported
+from chainjig.genlayer.sdk.integers import Width
+from chainjig.genlayer.sdk.storage.cells import Region
+from chainjig.genlayer.sdk.storage.resolve import VLA
+from chainjig.genlayer.sdk.storage.scalars import SCALARS, Integer, Scalar
+
+ROOT_SLOT_ID = bytes(32)
+
+#: The cells of an account's root region. The numbers are also the chain's byte offsets.
+CODE, LOCKED_SLOTS, UPGRADERS = 1, 2, 3
+
+
+class Slot:
+    """The id of a slot. Its bytes are not modelled."""
+
+    def __init__(self, slot_id: bytes) -> None:
+        self.id = slot_id
+
+    def indirect(self, offset: int, /) -> "Slot":
+        return Slot(hashlib.sha3_256(self.id + offset.to_bytes(4, "little")).digest())
+
+    def as_int(self) -> int:
+        return int.from_bytes(self.id, "little")
+
+    def read(self, *arguments: object) -> NoReturn:
+        unsupported("chainjig does not model the raw bytes of slots. Use typed storage fields.")
+
+    write = read
+
+
+_ROOT = Slot(ROOT_SLOT_ID)
+_SLOTS = {cell: _ROOT.indirect(cell) for cell in (CODE, LOCKED_SLOTS, UPGRADERS)}
+DEFAULT_LOCKS = tuple(slot.as_int() for slot in (_ROOT, *_SLOTS.values()))
+
+
+class _RootList(VLA[Any]):
+    """One of the root's lists, kept whole in one cell."""
+
+    def __init__(self, region: Region, cell: int, item: Scalar, *, locked: bool) -> None:
+        self._region, self._cell, self._item, self._locked = region, cell, item, locked
+
+    def _items(self) -> Any:
+        return self._region.read(self._cell, ())
+
+    def _replace(self, items: Iterable[Any]) -> None:
+        if self._locked:
+            raise forbidden("this slot is locked, and the sender is not among the upgraders")
+        checked = tuple(map(self._item.convert, items))
+        if self._cell == LOCKED_SLOTS and not set(checked) <= set(DEFAULT_LOCKS):
+            unsupported("chainjig models locks on the root, the code and the root's lists only.")
+        self._region.write(self._cell, bytes(checked) if self._cell == CODE else checked)
+
+    def _position(self, index: int) -> int:
+        if not 0 <= index < len(self):
+            raise IndexError(f"index out of range: {index}, in a list of {len(self)}")
+        return index
+
+    def __len__(self) -> int:
+        return len(self._items())
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self._items()
+
+    def __getitem__(self, index: int) -> Any:
+        return self._items()[self._position(index)]
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        items = list(self)
+        items[self._position(index)] = value
+        self._replace(items)
+
+    def append(self, value: Any) -> None:
+        self._replace([*self, value])
+
+    def extend(self, values: Iterable[Any]) -> None:
+        # Despite its name, v0.2's `extend` drops what was there.
+        self._replace(values if running_v02() else [*self, *values])
+
+    def assign(self, values: Iterable[Any]) -> None:
+        self._replace(values)
+
+    def truncate(self, to: int = 0) -> None:
+        if to > len(self):
+            raise IndexError(f"cannot truncate a list of {len(self)} to {to}")
+        self._replace(self._items()[:to])
+
+    def slot(self) -> Slot:
+        return _SLOTS[self._cell]
+
+
+class _Pointer:
+    def __init__(self, target: _RootList) -> None:
+        self._target = target
+
+    def get(self) -> _RootList:
+        return self._target
+
+    def slot(self) -> Slot:
+        return self._target.slot()
+
+
+class Root:
+    def __init__(self, region: Region, sender: Address, *, deploying: bool) -> None:
+        """Made once a transaction, before any change: locks hold as they stood at its start."""
+        exempt = deploying or sender in region.get(UPGRADERS, ())
+        locks = () if exempt else region.get(LOCKED_SLOTS, ())
+
+        def pointer(cell: int, item: Scalar) -> _Pointer:
+            return _Pointer(_RootList(region, cell, item, locked=_SLOTS[cell].as_int() in locks))
+
+        self.code = pointer(CODE, Integer(Width(8, signed=False)))
+        self.locked_slots = pointer(LOCKED_SLOTS, Integer(Width(256, signed=False)))
+        self.upgraders = pointer(UPGRADERS, SCALARS[Address])
+
+    @staticmethod
+    def get() -> "Root":
+        return current().root()
+
+    def slot(self) -> Slot:
+        return _ROOT
+
+    def lock_default(self) -> None:
+        for lock in DEFAULT_LOCKS:
+            self.locked_slots.get().append(lock)

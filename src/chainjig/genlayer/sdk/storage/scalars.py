@@ -1,0 +1,130 @@
+"""Types that take one cell. A bad value raises the exception class that the chain raises."""
+
+import datetime
+import struct
+from typing import Any
+
+from chainjig.core.errors import shorten
+from chainjig.genlayer.sdk import clock
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.integers import Width
+from chainjig.genlayer.sdk.storage.cells import Region
+from chainjig.genlayer.sdk.storage.layout import Layout
+
+
+class Scalar(Layout):
+    def __init__(self, name: str, zero: Any) -> None:
+        self.name = self.identity = name
+        self.cells = (name,)
+        self.zero = zero
+
+    def convert(self, value: Any) -> Any:
+        """The value as it will be read back."""
+        return self.zero
+
+    def load(self, region: Region, at: int) -> Any:
+        return region.read(at, self.zero)
+
+    def store(self, region: Region, at: int, value: Any) -> None:
+        region.write(at, self.convert(value))
+
+    def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None:
+        target.write(target_at, source.read(source_at, self.zero))
+
+    def in_memory(self, value: Any) -> Any:
+        return self.convert(value)
+
+    def _refusal(self, value: object, advice: str = "") -> str:
+        shown = shorten(repr(value), 80)
+        return f"cannot store {type(value).__name__} {shown} as {self.name}{advice}"
+
+    def _wrong_type(self, value: object, needs: str, advice: str = "") -> AttributeError:
+        lacks = f"{type(value).__name__!r} object has no attribute {needs!r}"
+        return AttributeError(f"{lacks}: {self._refusal(value, advice)}")
+
+
+class Integer(Scalar):
+    def __init__(self, width: Width) -> None:
+        super().__init__(width.name, 0)
+        self.bounds = width.bounds
+
+    def convert(self, value: Any) -> int:
+        if not isinstance(value, int):
+            raise self._wrong_type(value, "to_bytes", "; convert it with int(...)")
+        if self.bounds is not None:
+            least, greatest = self.bounds
+            if not least <= value <= greatest:
+                unsigned = value < 0 == least
+                fault = "can't convert negative int to unsigned" if unsigned else _TOO_BIG
+                shown = value if value.bit_length() < 1024 else "the number"
+                raise OverflowError(f"{fault}: {shown} is out of range for {self.name}")
+        return int.__int__(value)
+
+
+_TOO_BIG = "int too big to convert"
+
+
+class _Bool(Scalar):
+    def convert(self, value: Any) -> bool:
+        return bool(value)
+
+
+class _Float(Scalar):
+    def convert(self, value: Any) -> Any:
+        try:
+            return struct.unpack("d", struct.pack("d", value))[0]
+        except struct.error:
+            raise struct.error(self._refusal(value)) from None
+
+
+class _Text(Scalar):
+    def convert(self, value: Any) -> str:
+        if not isinstance(value, str):
+            raise self._wrong_type(value, "encode", "; convert it with str(...)")
+        return value if type(value) is str and value.isascii() else value.encode().decode()
+
+
+class _Bytes(Scalar):
+    def convert(self, value: Any) -> bytes:
+        try:
+            return bytes(memoryview(value))
+        except TypeError:
+            raise TypeError(self._refusal(value)) from None
+
+
+class _Address(Scalar):
+    def convert(self, value: Any) -> Address:
+        if not isinstance(value, Address):
+            raise self._wrong_type(value, "as_bytes", "; convert it with Address(...)")
+        return value if type(value) is Address else Address(value.as_bytes)
+
+
+class _Datetime(Scalar):
+    """Unsigned seconds, microseconds and a fixed offset: no year before 1970, no named zone."""
+
+    def convert(self, value: Any) -> Any:
+        if not isinstance(value, datetime.datetime):
+            raise self._wrong_type(value, "tzinfo")
+        moment = clock.as_utc(value)
+        if moment < clock.EPOCH:
+            raise OverflowError(self._refusal(value, "; it is before 1970"))
+        if value.tzinfo is None:
+            return clock.seen_from(moment, None)
+        offset = value.tzinfo.utcoffset(None)
+        if offset is None:
+            raise AssertionError(self._refusal(value, "; its zone has no fixed offset"))
+        return clock.seen_from(moment, datetime.timezone(offset))
+
+
+_DATETIME = _Datetime("datetime", clock.seen_from(clock.EPOCH, None))
+
+SCALARS: dict[Any, Scalar] = {
+    bool: _Bool("bool", zero=False),
+    float: _Float("float", 0.0),
+    str: _Text("str", ""),
+    bytes: _Bytes("bytes", b""),
+    Address: _Address("Address", Address(bytes(20))),
+    datetime.datetime: _DATETIME,
+    clock.datetime: _DATETIME,
+    type(None): Scalar("None", None),
+}

@@ -1,0 +1,181 @@
+"""TreeMap: a mapping that iterates in key order."""
+
+from collections.abc import Callable, ItemsView, Iterator, Mapping, MutableMapping
+from typing import Any, NamedTuple, TypeVar
+
+from chainjig.genlayer.sdk.host import RUNNING, unsupported
+from chainjig.genlayer.sdk.storage.cells import ABSENT, Region
+from chainjig.genlayer.sdk.storage.key_index import KeyIndex
+from chainjig.genlayer.sdk.storage.layout import Layout, Place, store_copy, view_at
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class _State(NamedTuple):
+    """A map's one cell. Its values live in numbered nodes in the region below."""
+
+    keys: KeyIndex
+    size: int
+    #: Nodes ever handed out and not given back from the end.
+    nodes: int
+    #: Freed nodes, the latest first, as a linked list: (node, rest) or None.
+    free: Any
+
+
+_EMPTY = _State(KeyIndex(), 0, 0, None)
+
+
+class TreeMap(MutableMapping[K, V]):
+    __slots__ = ("__place__",)
+    __place__: Place
+
+    def __init__(self) -> None:
+        """An empty map in memory.
+
+        The chain gives it the type of the first TreeMap that the contract declares, whatever
+        type arguments the call has, so it can be assigned only to fields of that type.
+        """
+        host = RUNNING.get()
+        layout = host.layouts.first.get(TreeMap) if host else None
+        if layout is None:
+            raise TypeError("TreeMap() has no type here: use gl.storage.inmem_allocate")
+        self.__place__ = (Region(), 0, layout)
+
+    def _state(self) -> _State:
+        region, at, _ = self.__place__
+        return region.read(at, _EMPTY)  # type: ignore[no-any-return]
+
+    def _value(self, node: int) -> Any:
+        region, at, layout = self.__place__
+        return layout.value.load(region.below(at), node * layout.stride)
+
+    def _entries(self) -> Iterator[tuple[Any, int]]:
+        keys = self._state().keys
+        version = keys.version
+        for entry in keys:
+            yield entry
+            if keys.version != version:
+                unsupported(
+                    "A TreeMap gained or lost a key while it was being iterated. On the chain, "
+                    "which keys then follow depends on the shape of its tree. "
+                    "Iterate over list(the_map) instead."
+                )
+
+    def _node_for(self, key: Any) -> Any:
+        """The key's node, added if need be. A reused node still holds its last value."""
+        region, at, layout = self.__place__
+        keys, size, nodes, free = state = region.read(at, _EMPTY)
+        node: int | None = keys.get(key, None)
+        if node is not None:
+            return node
+        stored_key = layout.key.in_memory(key)
+        if state is _EMPTY:
+            keys = KeyIndex()
+        if free is None:
+            node, nodes = nodes, nodes + 1
+        else:
+            node, free = free
+        region.write(at, _State(keys, size + 1, nodes, free))
+        region.journal.entries.append((keys, stored_key, ABSENT))
+        keys[stored_key] = node
+        return node
+
+    def __len__(self) -> int:
+        return self._state().size
+
+    def __iter__(self) -> Iterator[K]:
+        return (key for key, _ in self._entries())
+
+    def __contains__(self, key: object) -> bool:
+        return self._state().keys.get(key, None) is not None
+
+    def __getitem__(self, key: K) -> Any:
+        node = self._state().keys.get(key, None)
+        if node is None:
+            raise KeyError
+        return self._value(node)
+
+    def get(self, key: K, /, default: Any = None) -> Any:
+        node = self._state().keys.get(key, None)
+        return default if node is None else self._value(node)
+
+    def __setitem__(self, key: K, value: V) -> None:
+        region, at, layout = self.__place__
+        layout.value.store(region.below(at), self._node_for(key) * layout.stride, value)
+
+    def __delitem__(self, key: K) -> None:
+        region, at, _ = self.__place__
+        keys, size, nodes, free = self._state()
+        node = keys.get(key, None)
+        if node is None:
+            raise KeyError("key not found")
+        if node == nodes - 1:
+            region.write(at, _State(keys, size - 1, node, free))
+        else:
+            region.write(at, _State(keys, size - 1, nodes, (node, free)))
+        region.journal.set(keys, keys.stored_key(key), ABSENT)
+
+    def get_or_insert_default(self, key: K) -> Any:
+        return self._value(self._node_for(key))
+
+    def compute_if_absent(self, key: K, supplier: Callable[[], V]) -> Any:
+        if key not in self:
+            self[key] = supplier()
+        return self[key]
+
+    def clear(self) -> None:
+        region, at, _ = self.__place__
+        self._state().keys.version += 1
+        region.write(at, _EMPTY)
+
+    def assign(self, pairs: Mapping[K, V], /) -> "TreeMap[K, V]":
+        self.clear()
+        self.update(pairs)
+        return self
+
+    def items(self) -> ItemsView[K, V]:
+        return _Pairs(self)
+
+    def __repr__(self) -> str:
+        return "{" + ",".join(f"{key!r}:{value!r}" for key, value in self.items()) + "}"
+
+
+class _Pairs(ItemsView[K, V]):
+    """Iterates without looking each key up again."""
+
+    _mapping: TreeMap[K, V]
+
+    def __iter__(self) -> Iterator[tuple[K, V]]:
+        tree = self._mapping
+        return ((key, tree._value(node)) for key, node in tree._entries())
+
+
+class TreeMapLayout(Layout):
+    def __init__(self, key: Layout, value: Layout) -> None:
+        self.key = key
+        self.value = value
+        self.stride = len(value.cells)
+        self.name = f"TreeMap[{key.name}, {value.name}]"
+        self.identity = ("TreeMap", key.identity, value.identity)
+        self.cells = (("TreeMap", key.cells, value.cells),)
+
+    def load(self, region: Region, at: int) -> Any:
+        return view_at(TreeMap, region, at, self)
+
+    def store(self, region: Region, at: int, value: Any) -> None:
+        advice = (
+            "A TreeMap field starts out empty, so fill it in place. For a new map, use "
+            f"gl.storage.inmem_allocate({self.name})."
+        )
+        store_copy(self, region, at, value, advice)
+
+    def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None:
+        state = source.read(source_at, _EMPTY)
+        keys = KeyIndex()
+        for key, node in state.keys:
+            keys[key] = node
+        target.write(target_at, state._replace(keys=keys))
+        for node in range(state.nodes):
+            at = node * self.stride
+            self.value.copy(source.below(source_at), at, target.below(target_at), at)

@@ -1,0 +1,96 @@
+"""The plain values that pass between the SDK and the engine."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from chainjig.genlayer.sdk.address import Address
+
+
+class Call(NamedTuple):
+    """A method and its arguments. A deploy or a plain transfer has no method."""
+
+    method: str | None
+    args: list[Any]
+    kwargs: dict[str, Any]
+
+    def as_calldata(self, method_key: str = "method") -> dict[str, Any]:
+        parts = {"args": self.args, "kwargs": self.kwargs, method_key: self.method}
+        return {key: part for key, part in parts.items() if part}
+
+
+class ResultCode(enum.IntEnum):
+    RETURN = 0
+    USER_ERROR = 1
+    VM_ERROR = 2
+
+
+RETURN, USER_ERROR, VM_ERROR = ResultCode
+
+
+class Outcome(NamedTuple):
+    """How a VM ended. `value` is all that the chain reports; `error` is kept for the test."""
+
+    code: ResultCode
+    value: Any
+    error: BaseException | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    """A transaction that a contract asked for: a call, a transfer, a deploy or an EVM send."""
+
+    kind: Literal["call", "transfer", "deploy", "evm"]
+    sender: Address
+    to: Address | None
+    value: int
+    on: str = "finalized"
+    method: str | None = None
+    args: list[Any] = field(default_factory=list)
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    #: The code of a deploy, or the ABI-encoded call of an EVM send.
+    data: bytes = field(default=b"", repr=False)
+
+    @property
+    def call(self) -> Call:
+        return Call(self.method, self.args, self.kwargs)
+
+
+@dataclass(frozen=True)
+class EmittedEvent:
+    """An event. `blob` holds every field, the indexed ones too; a raw event has no name."""
+
+    address: Address
+    name: str | None
+    blob: dict[str, Any]
+    topics: list[bytes] = field(repr=False)
+
+
+class WebRequest(NamedTuple):
+    url: str
+    method: str
+    headers: dict[str, bytes]
+    body: bytes | None
+    #: "text", "html" or "screenshot" when a browser is to render the page.
+    render: str | None = None
+
+
+class WebAnswer(NamedTuple):
+    status: int
+    headers: dict[str, bytes]
+    body: bytes
+
+
+class Prompt(NamedTuple):
+    text: str
+    response_format: str
+    images: list[bytes]
+
+
+class Judgement(NamedTuple):
+    """A validator's question to its LLM: does the leader's answer hold under this rule?"""
+
+    rule: str
+    leader_answer: str
+    #: The validator's own answer, or for the non-comparative principle its own input.
+    evidence: str
