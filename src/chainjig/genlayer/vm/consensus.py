@@ -1,0 +1,92 @@
+"""A validator's vote on a nondet block.
+
+On the chain a validator runs the whole transaction again, taking the leader's result for each
+block. Outside blocks a contract is deterministic, so running the validator's function on what the
+leader recorded gives the same vote.
+"""
+
+import sys
+from types import FrameType
+from typing import Any, NamedTuple
+
+from chainjig.core.errors import place, shorten
+from chainjig.genlayer.sdk.results import root_cause
+from chainjig.genlayer.sdk.wire import RETURN, Outcome
+from chainjig.genlayer.vm.execution import supervise
+from chainjig.genlayer.vm.frame import run_parcel
+from chainjig.genlayer.vm.sandbox.imports import BUILTINS
+from chainjig.genlayer.vm.tracebacks import last_place
+from chainjig.genlayer.vm.transaction import Block, Surroundings, Transaction
+from chainjig.genlayer.vm.world import World
+
+__tracebackhide__ = True
+
+
+class Vote(NamedTuple):
+    block: Block
+    #: The validator's run.
+    run: Transaction
+    outcome: Outcome
+
+    @property
+    def agrees(self) -> bool:
+        return self.outcome.code is RETURN and self.outcome.value is True
+
+
+def vote(world: World, block: Block, surroundings: Surroundings) -> Vote:
+    run = Transaction(world, block.request, surroundings)
+    arguments = block.program, block.request, block.validator, block.outcome
+    return Vote(block, run, supervise(run, run_parcel, *arguments))
+
+
+def lead_again(world: World, block: Block, surroundings: Surroundings) -> Outcome:
+    """What another node makes of the leader's function."""
+    run = Transaction(world, block.request, surroundings)
+    return supervise(run, run_parcel, block.program, block.request, block.leader)
+
+
+def explain(against: Vote) -> str:
+    """Both answers, and how the validator came to its vote."""
+    block, run = against.block, against.run
+    own = run.own_answer
+    lines = [f"  leader:    {describe(block.outcome)}"]
+    verdict = describe(against.outcome)
+    if own is None:
+        # A validator of the contract's own making tells us nothing but its vote.
+        own = lead_again(run.world, block, run.surroundings)
+        lines.append(f"  validator: {describe(own)} (its own run of the leader's function)")
+        if against.outcome.code is RETURN:
+            verdict += _where_it_returned(against)
+    else:
+        lines.append(f"  validator: {describe(own)}")
+    if against.outcome.code is RETURN and against.outcome.value is not False:
+        verdict += ", and only True is agreement"
+    lines.append(f"  vote:      {verdict}")
+    return "\n".join(lines)
+
+
+def describe(outcome: Outcome) -> str:
+    if outcome.code is RETURN or outcome.error is None:
+        return shorten(repr(outcome.value), 600)
+    cause, line = root_cause(outcome.error), last_place(outcome.error)
+    name, text = type(cause).__name__, shorten(str(cause), 600)
+    text = text if text.startswith(name) else f"{name}: {text}"
+    return f"raised {text}" + (f" at {line}" if line else "")
+
+
+def _where_it_returned(against: Vote) -> str:
+    """Vote once more, watching for the last line of the contract that returns."""
+    line = ""
+
+    def watch(frame: FrameType, event: str, value: Any) -> None:
+        nonlocal line
+        if event == "return" and frame.f_builtins is BUILTINS:
+            line = f" from {place(frame.f_code.co_filename, frame.f_lineno)}"
+
+    profiler = sys.getprofile()
+    sys.setprofile(watch)
+    try:
+        again = vote(against.run.world, against.block, against.run.surroundings)
+    finally:
+        sys.setprofile(profiler)
+    return "" if again.agrees else line

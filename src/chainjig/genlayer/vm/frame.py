@@ -1,0 +1,345 @@
+"""One VM: a fresh interpreter's worth of state, its limits, and the host calls of the SDK."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import nullcontext
+from contextvars import Context
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from chainjig.core.errors import ChainjigError, UnsupportedError, place
+from chainjig.genlayer.errors import InvalidContractError, PicklingError
+from chainjig.genlayer.sdk.calldata import EncodingError, Struct, detach, encode
+from chainjig.genlayer.sdk.generation import V02
+from chainjig.genlayer.sdk.host import RUNNING, forbidden, out_of_balance
+from chainjig.genlayer.sdk.message import MessageType
+from chainjig.genlayer.sdk.nondet import nondet_failure
+from chainjig.genlayer.sdk.results import outcome_of
+from chainjig.genlayer.sdk.storage.root import Root
+from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Outcome
+from chainjig.genlayer.vm import limits, urls
+from chainjig.genlayer.vm.dispatch import dispatch
+from chainjig.genlayer.vm.halting import Halt, TimeUp
+from chainjig.genlayer.vm.program import Instance
+from chainjig.genlayer.vm.sandbox.entropy import Entropy
+from chainjig.genlayer.vm.sandbox.imports import BUILTINS
+from chainjig.genlayer.vm.transaction import Block, OutageError, View
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from chainjig.genlayer.sdk import wire
+    from chainjig.genlayer.sdk.address import Address
+    from chainjig.genlayer.sdk.storage.resolve import LayoutTable
+    from chainjig.genlayer.vm.closures import Parcel
+    from chainjig.genlayer.vm.program import Program
+    from chainjig.genlayer.vm.transaction import Request, Transaction
+
+T = TypeVar("T")
+
+MAIN, SANDBOX, CONSENSUS_STAGE = range(3)
+#: The attribute of a NondetException that holds the MockNotFoundError behind it.
+MISSING_MOCK = "__missing_mock__"
+_MAX_VIEW_DEPTH = 32
+
+
+class ContractExitError(Exception):
+    """The contract called `exit` with a status other than 0."""
+
+
+class Frame:
+    instance: Instance
+    _message: MessageType | None = None
+    _raw: dict[str, Any] | None = None
+    _entropy: Entropy | None = None
+    _halted_by: BaseException | None = None
+    #: Whether the code has used the host, so that its result may differ in another transaction.
+    _used_host = False
+
+    def __init__(
+        self,
+        transaction: Transaction,
+        program: Program,
+        request: Request,
+        bounds: limits.Limits,
+        entry_kind: int = MAIN,
+    ) -> None:
+        self.transaction = transaction
+        self.program = program
+        self.generation = program.generation
+        self.request = request
+        self.limits = bounds
+        self.entry_kind = entry_kind
+
+    def run(self, body: Callable[[Instance], Any]) -> Outcome:
+        """Raises Halt when the whole transaction has to end."""
+        journal = self.transaction.world.journal
+        outer = journal.no_read, journal.no_write
+        journal.no_read, journal.no_write = self.limits.no_read, self.limits.no_write
+        try:
+            return Context().run(self._run, body)
+        finally:
+            journal.no_read, journal.no_write = outer
+
+    def _run(self, body: Callable[[Instance], Any]) -> Outcome:
+        RUNNING.set(self)
+        spare = self.program.spare
+        fresh = not spare
+        instance = self.instance = Instance(self.program) if fresh else spare.pop()
+        try:
+            instance.enter()
+            if fresh:
+                instance.load()
+                if not self._used_host:
+                    instance.keep_for_reuse()
+            outcome = Outcome(RETURN, self._result(body(instance)))
+        except (KeyboardInterrupt, TimeUp):
+            raise
+        except BaseException as error:
+            if self.transaction.fault is not None:
+                raise Halt().with_traceback(error.__traceback__) from None
+            outcome = self._failure(error)
+        else:
+            # A `finally` clause can swallow a halt, but it cannot change the result.
+            if self.transaction.fault is not None:
+                raise Halt
+            if self._halted_by is not None:
+                outcome = outcome_of(self._halted_by)
+        finally:
+            instance.leave()
+        return outcome
+
+    @staticmethod
+    def _result(value: Any) -> Any:
+        try:
+            return detach(value, Struct)
+        except EncodingError as error:
+            error.subject = "the returned value"
+            raise
+
+    def _failure(self, error: BaseException) -> Outcome:
+        if self._halted_by is not None:
+            return outcome_of(self._halted_by.with_traceback(error.__traceback__))
+        if isinstance(error, SystemExit):
+            if error.code in (0, None):
+                return Outcome(RETURN, None)
+            status = f"exit_code {error.code if isinstance(error.code, int) else 1}"
+            exited = ContractExitError(f"{status}: the contract called exit({error.code!r})")
+            return Outcome(VM_ERROR, status, exited.with_traceback(error.__traceback__))
+        if isinstance(error, InvalidContractError):
+            return Outcome(VM_ERROR, "invalid_contract", error)
+        if hasattr(error, MISSING_MOCK):
+            self.transaction.fatal_outage = getattr(error, MISSING_MOCK)
+        return outcome_of(error)
+
+    def halt(self, error: BaseException) -> NoReturn:
+        self._halted_by = self._halted_by or error
+        raise Halt
+
+    def abort(self, fault: ChainjigError) -> NoReturn:
+        self.transaction.fault = self.transaction.fault or fault
+        raise Halt
+
+    def _require(self, refusal: str | None) -> None:
+        self._used_host = True
+        if refusal:
+            raise forbidden(refusal)
+
+    # The module
+
+    @property
+    def layouts(self) -> LayoutTable:
+        return self.instance.layouts
+
+    def declare_contract(self, cls: type) -> None:
+        self.instance.declare_contract(cls)
+
+    # The transaction
+
+    def message(self) -> MessageType:
+        if self._message is None:
+            self._used_host = True
+            sent = self.request
+            self._message = MessageType(
+                sent.to, sent.sender, sent.origin, sent.value, sent.chain_id
+            )
+        return self._message
+
+    def message_raw(self) -> dict[str, Any]:
+        if self._raw is None:
+            sent = self.request
+            call = sent.call.as_calldata("method" if self.generation is V02 else "")
+            self._raw = self.message()._asdict() | {
+                "stack": list(sent.stack),
+                "datetime": sent.time,
+                "is_init": sent.deploys is not None,
+                "entry_kind": self.entry_kind,
+                "entry_data": encode(call) if self.entry_kind == MAIN else b"",
+                "entry_stage_data": None,
+            }
+        return self._raw
+
+    @property
+    def entropy(self) -> Entropy:
+        if self._entropy is None:
+            self._used_host = True
+            if self.limits.no_io is None:
+                self._entropy = Entropy(self.transaction.world.nondet_entropy())
+            elif self.generation is V02:
+                self._entropy = Entropy(None)
+            else:
+                self._entropy = Entropy.seeded(encode(self.message_raw()))
+        return self._entropy
+
+    def root(self) -> Root:
+        self._require(self.limits.no_read)
+        transaction, sent = self.transaction, self.request
+        account = transaction.world.accounts[sent.to.as_bytes]
+        if sent is transaction.request and transaction.root is not None:
+            return transaction.root
+        root = Root(account.root, sent.sender, deploying=sent.deploys is not None)
+        if sent is transaction.request:
+            transaction.root = root
+        return root
+
+    def balance_of(self, address: Address) -> int:
+        self._used_host = True
+        return self.transaction.world.balance_of(address)
+
+    def own_balance(self) -> int:
+        if self.limits.no_io is None:
+            raise forbidden("a contract cannot read its own balance inside a nondet block")
+        spent = self.transaction.spent if self.request is self.transaction.request else 0
+        return self.balance_of(self.request.to) - spent
+
+    # Other contracts
+
+    def send(self, message: wire.Message) -> None:
+        self._require(self.limits.no_send)
+        if message.value > self.own_balance():
+            raise out_of_balance(
+                f"insufficient balance: the contract sends {message.value} and has "
+                f"{self.own_balance()}"
+            )
+        self.transaction.spent += message.value
+        self.transaction.messages.append(message)
+
+    def emit(self, event: wire.EmittedEvent) -> None:
+        self._require(self.limits.no_write)
+        self.transaction.events.append(event)
+
+    def view(self, address: Address, call: wire.Call, state: int) -> Outcome:
+        self._require(self.limits.no_view)
+        transaction = self.transaction
+        stack = (*self.request.stack, self.request.to)
+        if len(stack) > _MAX_VIEW_DEPTH:
+            self.abort(UnsupportedError(f"Views are nested more than {_MAX_VIEW_DEPTH} deep."))
+        request = self.request._replace(
+            to=address, call=call, value=0, readonly=True, deploys=None, stack=stack
+        )
+        outcome = self._outside(transaction.surroundings.stand_in_for_view, address, call, state)
+        if outcome is None:
+            # A view sees committed state only, and only one contract can have any other.
+            writer = address == transaction.request.to
+            with (
+                transaction.world.journal.rewound_to(transaction.mark) if writer else nullcontext()
+            ):
+                outcome = run_request(transaction, request)
+        transaction.views.append(View(request, outcome))
+        return outcome
+
+    # Other VMs
+
+    def run_block(self, leader: Callable[[], Any], validator: Callable[[Outcome], Any]) -> Outcome:
+        parcels = self._pack(leader), self._pack(validator)
+        self._require(self.limits.no_block)
+        outcome = run_parcel(self.transaction, self.program, self.request, parcels[0])
+        block = Block(self.program, self.request, *parcels, outcome, _contract_line())
+        self.transaction.blocks.append(block)
+        return outcome
+
+    def run_sandbox(self, function: Callable[[], Any], *, write: bool, send: bool) -> Outcome:
+        self._used_host = True
+        parcel = self._pack(function)
+        bounds = limits.sandboxed(self.limits, self.generation, write=write, send=send)
+        frame = Frame(self.transaction, self.program, self.request, bounds, SANDBOX)
+        return frame.run(lambda instance: parcel.open(instance)())
+
+    def _pack(self, function: object) -> Parcel:
+        # Loading cloudpickle costs more than a test, and many contracts have no block.
+        from chainjig.genlayer.vm.closures import Parcel
+
+        try:
+            return Parcel(function)
+        except Exception as error:
+            if self.transaction.world.check_pickling:
+                self.abort(
+                    PicklingError(
+                        f"{_contract_line()}: the function for this block cannot be pickled "
+                        f"({error}), so the chain cannot run it. Create that object inside it."
+                    )
+                )
+            raise
+
+    def report_own_answer(self, answer: Outcome) -> None:
+        self.transaction.own_answer = answer
+
+    # The world outside
+
+    def _outside(self, ask: Callable[..., T], *question: Any) -> T:
+        try:
+            return ask(*question)
+        except ChainjigError as fault:
+            self.abort(fault)
+
+    def fetch(self, request: wire.WebRequest) -> wire.WebAnswer:
+        self._require(self.limits.no_io)
+        if cause := urls.refusal(request.url):
+            raise nondet_failure(cause, url=request.url)
+        try:
+            return self._outside(self.transaction.surroundings.fetch, request)
+        except OutageError as outage:
+            cause = "WEBPAGE_LOAD_FAILED" if request.render else "SENDING_REQUEST"
+            failure = nondet_failure(cause, url=request.url, error=str(outage))
+            if outage.missing_mock is not None:
+                setattr(failure, MISSING_MOCK, outage.missing_mock)
+                self.transaction.unmocked.append(outage.missing_mock)
+        raise failure
+
+    def ask(self, prompt: wire.Prompt) -> str:
+        self._require(self.limits.no_io)
+        return self._outside(self.transaction.surroundings.ask, prompt)
+
+    def judge(self, judgement: wire.Judgement) -> bool | None:
+        return self._outside(self.transaction.surroundings.judge, judgement)
+
+
+def run_request(transaction: Transaction, request: Request) -> Outcome:
+    """Call a method of the contract at `request.to`, in a VM of its own."""
+    account = transaction.world.accounts.get(request.to.as_bytes)
+    if account is None:
+        absent = LookupError(
+            f"invalid_contract: there is no contract at {request.to.as_hex}. Deploy it in this "
+            "test and pass on its .address"
+        )
+        return Outcome(VM_ERROR, "invalid_contract", absent)
+    frame = Frame(
+        transaction, account.program, request, limits.READ if request.readonly else limits.WRITE
+    )
+    return frame.run(partial(dispatch, account, request))
+
+
+def run_parcel(
+    transaction: Transaction, program: Program, request: Request, parcel: Parcel, *args: Any
+) -> Outcome:
+    """Run one side of a nondet block, in a VM of its own."""
+    frame = Frame(transaction, program, request, limits.NONDET, CONSENSUS_STAGE)
+    return frame.run(lambda instance: parcel.open(instance)(*args))
+
+
+def _contract_line() -> str:
+    frame = sys._getframe()
+    while frame.f_builtins is not BUILTINS and frame.f_back is not None:
+        frame = frame.f_back
+    return place(frame.f_code.co_filename, frame.f_lineno)

@@ -1,0 +1,59 @@
+"""The comment that opens a contract and names its runner."""
+
+import codecs
+import itertools
+import json
+import re
+
+from chainjig.genlayer.sdk.generation import V02, V03, Generation
+
+_EXAMPLE = '# { "Depends": "py-genlayer:<hash>" }'
+_PINNED = {
+    "1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6": V02,
+    "kzybg95x1gn21dw72m7hyg0maaap04n4nx55j9yt6fkdqxtz6bz0": V03,
+}
+_RUNNER = re.compile(r'"py-genlayer(?:-multi)?:([^"]*)"')
+_V03_STYLE = re.compile(
+    r"""^[ \t]*(?:
+        import[ \t]+genlayer[ \t]+as[ \t]+gl\b
+      | (?:from|import)[ \t]+genlayer\.(?:contract|storage|types)\b
+      | class[ \t]+\w+\([^)]*\bcontract\.Contract\b
+    )""",
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+def runner_text(code: bytes) -> str:
+    """The JSON that GenVM reads: every leading comment line, less a version line."""
+    lines = code.decode("utf-8-sig", errors="replace").splitlines()
+    comments = [line[1:] for line in itertools.takewhile(lambda line: line[:1] == "#", lines)]
+    if comments and comments[0].strip().startswith("v"):
+        del comments[0]
+    return "".join(comments)
+
+
+def generation_of(runner: str, entry: bytes) -> Generation:
+    """A hash that we know decides. Otherwise the way the source imports the SDK does."""
+    pin = _RUNNER.search(runner)
+    if pin and pin[1] in _PINNED:
+        return _PINNED[pin[1]]
+    return V03 if _V03_STYLE.search(entry.decode(errors="replace")) else V02
+
+
+def deployment_problem(runner: str, code: bytes) -> str | None:
+    """Why the chain would refuse a source that runs here, as the rest of a sentence."""
+    pin = _RUNNER.search(runner)
+    if pin is None:
+        return f"has no runner header, and the chain needs one: start the file with {_EXAMPLE}"
+    if code.startswith(codecs.BOM_UTF8):
+        return "starts with a byte order mark, which hides its header from the chain"
+    try:
+        json.loads(runner)
+    except ValueError:
+        return (
+            "has a runner header that the chain cannot read, as all the leading comment lines "
+            "are one JSON text: put a blank line after the header"
+        )
+    if pin[1] in ("test", "latest"):
+        return f"depends on {pin[0]}, which only a node in debug mode resolves: pin a hash"
+    return None

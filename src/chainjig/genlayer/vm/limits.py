@@ -1,0 +1,46 @@
+"""What each kind of VM may not do, and the reason that a contract is given.
+
+Rules: genvm v0.1.8, executor/src/wasi/genlayer_sdk.rs; and genvm-manager,
+docs/website/src/spec/03-vm/02-meta-properties.rst.
+"""
+
+from typing import NamedTuple
+
+from chainjig.genlayer.sdk.generation import V02, Generation
+
+
+class Limits(NamedTuple):
+    #: None only inside a nondet block.
+    no_io: str | None
+    no_read: str | None = None
+    #: Also stops events.
+    no_write: str | None = None
+    no_send: str | None = None
+    no_view: str | None = None
+    no_block: str | None = None
+
+
+WRITE = Limits(no_io="web and LLM calls are legal only inside a nondet block")
+READ = WRITE._replace(
+    no_write="a view is read-only: it cannot write storage or emit events",
+    no_send="a view is read-only: it cannot send messages or value",
+)
+NONDET = Limits(
+    no_io=None,
+    no_read="storage cannot be read inside a nondet block: read it into a local variable first",
+    no_write="a nondet block cannot write storage or emit events: return the value instead",
+    no_send="messages and value cannot be sent inside a nondet block",
+    no_view="other contracts cannot be called inside a nondet block",
+    no_block="nondet blocks cannot be nested",
+)
+
+
+def sandboxed(outer: Limits, generation: Generation, *, write: bool, send: bool) -> Limits:
+    return Limits(
+        outer.no_io,
+        outer.no_read or ("a sandbox cannot read storage" if generation is V02 else None),
+        outer.no_write or (None if write else "this sandbox may not write"),
+        outer.no_send or (None if send else "this sandbox may not send messages"),
+        outer.no_view or "a sandbox cannot call other contracts",
+        outer.no_block or "a sandbox cannot start a nondet block",
+    )

@@ -1,0 +1,138 @@
+"""A contract's compiled code, and the executions of it that calls take turns to use."""
+
+import copy
+import functools
+import linecache
+import os
+import sys
+from contextvars import ContextVar, copy_context
+from types import CodeType, ModuleType
+from typing import Any
+
+from chainjig.core.errors import place
+from chainjig.genlayer.errors import InvalidContractError
+from chainjig.genlayer.sdk.host import RUNNING
+from chainjig.genlayer.sdk.storage.resolve import LayoutTable
+from chainjig.genlayer.vm.halting import compile_contract
+from chainjig.genlayer.vm.header import deployment_problem, generation_of
+from chainjig.genlayer.vm.load_errors import explain_load_failure
+from chainjig.genlayer.vm.residue import Residue
+from chainjig.genlayer.vm.sandbox.imports import BUILTINS, guard_host
+from chainjig.genlayer.vm.source import Source, SourceFile
+
+
+class Program:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.code = source.code()
+        self.files = {file.mounted: file for file in source.files}
+        entry = self.file_of("contract")
+        self.generation = generation_of(source.runner, entry.content if entry else b"")
+        self.deployment_problem = deployment_problem(source.runner, self.code)
+        #: The class from the first execution, for reading its methods and fields.
+        self.contract_class: Any = None
+        #: Executions that are just as they were when the module finished loading.
+        self.spare: list[Instance] = []
+        self._compiled: dict[str, CodeType] = {}
+
+    def file_of(self, module: str) -> SourceFile | None:
+        path = "/" + module.replace(".", "/")
+        return self.files.get(f"{path}/__init__.py") or self.files.get(f"{path}.py")
+
+    def compiled(self, file: SourceFile) -> CodeType:
+        if file.mounted not in self._compiled:
+            if not os.path.isfile(file.shown):  # noqa: PTH113
+                lines = file.content.decode("utf-8-sig", errors="replace").splitlines(keepends=True)
+                linecache.cache[file.shown] = (len(file.content), None, lines, file.shown)
+            self._compiled[file.mounted] = compile_contract(file.content, file.shown)
+        return self._compiled[file.mounted]
+
+
+# Keyed on the files' contents, so an edit is never missed.
+program_for = functools.lru_cache(maxsize=128)(Program)
+
+
+class Instance:
+    """One execution of a program's modules: what a VM's interpreter would hold."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.modules: dict[str, ModuleType] = {}
+        self.layouts = LayoutTable()
+        self.contract_class: Any = None
+        #: None when the module's top level depends on the transaction, and cannot be reused.
+        self.residue: Residue | None = None
+        self._settings: list[tuple[ContextVar[Any], Any]] = []
+        self._displaced: dict[str, ModuleType | None] = {}
+
+    def load(self) -> None:
+        location = place(self.program.source.location)
+        if self.program.file_of("contract") is None:
+            raise InvalidContractError(f"{location} is not a zip that holds contract/__init__.py.")
+        guard_host()
+        try:
+            self.import_module("contract")
+        except Exception as error:
+            raise explain_load_failure(error, self.program.source) from None
+        if self.contract_class is None:
+            raise InvalidContractError(
+                f"{location} has no contract class. Define one that inherits from gl.Contract "
+                "(in SDK v0.3, gl.contract.Contract)."
+            )
+        self.program.contract_class = self.program.contract_class or self.contract_class
+
+    def keep_for_reuse(self) -> None:
+        self.residue = Residue([self.layouts.first, *map(vars, self.modules.values())])
+        # Such as the precision of `decimal`.
+        context = copy_context().items()
+        self._settings = [(var, copy.copy(value)) for var, value in context if var is not RUNNING]
+
+    def declare_contract(self, cls: type) -> None:
+        if self.contract_class is not None:
+            raise TypeError(
+                f"only one contract is allowed, and this source has {self.contract_class.__name__} "
+                f"and {cls.__name__}. Give each its own file"
+            )
+        self.contract_class = cls
+
+    def import_module(self, name: str) -> ModuleType:
+        if name in self.modules:
+            return self.modules[name]
+        parent_name, _, child = name.rpartition(".")
+        parent = self.import_module(parent_name) if parent_name else None
+        file = self.program.file_of(name)
+        folder = f"/{name.replace('.', '/')}/"
+        is_package = any(path.startswith(folder) for path in self.program.files)
+        if file is None and not is_package:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        module = self.modules[name] = ModuleType(name)
+        vars(module).update(__builtins__=BUILTINS, __package__=name if is_package else parent_name)
+        self._show(name, module)
+        if file is not None:
+            module.__file__ = file.shown
+            exec(self.program.compiled(file), vars(module))
+        if parent is not None:
+            setattr(parent, child, module)
+        return module
+
+    def enter(self) -> None:
+        """dataclasses, typing and pickle all look a class's module up in `sys.modules`."""
+        for name, module in self.modules.items():
+            self._show(name, module)
+        for variable, value in self._settings:
+            variable.set(copy.copy(value))
+
+    def leave(self) -> None:
+        displaced = self._displaced
+        while displaced:
+            name, module = displaced.popitem()
+            if module is None:
+                sys.modules.pop(name, None)
+            else:
+                sys.modules[name] = module
+        if self.residue is not None and not self.residue.changed():
+            self.program.spare.append(self)
+
+    def _show(self, name: str, module: ModuleType) -> None:
+        self._displaced[name] = sys.modules.get(name)
+        sys.modules[name] = module

@@ -1,0 +1,82 @@
+"""The file system of a VM: the contract's own files, read-only."""
+
+import errno
+import io
+import os
+from pathlib import Path
+from types import MappingProxyType
+from typing import IO, TYPE_CHECKING, Any
+
+from chainjig.genlayer.vm.sandbox import running_frame
+
+
+def _normal(path: Any) -> str:
+    return os.path.normpath(os.path.join(os.sep, os.fsdecode(path)))  # noqa: PTH118
+
+
+def _contents() -> dict[str, bytes]:
+    """By the path in the VM, and by the one that `__file__` gives."""
+    files = running_frame().program.source.files
+    return {_normal(path): file.content for file in files for path in (file.mounted, file.shown)}
+
+
+def _not_found(path: Any) -> FileNotFoundError:
+    reason = "No such file: a contract can read only its own files"
+    return FileNotFoundError(errno.ENOENT, reason, os.fsdecode(path))
+
+
+def open_file(
+    file: Any,
+    mode: str = "r",
+    buffering: int = -1,
+    encoding: str | None = None,
+    *rest: Any,
+    **text: Any,
+) -> IO[Any]:
+    if set(mode) & set("wax+"):
+        raise OSError(errno.EROFS, "a contract cannot write files", os.fsdecode(file))
+    if not _is_file(file):
+        raise _not_found(file)
+    binary = io.BytesIO(_contents()[_normal(file)])
+    return binary if "b" in mode else io.TextIOWrapper(binary, encoding or "utf-8", *rest, **text)
+
+
+def _children(path: Any) -> list[str]:
+    prefix = _normal(path).rstrip(os.sep) + os.sep
+    below = (name.removeprefix(prefix) for name in _contents() if name.startswith(prefix))
+    return sorted({name.partition(os.sep)[0] for name in below})
+
+
+def _list_folder(path: Any = ".") -> list[str]:
+    if not _is_folder(path):
+        raise _not_found(path)
+    return _children(path)
+
+
+def _is_file(path: Any) -> bool:
+    return _normal(path) in _contents()
+
+
+def _is_folder(path: Any) -> bool:
+    return bool(_children(path))
+
+
+def _exists(path: Any) -> bool:
+    return _is_file(path) or _is_folder(path)
+
+
+# Before Python 3.12, only the platform's concrete class can be subclassed.
+class MountedPath(Path if TYPE_CHECKING else type(Path())):  # type: ignore[misc]
+    open = open_file
+    exists = _exists
+    is_file = _is_file
+    is_dir = _is_folder
+
+
+PATH_OVERRIDES = {"exists": _exists, "isfile": _is_file, "isdir": _is_folder}
+OS_OVERRIDES: dict[str, Any] = {
+    "environ": MappingProxyType({}),
+    "getenv": lambda key, default=None: default,
+    "getcwd": lambda: "/",
+    "listdir": _list_folder,
+}

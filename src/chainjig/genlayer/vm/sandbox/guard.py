@@ -1,0 +1,47 @@
+"""Stops a contract that reaches this machine through the standard library."""
+
+import errno
+import sys
+from types import FrameType
+from typing import Any
+
+from chainjig.genlayer.sdk.host import RUNNING
+
+_FILES = """
+    open os.chdir os.chmod os.chown os.link os.listdir os.mkdir os.remove os.rename os.rmdir
+    os.scandir os.symlink os.truncate os.utime
+"""
+_SOCKETS = "socket.__new__ socket.getaddrinfo socket.gethostbyname socket.gethostname"
+_PROCESSES = """
+    os.exec os.fork os.kill os.posix_spawn os.spawn os.system subprocess.Popen ctypes.dlopen
+    _thread.start_new_thread _thread.start_joinable_thread
+"""
+_REFUSALS = {
+    **dict.fromkeys(_FILES.split(), (errno.ENOENT, "a contract cannot reach this machine's files")),
+    **dict.fromkeys(
+        _SOCKETS.split(), (errno.ENOTSUP, "a contract has no sockets: use gl.nondet.web")
+    ),
+    **dict.fromkeys(_PROCESSES.split(), (errno.ENOTSUP, "a contract has no threads or processes")),
+}
+#: Python's own work on a contract's behalf: importing, and showing source lines.
+_TRUSTED = {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport"}
+_TRUSTED |= {"linecache", "pdb", "bdb"}
+
+
+def install(contract_builtins: dict[str, Any]) -> None:
+    """An audit hook cannot be removed, so it does nothing unless a contract is running."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _REFUSALS and RUNNING.get() and _by_contract(sys._getframe(1)):
+            number, reason = _REFUSALS[event]
+            raise OSError(number, f"{reason} ({event})")
+
+    def _by_contract(frame: FrameType | None) -> bool:
+        while frame is not None and frame.f_builtins is not contract_builtins:
+            package = frame.f_globals.get("__name__", "").partition(".")[0]
+            if package in _TRUSTED or package not in sys.stdlib_module_names:
+                return False
+            frame = frame.f_back
+        return frame is not None
+
+    sys.addaudithook(audit)

@@ -1,0 +1,116 @@
+"""The builtins of a contract, and above all its `__import__`."""
+
+import builtins
+import functools
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+from chainjig.genlayer.sdk import clock
+from chainjig.genlayer.sdk.faces import package_for
+from chainjig.genlayer.sdk.host import RUNNING, unsupported
+from chainjig.genlayer.vm.halting import HALT_NAME, Halt
+from chainjig.genlayer.vm.sandbox import entropy, files, guard, running_frame
+
+#: GenVM runs CPython 3.13 for WASI. These need an OS library, or were removed by 3.13.
+_ABSENT = frozenset(
+    """
+    _hashlib _posixsubprocess _sqlite3 _ssl curses fcntl grp idlelib mmap msvcrt pty pwd readline
+    resource sqlite3 ssl syslog termios tkinter tty turtle winreg
+    aifc asynchat asyncore audioop cgi cgitb chunk crypt distutils imghdr imp lib2to3 mailcap nis
+    nntplib ossaudiodev pipes smtpd sndhdr spwd sunau telnetlib uu xdrlib
+    """.split()
+)
+#: What the py-genlayer runner has beyond the standard library, and the name to install.
+_BUNDLED = {"numpy": "numpy", "PIL": "pillow", "cloudpickle": "cloudpickle"}
+
+
+def _import(
+    name: str,
+    globals: dict[str, Any] | None = None,
+    locals: dict[str, Any] | None = None,
+    fromlist: Sequence[str] | None = (),
+    level: int = 0,
+) -> Any:
+    # Only C code passes an empty list, as `strptime` and `pickle` do for their own needs.
+    if fromlist == [] or RUNNING.get() is None:
+        return builtins.__import__(name, globals, locals, fromlist or (), level)
+    name = "." * level + name
+    module = _import_module(name, (globals or {}).get("__package__"))
+    if not fromlist:
+        return _import_module(name.partition(".")[0])
+    for wanted in fromlist:
+        if wanted != "*" and not hasattr(module, wanted):
+            _import_missing_name(module.__name__, wanted)
+    return module
+
+
+def _import_missing_name(package: str, name: str) -> None:
+    try:
+        _import_module(f"{package}.{name}")
+    except ModuleNotFoundError as error:
+        if error.name != f"{package}.{name}":
+            raise
+        raise ImportError(f"cannot import name {name!r} from {package!r}") from None
+
+
+def _import_module(name: str, package: str | None = None) -> Any:
+    name = importlib.util.resolve_name(name, package)
+    top = name.partition(".")[0]
+    frame = running_frame()
+    if top == "contract":
+        return frame.instance.import_module(name)
+    if top == "genlayer":
+        if name in (modules := package_for(frame.generation).modules):
+            return modules[name]
+        raise _absent(name, f"SDK {frame.generation.value} has none")
+    if top in ("genlayer_embeddings", "genlayermodelwrappers", "_genlayer_wasi"):
+        unsupported(f"chainjig does not model {top}. Test this contract on a GenLayer node.")
+    if top in _BUNDLED:
+        if importlib.util.find_spec(top) is None:
+            unsupported(f"This contract imports {top}: pip install {_BUNDLED[top]}")
+    elif top in _ABSENT or top not in sys.stdlib_module_names:
+        raise _absent(
+            name,
+            "on the chain a contract has only the standard library of Python 3.13 for WASI, "
+            "numpy, PIL and, if it is a package, its own modules",
+        )
+    return _stand_in(name) if name in _OVERRIDES else importlib.import_module(name)
+
+
+def _absent(name: str, reason: str) -> ModuleNotFoundError:
+    return ModuleNotFoundError(f"No module named {name!r}: {reason}", name=name)
+
+
+@functools.cache
+def _stand_in(name: str) -> ModuleType:
+    """The standard library's module, with some names replaced."""
+    module = ModuleType(name)
+    vars(module).update(vars(importlib.import_module(name)), **_OVERRIDES[name]())
+    return module
+
+
+_OVERRIDES: dict[str, Callable[[], dict[str, Any]]] = {
+    "datetime": lambda: clock.DATETIME_OVERRIDES,
+    "time": lambda: clock.TIME_OVERRIDES,
+    "random": entropy.random_overrides,
+    "secrets": entropy.secrets_overrides,
+    "uuid": entropy.uuid_overrides,
+    "os": lambda: files.OS_OVERRIDES | {"urandom": entropy.urandom, "path": _stand_in("os.path")},
+    "os.path": lambda: files.PATH_OVERRIDES,
+    "io": lambda: {"open": files.open_file},
+    "pathlib": lambda: {"Path": files.MountedPath},
+    "importlib": lambda: {"import_module": _import_module, "util": importlib.util},
+}
+
+BUILTINS: dict[str, Any] = vars(builtins) | {
+    "__import__": _import,
+    "open": files.open_file,
+    "exit": sys.exit,
+    "quit": sys.exit,
+    HALT_NAME: Halt,
+}
+guard_host = functools.cache(lambda: guard.install(BUILTINS))

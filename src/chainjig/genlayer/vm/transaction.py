@@ -1,0 +1,107 @@
+"""One node's run of one request, and what it gave."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from chainjig.core.errors import ChainjigError
+    from chainjig.genlayer.errors import MockNotFoundError
+    from chainjig.genlayer.sdk.address import Address
+    from chainjig.genlayer.sdk.storage.root import Root
+    from chainjig.genlayer.sdk.wire import (
+        Call,
+        EmittedEvent,
+        Judgement,
+        Message,
+        Outcome,
+        Prompt,
+        WebAnswer,
+        WebRequest,
+    )
+    from chainjig.genlayer.vm.closures import Parcel
+    from chainjig.genlayer.vm.program import Program
+    from chainjig.genlayer.vm.world import World
+
+
+class Request(NamedTuple):
+    to: Address
+    call: Call
+    sender: Address
+    origin: Address
+    value: int
+    #: As `message_raw` has it.
+    time: str
+    chain_id: int
+    #: Read-only is a property of the call on the chain, not of the method.
+    readonly: bool = False
+    #: The code, when this is a deploy.
+    deploys: Program | None = None
+    #: The contracts whose views led here.
+    stack: tuple[Address, ...] = ()
+
+
+class OutageError(Exception):
+    """A URL cannot be reached: on purpose, or for want of a mock."""
+
+    def __init__(self, reason: str, missing_mock: MockNotFoundError | None = None) -> None:
+        super().__init__(reason)
+        self.missing_mock = missing_mock
+
+
+class Surroundings(Protocol):
+    """What a node sees outside the chain. A ChainjigError from any of these fails the test."""
+
+    def fetch(self, request: WebRequest) -> WebAnswer:
+        """May raise OutageError."""
+
+    def ask(self, prompt: Prompt) -> str: ...
+
+    def judge(self, judgement: Judgement) -> bool | None:
+        """None leaves the verdict to a comparison of the two answers."""
+
+    def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
+        """None leaves the view to the contract at that address."""
+
+
+class Block(NamedTuple):
+    """A nondet block as the leader ran it: all that a validator needs."""
+
+    program: Program
+    request: Request
+    leader: Parcel
+    validator: Parcel
+    outcome: Outcome
+    #: The contract's file and line.
+    place: str
+
+
+class View(NamedTuple):
+    request: Request
+    outcome: Outcome
+
+
+class Transaction:
+    # Defaults live on the class, as most transactions never set these.
+    outcome: Outcome | None = None
+    #: Set when the test must fail, whatever the contract makes of it.
+    fault: ChainjigError | None = None
+    root: Root | None = None
+    #: The value of the messages sent so far.
+    spent = 0
+    #: What a validator made of the leader's task, if it performed it.
+    own_answer: Outcome | None = None
+    #: An unmocked URL whose outage ended a VM.
+    fatal_outage: MockNotFoundError | None = None
+
+    def __init__(self, world: World, request: Request, surroundings: Surroundings) -> None:
+        self.world = world
+        self.request = request
+        self.surroundings = surroundings
+        #: The journal's length before this transaction's first change.
+        self.mark = len(world.journal.entries)
+        self.messages: list[Message] = []
+        self.events: list[EmittedEvent] = []
+        self.blocks: list[Block] = []
+        self.views: list[View] = []
+        self.unmocked: list[MockNotFoundError] = []

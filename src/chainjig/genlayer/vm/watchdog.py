@@ -1,0 +1,67 @@
+"""Ends a call that never returns."""
+
+import os
+import sys
+import threading
+import time
+
+from chainjig.genlayer.vm.halting import TimeUp
+
+_TICK = 0.05
+_IDLE_TICKS = 10
+
+
+class Watchdog:
+    """A thread that looks in on the running call, so that a call pays only for two assignments.
+
+    It counts CPU time: neither a busy machine nor a pause in a debugger uses up the limit.
+    """
+
+    def __init__(self) -> None:
+        #: The running call: its thread and its limit. Each call has a tuple of its own.
+        self.call: tuple[int, float] | None = None
+        self._awake = False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_thread)
+
+    def start(self, limit: float) -> None:
+        self.call = (threading.get_ident(), limit)
+        if not self._awake:
+            self._awake = True
+            threading.Thread(target=self._watch, name="chainjig-watchdog", daemon=True).start()
+
+    def _forget_thread(self) -> None:
+        self._awake = False
+
+    def _watch(self) -> None:
+        watched, since, idle = None, 0.0, 0
+        while True:
+            time.sleep(_TICK)
+            call = self.call
+            idle = idle + 1 if call is None else 0
+            if idle >= _IDLE_TICKS:
+                self._awake = False
+                # A call that began just now may have seen us awake.
+                if self.call is None:
+                    return
+                self._awake = True
+            if call is None or call is not watched:
+                watched, since = call, time.process_time()
+            elif time.process_time() - since > call[1]:
+                self._interrupt(call)
+
+    def _interrupt(self, call: tuple[int, float]) -> None:
+        import ctypes
+
+        thread, raise_in = ctypes.c_ulong(call[0]), ctypes.pythonapi.PyThreadState_SetAsyncExc
+        while self.call is call:
+            # The exception lands where the thread now stands: not halfway through our own code.
+            frame = sys._current_frames().get(call[0])
+            if frame and not frame.f_globals.get("__name__", "").startswith("chainjig."):
+                if self.call is call:
+                    raise_in(thread, ctypes.py_object(TimeUp))
+                return
+            time.sleep(0)
+
+
+WATCHDOG = Watchdog()

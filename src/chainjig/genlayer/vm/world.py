@@ -1,0 +1,61 @@
+"""The state of one chain. Every change goes through its journal, so any can be undone."""
+
+import random
+
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.storage.cells import Journal, Region
+from chainjig.genlayer.sdk.storage.root import CODE, DEFAULT_LOCKS, LOCKED_SLOTS
+from chainjig.genlayer.vm.program import Program
+
+#: Our own cells in an account's root region, after the chain's.
+PROGRAM, CELLS_IN_USE = 10, 11
+
+DEFAULT_TIME_LIMIT = 5.0
+
+
+class Account:
+    """A deployed contract."""
+
+    __slots__ = ("address", "fields", "root")
+
+    def __init__(self, address: Address, program: Program, journal: Journal) -> None:
+        self.address = address
+        self.fields = Region(journal)
+        self.root = Region(journal)
+        self.root.update({CODE: program.code, LOCKED_SLOTS: DEFAULT_LOCKS, PROGRAM: program})
+
+    @property
+    def program(self) -> Program:
+        return self.root[PROGRAM]  # type: ignore[no-any-return]
+
+
+class World:
+    def __init__(self) -> None:
+        self.journal = Journal()
+        self.accounts: dict[bytes, Account] = {}
+        self.balances: dict[bytes, int] = {}
+        #: Seconds of CPU time that one call may take.
+        self.time_limit = DEFAULT_TIME_LIMIT
+        #: Whether a function that cannot be pickled fails the test, or only the contract.
+        self.check_pickling = False
+        self._draws = 0
+
+    def balance_of(self, address: Address) -> int:
+        return self.balances.get(address.as_bytes, 0)
+
+    def set_balance(self, address: Address, amount: int) -> None:
+        self.journal.set(self.balances, address.as_bytes, amount)
+
+    def credit(self, address: Address, amount: int) -> None:
+        if amount:
+            self.set_balance(address, self.balance_of(address) + amount)
+
+    def create_account(self, address: Address, program: Program) -> Account:
+        account = Account(address, program, self.journal)
+        self.journal.set(self.accounts, address.as_bytes, account)
+        return account
+
+    def nondet_entropy(self) -> random.Random:
+        """A stream that no other block shares, and that is the same in every run of a test."""
+        self._draws += 1
+        return random.Random(f"block {self._draws}")
