@@ -1,0 +1,50 @@
+import pytest
+
+PAGE = "https://example.com/docs"
+
+
+@pytest.fixture
+def bounty(direct_vm, direct_deploy, direct_alice):
+    """A bounty to which Alice has pledged 100."""
+    contract = direct_deploy("contracts/bounty.py", "Write the docs")
+    with direct_vm.prank(direct_alice):
+        direct_vm.value = 100
+        contract.pledge()
+    direct_vm.value = 0
+    direct_vm.mock_web(r"example\.com/docs", {"status": 200, "body": "Here are the docs."})
+    return contract
+
+
+def test_pledges_add_up(bounty, direct_vm, direct_bob):
+    direct_vm.sender = direct_bob
+    direct_vm.value = 50
+    bounty.pledge()
+
+    assert bounty.status() == {"open": True, "reward": 150, "backers": 2}
+
+
+def test_a_good_claim_is_paid(bounty, direct_vm, direct_bob):
+    direct_vm.mock_llm("Is the task done", {"done": True})
+    direct_vm.sender = direct_bob
+    bounty.claim(PAGE)
+
+    assert direct_vm.balance_of(direct_bob) == 100
+    assert bounty.status() == {"open": False, "reward": 0, "backers": 1}
+
+
+def test_a_bad_claim_changes_nothing(bounty, direct_vm):
+    direct_vm.mock_llm("Is the task done", {"done": False})
+    with direct_vm.expect_revert("not done"):
+        bounty.claim(PAGE)
+
+    assert bounty.status() == {"open": True, "reward": 100, "backers": 1}
+
+
+def test_a_validator_with_another_opinion_disagrees(bounty, direct_vm):
+    direct_vm.mock_llm("Is the task done", {"done": True})
+    bounty.claim(PAGE)
+
+    direct_vm.clear_mocks()
+    direct_vm.mock_web(r"example\.com/docs", {"status": 200, "body": "Coming soon."})
+    direct_vm.mock_llm("Coming soon", {"done": False})
+    assert direct_vm.run_validator() is False

@@ -1,0 +1,27 @@
+"""The `chainjig` command. It exits with 0, 1 for a finding, or 2 for bad input."""
+
+from typing import Annotated
+
+import typer
+
+from chainjig.cli.init import init
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(init)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"chainjig {version('chainjig')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Test on-chain code from pytest, with no Docker and no node."""

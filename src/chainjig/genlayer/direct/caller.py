@@ -1,0 +1,125 @@
+"""Turns a test's deploys and method calls into requests."""
+
+import itertools
+import os
+from typing import Any
+
+from chainjig.genlayer.direct.addresses import address_bytes
+from chainjig.genlayer.direct.contract import DeployedContract
+from chainjig.genlayer.direct.failures import failure_of
+from chainjig.genlayer.direct.ledger import Ledger
+from chainjig.genlayer.direct.locate import locate, program_at
+from chainjig.genlayer.direct.settings import Settings
+from chainjig.genlayer.errors import ContractNotFoundError
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.calldata import EncodingError, detach
+from chainjig.genlayer.sdk.methods import access_of
+from chainjig.genlayer.sdk.storage.layout import view_at
+from chainjig.genlayer.sdk.wire import RETURN, Call
+from chainjig.genlayer.vm.dispatch import bind, resolve
+from chainjig.genlayer.vm.execution import evaluate
+from chainjig.genlayer.vm.program import Program
+from chainjig.genlayer.vm.transaction import Request, Transaction
+from chainjig.genlayer.vm.world import Account
+
+__tracebackhide__ = True
+
+_NO_CALL = Call(None, [], {})
+
+
+class Caller:
+    def __init__(self, ledger: Ledger, settings: Settings) -> None:
+        self._ledger = ledger
+        self._settings = settings
+        self._accounts = ledger.world.accounts
+        #: Of the contract that was deployed or called last.
+        self.address = Address(bytes(Address.SIZE))
+
+    def deploy(self, path: str | os.PathLike[str], args: Any, kwargs: Any) -> DeployedContract:
+        location = locate(path)
+        program = program_at(location)
+        # Suites hard-code the first address. A later copy of the contract needs another.
+        seeds = (f"{location}#{copy}" if copy else str(location) for copy in itertools.count())
+        raw = next(raw for raw in map(address_bytes, seeds) if raw not in self._accounts)
+        address = self.address = Address(raw)
+        call = _call(None, args, kwargs, location.name)
+        self._ledger.submit(self._request(address, call, self._settings.value, deploys=program))
+        return DeployedContract(self, address)
+
+    def call(self, address: Address, method: str | None, /, *args: Any, **kwargs: Any) -> Any:
+        cls = self.contract_class(address)
+        call = _call(method, args, kwargs, cls.__name__)
+        access = access_of(getattr(cls, resolve(cls, method)))
+        readonly = access is not None and access.readonly
+        self.address = address
+        value = self._settings.value_for(access)
+        return self._ledger.submit(self._request(address, call, value, readonly))
+
+    def contract_class(self, address: Address) -> Any:
+        return self.load(self._account(address).program, address)
+
+    def load(self, program: Program, address: Address) -> Any:
+        if program.contract_class is None:
+            self._evaluate(program, address, lambda instance: None)
+        return program.contract_class
+
+    def storage_of(self, address: Address) -> Any:
+        """The contract's fields, outside any transaction."""
+        cls = self.contract_class(address)
+        return view_at(cls, self._account(address).fields, 0, cls.__layout__)
+
+    def read_property(self, address: Address, name: str) -> Any:
+        account = self._account(address)
+        return self._evaluate(
+            account.program, address, lambda instance: getattr(bind(account, instance), name)
+        )
+
+    def _evaluate(self, program: Program, address: Address, body: Any) -> Any:
+        request = self._request(address, _NO_CALL, 0, readonly=True)
+        transaction = Transaction(self._ledger.world, request, self._ledger.mocks)
+        outcome = evaluate(transaction, program, body)
+        if outcome.code is not RETURN:
+            raise failure_of(transaction, outcome, from_test=True)
+        return outcome.value
+
+    def _account(self, address: Address) -> Account:
+        account = self._accounts.get(address.as_bytes)
+        if account is None:
+            raise ContractNotFoundError(
+                f"The contract at {address} is gone: a revert went back to before its deploy."
+            )
+        return account
+
+    def _request(
+        self,
+        to: Address,
+        call: Call,
+        value: int,
+        readonly: bool = False,
+        deploys: Program | None = None,
+    ) -> Request:
+        settings = self._settings
+        sender = settings.caller
+        origin = settings.origin or sender
+        return Request(
+            to,
+            call,
+            sender.address,
+            origin.address,
+            value,
+            settings.time,
+            settings.chain_id,
+            readonly,
+            deploys,
+        )
+
+
+def _call(method: str | None, args: Any, kwargs: Any, contract: str) -> Call:
+    part = "args"
+    try:
+        positional = detach(list(args))
+        part = "kwargs"
+        return Call(method, positional, detach(kwargs) if kwargs else {})
+    except EncodingError as error:
+        error.subject = f"the call to {contract}.{method or '__init__'}, {part}"
+        raise error.with_traceback(None) from None

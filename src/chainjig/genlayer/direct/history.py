@@ -1,0 +1,121 @@
+"""The latest calls of a test, for its report."""
+
+import reprlib
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+from chainjig.core.errors import shorten
+from chainjig.core.trace import TraceNode, render_trace
+from chainjig.genlayer.direct.addresses import name_of
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Call, Message, Outcome
+from chainjig.genlayer.vm.consensus import describe
+from chainjig.genlayer.vm.program import Program
+from chainjig.genlayer.vm.transaction import Request, Transaction
+
+_KEPT = 30
+_MAX_CHILDREN = 20
+_MAX_DEPTH = 8
+
+
+class Entry:
+    __slots__ = ("children", "error", "transaction")
+
+    def __init__(self, transaction: Transaction) -> None:
+        self.transaction = transaction
+        self.error: BaseException | None = None
+        #: Its messages; one that no contract received stands for itself.
+        self.children: list[Entry | Message] = []
+
+
+class History:
+    def __init__(self) -> None:
+        self._entries: deque[Entry] = deque(maxlen=_KEPT)
+        self._count = 0
+        self._programs: dict[bytes, Program] = {}
+
+    def begin(self, transaction: Transaction) -> Entry:
+        entry = Entry(transaction)
+        self._entries.append(entry)
+        self._count += 1
+        return entry
+
+    def label(self, address: Address, program: Program) -> None:
+        self._programs[address.as_bytes] = program
+
+    def render(self) -> str:
+        nodes = [self._node(entry, depth=0) for entry in self._entries]
+        if self._count > _KEPT:
+            nodes.insert(0, TraceNode(f"({self._count - _KEPT:,} earlier calls)", ""))
+        return render_trace(nodes)
+
+    def _node(self, entry: Entry | Message, depth: int) -> TraceNode:
+        if isinstance(entry, Message):
+            action = self._action(entry.sender, entry.to, entry.call, entry.value)
+            return TraceNode(action, "sent")
+        if depth > _MAX_DEPTH:
+            return TraceNode("(more messages)", "")
+        run = entry.transaction
+        children = [
+            *(
+                TraceNode(f"view {self._call(v.request)}", self._result(v.outcome))
+                for v in run.views
+            ),
+            *(
+                TraceNode(f"nondet {block.place}", self._result(block.outcome))
+                for block in run.blocks
+            ),
+            *(TraceNode(str(missing).splitlines()[0], "") for missing in run.unmocked),
+        ]
+        if entry.error is None and run.outcome is not None:
+            result = self._result(run.outcome)
+            children += (TraceNode(f"event {e.name}", self._show(e.blob)) for e in run.events)
+        else:
+            result = self._result(Outcome(VM_ERROR, None, entry.error))
+        children += (self._node(child, depth + 1) for child in entry.children[: _MAX_CHILDREN + 1])
+        if len(children) > _MAX_CHILDREN:
+            children[_MAX_CHILDREN:] = [TraceNode("(more)", "")]
+        sender = self._name(run.request.sender.as_bytes)
+        return TraceNode(f"{sender} -> {self._call(run.request)}", result, tuple(children))
+
+    def _action(self, sender: Address, to: Address | None, call: Call, value: int) -> str:
+        assert to is not None
+        return f"{self._name(sender.as_bytes)} -> {self._target(to, call, value, deploy=False)}"
+
+    def _call(self, request: Request) -> str:
+        deploy = request.deploys is not None
+        return self._target(request.to, request.call, request.value, deploy=deploy)
+
+    def _target(self, to: Address, call: Call, value: int, *, deploy: bool) -> str:
+        text = self._name(to.as_bytes)
+        named = (f"{name}={self._show(argument)}" for name, argument in call.kwargs.items())
+        arguments = ", ".join([*map(self._show, call.args), *named])
+        if deploy:
+            text = f"deploy {text}({arguments})"
+        elif call.method:
+            text = f"{text}.{call.method}({arguments})"
+        return f"{text} with value {value}" if value else text
+
+    def _result(self, outcome: Outcome) -> str:
+        if outcome.code is RETURN:
+            return "ok" if outcome.value is None else f"= {self._show(outcome.value)}"
+        return shorten(describe(outcome).splitlines()[0], 300)
+
+    def _name(self, raw: bytes) -> str:
+        program = self._programs.get(raw)
+        if program is None:
+            return name_of(raw) or Address(raw).as_hex
+        cls = program.contract_class
+        name = cls.__name__ if cls else Path(program.source.location).name
+        twins = [address for address, other in self._programs.items() if other is program]
+        return f"{name}#{twins.index(raw) + 1}" if len(twins) > 1 else name
+
+    def _show(self, value: Any) -> str:
+        if isinstance(value, Address):
+            return self._name(value.as_bytes)
+        if isinstance(value, bytes) and name_of(value):
+            return f"bytes({name_of(value)})"
+        brief = reprlib.Repr()
+        brief.maxstring = brief.maxother = brief.maxlong = 80
+        return brief.repr(dict(value) if isinstance(value, dict) else value)

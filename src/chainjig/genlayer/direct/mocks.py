@@ -1,0 +1,147 @@
+"""The answers that a test supplies for the web, the LLM and the LLM judge."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from chainjig.core.errors import InputError, shorten
+from chainjig.genlayer.direct.notices import ASSUMED_VERDICT, notice
+from chainjig.genlayer.direct.web_mock import as_json, read_web_mock
+from chainjig.genlayer.errors import MockNotFoundError, UnusedMockError
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
+from chainjig.genlayer.vm.transaction import OutageError
+
+__tracebackhide__ = True
+
+Kind = Literal["web", "llm", "judge"]
+Pattern = str | re.Pattern[str]
+
+
+@dataclass(eq=False)
+class Mock:
+    kind: Kind
+    pattern: re.Pattern[str]
+    #: For a web mock, text stands for an outage.
+    answer: Any
+    #: None matches every HTTP method.
+    method: str | None = None
+    used: bool = False
+
+    def __str__(self) -> str:
+        method = f" for {self.method}" if self.method else ""
+        return f"mock_{self.kind}({self.pattern.pattern!r}){method}"
+
+
+class Mocks:
+    """A pattern is searched for, the first one registered wins, and none is used up."""
+
+    def __init__(self, stand_in_for_view: Callable[[Address, Call, int], Outcome | None]) -> None:
+        self.stand_in_for_view = stand_in_for_view
+        self.registered: tuple[Mock, ...] = ()
+        self.strict = False
+
+    def add_web(self, pattern: Pattern, response: Any, error: object) -> None:
+        compiled = _compile("web", pattern)
+        if error is not None and response is not None:
+            raise InputError(f"mock_web({pattern!r}) takes a response or error=, not both.")
+        if error is not None:
+            self.registered += (Mock("web", compiled, str(error)),)
+        else:
+            method, answer = read_web_mock(compiled.pattern, response)
+            self.registered += (Mock("web", compiled, answer, method),)
+
+    def add_llm(self, pattern: Pattern, response: Any) -> None:
+        compiled = _compile("llm", pattern)
+        if isinstance(response, dict | list):
+            response = as_json(response, f"mock_llm({pattern!r})")
+        if not isinstance(response, str):
+            raise InputError(
+                f"mock_llm({pattern!r}): the answer must be text or JSON data, not {response!r}."
+            )
+        self.registered += (Mock("llm", compiled, response),)
+
+    def add_judge(self, pattern: Pattern, verdict: bool) -> None:
+        if not isinstance(verdict, bool):
+            raise InputError(f"mock_judge({pattern!r}) takes True or False, not {verdict!r}.")
+        self.registered += (Mock("judge", _compile("judge", pattern), verdict),)
+
+    def match(self, kind: Kind, text: str, method: str | None = None) -> Mock | None:
+        for mock in self.registered:
+            if mock.kind == kind and mock.method in (None, method) and mock.pattern.search(text):
+                mock.used = True
+                return mock
+        return None
+
+    def fetch(self, request: WebRequest) -> WebAnswer:
+        mock = self.match("web", request.url, request.method)
+        if mock is None:
+            missing = MockNotFoundError(
+                f"No web mock for {request.method} {request.url}\n{self._hint('web', request.url)}"
+            )
+            if self.strict:
+                raise missing
+            notice(f"no mock for {request.method} {request.url}, so it was unreachable")
+            raise OutageError("the host cannot be reached", missing)
+        if isinstance(mock.answer, str):
+            raise OutageError(mock.answer)
+        return mock.answer  # type: ignore[no-any-return]
+
+    def ask(self, prompt: Prompt) -> str:
+        mock = self.match("llm", prompt.text)
+        if mock is None:
+            shown = shorten(prompt.text.strip(), 2000).replace("\n", "\n    ")
+            raise MockNotFoundError(
+                f"No LLM mock for prompt:\n    {shown}\n{self._hint('llm', prompt.text)}"
+            )
+        return mock.answer  # type: ignore[no-any-return]
+
+    def judge(self, judgement: Judgement) -> bool | None:
+        mock = self.match("judge", "\n".join(judgement))
+        if mock is None:
+            notice(ASSUMED_VERDICT)
+            return None
+        return bool(mock.answer)
+
+    def check_all_used(self) -> None:
+        """Under `strict`, fail once for each mock that never matched."""
+        unused = [mock for mock in self.registered if self.strict and not mock.used]
+        for mock in unused:
+            mock.used = True
+        if unused:
+            listed = "".join(f"\n  {mock}" for mock in unused)
+            raise UnusedMockError(f"strict_mocks is on, and these mocks never matched:{listed}")
+
+    def _hint(self, kind: Kind, text: str) -> str:
+        candidates = [mock for mock in self.registered if mock.kind == kind]
+        if not candidates:
+            return f"None is registered: add one with direct_vm.mock_{kind}(pattern, response)."
+        closest = max(candidates, key=lambda mock: _likeness(mock.pattern, text))
+        hint = f"The nearest is {closest}."
+        for flag in (re.DOTALL, re.IGNORECASE):
+            relaxed = re.compile(closest.pattern.pattern, closest.pattern.flags | flag)
+            if relaxed.search(text) and not closest.pattern.search(text):
+                return f"{hint} It would match with {'(?s)' if flag is re.S else '(?i)'} in front."
+        return hint
+
+
+def _likeness(pattern: re.Pattern[str], text: str) -> float:
+    """The share of a pattern's letter triples that the text has."""
+    if pattern.search(text):
+        return 2.0
+    literal, text = pattern.pattern.replace("\\", "").lower(), text.lower()
+    triples = [literal[start : start + 3] for start in range(max(len(literal) - 2, 1))]
+    return sum(triple in text for triple in triples) / len(triples)
+
+
+def _compile(kind: Kind, pattern: Pattern) -> re.Pattern[str]:
+    if not isinstance(getattr(pattern, "pattern", pattern), str):
+        raise InputError(f"mock_{kind} takes a regular expression as text, not {pattern!r}.")
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise InputError(
+            f"mock_{kind}({pattern!r}): not a regular expression: {error}. "
+            "To match text as it is, use re.escape."
+        ) from None

@@ -1,0 +1,57 @@
+"""Reads the dict with which a test describes a web response."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from chainjig.core.errors import InputError, nearest
+from chainjig.genlayer.sdk.wire import WebAnswer
+
+__tracebackhide__ = True
+
+_KEYS = ("status", "body", "headers", "method", "response")
+_FORM = 'A web mock looks like {"status": 200, "body": "...", "method": "GET", "headers": {}}.'
+
+
+def read_web_mock(pattern: str, mock: Any) -> tuple[str, WebAnswer]:
+    """The method that it answers, and the answer."""
+
+    def refuse(problem: str) -> InputError:
+        return InputError(f"mock_web({pattern!r}): {problem}. {_FORM}")
+
+    if not isinstance(mock, Mapping) or not isinstance(mock.get("response", {}), Mapping):
+        raise refuse(f"the response must be a dict, not {mock!r}")
+    fields = {**mock, **mock.get("response", {})}
+    for key in fields.keys() - _KEYS:
+        # Suites carry spare keys along; one is a fault when it was meant to be read.
+        meant = nearest(str(key), _KEYS)
+        if (meant and meant not in fields) or "body" not in fields:
+            raise refuse(f"unknown key {key!r}" + (f"; did you mean {meant!r}" if meant else ""))
+    method, status = fields.get("method", "GET"), fields.get("status", 200)
+    body, headers = fields.get("body", ""), fields.get("headers") or {}
+    if not isinstance(method, str):
+        raise refuse(f"the method must be text, not {method!r}")
+    if not isinstance(status, int) or not 100 <= status <= 999:
+        raise refuse(f"the status must be an HTTP status number, not {status!r}")
+    if isinstance(body, dict | list):
+        body = as_json(body, f"mock_web({pattern!r})")
+    if not isinstance(body, str | bytes | None):
+        raise refuse(f"the body must be text, bytes or JSON data, not {body!r}")
+    if not isinstance(headers, Mapping) or not all(
+        isinstance(name, str) and isinstance(value, str | bytes) for name, value in headers.items()
+    ):
+        raise refuse(f"the headers must map names to text or bytes, not {headers!r}")
+    # The node's HTTP client gives header names in lower case, whatever the server sent.
+    lowered = {name.lower(): _as_bytes(value) for name, value in headers.items()}
+    return method.upper(), WebAnswer(status, lowered, _as_bytes(body or b""))
+
+
+def _as_bytes(value: str | bytes) -> bytes:
+    return value.encode() if isinstance(value, str) else value
+
+
+def as_json(value: object, call: str) -> str:
+    try:
+        return json.dumps(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{call}: the answer cannot be written as JSON: {error}.") from None

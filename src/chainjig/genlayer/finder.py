@@ -1,0 +1,38 @@
+"""Serves `import genlayer` to tests. Contracts get the SDK through their own `__import__`."""
+
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+
+class _SdkFinder:
+    """Hands out the same modules each time, so classes survive a purge of `sys.modules`."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != "genlayer" and not name.startswith("genlayer."):
+            return None
+        from chainjig.genlayer.sdk.faces import modules_for_tests
+
+        if name not in modules_for_tests():
+            return None
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        from chainjig.genlayer.sdk.faces import modules_for_tests
+
+        return modules_for_tests()[spec.name]
+
+    def exec_module(self, module: ModuleType) -> None:
+        """The module is complete when it is created."""
+
+
+_FINDER = _SdkFinder()
+
+
+def install() -> None:
+    """Go first in line: PyPI has an empty `genlayer` package that would shadow the SDK."""
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)

@@ -1,0 +1,128 @@
+"""The fixtures of GenLayer's direct mode."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from chainjig.core.errors import ChainjigError
+from chainjig.genlayer import finder
+from chainjig.genlayer.rival import refuse_genlayer_test
+from chainjig.plugin.reporting import WITNESSES, Witness
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Generator, Iterator
+
+    from gltest.direct import VMContext
+
+__tracebackhide__ = True
+
+
+def pytest_addoption() -> None:
+    """The earliest hook: before conftests import `genlayer`, or genlayer-test clears a folder."""
+    try:
+        refuse_genlayer_test()
+    except ChainjigError as error:
+        raise pytest.UsageError(str(error)) from None
+    finder.install()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "direct: a test of a GenLayer contract in direct mode")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if "direct_vm" in getattr(item, "fixturenames", ()):
+            item.add_marker("direct")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """An unused mock fails the test itself, where a fixture could only add an error."""
+    yield
+    if item.stash.get(WITNESSES, None):
+        from gltest.direct.vm import ACTIVE
+
+        for vm in ACTIVE:
+            vm.check_mocks()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    call: pytest.CallInfo[None],
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    direct = sys.modules.get("gltest.direct.vm")
+    if direct is not None and call.excinfo is not None:
+        # A test that stopped early never got to some of its mocks.
+        for vm in direct.ACTIVE:
+            vm.strict_mocks = False
+    notices = sys.modules.get("chainjig.genlayer.direct.notices")
+    if notices is not None and (taken := notices.take_notices()):
+        report.chainjig_notices = taken  # type: ignore[attr-defined]
+    return report
+
+
+@pytest.fixture
+def direct_vm(request: pytest.FixtureRequest) -> Iterator[VMContext]:
+    """An empty GenLayer chain for this test, with its cheatcodes."""
+    from gltest.direct import VMContext
+
+    vm = VMContext()
+    request.node.stash.setdefault(WITNESSES, []).append(Witness("GenLayer", vm.trace))
+    with vm.activate():
+        yield vm
+
+
+@pytest.fixture
+def direct_deploy(direct_vm: VMContext) -> Callable[..., Any]:
+    """Deploys a contract: direct_deploy(path, *constructor_args, **constructor_kwargs)."""
+
+    def deploy(
+        contract_path: str, *args: Any, sdk_version: str | None = None, **kwargs: Any
+    ) -> Any:
+        return direct_vm.deploy(contract_path, *args, **kwargs)
+
+    return deploy
+
+
+def _address(seed: str) -> Any:
+    from gltest.direct import create_address
+
+    return create_address(seed)
+
+
+@pytest.fixture
+def direct_alice() -> Any:
+    """A test address."""
+    return _address("alice")
+
+
+@pytest.fixture
+def direct_bob() -> Any:
+    """A test address."""
+    return _address("bob")
+
+
+@pytest.fixture
+def direct_charlie() -> Any:
+    """A test address."""
+    return _address("charlie")
+
+
+@pytest.fixture
+def direct_owner() -> Any:
+    """The address that calls come from until a test sets another."""
+    return _address("default_sender")
+
+
+@pytest.fixture
+def direct_accounts() -> list[Any]:
+    """Ten more test addresses."""
+    from gltest.direct import create_test_addresses
+
+    return create_test_addresses(10)

@@ -1,0 +1,74 @@
+"""What all chains add to a report: a test's calls, and what the run took on trust."""
+
+from collections import Counter
+from collections.abc import Callable, Generator
+from typing import NamedTuple
+
+import pytest
+
+
+class Witness(NamedTuple):
+    """What a chain's fixture can tell about its test."""
+
+    chain: str
+    trace: Callable[[], str]
+
+
+WITNESSES = pytest.StashKey[list[Witness]]()
+_MAX_NOTICES = 20
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("chainjig").addoption(
+        "--chain-trace",
+        action="store_true",
+        help="print the calls of passing tests too; a failing test always shows them",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(_Summary(), "chainjig-summary")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    witnesses = item.stash.get(WITNESSES, [])
+    asked = report.when == "call" and item.config.getoption("chain_trace")
+    if witnesses and (report.failed or asked):
+        traces = [(f"{w.chain} calls", trace) for w in witnesses if (trace := w.trace())]
+        if report.failed:
+            report.sections += traces
+        else:
+            # Attributes of a report travel from xdist's workers with it.
+            report.chainjig_traces = [trace for _, trace in traces]  # type: ignore[attr-defined]
+    if report.when == "teardown":
+        # pytest keeps every item to the end, and a witness keeps its whole chain.
+        witnesses.clear()
+    return report
+
+
+class _Summary:
+    def __init__(self) -> None:
+        self._traces: list[tuple[str, str]] = []
+        self._notices: Counter[str] = Counter()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._traces += ((report.nodeid, trace) for trace in getattr(report, "chainjig_traces", ()))
+        self._notices.update(getattr(report, "chainjig_notices", None))
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for test, trace in self._traces:
+            terminalreporter.section(f"calls of {test}", sep="-")
+            terminalreporter.line(trace)
+        if not self._notices:
+            return
+        terminalreporter.section("chainjig")
+        everything = terminalreporter.verbosity > 0
+        shown = self._notices.most_common(None if everything else _MAX_NOTICES)
+        for text, count in shown:
+            terminalreporter.line(f"{count:>4} x {text}")
+        if hidden := len(self._notices) - len(shown):
+            terminalreporter.line(f"and {hidden} more: -v shows them")

@@ -1,0 +1,1 @@
+"""Lets a conftest list this module in `pytest_plugins`. chainjig's plugin has the fixtures."""

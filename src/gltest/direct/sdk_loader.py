@@ -1,0 +1,15 @@
+"""Suites call these to work around genlayer-test's SDK download. Our SDK is built in."""
+
+from pathlib import Path
+
+from chainjig.genlayer import sdk
+
+
+def download_artifacts(version: str) -> Path:
+    """Download nothing, and give the folder of the SDK that contracts will get."""
+    return Path(sdk.__file__).parent
+
+
+def setup_sdk_paths(contract_path: Path | None = None, version: str | None = None) -> list[Path]:
+    """`import genlayer` already works, so no path is added."""
+    return []
