@@ -35,9 +35,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    direct = pytest.mark.direct
     for item in items:
         if "direct_vm" in getattr(item, "fixturenames", ()):
-            item.add_marker("direct")
+            item.add_marker(direct)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,0 +1,180 @@
+"""Measures GenLayer direct mode against its targets. Exits with 1 if one is missed.
+
+Whole pytest processes are timed in turns, so that both sides of a ratio see the same machine.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+HERE = Path(__file__).parent
+TESTS = 200
+MEMORY_TESTS = 10_000
+
+EMPTY_TEST = "def test_{number}():\n    pass\n"
+CONTRACT_TEST = """
+def test_{number}(direct_deploy):
+    store = direct_deploy("contracts/store.py", 0)
+    store.set({number})
+    assert store.get() == {number}
+"""
+MEMORY_TEST = f"""
+import gc, os, pytest, sys
+
+@pytest.mark.parametrize("number", range({MEMORY_TESTS}))
+def test_memory(number, {{fixture}}):
+    {{body}}
+    if number in ({MEMORY_TESTS // 10}, {MEMORY_TESTS - 1}):
+        gc.collect()
+        with open("blocks.txt", "a") as file:
+            print(sys.getallocatedblocks(), file=file)
+"""
+# pytest keeps a little for each fixture that a test uses, so the baseline has as many.
+PLAIN_FIXTURES = """
+@pytest.fixture
+def inner(request):
+    yield
+
+@pytest.fixture
+def outer(inner):
+    pass
+"""
+
+
+class Project:
+    """A scratch folder, as genlayer-test deletes ./artifacts wherever it runs."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        shutil.copytree(HERE / "contracts", self.folder / "contracts")
+        self.write("pytest.ini", "[pytest]\n")
+        self.write("test_one.py", EMPTY_TEST.format(number=0))
+        for name, template in (("empty", EMPTY_TEST), ("contract", CONTRACT_TEST)):
+            self.write(f"test_{name}.py", "".join(template.format(number=n) for n in range(TESTS)))
+        # Bytecode is cached, as it is for users.
+        self.env = os.environ | {"PYTHONPYCACHEPREFIX": str(self.folder / "bytecode")}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+
+    def run(self, *command):
+        done = subprocess.run(
+            command, cwd=self.folder, env=self.env, capture_output=True, text=True
+        )
+        if done.returncode:
+            sys.exit(done.stdout + done.stderr)
+        return done.stdout
+
+    def pytest(self, python, *args):
+        start = time.perf_counter()
+        self.run(python, "-m", "pytest", "-q", "-p", "no:xdist", "-p", "no:cacheprovider", *args)
+        return time.perf_counter() - start
+
+    def compare(self, run, baseline, rounds):
+        """Median seconds of each, and the median ratio of neighbouring runs."""
+        pairs = [(self.pytest(*run), self.pytest(*baseline)) for _ in range(rounds + 1)]
+        # The first round only warms the caches.
+        rows = [(first, second, first / second) for first, second in pairs[1:]]
+        return [statistics.median(column) for column in zip(*rows, strict=True)]
+
+    def calls(self, python, calls, large, repeats):
+        script = HERE / "genlayer_calls.py"
+        return json.loads(self.run(python, str(script), str(calls), str(large), str(repeats)))
+
+    def blocks_kept_per_test(self, fixture, body, *options):
+        self.write(
+            "test_memory.py", MEMORY_TEST.format(fixture=fixture, body=body) + PLAIN_FIXTURES
+        )
+        self.write("blocks.txt", "")
+        self.pytest(sys.executable, "test_memory.py", *options)
+        early, late = map(int, (self.folder / "blocks.txt").read_text().split())
+        return (late - early) / (MEMORY_TESTS * 0.9)
+
+
+def report(name, figure, target, met):
+    print(f"{'ok    ' if met else 'MISSED'} {name}: {figure} (target: {target})", flush=True)
+    return met
+
+
+def measure(project, rounds):
+    python, plugin_off = sys.executable, ("-p", "no:chainjig")
+    contracts, empty, ratio = project.compare(
+        (python, "test_contract.py"), (python, "test_empty.py", *plugin_off), rounds
+    )
+    yield report(
+        f"{TESTS} tests that deploy, write and read",
+        f"{contracts:.3f} s, {ratio:.2f} times {TESTS} empty tests ({empty:.3f} s)",
+        "at most 2 times",
+        ratio <= 2,
+    )
+    on, off, ratio = project.compare(
+        (python, "test_one.py"), (python, "test_one.py", *plugin_off), rounds
+    )
+    yield report(
+        "the plugin in an empty run",
+        f"{ratio - 1:+.1%} ({on:.3f} s against {off:.3f} s)",
+        "at most 10%",
+        ratio <= 1.1,
+    )
+    calls = project.calls(python, 20_000, 100_000, 2_000)
+    for name, key, target in (("scalar writes", "writes", 30_000), ("inserts", "inserts", 25_000)):
+        yield report(name, f"{calls[key]:,.0f} a second", f"{target:,}", calls[key] >= target)
+    small, large = calls["snapshot_small"], calls["snapshot_large"]
+    yield report(
+        "snapshot, insert and revert",
+        f"{large:.1f} us at 100,000 entries, {large / small:.2f} times {small:.1f} us at 100",
+        "at most 2 times",
+        large <= 2 * small,
+    )
+    baseline = project.blocks_kept_per_test("outer", "pass", *plugin_off)
+    ours = project.blocks_kept_per_test(
+        "direct_deploy", 'direct_deploy("contracts/store.py", 0).fill(0, 100)'
+    )
+    yield report(
+        f"memory blocks kept per test, over {MEMORY_TESTS:,} tests",
+        f"{ours:.1f}, where pytest alone keeps {baseline:.1f}",
+        "at most 5 more than pytest",
+        ours <= baseline + 5,
+    )
+
+
+def measure_genlayer_test(project, python):
+    contracts, _, ratio = project.compare(
+        (python, "test_contract.py"), (sys.executable, "test_empty.py", "-p", "no:chainjig"), 3
+    )
+    # It is too slow for the sizes above; smaller ones only flatter it.
+    calls = project.calls(python, 1_000, 10_000, 20)
+    print(
+        f"genlayer-test: {TESTS} tests in {contracts:.2f} s, {ratio:.1f} times empty; "
+        f"{calls['writes']:,.0f} writes and {calls['inserts']:,.0f} inserts a second; snapshot "
+        f"{calls['snapshot_small']:,.0f} us at 100 entries, {calls['snapshot_large']:,.0f} at 10,000"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=31, help="timed runs of each pytest command")
+    parser.add_argument(
+        "--genlayer-test",
+        metavar="PYTHON",
+        help="also measure genlayer-test, in the environment of this interpreter",
+    )
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(folder)
+        met = list(measure(project, options.rounds))
+        if options.genlayer_test:
+            measure_genlayer_test(project, options.genlayer_test)
+    sys.exit(0 if all(met) else 1)
+
+
+if __name__ == "__main__":
+    main()
