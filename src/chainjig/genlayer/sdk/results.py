@@ -73,8 +73,13 @@ UserErrorV03.__name__ = "UserError"
 VMErrorV03.__name__ = "VMError"
 
 
-class Result(Generic[T]):
-    """`Return[T] | VMError | UserError`. As on the chain, it is only for annotations."""
+class _AnnotationOnly(type):
+    def __instancecheck__(cls, instance: object) -> NoReturn:
+        raise TypeError("gl.vm.Result is only for annotations: test for gl.vm.Return instead")
+
+
+class Result(Generic[T], metaclass=_AnnotationOnly):
+    """`Return[T] | VMError | UserError`."""
 
 
 def user_error(payload: Any) -> Exception:

@@ -4,7 +4,7 @@ import typing
 from typing import Any, Generic, TypeVar
 
 from chainjig.core.errors import UnsupportedError
-from chainjig.genlayer.sdk.host import RUNNING, unsupported
+from chainjig.genlayer.sdk.host import RUNNING, running_v02, unsupported
 from chainjig.genlayer.sdk.integers import width_of
 from chainjig.genlayer.sdk.storage.arrays import Array, ArrayLayout, DynArray, DynArrayLayout
 from chainjig.genlayer.sdk.storage.cells import Region
@@ -174,6 +174,8 @@ def layouts() -> LayoutTable:
 
 def inmem_allocate(annotation: Any, /, *args: Any, **kwargs: Any) -> Any:
     layout = layouts().resolve(annotation, {})
+    if isinstance(layout, DynArrayLayout | ArrayLayout):
+        raise TypeError(f"the chain cannot inmem_allocate a {layout.name}: use a list in its place")
     value = layout.load(Region(), 0)
     if isinstance(layout, RecordLayout):
         value.__init__(*args, **kwargs)
@@ -184,8 +186,10 @@ def inmem_allocate(annotation: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def copy_to_memory(value: T, /) -> T:
     place = place_of(value)
-    if place is None:
-        raise AssertionError(
-            f"copy_to_memory takes a record or a container; {type(value).__name__} needs no copy"
+    if place is None or isinstance(value, DynArray | Array):
+        refusal = KeyError if running_v02() else AssertionError
+        raise refusal(
+            f"copy_to_memory takes a record or a TreeMap, not a {type(value).__name__}. "
+            "To copy an array, use list(...)"
         )
     return place[2].in_memory(value)  # type: ignore[no-any-return]
