@@ -155,7 +155,8 @@ def measure_genlayer_test(project, python):
     print(
         f"genlayer-test: {TESTS} tests in {contracts:.2f} s, {ratio:.1f} times empty; "
         f"{calls['writes']:,.0f} writes and {calls['inserts']:,.0f} inserts a second; snapshot "
-        f"{calls['snapshot_small']:,.0f} us at 100 entries, {calls['snapshot_large']:,.0f} at 10,000"
+        f"{calls['snapshot_small']:,.0f} us at 100 entries and "
+        f"{calls['snapshot_large']:,.0f} us at 10,000"
     )
 
 

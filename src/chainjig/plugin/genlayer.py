@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from chainjig.core.errors import ChainjigError
-from chainjig.genlayer import finder
+from chainjig.genlayer import UnusedMockError, finder
 from chainjig.genlayer.rival import refuse_genlayer_test
 from chainjig.plugin.reporting import WITNESSES, Witness
 
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Generator, Iterator
 
     from gltest.direct import VMContext
-
-__tracebackhide__ = True
 
 
 def pytest_addoption() -> None:
@@ -48,8 +46,11 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if item.stash.get(WITNESSES, None):
         from gltest.direct.vm import ACTIVE
 
-        for vm in ACTIVE:
-            vm.check_mocks()
+        try:
+            for vm in ACTIVE:
+                vm.check_mocks()
+        except UnusedMockError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Generator
-from typing import NamedTuple
+from types import TracebackType
+from typing import Any, NamedTuple
 
 import pytest
+
+from chainjig.core.tracebacks import entries, is_ours, without_our_frames
 
 
 class Witness(NamedTuple):
@@ -32,8 +35,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(
-    item: pytest.Item,
+    item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    if call.excinfo is not None and not item.config.getoption("fulltrace", False):
+        _hide_our_frames(call, call.excinfo)
     report = yield
     witnesses = item.stash.get(WITNESSES, [])
     asked = report.when == "call" and item.config.getoption("chain_trace")
@@ -48,6 +53,16 @@ def pytest_runtest_makereport(
         # pytest keeps every item to the end, and a witness keeps its whole chain.
         witnesses.clear()
     return report
+
+
+def _hide_our_frames(call: pytest.CallInfo[None], failure: pytest.ExceptionInfo[Any]) -> None:
+    # Our hook wrappers lie above every test; pytest cuts those off by itself.
+    if any(is_ours(entry) and not _is_hook(entry) for entry in entries(failure.tb)):
+        call.excinfo = pytest.ExceptionInfo.from_exception(without_our_frames(failure.value))
+
+
+def _is_hook(entry: TracebackType) -> bool:
+    return entry.tb_frame.f_code.co_name.startswith("pytest_")
 
 
 class _Summary:

@@ -9,8 +9,6 @@ from chainjig.genlayer.direct.locate import locate, program_at
 from chainjig.genlayer.sdk.address import Address
 from gltest.direct.vm import ACTIVE, VMContext
 
-__tracebackhide__ = True
-
 ContractPath = str | os.PathLike[str]
 
 

@@ -21,8 +21,6 @@ from chainjig.genlayer.vm.transaction import Block
 from gltest.direct import hook
 from gltest.direct.message import PendingMessage
 
-__tracebackhide__ = True
-
 #: Innermost last.
 ACTIVE: list["VMContext"] = []
 

@@ -7,8 +7,6 @@ from typing import Any
 from chainjig.core.errors import InputError
 from chainjig.genlayer.sdk.address import Address
 
-__tracebackhide__ = True
-
 DEFAULT_SENDER = "default_sender"
 
 

@@ -14,15 +14,12 @@ from chainjig.genlayer.errors import ContractNotFoundError
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import EncodingError, detach
 from chainjig.genlayer.sdk.methods import access_of
-from chainjig.genlayer.sdk.storage.layout import view_at
 from chainjig.genlayer.sdk.wire import RETURN, Call
 from chainjig.genlayer.vm.dispatch import bind, resolve
 from chainjig.genlayer.vm.execution import evaluate
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import Request, Transaction
 from chainjig.genlayer.vm.world import Account
-
-__tracebackhide__ = True
 
 _NO_CALL = Call(None, [], {})
 
@@ -46,6 +43,9 @@ class Caller:
         self._ledger.submit(self._request(address, call, self._settings.value, deploys=program))
         return DeployedContract(self, address)
 
+    def contract_at(self, address: Address) -> DeployedContract:
+        return DeployedContract(self, self._account(address).address)
+
     def call(self, address: Address, method: str | None, /, *args: Any, **kwargs: Any) -> Any:
         cls = self.contract_class(address)
         call = _call(method, args, kwargs, cls.__name__)
@@ -65,13 +65,12 @@ class Caller:
 
     def storage_of(self, address: Address) -> Any:
         """The contract's fields, outside any transaction."""
-        cls = self.contract_class(address)
-        return view_at(cls, self._account(address).fields, 0, cls.__layout__)
+        return bind(self._account(address), self.contract_class(address))
 
     def read_property(self, address: Address, name: str) -> Any:
         account = self._account(address)
         return self._evaluate(
-            account.program, address, lambda instance: getattr(bind(account, instance), name)
+            account.program, address, lambda vm: getattr(bind(account, vm.contract_class), name)
         )
 
     def _evaluate(self, program: Program, address: Address, body: Any) -> Any:
@@ -86,7 +85,8 @@ class Caller:
         account = self._accounts.get(address.as_bytes)
         if account is None:
             raise ContractNotFoundError(
-                f"The contract at {address} is gone: a revert went back to before its deploy."
+                f"There is no contract at {address.as_hex}: none was deployed there, or a revert "
+                "went back to before its deploy."
             )
         return account
 

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from chainjig.genlayer.direct.caller import Caller
     from chainjig.genlayer.sdk.address import Address
 
-__tracebackhide__ = True
-
 
 class DeployedContract:
     """Calling a method is a transaction. Storage fields are read, and set, in place.

@@ -3,15 +3,13 @@
 from typing import NamedTuple
 
 from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.tracebacks import without_our_frames
 from chainjig.genlayer.errors import MockNotFoundError
 from chainjig.genlayer.sdk.results import root_cause
 from chainjig.genlayer.sdk.wire import Outcome
 from chainjig.genlayer.vm.dispatch import ArgumentError
 from chainjig.genlayer.vm.frame import MISSING_MOCK
-from chainjig.genlayer.vm.tracebacks import without_our_frames
 from chainjig.genlayer.vm.transaction import Transaction
-
-__tracebackhide__ = True
 
 _REVERT = "__revert__"
 

@@ -22,8 +22,6 @@ from chainjig.genlayer.vm.source import source_of_code
 from chainjig.genlayer.vm.transaction import Block, Request, Transaction
 from chainjig.genlayer.vm.world import World
 
-__tracebackhide__ = True
-
 MAX_MESSAGES = 10_000
 
 
@@ -84,9 +82,10 @@ class Ledger:
                 taken = ValueError(f"a contract is already at {request.to}: use another salt_nonce")
                 return Outcome(VM_ERROR, "invalid_contract", taken)
             self.history.label(request.to, request.deploys)
-            if problem := request.deploys.deployment_problem:
-                notice(f"{place(request.deploys.source.location)} {problem}")
         outcome = execute(transaction)
+        program = request.deploys
+        if program and program.deployment_problem and outcome.code is RETURN:
+            notice(f"{place(program.source.location)} {program.deployment_problem}")
         self.blocks += transaction.blocks
         return outcome
 

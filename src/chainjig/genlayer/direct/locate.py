@@ -8,8 +8,6 @@ from chainjig.genlayer.errors import ContractNotFoundError
 from chainjig.genlayer.vm.program import Program, program_for
 from chainjig.genlayer.vm.source import read_source
 
-__tracebackhide__ = True
-
 _FOLDERS = ("", "contracts", "intelligent-contracts")
 
 

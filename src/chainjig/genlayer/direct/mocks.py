@@ -13,8 +13,6 @@ from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.transaction import OutageError
 
-__tracebackhide__ = True
-
 Kind = Literal["web", "llm", "judge"]
 Pattern = str | re.Pattern[str]
 

@@ -10,8 +10,6 @@ from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import format_time, parse_time
 from chainjig.genlayer.sdk.methods import Access
 
-__tracebackhide__ = True
-
 
 class Actor(NamedTuple):
     """An address, and the form that the test gave it in and expects to read back."""

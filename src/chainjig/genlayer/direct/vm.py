@@ -29,8 +29,6 @@ from chainjig.genlayer.sdk.wire import (
 )
 from chainjig.genlayer.vm.transaction import Block
 
-__tracebackhide__ = True
-
 _NOT_GIVEN: Any = object()
 
 
@@ -79,6 +77,10 @@ class DirectVM:
         self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any
     ) -> DeployedContract:
         return self._caller.deploy(path, args, kwargs)
+
+    def contract_at(self, address: Any) -> DeployedContract:
+        """A contract that another one deployed."""
+        return self._caller.contract_at(to_address(address, "The address"))
 
     # Who calls, with what, and when
 

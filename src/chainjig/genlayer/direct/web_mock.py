@@ -7,8 +7,6 @@ from typing import Any
 from chainjig.core.errors import InputError, nearest
 from chainjig.genlayer.sdk.wire import WebAnswer
 
-__tracebackhide__ = True
-
 _KEYS = ("status", "body", "headers", "method", "response")
 _FORM = 'A web mock looks like {"status": 200, "body": "...", "method": "GET", "headers": {}}.'
 

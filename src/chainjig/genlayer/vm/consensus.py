@@ -10,16 +10,14 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from chainjig.core.errors import place, shorten
+from chainjig.core.tracebacks import entries
 from chainjig.genlayer.sdk.results import root_cause
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm.execution import supervise
 from chainjig.genlayer.vm.frame import run_parcel
 from chainjig.genlayer.vm.sandbox.imports import BUILTINS
-from chainjig.genlayer.vm.tracebacks import last_place
 from chainjig.genlayer.vm.transaction import Block, Surroundings, Transaction
 from chainjig.genlayer.vm.world import World
-
-__tracebackhide__ = True
 
 
 class Vote(NamedTuple):
@@ -68,10 +66,18 @@ def explain(against: Vote) -> str:
 def describe(outcome: Outcome) -> str:
     if outcome.code is RETURN or outcome.error is None:
         return shorten(repr(outcome.value), 600)
-    cause, line = root_cause(outcome.error), last_place(outcome.error)
+    cause, line = root_cause(outcome.error), _last_place(outcome.error)
     name, text = type(cause).__name__, shorten(str(cause), 600)
     text = text if text.startswith(name) else f"{name}: {text}"
     return f"raised {text}" + (f" at {line}" if line else "")
+
+
+def _last_place(error: BaseException) -> str | None:
+    """The file and line at which a contract raised."""
+    for entry in reversed(entries(error.__traceback__)):
+        if entry.tb_frame.f_builtins is BUILTINS:
+            return place(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
+    return None
 
 
 def _where_it_returned(against: Vote) -> str:

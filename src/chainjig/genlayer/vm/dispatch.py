@@ -37,7 +37,7 @@ def dispatch(account: Account, request: Request, instance: Instance) -> Any:
         if target == FALLBACK:
             args, kwargs = [name or "", args, kwargs], {}
         method = _admitted(cls, target, request.value)
-    contract = bind(account, instance)
+    contract = bind(account, cls)
     try:
         return method(contract, *args, **kwargs)
     except TypeError as error:
@@ -100,11 +100,10 @@ def _place(method: Any) -> str:
     return place(code.co_filename, code.co_firstlineno) if code else "not a function"
 
 
-def bind(account: Account, instance: Instance) -> Any:
+def bind(account: Account, cls: Any) -> Any:
     """A new contract object over the account's storage."""
-    cls = instance.contract_class
     # The same object for every execution of a program, so the usual case is one comparison.
-    cells = instance.program.contract_class.__layout__.cells
+    cells = account.program.contract_class.__layout__.cells
     in_use = account.root.get(CELLS_IN_USE, ())
     if in_use is not cells:
         _check_upgrade(cls, in_use)

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from chainjig.core.tracebacks import without_our_frames
 from chainjig.genlayer.errors import TimeLimitError
 from chainjig.genlayer.sdk.storage.root import CODE
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
@@ -12,12 +13,9 @@ from chainjig.genlayer.vm.frame import Frame, run_request
 from chainjig.genlayer.vm.halting import Halt
 from chainjig.genlayer.vm.program import Instance, Program, program_for
 from chainjig.genlayer.vm.source import source_of_code
-from chainjig.genlayer.vm.tracebacks import without_our_frames
 from chainjig.genlayer.vm.transaction import Transaction
 from chainjig.genlayer.vm.watchdog import WATCHDOG
 from chainjig.genlayer.vm.world import PROGRAM
-
-__tracebackhide__ = True
 
 # Contracts share `sys.modules`, their spare executions and the watchdog.
 _ONE_AT_A_TIME = threading.RLock()

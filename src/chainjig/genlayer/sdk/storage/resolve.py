@@ -87,6 +87,8 @@ class LayoutTable:
             layout = DynArrayLayout(*inner) if origin is DynArray else TreeMapLayout(*inner)
             self.first.setdefault(origin, layout)
             return layout
+        if origin is Pickled:
+            return self._record(Pickled, [])
         if isinstance(origin, type) and is_allowed(origin):
             return self._record(origin, [self.resolve(arg, bindings) for arg in arguments])
         raise _refusal(annotation, origin)
@@ -102,7 +104,7 @@ class LayoutTable:
         name = f"{cls.__name__}[{listed}]" if arguments else cls.__name__
         # The chain sees only `class Box[T]`, not `Generic[T]`.
         parameters = getattr(cls, "__type_params__", ())
-        if cls is not Pickled and len(parameters) != len(arguments):
+        if len(parameters) != len(arguments):
             raise StorageTypeError(
                 f"{name} has {len(arguments)} type arguments for {len(parameters)} parameters. "
                 f"A generic storage class is declared as `class {cls.__name__}[T]:`"
@@ -111,6 +113,7 @@ class LayoutTable:
         bindings = dict(zip(parameters, arguments, strict=False))
         layout = RecordLayout(cls, name, self._fields(cls, types, bindings))
         self._records[key] = layout
+        # Pickled is shared by every contract, so no one table may change its constructor.
         if self.first.setdefault(cls, layout) is layout and cls is not Pickled:
             generic = any(isinstance(annotation, TypeVar) for annotation in types.values())
             allocate_on_init(layout, generic=generic)

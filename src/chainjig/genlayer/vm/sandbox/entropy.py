@@ -46,19 +46,23 @@ class Random(random.Random):
 
 @functools.cache
 def _state_from_zeros() -> tuple[Any, ...]:
-    """The Mersenne Twister's init_by_array for a key of 624 zeros, which no seed can give."""
+    return random.Random.VERSION, twister_state([0] * _WORDS), None
+
+
+def twister_state(key: list[int]) -> tuple[int, ...]:
+    """The Mersenne Twister's init_by_array for 624 words. `seed` drops a key's leading zeros."""
     state = [19650218]
     for index in range(1, _WORDS):
         state.append((1812433253 * (state[-1] ^ state[-1] >> 30) + index) % 2**32)
     index = 1
     for step in range(2 * _WORDS - 1):
-        factor, addend = (1664525, step) if step < _WORDS else (1566083941, -index)
+        factor, addend = (1664525, key[step] + step) if step < _WORDS else (1566083941, -index)
         before = state[index - 1]
         state[index] = ((state[index] ^ (before ^ before >> 30) * factor) + addend) % 2**32
         index += 1
         if index == _WORDS:
             state[0], index = state[-1], 1
-    return random.Random.VERSION, (0x80000000, *state[1:], _WORDS), None
+    return 0x80000000, *state[1:], _WORDS
 
 
 class SystemRandom(random.SystemRandom):

@@ -1,0 +1,46 @@
+"""Shows a failure with the user's lines and none of ours."""
+
+from types import TracebackType
+from typing import TypeVar
+
+ErrorT = TypeVar("ErrorT", bound=BaseException)
+
+
+def is_ours(entry: TracebackType | None) -> bool:
+    if entry is None:
+        return False
+    module: str = entry.tb_frame.f_globals.get("__name__", "")
+    if module == "contextlib":
+        return is_ours(entry.tb_next)
+    return module.startswith(("chainjig.", "gltest."))
+
+
+def entries(entry: TracebackType | None) -> list[TracebackType]:
+    found = []
+    while entry is not None:
+        found.append(entry)
+        entry = entry.tb_next
+    return found
+
+
+def without_our_frames(error: ErrorT) -> ErrorT:
+    """Rewrite the traceback of an error, and those of the errors that led to it."""
+    pending: list[BaseException | None] = [error]
+    seen = set()
+    while pending:
+        link = pending.pop()
+        if link is not None and id(link) not in seen:
+            seen.add(id(link))
+            link.__traceback__ = _filtered(link.__traceback__)
+            pending += link.__cause__, link.__context__
+    return error
+
+
+def _filtered(first: TracebackType | None) -> TracebackType | None:
+    kept = None
+    for entry in reversed(entries(first)):
+        if not is_ours(entry):
+            # An interrupt can land on an instruction that has no line of its own.
+            line = entry.tb_lineno or entry.tb_frame.f_code.co_firstlineno
+            kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, line)
+    return kept

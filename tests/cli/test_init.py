@@ -1,0 +1,51 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from chainjig.cli import app
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ["contracts/bounty.py", "tests/test_bounty.py"]
+
+
+def chainjig(*args):
+    return CliRunner().invoke(app, args)
+
+
+def test_init_writes_the_example_and_may_be_repeated(project):
+    assert chainjig("init", "genlayer", "my app").stdout.splitlines() == [
+        f"my app/{name}" for name in EXAMPLE
+    ]
+    for name in EXAMPLE:
+        assert Path("my app", name).read_text() == (ROOT / "examples/genlayer" / name).read_text()
+    again = chainjig("init", "genlayer", "my app")
+    assert (again.exit_code, again.stdout, again.stderr) == (0, "", "Next: cd 'my app' && pytest\n")
+
+
+def test_init_replaces_nothing(project):
+    mine = project("tests/test_bounty.py", "mine")
+    result = chainjig("init", "genlayer")
+    assert (result.exit_code, mine.read_text(), Path("contracts").exists()) == (2, "mine", False)
+    assert "would replace tests/test_bounty.py" in result.stderr
+
+
+def test_bad_input_exits_with_2(project):
+    project("file", "")
+    for args, text in ((("genlayer", "file"), "Cannot write file"), (("solana",), "solana")):
+        result = chainjig("init", *args)
+        assert (result.exit_code, text in result.stderr) == (2, True)
+
+
+def test_an_installed_copy_scaffolds_a_passing_project(tmp_path):
+    def run(*command):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    run(sys.executable, "-m", "venv", ".venv")
+    tools = tmp_path / ".venv" / "bin"
+    run(tools / "pip", "install", "--constraint", ROOT / "constraints.txt", ROOT)
+    run(tools / "chainjig", "init", "genlayer")
+    assert "4 passed" in run(tools / "pytest")

@@ -1,0 +1,63 @@
+import itertools
+from textwrap import dedent, indent
+
+import pytest
+
+HEADER = '# { "Depends": "py-genlayer:1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6" }\n'
+V03_HEADER = '# { "Depends": "py-genlayer:kzybg95x1gn21dw72m7hyg0maaap04n4nx55j9yt6fkdqxtz6bz0" }\n'
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty working directory. Call it to write a file there."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def source():
+    """A whole contract file. The text starts on line 3."""
+
+    def build(text, v03=False):
+        opening = V03_HEADER + "import genlayer as gl" if v03 else HEADER + "from genlayer import *"
+        return f"{opening}\n{dedent(text).lstrip()}"
+
+    return build
+
+
+@pytest.fixture
+def deploy(project, source, direct_deploy):
+    """Deploys a module's text, as c1.py, c2.py and so on."""
+    numbers = itertools.count(1)
+
+    def deploy(text, *args, v03=False, **kwargs):
+        return direct_deploy(project(f"c{next(numbers)}.py", source(text, v03)), *args, **kwargs)
+
+    return deploy
+
+
+@pytest.fixture
+def contract(deploy):
+    """Deploys a contract whose method `run(arg)` has this body."""
+
+    def contract(body, fields="", top="", kind="write", v03=False):
+        members = "\n".join(
+            [
+                dedent(fields).replace("; ", "\n"),
+                "def __init__(self): pass",
+                f"@gl.public.{kind}",
+                "def run(self, arg=None):",
+                indent(dedent(body).strip(), "    "),
+            ]
+        )
+        base = "gl.contract.Contract" if v03 else "gl.Contract"
+        return deploy(f"{dedent(top)}\nclass C({base}):\n{indent(members, '    ')}\n", v03=v03)
+
+    return contract

@@ -1,0 +1,170 @@
+import _random
+import os
+import socket
+import time
+
+import pytest
+
+from chainjig.genlayer.vm.sandbox.entropy import twister_state
+
+
+@pytest.fixture
+def far_from_utc(monkeypatch):
+    monkeypatch.setenv("TZ", "XXX-7")
+    time.tzset()
+    yield
+    monkeypatch.undo()
+    time.tzset()
+
+
+@pytest.mark.usefixtures("far_from_utc")
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("datetime.now()", "datetime.datetime(2030, 1, 1, 20, 0)"),
+        ("datetime.utcnow()", "datetime.datetime(2030, 1, 1, 20, 0)"),
+        ("date.today()", "datetime.date(2030, 1, 1)"),
+        ("datetime.now(timezone(timedelta(hours=1))).hour", "21"),
+        ("datetime.now().timestamp()", "1893528000.0"),
+        ("(datetime.now() + timedelta(0, 1)).timestamp()", "1893528001.0"),
+        ("datetime.strptime('1970', '%Y').timestamp()", "0.0"),
+        ("datetime.fromtimestamp(0).hour", "0"),
+        ("datetime.now().astimezone().isoformat()", "'2030-01-01T20:00:00+00:00'"),
+        (
+            "isinstance(datetime.now().date(), date), isinstance(datetime.min, datetime)",
+            "(True, True)",
+        ),
+        ("time.time_ns(), time.monotonic()", "(1893528000000000000, 1893528000.0)"),
+        ("time.strftime('%H'), time.mktime(time.localtime())", "('20', 1893528000.0)"),
+        ("gl.eq_principle.strict_eq(lambda: datetime.now().year)", "2030"),
+    ],
+)
+def test_clocks_show_the_transactions_time_in_utc(contract, direct_vm, expression, expected):
+    direct_vm.warp("2030-01-01T20:00:00Z")
+    top = "import time\nfrom datetime import date, datetime, timedelta, timezone"
+    assert contract(f"return repr(({expression}))", top=top).run() == expected
+
+
+def test_the_tests_own_clock_is_left_alone(direct_vm):
+    direct_vm.warp("1999-01-01")
+    assert time.gmtime().tm_year > 2020
+
+
+RANDOM = [
+    "os.urandom(8)",
+    "random.random()",
+    "random.Random().random()",
+    "random.SystemRandom().random()",
+    "secrets.token_hex()",
+    "uuid.uuid4()",
+]
+
+
+@pytest.mark.parametrize("expression", RANDOM)
+def test_randomness_is_fixed_outside_a_block_and_varies_inside(contract, expression):
+    c = contract(
+        f"draw = lambda: str({expression})\n"
+        "return gl.vm.run_nondet(draw, lambda r: True) if arg else draw()",
+        top="import os, random, secrets, uuid",
+    )
+    assert c.run(False) == c.run(False)
+    assert c.run(True) != c.run(True)
+
+
+def test_v02_entropy_is_zeros_and_v03_entropy_follows_the_message(contract):
+    assert contract("return os.urandom(4)", top="import os").run() == bytes(4)
+    c = contract("return os.urandom(16)", top="import os", v03=True)
+    assert c.run(1) == c.run(1) != c.run(2)
+
+
+def test_the_generator_is_cpythons_seeded_with_zeros(contract):
+    # CPython takes no key of 624 zeros, so check our seeding on the nearest one that it takes.
+    key = [0] * 623 + [1]
+    assert twister_state(key) == _random.Random(1 << 32 * 623).getstate()
+    expected = _random.Random()
+    expected.setstate(twister_state([0] * 624))
+    drawn = contract("return random.getrandbits(32)", top="import random").run()
+    assert drawn == expected.getrandbits(32)
+
+
+@pytest.mark.parametrize(
+    "reach",
+    [
+        "open(arg)",
+        "open(arg, 'w')",
+        "io.open(arg)",
+        "io.FileIO(arg)",
+        "codecs.open(arg)",
+        "pathlib.Path(arg).read_text()",
+        "pathlib.Path(arg).write_text('')",
+        "pathlib.Path(arg).unlink()",
+        "os.open(arg, os.O_RDWR)",
+        "os.remove(arg)",
+        "shutil.copy(arg, arg + '.copy')",
+    ],
+)
+def test_host_files_cannot_be_read_or_changed(contract, project, direct_vm, reach):
+    secret = project("data/secret.txt", "key")
+    with pytest.raises(OSError, match="a contract can"):
+        contract(reach, top="import codecs, io, os, pathlib, shutil").run(str(secret))
+    assert [path.read_text() for path in secret.parent.iterdir()] == ["key"]
+
+
+def test_host_files_and_variables_are_invisible(contract, project, monkeypatch):
+    monkeypatch.setenv("SECRET", "key")
+    c = contract(
+        "return [os.path.exists(arg), Path(arg).exists(), os.getenv('SECRET'), dict(os.environ)]",
+        top="import os.path\nfrom pathlib import Path",
+    )
+    assert c.run(str(project("secret.txt", "key"))) == [False, False, None, {}]
+    assert os.environ["SECRET"] == "key"
+
+
+def test_a_contract_has_no_socket(contract):
+    c = contract("http.client.HTTPConnection('127.0.0.1', arg).connect()", top="import http.client")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with pytest.raises(OSError, match="no sockets"):
+            c.run(server.getsockname()[1])
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+@pytest.mark.parametrize(
+    "reach", ["threading.Thread(target=int).start()", "subprocess.run(['true'])", "time.sleep(9)"]
+)
+def test_a_contract_has_no_threads_processes_or_sleep(contract, reach):
+    with pytest.raises(OSError, match=r"no threads|cannot sleep"):
+        contract(reach, top="import subprocess, threading, time").run()
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import pytest",
+        "import chainjig",
+        "import sqlite3",
+        "import cgi",
+        "import importlib; importlib.import_module('pytest')",
+        "gl.eq_principle.strict_eq(lambda: __import__('pytest'))",
+    ],
+)
+def test_modules_that_the_chain_lacks(contract, statement):
+    with pytest.raises(ModuleNotFoundError):
+        contract(statement).run()
+
+
+def test_the_standard_library_works(contract):
+    c = contract("""
+        import hashlib, json, pickle, traceback, urllib.parse
+        from collections.abc import Mapping
+        from xml.etree import ElementTree
+        try: 1 / 0
+        except ZeroDivisionError: text = traceback.format_exc()
+        return [
+            urllib.parse.quote("é".encode("cp1252")),
+            pickle.loads(pickle.dumps(self.address)) == self.address,
+            "1 / 0" in text,
+        ]
+    """)
+    assert c.run() == ["%E9", True, True]

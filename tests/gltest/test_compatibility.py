@@ -1,0 +1,147 @@
+"""The habits of suites that were written for genlayer-test."""
+
+import hashlib
+import sys
+
+import pytest
+from genlayer import Address, gl
+from genlayer.py import calldata
+
+from chainjig.core.errors import InputError
+from gltest.direct import (
+    ContractRollback,
+    MockNotFoundError,
+    VMContext,
+    create_address,
+    create_test_addresses,
+    deploy_contract,
+    load_contract_class,
+)
+from gltest.direct.sdk_loader import download_artifacts
+
+ECHO = """
+    class Echo(gl.Contract):
+        def __init__(self): pass
+
+        @gl.public.view
+        def who(self): return gl.message.sender_address
+"""
+
+
+def test_addresses_are_bytes_until_the_first_deploy(deploy):
+    before = create_address("alice")
+    deploy(ECHO)
+    assert (type(before), create_address("alice")) == (bytes, Address(before))
+    assert create_test_addresses(2)[1] == create_address("test_address_1")
+
+
+def test_a_vm_without_fixtures(project, source):
+    path = project("intelligent-contracts/echo.py", source(ECHO))
+    vm = VMContext()
+    vm.sender = create_address("bob")
+    with vm.activate():
+        echo = deploy_contract("echo.py", vm)
+        assert echo.who() == create_address("bob")
+        assert echo.address.as_bytes == hashlib.sha256(str(path).encode()).digest()[:20]
+        assert vm._contract_address == echo.address.as_bytes
+        assert load_contract_class(path, vm).__name__ == "Echo"
+
+
+def test_the_exported_errors_are_the_ones_raised(contract):
+    with pytest.raises(ContractRollback) as caught:
+        contract("raise gl.vm.UserError('no')").run()
+    assert (caught.value.message, str(caught.value)) == ("no", "UserError(message='no')")
+    with pytest.raises(MockNotFoundError):
+        contract("gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt('q'))").run()
+
+
+def test_writing_to_the_message_sets_the_vm(contract, direct_vm, direct_bob):
+    sys.modules.pop("genlayer.gl", None)
+    c = contract(
+        "return [gl.message_raw['datetime'], gl.message.sender_address, gl.message.chain_id]"
+    )
+    sys.modules.get("genlayer.gl").message_raw["datetime"] = "2030-01-01T00:00:00+00:00"
+    gl.message = gl.message._replace(sender_address=Address(direct_bob))
+    direct_vm._chain_id = 61999
+    assert c.run() == ["2030-01-01T00:00:00+00:00", Address(direct_bob), 61999]
+    direct_vm.warp("2031-01-01")
+    assert c.run()[0] == direct_vm._datetime == "2031-01-01T00:00:00Z"
+
+
+def test_copying_the_value_into_the_message_does_not_send_it_again(contract, direct_vm):
+    c = contract("return gl.message.value", "@gl.public.write.payable; def pay(self): pass")
+    direct_vm.value = 5
+    c.pay()
+    gl.message_raw["value"] = direct_vm._value
+    assert c.run() == 0
+
+
+def test_patches_to_the_sdk_end_with_the_vm():
+    original = gl.nondet.exec_prompt
+    with VMContext().activate():
+        gl.nondet.exec_prompt = gl.invented = print
+    assert gl.nondet.exec_prompt is original
+    assert not hasattr(gl, "invented")
+
+
+@pytest.mark.parametrize("answer", [b"\x00" + calldata.encode(5), {"ok": 5}])
+def test_the_hook_answers_views(contract, direct_vm, answer):
+    requests = []
+    direct_vm._gl_call_hook = lambda vm, request: requests.append(request) or answer
+    absent = Address(bytes(20))
+    assert contract("return gl.get_contract_at(arg).view().get(1)").run(absent) == 5
+    call = {"address": absent, "calldata": {"method": "get", "args": [1]}, "state": 2}
+    assert requests == [{"CallContract": call}]
+
+
+def test_the_hook_can_fail_a_view_but_not_answer_nonsense(contract, direct_vm):
+    c = contract("gl.get_contract_at(self.address).view().get()")
+    direct_vm._gl_call_hook = lambda vm, request: b"\x01refused"
+    with direct_vm.expect_revert("refused"):
+        c.run()
+    direct_vm._gl_call_hook = lambda vm, request: "five"
+    with pytest.raises(InputError, match="'five'"):
+        c.run()
+
+
+def test_the_hook_sees_only_messages_that_were_really_sent(contract, direct_vm, direct_bob):
+    c = contract(
+        """
+        Payee(gl.message.sender_address).emit_transfer(value=2)
+        gl.get_contract_at(gl.message.sender_address).emit(on="accepted").hello()
+        assert arg
+        """,
+        top="@gl.evm.contract_interface\nclass Payee:\n    class View: pass\n    class Write: pass",
+    )
+    requests, bob = [], Address(direct_bob)
+    direct_vm._gl_call_hook = lambda vm, request: requests.append(request) or {"ok": None}
+    direct_vm._balances[direct_vm._to_bytes(c.address)] = 5
+    direct_vm.sender = bob
+    with direct_vm.expect_revert():
+        c.run(False)
+    c.run(True)
+    assert requests == [
+        {"EthSend": {"address": bob, "calldata": b"", "value": 2}},
+        {
+            "PostMessage": {
+                "address": bob,
+                "calldata": {"method": "hello"},
+                "value": 0,
+                "on": "accepted",
+            }
+        },
+    ]
+    assert direct_vm._balances.get(direct_bob) == 2
+
+
+def test_captured_validators_and_mock_hits(contract, direct_vm):
+    direct_vm.mock_web("unused", {"body": ""})
+    direct_vm.mock_web("a.org", {"body": "page"})
+    contract("gl.eq_principle.strict_eq(lambda: gl.nondet.web.render('https://a.org'))").run()
+    result, leader, validator = direct_vm._captured_validators[-1]
+    assert (result, leader(), direct_vm._web_mocks_hit) == ("page", "page", {1})
+    assert [validator(gl.vm.Return(text)) for text in ("page", "other")] == [True, False]
+
+
+def test_the_sdk_needs_no_download():
+    assert (download_artifacts("v0.2.16") / "calldata.py").is_file()

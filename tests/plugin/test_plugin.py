@@ -1,0 +1,194 @@
+"""Whole pytest runs, each in a process of its own."""
+
+from textwrap import dedent
+
+import pytest
+
+VAULT = """
+    class Vault(gl.Contract):
+        funds: u8
+
+        def __init__(self):
+            self.funds = 5
+
+        @gl.public.write
+        def take(self, amount):
+            self.funds -= amount
+
+        @gl.public.write
+        def check(self):
+            def look():
+                try:
+                    return gl.nondet.web.render("https://down.example/")
+                except gl.nondet.NondetException:
+                    return "down"
+
+            gl.eq_principle.prompt_comparative(look, "alike")
+"""
+
+
+@pytest.fixture
+def run(pytester, source):
+    (pytester.mkdir("contracts") / "vault.py").write_text(source(VAULT))
+
+    def run(tests, *options):
+        pytester.makepyfile(test_it=tests)
+        return pytester.runpytest_subprocess(*options)
+
+    return run
+
+
+def test_a_failure_shows_the_contracts_line_and_the_calls(run):
+    result = run(
+        """
+        def test_take(direct_vm, direct_deploy, direct_alice):
+            vault = direct_deploy("vault.py")
+            direct_vm.sender = direct_alice
+            vault.take(3)
+            vault.take(amount=3)
+        """,
+        "--tb=short",
+    )
+    error = "OverflowError: can't convert negative int to unsigned: -1 is out of range for u8"
+    report = result.stdout.str().partition("_ test_take _")[2].splitlines()[1:]
+    report = [line.strip("- ") for line in report if line.strip(" ^")]
+    assert report[:9] == [
+        "test_it.py:5: in test_take",
+        "vault.take(amount=3)",
+        "contracts/vault.py:11: in take",
+        "self.funds -= amount",
+        f"E   {error}",
+        "GenLayer calls",
+        "owner -> deploy Vault()  ok",
+        "alice -> Vault.take(3)  ok",
+        f"alice -> Vault.take(amount=3)  raised {error} at contracts/vault.py:11",
+    ]
+
+
+def test_no_failure_shows_a_frame_of_ours(run):
+    result = run("""
+        import pytest
+
+        @pytest.fixture
+        def vault(direct_deploy):
+            return direct_deploy("vault.py")
+
+        def test_file(direct_deploy): direct_deploy("nothing.py")
+        def test_folder(direct_deploy): direct_deploy("contracts")
+        def test_constructor(direct_deploy): direct_deploy("vault.py", 1)
+        def test_method(vault): vault.tkae(1)
+        def test_argument(vault): vault.take(1.5)
+        def test_field(vault): vault.funds = 256
+        def test_mock(direct_vm): direct_vm.mock_web("(", {})
+        def test_sender(direct_vm):
+            with direct_vm.prank("bob"): pass
+        def test_other_revert(vault, direct_vm):
+            with direct_vm.expect_revert("other"): vault.take(9)
+        def test_consensus(vault, direct_vm):
+            direct_vm.mock_judge("alike", False)
+            vault.check()
+        def test_missing_mock(vault, direct_vm):
+            direct_vm.strict_mocks = True
+            vault.check()
+    """)
+    result.assert_outcomes(failed=11)
+    for module in ("chainjig/", "gltest/", "contextlib"):
+        result.stdout.no_fnmatch_line(f"*{module}*.py:*")
+
+
+@pytest.mark.parametrize("options", [(), ("-n", "2")])
+def test_the_summary_says_what_was_taken_on_trust(run, options):
+    result = run(
+        """
+        def test_one(direct_deploy): direct_deploy("vault.py").check()
+        def test_two(direct_deploy): direct_deploy("vault.py").check()
+        """,
+        "--chain-trace",
+        *options,
+    )
+    result.assert_outcomes(passed=2)
+    result.stdout.fnmatch_lines_random(
+        [
+            "*calls of test_it.py::test_two*",
+            "owner -> Vault.check()  ok",
+            "* x no mock for GET https://down.example/, so it was unreachable",
+            "   2 x assumed LLM judge verdicts*",
+        ]
+    )
+
+
+def test_an_unused_strict_mock_fails_the_test_once(run):
+    result = run("""
+        import pytest
+
+        @pytest.fixture(autouse=True)
+        def strict(direct_vm):
+            direct_vm.strict_mocks = True
+            direct_vm.mock_llm("never", "")
+
+        def test_unused(): pass
+        def test_fails_anyway(): 1 / 0
+        def test_skipped(): pytest.skip()
+    """)
+    result.assert_outcomes(failed=2, skipped=1)
+    result.stdout.fnmatch_lines(["*mock_llm('never')", "*ZeroDivisionError*"])
+
+
+def test_direct_tests_are_marked(run):
+    tests = "def test_direct(direct_deploy): pass\ndef test_plain(): pass"
+    run(tests, "-m", "direct", "--strict-markers").assert_outcomes(passed=1, deselected=1)
+
+
+def test_a_run_without_contracts_imports_no_engine(run):
+    result = run("""
+        import sys
+
+        def test_modules():
+            heavy = ("chainjig.genlayer.", "gltest", "genlayer", "cloudpickle", "Crypto", "typer")
+            loaded = {name.split(".")[-1] for name in sys.modules if name.startswith(heavy)}
+            assert loaded == {"errors", "finder", "rival"}
+    """)
+    result.assert_outcomes(passed=1)
+
+
+def test_tests_import_the_sdk_and_contracts_at_module_level(run, pytester):
+    pytester.mkpydir("genlayer")
+    pytester.makeconftest(
+        "pytest_plugins = ['gltest.direct.pytest_plugin']\nfrom genlayer.py.types import Address"
+    )
+    result = run("""
+        from genlayer import *
+        from contracts.vault import Vault
+
+        def test_both(direct_deploy):
+            assert isinstance(direct_deploy("vault.py").address, Address)
+            assert issubclass(Vault, gl.Contract)
+    """)
+    result.assert_outcomes(passed=1)
+
+
+def test_a_run_touches_no_file_configuration_or_socket(run, pytester):
+    files = {"artifacts/keep.json": "{}", "gltest.config.yaml": "${UNSET}: [", ".env": "\0"}
+    pytester.mkdir("artifacts")
+    for name, text in files.items():
+        (pytester.path / name).write_text(text)
+    pytester.makeconftest(
+        dedent("""
+        import sys
+
+        def audit(event, args):
+            assert not event.startswith("socket.")
+            assert event != "open" or not str(args[0]).endswith((".yaml", ".env"))
+
+        sys.addaudithook(audit)
+        """)
+    )
+    run("def test_it(direct_deploy): direct_deploy('vault.py').check()").assert_outcomes(passed=1)
+    assert {name: (pytester.path / name).read_text() for name in files} == files
+
+
+def test_genlayer_test_alongside_stops_the_run(run, pytester):
+    pytester.mkpydir("gltest_cli")
+    result = run("def test_it(): pass")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*genlayer-test is installed alongside*pip uninstall*"])
