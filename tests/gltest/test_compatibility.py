@@ -145,3 +145,20 @@ def test_captured_validators_and_mock_hits(contract, direct_vm):
 
 def test_the_sdk_needs_no_download():
     assert (download_artifacts("v0.2.16") / "calldata.py").is_file()
+
+
+def test_a_call_from_the_hook_does_not_spoil_a_rollback(contract, direct_vm):
+    other = contract("return 5", kind="view")
+    c = contract("self.n = 1\nassert gl.get_contract_at(self.address).view().get() != 5", "n: u8")
+    direct_vm._gl_call_hook = lambda vm, request: {"ok": other.run()}
+    with direct_vm.expect_revert():
+        c.run()
+    assert c.n == 0
+
+
+def test_the_runners_own_failure_is_no_revert(contract, direct_vm):
+    c = contract("self.n = 1\ngl.get_contract_at(self.address).view().get()", "n: u8")
+    direct_vm._gl_call_hook = lambda vm, request: pytest.fail("timed out")
+    with pytest.raises(pytest.fail.Exception), direct_vm.expect_revert():
+        c.run()
+    assert c.n == 0

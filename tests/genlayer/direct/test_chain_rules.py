@@ -161,7 +161,7 @@ def test_10_globals_and_undeclared_attributes_are_lost(contract):
 @pytest.mark.parametrize(("value", "text"), [("[0.5]", "0.5: float"), ("{1: 2}", "not string")])
 def test_11_an_unencodable_result_fails_the_call(contract, value, text):
     c = contract(f"self.n = 1\nreturn {value}", "n: u8")
-    with pytest.raises(TypeError, match=text):
+    with pytest.raises(TypeError, match=rf"{text}.*C.run \(c1.py:6\) returned"):
         c.run()
     assert c.n == 0
 

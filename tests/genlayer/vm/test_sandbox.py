@@ -1,6 +1,7 @@
 import _random
 import os
 import socket
+import sys
 import time
 
 import pytest
@@ -134,6 +135,8 @@ def test_a_contract_has_no_socket(contract):
     "reach", ["threading.Thread(target=int).start()", "subprocess.run(['true'])", "time.sleep(9)"]
 )
 def test_a_contract_has_no_threads_processes_or_sleep(contract, reach):
+    if "Thread" in reach and sys.version_info < (3, 12):
+        pytest.skip("Python 3.11 does not report a new thread to audit hooks")
     with pytest.raises(OSError, match=r"no threads|cannot sleep"):
         contract(reach, top="import subprocess, threading, time").run()
 
@@ -168,3 +171,10 @@ def test_the_standard_library_works(contract):
         ]
     """)
     assert c.run() == ["%E9", True, True]
+
+
+def test_hashlib_has_no_openssl(contract):
+    c = contract("return hashlib.new(arg, b'').hexdigest()[:8]", top="import hashlib")
+    assert c.run("sha256") == "e3b0c442"
+    with pytest.raises(ValueError, match="no OpenSSL"):
+        c.run("sha512_256")

@@ -13,6 +13,7 @@ from chainjig.genlayer.direct.mocks import Mocks
 from chainjig.genlayer.direct.notices import notice
 from chainjig.genlayer.errors import ConsensusError, MockNotFoundError, TimeLimitError
 from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.host import RUNNING
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, EmittedEvent, Message, Outcome
 from chainjig.genlayer.vm.consensus import Vote, explain, vote
 from chainjig.genlayer.vm.execution import execute
@@ -41,7 +42,8 @@ class Ledger:
     def submit(self, request: Request) -> Any:
         """Give the method's result, or raise its failure or that of one of its messages."""
         world = self.world
-        if not self.keep_journal:
+        # A test's hook may make a call in the middle of another, which can still be undone.
+        if not self.keep_journal and RUNNING.get() is None:
             world.journal.entries.clear()
         mark = len(world.journal.entries)
         if request.value:

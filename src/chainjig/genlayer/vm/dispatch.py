@@ -95,6 +95,12 @@ def _constructor(instance: Instance) -> Any:
     return cls.__init__
 
 
+def describe_target(cls: type, request: Request) -> str:
+    name = "__init__" if request.deploys is not None else request.call.method
+    method = getattr(cls, name or "", None)
+    return f"{cls.__name__}.{name} ({_place(method)})" if method else cls.__name__
+
+
 def _place(method: Any) -> str:
     code = getattr(method, "__code__", None)
     return place(code.co_filename, code.co_firstlineno) if code else "not a function"

@@ -19,7 +19,7 @@ from chainjig.genlayer.sdk.results import outcome_of
 from chainjig.genlayer.sdk.storage.root import Root
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Outcome
 from chainjig.genlayer.vm import limits, urls
-from chainjig.genlayer.vm.dispatch import dispatch
+from chainjig.genlayer.vm.dispatch import describe_target, dispatch
 from chainjig.genlayer.vm.halting import Halt, TimeUp
 from chainjig.genlayer.vm.program import Instance
 from chainjig.genlayer.vm.sandbox.entropy import Entropy
@@ -94,9 +94,9 @@ class Frame:
                 if not self._used_host:
                     instance.keep_for_reuse()
             outcome = Outcome(RETURN, self._result(body(instance)))
-        except (KeyboardInterrupt, TimeUp):
-            raise
         except BaseException as error:
+            if _comes_from_outside(error):
+                raise
             if self.transaction.fault is not None:
                 raise Halt().with_traceback(error.__traceback__) from None
             outcome = self._failure(error)
@@ -110,12 +110,14 @@ class Frame:
             instance.leave()
         return outcome
 
-    @staticmethod
-    def _result(value: Any) -> Any:
+    def _result(self, value: Any) -> Any:
         try:
             return detach(value, Struct)
         except EncodingError as error:
-            error.subject = "the returned value"
+            origin = "the function for a block or sandbox"
+            if self.entry_kind == MAIN:
+                origin = describe_target(self.instance.contract_class, self.request)
+            error.subject = f"what {origin} returned: result"
             raise
 
     def _failure(self, error: BaseException) -> Outcome:
@@ -336,6 +338,14 @@ def run_parcel(
     """Run one side of a nondet block, in a VM of its own."""
     frame = Frame(transaction, program, request, limits.NONDET, CONSENSUS_STAGE)
     return frame.run(lambda instance: parcel.open(instance)(*args))
+
+
+def _comes_from_outside(error: BaseException) -> bool:
+    """Ctrl-C, the watchdog or a test runner's timeout: no failure of the contract."""
+    if isinstance(error, KeyboardInterrupt | TimeUp):
+        return True
+    package = type(error).__module__.partition(".")[0]
+    return not isinstance(error, Exception | Halt) and package not in ("builtins", "contract")
 
 
 def _contract_line() -> str:

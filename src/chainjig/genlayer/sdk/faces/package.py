@@ -1,6 +1,7 @@
 """Modules that are assembled from names instead of loaded from files."""
 
 from collections.abc import Callable, Iterable
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
@@ -53,6 +54,7 @@ class Package:
             names,
             __all__=tuple(names if star is None else star),
             __path__=[],
+            __spec__=ModuleSpec(name, None, is_package=True),
             __live__=live or {},
             __unmodelled__=frozenset(unmodelled),
         )

@@ -2,12 +2,13 @@
 
 import builtins
 import functools
+import hashlib
 import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from chainjig.genlayer.sdk import clock
 from chainjig.genlayer.sdk.faces import package_for
@@ -85,6 +86,16 @@ def _absent(name: str, reason: str) -> ModuleNotFoundError:
     return ModuleNotFoundError(f"No module named {name!r}: {reason}", name=name)
 
 
+def _needs_openssl(*args: object, **kwargs: object) -> NoReturn:
+    raise AttributeError("the chain's hashlib is built without OpenSSL, and lacks this function")
+
+
+def _new_hash(name: str, *args: Any, **kwargs: Any) -> Any:
+    if name.lower() not in hashlib.algorithms_guaranteed:
+        raise ValueError(f"unsupported hash type {name}: the chain's hashlib has no OpenSSL")
+    return hashlib.new(name, *args, **kwargs)
+
+
 @functools.cache
 def _stand_in(name: str) -> ModuleType:
     """The standard library's module, with some names replaced."""
@@ -101,6 +112,7 @@ _OVERRIDES: dict[str, Callable[[], dict[str, Any]]] = {
     "uuid": entropy.uuid_overrides,
     "os": lambda: files.OS_OVERRIDES | {"urandom": entropy.urandom, "path": _stand_in("os.path")},
     "os.path": lambda: files.PATH_OVERRIDES,
+    "hashlib": lambda: {"new": _new_hash, "pbkdf2_hmac": _needs_openssl, "scrypt": _needs_openssl},
     "io": lambda: {"open": files.open_file},
     "pathlib": lambda: {"Path": files.MountedPath},
     "importlib": lambda: {"import_module": _import_module, "util": importlib.util},
