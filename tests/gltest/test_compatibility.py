@@ -7,7 +7,7 @@ import pytest
 from genlayer import Address, gl
 from genlayer.py import calldata
 
-from chainjig.core.errors import InputError
+from chainjig.core.errors import InputError, UnsupportedError
 from gltest.direct import (
     ContractRollback,
     MockNotFoundError,
@@ -16,8 +16,9 @@ from gltest.direct import (
     create_test_addresses,
     deploy_contract,
     load_contract_class,
+    wasi_mock,
 )
-from gltest.direct.sdk_loader import download_artifacts
+from gltest.direct.sdk_loader import download_artifacts, setup_sdk_paths
 
 ECHO = """
     class Echo(gl.Contract):
@@ -141,6 +142,8 @@ def test_captured_validators_and_mock_hits(contract, direct_vm):
     result, leader, validator = direct_vm._captured_validators[-1]
     assert (result, leader(), direct_vm._web_mocks_hit) == ("page", "page", {1})
     assert [validator(gl.vm.Return(text)) for text in ("page", "other")] == [True, False]
+    direct_vm._captured_validators.clear()
+    assert direct_vm._captured_validators == []
 
 
 def test_the_sdk_needs_no_download():
@@ -162,3 +165,63 @@ def test_the_runners_own_failure_is_no_revert(contract, direct_vm):
     with pytest.raises(pytest.fail.Exception), direct_vm.expect_revert():
         c.run()
     assert c.n == 0
+
+
+@pytest.mark.usefixtures("direct_vm")
+def test_setting_up_the_sdk_counts_as_a_deploy_for_addresses():
+    setup_sdk_paths(version="v0.2.16")
+    assert isinstance(create_address("alice"), Address)
+
+
+ASK = "return gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt(arg))"
+
+
+def test_the_lists_of_mocks_can_be_edited(contract, direct_vm):
+    c = contract(ASK)
+    direct_vm.mock_web("a.org", {"body": "page"})
+    direct_vm.mock_llm("q", "old")
+    direct_vm._llm_mocks.insert(0, ("q", "new"))
+    assert (c.run("q"), [answer for _, answer in direct_vm._llm_mocks]) == ("new", ["new", "old"])
+    direct_vm._llm_mocks.clear()
+    assert direct_vm._match_llm_mock("q") is None
+    assert direct_vm._match_web_mock("https://a.org") == {"body": "page"}
+    direct_vm._web_mocks = []
+    assert direct_vm._match_web_mock("https://a.org") is None
+
+
+def test_handlers_answer_what_no_mock_does(contract, direct_vm):
+    ask = contract(ASK)
+    fetch = contract("return gl.eq_principle.strict_eq(lambda: gl.nondet.web.render(arg))")
+    direct_vm.mock_llm("known", "mocked")
+    direct_vm._live_llm_handler = lambda data: {"ok": {"echo": data["prompt"]}}
+    direct_vm._live_web_handler = lambda data: {"ok": {"response": {"body": data["url"]}}}
+    assert [ask.run("known"), ask.run("q")] == ["mocked", '{"echo": "q"}']
+    assert fetch.run("https://a.org") == "https://a.org"
+    direct_vm._live_llm_handler = lambda data: {"error": "overloaded"}
+    with direct_vm.expect_revert("overloaded"):
+        ask.run("q")
+    direct_vm._strict_mock_mode = True
+    with pytest.raises(MockNotFoundError):
+        ask.run("q")
+
+
+def test_a_replaced_llm_handler_is_used(contract, monkeypatch):
+    monkeypatch.setattr(wasi_mock, "_handle_llm_request", lambda vm, data: {"ok": "replaced"})
+    assert contract(ASK).run("q") == "replaced"
+
+
+def test_helpers_can_be_reached_but_cannot_change_the_contract(contract):
+    c = contract(
+        "self.n = 4\nreturn RATES",
+        "n: u8; def _twice(self): return 2 * self.n",
+        "RATES = [1]\ndef _add(n): RATES.append(n)",
+    )
+    module = sys.modules["_contract_c1"]
+    module._add(2)
+    assert (module.RATES, c.run()) == ([1, 2], [1])
+    assert object.__getattribute__(c, "_instance")._twice() == 8
+    assert sys.modules[type(c).__module__] is sys.modules[type(c._instance).__module__] is module
+    with pytest.raises(UnsupportedError, match="Cannot patch RATES"):
+        module.RATES = []
+    with pytest.raises(AttributeError, match="Use direct_deploy"):
+        module.C().run()

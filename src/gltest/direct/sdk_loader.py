@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from chainjig.genlayer import sdk
+from gltest.direct.vm import ACTIVE
 
 
 def download_artifacts(version: str) -> Path:
@@ -11,5 +12,7 @@ def download_artifacts(version: str) -> Path:
 
 
 def setup_sdk_paths(contract_path: Path | None = None, version: str | None = None) -> list[Path]:
-    """`import genlayer` already works, so no path is added."""
+    """`import genlayer` already works, but from here on `create_address` gives an Address."""
+    for vm in ACTIVE:
+        vm._expose_sdk()
     return []

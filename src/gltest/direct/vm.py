@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 from chainjig.core.errors import UnsupportedError
@@ -15,11 +16,13 @@ from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.faces import modules_for_tests
 from chainjig.genlayer.sdk.message import BETWEEN_CALLS
 from chainjig.genlayer.sdk.results import Return, unpack_outcome
-from chainjig.genlayer.sdk.wire import Call, EmittedEvent, Message, Outcome
+from chainjig.genlayer.sdk.wire import EmittedEvent, Message
 from chainjig.genlayer.vm.consensus import lead_again
 from chainjig.genlayer.vm.transaction import Block
 from gltest.direct import hook
-from gltest.direct.message import PendingMessage
+from gltest.direct.internals import ContractModule, InspectableContract
+from gltest.direct.live_views import Balances, CapturedValidators, MockList, PendingMessage
+from gltest.direct.surroundings import HookedMocks
 
 #: Innermost last.
 ACTIVE: list["VMContext"] = []
@@ -32,7 +35,9 @@ def _alias(name: str) -> property:
 class VMContext(DirectVM):
     #: Called as `hook(vm, request)`: asked to answer views, and shown messages and events.
     _gl_call_hook: Callable[["VMContext", dict[str, Any]], Any] | None = None
-    #: In genlayer-test this stops a missing mock from going live. Here none ever does.
+    #: Called with a request that no mock matches, unless `_strict_mock_mode` is on.
+    _live_llm_handler: Callable[[dict[str, Any]], Any] | None = None
+    _live_web_handler: Callable[[dict[str, Any]], Any] | None = None
     _strict_mock_mode = False
     _sdk_exposed = False
 
@@ -41,6 +46,10 @@ class VMContext(DirectVM):
     _value = _alias("value")
     _strict_mocks = _alias("strict_mocks")
     _check_pickling = _alias("check_pickling")
+
+    def __init__(self) -> None:
+        super().__init__(HookedMocks(self))
+        self._modules: list[str] = []
 
     @contextmanager
     def activate(self) -> Iterator[Self]:
@@ -52,11 +61,30 @@ class VMContext(DirectVM):
         finally:
             ACTIVE.remove(self)
             BETWEEN_CALLS.remove(self.get_message_raw)
+            for name in self._modules:
+                sys.modules.pop(name, None)
             self._cleanup_after_deactivate()
 
     def deploy(self, path: Any, /, *args: Any, **kwargs: Any) -> DeployedContract:
         self._expose_sdk()
-        return super().deploy(path, *args, **kwargs)
+        contract = super().deploy(path, *args, **kwargs)
+        self._expose_internals(contract, f"_contract_{Path(path).stem}")
+        return contract
+
+    def _expose_internals(self, contract: DeployedContract, module_name: str) -> None:
+        address = Address(contract.as_bytes)
+        module = ContractModule(module_name, partial(self._caller.spare_execution, address))
+        sys.modules[module_name] = module
+        self._modules.append(module_name)
+
+        def bind() -> Any:
+            cls = module.__instance__().contract_class
+            cls.__module__ = module_name
+            return self._caller.storage_of(address, cls)
+
+        names = {"__slots__": (), "__module__": module_name, "__bind__": bind}
+        kind = type(self._caller.contract_class(address).__name__, (InspectableContract,), names)
+        object.__setattr__(contract, "__class__", kind)
 
     def _expose_sdk(self) -> None:
         """After a deploy, suites look `genlayer.gl` up in `sys.modules` without importing it."""
@@ -137,26 +165,44 @@ class VMContext(DirectVM):
 
     @property
     def _balances(self) -> MutableMapping[bytes, int]:
-        return _Balances(self)
+        return Balances(self)
 
     # Mocks and validators
 
-    def _hits(self, kind: str) -> set[int]:
-        mocks = (mock for mock in self._mocks.registered if mock.kind == kind)
-        return {index for index, mock in enumerate(mocks) if mock.used}
+    @property
+    def _web_mocks(self) -> MockList:
+        return MockList(self._mocks, "web", self.mock_web)
+
+    @_web_mocks.setter
+    def _web_mocks(self, pairs: list[Any]) -> None:
+        self._web_mocks[:] = list(pairs)
+
+    @property
+    def _llm_mocks(self) -> MockList:
+        return MockList(self._mocks, "llm", self.mock_llm)
+
+    @_llm_mocks.setter
+    def _llm_mocks(self, pairs: list[Any]) -> None:
+        self._llm_mocks[:] = list(pairs)
 
     @property
     def _web_mocks_hit(self) -> set[int]:
-        return self._hits("web")
+        return {index for index, mock in enumerate(self._web_mocks.own()) if mock.used}
 
     @property
     def _llm_mocks_hit(self) -> set[int]:
-        return self._hits("llm")
+        return {index for index, mock in enumerate(self._llm_mocks.own()) if mock.used}
+
+    def _match_web_mock(self, url: str, method: str = "GET") -> Any:
+        return getattr(self._mocks.match("web", url, method), "given", None)
+
+    def _match_llm_mock(self, prompt: str) -> Any:
+        return getattr(self._mocks.match("llm", prompt), "given", None)
 
     @property
     def _captured_validators(self) -> list[tuple[Any, Callable[[], Any], Callable[[Any], bool]]]:
         """For each block: the leader's result, the leader, and the validator."""
-        return [
+        entries = [
             (
                 detach(block.outcome.value),
                 partial(self._lead, block),
@@ -164,6 +210,7 @@ class VMContext(DirectVM):
             )
             for index, block in enumerate(self._ledger.blocks)
         ]
+        return CapturedValidators(entries, self)
 
     def _lead(self, block: Block) -> Any:
         return unpack_outcome(lead_again(self._world, block, self._mocks))
@@ -175,34 +222,6 @@ class VMContext(DirectVM):
 
     # The hook
 
-    def _stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
-        if self._gl_call_hook is None:
-            return None
-        request = {"address": address, "calldata": call.as_calldata(), "state": state}
-        return hook.outcome_for(self._gl_call_hook(self, {"CallContract": request}))
-
     def _observe(self, sent: Message | EmittedEvent) -> None:
         if self._gl_call_hook is not None:
             self._gl_call_hook(self, hook.request_for(sent))
-
-
-class _Balances(MutableMapping[bytes, int]):
-    """Writes go through `deal`, so that a revert undoes them."""
-
-    def __init__(self, vm: VMContext) -> None:
-        self._vm = vm
-
-    def __getitem__(self, address: bytes) -> int:
-        return self._vm._world.balances[address]
-
-    def __setitem__(self, address: bytes, amount: int) -> None:
-        self._vm.deal(address, amount)
-
-    def __delitem__(self, address: bytes) -> None:
-        self._vm.deal(address, 0)
-
-    def __iter__(self) -> Iterator[bytes]:
-        return iter(self._vm._world.balances)
-
-    def __len__(self) -> int:
-        return len(self._vm._world.balances)

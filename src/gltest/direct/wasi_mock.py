@@ -1,9 +1,27 @@
-"""The errors of direct mode, where suites import them from."""
+"""The errors of direct mode, and the LLM handler that suites wrap or replace."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from chainjig.genlayer import MockNotFoundError
 from chainjig.genlayer.sdk.results import UserError
+from chainjig.genlayer.sdk.wire import Prompt
+
+if TYPE_CHECKING:
+    from gltest.direct.vm import VMContext
 
 #: A contract's deliberate failure.
 ContractRollback = UserError
 
 __all__ = ["ContractRollback", "MockNotFoundError"]
+
+
+def _handle_llm_request(vm: VMContext, data: dict[str, Any]) -> Any:
+    """Every prompt passes through here. The answer is `{"ok": text or JSON data}`."""
+    answer = vm._match_llm_mock(data["prompt"])
+    if answer is not None:
+        return {"ok": answer}
+    if vm._live_llm_handler is not None and not vm._strict_mock_mode:
+        return vm._live_llm_handler(data)
+    raise vm._mocks.missing_prompt(Prompt(data["prompt"], "text", []))

@@ -50,7 +50,7 @@ def test_votes(contract, direct_vm, block, agrees):
 def test_a_failed_leaders_own_error_is_raised_with_the_vote(contract):
     with pytest.raises(ValueError, match="crashed") as caught:
         contract("gl.vm.run_nondet(crash, yes)", top=HELPERS).run()
-    assert caught.value.__notes__ == ["A validator disagreed with the leader."]
+    assert caught.value.__notes__ == ["A validator's vote on this failed run: disagree."]
     assert [entry.name for entry in caught.traceback if entry.path.name == "c1.py"] == [
         "run",
         "crash",

@@ -45,6 +45,7 @@ def test_a_module_that_no_call_changes_is_executed_once(contract, capsys):
     top = """
         import dataclasses, decimal, enum, re, typing
         from datetime import timedelta
+        from urllib.parse import urlsplit
         print("executed")
         RULES = {"words": [re.compile("a")], "rate": decimal.Decimal(1), "wait": timedelta(1)}
         class Kind(enum.Enum): A = 1
@@ -183,3 +184,8 @@ def test_exit_returns_or_fails(contract, direct_vm):
     with direct_vm.expect_revert("exit_code 3"):
         c.run(3)
     assert c.n == 1
+
+
+def test_a_refusal_that_the_contract_hides_shows_in_the_trace(contract, direct_vm):
+    contract("try: self.n = 1\nexcept Exception: pass", "n: u8", kind="view").run()
+    assert "  refused at c1.py:8:  6: forbidden (a view is read-only" in direct_vm.trace()

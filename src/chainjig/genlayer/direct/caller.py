@@ -17,7 +17,7 @@ from chainjig.genlayer.sdk.methods import access_of
 from chainjig.genlayer.sdk.wire import RETURN, Call
 from chainjig.genlayer.vm.dispatch import bind, resolve
 from chainjig.genlayer.vm.execution import evaluate
-from chainjig.genlayer.vm.program import Program
+from chainjig.genlayer.vm.program import Instance, Program
 from chainjig.genlayer.vm.transaction import Request, Transaction
 from chainjig.genlayer.vm.world import Account
 
@@ -63,9 +63,22 @@ class Caller:
             self._evaluate(program, address, lambda instance: None)
         return program.contract_class
 
-    def storage_of(self, address: Address) -> Any:
+    def storage_of(self, address: Address, cls: type | None = None) -> Any:
         """The contract's fields, outside any transaction."""
-        return bind(self._account(address), self.contract_class(address))
+        return bind(self._account(address), cls or self.contract_class(address))
+
+    def spare_execution(self, address: Address) -> Instance:
+        """A new execution of the contract's module, which no call will ever use."""
+        program, taken = self._account(address).program, []
+
+        def take(instance: Instance) -> None:
+            instance.residue = None
+            taken.append(instance)
+
+        # The first execution is not free to take: its class describes the contract.
+        while not taken or taken[-1].contract_class is program.contract_class:
+            self._evaluate(program, address, take)
+        return taken[-1]
 
     def read_property(self, address: Address, name: str) -> Any:
         account = self._account(address)

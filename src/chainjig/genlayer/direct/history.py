@@ -66,6 +66,7 @@ class History:
                 TraceNode(f"nondet {block.place}", self._result(block.outcome))
                 for block in run.blocks
             ),
+            *(TraceNode(f"refused at {line}:", text) for text, line in run.refusals.items()),
             *(TraceNode(str(missing).splitlines()[0], "") for missing in run.unmocked),
         ]
         if entry.error is None and run.outcome is not None:

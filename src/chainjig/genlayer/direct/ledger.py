@@ -117,9 +117,10 @@ class Ledger:
         try:
             agreed = all(self.vote(block).agrees for block in leader.blocks)
         except MockNotFoundError:
-            error.add_note("A validator could not vote on this, for want of a mock.")
+            error.add_note("A validator's vote on this failed run: none, for want of a mock.")
         else:
-            error.add_note(f"A validator {'agreed' if agreed else 'disagreed'} with the leader.")
+            verdict = "agree" if agreed else "disagree"
+            error.add_note(f"A validator's vote on this failed run: {verdict}.")
 
     def _deliver_all(self, first: Entry) -> None:
         """Each message is a transaction of its own: one that fails does not stop the others."""

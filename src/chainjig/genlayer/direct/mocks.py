@@ -1,7 +1,6 @@
 """The answers that a test supplies for the web, the LLM and the LLM judge."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -23,6 +22,8 @@ class Mock:
     pattern: re.Pattern[str]
     #: For a web mock, text stands for an outage.
     answer: Any
+    #: The response as the test wrote it.
+    given: Any = None
     #: None matches every HTTP method.
     method: str | None = None
     used: bool = False
@@ -35,8 +36,7 @@ class Mock:
 class Mocks:
     """A pattern is searched for, the first one registered wins, and none is used up."""
 
-    def __init__(self, stand_in_for_view: Callable[[Address, Call, int], Outcome | None]) -> None:
-        self.stand_in_for_view = stand_in_for_view
+    def __init__(self) -> None:
         self.registered: tuple[Mock, ...] = ()
         self.strict = False
 
@@ -48,17 +48,18 @@ class Mocks:
             self.registered += (Mock("web", compiled, str(error)),)
         else:
             method, answer = read_web_mock(compiled.pattern, response)
-            self.registered += (Mock("web", compiled, answer, method),)
+            self.registered += (Mock("web", compiled, answer, response, method),)
 
     def add_llm(self, pattern: Pattern, response: Any) -> None:
         compiled = _compile("llm", pattern)
-        if isinstance(response, dict | list):
-            response = as_json(response, f"mock_llm({pattern!r})")
-        if not isinstance(response, str):
+        if not isinstance(response, str | dict | list):
             raise InputError(
                 f"mock_llm({pattern!r}): the answer must be text or JSON data, not {response!r}."
             )
-        self.registered += (Mock("llm", compiled, response),)
+        text = (
+            response if isinstance(response, str) else as_json(response, f"mock_llm({pattern!r})")
+        )
+        self.registered += (Mock("llm", compiled, text, response),)
 
     def add_judge(self, pattern: Pattern, verdict: bool) -> None:
         if not isinstance(verdict, bool):
@@ -79,7 +80,9 @@ class Mocks:
                 f"No web mock for {request.method} {request.url}\n{self._hint('web', request.url)}"
             )
             if self.strict:
-                raise missing
+                raise MockNotFoundError(
+                    f"{missing}\nUnder strict_mocks, an outage is mock_web(pattern, error=...)."
+                )
             notice(f"no mock for {request.method} {request.url}, so it was unreachable")
             raise OutageError("the host cannot be reached", missing)
         if isinstance(mock.answer, str):
@@ -89,11 +92,16 @@ class Mocks:
     def ask(self, prompt: Prompt) -> str:
         mock = self.match("llm", prompt.text)
         if mock is None:
-            shown = shorten(prompt.text.strip(), 2000).replace("\n", "\n    ")
-            raise MockNotFoundError(
-                f"No LLM mock for prompt:\n    {shown}\n{self._hint('llm', prompt.text)}"
-            )
+            raise self.missing_prompt(prompt)
         return mock.answer  # type: ignore[no-any-return]
+
+    def missing_prompt(self, prompt: Prompt) -> MockNotFoundError:
+        shown = shorten(prompt.text.strip(), 2000).replace("\n", "\n    ")
+        hint = self._hint("llm", prompt.text)
+        return MockNotFoundError(f"No LLM mock for prompt:\n    {shown}\n{hint}")
+
+    def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
+        return None
 
     def judge(self, judgement: Judgement) -> bool | None:
         mock = self.match("judge", "\n".join(judgement))

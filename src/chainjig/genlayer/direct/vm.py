@@ -14,7 +14,6 @@ from chainjig.genlayer.direct.failures import ExpectRevert
 from chainjig.genlayer.direct.ledger import Ledger
 from chainjig.genlayer.direct.mocks import Mock, Mocks, Pattern
 from chainjig.genlayer.direct.settings import Actor, Settings, read_time
-from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.faces import undo_patches
 from chainjig.genlayer.sdk.results import UserError, UserErrorV03, VMError, outcome_of
@@ -22,7 +21,6 @@ from chainjig.genlayer.sdk.wire import (
     RETURN,
     USER_ERROR,
     VM_ERROR,
-    Call,
     EmittedEvent,
     Message,
     Outcome,
@@ -45,8 +43,8 @@ class _Snapshot(NamedTuple):
 
 
 class DirectVM:
-    def __init__(self) -> None:
-        settings, mocks = Settings(), Mocks(self._stand_in_for_view)
+    def __init__(self, mocks: Mocks | None = None) -> None:
+        settings, mocks = Settings(), mocks or Mocks()
         ledger = Ledger(mocks, self._observe)
         self._settings, self._mocks, self._ledger = settings, mocks, ledger
         self._world = ledger.world
@@ -273,10 +271,6 @@ class DirectVM:
         self._ledger.blocks = []
 
     # For subclasses
-
-    def _stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
-        """Answer a view in place of the contract at `address`."""
-        return None
 
     def _observe(self, sent: Message | EmittedEvent) -> None:
         """Called for each event and message of a transaction that succeeded."""

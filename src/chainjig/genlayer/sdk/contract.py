@@ -1,6 +1,6 @@
 """The base class of contracts."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.host import RUNNING, current
@@ -10,8 +10,19 @@ from chainjig.genlayer.sdk.storage.records import RecordLayout
 from chainjig.genlayer.sdk.storage.resolve import layouts
 
 
+class _Undeployed:
+    """Shows through only on an object that was made by calling the class."""
+
+    def __get__(self, contract: object, cls: type) -> NoReturn:
+        raise AttributeError(
+            f"{cls.__name__}() has no storage: a contract gets some only when it is deployed. "
+            "Use direct_deploy."
+        )
+
+
 class Contract:
     __layout__: ClassVar[RecordLayout]
+    __place__ = _Undeployed()
 
     def __init_subclass__(cls) -> None:
         if cls.__module__ == __name__:

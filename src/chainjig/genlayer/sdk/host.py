@@ -52,6 +52,8 @@ class Host(Protocol):
     def ask(self, prompt: Prompt) -> str: ...
     def judge(self, judgement: Judgement) -> bool | None: ...
 
+    def note_refusal(self, text: str) -> None: ...
+
     def halt(self, error: BaseException) -> NoReturn:
         """End this VM as if `error` had gone uncaught."""
 
@@ -92,13 +94,19 @@ def unsupported(text: str) -> NoReturn:
 
 # GenVM reports a refused host call as SystemError("<errno>: <name>")
 # (genvm v0.1.8, runners/cpython/modules/_genlayer_wasi). We add the reason.
+def _refusal(text: str) -> SystemError:
+    if host := RUNNING.get():
+        host.note_refusal(text)
+    return SystemError(text)
+
+
 def invalid(reason: str) -> SystemError:
-    return SystemError(f"2: inval ({reason})")
+    return _refusal(f"2: inval ({reason})")
 
 
 def forbidden(reason: str) -> SystemError:
-    return SystemError(f"6: forbidden ({reason})")
+    return _refusal(f"6: forbidden ({reason})")
 
 
 def out_of_balance(reason: str) -> SystemError:
-    return SystemError(f"7: inbalance ({reason})")
+    return _refusal(f"7: inbalance ({reason})")

@@ -143,6 +143,9 @@ class Frame:
         self.transaction.fault = self.transaction.fault or fault
         raise Halt
 
+    def note_refusal(self, text: str) -> None:
+        self.transaction.refusals[text] = _contract_line()
+
     def _require(self, refusal: str | None) -> None:
         self._used_host = True
         if refusal:
@@ -264,7 +267,7 @@ class Frame:
     def run_sandbox(self, function: Callable[[], Any], *, write: bool, send: bool) -> Outcome:
         self._used_host = True
         parcel = self._pack(function)
-        bounds = limits.sandboxed(self.limits, self.generation, write=write, send=send)
+        bounds = limits.sandboxed(self.limits, write=write, send=send)
         frame = Frame(self.transaction, self.program, self.request, bounds, SANDBOX)
         return frame.run(lambda instance: parcel.open(instance)())
 
@@ -342,10 +345,11 @@ def run_parcel(
 
 def _comes_from_outside(error: BaseException) -> bool:
     """Ctrl-C, the watchdog or a test runner's timeout: no failure of the contract."""
-    if isinstance(error, KeyboardInterrupt | TimeUp):
+    if isinstance(error, TimeUp):
         return True
-    package = type(error).__module__.partition(".")[0]
-    return not isinstance(error, Exception | Halt) and package not in ("builtins", "contract")
+    if isinstance(error, Exception | Halt | SystemExit) or type(error) is BaseException:
+        return False
+    return type(error).__module__.partition(".")[0] != "contract"
 
 
 def _contract_line() -> str:

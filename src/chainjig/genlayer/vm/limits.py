@@ -6,8 +6,6 @@ docs/website/src/spec/03-vm/02-meta-properties.rst.
 
 from typing import NamedTuple
 
-from chainjig.genlayer.sdk.generation import V02, Generation
-
 
 class Limits(NamedTuple):
     #: None only inside a nondet block.
@@ -35,10 +33,10 @@ NONDET = Limits(
 )
 
 
-def sandboxed(outer: Limits, generation: Generation, *, write: bool, send: bool) -> Limits:
+def sandboxed(outer: Limits, *, write: bool, send: bool) -> Limits:
     return Limits(
         outer.no_io,
-        outer.no_read or ("a sandbox cannot read storage" if generation is V02 else None),
+        outer.no_read,
         outer.no_write or (None if write else "this sandbox may not write"),
         outer.no_send or (None if send else "this sandbox may not send messages"),
         outer.no_view or "a sandbox cannot call other contracts",

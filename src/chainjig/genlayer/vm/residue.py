@@ -30,6 +30,7 @@ _INERT = (
 #: Modules whose instances describe types or are numbers.
 _INERT_MODULES = {"typing", "dataclasses", "__future__", "enum", "_abc", "fractions"}
 _INERT_NAMES = {"object", "Decimal", "_tuplegetter", "Struct", "cached_property"}
+_FUNCTIONS = (types.FunctionType, type(functools.cache(print)))
 _WRAPPERS = (property, staticmethod, classmethod, types.MethodType, functools.partial)
 
 
@@ -79,9 +80,11 @@ class Residue:
             inside += value
         elif isinstance(value, tuple | frozenset):
             inside += value
+        elif kind in _FUNCTIONS and not _is_contracts(value.__module__):
+            # A library's function: what it remembers is not the contract's state.
+            pass
         elif kind is types.FunctionType:
-            if _is_contracts(value.__module__):
-                inside = [vars(value), value.__defaults__, value.__kwdefaults__, value.__closure__]
+            inside = [vars(value), value.__defaults__, value.__kwdefaults__, value.__closure__]
         elif kind is types.CellType:
             inside = gc.get_referents(value)
             self._watch(value, types.CellType(*inside))

@@ -104,4 +104,6 @@ class Transaction:
         self.events: list[EmittedEvent] = []
         self.blocks: list[Block] = []
         self.views: list[View] = []
+        #: What the host refused and where, which a contract's `except` may hide.
+        self.refusals: dict[str, str] = {}
         self.unmocked: list[MockNotFoundError] = []

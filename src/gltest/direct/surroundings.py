@@ -1,0 +1,52 @@
+"""Mocks, plus the callables that a suite may hang on its VM to answer in their place."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from chainjig.core.errors import InputError
+from chainjig.genlayer.direct.mocks import Mocks
+from chainjig.genlayer.direct.web_mock import as_json, read_web_mock
+from chainjig.genlayer.sdk.nondet import nondet_failure
+from gltest.direct import hook, wasi_mock
+
+if TYPE_CHECKING:
+    from chainjig.genlayer.sdk.address import Address
+    from chainjig.genlayer.sdk.wire import Call, Outcome, Prompt, WebAnswer, WebRequest
+    from gltest.direct.vm import VMContext
+
+
+class HookedMocks(Mocks):
+    def __init__(self, vm: VMContext) -> None:
+        super().__init__()
+        self._vm = vm
+
+    def ask(self, prompt: Prompt) -> str:
+        data = {"prompt": prompt.text, "response_format": prompt.response_format}
+        answer = _payload(wasi_mock._handle_llm_request(self._vm, data | {"images": prompt.images}))
+        return answer if isinstance(answer, str) else as_json(answer, "The LLM handler")
+
+    def fetch(self, request: WebRequest) -> WebAnswer:
+        handler = self._vm._live_web_handler
+        if (
+            handler is None
+            or self._vm._strict_mock_mode
+            or self.match("web", request.url, request.method)
+        ):
+            return super().fetch(request)
+        fields = {name: getattr(request, name) for name in ("url", "method", "headers", "body")}
+        return read_web_mock(request.url, _payload(handler(fields)))[1]
+
+    def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
+        if self._vm._gl_call_hook is None:
+            return None
+        request = {"address": address, "calldata": call.as_calldata(), "state": state}
+        return hook.outcome_for(self._vm._gl_call_hook(self._vm, {"CallContract": request}))
+
+
+def _payload(reply: Any) -> Any:
+    if isinstance(reply, dict) and reply.get("error"):
+        raise nondet_failure(str(reply["error"]))
+    if not isinstance(reply, dict) or "ok" not in reply:
+        raise InputError(f"A handler answers {{'ok': ...}} or {{'error': ...}}, not {reply!r}.")
+    return reply["ok"]
