@@ -115,8 +115,9 @@ def measure(project, rounds):
         "at most 2 times",
         ratio <= 2,
     )
+    # This difference is small beside the noise of a single run.
     on, off, ratio = project.compare(
-        (python, "test_one.py"), (python, "test_one.py", *plugin_off), rounds
+        (python, "test_one.py"), (python, "test_one.py", *plugin_off), 5 * rounds
     )
     yield report(
         "the plugin in an empty run",
