@@ -188,7 +188,33 @@ def test_a_run_touches_no_file_configuration_or_socket(run, pytester):
 
 
 def test_genlayer_test_alongside_stops_the_run(run, pytester):
-    pytester.mkpydir("gltest_cli")
+    (pytester.mkdir("genlayer_test-0.29.2.dist-info") / "METADATA").write_text(
+        "Name: genlayer-test"
+    )
     result = run("def test_it(): pass")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*genlayer-test is installed alongside*pip uninstall*"])
+
+
+def test_a_half_removed_package_is_explained(run, pytester):
+    pytester.mkpydir("gltest")
+    run("def test_it(direct_vm): pass").stdout.fnmatch_lines(
+        ["*incomplete*pip uninstall chainjig*"]
+    )
+
+
+def test_a_fault_that_a_test_swallows_is_reported(run):
+    result = run("""
+        import pytest
+
+        def test_it(direct_vm, direct_deploy):
+            direct_vm.mock_judge("alike", False)
+            with pytest.raises(Exception):
+                direct_deploy("vault.py").check()
+    """)
+    result.stdout.fnmatch_lines(["   1 x a passing test caught ConsensusError*"])
+
+
+def test_a_failed_assertion_names_the_method(run):
+    result = run("def test_it(direct_deploy): assert direct_deploy('vault.py').take(1) == 4")
+    result.stdout.fnmatch_lines(["*where None = take(1)"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -62,9 +63,10 @@ def pytest_runtest_makereport(
     if direct is not None and call.excinfo is not None:
         # A test that stopped early never got to some of its mocks.
         for vm in direct.ACTIVE:
-            vm.strict_mocks = False
+            with contextlib.suppress(UnusedMockError):
+                vm.check_mocks()
     notices = sys.modules.get("chainjig.genlayer.direct.notices")
-    if notices is not None and (taken := notices.take_notices()):
+    if notices is not None and (taken := notices.take_notices(passed=report.passed)):
         report.chainjig_notices = taken  # type: ignore[attr-defined]
     return report
 
@@ -72,9 +74,7 @@ def pytest_runtest_makereport(
 @pytest.fixture
 def direct_vm(request: pytest.FixtureRequest) -> Iterator[VMContext]:
     """An empty GenLayer chain for this test, with its cheatcodes."""
-    from gltest.direct import VMContext
-
-    vm = VMContext()
+    vm = _direct().VMContext()
     request.node.stash.setdefault(WITNESSES, []).append(Witness("GenLayer", vm.trace))
     with vm.activate():
         yield vm
@@ -92,39 +92,44 @@ def direct_deploy(direct_vm: VMContext) -> Callable[..., Any]:
     return deploy
 
 
-def _address(seed: str) -> Any:
-    from gltest.direct import create_address
-
-    return create_address(seed)
+def _direct() -> Any:
+    try:
+        from gltest.direct import VMContext  # noqa: F401
+    except ImportError as error:
+        if not (error.name or "").startswith("gltest"):
+            raise
+        raise ChainjigError(
+            "chainjig's `gltest` package is incomplete: uninstalling genlayer-test removes files "
+            "that both had. Run `pip uninstall chainjig`, then install it again."
+        ) from None
+    return sys.modules["gltest.direct"]
 
 
 @pytest.fixture
 def direct_alice() -> Any:
     """A test address."""
-    return _address("alice")
+    return _direct().create_address("alice")
 
 
 @pytest.fixture
 def direct_bob() -> Any:
     """A test address."""
-    return _address("bob")
+    return _direct().create_address("bob")
 
 
 @pytest.fixture
 def direct_charlie() -> Any:
     """A test address."""
-    return _address("charlie")
+    return _direct().create_address("charlie")
 
 
 @pytest.fixture
 def direct_owner() -> Any:
     """The address that calls come from until a test sets another."""
-    return _address("default_sender")
+    return _direct().create_address("default_sender")
 
 
 @pytest.fixture
-def direct_accounts() -> list[Any]:
+def direct_accounts() -> Any:
     """Ten more test addresses."""
-    from gltest.direct import create_test_addresses
-
-    return create_test_addresses(10)
+    return _direct().create_test_addresses(10)

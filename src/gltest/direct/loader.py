@@ -28,7 +28,8 @@ def load_contract_class(
 ) -> Any:
     """The contract's class, for inspection. Its methods run only on a deployed contract."""
     vm._expose_sdk()
-    return vm._caller.load(program_at(locate(contract_path)), vm._caller.address)
+    program = program_at(locate(contract_path))
+    return vm._caller.spare_execution(vm._caller.address, program).contract_class
 
 
 def create_address(seed: str) -> Any:

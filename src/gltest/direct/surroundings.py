@@ -21,7 +21,7 @@ class HookedMocks(Mocks):
         super().__init__()
         self._vm = vm
 
-    def ask(self, prompt: Prompt) -> str:
+    def answer(self, prompt: Prompt) -> str:
         data = {"prompt": prompt.text, "response_format": prompt.response_format}
         answer = _payload(wasi_mock._handle_llm_request(self._vm, data | {"images": prompt.images}))
         return answer if isinstance(answer, str) else as_json(answer, "The LLM handler")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from chainjig.genlayer import MockNotFoundError
+from chainjig.genlayer.direct.mocks import Mocks
 from chainjig.genlayer.sdk.results import UserError
 from chainjig.genlayer.sdk.wire import Prompt
 
@@ -19,9 +20,9 @@ __all__ = ["ContractRollback", "MockNotFoundError"]
 
 def _handle_llm_request(vm: VMContext, data: dict[str, Any]) -> Any:
     """Every prompt passes through here. The answer is `{"ok": text or JSON data}`."""
-    answer = vm._match_llm_mock(data["prompt"])
-    if answer is not None:
-        return {"ok": answer}
-    if vm._live_llm_handler is not None and not vm._strict_mock_mode:
-        return vm._live_llm_handler(data)
-    raise vm._mocks.missing_prompt(Prompt(data["prompt"], "text", []))
+    try:
+        return {"ok": Mocks.answer(vm._mocks, Prompt(data["prompt"], "text", []))}
+    except MockNotFoundError:
+        if vm._live_llm_handler is None or vm._strict_mock_mode:
+            raise
+    return vm._live_llm_handler(data)

@@ -26,6 +26,7 @@ def test_a_missing_file_suggests_the_nearest(project, direct_vm, direct_deploy):
         (EMPTY + EMPTY.replace("C(", "D(", 1), r"c1.py:5: .*only one contract.* C and D"),
         ("class C(gl.Contract): pass", r"c1.py: C must define __init__"),
         (EMPTY.replace("def", "@gl.public.write\n    def"), r"c1.py:4: __init__ must be private"),
+        ("exit()\n" + EMPTY, r"c1.py:3: SystemExit"),
         ("1 / 0\n" + EMPTY, r"c1.py:3: ZeroDivisionError"),
         ("import helpers\n" + EMPTY, r"c1.py:3: .*No module named 'helpers'"),
     ],
@@ -70,6 +71,7 @@ def test_embeddings_are_refused(contract):
     [
         (lambda text: text.replace("\n", "\r\n").encode(), None),
         (lambda text: ("# v0.2.16\n" + text).encode(), None),
+        (lambda text: text.replace("Depends", "Depend").encode(), "no runner header"),
         (lambda text: codecs.BOM_UTF8 + text.encode(), "byte order mark"),
         (lambda text: text.replace("\n", "\n# About\n", 1).encode(), "blank line after the header"),
         (lambda text: text.replace("1jb45aa8", 'test" }\n\n#').encode(), "debug mode"),
@@ -108,6 +110,9 @@ def test_wrong_arguments_are_no_revert(contract, direct_vm):
     "loop",
     [
         "while True: pass",
+        "while gl.eq_principle.strict_eq(lambda: 1): pass",
+        "while True:\n    try: gl.nondet.exec_prompt('q')\n    except Exception: continue",
+        "try:\n    while True: abs(1)\nfinally: return 'done'",
         "while True: self.index[len(self.index)] = 1",
         "while True:\n    try:\n        while True: pass\n    except: pass",
         "def spin(*_):\n    while True: pass\ngl.eq_principle.strict_eq(spin)",
@@ -117,9 +122,11 @@ def test_wrong_arguments_are_no_revert(contract, direct_vm):
 def test_an_endless_loop_ends_and_changes_nothing(contract, direct_vm, loop):
     c = contract(f"self.index[0] = 7\nif not arg: return\n{loop}", "index: TreeMap[u32, u8]")
     direct_vm.time_limit = 0.05
-    with pytest.raises(TimeLimitError, match="time limit") as caught, direct_vm.expect_revert():
+    with (
+        pytest.raises(TimeLimitError, match=r"time limit.* at c1.py:\d"),
+        direct_vm.expect_revert(),
+    ):
         c.run(True)
-    assert any(entry.path.name == "c1.py" for entry in caught.traceback)
     assert "contract" not in sys.modules
     direct_vm.time_limit = 5
     assert len(c.index) == 0
@@ -141,3 +148,27 @@ def test_endless_messages_end(contract):
 def test_endless_views_end(contract):
     with pytest.raises(UnsupportedError, match="nested more than"):
         contract("gl.get_contract_at(self.address).view().run()", kind="view").run()
+
+
+def test_wrong_arguments_behind_a_decorator_are_no_revert(deploy, direct_vm):
+    c = deploy("""
+        import functools
+        def guarded(method):
+            return functools.wraps(method)(lambda *args, **kwargs: method(*args, **kwargs))
+        class C(gl.Contract):
+            def __init__(self): pass
+            @gl.public.write
+            @guarded
+            def set_fee(self, fee): fee + ""
+    """)
+    with pytest.raises(TypeError, match="'fe'"), direct_vm.expect_revert():
+        c.set_fee(fe=1)
+    with direct_vm.expect_revert("unsupported operand"):
+        c.set_fee(fee=1)
+
+
+def test_an_argument_that_contains_itself(contract):
+    loop = []
+    loop.append(loop)
+    with pytest.raises(ValueError, match=r"C\.run contains itself"):
+        contract("pass").run(loop)

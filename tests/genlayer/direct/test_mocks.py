@@ -5,7 +5,7 @@ from genlayer import gl
 
 from chainjig.core.errors import InputError
 from chainjig.genlayer import MockNotFoundError, UnusedMockError
-from chainjig.genlayer.direct.notices import take_notices
+from chainjig.genlayer.direct.notices import NOT_AN_OBJECT, take_notices
 
 URL = "https://api.example.com/price"
 
@@ -69,6 +69,7 @@ def test_text_that_is_not_json_reaches_a_v02_contract_and_fails_a_v03_one(in_blo
     direct_vm.mock_llm("fenced", '```json\n{"a": 1}\n```')
     direct_vm.mock_llm("prose", "no idea")
     assert [in_block(ask).run(prompt) for prompt in ("fenced", "prose")] == [{"a": 1}, "no idea"]
+    assert take_notices() == {NOT_AN_OBJECT: 2}
     with direct_vm.expect_revert("invalid JSON"):
         in_block(ask, v03=True).run("prose")
 
@@ -162,6 +163,8 @@ def test_a_validator_that_lacks_a_web_mock_casts_no_vote(in_block, direct_vm):
         ("mock_web", ("a", {"stauts": 404, "body": ""}), "'stauts'; did you mean 'status'"),
         ("mock_web", ("a", {"text": "page"}), "unknown key 'text'"),
         ("mock_web", ("a", {"status": "200"}), "status number, not '200'"),
+        ("mock_web", ("a", {"code": 500, "body": ""}), "unknown key 'code'"),
+        ("mock_web", ("a", {"method": "FETCH"}), "not 'FETCH'"),
         ("mock_web", ("a", {"body": 5}), "body must be"),
         ("mock_web", ("a", {"headers": {"a": 1}}), "headers must"),
         ("mock_llm", ("a", None), "text or JSON data, not None"),
@@ -172,3 +175,12 @@ def test_a_validator_that_lacks_a_web_mock_casts_no_vote(in_block, direct_vm):
 def test_a_bad_mock_is_refused_at_once(direct_vm, method, arguments, text):
     with pytest.raises(InputError, match=f"{method}.*{text}"):
         getattr(direct_vm, method)(*arguments)
+
+
+def test_a_revert_does_not_hide_an_unused_mock(direct_vm):
+    direct_vm.strict_mocks = True
+    snapshot = direct_vm.snapshot()
+    direct_vm.mock_llm("spare", "")
+    direct_vm.revert(snapshot)
+    with pytest.raises(UnusedMockError, match="spare"):
+        direct_vm.check_mocks()

@@ -129,3 +129,13 @@ def test_a_returned_dataclass_is_a_dict_that_keeps_its_attributes(contract):
     (row,) = contract("return [Row('a', (1,))]", top=top).run()
     assert (row.name, row.values, row["name"]) == ("a", [1], "a")
     assert json.dumps(row) == '{"name": "a", "values": [1]}'
+
+
+def test_a_field_may_have_the_name_of_a_dict_method(contract):
+    top = "import dataclasses\n@dataclasses.dataclass\nclass Order: items: list; keys: int"
+    c = contract(
+        "return [Order([1], 2), arg, gl.eq_principle.strict_eq(lambda: Order([], 3))]", top=top
+    )
+    order = c.run()[0]
+    assert (order.items, order.keys) == ([1], 2)
+    assert c.run(order)[1:] == [{"items": [1], "keys": 2}, {"items": [], "keys": 3}]

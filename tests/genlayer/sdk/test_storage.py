@@ -252,3 +252,25 @@ class C(Owned, gl.Contract):
 """
     c = direct_deploy(project("c.py", text))
     assert (c.owner, c.rows[0].n) == (c.address, 3)
+
+
+def test_record_keys_outlive_an_execution_of_the_module(contract):
+    c = contract(
+        "self.m[Key(arg)] = next(ids)\nreturn [[key.n, isinstance(key, Key)] for key in self.m]",
+        "m: TreeMap[Key, u8]",
+        "import dataclasses\nids = iter(range(9))\n"
+        "@allow_storage\n@dataclasses.dataclass(order=True)\nclass Key: n: u8",
+    )
+    assert [c.run(n) for n in (2, 1, 2)][-1] == [[1, True], [2, True]]
+
+
+def test_a_view_of_itself_does_not_disturb_a_contracts_loop(contract):
+    c = contract(
+        """
+        self.m.update({n: n for n in range(1200, 0, -1)})
+        me = gl.get_contract_at(self.address).view()
+        return [key + (key % 300 == 1 and me.size()) for key in self.m]
+        """,
+        "m: TreeMap[u16, u16]; @gl.public.view; def size(self): return len(self.m)",
+    )
+    assert c.run() == list(range(1, 1201))

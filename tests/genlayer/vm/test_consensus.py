@@ -156,3 +156,11 @@ def test_a_validator_sees_its_own_transaction_later_on(
     contract("gl.eq_principle.strict_eq(lambda: gl.message.sender_address)").run()
     direct_vm.sender = direct_bob
     assert direct_vm.run_validator() is True
+
+
+def test_a_principle_a_task_and_criteria_must_be_text(contract, direct_vm):
+    direct_vm.mock_llm("", "answer")
+    with pytest.raises(SystemError, match="criteria must be a str, not tuple"):
+        contract("gl.eq_principle.prompt_non_comparative(str, task='t', criteria=('c',))").run()
+    with pytest.raises(ConsensusError, match="principle must be a str, not tuple"):
+        contract("gl.eq_principle.prompt_comparative(str, ('p',))").run()

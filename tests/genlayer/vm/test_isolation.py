@@ -189,3 +189,46 @@ def test_exit_returns_or_fails(contract, direct_vm):
 def test_a_refusal_that_the_contract_hides_shows_in_the_trace(contract, direct_vm):
     contract("try: self.n = 1\nexcept Exception: pass", "n: u8", kind="view").run()
     assert "  refused at c1.py:8:  6: forbidden (a view is read-only" in direct_vm.trace()
+
+
+def test_a_class_attribute_looks_fresh_from_the_test_too(contract):
+    c = contract("self.names.append('x')", "names = []")
+    c.run()
+    assert c.names == []
+
+
+def test_a_local_class_is_copied_into_a_block(contract):
+    c = contract("""
+        seen = []
+        class Tally:
+            n = 0
+            def add(self): seen.append(1)
+        tally = Tally()
+        def task():
+            Tally.n += 1
+            tally.add()
+            return Tally.n
+        inside = gl.eq_principle.strict_eq(task)
+        tally.add()
+        return [inside, Tally.n, seen]
+    """)
+    assert c.run() == [1, 0, [1]]
+
+
+def test_a_patch_to_the_sdk_lasts_one_call(contract):
+    counter = contract("gl.n = getattr(gl, 'n', 0) + 1\nreturn gl.n")
+    assert [counter.run(), counter.run()] == [1, 1]
+    polyfilled = contract(
+        "return [gl.extra, gl.eq_principle.strict_eq(lambda: gl.extra)]",
+        top="if not hasattr(gl, 'extra'): gl.extra = 2",
+    )
+    assert [polyfilled.run(), polyfilled.run()] == [[2, 2], [2, 2]]
+
+
+def test_a_sandbox_reads_records_as_its_own_classes(contract):
+    c = contract(
+        "return gl.vm.spawn_sandbox(lambda: isinstance(self.row, Row)).calldata",
+        "row: Row",
+        "@allow_storage\nclass Row: n: u8",
+    )
+    assert c.run() is True

@@ -1,9 +1,11 @@
 """Turns a test's deploys and method calls into requests."""
 
+import copy
 import itertools
 import os
 from typing import Any
 
+from chainjig.core.errors import InputError
 from chainjig.genlayer.direct.addresses import address_bytes
 from chainjig.genlayer.direct.contract import DeployedContract
 from chainjig.genlayer.direct.failures import failure_of
@@ -36,7 +38,7 @@ class Caller:
         location = locate(path)
         program = program_at(location)
         # Suites hard-code the first address. A later copy of the contract needs another.
-        seeds = (f"{location}#{copy}" if copy else str(location) for copy in itertools.count())
+        seeds = (f"{location}#{twin}" if twin else str(location) for twin in itertools.count())
         raw = next(raw for raw in map(address_bytes, seeds) if raw not in self._accounts)
         address = self.address = Address(raw)
         call = _call(None, args, kwargs, location.name)
@@ -56,9 +58,8 @@ class Caller:
         return self._ledger.submit(self._request(address, call, value, readonly))
 
     def contract_class(self, address: Address) -> Any:
-        return self.load(self._account(address).program, address)
-
-    def load(self, program: Program, address: Address) -> Any:
+        """For its methods and layout only: calls may have changed its other attributes."""
+        program = self._account(address).program
         if program.contract_class is None:
             self._evaluate(program, address, lambda instance: None)
         return program.contract_class
@@ -67,9 +68,9 @@ class Caller:
         """The contract's fields, outside any transaction."""
         return bind(self._account(address), cls or self.contract_class(address))
 
-    def spare_execution(self, address: Address) -> Instance:
-        """A new execution of the contract's module, which no call will ever use."""
-        program, taken = self._account(address).program, []
+    def spare_execution(self, address: Address, program: Program | None = None) -> Instance:
+        """A new execution of a contract's module, which no call will ever use."""
+        program, taken = program or self._account(address).program, []
 
         def take(instance: Instance) -> None:
             instance.residue = None
@@ -80,19 +81,22 @@ class Caller:
             self._evaluate(program, address, take)
         return taken[-1]
 
-    def read_property(self, address: Address, name: str) -> Any:
-        account = self._account(address)
-        return self._evaluate(
-            account.program, address, lambda vm: getattr(bind(account, vm.contract_class), name)
-        )
+    def read_attribute(self, address: Address, name: str) -> Any:
+        """A property or a class attribute, as the next call would find it."""
+        account, found = self._account(address), []
 
-    def _evaluate(self, program: Program, address: Address, body: Any) -> Any:
+        def read(instance: Instance) -> None:
+            found.append(copy.deepcopy(getattr(bind(account, instance.contract_class), name)))
+
+        self._evaluate(account.program, address, read)
+        return found[0]
+
+    def _evaluate(self, program: Program, address: Address, body: Any) -> None:
         request = self._request(address, _NO_CALL, 0, readonly=True)
         transaction = Transaction(self._ledger.world, request, self._ledger.mocks)
         outcome = evaluate(transaction, program, body)
         if outcome.code is not RETURN:
             raise failure_of(transaction, outcome, from_test=True)
-        return outcome.value
 
     def _account(self, address: Address) -> Account:
         account = self._accounts.get(address.as_bytes)
@@ -136,3 +140,6 @@ def _call(method: str | None, args: Any, kwargs: Any, contract: str) -> Call:
     except EncodingError as error:
         error.subject = f"the call to {contract}.{method or '__init__'}, {part}"
         raise error.with_traceback(None) from None
+    except RecursionError:
+        target = f"{contract}.{method or '__init__'}"
+        raise InputError(f"An argument of {target} contains itself, or is too deep.") from None

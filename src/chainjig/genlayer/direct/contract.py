@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ from chainjig.core.errors import did_you_mean
 from chainjig.genlayer.sdk.contract import Contract
 from chainjig.genlayer.sdk.methods import access_of
 from chainjig.genlayer.sdk.storage.records import Field
-from chainjig.genlayer.vm.dispatch import FALLBACK, no_such_method
+from chainjig.genlayer.vm.dispatch import FALLBACK, RECEIVE, no_such_method
 
 if TYPE_CHECKING:
     from chainjig.genlayer.direct.caller import Caller
@@ -38,28 +37,20 @@ class DeployedContract:
         caller, address = self.__caller, self.__address
         cls = caller.contract_class(address)
         member = getattr(cls, name, _ABSENT)
-        if access_of(member) and name[:2] != "__":
-            return partial(caller.call, address, name)
-        if name in ("__receive__", FALLBACK) and access_of(member):
-            return partial(_call_hook, caller, address, name)
+        if name[:2] == "__":
+            if name in (RECEIVE, FALLBACK) and access_of(member):
+                return _Method(_call_hook, caller, address, name)
+            raise AttributeError(name)
+        if member is _ABSENT and (name[:1] == "_" or not access_of(getattr(cls, FALLBACK))):
+            raise AttributeError(no_such_method(cls, name))
+        # The chain refuses a private method when it is called, and so do we.
+        if member is _ABSENT or callable(member):
+            return _Method(caller.call, address, name)
         if isinstance(member, Field):
             return getattr(caller.storage_of(address), name)
-        if isinstance(member, property):
-            return (
-                address
-                if member is vars(Contract)["address"]
-                else caller.read_property(address, name)
-            )
-        if name[:2] == "__":
-            raise AttributeError(name)
-        if member is not _ABSENT:
-            # The chain refuses a private method when it is called, and so do we.
-            return (
-                partial(caller.call, address, name) if callable(member) else copy.deepcopy(member)
-            )
-        if name[:1] != "_" and access_of(getattr(cls, FALLBACK)):
-            return partial(caller.call, address, name)
-        raise AttributeError(no_such_method(cls, name))
+        if member is vars(Contract)["address"]:
+            return address
+        return caller.read_attribute(address, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         storage = self.__caller.storage_of(self.__address)
@@ -86,6 +77,12 @@ class DeployedContract:
 
 
 _ABSENT = object()
+
+
+class _Method(partial[Any]):
+    def __repr__(self) -> str:
+        """pytest prints this in every failed assertion about a call."""
+        return str(self.args[-1])
 
 
 def _call_hook(caller: Caller, address: Address, hook: str, /, *args: Any) -> Any:

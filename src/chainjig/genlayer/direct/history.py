@@ -1,7 +1,9 @@
 """The latest calls of a test, for its report."""
 
+import itertools
 import reprlib
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ from chainjig.core.errors import shorten
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.genlayer.direct.addresses import name_of
 from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Call, Message, Outcome
 from chainjig.genlayer.vm.consensus import describe
 from chainjig.genlayer.vm.program import Program
@@ -57,28 +60,28 @@ class History:
         if depth > _MAX_DEPTH:
             return TraceNode("(more messages)", "")
         run = entry.transaction
-        children = [
-            *(
-                TraceNode(f"view {self._call(v.request)}", self._result(v.outcome))
-                for v in run.views
-            ),
-            *(
-                TraceNode(f"nondet {block.place}", self._result(block.outcome))
-                for block in run.blocks
-            ),
-            *(TraceNode(f"refused at {line}:", text) for text, line in run.refusals.items()),
-            *(TraceNode(str(missing).splitlines()[0], "") for missing in run.unmocked),
-        ]
-        if entry.error is None and run.outcome is not None:
-            result = self._result(run.outcome)
-            children += (TraceNode(f"event {e.name}", self._show(e.blob)) for e in run.events)
-        else:
-            result = self._result(Outcome(VM_ERROR, None, entry.error))
-        children += (self._node(child, depth + 1) for child in entry.children[: _MAX_CHILDREN + 1])
+        failed = Outcome(VM_ERROR, None, entry.error)
+        result = self._result(failed if entry.error or run.outcome is None else run.outcome)
+        children = list(itertools.islice(self._children(entry, depth), _MAX_CHILDREN + 1))
         if len(children) > _MAX_CHILDREN:
-            children[_MAX_CHILDREN:] = [TraceNode("(more)", "")]
+            children[-1] = TraceNode("(more)", "")
         sender = self._name(run.request.sender.as_bytes)
         return TraceNode(f"{sender} -> {self._call(run.request)}", result, tuple(children))
+
+    def _children(self, entry: Entry, depth: int) -> Iterator[TraceNode]:
+        run = entry.transaction
+        for view in run.views:
+            yield TraceNode(f"view {self._call(view.request)}", self._result(view.outcome))
+        for block in run.blocks:
+            yield TraceNode(f"nondet {block.place}", self._result(block.outcome))
+        for text, line in run.refusals.items():
+            yield TraceNode(f"refused at {line}:", text)
+        for missing in run.unmocked:
+            yield TraceNode(str(missing).splitlines()[0], "")
+        for event in () if entry.error else run.events:
+            yield TraceNode(f"event {event.name}", self._show(event.blob))
+        for child in entry.children:
+            yield self._node(child, depth + 1)
 
     def _action(self, sender: Address, to: Address | None, call: Call, value: int) -> str:
         assert to is not None
@@ -119,4 +122,4 @@ class History:
             return f"bytes({name_of(value)})"
         brief = reprlib.Repr()
         brief.maxstring = brief.maxother = brief.maxlong = 80
-        return brief.repr(dict(value) if isinstance(value, dict) else value)
+        return brief.repr(detach(value) if isinstance(value, dict) else value)

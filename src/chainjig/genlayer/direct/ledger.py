@@ -5,19 +5,19 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from chainjig.core.errors import place
+from chainjig.core.errors import ChainjigError, place
 from chainjig.genlayer.direct.addresses import address_bytes
 from chainjig.genlayer.direct.failures import failure_of, is_revert
 from chainjig.genlayer.direct.history import Entry, History
 from chainjig.genlayer.direct.mocks import Mocks
-from chainjig.genlayer.direct.notices import notice
+from chainjig.genlayer.direct.notices import notice, notice_fault
 from chainjig.genlayer.errors import ConsensusError, MockNotFoundError, TimeLimitError
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.host import RUNNING
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, EmittedEvent, Message, Outcome
 from chainjig.genlayer.vm.consensus import Vote, explain, vote
 from chainjig.genlayer.vm.execution import execute
-from chainjig.genlayer.vm.frame import MISSING_MOCK
+from chainjig.genlayer.vm.lifecycle import MISSING_MOCK
 from chainjig.genlayer.vm.program import Program, program_for
 from chainjig.genlayer.vm.source import source_of_code
 from chainjig.genlayer.vm.transaction import Block, Request, Transaction
@@ -73,6 +73,8 @@ class Ledger:
         except BaseException as error:
             self.world.journal.undo_to(transaction.mark)
             entry.error = error
+            if isinstance(error, ChainjigError):
+                notice_fault(error)
             raise
         self.world.credit(transaction.request.to, -transaction.spent)
         return outcome.value

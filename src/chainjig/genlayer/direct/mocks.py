@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from chainjig.core.errors import InputError, shorten
-from chainjig.genlayer.direct.notices import ASSUMED_VERDICT, notice
+from chainjig.genlayer.direct.notices import ASSUMED_VERDICT, NOT_AN_OBJECT, notice
 from chainjig.genlayer.direct.web_mock import as_json, read_web_mock
 from chainjig.genlayer.errors import MockNotFoundError, UnusedMockError
 from chainjig.genlayer.sdk.address import Address
@@ -14,6 +14,8 @@ from chainjig.genlayer.vm.transaction import OutageError
 
 Kind = Literal["web", "llm", "judge"]
 Pattern = str | re.Pattern[str]
+
+_JSON_OBJECT = re.compile(r"\s*(```(json)?)?\s*\{.*\}\s*(```)?\s*", re.DOTALL)
 
 
 @dataclass(eq=False)
@@ -39,6 +41,7 @@ class Mocks:
     def __init__(self) -> None:
         self.registered: tuple[Mock, ...] = ()
         self.strict = False
+        self._dropped: list[Mock] = []
 
     def add_web(self, pattern: Pattern, response: Any, error: object) -> None:
         compiled = _compile("web", pattern)
@@ -90,15 +93,18 @@ class Mocks:
         return mock.answer  # type: ignore[no-any-return]
 
     def ask(self, prompt: Prompt) -> str:
+        answer = self.answer(prompt)
+        if prompt.response_format == "json" and not _JSON_OBJECT.fullmatch(answer):
+            notice(NOT_AN_OBJECT)
+        return answer
+
+    def answer(self, prompt: Prompt) -> str:
         mock = self.match("llm", prompt.text)
         if mock is None:
-            raise self.missing_prompt(prompt)
+            shown = shorten(prompt.text.strip(), 2000).replace("\n", "\n    ")
+            hint = self._hint("llm", prompt.text)
+            raise MockNotFoundError(f"No LLM mock for prompt:\n    {shown}\n{hint}")
         return mock.answer  # type: ignore[no-any-return]
-
-    def missing_prompt(self, prompt: Prompt) -> MockNotFoundError:
-        shown = shorten(prompt.text.strip(), 2000).replace("\n", "\n    ")
-        hint = self._hint("llm", prompt.text)
-        return MockNotFoundError(f"No LLM mock for prompt:\n    {shown}\n{hint}")
 
     def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
         return None
@@ -110,9 +116,15 @@ class Mocks:
             return None
         return bool(mock.answer)
 
+    def restore(self, earlier: tuple[Mock, ...]) -> None:
+        if self.strict:
+            self._dropped += (m for m in self.registered if not m.used and m not in earlier)
+        self.registered = earlier
+
     def check_all_used(self) -> None:
         """Under `strict`, fail once for each mock that never matched."""
-        unused = [mock for mock in self.registered if self.strict and not mock.used]
+        candidates, self._dropped = (*self._dropped, *self.registered), []
+        unused = [mock for mock in candidates if self.strict and not mock.used]
         for mock in unused:
             mock.used = True
         if unused:

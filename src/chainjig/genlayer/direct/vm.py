@@ -184,7 +184,7 @@ class DirectVM:
         del ledger.events[saved.events :], ledger.messages[saved.messages :]
         del ledger.blocks[saved.block_count :]
         vars(self._settings).update(saved.settings)
-        self._mocks.registered = saved.mocks
+        self._mocks.restore(saved.mocks)
 
     # Failures
 

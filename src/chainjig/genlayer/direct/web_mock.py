@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from chainjig.core.errors import InputError, nearest
+from chainjig.genlayer.sdk.nondet import HTTP_METHODS
 from chainjig.genlayer.sdk.wire import WebAnswer
 
 _KEYS = ("status", "body", "headers", "method", "response")
@@ -23,12 +24,12 @@ def read_web_mock(pattern: str, mock: Any) -> tuple[str, WebAnswer]:
     for key in fields.keys() - _KEYS:
         # Suites carry spare keys along; one is a fault when it was meant to be read.
         meant = nearest(str(key), _KEYS)
-        if (meant and meant not in fields) or "body" not in fields:
+        if (meant and meant not in fields) or not fields.keys() >= {"status", "body"}:
             raise refuse(f"unknown key {key!r}" + (f"; did you mean {meant!r}" if meant else ""))
     method, status = fields.get("method", "GET"), fields.get("status", 200)
     body, headers = fields.get("body", ""), fields.get("headers") or {}
-    if not isinstance(method, str):
-        raise refuse(f"the method must be text, not {method!r}")
+    if not isinstance(method, str) or method.upper() not in HTTP_METHODS:
+        raise refuse(f"the method must be one of {', '.join(HTTP_METHODS)}, not {method!r}")
     if not isinstance(status, int) or not 100 <= status <= 999:
         raise refuse(f"the status must be an HTTP status number, not {status!r}")
     if isinstance(body, dict | list):

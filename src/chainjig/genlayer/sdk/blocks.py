@@ -10,6 +10,7 @@ from typing import Any
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.host import current, running_v03, unsupported
 from chainjig.genlayer.sdk.lazy import Lazy, with_lazy_form
+from chainjig.genlayer.sdk.nondet import checked_text
 from chainjig.genlayer.sdk.results import Return, as_result, unpack_outcome
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, Judgement, Outcome, Prompt
 
@@ -106,7 +107,9 @@ def _comparative_check(fn: Task, principle: str, leader: Any) -> bool:
     current().report_own_answer(Outcome(RETURN, own))
     if not isinstance(leader, Return):
         return False
-    verdict = current().judge(Judgement(principle, format(leader.calldata), format(own)))
+    verdict = current().judge(
+        Judgement(checked_text("principle", principle), format(leader.calldata), format(own))
+    )
     return bool(detach(own) == leader.calldata) if verdict is None else verdict
 
 
@@ -128,7 +131,8 @@ def _perform_task(fn: Task, task: str, criteria: str) -> str:
 
 
 def _ask_for_task(source: str, task: str, criteria: str) -> str:
-    return current().ask(Prompt(f"{task}\n{criteria}\n{source}", "text", []))
+    parts = checked_text("task", task), checked_text("criteria", criteria), source
+    return current().ask(Prompt("\n".join(parts), "text", []))
 
 
 def _non_comparative_check(fn: Task, task: str, criteria: str, leader: Any) -> bool:

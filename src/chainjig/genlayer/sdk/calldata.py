@@ -104,7 +104,8 @@ def _detach_items(items: Sequence[Any], struct: Hook, hook: Hook | None) -> list
 
 def _detach_pairs(pairs: Mapping[Any, Any], struct: Hook, hook: Hook | None) -> dict[str, Any]:
     copy = {}
-    for key, item in pairs.items():
+    # By the type, as a Struct may have a field called `items`.
+    for key, item in type(pairs).items(pairs):
         if not isinstance(key, str):
             raise EncodingError(f"key is not string {key!r}: {type(key).__name__}")
         try:

@@ -33,12 +33,17 @@ def _now() -> real.datetime:
 
 
 class _StandsIn(type):
-    """Makes `isinstance` hold for the standard library's own instances too."""
+    """Makes `isinstance` and `issubclass` answer as for the standard library's class."""
 
     def __instancecheck__(cls, instance: object) -> bool:
         if cls in (date, datetime):
             return isinstance(instance, cls.__mro__[1])
         return super().__instancecheck__(instance)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        if cls in (date, datetime):
+            return issubclass(subclass, cls.__mro__[1])
+        return super().__subclasscheck__(subclass)
 
 
 class date(real.date, metaclass=_StandsIn):  # noqa: N801 - error messages show the name

@@ -1,11 +1,13 @@
 """The base class of contracts."""
 
+import json
 from typing import Any, ClassVar, NoReturn
 
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.host import RUNNING, current
 from chainjig.genlayer.sdk.methods import public
 from chainjig.genlayer.sdk.proxies import ContractProxyV03
+from chainjig.genlayer.sdk.schema import get_schema
 from chainjig.genlayer.sdk.storage.records import RecordLayout
 from chainjig.genlayer.sdk.storage.resolve import layouts
 
@@ -56,10 +58,6 @@ class Contract:
 
     @classmethod
     def __get_schema__(cls) -> str:
-        import json
-
-        from chainjig.genlayer.sdk.schema import get_schema
-
         return json.dumps(get_schema(cls), separators=(",", ":"))
 
 

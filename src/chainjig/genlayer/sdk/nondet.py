@@ -13,7 +13,7 @@ from chainjig.genlayer.sdk.host import current, invalid, running_v03, unsupporte
 from chainjig.genlayer.sdk.lazy import Lazy, with_lazy_form
 from chainjig.genlayer.sdk.wire import Prompt, WebAnswer, WebRequest
 
-_METHODS = ("GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH")
+HTTP_METHODS = ("GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH")
 _RENDER_MODES = ("text", "html", "screenshot")
 _MAX_IMAGES = 2
 
@@ -59,7 +59,7 @@ def _one_of(name: str, value: object, choices: tuple[str, ...]) -> None:
         raise invalid(f"{name} must be one of {choices}, not {value!r}")
 
 
-def _text(name: str, value: object) -> str:
+def checked_text(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise invalid(f"{name} must be a str, not {type(value).__name__}")
     return detach(value)  # type: ignore[no-any-return]
@@ -81,7 +81,7 @@ def exec_prompt(prompt: str, **config: Any) -> Lazy[Any]:
     ]
     if len(images) > _MAX_IMAGES or not all(isinstance(image, bytes) for image in images):
         raise invalid(f"a prompt takes at most {_MAX_IMAGES} images, each bytes or an Image")
-    if not _text("the prompt", prompt) and running_v03():
+    if not checked_text("the prompt", prompt) and running_v03():
         raise ValueError("the prompt is empty")
     answer = current().ask(Prompt(prompt, response_format, images))
     return Lazy(lambda: _parse_json(answer) if response_format == "json" else answer)
@@ -95,7 +95,7 @@ def _parse_json(answer: str) -> Any:
     except ValueError as error:
         if running_v03():
             raise nondet_failure(f"invalid JSON from the LLM: {error}") from None
-        # v0.2 hands on what it is given, and contracts check for a dict themselves.
+        # v0.2 contracts check for a dict themselves, and their suites test that with text.
         return answer
 
 
@@ -116,9 +116,9 @@ def _raise(error: Exception) -> None:
 def request(
     url: str, *, method: str, body: Text | None = None, headers: Mapping[str, Text] = {}
 ) -> Lazy[Response]:
-    _one_of("method", method, _METHODS)
+    _one_of("method", method, HTTP_METHODS)
     sent = WebRequest(
-        _text("the URL", url),
+        checked_text("the URL", url),
         method,
         {name: _bytes(f"header {name}", value) for name, value in headers.items()},
         None if body is None else _bytes("the body", body),
@@ -145,7 +145,7 @@ post, delete, head, patch = map(_with_body, ("POST", "DELETE", "HEAD", "PATCH"))
 @with_lazy_form
 def render(url: str, *, mode: str = "text", wait_after_loaded: str | None = None) -> Lazy[Any]:
     _one_of("mode", mode, _RENDER_MODES)
-    if not re.fullmatch(r"\d+m?s", _text("wait_after_loaded", wait_after_loaded or "0ms")):
+    if not re.fullmatch(r"\d+m?s", checked_text("wait_after_loaded", wait_after_loaded or "0ms")):
         raise invalid(f"wait_after_loaded looks like '1000ms' or '1s', not {wait_after_loaded!r}")
 
     def read(page: WebAnswer) -> Any:
@@ -154,4 +154,4 @@ def render(url: str, *, mode: str = "text", wait_after_loaded: str | None = None
             raise nondet_failure("WEBPAGE_LOAD_FAILED", url=url, status=page.status, body=page.body)
         return Image(page.body) if mode == "screenshot" else page.body.decode(errors="replace")
 
-    return _fetch(WebRequest(_text("the URL", url), "GET", {}, None, render=mode), read)
+    return _fetch(WebRequest(checked_text("the URL", url), "GET", {}, None, render=mode), read)

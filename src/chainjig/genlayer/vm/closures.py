@@ -21,6 +21,7 @@ from chainjig.genlayer.sdk.storage.cells import IN_MEMORY, Region
 from chainjig.genlayer.sdk.storage.records import RecordLayout
 from chainjig.genlayer.vm.program import Instance
 from chainjig.genlayer.vm.sandbox.imports import BUILTINS
+from chainjig.genlayer.vm.source import in_contract
 
 _GLOBAL_OPS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 _ATTRIBUTES = ("__defaults__", "__kwdefaults__", "__dict__", "__qualname__", "__module__")
@@ -56,6 +57,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ModuleType) and vars(value).get("__builtins__") is BUILTINS:
             return _contract_module, (value.__name__,)
+        if isinstance(value, RecordLayout) and issubclass(value.cls, Contract):
+            return getattr, (value.cls, "__layout__")
         if _goes_by_reference(value):
             self.references.append(value)
             return _reference, (len(self.references) - 1,)
@@ -77,8 +80,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 def _goes_by_reference(value: object) -> bool:
     if isinstance(value, Region):
         return value.journal is not IN_MEMORY
-    if isinstance(value, RecordLayout):
-        return issubclass(value.cls, Contract)
     if isinstance(value, FunctionType):
         ours = (value.__module__ or "").startswith("chainjig.")
         return ours and not _importable(value)
@@ -123,6 +124,10 @@ class _Unpickler(pickle.Unpickler):
             return self._references.__getitem__
         if module == __name__ and name == _contract_module.__name__:
             return self._instance.import_module
-        if module.partition(".")[0] == "contract":
+        if in_contract(module):
             self._instance.import_module(module)
-        return super().find_class(module, name)
+        found = super().find_class(module, name)
+        if name in ("_make_skeleton_class", "_make_skeleton_enum"):
+            # Given its tracking id, cloudpickle would hand back the sender's own local class.
+            return lambda *args: found(*args[:-2], None, args[-1])
+        return found

@@ -13,6 +13,7 @@ from chainjig.core.errors import place, shorten
 from chainjig.core.tracebacks import entries
 from chainjig.genlayer.sdk.results import root_cause
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
+from chainjig.genlayer.vm.contract_line import contract_line
 from chainjig.genlayer.vm.execution import supervise
 from chainjig.genlayer.vm.frame import run_parcel
 from chainjig.genlayer.vm.sandbox.imports import BUILTINS
@@ -87,7 +88,7 @@ def _where_it_returned(against: Vote) -> str:
     def watch(frame: FrameType, event: str, value: Any) -> None:
         nonlocal line
         if event == "return" and frame.f_builtins is BUILTINS:
-            line = f" from {place(frame.f_code.co_filename, frame.f_lineno)}"
+            line = f" from {contract_line(frame)}"
 
     profiler = sys.getprofile()
     sys.setprofile(watch)

@@ -1,5 +1,6 @@
 """Finds the method that a request is for, and calls it."""
 
+import inspect
 from typing import Any
 
 from chainjig.core.errors import did_you_mean, place
@@ -41,9 +42,18 @@ def dispatch(account: Account, request: Request, instance: Instance) -> Any:
     try:
         return method(contract, *args, **kwargs)
     except TypeError as error:
-        if error.__traceback__ and error.__traceback__.tb_next is None:
+        if not _fits(method, contract, args, kwargs):
             raise ArgumentError(f"{error} ({_place(method)})") from None
         raise
+
+
+def _fits(method: Any, contract: Any, args: list[Any], kwargs: dict[str, Any]) -> bool:
+    """By the signature that a decorator passes on, as its own takes anything."""
+    try:
+        inspect.signature(method).bind(contract, *args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def resolve(cls: type, name: str | None) -> str:
@@ -102,7 +112,7 @@ def describe_target(cls: type, request: Request) -> str:
 
 
 def _place(method: Any) -> str:
-    code = getattr(method, "__code__", None)
+    code = getattr(inspect.unwrap(method), "__code__", None)
     return place(code.co_filename, code.co_firstlineno) if code else "not a function"
 
 

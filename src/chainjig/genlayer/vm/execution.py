@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from chainjig.core.tracebacks import without_our_frames
-from chainjig.genlayer.errors import TimeLimitError
 from chainjig.genlayer.sdk.storage.root import CODE
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm import limits
@@ -58,18 +57,14 @@ def evaluate(
 
 def supervise(transaction: Transaction, run: Callable[..., Outcome], *args: Any) -> Outcome:
     """Call `run(transaction, *args)`, and turn a halt into the error that fails the test."""
-    limit = transaction.world.time_limit
     with _ONE_AT_A_TIME:
         outer = WATCHDOG.call
         try:
-            WATCHDOG.start(limit)
+            WATCHDOG.start(transaction)
             return run(transaction, *args)
         except Halt as halt:
             trail = halt.__traceback__
         finally:
             WATCHDOG.call = outer
-    fault = transaction.fault = transaction.fault or TimeLimitError(
-        f"The call did not return within the time limit of {limit:g} s of CPU time. If it is not "
-        "an endless loop, raise direct_vm.time_limit."
-    )
-    raise without_our_frames(fault.with_traceback(trail)) from None
+    assert transaction.fault is not None
+    raise without_our_frames(transaction.fault.with_traceback(trail)) from None

@@ -1,29 +1,26 @@
-"""One VM: a fresh interpreter's worth of state, its limits, and the host calls of the SDK."""
+"""One VM, as the SDK sees it: the host calls, each held to the VM's limits."""
 
 from __future__ import annotations
 
 import sys
 from contextlib import nullcontext
-from contextvars import Context
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from chainjig.core.errors import ChainjigError, UnsupportedError, place
-from chainjig.genlayer.errors import InvalidContractError, PicklingError
-from chainjig.genlayer.sdk.calldata import EncodingError, Struct, detach, encode
+from chainjig.core.errors import ChainjigError, UnsupportedError
+from chainjig.genlayer.errors import PicklingError
+from chainjig.genlayer.sdk.calldata import encode
 from chainjig.genlayer.sdk.generation import V02
-from chainjig.genlayer.sdk.host import RUNNING, forbidden, out_of_balance
+from chainjig.genlayer.sdk.host import forbidden, out_of_balance
 from chainjig.genlayer.sdk.message import MessageType
 from chainjig.genlayer.sdk.nondet import nondet_failure
-from chainjig.genlayer.sdk.results import outcome_of
 from chainjig.genlayer.sdk.storage.root import Root
-from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Outcome
+from chainjig.genlayer.sdk.wire import VM_ERROR, Outcome
 from chainjig.genlayer.vm import limits, urls
-from chainjig.genlayer.vm.dispatch import describe_target, dispatch
-from chainjig.genlayer.vm.halting import Halt, TimeUp
-from chainjig.genlayer.vm.program import Instance
+from chainjig.genlayer.vm.contract_line import contract_line
+from chainjig.genlayer.vm.dispatch import dispatch
+from chainjig.genlayer.vm.lifecycle import CONSENSUS_STAGE, MAIN, MISSING_MOCK, SANDBOX, Lifecycle
 from chainjig.genlayer.vm.sandbox.entropy import Entropy
-from chainjig.genlayer.vm.sandbox.imports import BUILTINS
 from chainjig.genlayer.vm.transaction import Block, OutageError, View
 
 if TYPE_CHECKING:
@@ -38,113 +35,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-MAIN, SANDBOX, CONSENSUS_STAGE = range(3)
-#: The attribute of a NondetException that holds the MockNotFoundError behind it.
-MISSING_MOCK = "__missing_mock__"
 _MAX_VIEW_DEPTH = 32
 
 
-class ContractExitError(Exception):
-    """The contract called `exit` with a status other than 0."""
-
-
-class Frame:
-    instance: Instance
+class Frame(Lifecycle):
     _message: MessageType | None = None
     _raw: dict[str, Any] | None = None
     _entropy: Entropy | None = None
-    _halted_by: BaseException | None = None
-    #: Whether the code has used the host, so that its result may differ in another transaction.
-    _used_host = False
-
-    def __init__(
-        self,
-        transaction: Transaction,
-        program: Program,
-        request: Request,
-        bounds: limits.Limits,
-        entry_kind: int = MAIN,
-    ) -> None:
-        self.transaction = transaction
-        self.program = program
-        self.generation = program.generation
-        self.request = request
-        self.limits = bounds
-        self.entry_kind = entry_kind
-
-    def run(self, body: Callable[[Instance], Any]) -> Outcome:
-        """Raises Halt when the whole transaction has to end."""
-        journal = self.transaction.world.journal
-        outer = journal.no_read, journal.no_write
-        journal.no_read, journal.no_write = self.limits.no_read, self.limits.no_write
-        try:
-            return Context().run(self._run, body)
-        finally:
-            journal.no_read, journal.no_write = outer
-
-    def _run(self, body: Callable[[Instance], Any]) -> Outcome:
-        RUNNING.set(self)
-        spare = self.program.spare
-        fresh = not spare
-        instance = self.instance = Instance(self.program) if fresh else spare.pop()
-        try:
-            instance.enter()
-            if fresh:
-                instance.load()
-                if not self._used_host:
-                    instance.keep_for_reuse()
-            outcome = Outcome(RETURN, self._result(body(instance)))
-        except BaseException as error:
-            if _comes_from_outside(error):
-                raise
-            if self.transaction.fault is not None:
-                raise Halt().with_traceback(error.__traceback__) from None
-            outcome = self._failure(error)
-        else:
-            # A `finally` clause can swallow a halt, but it cannot change the result.
-            if self.transaction.fault is not None:
-                raise Halt
-            if self._halted_by is not None:
-                outcome = outcome_of(self._halted_by)
-        finally:
-            instance.leave()
-        return outcome
-
-    def _result(self, value: Any) -> Any:
-        try:
-            return detach(value, Struct)
-        except EncodingError as error:
-            origin = "the function for a block or sandbox"
-            if self.entry_kind == MAIN:
-                origin = describe_target(self.instance.contract_class, self.request)
-            error.subject = f"what {origin} returned: result"
-            raise
-
-    def _failure(self, error: BaseException) -> Outcome:
-        if self._halted_by is not None:
-            return outcome_of(self._halted_by.with_traceback(error.__traceback__))
-        if isinstance(error, SystemExit):
-            if error.code in (0, None):
-                return Outcome(RETURN, None)
-            status = f"exit_code {error.code if isinstance(error.code, int) else 1}"
-            exited = ContractExitError(f"{status}: the contract called exit({error.code!r})")
-            return Outcome(VM_ERROR, status, exited.with_traceback(error.__traceback__))
-        if isinstance(error, InvalidContractError):
-            return Outcome(VM_ERROR, "invalid_contract", error)
-        if hasattr(error, MISSING_MOCK):
-            self.transaction.fatal_outage = getattr(error, MISSING_MOCK)
-        return outcome_of(error)
-
-    def halt(self, error: BaseException) -> NoReturn:
-        self._halted_by = self._halted_by or error
-        raise Halt
-
-    def abort(self, fault: ChainjigError) -> NoReturn:
-        self.transaction.fault = self.transaction.fault or fault
-        raise Halt
 
     def note_refusal(self, text: str) -> None:
-        self.transaction.refusals[text] = _contract_line()
+        self.transaction.refusals[text] = contract_line(sys._getframe())
 
     def _require(self, refusal: str | None) -> None:
         self._used_host = True
@@ -159,6 +59,11 @@ class Frame:
 
     def declare_contract(self, cls: type) -> None:
         self.instance.declare_contract(cls)
+
+    def about_to_patch(self, sdk_names: dict[str, Any], name: str) -> None:
+        """The SDK's modules are shared, so a contract's change to one must end with its VM."""
+        self.program.reusable = False
+        self.instance.displace(sdk_names, name)
 
     # The transaction
 
@@ -260,7 +165,7 @@ class Frame:
         parcels = self._pack(leader), self._pack(validator)
         self._require(self.limits.no_block)
         outcome = run_parcel(self.transaction, self.program, self.request, parcels[0])
-        block = Block(self.program, self.request, *parcels, outcome, _contract_line())
+        block = Block(self.program, self.request, *parcels, outcome, contract_line(sys._getframe()))
         self.transaction.blocks.append(block)
         return outcome
 
@@ -281,8 +186,8 @@ class Frame:
             if self.transaction.world.check_pickling:
                 self.abort(
                     PicklingError(
-                        f"{_contract_line()}: the function for this block cannot be pickled "
-                        f"({error}), so the chain cannot run it. Create that object inside it."
+                        f"{contract_line(sys._getframe())}: the function for this block cannot be "
+                        f"pickled ({error}). Create that object inside the function."
                     )
                 )
             raise
@@ -341,19 +246,3 @@ def run_parcel(
     """Run one side of a nondet block, in a VM of its own."""
     frame = Frame(transaction, program, request, limits.NONDET, CONSENSUS_STAGE)
     return frame.run(lambda instance: parcel.open(instance)(*args))
-
-
-def _comes_from_outside(error: BaseException) -> bool:
-    """Ctrl-C, the watchdog or a test runner's timeout: no failure of the contract."""
-    if isinstance(error, TimeUp):
-        return True
-    if isinstance(error, Exception | Halt | SystemExit) or type(error) is BaseException:
-        return False
-    return type(error).__module__.partition(".")[0] != "contract"
-
-
-def _contract_line() -> str:
-    frame = sys._getframe()
-    while frame.f_builtins is not BUILTINS and frame.f_back is not None:
-        frame = frame.f_back
-    return place(frame.f_code.co_filename, frame.f_lineno)

@@ -12,7 +12,7 @@ _PINNED = {
     "1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6": V02,
     "kzybg95x1gn21dw72m7hyg0maaap04n4nx55j9yt6fkdqxtz6bz0": V03,
 }
-_RUNNER = re.compile(r'"py-genlayer(?:-multi)?:([^"]*)"')
+_RUNNER = re.compile(r'"Depends"\s*:\s*"(py-genlayer(?:-multi)?:([^"]*))"')
 _V03_STYLE = re.compile(
     r"""^[ \t]*(?:
         import[ \t]+genlayer[ \t]+as[ \t]+gl\b
@@ -35,8 +35,8 @@ def runner_text(code: bytes) -> str:
 def generation_of(runner: str, entry: bytes) -> Generation:
     """A hash that we know decides. Otherwise the way the source imports the SDK does."""
     pin = _RUNNER.search(runner)
-    if pin and pin[1] in _PINNED:
-        return _PINNED[pin[1]]
+    if pin and pin[2] in _PINNED:
+        return _PINNED[pin[2]]
     return V03 if _V03_STYLE.search(entry.decode(errors="replace")) else V02
 
 
@@ -54,6 +54,6 @@ def deployment_problem(runner: str, code: bytes) -> str | None:
             "has a runner header that the chain cannot read, as all the leading comment lines "
             "are one JSON text: put a blank line after the header"
         )
-    if pin[1] in ("test", "latest"):
-        return f"depends on {pin[0]}, which only a node in debug mode resolves: pin a hash"
+    if pin[2] in ("test", "latest"):
+        return f"depends on {pin[1]}, which only a node in debug mode resolves: pin a hash"
     return None

@@ -11,7 +11,7 @@ from chainjig.genlayer.vm.source import Source, SourceFile
 _CHAIN_PYTHON = (3, 13)
 
 
-def explain_load_failure(error: Exception, source: Source) -> InvalidContractError:
+def explain_load_failure(error: BaseException, source: Source) -> InvalidContractError:
     files = {file.shown: file for file in source.files}
     if isinstance(error, SyntaxError) and (error.filename in files or not error.filename):
         return InvalidContractError(_syntax_error(error, source))

@@ -12,6 +12,7 @@ from typing import Any
 from chainjig.core.errors import place
 from chainjig.genlayer.errors import InvalidContractError
 from chainjig.genlayer.sdk.host import RUNNING
+from chainjig.genlayer.sdk.storage.cells import ABSENT
 from chainjig.genlayer.sdk.storage.resolve import LayoutTable
 from chainjig.genlayer.vm.halting import compile_contract
 from chainjig.genlayer.vm.header import deployment_problem, generation_of
@@ -33,6 +34,7 @@ class Program:
         self.contract_class: Any = None
         #: Executions that are just as they were when the module finished loading.
         self.spare: list[Instance] = []
+        self.reusable = True
         self._compiled: dict[str, CodeType] = {}
 
     def file_of(self, module: str) -> SourceFile | None:
@@ -63,7 +65,7 @@ class Instance:
         #: None when the module's top level depends on the transaction, and cannot be reused.
         self.residue: Residue | None = None
         self._settings: list[tuple[ContextVar[Any], Any]] = []
-        self._displaced: dict[str, ModuleType | None] = {}
+        self._displaced: list[tuple[dict[str, Any], str, Any]] = []
 
     def load(self) -> None:
         location = place(self.program.source.location)
@@ -72,7 +74,7 @@ class Instance:
         guard_host()
         try:
             self.import_module("contract")
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise explain_load_failure(error, self.program.source) from None
         if self.contract_class is None:
             raise InvalidContractError(
@@ -125,14 +127,18 @@ class Instance:
     def leave(self) -> None:
         displaced = self._displaced
         while displaced:
-            name, module = displaced.popitem()
-            if module is None:
-                sys.modules.pop(name, None)
+            names, name, before = displaced.pop()
+            if before is ABSENT:
+                names.pop(name, None)
             else:
-                sys.modules[name] = module
-        if self.residue is not None and not self.residue.changed():
+                names[name] = before
+        if self.program.reusable and self.residue is not None and not self.residue.changed():
             self.program.spare.append(self)
 
+    def displace(self, names: dict[str, Any], name: str) -> None:
+        """Have `leave` put this entry back as it is now."""
+        self._displaced.append((names, name, names.get(name, ABSENT)))
+
     def _show(self, name: str, module: ModuleType) -> None:
-        self._displaced[name] = sys.modules.get(name)
+        self.displace(sys.modules, name)
         sys.modules[name] = module

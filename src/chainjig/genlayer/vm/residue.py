@@ -18,6 +18,7 @@ from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.evm_abi import MethodEncoder
 from chainjig.genlayer.sdk.storage.layout import Layout
 from chainjig.genlayer.sdk.storage.records import Field
+from chainjig.genlayer.vm.source import in_contract
 
 _INERT = (
     *(type(None), type(...), int, float, complex, str, bytes, range, re.Pattern),
@@ -32,10 +33,6 @@ _INERT_MODULES = {"typing", "dataclasses", "__future__", "enum", "_abc", "fracti
 _INERT_NAMES = {"object", "Decimal", "_tuplegetter", "Struct", "cached_property"}
 _FUNCTIONS = (types.FunctionType, type(functools.cache(print)))
 _WRAPPERS = (property, staticmethod, classmethod, types.MethodType, functools.partial)
-
-
-def _is_contracts(name: object) -> bool:
-    return isinstance(name, str) and name.partition(".")[0] == "contract"
 
 
 class Residue:
@@ -67,8 +64,8 @@ class Residue:
         """Watch a value if it can change, and give the values that it holds."""
         kind = type(value)
         if isinstance(value, type):
-            return self._visit_class(value) if _is_contracts(value.__module__) else []
-        own = _is_contracts(kind.__module__)
+            return self._visit_class(value) if in_contract(value.__module__) else []
+        own = in_contract(kind.__module__)
         inside = [vars(value)] if own and hasattr(value, "__dict__") else []
         if own and any(vars(base).get("__slots__") for base in kind.__mro__):
             self._opaque = True
@@ -80,7 +77,7 @@ class Residue:
             inside += value
         elif isinstance(value, tuple | frozenset):
             inside += value
-        elif kind in _FUNCTIONS and not _is_contracts(value.__module__):
+        elif kind in _FUNCTIONS and not in_contract(value.__module__):
             # A library's function: what it remembers is not the contract's state.
             pass
         elif kind is types.FunctionType:

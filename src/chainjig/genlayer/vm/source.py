@@ -14,6 +14,11 @@ PACKAGE = "/contract/"
 _RUNNER_FILE = "runner.json"
 
 
+def in_contract(module: object) -> bool:
+    """Whether a `__module__` is the contract's, or one in its package."""
+    return isinstance(module, str) and module.partition(".")[0] == "contract"
+
+
 @dataclass(frozen=True)
 class SourceFile:
     #: The path inside the VM.

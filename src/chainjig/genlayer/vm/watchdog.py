@@ -5,10 +5,18 @@ import sys
 import threading
 import time
 
+from chainjig.genlayer.errors import TimeLimitError
+from chainjig.genlayer.vm.contract_line import contract_line
 from chainjig.genlayer.vm.halting import TimeUp
+from chainjig.genlayer.vm.transaction import Transaction
 
 _TICK = 0.05
 _IDLE_TICKS = 10
+#: Code that changes shared state in several steps, and must not be cut off between them.
+_DELICATE = ("chainjig.genlayer.vm.", "chainjig.genlayer.sdk.storage.")
+
+#: A thread, and what it is running. Each call has a tuple of its own.
+Call = tuple[int, Transaction]
 
 
 class Watchdog:
@@ -18,14 +26,13 @@ class Watchdog:
     """
 
     def __init__(self) -> None:
-        #: The running call: its thread and its limit. Each call has a tuple of its own.
-        self.call: tuple[int, float] | None = None
+        self.call: Call | None = None
         self._awake = False
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_thread)
 
-    def start(self, limit: float) -> None:
-        self.call = (threading.get_ident(), limit)
+    def start(self, transaction: Transaction) -> None:
+        self.call = (threading.get_ident(), transaction)
         if not self._awake:
             self._awake = True
             threading.Thread(target=self._watch, name="chainjig-watchdog", daemon=True).start()
@@ -47,17 +54,24 @@ class Watchdog:
                 self._awake = True
             if call is None or call is not watched:
                 watched, since = call, time.process_time()
-            elif time.process_time() - since > call[1]:
+            elif time.process_time() - since > call[1].world.time_limit:
                 self._interrupt(call)
 
-    def _interrupt(self, call: tuple[int, float]) -> None:
+    def _interrupt(self, call: Call) -> None:
         import ctypes
 
+        # The fault stands even if the contract swallows the halt, and stops any further VM.
+        transaction, line = call[1], contract_line(sys._current_frames().get(call[0]))
+        transaction.fault = transaction.fault or TimeLimitError(
+            f"The call did not return within the time limit of {transaction.world.time_limit:g} s "
+            f"of CPU time. It was at {line}. If that is no endless loop, raise "
+            "direct_vm.time_limit."
+        )
         thread, raise_in = ctypes.c_ulong(call[0]), ctypes.pythonapi.PyThreadState_SetAsyncExc
         while self.call is call:
-            # The exception lands where the thread now stands: not halfway through our own code.
+            # The exception lands where the thread now stands.
             frame = sys._current_frames().get(call[0])
-            if frame and not frame.f_globals.get("__name__", "").startswith("chainjig."):
+            if frame and not frame.f_globals.get("__name__", "").startswith(_DELICATE):
                 if self.call is call:
                     raise_in(thread, ctypes.py_object(TimeUp))
                 return

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from chainjig.core.errors import did_you_mean
-from chainjig.genlayer.sdk.host import unsupported
+from chainjig.genlayer.sdk.host import RUNNING, unsupported
 from chainjig.genlayer.sdk.message import overwrite
 
 
@@ -27,8 +27,10 @@ class Face(ModuleType):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self)["__live__"]:
             overwrite(name, value)
-        else:
-            super().__setattr__(name, value)
+            return
+        if host := RUNNING.get():
+            host.about_to_patch(vars(self), name)
+        super().__setattr__(name, value)
 
     def __dir__(self) -> list[str]:
         return [*vars(self), *vars(self)["__live__"]]

@@ -1,6 +1,8 @@
 """`from genlayer import *`: the layout of GenVM v0.1.2 to v0.2.x."""
 
-from chainjig.genlayer.sdk import blocks, debugging, events, message, proxies, results, wire
+from typing import Any
+
+from chainjig.genlayer.sdk import blocks, debugging, events, message, proxies, results, schema, wire
 from chainjig.genlayer.sdk.contract import Contract
 from chainjig.genlayer.sdk.faces import shared
 from chainjig.genlayer.sdk.faces.package import Package, pick
@@ -18,6 +20,7 @@ def build() -> Package:
 
     add("genlayer.py", {})
     add("genlayer.py.types", types)
+    add("genlayer.py.get_schema", pick(schema, "get_schema"))
     add("genlayer.py.keccak", {"Keccak256": types["Keccak256"]})
     add("genlayer.py.public_abi", pick(proxies, "StorageType") | pick(wire, "ResultCode"))
     reexported = {
@@ -29,7 +32,7 @@ def build() -> Package:
     add("genlayer.py.storage.vec", {name: storage[name] for name in ("DynArray", "Array")})
 
     contracts = pick(proxies, "contract_interface deploy_contract get_contract_at ContractProxy")
-    contracts["Contract"] = Contract
+    contracts |= {"Contract": Contract, "BaseContract": Any}
     names = contracts | reexported | shared.DECORATORS | pick(events, "Event")
     names |= pick(message, "MessageType MessageRawType") | pick(debugging, "trace trace_time_micro")
     live = pick(message, "message message_raw")

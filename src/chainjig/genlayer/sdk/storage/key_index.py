@@ -19,8 +19,6 @@ class KeyIndex:
         self._nodes: list[list[int]] = [[]]
         #: The least key that belongs on each page after the first.
         self._bounds: list[Any] = []
-        #: Counts changes, so that an iterator can notice one.
-        self.version = 0
 
     def _find(self, key: Any) -> tuple[int, int, bool]:
         page = bisect_right(self._bounds, key)
@@ -43,7 +41,6 @@ class KeyIndex:
         keys, nodes = self._keys[page], self._nodes[page]
         keys.insert(line, key)
         nodes.insert(line, node)
-        self.version += 1
         if len(keys) > _PAGE_SIZE:
             half = _PAGE_SIZE // 2
             self._bounds.insert(page, keys[half])
@@ -53,10 +50,17 @@ class KeyIndex:
     def __delitem__(self, key: Any, /) -> None:
         page, line, _ = self._find(key)
         del self._keys[page][line], self._nodes[page][line]
-        self.version += 1
         if self._bounds and not self._keys[page]:
             del self._keys[page], self._nodes[page], self._bounds[max(page - 1, 0)]
 
     def __iter__(self) -> Iterator[tuple[Any, int]]:
-        for keys, nodes in zip(self._keys, self._nodes, strict=True):
-            yield from zip(keys, nodes, strict=True)
+        """Finds its place again after each page: an undo and a redo may have moved the pages."""
+        page = line = 0
+        while page < len(self._keys):
+            entries = list(zip(self._keys[page][line:], self._nodes[page][line:], strict=True))
+            yield from entries
+            if entries:
+                page, line, _ = self._find(entries[-1][0])
+                line += 1
+            else:
+                page, line = page + 1, 0

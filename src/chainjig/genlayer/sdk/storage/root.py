@@ -129,6 +129,11 @@ class Root:
     def slot(self) -> Slot:
         return _ROOT
 
+    def get_contract_instance(self, *arguments: object) -> NoReturn:
+        unsupported("chainjig does not model the root's view of the contract. Use `self`.")
+
+    contract_instance = property(get_contract_instance)
+
     def lock_default(self) -> None:
         for lock in DEFAULT_LOCKS:
             self.locked_slots.get().append(lock)

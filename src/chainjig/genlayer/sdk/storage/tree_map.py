@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 from chainjig.genlayer.sdk.host import RUNNING, unsupported
 from chainjig.genlayer.sdk.storage.cells import ABSENT, Region
 from chainjig.genlayer.sdk.storage.key_index import KeyIndex
-from chainjig.genlayer.sdk.storage.layout import Layout, Place, store_copy, view_at
+from chainjig.genlayer.sdk.storage.layout import Layout, Place, place_of, store_copy, view_at
+from chainjig.genlayer.sdk.storage.scalars import Scalar
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -24,6 +25,22 @@ class _State(NamedTuple):
 
 
 _EMPTY = _State(KeyIndex(), 0, 0, None)
+
+
+class _RecordKey:
+    """Orders records as one class, though each execution of the module has a class of its own."""
+
+    def __init__(self, record: Any) -> None:
+        self.record = record
+
+    def seen_as(self, layout: Layout) -> Any:
+        place = place_of(self.record)
+        same_type = place is not None and place[2].identity == layout.identity
+        return layout.load(*place[:2]) if place and same_type else self.record
+
+    def __lt__(self, other: "_RecordKey") -> Any:
+        place = place_of(self.record)
+        return self.record < (other.seen_as(place[2]) if place else other.record)
 
 
 class TreeMap(MutableMapping[K, V]):
@@ -50,12 +67,15 @@ class TreeMap(MutableMapping[K, V]):
         region, at, layout = self.__place__
         return layout.value.load(region.below(at), node * layout.stride)
 
+    def _find(self, key: Any) -> Any:
+        """The key's node, or None."""
+        return self._state().keys.get(self.__place__[2].ordered(key), None)
+
     def _entries(self) -> Iterator[tuple[Any, int]]:
-        keys = self._state().keys
-        version = keys.version
-        for entry in keys:
-            yield entry
-            if keys.version != version:
+        state, layout = self._state(), self.__place__[2]
+        for key, node in state.keys:
+            yield key.seen_as(layout.key) if isinstance(key, _RecordKey) else key, node
+            if self._state() is not state:
                 unsupported(
                     "A TreeMap gained or lost a key while it was being iterated. On the chain, "
                     "which keys then follow depends on the shape of its tree. "
@@ -66,10 +86,10 @@ class TreeMap(MutableMapping[K, V]):
         """The key's node, added if need be. A reused node still holds its last value."""
         region, at, layout = self.__place__
         keys, size, nodes, free = state = region.read(at, _EMPTY)
-        node: int | None = keys.get(key, None)
+        node: int | None = keys.get(layout.ordered(key), None)
         if node is not None:
             return node
-        stored_key = layout.key.in_memory(key)
+        stored_key = layout.ordered(layout.key.in_memory(key))
         if state is _EMPTY:
             keys = KeyIndex()
         if free is None:
@@ -88,16 +108,16 @@ class TreeMap(MutableMapping[K, V]):
         return (key for key, _ in self._entries())
 
     def __contains__(self, key: object) -> bool:
-        return self._state().keys.get(key, None) is not None
+        return self._find(key) is not None
 
     def __getitem__(self, key: K) -> Any:
-        node = self._state().keys.get(key, None)
+        node = self._find(key)
         if node is None:
             raise KeyError
         return self._value(node)
 
     def get(self, key: K, /, default: Any = None) -> Any:
-        node = self._state().keys.get(key, None)
+        node = self._find(key)
         return default if node is None else self._value(node)
 
     def __setitem__(self, key: K, value: V) -> None:
@@ -105,16 +125,16 @@ class TreeMap(MutableMapping[K, V]):
         layout.value.store(region.below(at), self._node_for(key) * layout.stride, value)
 
     def __delitem__(self, key: K) -> None:
-        region, at, _ = self.__place__
+        region, at, layout = self.__place__
         keys, size, nodes, free = self._state()
-        node = keys.get(key, None)
+        node = self._find(key)
         if node is None:
             raise KeyError("key not found")
         if node == nodes - 1:
             region.write(at, _State(keys, size - 1, node, free))
         else:
             region.write(at, _State(keys, size - 1, nodes, (node, free)))
-        region.journal.set(keys, keys.stored_key(key), ABSENT)
+        region.journal.set(keys, keys.stored_key(layout.ordered(key)), ABSENT)
 
     def get_or_insert_default(self, key: K) -> Any:
         return self._value(self._node_for(key))
@@ -126,7 +146,6 @@ class TreeMap(MutableMapping[K, V]):
 
     def clear(self) -> None:
         region, at, _ = self.__place__
-        self._state().keys.version += 1
         region.write(at, _EMPTY)
 
     def assign(self, pairs: Mapping[K, V], /) -> "TreeMap[K, V]":
@@ -159,6 +178,9 @@ class TreeMapLayout(Layout):
         self.name = f"TreeMap[{key.name}, {value.name}]"
         self.identity = ("TreeMap", key.identity, value.identity)
         self.cells = (("TreeMap", key.cells, value.cells),)
+
+    def ordered(self, key: Any) -> Any:
+        return key if isinstance(self.key, Scalar) else _RecordKey(key)
 
     def load(self, region: Region, at: int) -> Any:
         return view_at(TreeMap, region, at, self)

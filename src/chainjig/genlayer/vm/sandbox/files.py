@@ -72,6 +72,9 @@ class MountedPath(Path if TYPE_CHECKING else type(Path())):  # type: ignore[misc
     is_file = _is_file
     is_dir = _is_folder
 
+    def iterdir(self) -> Any:
+        return (self / name for name in _list_folder(self))
+
 
 PATH_OVERRIDES = {"exists": _exists, "isfile": _is_file, "isdir": _is_folder}
 OS_OVERRIDES: dict[str, Any] = {
