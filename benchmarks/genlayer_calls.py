@@ -67,11 +67,14 @@ def main(calls, large, repeats):
     def median(measure, *args):
         return statistics.median(measure(*args) for _ in range(ROUNDS))
 
+    # In turns, so that both sizes see the same machine.
+    sizes = [[snapshot_microseconds(size, repeats) for size in (100, large)] for _ in range(ROUNDS)]
+    small_times, large_times = zip(*sizes, strict=True)
     figures = {
         "writes": median(scalar_writes_per_second, calls),
         "inserts": median(inserts_per_second, calls),
-        "snapshot_small": snapshot_microseconds(100, repeats),
-        "snapshot_large": snapshot_microseconds(large, repeats),
+        "snapshot_small": statistics.median(small_times),
+        "snapshot_large": statistics.median(large_times),
     }
     print(json.dumps(figures))
 
