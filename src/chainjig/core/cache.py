@@ -1,0 +1,98 @@
+"""The user's cache: entries that are built once, whole or not at all, and checked when read."""
+
+import hashlib
+import json
+import os
+import tempfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from chainjig.core.errors import ChainjigError
+
+_CHECKSUM_SIZE = 4
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("CHAINJIG_CACHE"):
+        return Path(chosen).expanduser()
+    import platformdirs
+
+    return platformdirs.user_cache_path("chainjig")
+
+
+def digest(*parts: object) -> str:
+    """A key for everything that an entry depends on."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        data = part if isinstance(part, bytes) else repr(part).encode()
+        hasher.update(len(data).to_bytes(8) + data)
+    return hasher.hexdigest()[:32]
+
+
+def cached(
+    name: str, build: Callable[[], bytes], *, is_current: Callable[[bytes], bool] = lambda _: True
+) -> bytes:
+    """The entry, built if it is absent, damaged or out of date. Parallel runs build it once."""
+    path = cache_folder() / name
+    if (content := _read(path)) is not None and is_current(content):
+        return content
+    from filelock import FileLock
+
+    lock = FileLock(f"{path}.lock")
+    try:
+        # Private to the user, as some entries are machine code.
+        for folder in (cache_folder(), path.parent):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise _unwritable(error) from None
+    try:
+        if (content := _read(path)) is None or not is_current(content):
+            content = build()
+            try:
+                write_whole(path, content + _checksum(content))
+            except OSError as error:
+                raise _unwritable(error) from None
+    finally:
+        lock.release()
+    return content
+
+
+def cached_json(
+    name: str, build: Callable[[], Any], *, is_current: Callable[[Any], bool] | None = None
+) -> Any:
+    def check(content: bytes) -> bool:
+        return is_current is None or is_current(json.loads(content))
+
+    return json.loads(cached(name, lambda: json.dumps(build()).encode(), is_current=check))
+
+
+def write_whole(path: Path, content: bytes, *, mode: int = 0o600) -> None:
+    """Whatever interrupts this, a reader finds the old content or the new."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.touch(mode)
+        draft.write_bytes(content)
+        draft.replace(path)
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content, 1).to_bytes(_CHECKSUM_SIZE)
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    content = stored[:-_CHECKSUM_SIZE]
+    return content if stored[-_CHECKSUM_SIZE:] == _checksum(content) else None
+
+
+def _unwritable(error: OSError) -> ChainjigError:
+    return ChainjigError(
+        f"Cannot write to the cache in {cache_folder()}: {error.strerror}. "
+        "Set CHAINJIG_CACHE to another folder."
+    )

@@ -1,0 +1,68 @@
+"""Progress, on stderr: live on a terminal, and a line now and then anywhere else."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any
+
+_QUIET_SECONDS = 1.0
+_SECONDS_BETWEEN_LINES = 5.0
+
+#: Where to write instead of `sys.stderr`, which pytest captures.
+STREAMS: list[IO[str]] = []
+
+
+def _stream() -> IO[str]:
+    return STREAMS[-1] if STREAMS else sys.stderr
+
+
+def _live_display(*columns: Any) -> Any:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(file=_stream())
+    return Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+    )
+
+
+@contextmanager
+def waiting(text: str) -> Iterator[None]:
+    """For a slow step that cannot tell how far it has come."""
+    if not _stream().isatty():
+        print(f"chainjig: {text}...", file=_stream(), flush=True)
+        yield
+        return
+    from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    label = TextColumn("{task.description}", markup=False)
+    with _live_display(SpinnerColumn(), label, TimeElapsedColumn()) as display:
+        display.add_task(text, total=None)
+        yield
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
+    """Gives `update(share_done, text)`. Work that is soon over shows nothing."""
+    due = time.monotonic() + _QUIET_SECONDS
+    display: Any = None
+
+    def update(share: float, text: str) -> None:
+        nonlocal due, display
+        if time.monotonic() < due:
+            return
+        if not _stream().isatty():
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            print(f"chainjig: {label}: {share:.0%}, {text}", file=_stream(), flush=True)
+            return
+        if display is None:
+            from rich.progress import BarColumn, TaskProgressColumn, TextColumn
+
+            columns = TextColumn("{task.description}", markup=False), BarColumn()
+            display = stack.enter_context(_live_display(*columns, TaskProgressColumn()))
+            display.add_task("", total=1)
+        display.update(display.task_ids[0], completed=share, description=f"{label}: {text}")
+
+    with ExitStack() as stack:
+        yield update

@@ -1,0 +1,109 @@
+"""`[tool.chainjig]` in a project's pyproject.toml."""
+
+import re
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from chainjig.core.errors import InputError, did_you_mean, place
+
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
+
+
+def count(value: object) -> int:
+    if type(value) is not int or value < 1:
+        raise ValueError("a whole number above 0")
+    return value
+
+
+def seconds(value: object) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|)", str(value))
+    if match is None or not float(match[1]):
+        raise ValueError('a time above 0, such as "30s", "5m" or "1h"')
+    return float(match[1]) * _SECONDS_IN[match[2]]
+
+
+def _seed(value: object) -> int:
+    if type(value) is not int:
+        raise ValueError("a whole number")
+    return value
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("text in quotes")
+    return value
+
+
+def _mappings(value: object) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(
+        re.fullmatch(r"@[^/]+", alias) and isinstance(folder, str)
+        for alias, folder in value.items()
+    ):
+        raise ValueError('a table such as { "@lib" = "contracts/lib" }')
+    return value
+
+
+@dataclass(frozen=True)
+class FuzzSettings:
+    runs: int | None = None
+    time: float | None = None
+    seed: int | None = None
+
+
+@dataclass(frozen=True)
+class TonSettings:
+    tolk: str | None = None
+    gas_limit: int = 10_000
+    config: str | None = None
+    path_mappings: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Settings:
+    #: The folder that relative paths start from.
+    root: Path
+    fuzz: FuzzSettings = field(default_factory=FuzzSettings)
+    ton: TonSettings = field(default_factory=TonSettings)
+
+
+_TABLES: dict[str, tuple[type, dict[str, Callable[[object], Any]]]] = {
+    "fuzz": (FuzzSettings, {"runs": count, "time": seconds, "seed": _seed}),
+    "ton": (
+        TonSettings,
+        {"tolk": _text, "gas_limit": count, "config": _text, "path_mappings": _mappings},
+    ),
+}
+
+
+def load_settings(root: Path) -> Settings:
+    path = root / "pyproject.toml"
+    if not path.is_file():
+        return Settings(root)
+    shown = place(str(path))
+    try:
+        ours = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("chainjig", {})
+    except ValueError as error:
+        raise InputError(f"{shown} is not TOML in UTF-8: {error}") from None
+    tables = {}
+    for name, table in _known(ours, _TABLES, f"{shown}: [tool.chainjig]").items():
+        kind, readers = _TABLES[name]
+        where, values = f"{shown}: [tool.chainjig.{name}]", {}
+        for key, value in _known(table, readers, where).items():
+            try:
+                values[key] = readers[key](value)
+            except ValueError as wanted:
+                raise InputError(f"{where} {key} must be {wanted}, not {value!r}.") from None
+        tables[name] = kind(**values)
+    return Settings(root, **tables)
+
+
+def _known(table: object, keys: dict[str, Any], where: str) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise InputError(f"{where} must be a table, not {table!r}.")
+    for key in table.keys() - keys.keys():
+        hint = did_you_mean(key, keys) or f" It has {', '.join(keys)}."
+        raise InputError(f"{where} has no key {key!r}.{hint}")
+    return table

@@ -1,0 +1,1 @@
+"""Tolk contracts on TON, on the official compiler and TVM."""

@@ -1,0 +1,1 @@
+"""The official Tolk compiler and TVM, as WebAssembly in this process."""

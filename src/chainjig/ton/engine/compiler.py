@@ -1,0 +1,199 @@
+"""The Tolk compiler, and the cache of what it has compiled."""
+
+import functools
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chainjig.core.cache import cached_json, digest
+from chainjig.core.errors import place
+from chainjig.core.npm import Package
+from chainjig.ton.engine.packages import generation_of, hosting, load_build
+from chainjig.ton.errors import CompileError, EngineError
+from chainjig.wasm.errors import AbortError
+
+if TYPE_CHECKING:
+    from chainjig.wasm.emscripten.program import Build
+
+_GLUE, _WASM, _STDLIB = "dist/tolkfiftlib.js", "dist/tolkfiftlib.wasm.js", "dist/stdlib.tolk.js"
+_BUILT_IN = ("@stdlib/", "@fiftlib/")
+#: Raise this with any change to what a cache entry holds.
+_ENTRY_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Compiled:
+    #: A BOC, in base64.
+    code: str
+    code_hash: str
+    #: Every source outside the standard library, as the compiler read it.
+    sources: dict[str, str]
+    #: From Tolk 1.4.
+    abi: dict[str, Any] | None
+    #: With `debug=True`, from Tolk 1.4: the marks, where the code has them, and the files by id.
+    debug: dict[str, Any] | None
+
+
+def read_source(path: str) -> str:
+    """The text of a Tolk file, whatever its line endings and with no byte order mark."""
+    try:
+        return Path(path).read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise CompileError(f"{place(path)} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+class Compiler:
+    def __init__(self, package: Package, path_mappings: Mapping[str, Path] | None = None) -> None:
+        self.package = package
+        self.generation = generation_of(package.version)
+        self._mappings = dict(path_mappings or {})
+
+    @functools.cached_property
+    def build(self) -> "Build":
+        return load_build(self.package, _GLUE, ("tolk_compile",))
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        with hosting(self.package):
+            return self.package.fingerprint(_GLUE, _WASM, _STDLIB)
+
+    @functools.cached_property
+    def _stdlib(self) -> dict[str, str]:
+        """The package has these only as JavaScript template strings."""
+        script = self.package.read(_STDLIB).decode()
+        files = re.findall(r"'(@[^']+)':\s*`((?:[^`\\]|\\.)*)`", script, re.DOTALL)
+        return {name: re.sub(r"\\([`\\$])", r"\1", text) for name, text in files}
+
+    def compile(
+        self,
+        entry: Path,
+        *,
+        provided: Mapping[str, str] | None = None,
+        redirect: Callable[[str], str | None] = lambda path: None,
+        debug: bool = False,
+    ) -> Compiled:
+        """`provided` has texts to use in place of files; `redirect` may rename an import."""
+        texts, path = dict(provided or {}), entry.absolute().as_posix()
+        options = {
+            "entrypointFileName": path,
+            "allowNoEntrypoint": True,
+            "withSymbolTypes": debug,
+            "withDebugMarks": debug,
+        }
+        loader = _Loader(texts, self._mappings, redirect)
+        key = digest(_ENTRY_FORMAT, self._fingerprint, options, self._mappings, sorted(texts))
+        stored = cached_json(
+            f"tolk/{key}", lambda: self._compile(options, loader), is_current=loader.would_repeat
+        )
+        return Compiled(**stored["compiled"])
+
+    def _compile(self, options: dict[str, Any], loader: "_Loader") -> dict[str, Any]:
+        answer = self._run(options, loader)
+        if answer["status"] != "ok":
+            message = answer["message"].strip().replace(f"{Path.cwd().as_posix()}/", "")
+            raise CompileError(message)
+        debug = None
+        if answer.get("debugMarksJson"):
+            files = answer["symbolTypesJson"]["files"]
+            debug = {
+                "marks": answer["debugMarksJson"],
+                "code": answer["debugMarksBase64"],
+                "files": files,
+            }
+        compiled = Compiled(
+            answer["codeBoc64"], answer["codeHashHex"], loader.sources, answer.get("abiJson"), debug
+        )
+        return {"imports": loader.imports, "compiled": vars(compiled)}
+
+    def _run(self, options: dict[str, Any], loader: "_Loader") -> Any:
+        from chainjig.wasm.emscripten.program import Process
+
+        # Older compilers trap on a second compile, and newer ones grow with each.
+        process = Process(self.build)
+
+        def callback(reads: int, pointer: int, content: int, error: int, *payload: int) -> None:
+            path = process.memory.read_string(pointer).decode(errors="replace")
+            try:
+                text, out = self._read(path, loader) if reads else loader.resolve(path), content
+            except CompileError as problem:
+                text, out = str(problem), error
+            process.memory.write_word(out, process.new_string(text.encode()))
+
+        try:
+            # From 1.3 both take one more argument, which we have no use for.
+            extra = process.arity("tolk_compile") - 2
+            arguments = (
+                process.new_string(json.dumps(options).encode()),
+                process.function_pointer(4 + extra, callback),
+            )
+            answer = process.take_string(process.call("tolk_compile", *arguments, *[0] * extra))
+        except AbortError as error:
+            entry = place(options["entrypointFileName"])
+            raise EngineError(f"{self.package} crashed on {entry}: {error}") from None
+        finally:
+            process.close()
+        return json.loads(answer.decode(errors="replace"), strict=False)
+
+    def _read(self, path: str, loader: "_Loader") -> str:
+        if not path.startswith(_BUILT_IN):
+            loader.sources[path] = loader.read(path)
+            return loader.sources[path]
+        if path not in self._stdlib:
+            raise CompileError(f"{path} is not in the standard library of {self.package}")
+        return self._stdlib[path]
+
+
+class _Loader:
+    """Answers the compiler's questions about files, and remembers what it said."""
+
+    def __init__(
+        self,
+        texts: dict[str, str],
+        mappings: dict[str, Path],
+        redirect: Callable[[str], str | None],
+    ) -> None:
+        self._texts, self._mappings, self._redirect = texts, mappings, redirect
+        self.imports: dict[str, str] = {}
+        self.sources: dict[str, str] = {}
+
+    def resolve(self, written: str) -> str:
+        self.imports[written] = self._resolved(written)
+        return self.imports[written]
+
+    def _resolved(self, written: str) -> str:
+        path = written if written.endswith((".tolk", ".fif")) else f"{written}.tolk"
+        if path.startswith(_BUILT_IN):
+            return path
+        if renamed := self._redirect(path):
+            return renamed
+        alias, slash, rest = path.partition("/")
+        if alias.startswith("@") and slash:
+            if alias not in self._mappings:
+                raise CompileError(f"{alias} is not known: add it to the setting ton.path_mappings")
+            path = f"{self._mappings[alias]}/{rest}"
+        # By its spelling alone, as the compiler's own wrapper does.
+        return Path(os.path.normpath(path)).as_posix()
+
+    def read(self, path: str) -> str:
+        try:
+            text = self._texts[path] if path in self._texts else read_source(path)
+        except OSError as error:
+            raise CompileError(f"cannot read {place(path)}: {error.strerror}") from None
+        if "\0" in text:
+            raise CompileError(f"{place(path)} has a NUL character. Save it as UTF-8.")
+        return text
+
+    def would_repeat(self, stored: dict[str, Any]) -> bool:
+        """Whether the compiler would be told exactly what it was for a cache entry."""
+        try:
+            return all(
+                self._resolved(written) == path for written, path in stored["imports"].items()
+            ) and all(
+                self.read(path) == text for path, text in stored["compiled"]["sources"].items()
+            )
+        except CompileError:
+            return False

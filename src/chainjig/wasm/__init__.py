@@ -1,0 +1,1 @@
+"""Runs WebAssembly in this process, under wasmtime."""

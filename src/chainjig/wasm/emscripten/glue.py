@@ -1,0 +1,62 @@
+"""Reads a build's JavaScript glue for the real names behind its minified imports and exports."""
+
+import re
+from typing import TypedDict
+
+import wasmtime
+
+from chainjig.wasm.errors import UnknownLayoutError
+
+
+class Function(TypedDict):
+    name: str
+    params: list[str]
+    results: list[str]
+
+
+class Layout(TypedDict):
+    #: In the order in which the module wants them.
+    imports: list[Function]
+    #: From the real name, without leading underscores, to the minified one.
+    exports: dict[str, str]
+    #: The `EM_ASM` snippets that end the program with a message.
+    fatal_snippets: list[int]
+
+
+# Emscripten renamed these over the years.
+_RENAMED = {"stackSave": "emscripten_stack_get_current", "stackRestore": "emscripten_stack_restore"}
+_IMPORTS = re.compile(r"var (?:asmLibraryArg|wasmImports)=\{(.*?)\}")
+_EXPORT = re.compile(r'(\w+)=(?:Module\["\w+"\]=)?(?:wasmExports|Module\["asm"\])\["([^"]+)"\]')
+_CONSTRUCTORS = re.compile(r'function initRuntime\(\)\{[^}]*?wasmExports\["([^"]+)"\]')
+_FATAL_SNIPPET = re.compile(r"[{,](\d+):\$0=>\{throw")
+_NEEDED = (
+    "wasmMemory",
+    "wasmTable",
+    "wasm_call_ctors",
+    "malloc",
+    "free",
+    "setThrew",
+    "cxa_can_catch",
+)
+
+
+def read_layout(glue: str, module: wasmtime.Module) -> Layout:
+    table = _IMPORTS.search(glue)
+    if table is None:
+        raise UnknownLayoutError("its glue has no table of imports")
+    real_names = dict(re.findall(r'"?([\w$]+)"?:_*(\w+)', table[1]))
+    exports = {_RENAMED.get(real, real.lstrip("_")): short for real, short in _EXPORT.findall(glue)}
+    if constructors := _CONSTRUCTORS.search(glue):
+        exports.setdefault("wasm_call_ctors", constructors[1])
+    for name in (*_NEEDED, *_RENAMED.values()):
+        if name not in exports:
+            raise UnknownLayoutError(f"it does not export {name}")
+    imports: list[Function] = []
+    for wanted in module.imports:
+        kind = wanted.type
+        if wanted.name not in real_names or not isinstance(kind, wasmtime.FuncType):
+            raise UnknownLayoutError(f"its import {wanted.name} is not a function of its glue")
+        params, results = [str(p) for p in kind.params], [str(r) for r in kind.results]
+        imports.append({"name": real_names[wanted.name], "params": params, "results": results})
+    fatal = [int(number) for number in _FATAL_SNIPPET.findall(glue)]
+    return {"imports": imports, "exports": exports, "fatal_snippets": fatal}

@@ -1,0 +1,124 @@
+"""A build that is ready to start, and a running copy of it."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import wasmtime
+
+from chainjig.core.cache import cached_json, digest
+from chainjig.core.progress import waiting
+from chainjig.wasm.emscripten.glue import Layout, read_layout
+from chainjig.wasm.emscripten.memory import Memory
+from chainjig.wasm.emscripten.shims import Shims
+from chainjig.wasm.emscripten.system import System
+from chainjig.wasm.errors import AbortError, UnknownLayoutError
+from chainjig.wasm.modules import engine, load_module
+
+#: Raise this with any change to what `read_layout` gives.
+_LAYOUT_FORMAT = 1
+
+
+class Build:
+    def __init__(
+        self, label: str, key: str, read_wasm: Callable[[], bytes], read_glue: Callable[[], str]
+    ) -> None:
+        """The readers are called only for what the cache lacks. Raises UnknownLayoutError."""
+
+        def compile_program() -> wasmtime.Module:
+            wasm = read_wasm()
+            with waiting(f"Compiling {label} for this machine, once"):
+                return wasmtime.Module(engine(), wasm)
+
+        try:
+            self.module = load_module(key, compile_program)
+            self.layout: Layout = cached_json(
+                f"wasm/{digest(key, _LAYOUT_FORMAT)}", lambda: read_layout(read_glue(), self.module)
+            )
+            self.shims = Shims(self.layout)
+            self.forwarders = _load_text(self.shims.forwarders())
+            self.bodies = _load_text(self.shims.bodies())
+        except wasmtime.WasmtimeError as error:
+            raise UnknownLayoutError(f"wasmtime refuses it: {str(error).splitlines()[0]}") from None
+
+
+def _load_text(text: str) -> wasmtime.Module:
+    return load_module(text, lambda: wasmtime.Module(engine(), text))
+
+
+class Process:
+    """After an AbortError its memory is in no known state: close it and start another."""
+
+    def __init__(self, build: Build) -> None:
+        store = self._store = wasmtime.Store(engine())
+        self._system = System(build.layout["fatal_snippets"])
+        #: How often each import crossed into Python, which is slow.
+        self.host_calls: Counter[str] = Counter()
+        forwarders: Any = wasmtime.Instance(store, build.forwarders, []).exports(store)
+        shimmed = {function["name"] for function in build.shims.functions}
+        imports = [
+            forwarders[name] if (name := wanted["name"]) in shimmed else self._host(**wanted)
+            for wanted in build.layout["imports"]
+        ]
+        exports: Any = wasmtime.Instance(store, build.module, imports).exports(store)
+        self._exports = {
+            name: exports.get(short) for name, short in build.layout["exports"].items()
+        }
+        memory, self._table = self._exports["wasmMemory"], self._exports["wasmTable"]
+        self.memory = Memory(store, memory)
+        self._system._attach(self.memory)
+        helpers = [self._exports[name] for name in build.shims.helpers]
+        bodies: Any = wasmtime.Instance(
+            store, build.bodies, [self._table, forwarders["table"], memory, *helpers]
+        ).exports(store)
+        bodies["start"](store)
+        self.call("wasm_call_ctors")
+
+    def _host(self, name: str, params: list[str], results: list[str]) -> wasmtime.Func:
+        implementation = getattr(self._system, name, functools.partial(_missing, name))
+
+        def counted(*arguments: Any) -> Any:
+            self.host_calls[name] += 1
+            return implementation(*arguments)
+
+        return self._function(params, results, counted)
+
+    def _function(self, params: list[str], results: list[str], body: Any) -> wasmtime.Func:
+        kinds = ([getattr(wasmtime.ValType, kind)() for kind in side] for side in (params, results))
+        return wasmtime.Func(self._store, wasmtime.FuncType(*kinds), body)
+
+    def arity(self, name: str) -> int:
+        return len(self._exports[name].type(self._store).params)
+
+    def call(self, name: str, *arguments: int) -> Any:
+        try:
+            return self._exports[name](self._store, *arguments)
+        except (wasmtime.Trap, wasmtime.WasmtimeError) as trap:
+            raise AbortError(str(trap).strip().splitlines()[-1].strip()) from None
+
+    def function_pointer(self, parameters: int, callback: Callable[..., None]) -> int:
+        function = self._function(["i32"] * parameters, [], callback)
+        return self._table.grow(self._store, 1, function)  # type: ignore[no-any-return]
+
+    def new_string(self, text: bytes) -> int:
+        pointer: int = self.call("malloc", len(text) + 1)
+        if not pointer:
+            raise AbortError("it ran out of memory")
+        self.memory.write(pointer, text + b"\0")
+        return pointer
+
+    def take_string(self, pointer: int) -> bytes:
+        if not pointer:
+            raise AbortError("it ran out of memory")
+        text = self.memory.read_string(pointer)
+        self.call("free", pointer)
+        return text
+
+    def close(self) -> None:
+        """wasmtime keeps our callbacks, and they keep us, so nothing else frees the memory."""
+        self._store.close()
+
+
+def _missing(name: str, *arguments: object) -> NoReturn:
+    raise AbortError(f"it called {name}, which chainjig does not provide")

@@ -1,0 +1,122 @@
+"""The operating system that a program sees: its embedded files, its output and some entropy."""
+
+import os
+import posixpath
+import stat
+from typing import NoReturn
+
+from chainjig.wasm.emscripten.memory import Memory
+from chainjig.wasm.errors import AbortError
+
+# WASI's numbers.
+_INVALID, _NO_SUCH_FILE = 28, 44
+_STAT_SIZE, _MODE_AT, _SIZE_AT = 112, 12, 40
+_KEPT_OUTPUT = 2000
+
+
+class System:
+    """Each public method is the import of that name."""
+
+    _memory: Memory
+
+    def __init__(self, fatal_snippets: list[int]) -> None:
+        self._fatal_snippets = fatal_snippets
+        self._files: dict[str, bytes] = {}
+        self._open: list[str] = ["stdin", "stdout", "stderr"]
+        self._positions: dict[int, int] = {}
+        self._output = b""
+
+    def _attach(self, memory: Memory) -> None:
+        self._memory = memory
+
+    def abort(self, *status: int) -> NoReturn:
+        raise AbortError(self._output.decode(errors="replace").strip() or "it gave no reason")
+
+    abort_js = proc_exit = abort
+
+    def emscripten_asm_const_int(self, snippet: int, signature: int, arguments: int) -> int:
+        if snippet in self._fatal_snippets:
+            self._output = self._memory.read_string(self._memory.read_word(arguments))
+            self.abort()
+        # The other snippets are libsodium's source of random words.
+        return int.from_bytes(os.urandom(4), signed=True)
+
+    def random_get(self, pointer: int, size: int) -> int:
+        self._memory.write(pointer, os.urandom(size))
+        return 0
+
+    getentropy = random_get
+
+    def emscripten_log_formatted(self, flags: int, text: int) -> None:
+        self._print(self._memory.read_string(text))
+
+    def fd_write(self, file: int, buffers: int, count: int, written: int) -> int:
+        data = b"".join(
+            self._memory.read(*pair) for pair in self._memory.read_pairs(buffers, count)
+        )
+        self._print(data)
+        self._memory.write_word(written, len(data))
+        return 0
+
+    def _print(self, data: bytes) -> None:
+        self._output = (self._output + data)[-_KEPT_OUTPUT:]
+
+    def emscripten_fs_load_embedded_files(self, table: int) -> None:
+        while name := self._memory.read_word(table):
+            size, content = self._memory.read_word(table + 4), self._memory.read_word(table + 8)
+            self._files[self._path(name)] = self._memory.read(content, size)
+            table += 12
+
+    def _path(self, pointer: int) -> str:
+        return posixpath.normpath("/" + self._memory.read_string(pointer).decode().lstrip("/"))
+
+    def syscall_openat(self, folder: int, path: int, *options: int) -> int:
+        if self._path(path) not in self._files:
+            return -_NO_SUCH_FILE
+        self._open.append(self._path(path))
+        return len(self._open) - 1
+
+    def _stat(self, path: str, out: int) -> int:
+        is_folder = any(name.startswith(path.rstrip("/") + "/") for name in self._files)
+        if path not in self._files and not is_folder:
+            return -_NO_SUCH_FILE
+        self._memory.write(out, bytes(_STAT_SIZE))
+        self._memory.write_word(
+            out + _MODE_AT, (stat.S_IFDIR if is_folder else stat.S_IFREG) | 0o555
+        )
+        self._memory.write_word(out + _SIZE_AT, len(self._files.get(path, b"")))
+        return 0
+
+    def syscall_stat64(self, path: int, out: int) -> int:
+        return self._stat(self._path(path), out)
+
+    syscall_lstat64 = syscall_stat64
+
+    def syscall_newfstatat(self, folder: int, path: int, out: int, flags: int) -> int:
+        return self._stat(self._path(path), out)
+
+    def syscall_fstat64(self, file: int, out: int) -> int:
+        return self._stat(self._open[file], out)
+
+    def syscall_readlinkat(self, *arguments: int) -> int:
+        return -_INVALID
+
+    def syscall_getcwd(self, out: int, size: int) -> int:
+        self._memory.write(out, b"/\0")
+        return 2
+
+    def fd_pread(self, file: int, buffers: int, count: int, offset: int, *rest: int) -> int:
+        content, start = self._files[self._open[file]], offset
+        for pointer, size in self._memory.read_pairs(buffers, count):
+            chunk = content[offset : offset + size]
+            self._memory.write(pointer, chunk)
+            offset += len(chunk)
+        # The upper half of the offset may come first.
+        self._memory.write_word(rest[-1], offset - start)
+        return 0
+
+    def fd_read(self, file: int, buffers: int, count: int, done: int) -> int:
+        position = self._positions.get(file, 0)
+        self.fd_pread(file, buffers, count, position, done)
+        self._positions[file] = position + self._memory.read_word(done)
+        return 0

@@ -1,0 +1,9 @@
+"""Why a WebAssembly program cannot be hosted, or stopped."""
+
+
+class UnknownLayoutError(Exception):
+    """A build that is not laid out as those that we know."""
+
+
+class AbortError(Exception):
+    """The program gave up."""

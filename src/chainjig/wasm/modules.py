@@ -1,0 +1,42 @@
+"""Compiles a module to machine code once for each user and machine."""
+
+import functools
+import importlib.metadata
+import platform
+from collections.abc import Callable
+
+import wasmtime
+
+from chainjig.core.cache import cached, digest
+
+
+@functools.cache
+def engine() -> wasmtime.Engine:
+    config = wasmtime.Config()
+    config.wasm_exceptions = True
+    return wasmtime.Engine(config)
+
+
+@functools.cache
+def _toolchain() -> tuple[str, ...]:
+    return importlib.metadata.version("wasmtime"), platform.system(), platform.machine()
+
+
+def load_module(key: str, compile_module: Callable[[], wasmtime.Module]) -> wasmtime.Module:
+    """`key` must change whenever the module's source does."""
+    loaded = []
+
+    def runs_here(machine_code: bytes) -> bool:
+        # wasmtime refuses code that was made for another CPU, as in a cache restored in CI.
+        try:
+            loaded.append(wasmtime.Module.deserialize(engine(), machine_code))
+        except wasmtime.WasmtimeError:
+            return False
+        return True
+
+    def build() -> bytes:
+        loaded.append(compile_module())
+        return bytes(loaded[-1].serialize())
+
+    cached(f"wasm/{digest(key, *_toolchain())}", build, is_current=runs_here)
+    return loaded[-1]
