@@ -4,10 +4,12 @@ from typing import Annotated
 
 import typer
 
+from chainjig.cli.fetch import fetch
 from chainjig.cli.init import init
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(init)
+app.command()(fetch)
 
 
 def _print_version(asked: bool) -> None:
