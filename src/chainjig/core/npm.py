@@ -76,12 +76,18 @@ class Package:
             try:
                 complaint = subprocess.run(
                     command,
+                    stdin=subprocess.DEVNULL,
                     capture_output=True,
                     timeout=_DOWNLOAD_SECONDS,
                     env=os.environ | {"PATH": folders},
                 ).stderr.decode(errors="replace")
             except subprocess.TimeoutExpired:
                 complaint = "code ETIMEDOUT"
+            except OSError as error:
+                raise ChainjigError(
+                    f"{self} is not in the cache, and {npm} does not start ({error.strerror}): "
+                    "repair Node.js, then run `chainjig fetch`."
+                ) from None
             tarballs = [path.read_bytes() for path in Path(folder).glob("*.tgz")]
         if not tarballs:
             # The rest of npm's words can hold a registry's address and credentials.

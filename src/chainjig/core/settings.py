@@ -39,10 +39,12 @@ def _text(value: object) -> str:
 
 def _mappings(value: object) -> dict[str, str]:
     if not isinstance(value, dict) or not all(
-        re.fullmatch(r"@[^/]+", alias) and isinstance(folder, str)
+        re.fullmatch(r"@[^/]+", alias) and isinstance(folder, str) and folder
         for alias, folder in value.items()
     ):
         raise ValueError('a table such as { "@lib" = "contracts/lib" }')
+    if value.keys() & {"@stdlib", "@fiftlib"}:
+        raise ValueError("a table without @stdlib and @fiftlib, which are the compiler's own")
     return value
 
 
@@ -84,9 +86,12 @@ def load_settings(root: Path) -> Settings:
         return Settings(root)
     shown = place(str(path))
     try:
-        ours = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("chainjig", {})
+        tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool")
+    except OSError as error:
+        raise InputError(f"Cannot read {shown}: {error.strerror}.") from None
     except ValueError as error:
         raise InputError(f"{shown} is not TOML in UTF-8: {error}") from None
+    ours = tools.get("chainjig", {}) if isinstance(tools, dict) else {}
     tables = {}
     for name, table in _known(ours, _TABLES, f"{shown}: [tool.chainjig]").items():
         kind, readers = _TABLES[name]
@@ -103,7 +108,7 @@ def load_settings(root: Path) -> Settings:
 def _known(table: object, keys: dict[str, Any], where: str) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise InputError(f"{where} must be a table, not {table!r}.")
-    for key in table.keys() - keys.keys():
+    for key in sorted(table.keys() - keys.keys()):
         hint = did_you_mean(key, keys) or f" It has {', '.join(keys)}."
         raise InputError(f"{where} has no key {key!r}.{hint}")
     return table

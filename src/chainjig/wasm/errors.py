@@ -7,3 +7,7 @@ class UnknownLayoutError(Exception):
 
 class AbortError(Exception):
     """The program gave up."""
+
+
+class TooDeepError(AbortError):
+    """The program ran out of stack."""

@@ -3,17 +3,22 @@
 import functools
 import importlib.metadata
 import platform
+import sys
 from collections.abc import Callable
 
 import wasmtime
 
 from chainjig.core.cache import cached, digest
 
+# wasmtime takes at most 2 MB, and it must fit well inside the thread's own stack.
+_NATIVE_STACK = 2**20 if sys.platform == "win32" else 2**21
+
 
 @functools.cache
 def engine() -> wasmtime.Engine:
     config = wasmtime.Config()
     config.wasm_exceptions = True
+    config.max_wasm_stack = _NATIVE_STACK
     return wasmtime.Engine(config)
 
 

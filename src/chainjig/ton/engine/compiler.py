@@ -14,7 +14,8 @@ from chainjig.core.errors import place
 from chainjig.core.npm import Package
 from chainjig.ton.engine.packages import generation_of, hosting, load_build
 from chainjig.ton.errors import CompileError, EngineError
-from chainjig.wasm.errors import AbortError
+from chainjig.wasm.errors import AbortError, TooDeepError
+from chainjig.wasm.signals import interrupts_held
 
 if TYPE_CHECKING:
     from chainjig.wasm.emscripten.program import Build
@@ -92,10 +93,15 @@ class Compiler:
         return Compiled(**stored["compiled"])
 
     def _compile(self, options: dict[str, Any], loader: "_Loader") -> dict[str, Any]:
-        answer = self._run(options, loader)
+        # Before interrupts are held, as the first use takes seconds.
+        build, _ = self.build, self._stdlib
+        with interrupts_held():
+            answer = self._run(build, options, loader)
         if answer["status"] != "ok":
-            message = answer["message"].strip().replace(f"{Path.cwd().as_posix()}/", "")
-            raise CompileError(message)
+            # Only 0.99 has this prefix, which would hide the place from an editor.
+            message = answer["message"].strip().removeprefix("Tolk compilation error: ")
+            here = re.escape(Path.cwd().as_posix())
+            raise CompileError(re.sub(rf"(?<![\w./]){here}/(?=\S)", "", message))
         debug = None
         if answer.get("debugMarksJson"):
             files = answer["symbolTypesJson"]["files"]
@@ -109,11 +115,11 @@ class Compiler:
         )
         return {"imports": loader.imports, "compiled": vars(compiled)}
 
-    def _run(self, options: dict[str, Any], loader: "_Loader") -> Any:
+    def _run(self, build: "Build", options: dict[str, Any], loader: "_Loader") -> Any:
         from chainjig.wasm.emscripten.program import Process
 
         # Older compilers trap on a second compile, and newer ones grow with each.
-        process = Process(self.build)
+        process = Process(build)
 
         def callback(reads: int, pointer: int, content: int, error: int, *payload: int) -> None:
             path = process.memory.read_string(pointer).decode(errors="replace")
@@ -133,6 +139,11 @@ class Compiler:
             answer = process.take_string(process.call("tolk_compile", *arguments, *[0] * extra))
         except AbortError as error:
             entry = place(options["entrypointFileName"])
+            if isinstance(error, TooDeepError):
+                raise CompileError(
+                    f"{entry}, or a file that it imports, nests too deeply for {self.package}. "
+                    "Split the longest expression or the deepest block."
+                ) from None
             raise EngineError(f"{self.package} crashed on {entry}: {error}") from None
         finally:
             process.close()
@@ -165,6 +176,8 @@ class _Loader:
         return self.imports[written]
 
     def _resolved(self, written: str) -> str:
+        if written.endswith("/"):
+            raise CompileError(f"{place(written)} is a folder: import a file in it")
         path = written if written.endswith((".tolk", ".fif")) else f"{written}.tolk"
         if path.startswith(_BUILT_IN):
             return path

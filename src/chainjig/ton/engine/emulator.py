@@ -3,6 +3,9 @@
 import base64
 import functools
 import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +14,8 @@ from chainjig.core.errors import InputError, place
 from chainjig.core.npm import Package
 from chainjig.ton.engine.packages import embedded_base64, hosting, load_build
 from chainjig.ton.errors import EngineError
-from chainjig.wasm.errors import AbortError
+from chainjig.wasm.errors import AbortError, TooDeepError
+from chainjig.wasm.signals import interrupts_held
 
 if TYPE_CHECKING:
     from chainjig.wasm.emscripten.program import Build, Process
@@ -96,14 +100,16 @@ class Emulator:
         if self._running is None:
             from chainjig.wasm.emscripten.program import Process
 
-            process = Process(self.build)
-            self._running = process, process.new_string(self.config.boc.encode())
+            build = self.build
+            with interrupts_held():
+                process = Process(build)
+                self._running = process, process.new_string(self.config.boc.encode())
         return self._running
 
     def close(self) -> None:
         if self._running is not None:
-            self._running[0].close()
-            self._running = None
+            process, self._running = self._running[0], None
+            process.close()
 
     def run_get_method(
         self,
@@ -130,8 +136,15 @@ class Emulator:
             "method_id": method_id,
             "debug_enabled": True,
         }
-        answer = self._call(json.dumps(params), stack)
-        output = answer.get("output", answer)
+        try:
+            output = self._run(params, stack)
+        except TooDeepError:
+            raise EngineError(
+                f"The TVM of {self.package} ran out of stack: the method returns or prints a "
+                "value that is nested too deeply."
+            ) from None
+        except AbortError as error:
+            raise EngineError(f"The TVM of {self.package} crashed: {error}") from None
         if not output.get("success"):
             raise EngineError(
                 f"The TVM refused to start: {output.get('error') or output.get('message')}"
@@ -140,16 +153,52 @@ class Emulator:
             output["vm_exit_code"], int(output["gas_used"]), output["vm_log"], output["stack"]
         )
 
-    def _call(self, *texts: str) -> Any:
-        process, config = self._start()
+    def _run(self, params: dict[str, Any], stack: str) -> Any:
         try:
-            pointers = [process.new_string(text.encode()) for text in texts]
-            answer = process.take_string(process.call("run_get_method", *pointers, config))
-            for pointer in pointers:
-                process.call("free", pointer)
-        except BaseException as error:
-            self.close()
-            if isinstance(error, AbortError):
-                raise EngineError(f"The TVM of {self.package} crashed: {error}") from None
+            return self._call(params, stack)
+        except TooDeepError:
             raise
-        return json.loads(answer.decode(errors="replace"), strict=False)
+        except AbortError:
+            # The TVM aborts as it writes out a log that is not UTF-8, which a print can cause.
+            # The log is whole in its memory then, and a run with no prints gives the rest. The
+            # first try closed the process, so that memory holds no earlier log.
+            dumps: list[bytes] = []
+            with suppress(AbortError):
+                return self._call(params, stack, dumps)
+            try:
+                output = self._call(params | {"debug_enabled": False}, stack)
+            finally:
+                # A process keeps the first choice that it is given.
+                self.close()
+            logs = _logs_like(output.get("vm_log", "").encode(), dumps[0])
+            if not (log := max(logs, key=len, default=None)):
+                raise
+            return output | {"vm_log": log.decode(errors="backslashreplace")}
+
+    def _call(self, params: dict[str, Any], stack: str, dumps: list[bytes] | None = None) -> Any:
+        """After an abort, `dumps` gets the TVM's memory."""
+        process, config = self._start()
+        with interrupts_held():
+            try:
+                pointers = [process.new_string(t.encode()) for t in (json.dumps(params), stack)]
+                text = process.take_string(process.call("run_get_method", *pointers, config))
+                for pointer in pointers:
+                    process.call("free", pointer)
+            except BaseException:
+                if dumps is not None:
+                    dumps.append(process.memory.dump())
+                self.close()
+                raise
+        answer = json.loads(text.decode(errors="replace"), strict=False)
+        return answer.get("output", answer)
+
+
+def _logs_like(model: bytes, memory: bytes) -> Iterator[bytes]:
+    """The C++ strings, each an address and then a size, that start and end as `model` does."""
+    lines = model.splitlines(keepends=True)
+    for start in re.finditer(re.escape(lines[0]), memory) if lines else ():
+        address = start.start()
+        for field in re.finditer(re.escape(address.to_bytes(4, "little")), memory):
+            end = address + int.from_bytes(memory[field.end() : field.end() + 4], "little")
+            if memory.endswith(lines[-1] + b"\0", address, end + 1):
+                yield memory[address:end]

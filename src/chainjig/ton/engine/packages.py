@@ -81,6 +81,8 @@ def hosting(package: Package) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise _refusal(package, f"it has no {Path(error.filename).name}") from None
+    except OSError as error:
+        raise _refusal(package, f"{place(str(error.filename))}: {error.strerror}") from None
     except UnknownLayoutError as error:
         raise _refusal(package, str(error)) from None
 
@@ -88,7 +90,7 @@ def hosting(package: Package) -> Iterator[None]:
 def embedded_base64(package: Package, path: str, start: bytes) -> bytes:
     """Binary files come as base64 inside JavaScript. `start` is their magic number in that form."""
     found = re.search(start + rb"[A-Za-z0-9+/]+=*", package.read(path))
-    if found is None:
+    if found is None or len(found[0]) % 4:
         raise UnknownLayoutError(f"{path} does not hold what it used to")
     return found[0]
 
@@ -103,7 +105,7 @@ def load_build(package: Package, glue: str, exports: tuple[str, ...]) -> "Build"
             str(package),
             package.fingerprint(glue, wasm),
             lambda: base64.b64decode(embedded_base64(package, wasm, b"AGFzbQ")),
-            lambda: package.read(glue).decode(),
+            lambda: package.read(glue).decode(errors="replace"),
         )
         for name in set(exports) - build.layout["exports"].keys():
             raise UnknownLayoutError(f"it does not export {name}")

@@ -16,6 +16,9 @@ class Memory:
     def read(self, pointer: int, size: int) -> bytes:
         return ctypes.string_at(self._address(pointer), size)
 
+    def dump(self) -> bytes:
+        return self.read(0, self._memory.data_len(self._store))
+
     def read_string(self, pointer: int) -> bytes:
         return ctypes.string_at(self._address(pointer))
 

@@ -13,11 +13,13 @@ from chainjig.wasm.emscripten.glue import Layout, read_layout
 from chainjig.wasm.emscripten.memory import Memory
 from chainjig.wasm.emscripten.shims import Shims
 from chainjig.wasm.emscripten.system import System
-from chainjig.wasm.errors import AbortError, UnknownLayoutError
+from chainjig.wasm.errors import AbortError, TooDeepError, UnknownLayoutError
 from chainjig.wasm.modules import engine, load_module
 
 #: Raise this with any change to what `read_layout` gives.
 _LAYOUT_FORMAT = 1
+#: Large enough that wasmtime's own stack, which has a guard, runs out first.
+_STACK_SIZE = 2**24
 
 
 class Build:
@@ -74,6 +76,9 @@ class Process:
         ).exports(store)
         bodies["start"](store)
         self.call("wasm_call_ctors")
+        # A build's own stack is small and unguarded: deep recursion overwrites its static data.
+        top = self._allocate(_STACK_SIZE) + _STACK_SIZE
+        self.call("emscripten_stack_restore", top - top % 16)
 
     def _host(self, name: str, params: list[str], results: list[str]) -> wasmtime.Func:
         implementation = getattr(self._system, name, functools.partial(_missing, name))
@@ -95,16 +100,21 @@ class Process:
         try:
             return self._exports[name](self._store, *arguments)
         except (wasmtime.Trap, wasmtime.WasmtimeError) as trap:
-            raise AbortError(str(trap).strip().splitlines()[-1].strip()) from None
+            reason = str(trap).strip().splitlines()[-1].strip()
+            raise (TooDeepError if "stack exhausted" in reason else AbortError)(reason) from None
 
     def function_pointer(self, parameters: int, callback: Callable[..., None]) -> int:
         function = self._function(["i32"] * parameters, [], callback)
         return self._table.grow(self._store, 1, function)  # type: ignore[no-any-return]
 
-    def new_string(self, text: bytes) -> int:
-        pointer: int = self.call("malloc", len(text) + 1)
+    def _allocate(self, size: int) -> int:
+        pointer: int = self.call("malloc", size)
         if not pointer:
             raise AbortError("it ran out of memory")
+        return pointer
+
+    def new_string(self, text: bytes) -> int:
+        pointer = self._allocate(len(text) + 1)
         self.memory.write(pointer, text + b"\0")
         return pointer
 

@@ -1,0 +1,32 @@
+"""Keeps Ctrl-C and timeouts out of the calls that a program makes into Python."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+_INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGALRM") if hasattr(signal, name)]
+
+
+@contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Run the handlers of any interrupts when the block ends.
+
+    Python would run them on entering the program's next call to us. ctypes drops an exception
+    that is raised there, and the program goes on with a result that we never gave.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    arrived: dict[int, FrameType | None] = {}
+    handlers = {n: handler for n in _INTERRUPTS if callable(handler := signal.getsignal(n))}
+    try:
+        for number in handlers:
+            signal.signal(number, arrived.__setitem__)
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number, frame in arrived.items():
+            handlers[number](number, frame)
