@@ -14,9 +14,11 @@ test: $(READY)
 
 demo: $(READY)
 	cd examples/genlayer && $(BIN)/pytest --chain-trace tests
+	cd examples/ton && $(BIN)/pytest --verbose tests
 
 bench: $(READY)
 	$(BIN)/python benchmarks/genlayer_direct.py $(BENCH_ARGS)
+	$(BIN)/python benchmarks/tolk.py
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -5,14 +5,12 @@ Whole pytest processes are timed in turns, so that both sides of a ratio see the
 
 import argparse
 import json
-import os
 import shutil
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from harness import Scratch, report
 
 HERE = Path(__file__).parent
 TESTS = 200
@@ -48,42 +46,15 @@ def outer(inner):
 """
 
 
-class Project:
+class Project(Scratch):
     """A scratch folder, as genlayer-test deletes ./artifacts wherever it runs."""
 
     def __init__(self, folder):
-        self.folder = Path(folder)
+        super().__init__(folder)
         shutil.copytree(HERE / "contracts", self.folder / "contracts")
-        self.write("pytest.ini", "[pytest]\n")
         self.write("test_one.py", EMPTY_TEST.format(number=0))
         for name, template in (("empty", EMPTY_TEST), ("contract", CONTRACT_TEST)):
             self.write(f"test_{name}.py", "".join(template.format(number=n) for n in range(TESTS)))
-        # Bytecode is cached, as it is for users.
-        self.env = os.environ | {"PYTHONPYCACHEPREFIX": str(self.folder / "bytecode")}
-        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
-
-    def write(self, name, text):
-        (self.folder / name).write_text(text)
-
-    def run(self, *command):
-        done = subprocess.run(
-            command, cwd=self.folder, env=self.env, capture_output=True, text=True
-        )
-        if done.returncode:
-            sys.exit(done.stdout + done.stderr)
-        return done.stdout
-
-    def pytest(self, python, *args):
-        start = time.perf_counter()
-        self.run(python, "-m", "pytest", "-q", "-p", "no:xdist", "-p", "no:cacheprovider", *args)
-        return time.perf_counter() - start
-
-    def compare(self, run, baseline, rounds):
-        """Median seconds of each, and the median ratio of neighbouring runs."""
-        pairs = [(self.pytest(*run), self.pytest(*baseline)) for _ in range(rounds + 1)]
-        # The first round only warms the caches.
-        rows = [(first, second, first / second) for first, second in pairs[1:]]
-        return [statistics.median(column) for column in zip(*rows, strict=True)]
 
     def calls(self, python, calls, large, repeats):
         script = HERE / "genlayer_calls.py"
@@ -97,11 +68,6 @@ class Project:
         self.pytest(sys.executable, "test_memory.py", *options)
         early, late = map(int, (self.folder / "blocks.txt").read_text().split())
         return (late - early) / (MEMORY_TESTS * 0.9)
-
-
-def report(name, figure, target, met):
-    print(f"{'ok    ' if met else 'MISSED'} {name}: {figure} (target: {target})", flush=True)
-    return met
 
 
 def measure(project, rounds):

@@ -3,6 +3,8 @@ from textwrap import dedent, indent
 
 import pytest
 
+from chainjig.core.cache import cache_folder
+
 HEADER = '# { "Depends": "py-genlayer:1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6" }\n'
 V03_HEADER = '# { "Depends": "py-genlayer:kzybg95x1gn21dw72m7hyg0maaap04n4nx55j9yt6fkdqxtz6bz0" }\n'
 
@@ -19,6 +21,18 @@ def project(tmp_path, monkeypatch):
         return path
 
     return write
+
+
+@pytest.fixture
+def own_cache(tmp_path_factory, monkeypatch):
+    """A cache that shares the user's downloads and machine code, as those are slow to make."""
+    mine, users = tmp_path_factory.mktemp("cache"), cache_folder()
+    for kind in ("npm", "wasm", "tvm"):
+        for folder in (users, users / kind):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (mine / kind).symlink_to((users / kind).absolute())
+    monkeypatch.setenv("CHAINJIG_CACHE", str(mine))
+    return mine
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def test_bad_input_exits_with_2(project):
         assert (result.exit_code, text in result.stderr) == (2, True)
 
 
-def test_an_installed_copy_scaffolds_a_passing_project(tmp_path):
+def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
     def run(*command):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -49,3 +49,5 @@ def test_an_installed_copy_scaffolds_a_passing_project(tmp_path):
     run(tools / "pip", "install", "--constraint", ROOT / "constraints.txt", ROOT)
     run(tools / "chainjig", "init", "genlayer")
     assert "4 passed" in run(tools / "pytest")
+    run(tools / "chainjig", "init", "ton", "ton")
+    assert "6 passed" in run(tools / "pytest", "ton")

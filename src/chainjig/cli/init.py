@@ -14,6 +14,7 @@ _EXAMPLES = (_PACKAGE / "examples", _PACKAGE.parent.parent / "examples")
 
 class Chain(enum.StrEnum):
     GENLAYER = "genlayer"
+    TON = "ton"
 
 
 def init(
@@ -24,7 +25,8 @@ def init(
     example = next(root / chain for root in _EXAMPLES if root.is_dir())
     files = {
         folder / path.relative_to(example): path.read_bytes()
-        for path in sorted(example.rglob("*.py"))
+        for path in sorted(example.rglob("*"))
+        if path.suffix in (".py", ".tolk")
     }
     try:
         clashes = [path for path, content in files.items() if _holds_other(path, content)]

@@ -20,4 +20,9 @@ class _PlainImports:
 
 sys.meta_path.insert(0, _PlainImports())
 
-pytest_plugins = ["chainjig.plugin.reporting", "chainjig.plugin.genlayer"]
+pytest_plugins = [
+    "chainjig.plugin.reporting",
+    "chainjig.plugin.fuzz",
+    "chainjig.plugin.genlayer",
+    "chainjig.plugin.ton",
+]

@@ -1,9 +1,11 @@
 """What all chains add to a report: a test's calls, and what the run took on trust."""
 
+import os
 from collections import Counter
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from types import TracebackType
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import pytest
 
@@ -18,6 +20,8 @@ class Witness(NamedTuple):
 
 
 WITNESSES = pytest.StashKey[list[Witness]]()
+NOTICES = pytest.StashKey[list[str]]()
+_TERMINAL = pytest.StashKey[IO[str]]()
 _MAX_NOTICES = 20
 
 
@@ -31,6 +35,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_Summary(), "chainjig-summary")
+    # pytest captures nothing just now, so this is the stderr that the user sees.
+    config.stash[_TERMINAL] = os.fdopen(os.dup(2), "w", errors="replace")
+    config.add_cleanup(config.stash[_TERMINAL].close)
+
+
+@contextmanager
+def visible_progress(config: pytest.Config) -> Iterator[None]:
+    from chainjig.core.progress import STREAMS
+
+    STREAMS.append(config.stash[_TERMINAL])
+    try:
+        yield
+    finally:
+        STREAMS.pop()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -49,6 +67,8 @@ def pytest_runtest_makereport(
         else:
             # Attributes of a report travel from xdist's workers with it.
             report.chainjig_traces = [trace for _, trace in traces]  # type: ignore[attr-defined]
+    if report.when == "call" and (notices := item.stash.get(NOTICES, None)):
+        report.chainjig_notices = dict(Counter(notices))  # type: ignore[attr-defined]
     if report.when == "teardown":
         # pytest keeps every item to the end, and a witness keeps its whole chain.
         witnesses.clear()

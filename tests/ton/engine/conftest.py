@@ -8,25 +8,11 @@ from contextlib import contextmanager
 import pytest
 from pytoniq_core import Cell, VmStack
 
-from chainjig.core.cache import cache_folder
 from chainjig.ton.engine.compiler import Compiler
 from chainjig.ton.engine.emulator import Context, Emulator, load_config
 from chainjig.ton.engine.packages import sandbox_package, tolk_package
 
 EMPTY_STACK = "te6ccgEBAQEABQAABgAAAA=="
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    """A cache that shares the user's downloads and machine code, as those are slow to make."""
-    mine, users = tmp_path / "cache", cache_folder()
-    mine.mkdir()
-    for kind in ("npm", "wasm", "tvm"):
-        for folder in (users, users / kind):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (mine / kind).symlink_to((users / kind).absolute())
-    monkeypatch.setenv("CHAINJIG_CACHE", str(mine))
-    return mine
 
 
 @pytest.fixture

@@ -76,12 +76,16 @@ class Compiler:
         provided: Mapping[str, str] | None = None,
         redirect: Callable[[str], str | None] = lambda path: None,
         debug: bool = False,
+        allow_no_main: bool = False,
     ) -> Compiled:
-        """`provided` has texts to use in place of files; `redirect` may rename an import."""
+        """`provided` has texts to use in place of files; `redirect` may rename an import.
+
+        Compilers before 1.4 ignore `debug` and `allow_no_main`.
+        """
         texts, path = dict(provided or {}), entry.absolute().as_posix()
         options = {
             "entrypointFileName": path,
-            "allowNoEntrypoint": True,
+            "allowNoEntrypoint": allow_no_main,
             "withSymbolTypes": debug,
             "withDebugMarks": debug,
         }

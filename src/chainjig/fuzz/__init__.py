@@ -1,0 +1,1 @@
+"""Fuzzing for every chain: generators, campaigns, shrinking and saved failures."""

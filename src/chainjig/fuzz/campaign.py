@@ -1,0 +1,112 @@
+"""A campaign: inputs in batches until one fails or the budget is spent."""
+
+import enum
+import itertools
+import math
+import random
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from chainjig.core.progress import progress_bar
+from chainjig.core.settings import FuzzSettings
+from chainjig.fuzz.generators import Dice, Generator
+
+DEFAULT_RUNS = 100
+_FIRST_BATCH, _LARGEST_BATCH = 128, 2000
+_TRIES_BEFORE_GIVING_UP = 200
+_LEAST_ACCEPTED_SHARE = 0.1
+_SECONDS_BETWEEN_UPDATES = 0.1
+
+
+class Outcome(enum.Enum):
+    PASSED = enum.auto()
+    REJECTED = enum.auto()
+
+
+#: Gives, for each input in turn, an `Outcome` or a value that is equal for the same failure.
+#: It should work lazily: nothing after a failure is asked for.
+Check = Callable[[Sequence[Any]], Iterable[Hashable]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    seed: int
+    #: Inputs that were not rejected. The campaign ends at whichever limit comes first.
+    runs: float = math.inf
+    seconds: float = math.inf
+
+    @classmethod
+    def choose(cls, options: FuzzSettings, own_runs: int | None, settings: FuzzSettings) -> "Plan":
+        """The command line beats a test's own number, which beats the project's settings."""
+        sources = options, FuzzSettings(own_runs), settings, FuzzSettings(DEFAULT_RUNS)
+        budget = next(source for source in sources if source.runs or source.time)
+        seeds = options.seed, settings.seed, random.SystemRandom().getrandbits(32)
+        seed = next(seed for seed in seeds if seed is not None)
+        return cls(seed, budget.runs or math.inf, budget.time or math.inf)
+
+
+@dataclass(frozen=True)
+class Finding:
+    value: Any
+    failure: Hashable
+
+
+@dataclass
+class Tally:
+    passed: int = 0
+    rejected: int = 0
+    finding: Finding | None = None
+
+    @property
+    def starved(self) -> bool:
+        """So much was rejected that a pass would say little."""
+        return self.passed < _LEAST_ACCEPTED_SHARE * (self.passed + self.rejected)
+
+
+def inputs(generator: Generator, dice: Dice) -> Iterator[Any]:
+    """Edges and constants share the first inputs with chance, so a short campaign has all three."""
+    edges, constants = generator.edges(), _with_constants(generator, dice)
+    while planned := [*itertools.islice(edges, 2), *itertools.islice(constants, 1)]:
+        yield from planned
+        yield generator.draw(dice)
+    while True:
+        yield generator.draw(dice)
+
+
+def _with_constants(generator: Generator, dice: Dice) -> Iterator[Any]:
+    for offset, constant in itertools.product((0, 1, -1), dice.constants):
+        dice.insisted = constant + offset
+        value = generator.draw(dice)
+        dice.insisted = None
+        yield value
+
+
+def run_campaign(
+    label: str, generator: Generator, check: Check, plan: Plan, constants: Sequence[int] = ()
+) -> Tally:
+    supply = inputs(generator, Dice(plan.seed, constants))
+    tally, size, started = Tally(), _FIRST_BATCH, time.monotonic()
+    next_look = started
+    with progress_bar(label) as update:
+        while tally.passed < plan.runs:
+            batch = list(itertools.islice(supply, int(min(size, plan.runs - tally.passed))))
+            for value, outcome in zip(batch, check(batch), strict=True):
+                if outcome is Outcome.PASSED:
+                    tally.passed += 1
+                elif outcome is Outcome.REJECTED:
+                    tally.rejected += 1
+                else:
+                    tally.finding = Finding(value, outcome)
+                    return tally
+                if (now := time.monotonic()) >= next_look:
+                    next_look = now + _SECONDS_BETWEEN_UPDATES
+                    share = max(tally.passed / plan.runs, (now - started) / plan.seconds)
+                    if now - started >= plan.seconds:
+                        return tally
+                    update(share, f"{tally.passed:,} runs")
+            if tally.passed + tally.rejected >= _TRIES_BEFORE_GIVING_UP and tally.starved:
+                break
+            size = min(2 * size, _LARGEST_BATCH)
+    return tally

@@ -1,0 +1,287 @@
+"""Kinds of value: how to draw one, make it simpler, and keep it in JSON."""
+
+import itertools
+import math
+import random
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+_MAX_NESTED_EDGES = 64
+
+
+class Dice(random.Random):
+    """A campaign's randomness, and the numbers that are worth more than chance."""
+
+    def __init__(self, seed: int, constants: Sequence[int] = ()) -> None:
+        super().__init__(seed)
+        self.constants = constants
+        #: While set, every integer that can be this number is.
+        self.insisted: int | None = None
+        #: Chance never makes two wide integers equal, so some repeat the one before.
+        self.last = 0
+
+
+class Generator(ABC):
+    """Its values are immutable and hashable."""
+
+    @abstractmethod
+    def edges(self) -> Iterator[Any]:
+        """The simplest value first."""
+
+    @abstractmethod
+    def draw(self, dice: Dice) -> Any: ...
+
+    @abstractmethod
+    def simpler(self, value: Any) -> Iterator[Any]:
+        """Strictly simpler values, the boldest first."""
+
+    def to_json(self, value: Any) -> Any:
+        return value
+
+    @abstractmethod
+    def from_json(self, data: Any) -> Any:
+        """Raises ValueError for what this generator could not have drawn."""
+
+
+def _require(condition: object, data: Any) -> None:
+    if not condition:
+        raise ValueError(data)
+
+
+class Integers(Generator):
+    def __init__(self, bits: int, *, signed: bool) -> None:
+        self.bits = bits
+        self.low = -(1 << bits - 1) if signed else 0
+        self.high = self.low + (1 << bits) - 1
+        middle = -1 if signed else 1 << bits - 1
+        edges = 0, 1, self.high, self.low, middle, self.high - 1, self.low + 1
+        self._edges = [edge for edge in dict.fromkeys(edges) if self.low <= edge <= self.high]
+
+    def edges(self) -> Iterator[int]:
+        return iter(self._edges)
+
+    def draw(self, dice: Dice) -> int:
+        value = dice.insisted
+        if value is None and (roll := dice.random()) > 0.45:
+            if roll < 0.65:
+                value = dice.getrandbits(1 + int(dice.random() * self.bits))
+                value = -value if self.low and roll < 0.55 else value
+            elif roll < 0.77:
+                value = self._edges[int(dice.random() * len(self._edges))]
+            elif roll < 0.82:
+                value = dice.last
+            elif dice.constants:
+                value = dice.constants[int(dice.random() * len(dice.constants))]
+                value += (0, 0, 1, -1)[dice.getrandbits(2)]
+        if value is None or not self.low <= value <= self.high:
+            value = self.low + dice.getrandbits(self.bits)
+        dice.last = value
+        return value
+
+    def simpler(self, value: int) -> Iterator[int]:
+        size, sign = abs(value), -1 if value < 0 else 1
+        sizes = {*range(8), *(size % 10**digits for digits in range(1, 10))}
+        for shift in range(size.bit_length()):
+            power, top = 1 << shift, size >> shift << shift
+            # `top - 1` is a step of a binary search. The rest keep a pattern of bits.
+            sizes |= {top - 1, top, size >> shift, size - top, power, power + 1}
+        if value < 0 and size <= self.high:
+            yield size
+        yield from (sign * smaller for smaller in sorted(sizes) if smaller < size)
+
+    def from_json(self, data: Any) -> Any:
+        _require(type(data) is int and self.low <= data <= self.high, data)
+        return data
+
+
+class Choice(Generator):
+    """One of a few JSON scalars. Earlier ones count as simpler."""
+
+    def __init__(self, options: Sequence[Any]) -> None:
+        self._options = options
+
+    def edges(self) -> Iterator[Any]:
+        return iter(self._options)
+
+    def draw(self, dice: Dice) -> Any:
+        return self._options[int(dice.random() * len(self._options))]
+
+    def simpler(self, value: Any) -> Iterator[Any]:
+        return iter(self._options[: self._options.index(value)])
+
+    def from_json(self, data: Any) -> Any:
+        _require(any(type(data) is type(one) and data == one for one in self._options), data)
+        return data
+
+
+class BitStrings(Generator):
+    """Text of zeros and ones."""
+
+    def __init__(self, shortest: int, longest: int) -> None:
+        self._shortest, self._longest = shortest, longest
+
+    def edges(self) -> Iterator[str]:
+        return iter(dict.fromkeys(["0" * self._shortest, "1" * self._longest, "0" * self._longest]))
+
+    def draw(self, dice: Dice) -> str:
+        size = dice.randint(self._shortest, self._longest)
+        if dice.getrandbits(1):
+            size = max(size - size % 8, self._shortest)
+        return f"{Integers(size, signed=False).draw(dice):0{size}b}" if size else ""
+
+    def simpler(self, value: str) -> Iterator[str]:
+        for size in Integers(16, signed=False).simpler(len(value)):
+            if size >= self._shortest:
+                yield value[:size]
+        if value:
+            numbers = Integers(len(value), signed=False).simpler(int(value, 2))
+            yield from (f"{number:0{len(value)}b}" for number in numbers)
+
+    def from_json(self, data: Any) -> Any:
+        pattern = f"[01]{{{self._shortest},{self._longest}}}"
+        _require(isinstance(data, str) and re.fullmatch(pattern, data), data)
+        return data
+
+
+class Nullable(Generator):
+    def __init__(self, inner: Generator) -> None:
+        self._inner = inner
+
+    def edges(self) -> Iterator[Any]:
+        return itertools.chain([None], self._inner.edges())
+
+    def draw(self, dice: Dice) -> Any:
+        return None if dice.insisted is None and dice.random() < 0.2 else self._inner.draw(dice)
+
+    def simpler(self, value: Any) -> Iterator[Any]:
+        if value is not None:
+            yield None
+            yield from self._inner.simpler(value)
+
+    def to_json(self, value: Any) -> Any:
+        return None if value is None else self._inner.to_json(value)
+
+    def from_json(self, data: Any) -> Any:
+        return None if data is None else self._inner.from_json(data)
+
+
+class Variants(Generator):
+    """Pairs of a variant's name and its value. Earlier variants count as simpler."""
+
+    def __init__(self, variants: Mapping[str, Generator]) -> None:
+        self._variants, self._names = variants, Choice(list(variants))
+
+    def edges(self) -> Iterator[tuple[str, Any]]:
+        kinds = [zip(itertools.repeat(name), kind.edges()) for name, kind in self._variants.items()]
+        return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*kinds)))
+
+    def draw(self, dice: Dice) -> tuple[str, Any]:
+        # The last variant is the richest, so it gets half of the draws and the constants.
+        by_chance = dice.insisted is None and dice.getrandbits(1)
+        name = self._names.draw(dice) if by_chance else next(reversed([*self._variants]))
+        return name, self._variants[name].draw(dice)
+
+    def simpler(self, value: tuple[str, Any]) -> Iterator[tuple[str, Any]]:
+        name, inner = value
+        for earlier in self._names.simpler(name):
+            yield earlier, next(self._variants[earlier].edges())
+        yield from ((name, simpler) for simpler in self._variants[name].simpler(inner))
+
+    def to_json(self, value: tuple[str, Any]) -> Any:
+        return {value[0]: self._variants[value[0]].to_json(value[1])}
+
+    def from_json(self, data: Any) -> tuple[str, Any]:
+        _require(
+            isinstance(data, dict) and len(data) == 1 and data.keys() <= {*self._variants}, data
+        )
+        ((name, inner),) = data.items()
+        return name, self._variants[name].from_json(inner)
+
+
+class Sequences(Generator):
+    def __init__(self, item: Generator, longest: int) -> None:
+        self._item, self._longest = item, longest
+
+    def edges(self) -> Iterator[tuple[Any, ...]]:
+        return iter([(), (next(self._item.edges()),) * self._longest])
+
+    def draw(self, dice: Dice) -> tuple[Any, ...]:
+        size = dice.getrandbits(1) and dice.randint(1, self._longest)
+        return tuple(self._item.draw(dice) for _ in range(size))
+
+    def simpler(self, value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        yield from (value[:index] + value[index + 1 :] for index in range(len(value)))
+        yield from _one_simpler([self._item] * len(value), value)
+
+    def to_json(self, value: tuple[Any, ...]) -> Any:
+        return list(map(self._item.to_json, value))
+
+    def from_json(self, data: Any) -> tuple[Any, ...]:
+        _require(isinstance(data, list) and len(data) <= self._longest, data)
+        return tuple(map(self._item.from_json, data))
+
+
+class Record(Generator):
+    """Tuples with a value for each field."""
+
+    def __init__(self, fields: Mapping[str, Generator]) -> None:
+        self._names, self._fields = list(fields), list(fields.values())
+
+    def edges(self) -> Iterator[tuple[Any, ...]]:
+        """Every edge of each field meets every edge of each other one.
+
+        The rows are lines over a prime field, as two columns then take every pair of values.
+        """
+        columns = [list(itertools.islice(one.edges(), _MAX_NESTED_EDGES)) for one in self._fields]
+        size = _prime_from(max([len(columns), *map(len, columns)]))
+        seen = set()
+        for slope, start in itertools.product(range(size), repeat=2):
+            row = tuple(
+                edges[(start + slope * index) % size % len(edges)]
+                for index, edges in enumerate(columns)
+            )
+            if row not in seen:
+                seen.add(row)
+                yield row
+
+    def draw(self, dice: Dice) -> tuple[Any, ...]:
+        return tuple([field.draw(dice) for field in self._fields])
+
+    def simpler(self, value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        yield from self._twins_simpler(value)
+        yield from _one_simpler(self._fields, value)
+
+    def _twins_simpler(self, value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        """A failure that needs two equal numbers is lost when either changes alone."""
+        numbers = [index for index, field in enumerate(self._fields) if isinstance(field, Integers)]
+        for first, second in itertools.combinations(numbers, 2):
+            if value[first] == value[second]:
+                allowed = set(self._fields[second].simpler(value[second]))
+                for number in filter(
+                    allowed.__contains__, self._fields[first].simpler(value[first])
+                ):
+                    yield tuple(
+                        number if at in (first, second) else v for at, v in enumerate(value)
+                    )
+
+    def to_json(self, value: tuple[Any, ...]) -> Any:
+        parts = zip(self._names, self._fields, value, strict=True)
+        return {name: field.to_json(part) for name, field, part in parts}
+
+    def from_json(self, data: Any) -> tuple[Any, ...]:
+        _require(isinstance(data, dict) and data.keys() == set(self._names), data)
+        pairs = zip(self._names, self._fields, strict=True)
+        return tuple(field.from_json(data[name]) for name, field in pairs)
+
+
+def _one_simpler(kinds: Sequence[Generator], value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    for index, kind in enumerate(kinds):
+        for simpler in kind.simpler(value[index]):
+            yield (*value[:index], simpler, *value[index + 1 :])
+
+
+def _prime_from(least: int) -> int:
+    candidates = itertools.count(max(least, 2))
+    return next(n for n in candidates if all(n % d for d in range(2, math.isqrt(n) + 1)))

@@ -1,0 +1,27 @@
+"""Makes a failing input simpler while it fails in the same way."""
+
+import itertools
+import time
+from typing import Any
+
+from chainjig.fuzz.campaign import Check, Finding
+from chainjig.fuzz.generators import Generator
+
+_SECONDS = 10.0
+_BATCH = 128
+
+
+def shrink(generator: Generator, check: Check, finding: Finding) -> Any:
+    deadline = time.monotonic() + _SECONDS
+    best, tried = finding.value, set()
+    candidates = generator.simpler(best)
+    while batch := list(itertools.islice((one for one in candidates if one not in tried), _BATCH)):
+        for value, outcome in zip(batch, check(batch), strict=True):
+            tried.add(value)
+            if same := outcome == finding.failure:
+                best, candidates = value, generator.simpler(value)
+            if time.monotonic() > deadline:
+                return best
+            if same:
+                break
+    return best

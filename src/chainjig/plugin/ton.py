@@ -1,0 +1,122 @@
+"""Collects Tolk test files. The engines load when the first one is found."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from chainjig.core.errors import ChainjigError
+from chainjig.plugin.fuzz import fuzz_options
+from chainjig.plugin.reporting import NOTICES, visible_progress
+
+if TYPE_CHECKING:
+    from chainjig.ton.runner.file import TolkFile
+    from chainjig.ton.runner.scan import TolkTest
+    from chainjig.ton.toolchain import Toolchain
+
+_TOOLCHAIN = pytest.StashKey["Toolchain"]()
+_ANNOUNCED = pytest.StashKey[bool]()
+_SUFFIXES = "_test.tolk", ".test.tolk"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("chainjig").addoption(
+        "--tolk", metavar="VERSION", help="the Tolk compiler to use, such as 0.99 or 1.4.2"
+    )
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> "TolkModule | None":
+    named = file_path.suffix == ".tolk" and parent.session.isinitpath(file_path)
+    if named or file_path.name.endswith(_SUFFIXES):
+        return TolkModule.from_parent(parent, path=file_path)
+    return None
+
+
+def pytest_report_collectionfinish(config: pytest.Config) -> list[str]:
+    """Not the first header: until now it is not known whether the run has any Tolk."""
+    return _header(config) if _TOOLCHAIN in config.stash else []
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_node_collection_finished(node: Any, ids: Sequence[str]) -> None:
+    terminal = node.config.pluginmanager.get_plugin("terminalreporter")
+    if terminal and any(".tolk::" in test for test in ids):
+        for line in _header(node.config):
+            terminal.write_line(line)
+
+
+def _header(config: pytest.Config) -> list[str]:
+    if config.get_verbosity() < 0 or config.getoption("no_header") or _ANNOUNCED in config.stash:
+        return []
+    config.stash[_ANNOUNCED] = True
+    return [f"chainjig: {_toolchain(config)}"]
+
+
+def _toolchain(config: pytest.Config) -> "Toolchain":
+    if _TOOLCHAIN not in config.stash:
+        from chainjig.core.settings import load_settings
+        from chainjig.ton.toolchain import Toolchain
+
+        toolchain = Toolchain.of(load_settings(config.rootpath), config.getoption("tolk"))
+        config.stash[_TOOLCHAIN] = toolchain
+        config.add_cleanup(toolchain.emulator.close)
+    return config.stash[_TOOLCHAIN]
+
+
+@contextmanager
+def _in_our_words(config: pytest.Config, report: type[BaseException]) -> Iterator[None]:
+    """Our errors say all that there is to say, so they get no Python traceback."""
+    try:
+        with visible_progress(config):
+            yield
+    except ChainjigError as error:
+        raise report(str(error)) from None
+
+
+class Failed(Exception):
+    """A Tolk test's failure."""
+
+
+class TolkModule(pytest.File):
+    def collect(self) -> Iterator["TolkItem"]:
+        from chainjig.ton.runner.file import TolkFile
+
+        with _in_our_words(self.config, self.CollectError):
+            file = TolkFile(self.path, _toolchain(self.config))
+        for test in file.tests:
+            yield TolkItem.from_parent(self, name=test.name, file=file, test=test)
+
+
+class TolkItem(pytest.Item):
+    def __init__(self, *, file: "TolkFile", test: "TolkTest", **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._file, self._test = file, test
+        if scope := test.annotations.scope:
+            self.extra_keyword_matches.add(scope)
+            self.user_properties.append(("scope", scope))
+
+    def runtest(self) -> None:
+        from chainjig.ton.runner.run import run_test
+
+        with _in_our_words(self.config, Failed):
+            result = run_test(self._file, self._test, fuzz_options(self.config))
+        self.stash[NOTICES] = result.notices
+        if result.tally:
+            self.user_properties.append(("runs", result.tally.passed))
+        for line in result.prints:
+            print(line)
+        if result.failure:
+            raise Failed(result.failure)
+        if result.skipped:
+            raise pytest.skip.Exception(result.skipped, _use_item_location=True)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, Failed):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        scope = self._test.annotations.scope
+        return self.path, self._test.line - 1, f"{scope}: {self.name}" if scope else self.name

@@ -1,0 +1,206 @@
+"""Runs a get-method on many inputs in one call of the emulator.
+
+Most of a call's time goes on reading the chain's config. So a small TVM program, assembled here,
+reads inputs from a chain of cells and runs each in a child VM with its own gas and state. Unlike
+a plain get-method call, a child cannot lift its own gas limit.
+"""
+
+import binascii
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from chainjig.ton.cells import MAX_BITS, MAX_REFS, RawCell
+from chainjig.ton.engine.emulator import Context, Emulator
+from chainjig.ton.errors import EngineError
+
+#: The emulator logs every instruction, and cannot be told not to. This bounds its memory.
+MAX_GAS = 10_000_000
+#: The driver's gas beyond one child's limit. When that is spent, the next call goes on.
+_SPARE_GAS = 2_500_000
+_MAX_CHAIN = 500
+_COUNT_BITS = 8
+_CODE_BYTES_IN_A_CELL = 120
+_EMPTY_STACK = RawCell(0, 24).to_boc()
+_FINISHED = "Child VM finished. res: "
+
+_OPCODES = {
+    "DROP": "30", "DUP": "20", "SWAP": "01", "ZERO": "70", "ONE": "71", "NULL": "6D",
+    "-ROLLX": "62", "ONLYX": "6B", "FIRST": "6F10", "SINGLE": "6F01", "SETINDEX_10": "6F5A",
+    "TUPLE_7": "6F07", "UNTUPLE_7": "6F27", "SETGLOB_1": "F861", "GETGLOB_1": "F841",
+    "PUSH_C4": "ED44", "PUSH_C7": "ED47", "PUSHREF": "88", "PUSHREFCONT": "8A",
+    "NEWC": "C8", "ENDC": "C9", "CTOS": "D0", "LDREF": "D4", "LDREFRTOS": "D5", "PLDREF": "D74C",
+    "LDI_1": "D200", "LDU_8": "D307", "LDIX": "D700", "SREMPTY": "C702",
+    "IFELSE": "E2", "IFRETALT": "E308", "REPEAT": "E4", "AGAINEND": "EB",
+    # The code is its own c3, c4, c7 and a gas limit are given, gas is apart, results are counted.
+    "RUNVM_413": "DB419D",
+}  # fmt: skip
+
+
+def _assemble(names: str) -> bytes:
+    return bytes.fromhex("".join(_OPCODES[name] for name in names.split()))
+
+
+def _push_int(number: int) -> bytes:
+    return b"\x82" + (2 << 35 | number).to_bytes(5)
+
+
+def _push_continuation(code: bytes) -> bytes:
+    return bytes([0x8E, len(code)]) + code
+
+
+class Slot(NamedTuple):
+    """One stack entry on its way to a test: how it is written, and the code that reads it."""
+
+    write: Callable[[RawCell, Any], None]
+    #: Leaves the value under the rest of the slice.
+    read: bytes
+    bits: int = 0
+    refs: int = 0
+    nullable: bool = False
+
+
+def integer_slot(bits: int, *, signed: bool) -> Slot:
+    if bits > 256:
+        read = _push_int(bits) + _assemble("LDIX")
+    else:
+        read = bytes([0xD2 if signed else 0xD3, bits - 1])
+    return Slot(lambda cell, number: cell.store(number, bits), read, bits)
+
+
+CELL_SLOT = Slot(lambda cell, child: cell.refs.append(child), _assemble("LDREF"), refs=1)
+SLICE_SLOT = CELL_SLOT._replace(read=_assemble("LDREFRTOS SWAP"))
+
+
+def nullable_slot(slot: Slot) -> Slot:
+    if slot.nullable:
+        return slot
+
+    def write(cell: RawCell, value: Any) -> None:
+        cell.store(value is not None, 1)
+        if value is not None:
+            slot.write(cell, value)
+
+    branches = _push_continuation(slot.read) + _push_continuation(_assemble("NULL SWAP"))
+    read = _assemble("LDI_1 SWAP") + branches + _assemble("IFELSE")
+    return Slot(write, read, slot.bits + 1, slot.refs, nullable=True)
+
+
+class Run(NamedTuple):
+    exit_code: int
+    gas_used: int
+    log: str
+
+
+class Driver:
+    def __init__(
+        self, emulator: Emulator, code: str, method: str, slots: Sequence[Slot], context: Context
+    ) -> None:
+        self._emulator, self._code, self._context = emulator, code, context
+        self._method_id = binascii.crc_hqx(method.encode(), 0) | 0x10000
+        self._slots = slots
+        self._starts_cell, self._inputs_in_a_cell = _lay_out(slots)
+        # The test cannot know this, so nothing that it prints can end its part of the log.
+        separator = os.urandom(6)
+        self._separator = f"execute DEBUGSTR {separator.hex().upper()}\n"
+        next_cell = _assemble("PLDREF CTOS")
+        steps = [
+            next_cell * new + slot.read for slot, new in zip(slots, self._starts_cell, strict=True)
+        ]
+        steps.append(_push_int(len(slots)) + _assemble("-ROLLX GETGLOB_1 UNTUPLE_7 RUNVM_413"))
+        steps.append(_assemble("ONE ONLYX") + bytes([0xFE, 0xEF + len(separator)]) + separator)
+        self._one_input = _code_cells(steps)
+
+    def run(
+        self, inputs: Sequence[Sequence[Any]], gas: int, *, locate: bool = False
+    ) -> Iterator[Run]:
+        """Each input has a value for each slot. `gas` is at most MAX_GAS."""
+        size = largest = max(_MAX_CHAIN * self._inputs_in_a_cell // (1 + sum(self._starts_cell)), 1)
+        done = 0
+        while done < len(inputs):
+            program = self._program(inputs[done : done + size], gas).to_boc()
+            result = self._emulator.run_get_method(
+                program,
+                0,
+                _EMPTY_STACK,
+                gas + _SPARE_GAS,
+                self._context,
+                data=self._code,
+                locate=locate,
+            )
+            *logs, rest = result.log.split(self._separator)
+            if not logs:
+                raise EngineError(f"The TVM could not run the test: {rest[-300:].strip()}")
+            del result, rest
+            for log in logs:
+                end = log.rindex(_FINISHED)
+                exit_code, _, _, _, gas_used = log[end + len(_FINISHED) :].split(None, 5)[:5]
+                yield Run(int(exit_code[:-1]), int(gas_used), log[:end])
+            done += len(logs)
+            size = min(2 * len(logs), largest)
+
+    def _program(self, inputs: Sequence[Sequence[Any]], gas: int) -> RawCell:
+        """The test's code arrives as the driver's data, so it need not be parsed to get here."""
+        code = b"".join(
+            [
+                _assemble("DROP"),
+                _push_int(self._method_id),
+                _push_int(len(self._slots) + 1),
+                _assemble("PUSH_C4 CTOS ZERO NEWC ENDC"),
+                # A test that asks c7 for its own code must not get the driver's.
+                _assemble("PUSH_C7 FIRST PUSH_C4 SETINDEX_10 SINGLE"),
+                _push_int(gas),
+                _assemble("TUPLE_7 SETGLOB_1 PUSHREF AGAINEND"),
+                _assemble("CTOS LDU_8 SWAP PUSHREFCONT REPEAT DUP SREMPTY IFRETALT PLDREF"),
+            ]
+        )
+        return RawCell.of_bytes(code, self._chain(inputs), self._one_input)
+
+    def _chain(self, inputs: Sequence[Sequence[Any]]) -> RawCell:
+        writers = [
+            (slot.write, new) for slot, new in zip(self._slots, self._starts_cell, strict=True)
+        ]
+        cells = []
+        for start in range(0, len(inputs), self._inputs_in_a_cell):
+            group = inputs[start : start + self._inputs_in_a_cell]
+            cells.append(cell := RawCell(len(group), _COUNT_BITS))
+            for values in group:
+                for (write, starts_cell), value in zip(writers, values, strict=True):
+                    if starts_cell:
+                        cells.append(cell := RawCell())
+                    write(cell, value)
+        return _linked(cells)
+
+
+def _lay_out(slots: Sequence[Slot]) -> tuple[list[bool], int]:
+    """Which slots start a new cell, and how many inputs share one."""
+    room, ref_room = MAX_BITS - _COUNT_BITS, MAX_REFS - 1
+    starts_cell, bits, refs = [], 0, 0
+    for slot in slots:
+        starts_cell.append(bits + slot.bits > room or refs + slot.refs > ref_room)
+        if starts_cell[-1]:
+            bits = refs = 0
+        bits, refs = bits + slot.bits, refs + slot.refs
+    if any(starts_cell):
+        return starts_cell, 1
+    most = 2**_COUNT_BITS - 1
+    return starts_cell, min(
+        most, room // bits if bits else most, ref_room // refs if refs else most
+    )
+
+
+def _code_cells(steps: Sequence[bytes]) -> RawCell:
+    """At the end of a cell the TVM goes on in its reference."""
+    pieces = [b""]
+    for step in steps:
+        if len(pieces[-1] + step) > _CODE_BYTES_IN_A_CELL:
+            pieces.append(b"")
+        pieces[-1] += step
+    return _linked([RawCell.of_bytes(piece) for piece in pieces])
+
+
+def _linked(cells: list[RawCell]) -> RawCell:
+    for cell, following in itertools.pairwise(cells):
+        cell.refs.append(following)
+    return cells[0]

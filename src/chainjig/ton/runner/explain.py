@@ -1,0 +1,163 @@
+"""Words for a failed run."""
+
+import re
+from collections.abc import Callable
+
+from chainjig.core.errors import place, shorten
+from chainjig.fuzz.campaign import Outcome
+from chainjig.ton.cells import show_bits
+from chainjig.ton.exit_codes import MEANINGS, OUT_OF_GAS
+from chainjig.ton.runner.driver import MAX_GAS, Run
+from chainjig.ton.runner.file import TolkFile
+from chainjig.ton.runner.log import Assertion, judge, read_log, slices_in, text_of, user_prints
+from chainjig.ton.runner.scan import TolkTest
+from chainjig.ton.runner.types import show_address
+
+#: The most that an ordinary account may spend in one transaction.
+_TRANSACTION_GAS = 1_000_000
+_MAX_PRINTS, _MAX_TEXT = 40, 2000
+_EXPECTED = {
+    "equal": "{}",
+    "notEqual": "anything but {}",
+    "equalAddress": "{}",
+    "isNull": "null",
+    "notNull": "anything but null",
+    "isTrue": "true",
+    "isFalse": "false",
+    "greaterThan": "greater than {}",
+    "greaterThanOrEqual": "at least {}",
+    "lessThan": "less than {}",
+    "lessThanOrEqual": "at most {}",
+    "size": "{}",
+    "isInternalAddress": "an internal address",
+    "isExternalAddress": "an external address",
+    "isNoneAddress": "addr_none",
+    "consumesLessThan": "at most {} gas",
+}
+_DROPPED_CALLS = (
+    "The compiler drops a pure call whose result is unused. If that call should have thrown, use "
+    "its result or mark the function @noinline."
+)
+
+#: Runs the same input again: with this much gas, and whether to log places in the code.
+Rerun = Callable[[int, bool], Run]
+
+
+class Explainer:
+    def __init__(self, file: TolkFile, test: TolkTest, rerun: Rerun) -> None:
+        self._file, self._test, self._rerun = file, test, rerun
+
+    def explain(self, run: Run, gas_limit: int) -> str:
+        """The first line says what went wrong, as pytest's summary shows no more."""
+        if run.exit_code == OUT_OF_GAS:
+            lines, run = self._out_of_gas(run, gas_limit)
+        else:
+            lines = self._failure(run, min(gas_limit, MAX_GAS))
+        if printed := show_prints(run, self._file):
+            lines += ["", "Debug prints:", *(f"  {line}" for line in printed)]
+        return "\n".join(lines)
+
+    def _out_of_gas(self, run: Run, limit: int) -> tuple[list[str], Run]:
+        """Also gives the run that got furthest."""
+        marks = self._file.marks
+        ample = _TRANSACTION_GAS if limit < _TRANSACTION_GAS else MAX_GAS
+        further = self._rerun(ample, False) if limit < ample else run
+        if read_log(run.log, marks).assertion:
+            return self._failure(further, ample), further
+        where = self._source(None)
+        if further.exit_code == OUT_OF_GAS:
+            ceiling = f", and chainjig can give no more than {MAX_GAS:,}" if limit > MAX_GAS else ""
+            headline = f"Out of gas (exit code -14): the limit is {limit:,}{ceiling}"
+            return [
+                headline,
+                *where,
+                f"It does not end within {ample:,} gas: is a loop endless?",
+            ], run
+        needed = further.gas_used
+        lines = [
+            f"Out of gas (exit code -14): the test needs {needed:,}, and the limit is {limit:,}"
+        ]
+        lines += [
+            *where,
+            f"Put `// @gasLimit {needed}` above it, or raise the setting ton.gas_limit.",
+        ]
+        if not isinstance(judge(further, marks), Outcome):
+            lines += ["", "With that gas it fails too:", *self._failure(further, ample)]
+        return lines, further
+
+    def _failure(self, run: Run, gas: int) -> list[str]:
+        assertion, _, expected = read_log(run.log, self._file.marks)
+        if assertion:
+            return self._assertion(assertion)
+        if not run.exit_code:
+            headline = f"Expected exit code {self._code(expected or 0)}, but nothing was thrown"
+            return [headline, *self._source(None), _DROPPED_CALLS]
+        headline = f"Exit code {self._code(run.exit_code)}"
+        if expected is not None:
+            headline += f", but expected {self._code(expected)}"
+        causes = re.findall(r"^handling exception code (\d+): (.*)$", run.log[-500:], re.MULTILINE)
+        said = [
+            f"  the TVM says: {text}" for code, text in causes[-1:] if int(code) == run.exit_code
+        ]
+        return [headline, *self._source(self._thrown_at(run, gas)), *said]
+
+    def _assertion(self, assertion: Assertion) -> list[str]:
+        name, message = assertion.name, shorten(assertion.message, _MAX_TEXT)
+        at = re.fullmatch(r"(.*):(\d+):\d+", assertion.at)
+        headline = f"Assert.{name}" + ("" if name == "fail" else " failed")
+        lines = [f"{headline}: {message}" if message else headline]
+        lines += self._source((at[1], int(at[2])) if at else None)
+        if name not in _EXPECTED:
+            return [*lines, f"  code: {code}"] if (code := text_of(assertion.actual)) else lines
+        actual, expected = (_operand(name, one) for one in (assertion.actual, assertion.expected))
+        return [*lines, f"  actual:   {actual}", f"  expected: {_EXPECTED[name].format(expected)}"]
+
+    def _code(self, code: int) -> str:
+        meanings = [*self._file.exit_code_names.get(code, []), *filter(None, [MEANINGS.get(code)])]
+        return f"{code} ({' or '.join(meanings)})" if meanings else str(code)
+
+    def _thrown_at(self, run: Run, gas: int) -> tuple[str, int] | None:
+        # A log with places is several times larger.
+        if run.gas_used > _TRANSACTION_GAS or (compiled := self._file.with_debug_marks) is None:
+            return None
+        from chainjig.ton.runner.lines import last_line
+
+        return last_line(compiled, self._rerun(gas, True).log)
+
+    def _source(self, at: tuple[str, int] | None) -> list[str]:
+        sources = self._file.compiled.sources
+        if at is None or at[0] not in sources:
+            return [f"{place(str(self._file.path), self._test.line)}: in {self._test.name}"]
+        return [f"{place(*at)}:", f"    {sources[at[0]].split(chr(10))[at[1] - 1].strip()}"]
+
+
+def show_prints(run: Run, file: TolkFile) -> list[str]:
+    printed = user_prints(run.log, file.marks) if "#DEBUG#" in run.log else []
+    shown = [shorten(_value(dump), _MAX_TEXT) for dump in printed[-_MAX_PRINTS:]]
+    hidden = len(printed) - len(shown)
+    return [f"({hidden:,} earlier prints)", *shown] if hidden else shown
+
+
+def _operand(assertion: str, dump: str) -> str:
+    if assertion in ("isTrue", "isFalse"):
+        return "false" if dump == "0" else "true"
+    if "Address" in assertion and (slices := slices_in(dump)):
+        return _address(slices[0])
+    return shorten(_value(dump), _MAX_TEXT)
+
+
+def _value(dump: str) -> str:
+    if dump == "()":
+        return "null"
+    if dump.startswith("CS{") and len(slices := slices_in(dump)) == 1:
+        return _address(slices[0]) if len(slices[0]) == 267 else show_bits(slices[0])
+    return dump
+
+
+def _address(bits: str) -> str:
+    if len(bits) == 267 and bits.startswith("100"):
+        workchain = int(bits[3:11], 2) - 256 * int(bits[3])
+        return show_address(("internal", (workchain, int(bits[11:], 2))))
+    if bits.startswith("01"):
+        return show_address(("external", bits[11:]))
+    return "addr_none" if bits == "00" else show_bits(bits)

@@ -1,0 +1,90 @@
+"""Reads a run's log: the library's marks, and what the test printed."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from chainjig.fuzz.campaign import Outcome
+from chainjig.ton.runner.driver import Run
+from chainjig.ton.runner.library import Marks
+
+_MARK = "execute DEBUGSTR "
+_PRINT = re.compile(
+    r"^#DEBUG#: (?:s\d+ = )?(.*?)\n(?=execute |code cell hash|Child VM|unhandled |\Z)",
+    re.MULTILINE | re.DOTALL,
+)
+_SLICE = re.compile(r"CS\{Cell\{[\da-f]{4}([\da-f]*)\} bits: (\d+)\.\.(\d+); refs: [\d.]+\}")
+
+
+@dataclass(frozen=True)
+class Assertion:
+    """One that failed. Its fields are empty where the gas ran out before they were logged."""
+
+    name: str
+    #: `file:line:column`, from Tolk 1.3.
+    at: str
+    message: str
+    actual: str
+    expected: str
+
+
+class Reading(NamedTuple):
+    assertion: Assertion | None = None
+    rejected: bool = False
+    expected_exit: int | None = None
+
+
+def read_log(log: str, marks: Marks) -> Reading:
+    if marks.nonce not in log:
+        return Reading()
+    _, failed, details = log.partition(f"{_MARK}{marks.failure}\n")
+    if failed:
+        fields = [prints(field) for field in details.split(f"{_MARK}{marks.field}\n")] + [[]] * 4
+        name, at, message = (text_of(" ".join(field)) for field in fields[:3])
+        return Reading(Assertion(name, at, message, *(" ".join(one) for one in fields[3:5])))
+    if f"{_MARK}{marks.rejection}\n" in log:
+        return Reading(rejected=True)
+    codes = re.findall(_expectation(marks), log)
+    return Reading(
+        expected_exit=int(codes[-1]) if codes and codes[-1].lstrip("-").isdigit() else None
+    )
+
+
+def judge(run: Run, marks: Marks) -> Hashable:
+    """An `Outcome`, or what makes this failure the same as another."""
+    if not run.exit_code and marks.nonce not in run.log:
+        return Outcome.PASSED
+    assertion, rejected, expected_exit = read_log(run.log, marks)
+    if assertion:
+        return assertion.name, assertion.at, assertion.message
+    if rejected:
+        return Outcome.REJECTED
+    return (
+        Outcome.PASSED if run.exit_code == (expected_exit or 0) else (run.exit_code, expected_exit)
+    )
+
+
+def _expectation(marks: Marks) -> str:
+    return rf"{_MARK}{marks.expectation}\n(?:[^#\n].*\n){{1,3}}#DEBUG#: s0 = (.*)\n"
+
+
+def user_prints(log: str, marks: Marks) -> list[str]:
+    return prints(re.sub(_expectation(marks), "", log.partition(f"{_MARK}{marks.failure}\n")[0]))
+
+
+def prints(log: str) -> list[str]:
+    return _PRINT.findall(log)
+
+
+def slices_in(dump: str) -> list[str]:
+    """As zeros and ones. A slice is logged as its whole cell and a range."""
+    return [
+        f"{int(data or '0', 16):0{4 * len(data)}b}"[int(start) : int(end)]
+        for data, start, end in _SLICE.findall(dump)
+    ]
+
+
+def text_of(dump: str) -> str:
+    bits = "".join(slices_in(dump))
+    return int(bits or "0", 2).to_bytes((len(bits) + 7) // 8).decode(errors="replace")

@@ -1,0 +1,29 @@
+"""The compiler and the TVM that a project's settings choose."""
+
+from dataclasses import dataclass
+
+from chainjig.core.settings import Settings
+from chainjig.ton.engine.compiler import Compiler
+from chainjig.ton.engine.emulator import Emulator, load_config
+from chainjig.ton.engine.packages import sandbox_package, tolk_package
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    settings: Settings
+    compiler: Compiler
+    emulator: Emulator
+
+    @classmethod
+    def of(cls, settings: Settings, tolk: str | None = None) -> "Toolchain":
+        """`tolk` is a version that overrides the settings."""
+        root, ton = settings.root, settings.ton
+        mappings = {alias: root / folder for alias, folder in ton.path_mappings.items()}
+        compiler = Compiler(tolk_package(root, tolk or ton.tolk), mappings)
+        sandbox = sandbox_package(root)
+        config = load_config(sandbox, root / ton.config if ton.config else None)
+        return cls(settings, compiler, Emulator(sandbox, config))
+
+    def __str__(self) -> str:
+        tvm = f"TVM version {self.emulator.config.tvm_version} ({self.emulator.package})"
+        return f"Tolk {self.compiler.package.version}, {tvm}"

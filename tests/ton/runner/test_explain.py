@@ -1,0 +1,119 @@
+import re
+
+import pytest
+
+from chainjig.ton.runner.driver import MAX_GAS
+
+LOOP = "var n = 0; while (true) { n += 1; }"
+
+
+def test_an_exit_code_comes_with_its_meaning_or_its_name(failures, version):
+    top = """
+        const ERR_NOT_OWNER = 401;
+        const ERR_LOW: int = 0x192;
+        const AMOUNT = 403;
+    """
+    bodies = [
+        "throw ERR_NOT_OWNER;",
+        "assert(blockchain.now() < 5, ERR_LOW);",
+        "throw 403;",
+        "debug.print(createEmptySlice().loadUint(8));",
+        "test.expectExitCode(ERR_NOT_OWNER); throw 5;",
+    ]
+    assert [failure.splitlines()[0] for failure in failures(bodies, version, top)] == [
+        "Exit code 401 (ERR_NOT_OWNER)",
+        "Exit code 402 (ERR_LOW)",
+        "Exit code 403",
+        "Exit code 9 (cell underflow)",
+        "Exit code 5 (integer out of range), but expected 401 (ERR_NOT_OWNER)",
+    ]
+
+
+@pytest.mark.parametrize("version", ["1.2", "1.4"])
+def test_an_enum_names_its_exit_codes(failures, version):
+    top = "enum Errors { Early = 100, Late, Gone = 0x200 }"
+    found = failures(["throw Errors.Late;", "throw Errors.Gone;"], version, top)
+    assert [failure.splitlines()[0] for failure in found] == [
+        "Exit code 101 (Errors.Late)",
+        "Exit code 512 (Errors.Gone)",
+    ]
+
+
+@pytest.mark.parametrize("attribute", ["", "@noinline", "@inline_ref"])
+@pytest.mark.parametrize(("amount", "line"), [(0, 5), (11, 4), (3, 7)])
+def test_a_throw_is_traced_to_its_line(project, result, attribute, amount, line):
+    source = f"""fun limit(): int {{ return 10 + (blockchain.now() < 0 ? 1 : 0); }}
+        {attribute}
+        fun withdraw(amount: int) {{
+            assert(amount <= limit()) throw 401;
+            val share = 100 / amount;
+            if (share == 33) {{
+                throw 402;
+            }}
+            debug.print(share);
+        }}"""
+    project("vault.tolk", source)
+    test = f"withdraw({amount} + (blockchain.now() < 0 ? 1 : 0));"
+    failure = result(f'import "vault"\nget fun test_a() {{ {test} }}').failure
+    assert f"\nvault.tolk:{line}:\n    {source.splitlines()[line - 1].strip()}" in failure
+
+
+def test_an_assertion_in_a_helper_gives_the_helpers_line(project, result):
+    project("lib/a b.tolk", 'import "@chainjig/testing"\n\nfun check() { Assert.isTrue(false); }')
+    failure = result('import "lib/a b"\nget fun test_a() { check(); }').failure
+    assert "\nlib/a b.tolk:3:\n    fun check() { Assert.isTrue(false); }\n" in failure
+
+
+def test_a_missing_exit_code_hints_at_dropped_calls(failures):
+    (failure,) = failures(["test.expectExitCode(4); 1 / (blockchain.now() * 0);"])
+    assert failure.startswith("Expected exit code 4 (integer overflow or division by zero), but no")
+    assert "drops a pure call whose result is unused" in failure
+
+
+def test_prints_are_shown_and_the_librarys_are_not(results, version):
+    address = "0:" + "ab" * 32
+    prints = f"""debug.print(-5); debug.printString("hé"); debug.print(null);
+        debug.print(address("{address}")); test.expectExitCode(0);"""
+    found = results(
+        f"""
+        get fun test_a() {{ {prints} }}
+        get fun test_b() {{ {prints} Assert.equal(1, 2); }}
+        get fun test_c() {{ {prints} throw 9; }}
+        """,
+        version,
+    )
+    printed = ["-5", "hé", "null", address]
+    assert found["test_a"].prints == printed
+    for name in ("test_b", "test_c"):
+        assert found[name].failure.endswith("\n  ".join(["Debug prints:", *printed]))
+
+
+def test_running_out_of_gas_tells_exactly_how_much_is_needed(result):
+    test = "get fun test_a() { repeat (500) { random.uint256(); } }"
+    failure = result(test).failure
+    assert "and the limit is 10,000" in failure
+    needed = int(re.search(r"@gasLimit (\d+)", failure)[1])
+    assert result(f"// @gasLimit {needed}\n{test}").failure is None
+    assert result(f"// @gasLimit {needed - 1}\n{test}").failure.startswith("Out of gas")
+
+
+def test_a_failure_beyond_the_gas_limit_is_told_too(failures):
+    (failure,) = failures(["repeat (500) { random.uint256(); } Assert.equal(1, 2);"])
+    assert "With that gas it fails too:\nAssert.equal failed" in failure
+
+
+@pytest.mark.parametrize("start", ["", "acceptExternalMessage();", "setGasLimit(1 << 60);"])
+def test_an_endless_loop_ends_at_the_gas_limit(result, start):
+    source = f'import "@stdlib/gas-payments"\nget fun test_a() {{ {start} {LOOP} }}'
+    assert "is a loop endless?" in result(source).failure
+
+
+def test_running_out_of_gas_can_be_expected(failures):
+    assert failures([f"test.expectExitCode(-14); {LOOP}"]) == [None]
+
+
+def test_our_own_ceiling_never_counts_as_the_expected_exit(result):
+    body = "test.expectExitCode(-14); while (true) { newCell(); }"
+    top = 'fun newCell(): void asm "NEWC ENDC DROP";'
+    failure = result(f"{top}\n// @gasLimit {MAX_GAS + 1}\nget fun test_a() {{ {body} }}").failure
+    assert f"chainjig can give no more than {MAX_GAS:,}" in failure
