@@ -11,11 +11,11 @@ from xml.etree import ElementTree
 from harness import Scratch, report
 
 from chainjig.core.settings import Settings
-from chainjig.ton.runner.driver import MAX_GAS
 from chainjig.ton.runner.file import TolkFile
 from chainjig.ton.toolchain import Toolchain
 
 RUNS, NODE_RUNS = 100_000, 600
+LOOP_GAS = 100_000_000
 FUZZ_TESTS = f"""
 import "@chainjig/testing"
 
@@ -34,8 +34,8 @@ get fun testFuzz_wide(amount: uint256, to: address) {{
     Assert.equalAddress(body.loadAddress(), to);
 }}
 
-// This loop writes the most log for its gas of those that were tried.
-// @gasLimit {MAX_GAS}
+// An empty loop writes a line of log for every few gas.
+// @gasLimit {LOOP_GAS}
 get fun testFuzz_loop(x: uint8) {{
     test.expectExitCode(-14);
     spin();
@@ -97,7 +97,7 @@ def measure(project, rounds):
     yield report("one small Tolk file", figure, "at most 2 times", ratio <= 2)
     for name, test, runs in (
         ("a million runs", "testFuzz_div", 1_000_000),
-        (f"10 runs that loop for {MAX_GAS:,} gas", "testFuzz_loop", 10),
+        (f"3 runs that loop for {LOOP_GAS:,} gas", "testFuzz_loop", 3),
     ):
         peak = project.megabytes(test, runs)
         yield report(name, f"{peak:.0f} MB at the peak", "under 500 MB", peak < 500)

@@ -2,11 +2,12 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
 _INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGALRM") if hasattr(signal, name)]
+_held: dict[int, Callable[[], object]] = {}
 
 
 @contextmanager
@@ -19,14 +20,22 @@ def interrupts_held() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    arrived: dict[int, FrameType | None] = {}
     handlers = {n: handler for n in _INTERRUPTS if callable(handler := signal.getsignal(n))}
+
+    def hold(number: int, frame: FrameType | None) -> None:
+        _held[number] = lambda: handlers[number](number, frame)
+
     try:
         for number in handlers:
-            signal.signal(number, arrived.__setitem__)
+            signal.signal(number, hold)
         yield
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        for number, frame in arrived.items():
-            handlers[number](number, frame)
+        run_held_interrupts()
+
+
+def run_held_interrupts() -> None:
+    if threading.current_thread() is threading.main_thread():
+        for number in list(_held):
+            _held.pop(number)()

@@ -98,11 +98,13 @@ class Emulator:
 
     def _start(self) -> tuple["Process", int]:
         if self._running is None:
+            from chainjig.ton.engine.long_logs import LogThinner
             from chainjig.wasm.emscripten.program import Process
 
             build = self.build
             with interrupts_held():
                 process = Process(build)
+                process.on_heartbeat = LogThinner(process.memory).thin
                 self._running = process, process.new_string(self.config.boc.encode())
         return self._running
 

@@ -15,10 +15,11 @@ from chainjig.ton.cells import MAX_BITS, MAX_REFS, RawCell
 from chainjig.ton.engine.emulator import Context, Emulator
 from chainjig.ton.errors import EngineError
 
-#: The emulator logs every instruction, and cannot be told not to. This bounds its memory.
-MAX_GAS = 10_000_000
-#: The driver's gas beyond one child's limit. When that is spent, the next call goes on.
-_SPARE_GAS = 2_500_000
+#: More than any account on the chain may spend. An endless loop takes many seconds to use it.
+MAX_GAS = 100_000_000
+#: A call's gas, unless one child needs more. When it is spent, the next call goes on.
+_GAS_FOR_A_CALL = 2_500_000
+_DRIVERS_OWN_GAS = 100_000
 _MAX_CHAIN = 500
 _COUNT_BITS = 8
 _CODE_BYTES_IN_A_CELL = 120
@@ -124,7 +125,7 @@ class Driver:
                 program,
                 0,
                 _EMPTY_STACK,
-                gas + _SPARE_GAS,
+                max(gas + _DRIVERS_OWN_GAS, _GAS_FOR_A_CALL),
                 self._context,
                 data=self._code,
                 locate=locate,

@@ -15,6 +15,7 @@ from chainjig.ton.runner.types import show_address
 
 #: The most that an ordinary account may spend in one transaction.
 _TRANSACTION_GAS = 1_000_000
+_AMPLE_GAS = 10 * _TRANSACTION_GAS
 _MAX_PRINTS, _MAX_TEXT = 40, 2000
 _EXPECTED = {
     "equal": "{}",
@@ -60,7 +61,8 @@ class Explainer:
     def _out_of_gas(self, run: Run, limit: int) -> tuple[list[str], Run]:
         """Also gives the run that got furthest."""
         marks = self._file.marks
-        ample = _TRANSACTION_GAS if limit < _TRANSACTION_GAS else MAX_GAS
+        ample = _TRANSACTION_GAS if limit < _TRANSACTION_GAS else _AMPLE_GAS
+        ample = max(ample, min(limit, MAX_GAS))
         further = self._rerun(ample, False) if limit < ample else run
         if read_log(run.log, marks).assertion:
             return self._failure(further, ample), further
@@ -99,7 +101,7 @@ class Explainer:
         said = [
             f"  the TVM says: {text}" for code, text in causes[-1:] if int(code) == run.exit_code
         ]
-        return [headline, *self._source(self._thrown_at(run, gas)), *said]
+        return [headline, *self._source(self._thrown_at(gas)), *said]
 
     def _assertion(self, assertion: Assertion) -> list[str]:
         name, message = assertion.name, shorten(assertion.message, _MAX_TEXT)
@@ -116,9 +118,8 @@ class Explainer:
         meanings = [*self._file.exit_code_names.get(code, []), *filter(None, [MEANINGS.get(code)])]
         return f"{code} ({' or '.join(meanings)})" if meanings else str(code)
 
-    def _thrown_at(self, run: Run, gas: int) -> tuple[str, int] | None:
-        # A log with places is several times larger.
-        if run.gas_used > _TRANSACTION_GAS or (compiled := self._file.with_debug_marks) is None:
+    def _thrown_at(self, gas: int) -> tuple[str, int] | None:
+        if (compiled := self._file.with_debug_marks) is None:
             return None
         from chainjig.ton.runner.lines import last_line
 

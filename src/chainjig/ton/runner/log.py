@@ -11,7 +11,7 @@ from chainjig.ton.runner.library import Marks
 
 _MARK = "execute DEBUGSTR "
 _PRINT = re.compile(
-    r"^#DEBUG#: (?:s\d+ = )?(.*?)\n(?=execute |code cell hash|Child VM|unhandled |\Z)",
+    r"^#DEBUG#: (?:s\d+ = )?(.*?)\n(?=execute |#DEBUG#: |code cell hash|Child VM|unhandled |\Z)",
     re.MULTILINE | re.DOTALL,
 )
 _SLICE = re.compile(r"CS\{Cell\{[\da-f]{4}([\da-f]*)\} bits: (\d+)\.\.(\d+); refs: [\d.]+\}")
@@ -66,7 +66,7 @@ def judge(run: Run, marks: Marks) -> Hashable:
 
 
 def _expectation(marks: Marks) -> str:
-    return rf"{_MARK}{marks.expectation}\n(?:[^#\n].*\n){{1,3}}#DEBUG#: s0 = (.*)\n"
+    return rf"{_MARK}{marks.expectation}\n(?:[^#\n].*\n){{0,3}}#DEBUG#: s0 = (.*)\n"
 
 
 def user_prints(log: str, marks: Marks) -> list[str]:

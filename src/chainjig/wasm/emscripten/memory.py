@@ -17,7 +17,10 @@ class Memory:
         return ctypes.string_at(self._address(pointer), size)
 
     def dump(self) -> bytes:
-        return self.read(0, self._memory.data_len(self._store))
+        return self.read(0, self.size())
+
+    def size(self) -> int:
+        return self._memory.data_len(self._store)
 
     def read_string(self, pointer: int) -> bytes:
         return ctypes.string_at(self._address(pointer))

@@ -15,6 +15,7 @@ from chainjig.wasm.emscripten.shims import Shims
 from chainjig.wasm.emscripten.system import System
 from chainjig.wasm.errors import AbortError, TooDeepError, UnknownLayoutError
 from chainjig.wasm.modules import engine, load_module
+from chainjig.wasm.signals import run_held_interrupts
 
 #: Raise this with any change to what `read_layout` gives.
 _LAYOUT_FORMAT = 1
@@ -57,6 +58,8 @@ class Process:
         self._system = System(build.layout["fatal_snippets"])
         #: How often each import crossed into Python, which is slow.
         self.host_calls: Counter[str] = Counter()
+        #: Called now and then as the program reads its clock, with the addresses of its stack.
+        self.on_heartbeat: Callable[[range], None] = lambda stack: None
         forwarders: Any = wasmtime.Instance(store, build.forwarders, []).exports(store)
         shimmed = {function["name"] for function in build.shims.functions}
         imports = [
@@ -71,14 +74,16 @@ class Process:
         self.memory = Memory(store, memory)
         self._system._attach(self.memory)
         helpers = [self._exports[name] for name in build.shims.helpers]
+        heartbeat = self._function(["i32"], [], self._beat)
         bodies: Any = wasmtime.Instance(
-            store, build.bodies, [self._table, forwarders["table"], memory, *helpers]
+            store, build.bodies, [self._table, forwarders["table"], memory, heartbeat, *helpers]
         ).exports(store)
         bodies["start"](store)
         self.call("wasm_call_ctors")
         # A build's own stack is small and unguarded: deep recursion overwrites its static data.
         top = self._allocate(_STACK_SIZE) + _STACK_SIZE
-        self.call("emscripten_stack_restore", top - top % 16)
+        self._stack_top = top - top % 16
+        self.call("emscripten_stack_restore", self._stack_top)
 
     def _host(self, name: str, params: list[str], results: list[str]) -> wasmtime.Func:
         implementation = getattr(self._system, name, functools.partial(_missing, name))
@@ -106,6 +111,11 @@ class Process:
     def function_pointer(self, parameters: int, callback: Callable[..., None]) -> int:
         function = self._function(["i32"] * parameters, [], callback)
         return self._table.grow(self._store, 1, function)  # type: ignore[no-any-return]
+
+    def _beat(self, stack_pointer: int) -> None:
+        # Here wasmtime passes an exception on, so a long run can be interrupted.
+        run_held_interrupts()
+        self.on_heartbeat(range(stack_pointer, self._stack_top))
 
     def _allocate(self, size: int) -> int:
         pointer: int = self.call("malloc", size)

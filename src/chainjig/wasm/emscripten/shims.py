@@ -48,6 +48,7 @@ _POP_CAUGHT = f"""
     (global.set $caught (i32.sub {_TOP} (i32.const 4)))
     (global.set $thrown (i32.const 0)) (call $setThrew (i32.const 0) (i32.const 0))"""
 _NOW_IN_MS = "(f64.const 1.7e12)"
+_BEATS_BETWEEN_CALLS = 2**16
 
 _BODIES = {
     "cxa_throw": f"""
@@ -68,8 +69,11 @@ _BODIES = {
     "getTempRet0": "(global.get $high)",
     "setTempRet0": f"(global.set $high {_FIRST})",
     # The TVM asks for the time with every line of its log.
-    "clock_time_get": """
-        (i64.store (local.get {last}) (i64.const 1700000000000000000)) (i32.const 0)""",
+    "clock_time_get": f"""
+        (global.set $beats (i32.add (global.get $beats) (i32.const 1)))
+        (if (i32.eqz (i32.rem_u (global.get $beats) (i32.const {_BEATS_BETWEEN_CALLS})))
+            (then (call $heartbeat (call $emscripten_stack_get_current))))
+        (i64.store (local.get {{last}}) (i64.const 1700000000000000000)) (i32.const 0)""",
     "emscripten_date_now": _NOW_IN_MS,
     "emscripten_get_now": _NOW_IN_MS,
     "emscripten_get_now_is_monotonic": "(i32.const 1)",
@@ -110,7 +114,7 @@ class Shims:
             if function["name"] in self._fixed
             or function["name"].startswith(("invoke_", "cxa_find_matching_catch_"))
         ]
-        #: The exports that `bodies` imports after the two tables and the memory, in order.
+        #: The exports that `bodies` imports after its tables, memory and heartbeat, in order.
         self.helpers = {name: kind for name, kind in _HELPERS.items() if name in self._exports}
         for function in self.functions:
             if name := self._splitter(function):
@@ -134,11 +138,10 @@ class Shims:
 
     def bodies(self) -> str:
         parts = [f'(import "" "" (table ${name} 0 funcref))' for name in ("program", "forwarded")]
-        parts.append('(import "" "" (memory 0))')
+        parts.append('(import "" "" (memory 0)) (import "" "" (func $heartbeat (param i32)))')
         parts += [f'(import "" "" (func ${name} {kind}))' for name, kind in self.helpers.items()]
-        parts += [
-            f"(global ${name} (mut i32) (i32.const 0))" for name in ("thrown", "caught", "high")
-        ]
+        state = "thrown", "caught", "high", "beats"
+        parts += [f"(global ${name} (mut i32) (i32.const 0))" for name in state]
         parts.append("(tag $cpp)")
         parts.append('(func (export "start") (global.set $caught (call $malloc (i32.const 4096))))')
         for function in self.functions:
