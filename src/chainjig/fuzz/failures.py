@@ -40,7 +40,8 @@ class SavedFailures:
     def add(self, value: Any, seed: int) -> None:
         """Raises OSError."""
         entries, inputs = self._entries(), self._generator.to_json(value)
-        if all(entry["inputs"] != inputs for entry in entries):
+        # As text, because Python holds 1 equal to true.
+        if json.dumps(inputs) not in (json.dumps(entry["inputs"]) for entry in entries):
             document = {"format": FORMAT, "failures": [*entries, {"seed": seed, "inputs": inputs}]}
             self.path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(self.path, f"{json.dumps(document, indent=2)}\n".encode(), mode=0o666)

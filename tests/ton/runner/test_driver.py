@@ -22,7 +22,7 @@ EVERYTHING = """
         if (kind == 3) { throw 100 + random.range(1000); }
         if (kind == 4) { throw 100 + myCode().hash() % 1000; }
         if (kind == 5) { commitContractDataAndActions(); throw 1000 / (n % 2); }
-        if (kind == 6) { repeat (n % 30) { counter = contract.getData().beginParse().loadUint(8); } }
+        if (kind == 6) { repeat (n % 30) { counter = contract.getData().beginParse().depth(); } }
         if (kind == 7) { throw 100 + blockchain.configParam(34)!.hash() % 1000; }
     }
 """

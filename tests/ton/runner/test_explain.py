@@ -117,3 +117,25 @@ def test_our_own_ceiling_never_counts_as_the_expected_exit(result):
     top = 'fun newCell(): void asm "NEWC ENDC DROP";'
     failure = result(f"{top}\n// @gasLimit {MAX_GAS + 1}\nget fun test_a() {{ {body} }}").failure
     assert f"chainjig can give no more than {MAX_GAS:,}" in failure
+
+
+def test_marks_and_lines_outlast_a_long_run(results):
+    found = results(
+        """
+        fun spin(): void asm "400000 PUSHINT REPEAT:<{ }>";
+        // @gasLimit 9000000
+        get fun test_a() { spin(); test.expectExitCode(55); spin(); throw 55; }
+        // @gasLimit 9000000
+        get fun test_b() { debug.print(1); debug.print(2); spin();
+            throw 55; }
+        """
+    )
+    assert found["test_a"].failure is None
+    assert found["test_b"].failure.endswith(":7:\n    throw 55; }\n\nDebug prints:\n  1\n  2")
+
+
+def test_a_print_that_is_not_text_loses_nothing(failures):
+    top = 'fun junk(): void asm "x{41FF0A42} PUSHSLICE STRDUMP DROP";'
+    passing, failing = failures(["junk();", "junk(); Assert.equal(1, 2);"], top=top)
+    assert passing is None
+    assert failing.endswith("expected: 2\n\nDebug prints:\n  A\\xff\nB")

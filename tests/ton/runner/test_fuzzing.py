@@ -45,7 +45,8 @@ def test_the_basic_types_stay_in_range_and_reach_their_ends(smallest, version):
 
 def test_addresses_are_of_the_kinds_that_the_type_allows(smallest, version):
     every = "any_address" if version >= "1.2" else "address"
-    top = f'fun tag<T>(a: T): int asm "2 PLDU";\nfun parses(a: {every}): bool asm "LDMSGADDR NIP SEMPTY";'
+    top = """fun tag<T>(a: T): int asm "2 PLDU";
+        fun parses<T>(a: T): bool asm "LDMSGADDR NIP SEMPTY";"""
     zero = "0:" + "0" * 64
     cases = {
         (f"a: {every}", "tag(a) == 0"): "addr_none",
@@ -105,7 +106,9 @@ def test_the_types_of_the_abi_reach_the_test_and_shrink(smallest):
 @pytest.mark.parametrize("content", ["Whole", "Destination"])
 def test_a_typed_cell_is_what_the_compiler_would_write(result, content):
     test = f"""// @gasLimit 50000
-        get fun testFuzz_a(c: Cell<{content}>) {{ Assert.equal(c.load().toCell().hash(), c.hash()); }}"""
+        get fun testFuzz_a(c: Cell<{content}>) {{
+            Assert.equal(c.load().toCell().hash(), c.hash());
+        }}"""
     found = result(TYPES + test, runs=1000)
     assert (found.failure, found.tally.passed) == (None, 1000)
 

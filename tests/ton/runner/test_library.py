@@ -4,7 +4,7 @@ A, B = "0:" + "a1" * 32, "-1:" + "b2" * 32
 ADDRESSES = f"""
     fun a() {{ return address("{A}"); }}
     fun b() {{ return address("{B}"); }}
-    fun external(): ADDRESS asm "b{{01000000100}} PUSHSLICE NEWC STSLICE 10 PUSHINT 4 STUR ENDC CTOS";
+    fun external(): ADDRESS asm "b{{010000001001010}} PUSHSLICE";
     fun noTuple(): tuple asm "NIL";
     fun nothing(): void {{}}
     fun spin(): void {{ repeat (20) {{ random.uint256(); }} }}
