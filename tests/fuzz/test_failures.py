@@ -68,13 +68,18 @@ def test_an_input_that_does_not_fit_is_kept_but_not_run(saved, notices, old, new
     assert len(json.loads(saved.path.read_text())["failures"]) == 2
 
 
-def test_a_damaged_file_is_set_aside(saved, notices):
-    texts = ["<<<<<<< HEAD", "[]", '{"format": 1, "failures": [5]}']
-    for text in texts:
-        saved.path.write_text(text)
-        assert saved.load() == []
-    assert [path.read_text() for path in sorted(saved.path.parent.iterdir())] == texts
-    assert "x.damaged3" in notices[-1]
+@pytest.mark.parametrize("text", ["<<<<<<< HEAD", "", "[]", '{"format": 1, "failures": [5]}'])
+def test_a_damaged_file_is_an_error_and_is_left_alone(saved, text):
+    saved.path.write_text(text)
+    with pytest.raises(InputError, match=r"Cannot read .*x.json: .*Correct it, or delete it"):
+        saved.load()
+    assert saved.path.read_text() == text
+
+
+def test_a_failure_is_found_from_any_root(saved, tmp_path):
+    saved.add(VALUE, 1)
+    for root in (tmp_path / "t", tmp_path.parent):
+        assert SavedFailures(root, tmp_path / "t/a.tolk", "x", EVERY_KIND, print).load() == [VALUE]
 
 
 def test_a_newer_format_is_refused_and_left_alone(saved):

@@ -74,7 +74,7 @@ def test_a_file_as_an_editor_saves_it_gives_the_same_result(run):
     [
         ("\nget test_a() { nothing(); }", (), "a_test.tolk:2:*error: undefined symbol `nothing`"),
         ("get test_a() {", ("--tolk", "0.99"), "a_test.tolk:1:*error: *"),
-        ("fun test_a() {}", (), "a_test.tolk has no tests. A test is a get-method*"),
+        ("fun helper() {}", (), "a_test.tolk has no tests. A test is a get-method*"),
         ("", ("--tolk", "1.2"), "a_test.tolk has no tests*"),
         (SUITE.encode("utf-16"), (), "a_test.tolk is not UTF-8 text*"),
         (SUITE, ("--tolk", "0.6"), "Cannot host @ton/tolk-js 0.6*0.99.0, 1.0.0*"),

@@ -1,3 +1,4 @@
+// Fuzzing a struct needs Tolk 1.4, which is the default.
 import "@chainjig/testing"
 import "../contracts/vesting"
 

@@ -59,6 +59,8 @@ def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
         if display is None:
             from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 
+            # The bar erases its line, and pytest has begun this one.
+            print(file=_stream())
             columns = TextColumn("{task.description}", markup=False), BarColumn()
             display = stack.enter_context(_live_display(*columns, TaskProgressColumn()))
             display.add_task("", total=1)

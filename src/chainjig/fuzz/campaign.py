@@ -6,7 +6,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from chainjig.core.progress import progress_bar
@@ -15,8 +15,9 @@ from chainjig.fuzz.generators import Dice, Generator
 
 DEFAULT_RUNS = 100
 _FIRST_BATCH, _LARGEST_BATCH = 128, 2000
-_TRIES_BEFORE_GIVING_UP = 200
-_LEAST_ACCEPTED_SHARE = 0.1
+#: Well past the planned inputs, which an ordinary assumption rejects far more often.
+_TRIES_BEFORE_GIVING_UP = 5000
+_ENOUGH_VARIETY = 10
 _SECONDS_BETWEEN_UPDATES = 0.1
 
 
@@ -58,11 +59,17 @@ class Tally:
     passed: int = 0
     rejected: int = 0
     finding: Finding | None = None
+    #: The first few different inputs that passed.
+    variety: set[Any] = field(default_factory=set)
 
     @property
     def starved(self) -> bool:
-        """So much was rejected that a pass would say little."""
-        return self.passed < _LEAST_ACCEPTED_SHARE * (self.passed + self.rejected)
+        """So much was rejected that a pass would say little.
+
+        `x == 42` lets through several in a hundred, as 42 is a constant, but they are all one.
+        """
+        repetitive = len(self.variety) < min(_ENOUGH_VARIETY, self.passed / 2)
+        return self.rejected > (9 if repetitive else 99) * self.passed or not self.passed
 
 
 def inputs(generator: Generator, dice: Dice) -> Iterator[Any]:
@@ -91,10 +98,16 @@ def run_campaign(
     next_look = started
     with progress_bar(label) as update:
         while tally.passed < plan.runs:
-            batch = list(itertools.islice(supply, int(min(size, plan.runs - tally.passed))))
+            tries_for_a_run = 1 + tally.rejected / (tally.passed + 1)
+            wanted = min(size, (plan.runs - tally.passed) * tries_for_a_run)
+            batch = list(itertools.islice(supply, int(wanted)))
             for value, outcome in zip(batch, check(batch), strict=True):
                 if outcome is Outcome.PASSED:
                     tally.passed += 1
+                    if len(tally.variety) < _ENOUGH_VARIETY:
+                        tally.variety.add(value)
+                    if tally.passed == plan.runs:
+                        return tally
                 elif outcome is Outcome.REJECTED:
                     tally.rejected += 1
                 else:

@@ -1,6 +1,5 @@
 """Inputs that once failed, kept in the project so that they are tried first."""
 
-import itertools
 import json
 import os
 from collections.abc import Callable
@@ -19,9 +18,9 @@ class SavedFailures:
     def __init__(
         self, root: Path, file: Path, test: str, generator: Generator, notify: Callable[[str], None]
     ) -> None:
-        parts = Path(os.path.relpath(file, root)).parts
-        folder = root.joinpath(".chainjig", "failures", *("_" if p == ".." else p for p in parts))
-        self.path = folder / f"{quote(test, safe='')}.json"
+        # With no config file, pytest's root is wherever it was started.
+        earlier = (path for folder in file.parents if (path := _path(folder, file, test)).is_file())
+        self.path = next(earlier, _path(root, file, test))
         self._generator, self._notify = generator, notify
 
     def load(self) -> list[Any]:
@@ -49,20 +48,24 @@ class SavedFailures:
     def _entries(self) -> list[dict[str, Any]]:
         if not self.path.is_file():
             return []
+        shown = place(str(self.path))
         try:
             document = json.loads(self.path.read_bytes())
             version = document["format"]
             if version == FORMAT:
                 return [{**entry, "inputs": entry["inputs"]} for entry in document["failures"]]
-        except (ValueError, LookupError, TypeError):
-            self._set_aside()
-            return []
+        except (ValueError, LookupError, TypeError) as error:
+            # Going on without it would let a known failure pass.
+            reason = (
+                error if isinstance(error, ValueError) else "it is not a list of saved failures"
+            )
+            raise InputError(f"Cannot read {shown}: {reason}. Correct it, or delete it.") from None
         raise InputError(
-            f"{place(str(self.path))} has format {version!r}, and this chainjig reads format "
-            f"{FORMAT}. Upgrade chainjig."
+            f"{shown} has format {version!r}, and this chainjig reads format {FORMAT}. "
+            "Upgrade chainjig."
         )
 
-    def _set_aside(self) -> None:
-        names = (self.path.with_suffix(f".damaged{number}") for number in itertools.count(1))
-        aside = self.path.rename(next(name for name in names if not name.exists()))
-        self._notify(f"a file of saved failures cannot be read, and is now {place(str(aside))}")
+
+def _path(root: Path, file: Path, test: str) -> Path:
+    parts = ("_" if part == ".." else part for part in Path(os.path.relpath(file, root)).parts)
+    return root.joinpath(".chainjig", "failures", *parts, f"{quote(test, safe='')}.json")

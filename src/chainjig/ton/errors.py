@@ -9,3 +9,7 @@ class EngineError(ChainjigError):
 
 class CompileError(ChainjigError):
     """A Tolk source that the compiler refuses, in the compiler's words."""
+
+
+class LongLogError(EngineError):
+    """A call of the TVM printed more than we keep."""

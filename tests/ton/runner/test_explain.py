@@ -66,7 +66,7 @@ def test_an_assertion_in_a_helper_gives_the_helpers_line(project, result):
 
 def test_a_missing_exit_code_hints_at_dropped_calls(failures):
     (failure,) = failures(["test.expectExitCode(4); 1 / (blockchain.now() * 0);"])
-    assert failure.startswith("Expected exit code 4 (integer overflow or division by zero), but no")
+    assert failure.startswith("Expected exit code 4 (integer overflow or division by zero), but it")
     assert "drops a pure call whose result is unused" in failure
 
 
@@ -139,3 +139,43 @@ def test_a_print_that_is_not_text_loses_nothing(failures):
     passing, failing = failures(["junk();", "junk(); Assert.equal(1, 2);"], top=top)
     assert passing is None
     assert failing.endswith("expected: 2\n\nDebug prints:\n  A\\xff\nB")
+
+
+def test_a_thrown_zero_must_be_expected(failures, version):
+    thrown, expected = failures(["throw 0;", "test.expectExitCode(0); throw 0;"], version)
+    assert "The rest of the test did not run" in thrown
+    assert expected is None
+
+
+def test_an_expected_code_that_is_no_number_fails(failures):
+    (failure,) = failures(["test.expectExitCode(unset);"], top="global unset: int")
+    assert failure.startswith("Expected exit code null, but it ended with 0")
+
+
+@pytest.mark.parametrize("attribute", ["@noinline", "@inline_ref"])
+def test_equal_code_elsewhere_is_not_blamed(results, attribute):
+    found = results(
+        f"""
+        {attribute} fun used() {{ throw 70; }}
+        {attribute} fun twin() {{ throw 70; }}"""
+        """
+        get fun test_a() { debug.print(1); used(); }
+        get fun test_b() { twin(); }
+        get fun test_c() { throw 71; }
+        get fun test_d() { throw 71; }
+        """
+    )
+    lines = [re.search(r"a_test.tolk:(\d+)", one.failure)[1] for one in found.values()]
+    assert lines == ["4", "5", "6", "7"]
+
+
+def test_a_limit_that_the_code_sets_is_not_called_a_loop(result):
+    body = "setGasLimit(1000); repeat (50) { random.uint256(); }"
+    failure = result(f'import "@stdlib/gas-payments"\nget fun test_a() {{ {body} }}').failure
+    assert "at a limit that the code set itself" in failure
+
+
+def test_only_the_uncaught_exception_is_quoted(failures):
+    underflow = "debug.print(createEmptySlice().loadUint(8));"
+    uncaught, caught = failures([underflow, f"try {{ {underflow} }} catch {{ throw 9; }}"])
+    assert ("the TVM says" in uncaught, "the TVM says" in caught) == (True, False)

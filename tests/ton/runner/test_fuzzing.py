@@ -180,11 +180,11 @@ def test_rejected_inputs_do_not_count_as_runs(result):
     assert found.tally.rejected > 100
 
 
-@pytest.mark.parametrize("condition", ["false", "x % 100 == 37"])
+@pytest.mark.parametrize("condition", ["false", "x == 37"])
 @pytest.mark.parametrize("budget", [{}, {"time": 60.0}])
 def test_a_campaign_that_rejects_nearly_everything_fails(result, condition, budget):
     found = result(f"get fun testFuzz_a(x: uint64) {{ test.assume({condition}); }}", **budget)
-    assert re.match(r"test.assume rejected \d+ of \d+ inputs", found.failure)
+    assert re.match(r"test.assume rejected [\d,]+ of [\d,]+ inputs", found.failure)
 
 
 def test_a_failure_is_saved_and_replayed_first(result, tmp_path):
@@ -208,3 +208,26 @@ def test_a_failure_that_cannot_be_saved_is_still_reported(project, result):
     failure = result("get fun testFuzz_a(x: uint8) { Assert.lessThan(x, 9); }").failure
     assert inputs_of(failure) == {"x": "9"}
     assert "could not be saved" in failure
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_ordinary_assumptions_get_their_runs_among_many_constants(results, seed):
+    constants = "".join(f"const C{number} = {number * 1000};" for number in range(300))
+    conditions = ["a < b && b < c", "a > 0 && b > 0 && c > 0", "a > 0 && b > a", "a % 16 == 7"]
+    tests = "".join(
+        f"get fun testFuzz_{n}(a: int, b: int, c: int) {{ test.assume({condition}); }}"
+        for n, condition in enumerate(conditions)
+    )
+    found = results(constants + tests, seed=seed).values()
+    assert [(one.failure, one.tally.passed) for one in found] == [(None, 100)] * 4
+
+
+def test_unnamed_parameters_each_get_a_value(result):
+    failure = result("get fun testFuzz_a(_: bool, x: uint8, _: bool) { throw 100 + x; }").failure
+    assert inputs_of(failure) == {"_": "false", "x": "0", "_3": "false"}
+
+
+def test_the_limit_on_prints_is_for_each_run(result):
+    test = "get fun testFuzz_a(x: uint8) { repeat (40) { debug.print(test.getC7()); } }"
+    found = result(test, runs=900)
+    assert (found.failure, found.tally.passed) == (None, 900)

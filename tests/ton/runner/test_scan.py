@@ -18,7 +18,7 @@ def test_tests_are_get_methods_with_a_tests_name():
         @inline get fun sample_test(): int { return 1; }
         get fun `test_with spaces`() {}
         get fun balance() {}
-        fun test_helper() {}
+        fun test_helper() { test_helper(); }
         fun Store.get(self) {}
         get fun testFuzz_a(
             x: int8, // the first
@@ -65,6 +65,9 @@ def test_annotations_may_share_a_line_and_stand_above_attributes():
         "// Never mark this @skip, and @runs is not for it.",
         "/** @param x as with @skip\n * @returns nothing\n * @see other\n * @notice hello */",
         "// @skip\n// get fun test_gone() {}",
+        "// @skip\n// get fun `test_old one`() {}",
+        "// @skip\n/* @inline get fun test_old() { } */",
+        "// @todo add more tests to this file\n\n// Sums",
         "// @skip\nfun helper() {}",
         "fun helper() {} // @skip",
         "fun helper() {\n// @skip\n}",
@@ -96,3 +99,28 @@ def test_a_malformed_annotation_is_a_problem(comment, words):
     ((line, problem),) = annotations(comment).problems
     assert line == 2
     assert words in problem
+
+
+def test_prose_about_a_get_method_keeps_the_annotations():
+    assert annotations("/**\n * @gasLimit 500\n * get balance() is cheap\n */").gas_limit == 500
+
+
+@pytest.mark.parametrize(("string", "escapes"), [(r'"\"', False), (r'"\" /*"', True)])
+def test_a_backslash_in_a_string_hides_no_test(string, escapes):
+    source = f'fun f() {{ g({string}); g("/*"); }}\nget fun test_a() {{}} /* end */'
+    assert [test.name for test in scan(source, escapes=escapes).tests] == ["test_a"]
+
+
+@pytest.mark.parametrize(
+    "declaration",
+    ["get fun testFuzzDiv", "get testfuzz_a", "get fun `test it`", "get testCamel", "fun test_a"],
+)
+def test_what_was_meant_as_a_test_is_a_problem(declaration):
+    (test,) = scan(f"get fun testimony() {{}}\n{declaration}() {{}}").tests
+    ((line, problem),) = test.annotations.problems
+    assert (line, "would never run" in problem) == (2, True)
+
+
+def test_an_unclosed_attribute_is_left_to_the_compiler():
+    source = '@deprecated("old"\n' + 'const A = "text"\n' * 200 + "get fun test_a() {}"
+    assert [test.name for test in scan(source).tests] == ["test_a"]

@@ -9,7 +9,7 @@ import re
 import struct
 from collections.abc import Iterator
 
-from chainjig.ton.errors import EngineError
+from chainjig.ton.errors import LongLogError
 from chainjig.wasm.emscripten.memory import Memory
 
 _MEGABYTE = 2**20
@@ -53,7 +53,7 @@ class LogThinner:
         start, end = log.index(b"\n"), log.rindex(b"\nexecute ", 0, size - _KEPT_AT_THE_END)
         thinned = b"".join([log[:start], *_WORTH_KEEPING.findall(log, start, end), log[end:]])
         if len(thinned) > _MOST_PRINTED:
-            raise EngineError(
+            raise LongLogError(
                 f"The run printed more than {_MOST_PRINTED // _MEGABYTE} MB, so it was stopped. "
                 "Is a print inside an endless loop?"
             )

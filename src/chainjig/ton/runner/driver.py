@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from chainjig.ton.cells import MAX_BITS, MAX_REFS, RawCell
 from chainjig.ton.engine.emulator import Context, Emulator
-from chainjig.ton.errors import EngineError
+from chainjig.ton.errors import EngineError, LongLogError
 
 #: More than any account on the chain may spend. An endless loop takes many seconds to use it.
 MAX_GAS = 100_000_000
@@ -120,26 +120,30 @@ class Driver:
         size = largest = max(_MAX_CHAIN * self._inputs_in_a_cell // (1 + sum(self._starts_cell)), 1)
         done = 0
         while done < len(inputs):
-            program = self._program(inputs[done : done + size], gas).to_boc()
-            result = self._emulator.run_get_method(
-                program,
-                0,
-                _EMPTY_STACK,
-                max(gas + _DRIVERS_OWN_GAS, _GAS_FOR_A_CALL),
-                self._context,
-                data=self._code,
-                locate=locate,
-            )
-            *logs, rest = result.log.split(self._separator)
+            batch = inputs[done : done + size]
+            try:
+                log = self._call(batch, gas, locate)
+            except LongLogError:
+                if len(batch) == 1:
+                    raise
+                size = largest = max(len(batch) // 8, 1)
+                continue
+            *logs, rest = log.split(self._separator)
             if not logs:
                 raise EngineError(f"The TVM could not run the test: {rest[-300:].strip()}")
-            del result, rest
             for log in logs:
                 end = log.rindex(_FINISHED)
                 exit_code, _, _, _, gas_used = log[end + len(_FINISHED) :].split(None, 5)[:5]
                 yield Run(int(exit_code[:-1]), int(gas_used), log[:end])
             done += len(logs)
             size = min(2 * len(logs), largest)
+
+    def _call(self, inputs: Sequence[Sequence[Any]], gas: int, locate: bool) -> str:
+        program = self._program(inputs, gas).to_boc()
+        budget = max(gas + _DRIVERS_OWN_GAS, _GAS_FOR_A_CALL)
+        return self._emulator.run_get_method(
+            program, 0, _EMPTY_STACK, budget, self._context, data=self._code, locate=locate
+        ).log
 
     def _program(self, inputs: Sequence[Sequence[Any]], gas: int) -> RawCell:
         """The test's code arrives as the driver's data, so it need not be parsed to get here."""

@@ -39,6 +39,10 @@ _DROPPED_CALLS = (
     "The compiler drops a pure call whose result is unused. If that call should have thrown, use "
     "its result or mark the function @noinline."
 )
+_THROWN_ZERO = "The rest of the test did not run. If that is meant, call test.expectExitCode(0)."
+_UNCAUGHT = re.compile(
+    r"^handling exception code \d+: (.*)\ndefault exception .*\n\Z", re.MULTILINE
+)
 
 #: Runs the same input again: with this much gas, and whether to log places in the code.
 Rerun = Callable[[int, bool], Run]
@@ -67,6 +71,9 @@ class Explainer:
         if read_log(run.log, marks).assertion:
             return self._failure(further, ample), further
         where = self._source(None)
+        if further.exit_code == OUT_OF_GAS and further.gas_used <= ample:
+            headline = f"Out of gas (exit code -14) after {further.gas_used:,}"
+            return [f"{headline}, at a limit that the code set itself", *where], further
         if further.exit_code == OUT_OF_GAS:
             ceiling = f", and chainjig can give no more than {MAX_GAS:,}" if limit > MAX_GAS else ""
             headline = f"Out of gas (exit code -14): the limit is {limit:,}{ceiling}"
@@ -91,17 +98,18 @@ class Explainer:
         assertion, _, expected = read_log(run.log, self._file.marks)
         if assertion:
             return self._assertion(assertion)
-        if not run.exit_code:
-            headline = f"Expected exit code {self._code(expected or 0)}, but nothing was thrown"
+        if not run.exit_code and expected is not None:
+            headline = f"Expected exit code {self._code(expected)}, but it ended with 0"
             return [headline, *self._source(None), _DROPPED_CALLS]
         headline = f"Exit code {self._code(run.exit_code)}"
         if expected is not None:
             headline += f", but expected {self._code(expected)}"
-        causes = re.findall(r"^handling exception code (\d+): (.*)$", run.log[-500:], re.MULTILINE)
-        said = [
-            f"  the TVM says: {text}" for code, text in causes[-1:] if int(code) == run.exit_code
-        ]
-        return [headline, *self._source(self._thrown_at(gas)), *said]
+        lines = [headline, *self._source(self._thrown_at(gas))]
+        if not run.exit_code:
+            lines.append(_THROWN_ZERO)
+        if cause := _UNCAUGHT.search(run.log[-500:]):
+            lines.append(f"  the TVM says: {cause[1]}")
+        return lines
 
     def _assertion(self, assertion: Assertion) -> list[str]:
         name, message = assertion.name, shorten(assertion.message, _MAX_TEXT)
@@ -114,7 +122,9 @@ class Explainer:
         actual, expected = (_operand(name, one) for one in (assertion.actual, assertion.expected))
         return [*lines, f"  actual:   {actual}", f"  expected: {_EXPECTED[name].format(expected)}"]
 
-    def _code(self, code: int) -> str:
+    def _code(self, code: int | str) -> str:
+        if isinstance(code, str):
+            return code
         meanings = [*self._file.exit_code_names.get(code, []), *filter(None, [MEANINGS.get(code)])]
         return f"{code} ({' or '.join(meanings)})" if meanings else str(code)
 
@@ -142,6 +152,8 @@ def show_prints(run: Run, file: TolkFile) -> list[str]:
 def _operand(assertion: str, dump: str) -> str:
     if assertion in ("isTrue", "isFalse"):
         return "false" if dump == "0" else "true"
+    if assertion == "isNull" and dump == "()":
+        return "an empty map, or a struct that holds null"
     if "Address" in assertion and (slices := slices_in(dump)):
         return _address(slices[0])
     return shorten(_value(dump), _MAX_TEXT)

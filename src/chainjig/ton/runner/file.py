@@ -11,14 +11,14 @@ from chainjig.ton.runner.constants import exit_code_names, source_constants
 from chainjig.ton.runner.scan import scan
 from chainjig.ton.toolchain import Toolchain
 
-_NEEDS_NO_MAIN = (1, 4)
+_HAS_ESCAPES, _NEEDS_NO_MAIN = (1, 3), (1, 4)
 
 
 class TolkFile:
     def __init__(self, path: Path, toolchain: Toolchain) -> None:
         self.path, self.toolchain = path.absolute(), toolchain
         source = read_source(str(self.path))
-        self._scan = scan(source)
+        self._scan = scan(source, escapes=toolchain.compiler.generation >= _HAS_ESCAPES)
         self.tests = self._scan.tests
         self.marks = library.Marks.of(source)
         self.compiled = self._compile_with_main()

@@ -9,34 +9,53 @@ from pytoniq_core import Cell, begin_cell
 from chainjig.ton.engine.compiler import Compiled
 
 _PLACE = re.compile(r"^code cell hash: (\w+) offset: (\d+)$", re.MULTILINE)
+#: A cell's hash, and an offset in its bits.
+_Place = tuple[int, int]
 _METHOD_ID_BITS, _HASH_BITS, _MARK_ID_BITS, _OFFSET_BITS = 19, 256, 32, 10
 
 
 def last_line(compiled: Compiled, log: str) -> tuple[str, int] | None:
-    """The user's last line that ran. The log must come from a run with `locate`."""
+    """The last line that surely ran. The log must come from a run with `locate`."""
     lines = _lines(compiled) if compiled.debug else {}
     places = ((int(cell, 16), int(offset)) for cell, offset in reversed(_PLACE.findall(log)))
     return next((lines[place] for place in places if place in lines), None)
 
 
-def _lines(compiled: Compiled) -> dict[tuple[int, int], tuple[str, int]]:
+def _lines(compiled: Compiled) -> dict[_Place, tuple[str, int]]:
     debug: Any = compiled.debug
     files = {file["file_id"]: file["file_name"] for file in debug["files"]}
-    sources = {
-        mark["mark_id"]: (files[mark["range"][0]], mark["range"][1])
+    ranges = {
+        mark["mark_id"]: (files[mark["range"][0]], *mark["range"][1:])
         for mark in debug["marks"]
         if mark["kind"] == "loc" and not files[mark["range"][0]].startswith("@")
     }
+    cells = {
+        cell_hash: sorted(pair for pair in _marks_in(entry) if pair[0] in ranges)
+        for cell_hash, entry, _ in _entries(Cell.one_from_boc(debug["code"]), _HASH_BITS)
+    }
+    placed = {ranges[mark] for marks in cells.values() for mark, _ in marks}
+    texts = {path: text.split("\n") for path, text in compiled.sources.items()}
+
+    def written(path: str, line: int, column: int, last_line: int, end: int) -> str:
+        return texts[path][line - 1][column - 1 : end - 1 if line == last_line else None]
+
+    displaced = {written(*one) for one in set(ranges.values()) - placed}
     bodies = _method_bodies(Cell.one_from_boc(compiled.code))
-    marked = []
-    for cell_hash, entry, _ in _entries(Cell.one_from_boc(debug["code"]), _HASH_BITS):
-        for running_hash, shift in [(cell_hash, 0), *bodies.get(cell_hash, [])]:
-            for mark, offsets, _ in _entries(entry.refs[0], _MARK_ID_BITS) if entry.refs else ():
-                if mark in sources:
-                    found = _entries(offsets.refs[0], _OFFSET_BITS)
-                    marked += [(mark, (running_hash, offset + shift)) for offset, _, _ in found]
-    # Of several marks on one instruction, the last is the nearest to it.
-    return {place: sources[mark] for mark, place in sorted(marked)}
+    lines = {}
+    for cell_hash, marks in cells.items():
+        leaves = bodies.get(cell_hash, [])
+        # Equal code is one cell, which has the marks of its last source only.
+        if marks and len(leaves) < 2 and written(*ranges[marks[-1][0]]) not in displaced:
+            for running_hash, shift in [(cell_hash, 0), *leaves]:
+                # Of several marks on one instruction, the last is the nearest to it.
+                lines |= {(running_hash, at + shift): ranges[mark][:2] for mark, at in marks}
+    return lines
+
+
+def _marks_in(entry: Cell) -> Iterator[tuple[int, int]]:
+    """Each mark's id, with an offset that it stands at."""
+    for mark, offsets, _ in _entries(entry.refs[0], _MARK_ID_BITS) if entry.refs else ():
+        yield from ((mark, at) for at, _, _ in _entries(offsets.refs[0], _OFFSET_BITS))
 
 
 def _method_bodies(code: Cell) -> dict[int, list[tuple[int, int]]]:

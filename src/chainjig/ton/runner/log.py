@@ -9,6 +9,7 @@ from chainjig.fuzz.campaign import Outcome
 from chainjig.ton.runner.driver import Run
 from chainjig.ton.runner.library import Marks
 
+_THREW_ZERO = "terminating vm with exit code 0\n"
 _MARK = "execute DEBUGSTR "
 _PRINT = re.compile(
     r"^#DEBUG#: (?:s\d+ = )?(.*?)\n(?=execute |#DEBUG#: |code cell hash|Child VM|unhandled |\Z)",
@@ -32,12 +33,16 @@ class Assertion:
 class Reading(NamedTuple):
     assertion: Assertion | None = None
     rejected: bool = False
-    expected_exit: int | None = None
+    #: Text where the test gave null or NaN, which no exit code equals.
+    expected_exit: int | str | None = None
+
+
+_NOTHING_MARKED = Reading()
 
 
 def read_log(log: str, marks: Marks) -> Reading:
     if marks.nonce not in log:
-        return Reading()
+        return _NOTHING_MARKED
     _, failed, details = log.partition(f"{_MARK}{marks.failure}\n")
     if failed:
         fields = [prints(field) for field in details.split(f"{_MARK}{marks.field}\n")] + [[]] * 4
@@ -45,24 +50,23 @@ def read_log(log: str, marks: Marks) -> Reading:
         return Reading(Assertion(name, at, message, *(" ".join(one) for one in fields[3:5])))
     if f"{_MARK}{marks.rejection}\n" in log:
         return Reading(rejected=True)
-    codes = re.findall(_expectation(marks), log)
-    return Reading(
-        expected_exit=int(codes[-1]) if codes and codes[-1].lstrip("-").isdigit() else None
-    )
+    if not (codes := re.findall(_expectation(marks), log)):
+        return _NOTHING_MARKED
+    last = codes[-1].replace("()", "null")
+    return Reading(expected_exit=int(last) if last.lstrip("-").isdigit() else last)
 
 
 def judge(run: Run, marks: Marks) -> Hashable:
     """An `Outcome`, or what makes this failure the same as another."""
-    if not run.exit_code and marks.nonce not in run.log:
-        return Outcome.PASSED
     assertion, rejected, expected_exit = read_log(run.log, marks)
     if assertion:
         return assertion.name, assertion.at, assertion.message
     if rejected:
         return Outcome.REJECTED
-    return (
-        Outcome.PASSED if run.exit_code == (expected_exit or 0) else (run.exit_code, expected_exit)
-    )
+    # `throw 0` is a success to the TVM, but it skips the rest of the test.
+    returned = not run.exit_code and not run.log.endswith(_THREW_ZERO)
+    passed = returned if expected_exit is None else run.exit_code == expected_exit
+    return Outcome.PASSED if passed else (run.exit_code, expected_exit)
 
 
 def _expectation(marks: Marks) -> str:

@@ -84,11 +84,13 @@ class _Runner:
             if not isinstance(outcome, Outcome):
                 result.failure = self._report(value, f"Replayed from {place(str(saved.path))}.")
                 return result
+        # Loading the TVM can take seconds, which must not come out of the campaign's time.
+        _ = self._file.toolchain.emulator.process
         tally = run_campaign(test.name, generator, self._check, plan, self._file.constants)
         result.tally = tally
         if tally.finding:
             result.failure = self._shrink_and_save(tally.finding, tally.passed + 1, plan, saved)
-        elif tally.starved and tally.passed < plan.runs:
+        elif tally.starved:
             result.failure = (
                 f"test.assume rejected {tally.rejected:,} of {tally.rejected + tally.passed:,} "
                 f"inputs, so too little was tested (--fuzz-seed {plan.seed})\n"

@@ -1,22 +1,24 @@
 """Finds the tests in a Tolk file. No compiler reports `//` comments, and only 1.4 has an ABI."""
 
+import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from chainjig.ton.runner.annotations import Annotations, Comment, read_annotations
 
-_TOKEN = re.compile(
-    r"""(?P<comment>//[^\n]*|/\*.*?\*/)
-    |(?P<string>"{3}.*?"{3}|"(?:[^"\\\n]|\\.)*")
-    |(?P<attribute>@[\w.]+(?:\((?:"[^"\n]*"|[^()]|\([^()]*\))*\))?)
+_TOKEN = r"""(?P<comment>//[^\n]*|/\*.*?\*/)
+    |(?P<string>"{3}.*?"{3}|"(?:ESCAPE[^"\n])*+")
+    |(?P<attribute>@[\w.]+(?:\((?:"[^"\n]*"|[^()"]|\([^()]*\))*+\))?)
     |(?P<word>`[^`\n]*`|[\w$]+)
-    |(?P<sign>->|<<|\S)""",
-    re.VERBOSE | re.DOTALL,
-)
+    |(?P<sign>->|<<|\S)"""
 _TEST_NAME = re.compile(r"test_.*|testFuzz_.*|.*_test")
-_COMMENTED_OUT = re.compile(r"^[\s/*]*get\s+(?:fun\s+)?[\w`]+\s*\(", re.MULTILINE)
+_NEARLY_A_TEST_NAME = re.compile(r"(?i:test(?:fuzz.*|[_ -].*))|[tT]est[A-Z\d].*")
+_COMMENTED_OUT = re.compile(
+    r"\bget\s+(?:fun\s+)?(?:`[^`\n]*`|\w+)\s*\((?:.*\{|[^)\n]*$)", re.MULTILINE
+)
 
 
 class Token(NamedTuple):
@@ -46,52 +48,75 @@ class Scan(NamedTuple):
     no_main: bool
 
 
-def tokens(source: str) -> Iterator[Token]:
+def tokens(source: str, *, escapes: bool = True) -> Iterator[Token]:
+    """Before Tolk 1.3 a string has no `escapes`, so it may end in a backslash."""
+    pattern = _TOKEN.replace("ESCAPE", r"\\.|" if escapes else "")
     line, counted = 1, 0
-    for match in _TOKEN.finditer(source):
+    for match in re.finditer(pattern, source, re.VERBOSE | re.DOTALL):
         line += source.count("\n", counted, match.start())
         counted = match.start()
         yield Token(match.lastgroup, match[0], line, match.end())
 
 
-def scan(source: str) -> Scan:
-    code, above, comments = _code_and_comments(source)
-    tests, cuts, depth = [], [0], 0
+def scan(source: str, *, escapes: bool = True) -> Scan:
+    everything = list(tokens(source, escapes=escapes))
+    places = [
+        at for at, token in enumerate(everything) if token.kind not in ("comment", "attribute")
+    ]
+    code = [everything[at] for at in places]
+    uses = Counter(token.text for token in code)
+    tests, cuts = [], [0]
     for index, token in enumerate(code):
-        depth += {"{": 1, "}": -1}.get(token.text, 0)
-        if depth or token.text != "get":
+        if token.text not in ("get", "fun"):
             continue
-        match [one.text for one in code[index + 1 : index + 4]]:
-            case ["fun", name, "("]:
+        match [one.text for one in code[index : index + 4]]:
+            case ["get", "fun", written, "("]:
                 opening = index + 3
-            case [name, "(", *_] if code[index + 1].kind == "word":
+            case ["get", written, "(", *_] if code[index + 1].kind == "word":
                 opening = index + 2
                 cuts.append(token.end)
+            case ["fun", written, "(", *_] if code[index - 1].text != "get":
+                opening = index + 2
             case _:
                 continue
-        if _TEST_NAME.fullmatch(name := name.strip("`")):
-            annotations = read_annotations(above.get(index, []))
+        name = written.strip("`")
+        problem = _naming_problem(name, token.text == "get")
+        # What nothing calls was meant to be a test.
+        if problem == "" or (problem and uses[written] == 1):
+            start = places[index - 1] if index else -1
+            annotations = _annotations(everything[max(start, 0) : places[index] + 1], start >= 0)
+            if problem and not annotations.skip:
+                annotations.problems.append((token.line, problem))
             tests.append(TolkTest(name, token.line, _parameters(code, opening), annotations))
     pieces = (source[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True))
+    comments = (Comment(one.line, one.text) for one in everything if one.kind == "comment")
     return Scan(tests, " fun".join(pieces), read_annotations(comments).no_main)
 
 
-def _code_and_comments(source: str) -> tuple[list[Token], dict[int, list[Comment]], list[Comment]]:
-    """The code's tokens, the comments above each by its index, and all comments."""
-    code: list[Token] = []
-    above: dict[int, list[Comment]] = {}
-    comments = []
-    for token in tokens(source):
-        if token.kind == "comment":
-            comments.append(Comment(token.line, token.text))
-            if _COMMENTED_OUT.search(token.text):
-                # What stood above a test that was commented out must not pass to the next one.
-                above.pop(len(code), None)
-            elif not code or code[-1].line < token.line:
-                above.setdefault(len(code), []).append(comments[-1])
-        elif token.kind != "attribute":
-            code.append(token)
-    return code, above, comments
+def _naming_problem(name: str, is_get_method: bool) -> str | None:
+    """Empty for a test, and None for what does not look like one."""
+    if _TEST_NAME.fullmatch(name):
+        return "" if is_get_method else f"{name} would never run. Declare it with `get fun`."
+    if is_get_method and _NEARLY_A_TEST_NAME.fullmatch(name):
+        return f"{name} would never run. Name it test_*, *_test or testFuzz_*."
+    return None
+
+
+def _annotations(stretch: list[Token], follows_code: bool) -> Annotations:
+    """`stretch` runs from the code before a test, or the file's start, to the test's first word."""
+    above: list[Comment] = []
+    just_above: list[Comment] = []
+    for token, following in itertools.pairwise(stretch):
+        if token.kind == "comment" and _COMMENTED_OUT.search(token.text):
+            # What stood above a test that was commented out must not pass to the next one.
+            above, just_above = [], []
+        elif token.kind == "comment" and not (follows_code and token.line == stretch[0].line):
+            above.append(Comment(token.line, token.text))
+            just_above.append(above[-1])
+        if following.line > token.line + token.text.count("\n") + 1:
+            just_above = []
+    # A @todo that stands apart may be about the whole file, and a skipped test is a silent one.
+    return replace(read_annotations(above), skip=read_annotations(just_above).skip)
 
 
 def _parameters(code: list[Token], opening: int) -> dict[str, str]:
@@ -105,5 +130,8 @@ def _parameters(code: list[Token], opening: int) -> dict[str, str]:
             written.append("")
         else:
             written[-1] += text
-    pairs = (one.partition("=")[0].partition(":") for one in written if one)
-    return {name.strip("`"): kind for name, _, kind in pairs}
+    parameters: dict[str, str] = {}
+    for name, _, kind in (one.partition("=")[0].partition(":") for one in written if one):
+        # Only `_` can be there twice.
+        parameters[f"_{len(parameters) + 1}" if name in parameters else name.strip("`")] = kind
+    return parameters
