@@ -254,17 +254,13 @@ class Record(Generator):
         yield from _one_simpler(self._fields, value)
 
     def _twins_simpler(self, value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-        """A failure that needs two equal numbers is lost when either changes alone."""
-        numbers = [index for index, field in enumerate(self._fields) if isinstance(field, Integers)]
-        for first, second in itertools.combinations(numbers, 2):
-            if value[first] == value[second]:
-                allowed = set(self._fields[second].simpler(value[second]))
-                for number in filter(
-                    allowed.__contains__, self._fields[first].simpler(value[first])
-                ):
-                    yield tuple(
-                        number if at in (first, second) else v for at, v in enumerate(value)
-                    )
+        """A failure that needs two equal values is lost when either changes alone."""
+        for (first, one), (second, other) in itertools.combinations(enumerate(self._fields), 2):
+            alike = one is other or (isinstance(one, Integers) and isinstance(other, Integers))
+            if alike and value[first] == value[second]:
+                allowed = set(other.simpler(value[second]))
+                for twin in filter(allowed.__contains__, one.simpler(value[first])):
+                    yield tuple(twin if at in (first, second) else v for at, v in enumerate(value))
 
     def to_json(self, value: tuple[Any, ...]) -> Any:
         parts = zip(self._names, self._fields, value, strict=True)

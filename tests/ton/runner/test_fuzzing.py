@@ -79,6 +79,7 @@ TYPES = """
 
 
 def test_the_types_of_the_abi_reach_the_test_and_shrink(smallest):
+    ten = f"0:{10:064x}"
     cases = {
         ("x: Amount", "x > 1000"): "1001",
         ("x: Maybe<int8>, y: int8", "x == null && y > 3"): "null, 4",
@@ -98,6 +99,7 @@ def test_the_types_of_the_abi_reach_the_test_and_shrink(smallest):
         ("b: bytes1", "(b as slice).preloadUint(8) > 16"): "x{11}",
         ("c: cell", "c.depth() == 2"): "x{} -> [x{} -> [x{}]]",
         ("c: cell", "c.beginParse().remainingBitsCount() > 4"): "x{04_}",
+        ("a: address, b: address", "a == b && a.getWorkchainAndHash().1 > 9"): f"{ten}, {ten}",
         ("c: Cell<Point>", "c.load().x > 5"): "Point { x: 6, y: null }.toCell()",
     }
     assert smallest(cases, top=TYPES, runs=300) == list(cases.values())

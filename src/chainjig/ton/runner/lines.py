@@ -41,7 +41,7 @@ def _lines(compiled: Compiled) -> dict[_Place, tuple[str, int]]:
 
     displaced = {written(*one) for one in set(ranges.values()) - placed}
     bodies = _method_bodies(Cell.one_from_boc(compiled.code))
-    lines = {}
+    lines: dict[_Place, tuple[str, int]] = {}
     for cell_hash, marks in cells.items():
         leaves = bodies.get(cell_hash, [])
         # Equal code is one cell, which has the marks of its last source only.
