@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from chainjig.core.errors import UnsupportedError
+from chainjig.core.errors import InputError, UnsupportedError
 
 SEEDS = range(3)
 
@@ -233,3 +233,8 @@ def test_the_limit_on_prints_is_for_each_run(result):
     test = "get fun testFuzz_a(x: uint8) { repeat (40) { debug.print(test.getC7()); } }"
     found = result(test, runs=900)
     assert (found.failure, found.tally.passed) == (None, 900)
+
+
+def test_a_fuzz_test_with_nothing_to_vary_fails(result):
+    with pytest.raises(InputError, match=r"a_test.tolk:2: testFuzz_a has no parameters"):
+        result("get fun testFuzz_a() { Assert.notEqual(random.range(10), 3); }")

@@ -124,3 +124,8 @@ def test_what_was_meant_as_a_test_is_a_problem(declaration):
 def test_an_unclosed_attribute_is_left_to_the_compiler():
     source = '@deprecated("old"\n' + 'const A = "text"\n' * 200 + "get fun test_a() {}"
     assert [test.name for test in scan(source).tests] == ["test_a"]
+
+
+def test_prose_that_quotes_a_declaration_keeps_the_annotations():
+    comment = "/**\n * Like get fun price() { ... }, but cheap.\n * @gasLimit 500\n */"
+    assert annotations(comment).gas_limit == 500

@@ -45,6 +45,11 @@ def run_test(file: TolkFile, test: TolkTest, options: FuzzSettings | None = None
             f"{where}: {test.name} has parameters ({', '.join(test.parameters)}), and only a fuzz "
             "test is given any. Name it testFuzz_*, or remove them."
         )
+    if test.is_fuzz and not test.parameters:
+        raise InputError(
+            f"{where}: {test.name} has no parameters, so every run would be the same. "
+            "Give it some, or name it test_*."
+        )
     try:
         runner = _Runner(file, test)
     except UnsupportedError as error:

@@ -17,7 +17,7 @@ _TOKEN = r"""(?P<comment>//[^\n]*|/\*.*?\*/)
 _TEST_NAME = re.compile(r"test_.*|testFuzz_.*|.*_test")
 _NEARLY_A_TEST_NAME = re.compile(r"(?i:test(?:fuzz.*|[_ -].*))|[tT]est[A-Z\d].*")
 _COMMENTED_OUT = re.compile(
-    r"\bget\s+(?:fun\s+)?(?:`[^`\n]*`|\w+)\s*\((?:.*\{|[^)\n]*$)", re.MULTILINE
+    r"^[ \t/*]*(?:@\S+ +)*get\s+(?:fun\s+)?(?:`[^`\n]*`|\w+)\s*\((?:.*\{|[^)\n]*$)", re.MULTILINE
 )
 
 
