@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# GenLayer's client needs Python 3.12. The variable lets pyenv's shims find one.
+starts = $(shell PYENV_VERSION=$(1) python$(1) -c 'import sys; print(sys.executable)' 2>/dev/null)
+PYTHON ?= $(firstword $(call starts,3.12) $(call starts,3.13) python3)
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready

@@ -4,6 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -15,11 +17,22 @@ def examples_in(language):
     return found
 
 
-def test_every_python_example_passes(pytester):
-    examples = examples_in("python")
-    shutil.copytree(ROOT / "examples/genlayer/contracts", pytester.path / "contracts")
-    pytester.makepyfile(**{f"test_{number}": text for number, text in enumerate(examples)})
-    pytester.runpytest_subprocess().assert_outcomes(passed=len(examples))
+def chain_of(example):
+    if re.search(r"substrate|fake_node", example):
+        return "substrate"
+    return "ton" if re.search(r"\bton\b", example) else "genlayer"
+
+
+@pytest.mark.parametrize("chain", sorted(set(map(chain_of, examples_in("python")))))
+def test_every_python_example_passes(chain, own_cache, pytester):
+    examples = [text for text in examples_in("python") if chain_of(text) == chain]
+    if any("get_contract_factory" in text for text in examples):
+        pytest.importorskip("genlayer_py")
+    shutil.copytree(ROOT / "examples" / chain, pytester.path, dirs_exist_ok=True)
+    files = {f"tests/test_doc_{number}": text for number, text in enumerate(examples)}
+    pytester.makepyfile(**files)
+    result = pytester.runpytest_subprocess(*(f"{name}.py" for name in files))
+    result.assert_outcomes(passed="".join(examples).count("def test_"))
 
 
 def test_every_tolk_example_passes(own_cache, pytester):
