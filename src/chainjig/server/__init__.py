@@ -1,0 +1,1 @@
+"""JSON-RPC on loopback, for chains that real clients connect to."""

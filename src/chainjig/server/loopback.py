@@ -1,0 +1,163 @@
+"""A JSON-RPC server over HTTP and WebSocket that only this machine's own programs can use."""
+
+import asyncio
+import ipaddress
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from aiohttp import WSMsgType, web
+
+from chainjig.core.errors import InputError
+from chainjig.server.jsonrpc import HangUp, Params, answer, notification
+
+#: Room for the largest runtime, in hex.
+MAX_REQUEST_SIZE = 32 * 2**20
+
+
+class Connection:
+    """One client's WebSocket. Any thread may use it."""
+
+    def __init__(self, request: web.BaseRequest) -> None:
+        self._loop, self._transport = asyncio.get_running_loop(), request.transport
+        self._outbox: asyncio.Queue[str] = asyncio.Queue()
+        self.is_open = True
+
+    def notify(self, method: str, params: Params) -> None:
+        """Sent after the reply to the request in hand, so a subscription's id comes first."""
+        self._soon(self._outbox.put_nowait, notification(method, params))
+
+    def drop(self) -> None:
+        """As a network failure would: with no closing handshake."""
+        if self._transport is not None:
+            self._soon(self._transport.abort)
+        self.is_open = False
+
+    def _soon(self, action: Callable[..., None], *arguments: Any) -> None:
+        if self.is_open and not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(action, *arguments)
+
+
+#: Takes a method's name, its parameters and the caller, which is None over HTTP.
+Service = Callable[[str, Params, Connection | None], Any]
+
+
+class Server:
+    """Runs `service` on a thread of its own, one request at a time."""
+
+    def __init__(self, service: Service, *, port: int = 0, path: str = "/") -> None:
+        try:
+            listener = socket.create_server(("127.0.0.1", port))
+        except (OSError, OverflowError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"Cannot listen on port {port}: {cause}. Choose another.") from None
+        self.port: int = listener.getsockname()[1]
+        self._service, self._path = service, path.rstrip("/")
+        self._connections: set[Connection] = set()
+        self._loop = asyncio.new_event_loop()
+        self._stopped = self._loop.create_future()
+        self._thread = threading.Thread(
+            target=self._run, args=(listener,), name="chainjig server", daemon=True
+        )
+        self._thread.start()
+
+    def drop_connections(self) -> None:
+        for connection in list(self._connections):
+            connection.drop()
+
+    def wait(self) -> None:
+        """Until another thread closes it, or Ctrl-C."""
+        self._thread.join()
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._stopped.cancel)
+            self._thread.join()
+
+    def _run(self, listener: socket.socket) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve(listener))
+
+    async def _serve(self, listener: socket.socket) -> None:
+        handlers = web.Server(self._handle, access_log=None)
+        server = await self._loop.create_server(handlers, sock=listener)
+        await asyncio.wait([self._stopped])
+        server.close()
+        # A connection that was accepted a moment ago takes two turns to reach its handler.
+        for _ in range(3):
+            await asyncio.sleep(0)
+        for handler in handlers.connections:
+            if handler.transport is not None:
+                handler.transport.abort()
+        await handlers.shutdown(0.1)
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        # A web page can reach loopback too: by its own origin, or by a name that it rebinds.
+        origin = request.headers.get("Origin")
+        if not _is_loopback(f"//{request.headers.get('Host', '')}") or (
+            origin is not None and not _is_loopback(origin)
+        ):
+            return web.Response(status=403, text="The Host and the Origin must be loopback.\n")
+        if request.path.rstrip("/") != self._path:
+            return web.Response(status=404, text=f"JSON-RPC is at {self._path or '/'}.\n")
+        websocket = web.WebSocketResponse(max_msg_size=MAX_REQUEST_SIZE, compress=False)
+        if request.method == "GET" and websocket.can_prepare(request):
+            await self._converse(request, websocket)
+            return websocket
+        response = await self._answer_http(request)
+        if origin is not None:
+            response.headers["Access-Control-Allow-Origin"] = origin
+        return response
+
+    async def _answer_http(self, request: web.BaseRequest) -> web.Response:
+        if request.method == "OPTIONS":
+            wanted = request.headers.get("Access-Control-Request-Headers", "Content-Type")
+            allowed = {"Access-Control-Allow-Methods": "POST"}
+            return web.Response(headers=allowed | {"Access-Control-Allow-Headers": wanted})
+        if request.method != "POST":
+            return web.Response(status=405, text="Use POST.\n", headers={"Allow": "POST"})
+        try:
+            body = await request.clone(client_max_size=MAX_REQUEST_SIZE).read()
+            reply = answer(body, lambda method, params: self._service(method, params, None))
+        except (HangUp, ConnectionError):
+            if request.transport is not None:
+                request.transport.abort()
+            reply = None
+        return web.Response(status=204) if reply is None else web.json_response(text=reply)
+
+    async def _converse(self, request: web.BaseRequest, websocket: web.WebSocketResponse) -> None:
+        connection = Connection(request)
+        self._connections.add(connection)
+
+        async def send_all() -> None:
+            while True:
+                await websocket.send_str(await connection._outbox.get())
+
+        def call(method: str, params: Params) -> Any:
+            return self._service(method, params, connection)
+
+        sender = asyncio.create_task(send_all())
+        try:
+            await websocket.prepare(request)
+            async for message in websocket:
+                is_request = message.type in (WSMsgType.TEXT, WSMsgType.BINARY)
+                if is_request and (reply := answer(message.data, call)):
+                    connection._outbox.put_nowait(reply)
+        except (HangUp, ConnectionError):
+            if request.transport is not None:
+                request.transport.abort()
+        finally:
+            connection.is_open = False
+            self._connections.discard(connection)
+            sender.cancel()
+            await asyncio.gather(sender, return_exceptions=True)
+
+
+def _is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return f".{host}".endswith(".localhost") or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
