@@ -1,4 +1,4 @@
-"""Collects Tolk test files. The engines load when the first one is found."""
+"""Collects Tolk test files, and has the `ton` fixture. The engines load when first needed."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,14 +9,16 @@ import pytest
 
 from chainjig.core.errors import ChainjigError
 from chainjig.plugin.fuzz import fuzz_options
-from chainjig.plugin.reporting import NOTICES, visible_progress
+from chainjig.plugin.reporting import NOTICES, WITNESSES, Witness, visible_progress
 
 if TYPE_CHECKING:
     from chainjig.ton.runner.file import TolkFile
     from chainjig.ton.runner.scan import TolkTest
+    from chainjig.ton.sandbox.chain import Sandbox
     from chainjig.ton.toolchain import Toolchain
 
 _TOOLCHAIN = pytest.StashKey["Toolchain"]()
+_SANDBOX = pytest.StashKey["Sandbox"]()
 _ANNOUNCED = pytest.StashKey[bool]()
 _SUFFIXES = "_test.tolk", ".test.tolk"
 
@@ -73,6 +75,22 @@ def _in_our_words(config: pytest.Config, report: type[BaseException]) -> Iterato
             yield
     except ChainjigError as error:
         raise report(str(error)) from None
+
+
+@pytest.fixture
+def ton(request: pytest.FixtureRequest) -> Iterator["Sandbox"]:
+    """An empty TON chain for this test, on the real transaction emulator."""
+    config = request.config
+    with visible_progress(config):
+        if _SANDBOX not in config.stash:
+            from chainjig.ton.sandbox.chain import Sandbox
+
+            # One for the whole run, so that what load_fixture gave stays bound to it.
+            config.stash[_SANDBOX] = Sandbox(toolchain=_toolchain(config))
+        sandbox = config.stash[_SANDBOX]
+        sandbox.reset([p for p in request.path.parents if p.is_relative_to(config.rootpath)])
+        request.node.stash.setdefault(WITNESSES, []).append(Witness("TON", sandbox.history))
+        yield sandbox
 
 
 class Failed(Exception):

@@ -3,12 +3,20 @@
 import base64
 
 MAX_BITS, MAX_REFS = 1023, 4
+BOC_MAGIC = bytes.fromhex("b5ee9c72")
+EXOTIC = 8
+_PRUNED, _LIBRARY = 1, 2
+
+
+class CellError(Exception):
+    """Cells that do not hold what they should."""
 
 
 class RawCell:
     """A cell and its builder in one. The caller keeps it within a cell's limits."""
 
     __slots__ = ("bits", "refs", "size")
+    exotic = False
 
     def __init__(self, bits: int = 0, size: int = 0, *refs: "RawCell") -> None:
         self.bits, self.size, self.refs = bits, size, list(refs)
@@ -16,6 +24,12 @@ class RawCell:
     @classmethod
     def of_bytes(cls, data: bytes, *refs: "RawCell") -> "RawCell":
         return cls(int.from_bytes(data), 8 * len(data), *refs)
+
+    @property
+    def library_hash(self) -> int | None:
+        """The hash of the cell that this one stands for, if it is a library cell."""
+        is_library = self.exotic and self.size == 264 and self.bits >> 256 == _LIBRARY
+        return self.bits & (1 << 256) - 1 if is_library else None
 
     def store(self, number: int, size: int) -> None:
         """A negative number is stored as its two's complement."""
@@ -25,22 +39,123 @@ class RawCell:
     def store_bits(self, text: str) -> None:
         self.store(int(text or "0", 2), len(text))
 
+    def store_variable(self, number: int, length_bits: int = 4, *, signed: bool = False) -> None:
+        """A count of bytes, then those bytes. By default as `coins`."""
+        used = max(number, ~number).bit_length() + signed if number else 0
+        self.store(length := (used + 7) // 8, length_bits)
+        self.store(number, 8 * length)
+
+    def store_maybe_ref(self, child: "RawCell | None") -> None:
+        self.store(child is not None, 1)
+        if child is not None:
+            self.refs.append(child)
+
+    def store_content(self, other: "RawCell") -> None:
+        self.store(other.bits, other.size)
+        self.refs += other.refs
+
+    def tree(self) -> list["RawCell"]:
+        """Each cell once, before all those that it refers to."""
+        cells, parents = [self], {}
+        for cell in cells:
+            for child in cell.refs:
+                if child not in parents:
+                    parents[child] = 0
+                    cells.append(child)
+                parents[child] += 1
+        if sum(parents.values()) == len(parents):
+            return cells
+        cells = [self]
+        for cell in cells:
+            for child in cell.refs:
+                parents[child] -= 1
+                if not parents[child]:
+                    cells.append(child)
+        return cells
+
     def to_boc(self) -> str:
         """In base64."""
-        cells, parts = [self], []
-        # The list grows as it is read, which puts every cell before those that it refers to.
+        cells, parts = self.tree(), []
+        indexes = {cell: index for index, cell in enumerate(cells)}
+        flags = _flags(cells) if ExoticCell in map(type, cells) else {}
         for cell in cells:
             length, spare = (cell.size + 7) // 8, -cell.size % 8
-            header = len(cell.refs) << 8 | cell.size // 8 + length
+            header = (len(cell.refs) | flags.get(cell, 0)) << 8 | cell.size // 8 + length
             padded = cell.bits << spare | 1 << spare >> 1
             parts.append((header << 8 * length | padded).to_bytes(2 + length))
             for child in cell.refs:
-                parts.append(len(cells).to_bytes(3))
-                cells.append(child)
+                parts.append(indexes[child].to_bytes(3))
         body = b"".join(parts)
         one_root, none_absent, root_index = (1).to_bytes(3), bytes(3), bytes(3)
         counts = len(cells).to_bytes(3) + one_root + none_absent + len(body).to_bytes(4)
-        return base64.b64encode(b"\xb5\xee\x9c\x72\x03\x04" + counts + root_index + body).decode()
+        return base64.b64encode(BOC_MAGIC + b"\x03\x04" + counts + root_index + body).decode()
+
+
+class ExoticCell(RawCell):
+    __slots__ = ()
+    exotic = True
+
+
+def library_cell(cell_hash: int) -> RawCell:
+    return ExoticCell(_LIBRARY << 256 | cell_hash, 264)
+
+
+def _flags(cells: list[RawCell]) -> dict[RawCell, int]:
+    """What each one's first byte has beside its count of references: EXOTIC, and its levels."""
+    levels: dict[RawCell, int] = {}
+    for cell in reversed(cells):
+        mask = 0
+        for child in cell.refs:
+            mask |= levels[child]
+        if cell.exotic:
+            head = cell.bits >> cell.size - 16
+            mask = head & 7 if head >> 8 == _PRUNED else mask >> 1
+        levels[cell] = mask
+    return {cell: mask << 5 | EXOTIC * cell.exotic for cell, mask in levels.items()}
+
+
+class Reader:
+    """What is left to read of a cell."""
+
+    __slots__ = ("bits", "left", "refs")
+
+    def __init__(self, cell: RawCell) -> None:
+        if cell.exotic:
+            raise CellError("an exotic cell, such as a library cell, cannot be read")
+        self.bits, self.left, self.refs = cell.bits, cell.size, cell.refs[::-1]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.left and not self.refs
+
+    def load(self, size: int) -> int:
+        if size > self.left:
+            raise CellError(f"it needs {size} bits, and the cell has {self.left} left")
+        self.left -= size
+        return self.bits >> self.left & (1 << size) - 1
+
+    def load_signed(self, size: int) -> int:
+        number = self.load(size)
+        return number - (number >> size - 1 << size) if size else 0
+
+    def load_variable(self, length_bits: int = 4, *, signed: bool = False) -> int:
+        size = 8 * self.load(length_bits)
+        return self.load_signed(size) if signed else self.load(size)
+
+    def load_ref(self) -> RawCell:
+        if not self.refs:
+            raise CellError("it needs a reference, and the cell has none left")
+        return self.refs.pop()
+
+    def load_maybe_ref(self) -> RawCell | None:
+        return self.load_ref() if self.load(1) else None
+
+    def load_rest(self) -> RawCell:
+        size, refs, self.refs = self.left, self.refs, []
+        return RawCell(self.load(size), size, *reversed(refs))
+
+    def starts_with(self, number: int, size: int) -> bool:
+        return size <= self.left and self.bits >> self.left - size & (1 << size) - 1 == number
 
 
 def show_bits(text: str) -> str:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from chainjig.core.settings import Settings
 from chainjig.ton.engine.compiler import Compiler
-from chainjig.ton.engine.emulator import Emulator, load_config
+from chainjig.ton.engine.config import load_config
+from chainjig.ton.engine.emulator import Emulator
 from chainjig.ton.engine.packages import sandbox_package, tolk_package
 
 

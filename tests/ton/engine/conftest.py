@@ -9,7 +9,8 @@ import pytest
 from pytoniq_core import Cell, VmStack
 
 from chainjig.ton.engine.compiler import Compiler
-from chainjig.ton.engine.emulator import Context, Emulator, load_config
+from chainjig.ton.engine.config import load_config
+from chainjig.ton.engine.emulator import Context, Emulator
 from chainjig.ton.engine.packages import sandbox_package, tolk_package
 
 EMPTY_STACK = "te6ccgEBAQEABQAABgAAAA=="

@@ -1,10 +1,11 @@
 import base64
 
 import pytest
-from pytoniq_core import HashMap, begin_cell
+from pytoniq_core import Cell, HashMap, begin_cell
 
 from chainjig.core.errors import InputError
-from chainjig.ton.engine.emulator import Context, Emulator, load_config
+from chainjig.ton.engine.config import load_config
+from chainjig.ton.engine.emulator import Context, Emulator
 from chainjig.ton.errors import EngineError
 
 DUMP = 'fun dump(bytes: slice): void asm "STRDUMP DROP";'
@@ -115,7 +116,7 @@ def test_a_custom_config_in_any_form(project, emulator, unshare, encode):
         path = project("my config", encode(config_of_version(version)))
         config = load_config(emulator.package, path)
         assert config.tvm_version == version
-        assert base64.b64decode(config.boc) == config_of_version(version)
+        assert Cell.one_from_boc(config.boc) == Cell.one_from_boc(config_of_version(version))
 
 
 def test_the_tvm_follows_a_custom_config(project, emulator, unshare, method, run):

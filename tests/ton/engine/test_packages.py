@@ -5,7 +5,7 @@ import pytest
 import wasmtime
 
 from chainjig.ton.engine.compiler import Compiler
-from chainjig.ton.engine.emulator import load_config
+from chainjig.ton.engine.config import load_config
 from chainjig.ton.engine.packages import SANDBOX, TOLK, sandbox_package, tolk_package
 from chainjig.ton.errors import EngineError
 

@@ -38,6 +38,9 @@ class Compiled:
     #: With `debug=True`, from Tolk 1.4: the marks, where the code has them, and the files by id.
     debug: dict[str, Any] | None
 
+    def line(self, path: str, number: int) -> str:
+        return self.sources[path].split("\n")[number - 1].strip()
+
 
 def read_source(path: str) -> str:
     """The text of a Tolk file, whatever its line endings and with no byte order mark."""

@@ -1,35 +1,36 @@
-"""The TVM."""
+"""The TVM, and the transactions around it."""
 
-import base64
+import binascii
 import functools
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from chainjig.core.cache import cached_json, digest
-from chainjig.core.errors import InputError, place
 from chainjig.core.npm import Package
-from chainjig.ton.engine.packages import embedded_base64, hosting, load_build
+from chainjig.ton.engine.config import Config
+from chainjig.ton.engine.config import load_config as load_config
+from chainjig.ton.engine.packages import load_build
 from chainjig.ton.errors import EngineError
 from chainjig.wasm.errors import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
 if TYPE_CHECKING:
+    from chainjig.ton.engine.machine import Machine
     from chainjig.wasm.emscripten.program import Build, Process
 
-_GLUE, _DEFAULT_CONFIG = "dist/executor/emulator-emscripten.js", "dist/config/defaultConfig.js"
-_BOC_MAGIC = bytes.fromhex("b5ee9c72")
+_GLUE = "dist/executor/emulator-emscripten.js"
+_EXPORTS = "run_get_method", "create_emulator", "emulate_with_emulator", "destroy_emulator"
 _EMPTY_CELL = "te6ccgEBAQEAAgAAAA=="
-_VERSION_PARAM = 8
+#: How much of its log a transaction gives: the last 256 bytes, the last megabyte, or that with
+#: each instruction's place.
+LOG_END, LOG, LOG_WITH_PLACES = 0, 1, 2
+#: One call of the emulator, with prints or without.
+_Call = Callable[["Machine", bool], Any]
 
 
-class Config(NamedTuple):
-    #: A BOC, in base64.
-    boc: str
-    tvm_version: int
+def method_id(name: str) -> int:
+    return binascii.crc_hqx(name.encode(), 0) | 0x10000
 
 
 class Context(NamedTuple):
@@ -39,6 +40,10 @@ class Context(NamedTuple):
     address: str = "0:" + "c4" * 32
     balance: int = 10**9
     random_seed: str = "5e" * 32
+    #: Their dictionary as a BOC in base64, or empty.
+    libraries: str = ""
+    #: A BOC in base64, in place of the emulator's own.
+    config: str | None = None
 
 
 class GetResult(NamedTuple):
@@ -49,69 +54,56 @@ class GetResult(NamedTuple):
     stack: str
 
 
-def load_config(package: Package, path: Path | None) -> Config:
-    """The package's snapshot of mainnet, or a BOC file: binary, hex or base64."""
-    if path is not None:
-        try:
-            content = path.read_bytes()
-        except OSError as error:
-            raise InputError(
-                f"Cannot read ton.config, {place(str(path))}: {error.strerror}."
-            ) from None
-        return Config(*cached_json(f"tvm/{digest(content)}", lambda: _read_config(content, path)))
-    with hosting(package):
-        name = f"tvm/{package.fingerprint(_DEFAULT_CONFIG)}"
-        read = functools.partial(embedded_base64, package, _DEFAULT_CONFIG, b"te6cc")
-        return Config(*cached_json(name, lambda: _read_config(read(), Path(_DEFAULT_CONFIG))))
+class Job(NamedTuple):
+    """All that decides a transaction, so it can be run again for its log. BOCs are in base64."""
+
+    account: str
+    message: str
+    time: int
+    logical_time: int
+    #: Not zero, for which the emulator draws one of its own.
+    random_seed: str
+    libraries: str
+    config: str
 
 
-def _read_config(content: bytes, path: Path) -> Config:
-    from pytoniq_core import Cell, HashMap
-
-    try:
-        root = Cell.one_from_boc(
-            content if content[:4] == _BOC_MAGIC else content.decode("utf-8-sig").strip()
-        )
-        params = HashMap.parse(root.begin_parse(), 32) or {}
-        version = params[_VERSION_PARAM].load_ref().begin_parse().skip_bits(8).load_uint(32)
-    except Exception:
-        raise InputError(
-            f"ton.config, {place(str(path))}, is not a BOC of the config dictionary with its "
-            f"parameter {_VERSION_PARAM}. Give it as binary, hex or base64."
-        ) from None
-    return Config(base64.b64encode(root.to_boc()).decode(), version)
+class JobResult(NamedTuple):
+    log: str
+    #: BOCs in base64. None where the account did not accept an external message.
+    transaction: str | None = None
+    account: str | None = None
+    #: Where it did not: how its code ended, if it ran.
+    exit_code: int | None = None
 
 
 class Emulator:
     def __init__(self, package: Package, config: Config) -> None:
         self.package = package
         self.config = config
-        self._running: tuple[Process, int] | None = None
+        #: By whether they print, which a process cannot change.
+        self._machines: dict[bool, Machine] = {}
 
     @functools.cached_property
     def build(self) -> "Build":
-        return load_build(self.package, _GLUE, ("run_get_method",))
+        return load_build(self.package, _GLUE, _EXPORTS)
 
     @property
     def process(self) -> "Process":
-        return self._start()[0]
+        """The one that prints."""
+        return self._machine(prints=True).process
 
-    def _start(self) -> tuple["Process", int]:
-        if self._running is None:
-            from chainjig.ton.engine.long_logs import LogThinner
-            from chainjig.wasm.emscripten.program import Process
+    def _machine(self, prints: bool) -> "Machine":
+        if prints not in self._machines:
+            from chainjig.ton.engine.machine import Machine
 
             build = self.build
             with interrupts_held():
-                process = Process(build)
-                process.on_heartbeat = LogThinner(process.memory).thin
-                self._running = process, process.new_string(self.config.boc.encode())
-        return self._running
+                self._machines[prints] = Machine(build)
+        return self._machines[prints]
 
     def close(self) -> None:
-        if self._running is not None:
-            process, self._running = self._running[0], None
-            process.close()
+        while self._machines:
+            self._machines.popitem()[1].process.close()
 
     def run_get_method(
         self,
@@ -123,23 +115,68 @@ class Emulator:
         *,
         data: str = _EMPTY_CELL,
         locate: bool = False,
+        prints: bool = True,
     ) -> GetResult:
         """`code`, `stack` and `data` are BOCs in base64. `locate` logs each instruction's place."""
         params = {
             "code": code,
             "data": data,
-            "verbosity": 2 if locate else 0,
-            "libs": "",
+            "verbosity": LOG_WITH_PLACES if locate else 0,
+            "libs": context.libraries,
             "address": context.address,
             "unixtime": context.time,
             "balance": str(context.balance),
             "rand_seed": context.random_seed,
             "gas_limit": str(gas),
             "method_id": method_id,
-            "debug_enabled": True,
         }
+
+        def call(machine: "Machine", prints: bool) -> Any:
+            config = context.config or self.config.boc
+            return machine.run_get_method(params | {"debug_enabled": prints}, stack, config)
+
+        output = self._run(call, prints)
+        if not output.get("success"):
+            reason = output.get("error") or output.get("message")
+            if reason == "Couldn't serialize stack":
+                raise EngineError(
+                    f"The TVM of {self.package} cannot return so large a result. Have the "
+                    "get-method return less, or a cell."
+                )
+            raise EngineError(f"The TVM refused to start: {reason}")
+        return GetResult(
+            output["vm_exit_code"], int(output["gas_used"]), output["vm_log"], output["stack"]
+        )
+
+    def run_transaction(self, job: Job, log: int = LOG_END) -> JobResult:
+        """Prints are left out of the shortest log, as they are on the chain."""
+
+        def call(machine: "Machine", prints: bool) -> Any:
+            params = {
+                "utime": job.time,
+                "lt": str(job.logical_time),
+                "rand_seed": job.random_seed,
+                "ignore_chksig": False,
+                "debug_enabled": prints,
+            }
+            return machine.run_transaction(
+                params, job.account, job.message, job.libraries, job.config, log
+            )
+
+        output = self._run(call, prints=log == LOG)
+        if output.get("success"):
+            return JobResult(output["vm_log"], output["transaction"], output["shard_account"])
+        if output.get("external_not_accepted"):
+            ran = output["vm_log"]
+            return JobResult(ran, exit_code=output["vm_exit_code"] if ran else None)
+        reason = output.get("error") or output.get("message")
+        if "before smart-contract execution" in reason:
+            return JobResult("")
+        raise EngineError(f"The emulator of {self.package} refused a transaction: {reason}")
+
+    def _run(self, call: _Call, prints: bool) -> Any:
         try:
-            output = self._run(params, stack)
+            return self._run_printing(call) if prints else self._call(call, prints=False)
         except TooDeepError:
             raise EngineError(
                 f"The TVM of {self.package} ran out of stack: the method returns or prints a "
@@ -147,17 +184,10 @@ class Emulator:
             ) from None
         except AbortError as error:
             raise EngineError(f"The TVM of {self.package} crashed: {error}") from None
-        if not output.get("success"):
-            raise EngineError(
-                f"The TVM refused to start: {output.get('error') or output.get('message')}"
-            )
-        return GetResult(
-            output["vm_exit_code"], int(output["gas_used"]), output["vm_log"], output["stack"]
-        )
 
-    def _run(self, params: dict[str, Any], stack: str) -> Any:
+    def _run_printing(self, call: _Call) -> Any:
         try:
-            return self._call(params, stack)
+            return self._call(call, prints=True)
         except TooDeepError:
             raise
         except AbortError:
@@ -166,33 +196,24 @@ class Emulator:
             # first try closed the process, so that memory holds no earlier log.
             dumps: list[bytes] = []
             with suppress(AbortError):
-                return self._call(params, stack, dumps)
-            try:
-                output = self._call(params | {"debug_enabled": False}, stack)
-            finally:
-                # A process keeps the first choice that it is given.
-                self.close()
+                return self._call(call, prints=True, dumps=dumps)
+            output = self._call(call, prints=False)
             logs = _logs_like(output.get("vm_log", "").encode(), dumps[0])
             if not (log := max(logs, key=len, default=None)):
                 raise
             return output | {"vm_log": log.decode(errors="backslashreplace")}
 
-    def _call(self, params: dict[str, Any], stack: str, dumps: list[bytes] | None = None) -> Any:
+    def _call(self, call: _Call, *, prints: bool, dumps: list[bytes] | None = None) -> Any:
         """After an abort, `dumps` gets the TVM's memory."""
-        process, config = self._start()
+        machine = self._machine(prints)
         with interrupts_held():
             try:
-                pointers = [process.new_string(t.encode()) for t in (json.dumps(params), stack)]
-                text = process.take_string(process.call("run_get_method", *pointers, config))
-                for pointer in pointers:
-                    process.call("free", pointer)
+                return call(machine, prints)
             except BaseException:
                 if dumps is not None:
-                    dumps.append(process.memory.dump())
-                self.close()
+                    dumps.append(machine.process.memory.dump())
+                self._machines.pop(prints).process.close()
                 raise
-        answer = json.loads(text.decode(errors="replace"), strict=False)
-        return answer.get("output", answer)
 
 
 def _logs_like(model: bytes, memory: bytes) -> Iterator[bytes]:

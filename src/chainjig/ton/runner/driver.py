@@ -5,14 +5,13 @@ reads inputs from a chain of cells and runs each in a child VM with its own gas 
 a plain get-method call, a child cannot lift its own gas limit.
 """
 
-import binascii
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from chainjig.ton.cells import MAX_BITS, MAX_REFS, RawCell
-from chainjig.ton.engine.emulator import Context, Emulator
+from chainjig.ton.engine.emulator import Context, Emulator, method_id
 from chainjig.ton.errors import EngineError, LongLogError
 
 #: More than any account on the chain may spend. An endless loop takes many seconds to use it.
@@ -99,7 +98,7 @@ class Driver:
         self, emulator: Emulator, code: str, method: str, slots: Sequence[Slot], context: Context
     ) -> None:
         self._emulator, self._code, self._context = emulator, code, context
-        self._method_id = binascii.crc_hqx(method.encode(), 0) | 0x10000
+        self._method_id = method_id(method)
         self._slots = slots
         self._starts_cell, self._inputs_in_a_cell = _lay_out(slots)
         # The test cannot know this, so nothing that it prints can end its part of the log.

@@ -5,18 +5,24 @@ from collections.abc import Callable
 
 from chainjig.core.errors import place, shorten
 from chainjig.fuzz.campaign import Outcome
-from chainjig.ton.cells import show_bits
-from chainjig.ton.exit_codes import MEANINGS, OUT_OF_GAS
+from chainjig.ton.engine.logs import (
+    MAX_TEXT,
+    last_prints,
+    show_address_bits,
+    show_dump,
+    slices_in,
+    text_of,
+    uncaught_cause,
+)
+from chainjig.ton.exit_codes import OUT_OF_GAS, show_exit_code
 from chainjig.ton.runner.driver import MAX_GAS, Run
 from chainjig.ton.runner.file import TolkFile
-from chainjig.ton.runner.log import Assertion, judge, read_log, slices_in, text_of, user_prints
+from chainjig.ton.runner.log import Assertion, judge, read_log, user_prints
 from chainjig.ton.runner.scan import TolkTest
-from chainjig.ton.runner.types import show_address
 
 #: The most that an ordinary account may spend in one transaction.
 _TRANSACTION_GAS = 1_000_000
 _AMPLE_GAS = 10 * _TRANSACTION_GAS
-_MAX_PRINTS, _MAX_TEXT = 40, 2000
 _EXPECTED = {
     "equal": "{}",
     "notEqual": "anything but {}",
@@ -40,9 +46,6 @@ _DROPPED_CALLS = (
     "its result or mark the function @noinline."
 )
 _THROWN_ZERO = "The rest of the test did not run. If that is meant, call test.expectExitCode(0)."
-_UNCAUGHT = re.compile(
-    r"^handling exception code \d+: (.*)\ndefault exception .*\n\Z", re.MULTILINE
-)
 
 #: Runs the same input again: with this much gas, and whether to log places in the code.
 Rerun = Callable[[int, bool], Run]
@@ -107,12 +110,12 @@ class Explainer:
         lines = [headline, *self._source(self._thrown_at(gas))]
         if not run.exit_code:
             lines.append(_THROWN_ZERO)
-        if cause := _UNCAUGHT.search(run.log[-500:]):
-            lines.append(f"  the TVM says: {cause[1]}")
+        if cause := uncaught_cause(run.log):
+            lines.append(f"  the TVM says: {cause}")
         return lines
 
     def _assertion(self, assertion: Assertion) -> list[str]:
-        name, message = assertion.name, shorten(assertion.message, _MAX_TEXT)
+        name, message = assertion.name, shorten(assertion.message, MAX_TEXT)
         at = re.fullmatch(r"(.*):(\d+):\d+", assertion.at)
         headline = f"Assert.{name}" + ("" if name == "fail" else " failed")
         lines = [f"{headline}: {message}" if message else headline]
@@ -123,30 +126,24 @@ class Explainer:
         return [*lines, f"  actual:   {actual}", f"  expected: {_EXPECTED[name].format(expected)}"]
 
     def _code(self, code: int | str) -> str:
-        if isinstance(code, str):
-            return code
-        meanings = [*self._file.exit_code_names.get(code, []), *filter(None, [MEANINGS.get(code)])]
-        return f"{code} ({' or '.join(meanings)})" if meanings else str(code)
+        return code if isinstance(code, str) else show_exit_code(code, self._file.exit_code_names)
 
     def _thrown_at(self, gas: int) -> tuple[str, int] | None:
         if (compiled := self._file.with_debug_marks) is None:
             return None
-        from chainjig.ton.runner.lines import last_line
+        from chainjig.ton.engine.lines import Lines
 
-        return last_line(compiled, self._rerun(gas, True).log)
+        return Lines(compiled).last_in(self._rerun(gas, True).log)
 
     def _source(self, at: tuple[str, int] | None) -> list[str]:
         sources = self._file.compiled.sources
         if at is None or at[0] not in sources:
             return [f"{place(str(self._file.path), self._test.line)}: in {self._test.name}"]
-        return [f"{place(*at)}:", f"    {sources[at[0]].split(chr(10))[at[1] - 1].strip()}"]
+        return [f"{place(*at)}:", f"    {self._file.compiled.line(*at)}"]
 
 
 def show_prints(run: Run, file: TolkFile) -> list[str]:
-    printed = user_prints(run.log, file.marks) if "#DEBUG#" in run.log else []
-    shown = [shorten(_value(dump), _MAX_TEXT) for dump in printed[-_MAX_PRINTS:]]
-    hidden = len(printed) - len(shown)
-    return [f"({hidden:,} earlier prints)", *shown] if hidden else shown
+    return last_prints(user_prints(run.log, file.marks)) if "#DEBUG#" in run.log else []
 
 
 def _operand(assertion: str, dump: str) -> str:
@@ -155,22 +152,5 @@ def _operand(assertion: str, dump: str) -> str:
     if assertion == "isNull" and dump == "()":
         return "an empty map, or a struct that holds null"
     if "Address" in assertion and (slices := slices_in(dump)):
-        return _address(slices[0])
-    return shorten(_value(dump), _MAX_TEXT)
-
-
-def _value(dump: str) -> str:
-    if dump == "()":
-        return "null"
-    if dump.startswith("CS{") and len(slices := slices_in(dump)) == 1:
-        return _address(slices[0]) if len(slices[0]) == 267 else show_bits(slices[0])
-    return dump
-
-
-def _address(bits: str) -> str:
-    if len(bits) == 267 and bits.startswith("100"):
-        workchain = int(bits[3:11], 2) - 256 * int(bits[3])
-        return show_address(("internal", (workchain, int(bits[11:], 2))))
-    if bits.startswith("01"):
-        return show_address(("external", bits[11:]))
-    return "addr_none" if bits == "00" else show_bits(bits)
+        return show_address_bits(slices[0])
+    return shorten(show_dump(dump), MAX_TEXT)

@@ -6,8 +6,9 @@ from pathlib import Path
 from chainjig.core.errors import InputError, place
 from chainjig.ton.engine.compiler import Compiled, read_source
 from chainjig.ton.errors import CompileError
+from chainjig.ton.exit_codes import exit_code_names
 from chainjig.ton.runner import library
-from chainjig.ton.runner.constants import exit_code_names, source_constants
+from chainjig.ton.runner.constants import source_constants
 from chainjig.ton.runner.scan import scan
 from chainjig.ton.toolchain import Toolchain
 

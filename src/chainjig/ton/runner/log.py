@@ -6,16 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from chainjig.fuzz.campaign import Outcome
+from chainjig.ton.engine.logs import prints, text_of
 from chainjig.ton.runner.driver import Run
 from chainjig.ton.runner.library import Marks
 
 _THREW_ZERO = "terminating vm with exit code 0\n"
 _MARK = "execute DEBUGSTR "
-_PRINT = re.compile(
-    r"^#DEBUG#: (?:s\d+ = )?(.*?)\n(?=execute |#DEBUG#: |code cell hash|Child VM|unhandled |\Z)",
-    re.MULTILINE | re.DOTALL,
-)
-_SLICE = re.compile(r"CS\{Cell\{[\da-f]{4}([\da-f]*)\} bits: (\d+)\.\.(\d+); refs: [\d.]+\}")
 
 
 @dataclass(frozen=True)
@@ -75,20 +71,3 @@ def _expectation(marks: Marks) -> str:
 
 def user_prints(log: str, marks: Marks) -> list[str]:
     return prints(re.sub(_expectation(marks), "", log.partition(f"{_MARK}{marks.failure}\n")[0]))
-
-
-def prints(log: str) -> list[str]:
-    return _PRINT.findall(log)
-
-
-def slices_in(dump: str) -> list[str]:
-    """As zeros and ones. A slice is logged as its whole cell and a range."""
-    return [
-        f"{int(data or '0', 16):0{4 * len(data)}b}"[int(start) : int(end)]
-        for data, start, end in _SLICE.findall(dump)
-    ]
-
-
-def text_of(dump: str) -> str:
-    bits = "".join(slices_in(dump))
-    return int(bits or "0", 2).to_bytes((len(bits) + 7) // 8).decode(errors="replace")

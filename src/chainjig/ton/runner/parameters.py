@@ -1,10 +1,13 @@
 """The types of a fuzz test's parameters: from the ABI where there is one, else by their names."""
 
+import functools
 import re
 from dataclasses import replace
 from typing import Any
 
 from chainjig.core.errors import UnsupportedError
+from chainjig.ton.abi import types as abi_types
+from chainjig.ton.abi.model import Abi
 from chainjig.ton.cells import MAX_BITS, MAX_REFS
 from chainjig.ton.engine.packages import Generation
 from chainjig.ton.runner import types
@@ -12,19 +15,19 @@ from chainjig.ton.runner.scan import TolkTest
 from chainjig.ton.runner.types import TolkType
 
 _SIMPLE = {"int": types.INT, "bool": types.BOOL, "coins": types.COINS}
-_BY_KIND = _SIMPLE | {
+_WITH_NO_PARTS = _SIMPLE | {
     "cell": types.CELL,
     "address": types.ADDRESS,
-    "addressOpt": types.OPTIONAL_ADDRESS,
-    "addressAny": types.ANY_ADDRESS,
+    "address?": types.OPTIONAL_ADDRESS,
+    "any_address": types.ANY_ADDRESS,
 }
 _EVERYWHERE = "integers, bool, coins and addresses"
 _WITH_ABI = "aliases, enums, nullables, structs, tensors, cells and bits"
-_KIND_NAMES = {
-    "mapKV": "a map",
-    "arrayOf": "an array",
-    "shapedTuple": "a tuple",
-    "union": "a union",
+_KIND_NAMES: dict[type, str] = {
+    abi_types.MapType: "a map",
+    abi_types.ArrayType: "an array",
+    abi_types.TensorType: "a tuple",
+    abi_types.UnionType: "a union",
 }
 
 
@@ -34,7 +37,11 @@ def parameter_types(
     found = {}
     for index, (name, written) in enumerate(test.parameters.items()):
         try:
-            found[name] = _Abi(abi).parameter(test, index) if abi else _by_name(written, generation)
+            found[name] = (
+                _fuzzed(Abi(abi).get_methods[test.name].parameters[index].type)
+                if abi
+                else _by_name(written, generation)
+            )
         except UnsupportedError as reason:
             raise UnsupportedError(f"Cannot fuzz `{name}: {written}`: {reason}.") from None
     return found
@@ -53,71 +60,40 @@ def _by_name(written: str, generation: Generation) -> TolkType:
     raise UnsupportedError(f"this compiler allows {_EVERYWHERE}, and Tolk 1.4 adds {_WITH_ABI}")
 
 
-class _Abi:
-    def __init__(self, abi: dict[str, Any]) -> None:
-        self._abi = abi
-        self._declarations = {one["name"]: one for one in abi["declarations"]}
-        generic = abi["struct_instantiations"] + abi["alias_instantiations"]
-        self._instances = {one["ty_idx"]: one for one in generic}
-        self._entered: list[int] = []
-
-    def parameter(self, test: TolkTest, index: int) -> TolkType:
-        method = next(one for one in self._abi["get_methods"] if one["name"] == test.name)
-        return self._type(method["parameters"][index]["ty_idx"])
-
-    def _type(self, index: int) -> TolkType:
-        if index in self._entered:
-            raise UnsupportedError("it contains itself, so its values have no bound")
-        self._entered.append(index)
-        found = self._described(self._abi["unique_types"][index], self._instances.get(index, {}))
-        self._entered.pop()
-        return found
-
-    def _described(self, shape: dict[str, Any], instance: dict[str, Any]) -> TolkType:
-        match kind := shape["kind"]:
-            case "intN" | "uintN":
-                return types.integer(shape["n"], signed=kind == "intN")
-            case "varintN" | "varuintN":
-                return types.variable_integer(shape["n"], signed=kind == "varintN")
-            case "bitsN" if shape["n"] <= MAX_BITS:
-                return types.bit_string(shape["n"])
-            case "nullable":
-                return types.nullable(self._type(shape["inner_ty_idx"]), shape.get("stack_type_id"))
-            case "tensor":
-                items = enumerate(shape["items_ty_idx"])
-                return types.record(None, {str(place): self._type(item) for place, item in items})
-            case "cellOf":
-                return _typed_cell(self._type(shape["inner_ty_idx"]))
-            case "AliasRef" | "EnumRef" | "StructRef":
-                declaration = self._declarations[shape[f"{kind.removesuffix('Ref').lower()}_name"]]
-                found = self._declared(declaration, instance)
-                custom = declaration.get("custom_pack_unpack") or instance.get("custom_pack_unpack")
-                return replace(found, storage=None) if custom else found
-        if kind in _BY_KIND:
-            return _BY_KIND[kind]
-        raise UnsupportedError(
-            f"chainjig has no generator for {_KIND_NAMES.get(kind, f'`{kind}`')}. "
-            f"Build it in the test from {_EVERYWHERE}, or from {_WITH_ABI}"
-        )
-
-    def _declared(self, declaration: dict[str, Any], instance: dict[str, Any]) -> TolkType:
-        name = declaration["name"]
-        if declaration["kind"] == "alias":
-            return self._type(
-                instance.get("monomorphic_target_ty_idx", declaration["target_ty_idx"])
-            )
-        if declaration["kind"] == "enum":
-            members = {one["name"]: int(one["value"]) for one in declaration["members"]}
-            if not members:
+def _fuzzed(kind: abi_types.Type, entered: tuple[abi_types.Type, ...] = ()) -> TolkType:
+    if kind in entered:
+        raise UnsupportedError("it contains itself, so its values have no bound")
+    part = functools.partial(_fuzzed, entered=(*entered, kind))
+    match kind:
+        case abi_types.Type(name=name) if name in _WITH_NO_PARTS:
+            return _WITH_NO_PARTS[name]
+        case abi_types.IntType(length_bits=0):
+            return types.integer(kind.bits, signed=kind.signed)
+        case abi_types.IntType():
+            return types.variable_integer(kind.bits // 8 + 1, signed=kind.signed)
+        case abi_types.BitsType() if kind.bits <= MAX_BITS:
+            return types.bit_string(kind.bits)
+        case abi_types.NullableType():
+            return types.nullable(part(kind.inner), kind.type_id)
+        case abi_types.TensorType(boxed=False):
+            return types.record(None, {str(at): part(item) for at, item in enumerate(kind.items)})
+        case abi_types.CellType(content=abi_types.Type() as content):
+            return _typed_cell(part(content))
+        case abi_types.CustomType():
+            return replace(part(kind.inner), storage=None)
+        case abi_types.EnumType(name=name):
+            if not kind.members:
                 raise UnsupportedError(f"{name} has no members")
-            storage = self._type(declaration["encoded_as_ty_idx"]).storage
-            return types.named_numbers(members, lambda member: f"{name}.{member}", storage)
-        fields = declaration["fields"]
-        indexes = instance.get("monomorphic_fields_ty_idx", [field["ty_idx"] for field in fields])
-        kinds = {field["name"]: self._type(at) for field, at in zip(fields, indexes, strict=True)}
-        opcode = declaration.get("prefix")
-        prefix = f"{opcode['prefix_num']:0{opcode['prefix_len']}b}" if opcode else ""
-        return types.record(name, kinds, prefix)
+            storage = part(kind.stored_as).storage
+            return types.named_numbers(kind.members, lambda member: f"{name}.{member}", storage)
+        case abi_types.StructType(prefix=(number, size)):
+            fields = {field.name: part(field.type) for field in kind.fields}
+            prefix = f"{number:0{size}b}" if size else ""
+            return types.record(kind.name.partition("<")[0], fields, prefix)
+    raise UnsupportedError(
+        f"chainjig has no generator for {_KIND_NAMES.get(type(kind), f'`{kind}`')}. "
+        f"Build it in the test from {_EVERYWHERE}, or from {_WITH_ABI}"
+    )
 
 
 def _typed_cell(inner: TolkType) -> TolkType:

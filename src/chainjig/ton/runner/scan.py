@@ -3,29 +3,17 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from chainjig.ton.runner.annotations import Annotations, Comment, read_annotations
+from chainjig.ton.tokens import Token, tokens
 
-_TOKEN = r"""(?P<comment>//[^\n]*|/\*.*?\*/)
-    |(?P<string>"{3}.*?"{3}|"(?:ESCAPE[^"\n])*+")
-    |(?P<attribute>@[\w.]+(?:\((?:"[^"\n]*"|[^()"]|\([^()]*\))*+\))?)
-    |(?P<word>`[^`\n]*`|[\w$]+)
-    |(?P<sign>->|<<|\S)"""
 _TEST_NAME = re.compile(r"test_.*|testFuzz_.*|.*_test")
 _NEARLY_A_TEST_NAME = re.compile(r"(?i:test(?:fuzz.*|[_ -].*))|[tT]est[A-Z\d].*")
 _COMMENTED_OUT = re.compile(
     r"^[ \t/*]*(?:@\S+ +)*get\s+(?:fun\s+)?(?:`[^`\n]*`|\w+)\s*\((?:.*\{|[^)\n]*$)", re.MULTILINE
 )
-
-
-class Token(NamedTuple):
-    kind: str | None
-    text: str
-    line: int
-    end: int
 
 
 @dataclass(frozen=True)
@@ -46,16 +34,6 @@ class Scan(NamedTuple):
     #: The source with `get name(` spelt `get fun name(`, which every compiler takes.
     text: str
     no_main: bool
-
-
-def tokens(source: str, *, escapes: bool = True) -> Iterator[Token]:
-    """Before Tolk 1.3 a string has no `escapes`, so it may end in a backslash."""
-    pattern = _TOKEN.replace("ESCAPE", r"\\.|" if escapes else "")
-    line, counted = 1, 0
-    for match in re.finditer(pattern, source, re.VERBOSE | re.DOTALL):
-        line += source.count("\n", counted, match.start())
-        counted = match.start()
-        yield Token(match.lastgroup, match[0], line, match.end())
 
 
 def scan(source: str, *, escapes: bool = True) -> Scan:

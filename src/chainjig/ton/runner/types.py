@@ -56,9 +56,7 @@ def variable_integer(byte_limit: int, *, signed: bool) -> TolkType:
     length_bits, bits = (byte_limit - 1).bit_length(), 8 * (byte_limit - 1)
 
     def write(cell: RawCell, value: int) -> None:
-        used = max(value, ~value).bit_length() + signed if value else 0
-        cell.store(length := (used + 7) // 8, length_bits)
-        cell.store(value, 8 * length)
+        cell.store_variable(value, length_bits, signed=signed)
 
     return replace(integer(bits, signed=signed), storage=Storage(write, length_bits + bits))
 

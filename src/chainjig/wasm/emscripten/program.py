@@ -1,6 +1,7 @@
 """A build that is ready to start, and a running copy of it."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -60,6 +61,7 @@ class Process:
         self.host_calls: Counter[str] = Counter()
         #: Called now and then as the program reads its clock, with the addresses of its stack.
         self.on_heartbeat: Callable[[range], None] = lambda stack: None
+        self._lent = range(0)
         forwarders: Any = wasmtime.Instance(store, build.forwarders, []).exports(store)
         shimmed = {function["name"] for function in build.shims.functions}
         imports = [
@@ -127,6 +129,17 @@ class Process:
         pointer = self._allocate(len(text) + 1)
         self.memory.write(pointer, text + b"\0")
         return pointer
+
+    def lend_strings(self, *texts: str) -> list[int]:
+        """Valid until the next loan. They share one buffer, as each call of malloc is slow."""
+        parts = [text.encode() + b"\0" for text in texts]
+        data = b"".join(parts)
+        if len(data) > len(self._lent):
+            self.call("free", self._lent.start)
+            start = self._allocate(2 * len(data))
+            self._lent = range(start, start + 2 * len(data))
+        self.memory.write(self._lent.start, data)
+        return list(itertools.accumulate(map(len, parts[:-1]), initial=self._lent.start))
 
     def take_string(self, pointer: int) -> bytes:
         if not pointer:

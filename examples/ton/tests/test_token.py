@@ -1,0 +1,71 @@
+from types import SimpleNamespace
+
+import pytest
+
+from chainjig.ton import to_nano
+
+FEE = to_nano("0.1")
+
+
+def deploy_token(ton):
+    admin, alice, bob = (ton.treasury(name) for name in ("admin", "alice", "bob"))
+    wallet_code = ton.compile("contracts/token/wallet.tolk")
+    minter = ton.deploy("contracts/token/minter.tolk", {"admin": admin, "walletCode": wallet_code})
+    alices, bobs = (
+        ton.at(minter.get.walletAddress(owner), wallet_code, name=f"{owner.name}'s wallet")
+        for owner in (alice, bob)
+    )
+    admin.send(minter, minter.messages.Mint(to=alice, amount=100), value=FEE)
+    return SimpleNamespace(
+        admin=admin, alice=alice, bob=bob, minter=minter, alices=alices, bobs=bobs
+    )
+
+
+@pytest.fixture
+def token(ton):
+    """Deployed once. Each test gets the chain as that left it."""
+    return ton.load_fixture(deploy_token)
+
+
+def test_a_transfer_deploys_the_receivers_wallet(token):
+    transfer = token.alices.messages.Transfer(to=token.bob, amount=30)
+    trace = token.alice.send(token.alices, transfer, value=FEE)
+
+    trace.expect(to=token.bobs, message="Credit", fields={"amount": 30}, deployed=True)
+    trace.expect(to=token.alice, message="Change")
+    assert (token.alices.get.balance(), token.bobs.get.balance()) == (70, 30)
+
+
+def test_only_the_admin_mints(ton, token):
+    mint = token.minter.messages.Mint(to=token.bob, amount=5)
+    with ton.expect_exit("Errors.NotAdmin"):
+        token.bob.send(token.minter, mint, value=FEE)
+
+    trace = token.admin.send(token.minter, mint, value=FEE)
+    trace.expect_external(message="Minted", fields={"to": token.bob})
+    assert token.minter.get.supply() == 105
+
+
+def test_tokens_bounce_back_from_a_closed_wallet(token):
+    messages = token.alices.messages
+    token.alice.send(token.alices, messages.Transfer(to=token.bob, amount=1), value=FEE)
+    token.bob.send(token.bobs, messages.SetOpen(open=False), value=FEE)
+
+    transfer = messages.Transfer(to=token.bob, amount=50)
+    trace = token.alice.send(token.alices, transfer, value=FEE, check=False)
+
+    trace.expect(to=token.bobs, exit_code="Errors.WalletClosed")
+    trace.expect(to=token.alices, message="Credit", bounced=True)
+    assert (token.alices.storage.balance, token.bobs.storage.balance) == (99, 1)
+
+
+def test_tokens_in_flight_are_in_neither_wallet(ton, token):
+    transfer = token.alices.messages.Transfer(to=token.bob, amount=100)
+    trace = token.alice.start(token.alices, transfer, value=FEE)
+    trace.step()
+    assert (token.alices.get.balance(), token.bobs.status) == (0, "nonexistent")
+
+    with ton.expect_exit("Errors.TooFewTokens"):
+        token.alice.send(token.alices, transfer, value=FEE)
+    trace.finish()
+    assert token.bobs.get.balance() == 100

@@ -1,0 +1,196 @@
+"""Values on the TVM's stack: a get-method's arguments and its result."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pytoniq_core import Builder, Slice
+
+from chainjig.ton.abi import packing
+from chainjig.ton.abi import types as t
+from chainjig.ton.abi.checks import MAX_ITEMS, alternative_of, checked
+from chainjig.ton.abi.values import Misfit, member_of, struct_of, tagged, within
+from chainjig.ton.bridge import RAW_CELLS, HasCell, as_address, as_cell, from_cell, to_cell
+from chainjig.ton.cells import CellError
+from chainjig.ton.vm_stack import Boxed, Entry
+
+
+def push(kind: t.Type, value: Any) -> list[Entry]:
+    """`value` has been through `checks.checked`."""
+    match kind:
+        case t.IntType() | t.EnumType():
+            return [int(value)]
+        case t.BoolType():
+            return [-value]
+        case t.AddressType(kind="optional") | t.NullType() if value is None:
+            return [None]
+        case t.AddressType() | t.BitsType() | t.RestType():
+            form = "builder" if kind.name == "builder" else "slice"
+            return [Boxed(form, packing.pack(kind, value))]
+        case t.CellType() | t.StringType():
+            return [Boxed("cell", packing.referred(kind, value))]
+        case t.MapType():
+            root = packing.map_root(kind, value)
+            return [None if root is None else Boxed("cell", root)]
+        case t.NullableType(type_id=None):
+            return [None] if value is None else push(kind.inner, value)
+        case t.NullableType():
+            if value is None:
+                return _padded([], kind, 0)
+            return [*push(kind.inner, value), kind.type_id]
+        case t.UnionType():
+            one, inner = alternative_of(kind, value)
+            entries = [] if isinstance(one.type, t.NullType) else push(one.type, inner)
+            return _padded(entries, kind, one.type_id)
+        case t.StructType():
+            if isinstance(value, RAW_CELLS):
+                value = packing.unpack(kind, from_cell(as_cell(value)))
+            parts = (push_part(f".{one.name}", one.type, value[one.name]) for one in kind.fields)
+            return [entry for part in parts for entry in part]
+        case t.TensorType(boxed=False):
+            pairs = enumerate(zip(kind.items, value, strict=True))
+            return [entry for at, pair in pairs for entry in push_part(f"[{at}]", *pair)]
+        case t.TensorType():
+            return [list(map(_as_one, kind.items, value))]
+        case t.ArrayType():
+            return [[_as_one(kind.item, item) for item in value]]
+        case t.LispListType():
+            tail: Entry = None
+            for item in reversed(value):
+                tail = [_as_one(kind.item, item), tail]
+            return [tail]
+        case t.CustomType():
+            return push(kind.inner, checked(kind.inner, value))
+        case t.VoidType():
+            return []
+    if kind is not t.UNKNOWN:
+        raise Misfit(f"chainjig cannot make a `{kind}`")
+    return [to_entry(value)]
+
+
+def push_part(step: str, kind: t.Type, value: Any) -> list[Entry]:
+    try:
+        return push(kind, value)
+    except CellError as error:
+        raise within(step, error) from None
+
+
+def _padded(entries: list[Entry], kind: t.Type, type_id: int) -> list[Entry]:
+    return [*[None] * (t.width(kind) - 1 - len(entries)), *entries, type_id]
+
+
+def _as_one(kind: t.Type, value: Any) -> Entry:
+    """Inside a tuple, what is not one entry is a tuple itself."""
+    entries = push(kind, value)
+    return entries[0] if len(entries) == 1 else entries
+
+
+def from_entries(kind: t.Type, entries: list[Entry]) -> Any:
+    if len(entries) != t.width(kind):
+        raise Misfit(f"{kind} takes {t.width(kind)} stack entries, and there are {len(entries)}")
+    return _pop(kind, iter(entries))
+
+
+def _pop(kind: t.Type, entries: Iterator[Entry]) -> Any:
+    match kind:
+        case t.VoidType():
+            return None
+        case t.CustomType():
+            return _pop(kind.inner, entries)
+        case t.StructType():
+            fields = {one.name: _pop_part(f".{one.name}", one.type, entries) for one in kind.fields}
+            return struct_of(kind, fields)
+        case t.TensorType(boxed=False):
+            return tuple(_pop_part(f"[{at}]", item, entries) for at, item in enumerate(kind.items))
+        case t.NullableType(type_id=int()):
+            *held, type_id = (next(entries) for _ in range(t.width(kind)))
+            return None if type_id == 0 else from_entries(kind.inner, held)
+        case t.UnionType():
+            *held, type_id = (next(entries) for _ in range(t.width(kind)))
+            for one in kind.alternatives:
+                if one.type_id == type_id:
+                    own = iter(held[len(held) - t.width(one.type) :])
+                    inner = None if isinstance(one.type, t.NullType) else _pop(one.type, own)
+                    return tagged(kind, one.type, inner)
+            raise Misfit(f"the stack has none of {kind}")
+    return _single(kind, next(entries))
+
+
+def _pop_part(step: str, kind: t.Type, entries: Iterator[Entry]) -> Any:
+    try:
+        return _pop(kind, entries)
+    except CellError as error:
+        raise within(step, error) from None
+
+
+def _single(kind: t.Type, entry: Entry) -> Any:
+    match kind, entry:
+        case t.IntType(), int():
+            return entry
+        case t.BoolType(), int(number):
+            return bool(number)
+        case t.EnumType(), int(number) if number in kind.members.values():
+            return member_of(kind, number)
+        case t.NullableType() | t.NullType() | t.AddressType(kind="optional"), None:
+            return None
+        case t.NullableType(), _:
+            return from_entries(kind.inner, [entry])
+        case t.AddressType() | t.BitsType() | t.RestType(), Boxed("slice" | "builder", cell):
+            return packing.unpack(kind, cell)
+        case t.CellType(), Boxed("cell", cell):
+            return packing.read_cell(kind, cell)
+        case t.StringType(), Boxed("cell", cell):
+            return packing.read_string(cell)
+        case t.MapType(), None:
+            return {}
+        case t.MapType(), Boxed("cell", cell):
+            return packing.read_map(kind, cell)
+        case t.TensorType(), list(items) if len(items) == len(kind.items):
+            return list(map(_from_one, kind.items, items))
+        case t.ArrayType(), list(items):
+            return [_from_one(kind.item, item) for item in items]
+        case t.LispListType(), _:
+            values = []
+            while isinstance(entry, list) and len(entry) == 2:
+                values.append(_from_one(kind.item, entry[0]))
+                entry = entry[1]
+            if entry is None:
+                return values
+        case t.OpaqueType(), _:
+            return from_entry(entry)
+    raise Misfit(f"the ABI says {kind}, and the stack has {from_entry(entry)!r}")
+
+
+def _from_one(kind: t.Type, entry: Entry) -> Any:
+    return from_entries(kind, entry if t.width(kind) != 1 and isinstance(entry, list) else [entry])
+
+
+def to_entry(value: Any) -> Entry:
+    """With no type to go by: each Python value is the entry most like it."""
+    if value is None:
+        return None
+    if isinstance(value, int):
+        return -value if isinstance(value, bool) else int(checked(t.INT, value))
+    if isinstance(value, (list, tuple)) and len(value) <= MAX_ITEMS:
+        return list(map(to_entry, value))
+    if isinstance(value, (*RAW_CELLS, HasCell)):
+        forms = {Slice: "slice", Builder: "builder"}
+        return Boxed(forms.get(type(value), "cell"), from_cell(as_cell(value)))
+    if (address := as_address(value)) is not None:
+        return push(t.ADDRESS, address)[0]
+    raise Misfit(
+        f"with no type, give an int, a bool, None, an address, a cell, a slice, a builder or a "
+        f"list of up to {MAX_ITEMS} of these, not {value!r}"
+    )
+
+
+def from_entry(entry: Entry) -> Any:
+    match entry:
+        case list():
+            return list(map(from_entry, entry))
+        case Boxed("slice", cell):
+            return to_cell(cell).begin_parse()
+        case Boxed("builder", cell):
+            return to_cell(cell).to_builder()
+        case Boxed(_, cell):
+            return to_cell(cell)
+    return entry

@@ -1,0 +1,233 @@
+"""Tolk's types, as descriptions. An alias is the type that it names."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from chainjig.ton.cells import MAX_REFS
+
+
+@dataclass(eq=False, repr=False)
+class Type:
+    #: As Tolk spells it.
+    name: str
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(eq=False, repr=False)
+class IntType(Type):
+    bits: int
+    signed: bool
+    #: For `coins` and its kind, the size of the count of bytes that comes first.
+    length_bits: int = 0
+
+    @property
+    def lowest(self) -> int:
+        return -(1 << self.bits - 1) if self.signed else 0
+
+    @property
+    def highest(self) -> int:
+        return (1 << self.bits - self.signed) - 1
+
+
+class BoolType(Type):
+    pass
+
+
+@dataclass(eq=False, repr=False)
+class AddressType(Type):
+    #: `address`, `address?` or `any_address`.
+    kind: Literal["internal", "optional", "any"]
+
+
+@dataclass(eq=False, repr=False)
+class BitsType(Type):
+    bits: int
+
+
+@dataclass(eq=False, repr=False)
+class CellType(Type):
+    #: None for a plain `cell`.
+    content: Type | None
+
+
+class StringType(Type):
+    pass
+
+
+class RestType(Type):
+    """`slice`, `builder` and `RemainingBitsAndRefs`, which take the rest of a cell."""
+
+
+class NullType(Type):
+    pass
+
+
+class VoidType(Type):
+    pass
+
+
+class OpaqueType(Type):
+    """`unknown`, `continuation` and functions: one entry of the stack, of any kind."""
+
+
+@dataclass(eq=False, repr=False)
+class NullableType(Type):
+    inner: Type
+    #: Where null alone would be ambiguous, the stack has one more entry: this, or 0 for null.
+    type_id: int | None
+
+
+class Prefix(NamedTuple):
+    number: int = 0
+    size: int = 0
+
+
+class Alternative(NamedTuple):
+    type: Type
+    type_id: int
+    prefix: Prefix
+    #: Whether the union writes the prefix, as opposed to the struct that has it.
+    implicit: bool
+
+
+@dataclass(eq=False, repr=False)
+class UnionType(Type):
+    alternatives: list[Alternative]
+
+
+@dataclass(eq=False, repr=False)
+class TensorType(Type):
+    items: list[Type]
+    #: `[a, b]` is one entry of the stack, where `(a, b)` is two.
+    boxed: bool
+
+
+@dataclass(eq=False, repr=False)
+class Field:
+    """Of a struct, or a get-method's parameter."""
+
+    name: str
+    type: Type
+    #: A constant in the ABI's own form.
+    default: dict[str, Any] | None = None
+    #: From `@abi.clientType`: another description of the same bits.
+    client_type: Type | None = None
+
+
+@dataclass(eq=False, repr=False)
+class StructType(Type):
+    prefix: Prefix
+    #: Whether it has a serializer of its own, and so is met inside a `CustomType`.
+    custom: bool = False
+    fields: list[Field] = field(default_factory=list)
+    #: The Python class of its values, once one is needed.
+    value_class: Any = None
+
+
+@dataclass(eq=False, repr=False)
+class EnumType(Type):
+    members: dict[str, int]
+    stored_as: Type
+    value_class: Any = None
+
+
+@dataclass(eq=False, repr=False)
+class MapType(Type):
+    key: Type
+    value: Type
+
+
+@dataclass(eq=False, repr=False)
+class ArrayType(Type):
+    item: Type
+
+
+@dataclass(eq=False, repr=False)
+class LispListType(Type):
+    item: Type
+
+
+@dataclass(eq=False, repr=False)
+class CustomType(Type):
+    """One with its own `packToBuilder` or `unpackFromSlice`. On the stack it is `inner`."""
+
+    inner: Type
+    #: How it lies in a cell, where a field's `@abi.clientType` tells.
+    layout: Type | None = None
+
+
+def width(kind: Type) -> int:
+    """How many entries of the stack it takes."""
+    match kind:
+        case VoidType():
+            return 0
+        case CustomType():
+            return width(kind.inner)
+        case StructType():
+            return sum(width(one.type) for one in kind.fields)
+        case TensorType(boxed=False):
+            return sum(map(width, kind.items))
+        case NullableType(type_id=int()):
+            return width(kind.inner) + 1
+        case UnionType():
+            kinds = [one.type for one in kind.alternatives]
+            return max(width(one) for one in kinds if not isinstance(one, NullType)) + 1
+    return 1
+
+
+class Room(NamedTuple):
+    bits: int = 0
+    refs: int = 0
+
+
+_UNKNOWN_ROOM = Room(9999, MAX_REFS)
+_ADDRESS_BITS, _ANY_ADDRESS_BITS = 267, 522
+
+
+def room(kind: Type) -> Room:
+    """The most that it takes of a cell, as the compiler reckons it to lay out arrays."""
+    match kind:
+        case IntType():
+            return Room(kind.length_bits + kind.bits)
+        case BitsType():
+            return Room(kind.bits)
+        case BoolType():
+            return Room(1)
+        case AddressType():
+            return Room(_ANY_ADDRESS_BITS if kind.kind == "any" else _ADDRESS_BITS)
+        case CellType() | StringType():
+            return Room(0, 1)
+        case MapType():
+            return Room(1, 1)
+        case ArrayType():
+            return Room(9, 1)
+        case NullType() | VoidType():
+            return Room()
+        case EnumType():
+            return room(kind.stored_as)
+        case NullableType():
+            return _together(1, [kind.inner])
+        case TensorType():
+            return _together(0, kind.items)
+        case StructType():
+            return _together(kind.prefix.size, [one.type for one in kind.fields])
+        case UnionType():
+            rooms = [
+                _together(one.prefix.size * one.implicit, [one.type]) for one in kind.alternatives
+            ]
+            return Room(max(one.bits for one in rooms), max(one.refs for one in rooms))
+    return _UNKNOWN_ROOM
+
+
+def _together(bits: int, kinds: list[Type]) -> Room:
+    rooms = list(map(room, kinds))
+    return Room(bits + sum(one.bits for one in rooms), sum(one.refs for one in rooms))
+
+
+INT = IntType("int", 257, signed=True)
+COINS = IntType("coins", 120, signed=False, length_bits=4)
+ADDRESS = AddressType("address", "internal")
+CELL = CellType("cell", None)
+UNKNOWN = OpaqueType("unknown")

@@ -1,0 +1,95 @@
+"""Reads a bag of cells (crypto/tl/boc.tlb in the ton repository)."""
+
+import base64
+import binascii
+
+from chainjig.ton.cells import BOC_MAGIC, EXOTIC, MAX_REFS, CellError, ExoticCell, RawCell
+
+_HAS_INDEX, _HAS_CHECKSUM, _WITH_HASHES = 0x80, 0x40, 0x10
+_HASH_AND_DEPTH = 34
+_CUT_SHORT = "it is cut short"
+
+
+def from_base64(text: str) -> RawCell:
+    """For what the emulator wrote, or we did."""
+    return _root(binascii.a2b_base64(text))
+
+
+def from_user(content: bytes) -> RawCell:
+    """Binary, hex or base64, with every check. Raises CellError."""
+    from pytoniq_core.crypto.crc import crc32c
+
+    from chainjig.ton.bridge import to_cell
+
+    data = content if content.startswith(BOC_MAGIC) else _from_text(content)
+    if not data.startswith(BOC_MAGIC):
+        raise CellError(f"it does not start as a BOC does, with {BOC_MAGIC.hex()}")
+    try:
+        root = _root(data)
+    except IndexError:
+        raise CellError(_CUT_SHORT) from None
+    if data[4] & _HAS_CHECKSUM and crc32c(data[:-4]) != data[-4:]:
+        raise CellError("its checksum is wrong, so it has been damaged")
+    # Hashing finds a tree that is too deep, and exotic cells that are malformed.
+    to_cell(root)
+    return root
+
+
+def _from_text(content: bytes) -> bytes:
+    try:
+        text = "".join(content.decode("utf-8-sig").split())
+    except UnicodeDecodeError:
+        raise CellError("it is neither a binary BOC nor text in UTF-8") from None
+    if not text:
+        raise CellError("it is empty")
+    try:
+        if text.lower().removeprefix("0x").startswith(BOC_MAGIC.hex()):
+            return bytes.fromhex(text.lower().removeprefix("0x"))
+        text = text.rstrip("=")
+        return base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
+    except ValueError:
+        raise CellError("it is neither whole hex nor whole base64") from None
+
+
+def _root(data: bytes) -> RawCell:
+    flags, offset_size = data[4], data[5]
+    width, number = flags & 7, int.from_bytes
+    count, roots = number(data[6 : 6 + width]), number(data[6 + width : 6 + 2 * width])
+    at = 6 + 3 * width + offset_size
+    length, root = number(data[at - offset_size : at]), number(data[at : at + width])
+    at += roots * width + (count * offset_size if flags & _HAS_INDEX else 0)
+    end = at + length
+    if (spare := len(data) - end - (4 if flags & _HAS_CHECKSUM else 0)) != 0:
+        raise CellError(_CUT_SHORT if spare < 0 else f"it has {spare:,} bytes after its end")
+    if roots != 1:
+        raise CellError(f"it has {roots:,} roots, not one")
+    if not root < count <= length // 2:
+        raise CellError("its header is damaged")
+    cells = [RawCell() for _ in range(count)]
+    for index, cell in enumerate(cells):
+        first, second = data[at], data[at + 1]
+        if first > MAX_REFS:
+            if first & 7 > MAX_REFS:
+                raise CellError(f"its cell {index} is damaged")
+            if first & _WITH_HASHES:
+                at += _HASH_AND_DEPTH * ((first >> 5).bit_count() + 1)
+            if first & EXOTIC:
+                cell.__class__ = ExoticCell
+        start = at + 2
+        at = start + (second + 1) // 2
+        bits, size = number(data[start:at]), 8 * (at - start)
+        if second & 1:
+            if not bits & 0x7F:
+                raise CellError(f"its cell {index} is damaged")
+            padding = (bits & -bits).bit_length()
+            bits, size = bits >> padding, size - padding
+        cell.bits, cell.size = bits, size
+        for _ in range(first & 7):
+            child = number(data[at : at + width])
+            if not index < child < count:
+                raise CellError(f"its cell {index} has a damaged reference")
+            cell.refs.append(cells[child])
+            at += width
+    if at != end:
+        raise CellError("its cells do not have the size that its header gives")
+    return cells[root]

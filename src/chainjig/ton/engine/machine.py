@@ -1,0 +1,80 @@
+"""One running copy of the emulator (emulator/emulator-emscripten.cpp in the ton repository)."""
+
+import json
+from typing import Any
+
+from chainjig.core.errors import InputError
+from chainjig.ton.cells import RawCell
+from chainjig.ton.dictionaries import build
+from chainjig.ton.engine.long_logs import LogThinner
+from chainjig.wasm.emscripten.program import Build, Process
+
+#: Configs are large, and a test may make any number of them.
+_MOST_KEPT = 8
+#: The emulator keeps its libraries until it is given others, and takes no empty dictionary. No
+#: cell has this key as its hash.
+_NO_LIBRARIES = (build({0: RawCell(0, 0, RawCell())}, 256) or RawCell()).to_boc()
+
+
+class Machine:
+    """Whether it prints is fixed by its first run. Interrupts must be held around any use."""
+
+    def __init__(self, program: Build) -> None:
+        self.process = Process(program)
+        self.process.on_heartbeat = LogThinner(self.process.memory).thin
+        self._configs: dict[str, int] = {}
+        self._emulators: dict[tuple[str, int], int] = {}
+        self._libraries: dict[int, str] = {}
+
+    def run_get_method(self, params: dict[str, Any], stack: str, config: str) -> Any:
+        pointer = self._config(config)
+        texts = self.process.lend_strings(json.dumps(params), stack)
+        return self._answer(self.process.call("run_get_method", *texts, pointer))
+
+    def run_transaction(
+        self,
+        params: dict[str, Any],
+        account: str,
+        message: str,
+        libraries: str,
+        config: str,
+        verbosity: int,
+    ) -> Any:
+        emulator = self._emulator(config, verbosity)
+        texts = account, message, json.dumps(params)
+        if libraries == self._libraries[emulator]:
+            pointers = [0, *self.process.lend_strings(*texts)]
+        else:
+            pointers = self.process.lend_strings(libraries or _NO_LIBRARIES, *texts)
+            self._libraries[emulator] = libraries
+        answer = self._answer(self.process.call("emulate_with_emulator", emulator, *pointers))
+        if answer.get("fail"):
+            # It has destroyed the emulator.
+            del self._emulators[config, verbosity], self._libraries[emulator]
+        return answer
+
+    def _answer(self, pointer: int) -> Any:
+        text = self.process.take_string(pointer).decode(errors="replace")
+        answer = json.loads(text, strict=False)
+        return answer.get("output", answer)
+
+    def _config(self, config: str) -> int:
+        if config not in self._configs:
+            if len(self._configs) == _MOST_KEPT:
+                self.process.call("free", self._configs.pop(next(iter(self._configs))))
+            self._configs[config] = self.process.new_string(config.encode())
+        return self._configs[config]
+
+    def _emulator(self, config: str, verbosity: int) -> int:
+        if (config, verbosity) not in self._emulators:
+            if len(self._emulators) == _MOST_KEPT:
+                oldest = self._emulators.pop(next(iter(self._emulators)))
+                self.process.call("destroy_emulator", oldest)
+                del self._libraries[oldest]
+            emulator = self.process.call("create_emulator", self._config(config), verbosity)
+            if not emulator:
+                raise InputError(
+                    "The emulator cannot read the config. Give a whole one, as a node has it."
+                )
+            self._emulators[config, verbosity], self._libraries[emulator] = emulator, ""
+        return self._emulators[config, verbosity]

@@ -1,0 +1,205 @@
+"""A test's handles on accounts. They hold no state, so they outlast a revert."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from pytoniq_core import Address, Cell
+
+from chainjig.core.errors import InputError
+from chainjig.ton.abi import packing
+from chainjig.ton.abi import types as t
+from chainjig.ton.abi.checks import checked
+from chainjig.ton.abi.values import Struct, naming
+from chainjig.ton.bridge import RAW_CELLS, HasAddress, Key, address_of, as_cell, from_cell, to_cell
+from chainjig.ton.cells import CellError, RawCell
+from chainjig.ton.sandbox.code import Code, Namespace
+from chainjig.ton.sandbox.getters import Getters
+from chainjig.ton.sandbox.layouts import AccountState, StateInit, Status
+from chainjig.ton.sandbox.trace import Trace
+
+if TYPE_CHECKING:
+    from chainjig.ton.sandbox.chain import Sandbox
+
+#: A tenth of a TON.
+DEFAULT_VALUE = 10**8
+
+
+class Account(HasAddress):
+    """It equals its address, and stands for it in messages, storage and get-methods."""
+
+    __slots__ = ("_chain", "_key", "address")
+
+    def __init__(self, chain: "Sandbox", key: Key) -> None:
+        self._chain, self._key, self.address = chain, key, address_of(key)
+
+    def __eq__(self, other: object) -> bool:
+        return self.address == (other.address if isinstance(other, Account) else other)
+
+    def __hash__(self) -> int:
+        return hash(self.address)
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
+
+    def __deepcopy__(self, memo: object) -> "Account":
+        return self
+
+    @property
+    def _state(self) -> AccountState:
+        return self._chain._network.account(self._key)
+
+    @property
+    def name(self) -> str:
+        return self._chain._network.directory.name(self._key)
+
+    @property
+    def status(self) -> Status:
+        return self._state.status
+
+    @property
+    def balance(self) -> int:
+        """As of its last transaction: storage since then is paid for in its next one."""
+        return self._state.balance
+
+    @balance.setter
+    def balance(self, balance: int) -> None:
+        self._chain.set_account(self, balance=balance)
+
+    @property
+    def code(self) -> Cell | None:
+        init = self._state.init
+        return to_cell(init.code) if init and init.code else None
+
+    @property
+    def data(self) -> Cell | None:
+        """Its storage as a raw cell."""
+        init = self._state.init
+        return to_cell(init.data) if init and init.data else None
+
+    @property
+    def get(self) -> Getters:
+        return Getters(self, None)
+
+
+class Treasury(Account):
+    """A wallet that needs no signature."""
+
+    __slots__ = ("_id",)
+
+    def __init__(self, chain: "Sandbox", key: Key, wallet_id: int) -> None:
+        super().__init__(chain, key)
+        self._id = wallet_id
+
+    def send(
+        self,
+        to: Account | Address | str,
+        body: Any = None,
+        *,
+        value: int = DEFAULT_VALUE,
+        bounce: bool = True,
+        deploy: bool = False,
+        check: bool = True,
+    ) -> Trace:
+        """Send a message, and run its whole cascade. It pays the fees on top of `value`.
+
+        `body` is a message of an ABI, a cell, or the text of a comment. `deploy` attaches the code
+        and data that `to` was prepared with. Unless `check` is false, a failed transaction raises.
+        """
+        return self._chain._start(self, to, body, value, bounce, deploy, check)._run()
+
+    def start(
+        self,
+        to: Account | Address | str,
+        body: Any = None,
+        *,
+        value: int = DEFAULT_VALUE,
+        bounce: bool = True,
+        deploy: bool = False,
+        check: bool = True,
+    ) -> Trace:
+        """The same, but nothing is delivered until the trace is stepped."""
+        return self._chain._start(self, to, body, value, bounce, deploy, check)
+
+
+class Contract(Account):
+    __slots__ = ("_init", "_ran", "compiled", "deployment")
+
+    def __init__(self, chain: "Sandbox", key: Key, code: Code, init: StateInit | None = None):
+        super().__init__(chain, key)
+        self.compiled, self._init = code, init
+        self._ran = self._running(self._state)
+        #: The cascade that deployed it, if `ton.deploy` did.
+        self.deployment: Trace | None = None
+
+    def _running(self, state: AccountState) -> Code | None:
+        return self._chain._network.directory.running(state.init and state.init.code)
+
+    def _typing(self, state: AccountState) -> Code:
+        """The code that it was opened with, unless it has since got another that has an ABI."""
+        running = self._running(state)
+        if running is None or running.abi is None or running.hash == self.compiled.hash:
+            return self.compiled
+        return self.compiled if running is self._ran and self.compiled.abi else running
+
+    @property
+    def messages(self) -> Namespace:
+        return self.compiled.messages
+
+    @property
+    def types(self) -> Namespace:
+        return self.compiled.types
+
+    @property
+    def get(self) -> Getters:
+        return Getters(self, self._typing(self._state))
+
+    @property
+    def storage(self) -> Any:
+        """Its data, as the storage that its ABI declares."""
+        state = self._state
+        kinds = self._typing(state).storage_types()
+        if state.init is None:
+            raise InputError(f"{self.name} has no storage: the account is {state.status}.")
+        data = state.init.data or RawCell()
+        for at_deployment in kinds[1:]:
+            if not _holds(data, kinds[0]) and _holds(data, at_deployment):
+                return packing.unpack(at_deployment, data)
+        with naming(f"{self.name}.storage"):
+            return packing.unpack(kinds[0], data)
+
+    @storage.setter
+    def storage(self, storage: Any) -> None:
+        self._chain.set_account(self, storage=storage)
+
+
+def _holds(data: RawCell, kind: t.Type) -> bool:
+    try:
+        packing.unpack(kind, data)
+    except CellError:
+        return False
+    return True
+
+
+def storage_cell(code: Code | None, storage: Any, *, deploying: bool) -> RawCell:
+    """None is an empty cell, or the defaults of a declared storage."""
+    if isinstance(storage, RAW_CELLS):
+        return from_cell(as_cell(storage))
+    declared = code is not None and code.abi is not None and code.abi.storage is not None
+    if not declared and (storage is None or isinstance(storage, Struct)):
+        return RawCell() if storage is None else from_cell(storage.to_cell())
+    if code is None:
+        raise InputError("No code types this account. Give its storage as a cell, or its `code`.")
+    kinds = code.storage_types()[:: -1 if deploying else 1]
+    given = {} if storage is None else storage
+    kind = next((one for one in kinds if _is_meant(one, given)), kinds[0])
+    with naming("storage"):
+        return packing.pack(kind, checked(kind, given))
+
+
+def _is_meant(kind: t.Type, storage: Any) -> bool:
+    if not isinstance(kind, t.StructType) or not isinstance(storage, Mapping):
+        return False
+    if isinstance(storage, Struct):
+        return type(storage).__name__ == kind.name
+    needed = {field.name for field in kind.fields if field.default is None}
+    return needed <= set(storage) <= {field.name for field in kind.fields}

@@ -1,0 +1,396 @@
+"""The chain that a test holds."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pytoniq_core import Address, Cell
+
+from chainjig.core.errors import InputError
+from chainjig.core.settings import load_settings
+from chainjig.ton.abi import types as t
+from chainjig.ton.abi.checks import valid
+from chainjig.ton.abi.values import naming
+from chainjig.ton.bridge import Key, hash_of, key_of, to_cell
+from chainjig.ton.cells import library_cell
+from chainjig.ton.sandbox import layouts, wallets
+from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, storage_cell
+from chainjig.ton.sandbox.code import Code, CodeLoader
+from chainjig.ton.sandbox.configs import ConfigParams, read_config, with_param
+from chainjig.ton.sandbox.expecting import ExpectedExit
+from chainjig.ton.sandbox.fixtures import Fixtures, Loaded, detached, run_setup
+from chainjig.ton.sandbox.getters import GET_METHOD_GAS
+from chainjig.ton.sandbox.layouts import StateInit
+from chainjig.ton.sandbox.matching import address_in
+from chainjig.ton.sandbox.network import Network, Snapshot
+from chainjig.ton.sandbox.state import BLOCK, State
+from chainjig.ton.sandbox.trace import Trace
+from chainjig.ton.toolchain import Toolchain
+
+T = TypeVar("T")
+Place = Account | Address | str
+_ONE_TON = 10**9
+_TREASURY_BALANCE = 1_000_000 * _ONE_TON
+_TIME = t.IntType("uint32", 32, signed=False)
+_SEED = t.IntType("uint256", 256, signed=False)
+
+
+def _key(subject: str, place: Any) -> Key:
+    return place._key if isinstance(place, Account) else key_of(address_in(place, subject))
+
+
+def _key_for(init: StateInit, workchain: int) -> Key:
+    if workchain not in (0, -1):
+        raise InputError(f"workchain is 0 or -1, not {workchain!r}.")
+    with naming("The contract"):
+        return (workchain & 0xFF) << 256 | hash_of(init.to_raw())
+
+
+class Sandbox:
+    """An empty chain. Its settings are those of the project in `root`, the working folder."""
+
+    __slots__ = (
+        "_codes", "_empty", "_expected", "_fixtures", "_folders", "_network", "_toolchain",
+        "get_method_gas",
+    )  # fmt: skip
+
+    def __init__(
+        self, root: "str | os.PathLike[str]" = ".", *, toolchain: Toolchain | None = None
+    ) -> None:
+        self._toolchain = toolchain or Toolchain.of(load_settings(Path(root).absolute()))
+        emulator = self._toolchain.emulator
+        self._empty = State(int(time.time()), emulator.config)
+        self._network = Network(emulator, self._empty)
+        self._codes, self._fixtures = CodeLoader(self._toolchain.compiler), Fixtures()
+        self.reset()
+
+    def reset(self, folders: Sequence[Path] = ()) -> None:
+        """Empty the chain. Files are then looked for in `folders` too."""
+        self._network.reset(self._empty)
+        self._folders = [*folders, self._toolchain.settings.root]
+        self._fixtures.in_use = []
+        self._expected: list[object] = []
+        self.get_method_gas = GET_METHOD_GAS
+
+    def close(self) -> None:
+        """Free the emulator's memory."""
+        self._toolchain.emulator.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<TON sandbox: {self._toolchain}>"
+
+    def history(self) -> str:
+        """The last actions on this chain, each with its tree of transactions."""
+        return self._network.history()
+
+    # Accounts
+
+    def treasury(self, name: str, *, balance: int | None = None, workchain: int = 0) -> Treasury:
+        """The wallet of this name. It starts with a million TON."""
+        if not isinstance(name, str):
+            raise InputError(f"A treasury's name is text, not {name!r}.")
+        network, number = self._network, wallets.wallet_id(name)
+        init = wallets.wallet_init(network.emulator.package, number)
+        key = _key_for(init, workchain)
+        account = network.account(key)
+        if account.status != "active":
+            account = replace(account, status="active", init=init, balance=_TREASURY_BALANCE)
+            # It takes a block, as in @ton/sandbox, so that logical times are the same in both.
+            network.state = network.state._replace(logical_time=self.logical_time + BLOCK)
+        elif balance is None:
+            return Treasury(self, key, number)
+        if balance is not None:
+            account.balance = valid("balance", t.COINS, balance)
+        network.store(key, account)
+        network.directory.label(key, name, None, treasury=True)
+        return Treasury(self, key, number)
+
+    def compile(self, source: Any) -> Code:
+        """A .tolk file's code and ABI, or ready code: a BOC, its file, or a cell."""
+        code = self._codes.load(source, self._folders)
+        self._network.directory.learn(code)
+        return code
+
+    def prepare(
+        self, source: Any, storage: Any = None, *, workchain: int = 0, name: str | None = None
+    ) -> Contract:
+        """A contract at the address that it will have. A message with `deploy=True` deploys it."""
+        code = self.compile(source)
+        init = StateInit(code.raw, storage_cell(self._behind(code), storage, deploying=True))
+        return self._contract(_key_for(init, workchain), code, name, init)
+
+    def deploy(
+        self,
+        source: Any,
+        storage: Any = None,
+        *,
+        sender: Treasury | None = None,
+        value: int = _ONE_TON,
+        body: Any = None,
+        workchain: int = 0,
+        name: str | None = None,
+        check: bool = True,
+    ) -> Contract:
+        """Deploy in a real transaction, by a message that does not bounce.
+
+        A contract that refuses an empty message is deployed all the same, as on the chain.
+        """
+        contract = self.prepare(source, storage, workchain=workchain, name=name)
+        if contract.status == "active":
+            raise InputError(
+                f"{contract.name} is already deployed: the same code and storage give the same "
+                "address. For a second contract, change its storage."
+            )
+        if sender is None:
+            sender = self.treasury("deployer")
+        elif not isinstance(sender, Treasury):
+            raise InputError(f"sender is a treasury, not {sender!r}.")
+        trace = self._start(sender, contract, body, value, False, True, check=False)
+        contract.deployment = trace._run()
+        first = trace.transactions[0]
+        only_refused = (first.exit_code or 0) > 1 and not first.missing_libraries
+        forgiven = body is None and first.deployed and only_refused and not self._expected
+        trace._check = check
+        trace._raise_for(trace.transactions[forgiven:])
+        return contract
+
+    def at(self, address: Place, source: Any, *, name: str | None = None) -> Contract:
+        """Type an account that is, or will be, deployed by someone else."""
+        return self._contract(_key("address", address), self.compile(source), name)
+
+    def account(self, address: Place, *, name: str | None = None) -> Account:
+        """Any address, with no types. `name` is what traces call it."""
+        key, directory = _key("address", address), self._network.directory
+        if name is not None:
+            directory.label(key, name, *(directory.labels.get(key) or (name, None))[1:])
+        return Account(self, key)
+
+    def set_account(
+        self, address: Place, *, code: Any = None, storage: Any = None, balance: int | None = None
+    ) -> Any:
+        """Change the parts that are given, with no transaction. Gives the account."""
+        key, network = _key("address", address), self._network
+        account, label = network.account(key), network.directory.labels.get(key)
+        new = None if code is None else self.compile(code)
+        if new is None and not isinstance(address, Account) and label and label.code:
+            address = Contract(self, key, label.code)
+        if new or storage is not None:
+            known = address if isinstance(address, Contract) else None
+            typed = self._behind(new) if new else known._typing(account) if known else None
+            init = account.init or (known._init if known else None)
+            init = init or StateInit(typed.raw if typed else None, None)
+            init = init._replace(code=new.raw) if new else init
+            if init.code is None:
+                raise InputError(f"{network.directory.name(key)} has no code. Give `code` too.")
+            if storage is not None or init.data is None:
+                init = init._replace(data=storage_cell(typed, storage, deploying=False))
+            if account.status != "active":
+                account.balance = account.balance or _ONE_TON
+            account.status, account.init = "active", init
+            account.last_paid = account.last_paid or network.state.now
+        if balance is not None:
+            account.balance = valid("balance", t.COINS, balance)
+        with naming("The account"):
+            network.store(key, account)
+        if new:
+            address = self._contract(key, new, None)
+        network.note(f"set the account of {network.directory.name(key)}")
+        return address if isinstance(address, Account) else Account(self, key)
+
+    def _contract(self, key: Key, code: Code, name: str | None, init: Any = None) -> Contract:
+        self._network.directory.label(key, name, code := self._behind(code))
+        return Contract(self, key, code, init)
+
+    def _behind(self, code: Code) -> Code:
+        """For a library cell or a BOC, the source of that code if the test has compiled it."""
+        return code if code.compiled else self._network.directory.running(code.raw) or code
+
+    # Messages
+
+    def send_external(
+        self, to: Place, body: Any = None, *, deploy: bool = False, check: bool = True
+    ) -> Trace:
+        """Send a message from outside the chain, and run its cascade. Raises if it is rejected."""
+        return self.start_external(to, body, deploy=deploy, check=check)._run()
+
+    def start_external(
+        self, to: Place, body: Any = None, *, deploy: bool = False, check: bool = True
+    ) -> Trace:
+        """The same, but nothing is delivered until the trace is stepped."""
+        cell = layouts.external_message(_key("to", to), wallets.body_cell(body), _init(to, deploy))
+        return self._network.open(layouts.read_message(cell), check, self._network.snapshot())
+
+    def send_as(
+        self,
+        sender: Place,
+        to: Place,
+        body: Any = None,
+        *,
+        value: int = DEFAULT_VALUE,
+        bounce: bool = True,
+        bounced: bool = False,
+        deploy: bool = False,
+        check: bool = True,
+    ) -> Trace:
+        """Send as any address, whose own code does not run and which pays nothing."""
+        key = _key("sender", sender)
+        return self._start(key, to, body, value, bounce, deploy, check, bounced)._run()
+
+    def _start(
+        self,
+        sender: Treasury | Key,
+        to: Place,
+        body: Any,
+        value: int,
+        bounce: bool,
+        deploy: bool,
+        check: bool,
+        bounced: bool = False,
+    ) -> Trace:
+        network, before = self._network, self._network.snapshot()
+        draft = layouts.draft_message(
+            _key("to", to),
+            valid("value", t.COINS, value),
+            bool(bounce),
+            wallets.body_cell(body),
+            _init(to, deploy),
+        )
+        key, number = (sender._key, sender._id) if isinstance(sender, Treasury) else (sender, None)
+        transaction = wallets.send_from(network, key, number, draft)
+        message = transaction._outcome.sent[0]
+        trace = network.open(layouts.as_bounced(message) if bounced else message, check, before)
+        trace.wallet_transaction = None if number is None else transaction
+        return trace
+
+    def expect_exit(self, *codes: int | str, at: Place | None = None) -> ExpectedExit:
+        """A block that must fail with these exit codes, by number or name, and with no other."""
+        address = None if at is None else address_in(at, "at")
+        return ExpectedExit(codes, address, self._network.directory, self._expected)
+
+    @property
+    def max_transactions(self) -> int:
+        """The most that one cascade may have."""
+        return self._network.max_transactions
+
+    @max_transactions.setter
+    def max_transactions(self, limit: int) -> None:
+        self._network.max_transactions = valid("ton.max_transactions", _TIME, limit)
+
+    # The chain's own state
+
+    def _change(self, note: str, **parts: Any) -> None:
+        self._network.state = self._network.state._replace(**parts)
+        self._network.note(note)
+
+    @property
+    def now(self) -> int:
+        """The Unix time of the next transaction. It moves only when it is set."""
+        return self._network.state.now
+
+    @now.setter
+    def now(self, now: int) -> None:
+        if valid("ton.now", _TIME, now) < (earliest := max(self._network.state.paid_until, 1)):
+            raise InputError(
+                f"ton.now cannot go back to {now}, before {earliest}. Set an earlier time before "
+                "the first transaction, or revert to a snapshot."
+            )
+        self._change(f"now = {now} ({now - self.now:+,} s)", now=now)
+
+    @property
+    def logical_time(self) -> int:
+        """That of the last transaction."""
+        return self._network.state.logical_time
+
+    @property
+    def random_seed(self) -> int | None:
+        """Every block's seed. With None each block has its own, the same in every run."""
+        return self._network.state.random_seed
+
+    @random_seed.setter
+    def random_seed(self, seed: int | bytes | None) -> None:
+        if isinstance(seed, bytes) and len(seed) == 32:
+            seed = int.from_bytes(seed)
+        seed = None if seed is None else valid("ton.random_seed", _SEED, seed)
+        self._change(f"random_seed = {seed}", random_seed=seed)
+
+    def add_library(self, source: Any) -> Cell:
+        """Publish code, or any cell, and give the library cell that stands for it."""
+        code, libraries = self.compile(source), self._network.state.libraries
+        own = libraries.published.get(None, {}) | {code.hash: code.raw}
+        self._change(f"add the library {code.name}", libraries=libraries.publishing(None, own))
+        return to_cell(library_cell(code.hash))
+
+    @property
+    def tvm_version(self) -> int:
+        """The one that the config asks for."""
+        return self._network.state.config.tvm_version
+
+    @property
+    def config(self) -> Any:
+        """Each parameter's cell. Set it to a whole config: a BOC, its file, or a cell."""
+        return ConfigParams(self._network.state.config.params)
+
+    @config.setter
+    def config(self, config: Any) -> None:
+        self._change(
+            "set the config", config=self._network.tried(read_config(config, self._folders))
+        )
+
+    def set_config_param(self, number: int, value: Cell | None) -> None:
+        """None removes it."""
+        config = self._network.tried(with_param(self._network.state.config, number, value))
+        self._change(f"set the config's parameter {number}", config=config)
+
+    # Snapshots
+
+    def snapshot(self) -> Snapshot:
+        """It costs the same at any size of state, and may be reverted to any number of times."""
+        return self._network.snapshot()
+
+    def revert(self, snapshot: Snapshot) -> None:
+        if not isinstance(snapshot, Snapshot):
+            raise InputError(f"revert takes what ton.snapshot() gave, not {snapshot!r}.")
+        if snapshot.directory is not self._network.directory:
+            raise InputError(
+                "The snapshot is of another test or chain. To share a set-up, use ton.load_fixture."
+            )
+        self._network.revert(snapshot)
+        self._network.note("revert to a snapshot")
+
+    def load_fixture(self, setup: Callable[..., T]) -> T:
+        """Run `setup(ton)` once. After that, restore the chain that it left, and its result."""
+        network = self._network
+        before = self._settings(), network.state, replace(network.directory), network.is_idle
+        if (loaded := self._fixtures.find(setup, before)) is None:
+            result = run_setup(setup, self)
+            if not network.is_idle:
+                raise InputError("A set-up must finish its cascades. Start one after load_fixture.")
+            after = self._settings(), network.state, replace(network.directory)
+            self._fixtures.keep(loaded := Loaded(setup, before, after, result))
+        else:
+            (self.get_method_gas, network.max_transactions), state, directory = loaded.after
+            network.revert(Snapshot(state, (), network.directory))
+            if before == loaded.before:
+                vars(network.directory).update(vars(directory))
+            network.note(f"load the fixture {getattr(setup, '__name__', setup)}")
+        return detached(loaded.result)  # type: ignore[no-any-return]
+
+    def _settings(self) -> tuple[int, int]:
+        return self.get_method_gas, self.max_transactions
+
+
+def _init(to: Place, deploy: bool) -> StateInit | None:
+    if not deploy:
+        return None
+    if not isinstance(to, Contract) or to._init is None:
+        raise InputError(f"deploy=True needs a contract from ton.prepare, not {to!r}.")
+    return to._init

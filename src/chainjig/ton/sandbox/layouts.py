@@ -1,0 +1,297 @@
+"""Messages, accounts and transactions in cells (crypto/block/block.tlb in the ton repository)."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from pytoniq_core import Cell, ExternalAddress
+
+from chainjig.ton import dictionaries
+from chainjig.ton.boc import from_base64
+from chainjig.ton.bridge import Key, load_address, load_key, store_key, to_cell
+from chainjig.ton.cells import MAX_BITS, MAX_REFS, CellError, RawCell, Reader
+
+Status = Literal["nonexistent", "uninitialized", "active", "frozen"]
+_STATUSES: tuple[Status, ...] = "uninitialized", "frozen", "active", "nonexistent"
+Skip = Literal["no state", "bad state", "no gas", "suspended"]
+_SKIPS: tuple[Skip, ...] = "no state", "bad state", "no gas", "suspended"
+_SIZE_LENGTH_BITS = 3
+_MAX_EXTERNAL_BYTES, _MAX_EXTERNAL_DEPTH = 65535, 512
+_CELLS_THAT_SURELY_FIT, _BOC_HEADER = 400, 16
+NO_ACCOUNT = RawCell(0, 256 + 64, RawCell(0, 1)).to_boc()
+
+
+class StateInit(NamedTuple):
+    code: RawCell | None
+    data: RawCell | None
+    libraries: RawCell | None = None
+    #: The bits before those: the length of a fixed prefix, and tick and tock.
+    head: tuple[int, int] = (0, 2)
+
+    @classmethod
+    def load(cls, reader: Reader) -> "StateInit":
+        head = RawCell()
+        for size in (5, 2):
+            head.store(present := reader.load(1), 1)
+            head.store(reader.load(size * present), size * present)
+        code, data, libraries = (reader.load_maybe_ref() for _ in range(3))
+        return cls(code, data, libraries, (head.bits, head.size))
+
+    def to_raw(self) -> RawCell:
+        cell = RawCell(*self.head)
+        for part in (self.code, self.data, self.libraries):
+            cell.store_maybe_ref(part)
+        return cell
+
+
+class Envelope(NamedTuple):
+    """A message. An external one lacks a sender or a receiver."""
+
+    cell: RawCell
+    sender: Key | None
+    to: Key | None
+    body: RawCell
+    init: StateInit | None
+    value: int = 0
+    bounce: bool = False
+    bounced: bool = False
+    #: Where an outgoing external message says that it goes.
+    topic: ExternalAddress | None = None
+
+
+def read_message(cell: RawCell) -> Envelope:
+    reader = Reader(cell)
+    sender = to = topic = None
+    flags = value = 0
+    if not reader.load(1):
+        flags, sender, to = reader.load(3), load_key(reader), load_key(reader)
+        value = reader.load_variable()
+        reader.load_maybe_ref()
+        reader.load_variable()
+        reader.load_variable()
+        reader.load(64 + 32)
+    elif reader.load(1):
+        sender, address = load_key(reader), load_address(reader)
+        topic = address if isinstance(address, ExternalAddress) else None
+        reader.load(64 + 32)
+    else:
+        load_address(reader)
+        to = load_key(reader)
+        reader.load_variable()
+    init = None
+    if reader.load(1):
+        init = StateInit.load(Reader(reader.load_ref()) if reader.load(1) else reader)
+    body = reader.load_ref() if reader.load(1) else reader.load_rest()
+    return Envelope(cell, sender, to, body, init, value, bool(flags & 2), bool(flags & 1), topic)
+
+
+def draft_message(
+    to: Key, value: int, bounce: bool, body: RawCell, init: StateInit | None
+) -> RawCell:
+    """An internal one as a wallet is given it. The chain fills in the sender, fees and times."""
+    cell = RawCell(0b0100 | bounce << 1, 4)
+    cell.store(0, 2)
+    store_key(cell, to)
+    cell.store_variable(value)
+    cell.store(0, 1 + 4 + 4 + 64 + 32)
+    return _with_content(cell, body, init)
+
+
+def external_message(to: Key, body: RawCell, init: StateInit | None) -> RawCell:
+    cell = RawCell(0b1000, 4)
+    store_key(cell, to)
+    cell.store(0, 4)
+    crowded = init is not None and cell.size + 3 + init.to_raw().size + body.size > MAX_BITS
+    return _with_content(cell, body, init, init_apart=crowded)
+
+
+def is_oversized(external: RawCell) -> bool:
+    """Nodes refuse such a one (validator/impl/external-message.cpp), and the emulator does not."""
+    if len(external.tree()) < _CELLS_THAT_SURELY_FIT:
+        return False
+    try:
+        root = to_cell(external)
+    except CellError:
+        return True
+    size = sum(2 + len(cell.data) + 2 * len(cell.refs) for cell in _distinct(root))
+    return size + _BOC_HEADER > _MAX_EXTERNAL_BYTES or root.get_depth() >= _MAX_EXTERNAL_DEPTH
+
+
+def as_bounced(message: Envelope) -> Envelope:
+    cell = message.cell
+    flag = 1 << cell.size - 4
+    return read_message(RawCell(cell.bits & ~(flag << 1) | flag, cell.size, *cell.refs))
+
+
+def _with_content(
+    cell: RawCell, body: RawCell, init: StateInit | None, *, init_apart: bool = False
+) -> RawCell:
+    """Inline where it fits, as wallets' libraries do it. The layout decides the forward fee."""
+    cell.store(init is not None, 1)
+    if init is not None and init_apart:
+        cell.store_maybe_ref(init.to_raw())
+    elif init is not None:
+        cell.store(0, 1)
+        cell.store_content(init.to_raw())
+    fits = cell.size + body.size < MAX_BITS and len(cell.refs) + len(body.refs) <= MAX_REFS
+    if fits and not body.exotic:
+        cell.store(0, 1)
+        cell.store_content(body)
+    else:
+        cell.store_maybe_ref(body)
+    return cell
+
+
+@dataclass
+class AccountState:
+    status: Status = "nonexistent"
+    balance: int = 0
+    init: StateInit | None = None
+    extra_currencies: RawCell | None = None
+    frozen_hash: int = 0
+    #: When its storage was last paid for. From 0, its next transaction pays nothing.
+    last_paid: int = 0
+    debt: int | None = None
+    end_of_last_transaction: int = 0
+    #: The hash and the logical time of its last transaction.
+    last_transaction: int = 0
+
+    @classmethod
+    def of(cls, shard_account: str) -> "AccountState":
+        root = from_base64(shard_account)
+        state, reader = cls(last_transaction=root.bits), Reader(root.refs[0])
+        if not reader.load(1):
+            return state
+        load_key(reader)
+        for _ in range(2):
+            reader.load_variable(_SIZE_LENGTH_BITS)
+        reader.load(256 if reader.load(3) else 0)
+        state.last_paid = reader.load(32)
+        state.debt = reader.load_variable() if reader.load(1) else None
+        state.end_of_last_transaction, state.balance = reader.load(64), reader.load_variable()
+        state.extra_currencies = reader.load_maybe_ref()
+        if reader.load(1):
+            state.status, state.init = "active", StateInit.load(reader)
+        elif reader.load(1):
+            state.status, state.frozen_hash = "frozen", reader.load(256)
+        else:
+            state.status = "uninitialized"
+        return state
+
+    def to_boc(self, key: Key) -> str:
+        storage = RawCell(self.end_of_last_transaction, 64)
+        storage.store_variable(self.balance)
+        storage.store_maybe_ref(self.extra_currencies)
+        if self.init is not None:
+            storage.store(1, 1)
+            storage.store_content(self.init.to_raw())
+        elif self.status == "frozen":
+            storage.store(1 << 256 | self.frozen_hash, 258)
+        else:
+            storage.store(0, 2)
+        account = RawCell(1, 1)
+        store_key(account, key)
+        # Extra currencies are stored for free.
+        paid_for = RawCell(0, storage.size, *storage.refs[self.extra_currencies is not None :])
+        cells = _distinct(to_cell(paid_for))
+        for amount in (len(cells), sum(len(cell.bits) for cell in cells)):
+            account.store_variable(amount, _SIZE_LENGTH_BITS)
+        account.store(self.last_paid, 3 + 32)
+        account.store(self.debt is not None, 1)
+        if self.debt is not None:
+            account.store_variable(self.debt)
+        account.store_content(storage)
+        return RawCell(self.last_transaction, 256 + 64, account).to_boc()
+
+
+def _distinct(root: Cell) -> list[Cell]:
+    """Equal cells are stored once."""
+    cells, pending = {}, [root]
+    while pending:
+        if (cell := pending.pop()).hash not in cells:
+            cells[cell.hash] = cell
+            pending += cell.refs
+    return list(cells.values())
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What a transaction did."""
+
+    logical_time: int
+    status_before: Status
+    status_after: Status
+    fees: int
+    sent: list[Envelope] = field(default_factory=list)
+    storage_fee: int = 0
+    #: Why the code did not run, if it did not.
+    skipped: Skip | None = None
+    computed: bool = False
+    exit_code: int | None = None
+    gas_used: int = 0
+    gas_fee: int = 0
+    #: None with no action phase.
+    action_code: int | None = None
+    forward_fees: int = 0
+    skipped_actions: int = 0
+    #: Whether a bounce was due, and there was too little to pay for it.
+    bounce_lost: bool = False
+
+
+def read_transaction(boc: str) -> Outcome:
+    reader = Reader(from_base64(boc))
+    reader.load(4 + 256)
+    logical_time = reader.load(64)
+    reader.load(256 + 64 + 32 + 15)
+    before, after = _STATUSES[reader.load(2)], _STATUSES[reader.load(2)]
+    messages = Reader(reader.load_ref())
+    outcome = Outcome(logical_time, before, after, reader.load_variable())
+    messages.load_maybe_ref()
+    for _, _, value in dictionaries.leaves(messages.load_maybe_ref(), 15):
+        outcome.sent.append(read_message(value.load_ref()))
+    reader.load_maybe_ref()
+    reader.load_ref()
+    _read_phases(Reader(reader.load_ref()), outcome)
+    return outcome
+
+
+def _read_phases(reader: Reader, outcome: Outcome) -> None:
+    reader.load(4 + 1)
+    if reader.load(1):
+        outcome.storage_fee = reader.load_variable()
+        _maybe_coins(reader)
+        _skip_status_change(reader)
+    if reader.load(1):
+        _maybe_coins(reader)
+        reader.load_variable()
+        reader.load_maybe_ref()
+    if reader.load(1):
+        outcome.computed = bool(reader.load(3) >> 2)
+        outcome.gas_fee, details = reader.load_variable(), Reader(reader.load_ref())
+        outcome.gas_used = details.load_variable(_SIZE_LENGTH_BITS)
+        details.load_variable(_SIZE_LENGTH_BITS)
+        if details.load(1):
+            details.load_variable(2)
+        details.load(8)
+        outcome.exit_code = details.load_signed(32)
+    else:
+        outcome.skipped = _SKIPS[reader.load(2)]
+        reader.load(outcome.skipped == "suspended")
+    if (cell := reader.load_maybe_ref()) is not None:
+        action = Reader(cell)
+        action.load(3)
+        _skip_status_change(action)
+        outcome.forward_fees = _maybe_coins(action)
+        _maybe_coins(action)
+        outcome.action_code = action.load_signed(32)
+        action.load((32 if action.load(1) else 0) + 16 + 16)
+        outcome.skipped_actions = action.load(16)
+    reader.load(1)
+    outcome.bounce_lost = bool(reader.load(1) and not reader.load(1))
+
+
+def _maybe_coins(reader: Reader) -> int:
+    return reader.load_variable() if reader.load(1) else 0
+
+
+def _skip_status_change(reader: Reader) -> None:
+    reader.load(reader.load(1))

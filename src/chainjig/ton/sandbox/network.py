@@ -1,0 +1,219 @@
+"""Delivers messages to accounts, each in a transaction of the emulator."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from chainjig.core.errors import InputError
+from chainjig.core.trace import TraceNode, render_trace
+from chainjig.ton import dictionaries
+from chainjig.ton.bridge import Key
+from chainjig.ton.cells import RawCell
+from chainjig.ton.engine.config import Config
+from chainjig.ton.engine.emulator import Emulator, Job, JobResult
+from chainjig.ton.errors import EngineError
+from chainjig.ton.sandbox.directory import Directory
+from chainjig.ton.sandbox.failures import ExternalRejected
+from chainjig.ton.sandbox.layouts import (
+    NO_ACCOUNT,
+    AccountState,
+    Envelope,
+    external_message,
+    is_oversized,
+    read_transaction,
+)
+from chainjig.ton.sandbox.show import action_of, receiver_of
+from chainjig.ton.sandbox.state import BLOCK, State
+from chainjig.ton.sandbox.trace import Trace
+from chainjig.ton.sandbox.transactions import Delivery, Message, Transaction
+
+MAX_TRANSACTIONS = 2_000
+#: How many of a test's last actions its report shows.
+_REMEMBERED = 50
+_MASTERCHAIN = 0xFF
+
+
+class Snapshot(NamedTuple):
+    state: State
+    #: Each cascade that is under way, with its transactions so far and its queue.
+    cascades: tuple[tuple[Trace, tuple[Transaction, ...], tuple[tuple[int, Message], ...]], ...]
+    directory: Directory
+
+    def __repr__(self) -> str:
+        return f"<snapshot at logical time {self.state.logical_time:,}>"
+
+
+class Network:
+    state: State
+
+    def __init__(self, emulator: Emulator, state: State) -> None:
+        self.emulator = emulator
+        self._open: dict[Trace, None] = {}
+        self.reset(state)
+
+    def reset(self, state: State) -> None:
+        self.directory = Directory()
+        self.revert(Snapshot(state, (), self.directory))
+        self.max_transactions = MAX_TRANSACTIONS
+        self._history: deque[Callable[[], list[TraceNode]]] = deque(maxlen=_REMEMBERED)
+        self._actions = 0
+
+    def snapshot(self) -> Snapshot:
+        cascades = tuple((one, tuple(one.transactions), tuple(one._queue)) for one in self._open)
+        return Snapshot(self.state, cascades, self.directory)
+
+    def revert(self, snapshot: Snapshot) -> None:
+        for trace in self._open:
+            trace._queue.clear()
+        self.state, self._open = snapshot.state, {}
+        for trace, transactions, queue in snapshot.cascades:
+            trace.transactions, trace._queue = list(transactions), deque(queue)
+            self._open[trace] = None
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._open
+
+    def remember(self, show: Callable[[], list[TraceNode]]) -> None:
+        self._history.append(show)
+        self._actions += 1
+
+    def note(self, text: str) -> None:
+        self.remember(lambda: [TraceNode(text, "")])
+
+    def history(self) -> str:
+        forgotten = self._actions - len(self._history)
+        nodes = [TraceNode(f"({forgotten:,} earlier actions)", "")] * bool(forgotten)
+        return render_trace(nodes + [node for show in self._history for node in show()])
+
+    def tried(self, config: Config) -> Config:
+        """So that a bad one is refused as it is set, and not by every transaction after that."""
+        knock = external_message(0, RawCell(), None).to_boc()
+        try:
+            self.emulator.run_transaction(
+                Job(NO_ACCOUNT, knock, 1, BLOCK, "1" * 64, "", config.boc)
+            )
+        except EngineError as error:
+            raise InputError(f"The config cannot be used. {error}") from None
+        return config
+
+    def account(self, key: Key) -> AccountState:
+        return AccountState.of(self.state.accounts.get(key) or NO_ACCOUNT)
+
+    def store(self, key: Key, account: AccountState) -> None:
+        self.state = self._with_account(self.state, key, account.to_boc(key))._replace(
+            paid_until=max(self.state.paid_until, account.last_paid)
+        )
+
+    def open(self, first: Envelope, check: bool, before: Snapshot) -> Trace:
+        trace = Trace(self, Message(first, None, self.directory), check, before)
+        self._open[trace] = None
+        self.remember(trace._nodes)
+        return trace
+
+    def advance(self, trace: Trace) -> Transaction:
+        """Deliver a cascade's next message."""
+        sent_at, message = trace._queue[0]
+        if len(self._open) > 1:
+            self._refuse_overtaking(sent_at, message)
+        try:
+            transaction, state = self.run(message)
+        except ExternalRejected as rejection:
+            self._close(trace)
+            self.remember(_rejection_nodes(rejection))
+            raise
+        self.state = state
+        trace._queue.popleft()
+        trace.transactions.append(transaction)
+        for envelope in transaction._outcome.sent:
+            if envelope.to is not None:
+                trace._queue.append(
+                    (state.logical_time, Message(envelope, transaction, self.directory))
+                )
+        if not trace._queue:
+            self._close(trace)
+        return transaction
+
+    def _close(self, trace: Trace) -> None:
+        trace._queue.clear()
+        del self._open[trace]
+
+    def _refuse_overtaking(self, sent_at: int, message: Message) -> None:
+        """On the chain no message overtakes an earlier one between the same two accounts."""
+        route = message._envelope.sender, message._envelope.to
+        for trace in self._open if route[0] is not None else ():
+            for at, other in trace._queue:
+                if at < sent_at and (other._envelope.sender, other._envelope.to) == route:
+                    raise InputError(
+                        "On the chain, messages between two accounts arrive in the order in which "
+                        f"they were sent. So this cannot be delivered:\n  {action_of(message)}\n"
+                        f"Step the cascade of this one first:\n  {action_of(other)}"
+                    )
+
+    def run(self, message: Message, account: str | None = None) -> tuple[Transaction, State]:
+        """The transaction, and the state after it. `account` stands in for the receiver's own."""
+        state, envelope = self.state, message._envelope
+        assert envelope.to is not None
+        job = Job(
+            account or state.accounts.get(envelope.to) or NO_ACCOUNT,
+            envelope.cell.to_boc(),
+            state.now,
+            state.logical_time + BLOCK,
+            state.block_seed(),
+            state.libraries.boc,
+            state.config.boc,
+        )
+        refused = envelope.sender is None and is_oversized(envelope.cell)
+        result = JobResult("") if refused else self.emulator.run_transaction(job)
+        if result.transaction is None or result.account is None:
+            rejected = Delivery(message, job, result, self.emulator, state.libraries)
+            raise ExternalRejected(lambda: _explain_rejection(rejected), [rejected])
+        transaction = Transaction(message, job, result, self.emulator, state.libraries)
+        transaction._conclude(read_transaction(result.transaction))
+        state = state._replace(logical_time=job.logical_time, paid_until=state.now)
+        return transaction, state if account else self._with_account(
+            state, envelope.to, result.account
+        )
+
+    def _with_account(self, state: State, key: Key, account: str) -> State:
+        libraries = state.libraries
+        if key >> 256 == _MASTERCHAIN:
+            init = AccountState.of(account).init
+            entries = dictionaries.leaves(init and init.libraries, 256)
+            public = {name: entry.load_ref() for name, _, entry in entries if entry.load(1)}
+            libraries = libraries.publishing(key, public)
+        return state._replace(accounts=state.accounts.with_entry(key, account), libraries=libraries)
+
+
+def _why_rejected(rejected: Delivery) -> str:
+    before = rejected._before
+    if is_oversized(rejected._envelope.cell):
+        return "no node takes one of more than 65,535 bytes, or 512 cells deep"
+    if rejected.exit_code is None:
+        if not before.balance:
+            return "it has no TON to pay for the message"
+        if before.status != "active" and rejected._envelope.init is None:
+            return f"the account is {before.status}, and the message does not deploy it"
+        return "its balance is too small for any code to run"
+    if rejected.exit_code in (0, 1):
+        return "its code ended without acceptExternalMessage()"
+    return f"{rejected._exit_text()} before acceptExternalMessage()"
+
+
+def _explain_rejection(rejected: Delivery) -> str:
+    headline = f"{receiver_of(rejected)} rejected the external message: {_why_rejected(rejected)}"
+    lines = [action_of(rejected), *rejected._notes(failed=rejected.exit_code is not None)]
+    return "\n  ".join([headline, *lines])
+
+
+def _rejection_nodes(rejection: ExternalRejected) -> Callable[[], list[TraceNode]]:
+    (rejected,) = rejection.failed
+    assert isinstance(rejected, Delivery)
+
+    def nodes() -> list[TraceNode]:
+        notes = tuple(
+            TraceNode(text, "") for text in rejected._notes(rejected.exit_code is not None)
+        )
+        return [TraceNode(action_of(rejected), f"[REJECTED: {_why_rejected(rejected)}]", notes)]
+
+    return nodes

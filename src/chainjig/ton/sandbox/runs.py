@@ -1,0 +1,99 @@
+"""What a transaction and a get-method call share: code that ran, and a log to be had again."""
+
+import functools
+from typing import NamedTuple
+
+from chainjig.core.errors import ChainjigError, place
+from chainjig.ton.cells import RawCell
+from chainjig.ton.engine import logs
+from chainjig.ton.exit_codes import show_exit_code
+from chainjig.ton.sandbox.code import Code
+from chainjig.ton.sandbox.directory import Directory
+from chainjig.ton.sandbox.state import Libraries
+
+_NO_LIBRARY = "failed to load library cell"
+
+
+class Line(NamedTuple):
+    path: str
+    number: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{place(self.path, self.number)}: {self.text}"
+
+
+class Run:
+    """Logs are slow to make, so a run keeps only its end, and is repeated if more is wanted."""
+
+    exit_code: int | None
+    _directory: Directory
+    _libraries: Libraries
+    _end_of_log: str
+
+    def _log(self, places: bool) -> str:
+        """With each instruction's place, or else with prints."""
+        raise NotImplementedError
+
+    def _cells(self) -> list[RawCell | None]:
+        """Its code, then all else that it was given."""
+        raise NotImplementedError
+
+    @property
+    def _typing(self) -> Code | None:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def prints(self) -> list[str]:
+        """What it printed with `debug`."""
+        return list(map(logs.show_dump, self._dumps))
+
+    @functools.cached_property
+    def _dumps(self) -> list[str]:
+        return [] if self.exit_code is None else logs.prints(self._log(places=False))
+
+    @functools.cached_property
+    def line(self) -> Line | None:
+        """The last line of Tolk that ran: after a throw, the one that threw."""
+        code = self._directory.running(self._cells()[0])
+        if self.exit_code is None or code is None or not code.compiled or not code.lines:
+            return None
+        at = code.lines.last_in(self._log(places=True))
+        return Line(*at, code.compiled.line(*at)) if at else None
+
+    @property
+    def missing_libraries(self) -> list[str]:
+        """If it ended for want of a library cell: the hashes of those that the chain lacks."""
+        if logs.uncaught_cause(self._end_of_log) != _NO_LIBRARY:
+            return []
+        given = [*filter(None, self._cells()), *self._libraries.cells.values()]
+        wanted = (cell.library_hash for root in given for cell in root.tree())
+        lacking = dict.fromkeys(one for one in wanted if one and one not in self._libraries.cells)
+        return [f"{one:064x}" for one in lacking] or ["(one that the code built as it ran)"]
+
+    @property
+    def _exit_code_names(self) -> dict[int, list[str]]:
+        return self._typing.exit_code_names if self._typing else {}
+
+    def _exit_text(self) -> str:
+        code = self.exit_code or 0
+        if missing := self.missing_libraries:
+            return f"exit code {code} (missing library cell {' or '.join(missing[:3])})"
+        return f"exit code {show_exit_code(code, self._exit_code_names)}"
+
+    def _notes(self, failed: bool) -> list[str]:
+        """For a report, so nothing that goes wrong here may hide the failure itself."""
+        try:
+            notes = [f"debug: {text}" for text in logs.last_prints(self._dumps)]
+        except ChainjigError as error:
+            notes = [f"its prints are lost: {error}"]
+        if not failed:
+            return notes
+        if self.missing_libraries:
+            return [*notes, "give the chain that library with ton.add_library(code)"]
+        if self.line:
+            notes.append(str(self.line))
+        cause = logs.uncaught_cause(self._end_of_log)
+        if cause and cause != "unknown error" and cause not in self._exit_text():
+            notes.append(f"the TVM says: {cause}")
+        return notes

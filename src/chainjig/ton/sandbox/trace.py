@@ -1,0 +1,151 @@
+"""A cascade: a message, and all the transactions that follow from it."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from chainjig.core.errors import InputError
+from chainjig.core.trace import TraceNode, render_trace
+from chainjig.ton.sandbox import matching
+from chainjig.ton.sandbox.failures import EndlessCascade, TransactionFailed
+from chainjig.ton.sandbox.show import action_of, fault_of, nodes_of, notes_of, receiver_of
+from chainjig.ton.sandbox.transactions import Message, Transaction
+
+if TYPE_CHECKING:
+    from chainjig.ton.sandbox.network import Network, Snapshot
+
+
+class Trace:
+    def __init__(self, network: "Network", first: Message, check: bool, before: "Snapshot") -> None:
+        self._before: Snapshot | None = before
+        self._network, self._directory, self._check = network, network.directory, check
+        #: In the order of their logical time.
+        self.transactions: list[Transaction] = []
+        #: The transaction in which a treasury sent the first message. It is not among the above.
+        self.wallet_transaction: Transaction | None = None
+        #: Each message, with the logical time at which it was sent.
+        self._queue = deque([(network.state.logical_time, first)])
+
+    @property
+    def pending(self) -> list[Message]:
+        """Those that are sent and not yet delivered, the next one first."""
+        return [message for _, message in self._queue]
+
+    @property
+    def external_out(self) -> list[Message]:
+        return [message for one in self.transactions for message in one.external_out]
+
+    @property
+    def gas_used(self) -> int:
+        return sum(one.gas_used for one in self.transactions)
+
+    @property
+    def fees(self) -> int:
+        return sum(one.fees for one in self.transactions)
+
+    @property
+    def prints(self) -> list[str]:
+        return [text for one in self.transactions for text in one.prints]
+
+    def step(self) -> Transaction:
+        """Deliver the next message."""
+        if not self._queue:
+            raise InputError("This cascade has ended: `pending` is empty.")
+        if len(self.transactions) >= self._network.max_transactions:
+            raise self._endless()
+        self._before = None
+        transaction = self._network.advance(self)
+        self._raise_for([transaction])
+        return transaction
+
+    def steps(self) -> Iterator[Transaction]:
+        """Deliver the rest one at a time, each as it is asked for."""
+        while self._queue:
+            yield self.step()
+
+    def finish(self) -> "Trace":
+        """Deliver all the rest."""
+        self._before = self._network.snapshot()
+        return self._run()
+
+    def _run(self) -> "Trace":
+        """If it cannot run to its end, the chain goes back to how it was before."""
+        network, done = self._network, len(self.transactions)
+        before, self._before = self._before, None
+        try:
+            while self._queue:
+                if len(self.transactions) >= network.max_transactions:
+                    raise self._endless()
+                network.advance(self)
+        except BaseException:
+            network.revert(before or network.snapshot())
+            raise
+        self._raise_for(self.transactions[done:])
+        return self
+
+    def expect(self, **conditions: Any) -> Transaction:
+        """The first transaction that meets all the conditions. Fails if there is none.
+
+        Unless they say otherwise, it must be a success, and not of a bounced message.
+        """
+        if not conditions:
+            raise InputError("expect() needs a condition, such as to= or message=.")
+        implied = {"bounced": False}
+        if not conditions.keys() & {"exit_code", "action_code"}:
+            implied["success"] = True
+        given = conditions | {
+            name: flag for name, flag in implied.items() if name not in conditions
+        }
+        return self._first(self.transactions, given, matching.OF_TRANSACTIONS, "transaction")
+
+    def expect_external(self, **conditions: Any) -> Message:
+        """The same for the messages that were sent out of the chain."""
+        if not conditions:
+            raise InputError("expect_external() needs a condition, such as message=.")
+        noun = "outgoing external message"
+        return self._first(self.external_out, conditions, matching.OF_EXTERNALS, noun)
+
+    def find(self, **conditions: Any) -> list[Transaction]:
+        """Every transaction that meets all the conditions, and no others are implied."""
+        wanted = matching.conditions(conditions, matching.OF_TRANSACTIONS, self._directory)
+        return matching.matching(self.transactions, wanted)
+
+    def _first(
+        self, among: Sequence[matching.M], given: dict[str, Any], known: Sequence[str], noun: str
+    ) -> matching.M:
+        wanted = matching.conditions(given, known, self._directory)
+        if found := matching.matching(among, wanted):
+            return found[0]
+        raise AssertionError(f"{matching.explain_miss(among, wanted, noun)}\n\n{self}")
+
+    def _raise_for(self, transactions: Sequence[Transaction]) -> None:
+        if self._check and (failed := [one for one in transactions if not one.success]):
+            error = TransactionFailed(lambda: self._explain(failed), failed)
+            error.trace = self
+            raise error
+
+    def _explain(self, failed: list[Transaction]) -> str:
+        first = failed[0]
+        others = f" ({len(failed) - 1:,} more failed after it)" * (len(failed) > 1)
+        lines = [f"{receiver_of(first)} failed: {fault_of(first)}{others}", f"  {action_of(first)}"]
+        lines += [f"  {note}" for note in notes_of(first)]
+        return "\n".join(lines + ["", str(self)] * (len(self.transactions) > 1))
+
+    def _endless(self) -> EndlessCascade:
+        limit, seen = self._network.max_transactions, self.transactions[:]
+        text = (
+            f"The cascade did not end within {limit:,} transactions, so it was stopped. If it is "
+            "meant to be so long, raise ton.max_transactions.\n\n"
+        )
+        error = EndlessCascade(lambda: text + render_trace(nodes_of(seen, ())))
+        error.trace = self
+        return error
+
+    def _nodes(self) -> list[TraceNode]:
+        return nodes_of(self.transactions, self.pending)
+
+    def __str__(self) -> str:
+        return render_trace(self._nodes())
+
+    def __repr__(self) -> str:
+        return f"<trace of {len(self.transactions)} transactions>"

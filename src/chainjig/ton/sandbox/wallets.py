@@ -1,0 +1,99 @@
+"""Treasuries. They run @ton/sandbox's own wallet, so gas and addresses are the same as there."""
+
+import functools
+import hashlib
+from typing import Any
+
+from chainjig.core.cache import cached_json
+from chainjig.core.errors import InputError, shorten
+from chainjig.core.npm import Package
+from chainjig.ton import dictionaries
+from chainjig.ton.abi import packing
+from chainjig.ton.abi.values import Struct, naming, stored_type
+from chainjig.ton.boc import from_base64
+from chainjig.ton.bridge import RAW_CELLS, Key, as_cell, from_cell
+from chainjig.ton.cells import RawCell
+from chainjig.ton.engine.packages import embedded_base64, hosting
+from chainjig.ton.exit_codes import ACTION_MEANINGS
+from chainjig.ton.sandbox.failures import ExternalRejected
+from chainjig.ton.sandbox.layouts import AccountState, StateInit, external_message, read_message
+from chainjig.ton.sandbox.network import Network
+from chainjig.ton.sandbox.transactions import Message, Transaction
+from chainjig.ton.units import from_nano
+
+_WALLET = "dist/treasury/Treasury.js"
+_PAY_FEES_SEPARATELY = 1
+_NOT_ENOUGH = 37
+#: For a sender that is only borrowed.
+_AMPLE_BALANCE = 2**119
+
+
+@functools.cache
+def _wallet_code(package: Package) -> RawCell:
+    with hosting(package):
+        name = f"tvm/{package.fingerprint(_WALLET)}"
+        return from_base64(
+            cached_json(name, lambda: embedded_base64(package, _WALLET, b"te6cc").decode())
+        )
+
+
+def wallet_id(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"TESTSEED{name}".encode(errors="replace")).digest())
+
+
+def wallet_init(package: Package, number: int) -> StateInit:
+    return StateInit(_wallet_code(package), RawCell(number, 256))
+
+
+def body_cell(body: Any) -> RawCell:
+    if body is None:
+        return RawCell()
+    if isinstance(body, Struct):
+        with naming(type(body).__name__):
+            return packing.pack(stored_type(type(body)), body)
+    if isinstance(body, RAW_CELLS):
+        return from_cell(as_cell(body))
+    if isinstance(body, str):
+        with naming("The comment"):
+            return packing.snake(bytes(4) + packing.utf8(body))
+    if isinstance(body, type) and issubclass(body, Struct):
+        raise InputError(f"{body.__name__} is a kind of message. Make one: {body.__name__}(...).")
+    raise InputError(
+        "A body is a message such as contract.messages.Name(...), a cell, a comment's text or "
+        f"None, not {shorten(repr(body), 100)}."
+    )
+
+
+def send_from(network: Network, sender: Key, number: int | None, draft: RawCell) -> Transaction:
+    """Have a wallet send a message, so that the chain itself fills in its fees and times.
+
+    With no `number`, the sender is not a treasury: a wallet is lent to its address, and dropped.
+    """
+    lent = None
+    if number is None:
+        init = wallet_init(network.emulator.package, 0)
+        lent = AccountState("active", _AMPLE_BALANCE, init).to_boc(sender)
+    order = RawCell(number or 0, 256)
+    order.store_maybe_ref(dictionaries.build({0: RawCell(_PAY_FEES_SEPARATELY, 8, draft)}, 16))
+    message = Message(read_message(external_message(sender, order, None)), None, network.directory)
+    try:
+        transaction, state = network.run(message, lent)
+    except ExternalRejected:
+        raise _refusal(network, sender, None) from None
+    if not transaction._outcome.sent:
+        raise _refusal(network, sender, transaction.action_code)
+    network.state = state
+    return transaction
+
+
+def _refusal(network: Network, sender: Key, code: int | None) -> InputError:
+    name, account = network.directory.name(sender), network.account(sender)
+    if code in (None, _NOT_ENOUGH):
+        if account.status == "nonexistent":
+            return InputError(f"{name} is from before a revert or another test. Make it again.")
+        large = ", or the message is larger than the chain allows" * (code is None)
+        return InputError(
+            f"{name} has {from_nano(account.balance)} TON: too little for the message's value and "
+            f"fees{large}."
+        )
+    return InputError(f"{name} cannot send the message: {ACTION_MEANINGS.get(code or 0, code)}.")

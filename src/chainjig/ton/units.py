@@ -1,0 +1,25 @@
+"""Amounts of TON, which the chain counts in billionths."""
+
+import decimal
+from decimal import Decimal
+
+from chainjig.core.errors import InputError
+
+_DIGITS = 9
+_EXACT = decimal.Context(prec=80, Emax=80, traps=[decimal.Inexact, decimal.InvalidOperation])
+
+
+def to_nano(ton: str | int | float | Decimal) -> int:
+    """`to_nano("0.05")` is 50,000,000. Nothing is rounded."""
+    try:
+        return int(_EXACT.to_integral_exact(Decimal(str(ton)).scaleb(_DIGITS, _EXACT)))
+    except (ArithmeticError, ValueError):
+        raise InputError(
+            f'to_nano takes an amount with at most {_DIGITS} decimals, such as "0.05", not {ton!r}.'
+        ) from None
+
+
+def from_nano(nano: int) -> str:
+    """`from_nano(50_000_000)` is "0.05"."""
+    whole, part = divmod(abs(nano), 10**_DIGITS)
+    return f"{'-' * (nano < 0)}{whole}.{part:0{_DIGITS}}".rstrip("0").removesuffix(".")

@@ -1,0 +1,96 @@
+"""The TVM's stack in cells (`VmStack` in block.tlb)."""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+from chainjig.ton.cells import RawCell, Reader
+
+
+class Boxed(NamedTuple):
+    #: "cell", "slice", "builder" or "continuation".
+    form: str
+    cell: RawCell
+
+
+#: A list is a tuple, and the only float is NaN.
+Entry: TypeAlias = int | float | Boxed | list["Entry"] | None
+_NULL, _SMALL, _INTEGER, _CELL, _SLICE, _BUILDER, _CONTINUATION, _TUPLE = range(8)
+
+
+def write_stack(entries: list[Entry]) -> RawCell:
+    """The last entry is the top."""
+    root = node = RawCell(len(entries), 24)
+    pending = []
+    for entry in reversed(entries):
+        node.refs.append(rest := RawCell())
+        pending.append((node, entry))
+        node = rest
+    while pending:
+        pending += _write(*pending.pop())
+    return root
+
+
+def _write(cell: RawCell, entry: Entry) -> list[tuple[RawCell, Entry]]:
+    """Gives a tuple's items, each with the cell that it is yet to be written to."""
+    match entry:
+        case int():
+            cell.store(_INTEGER << 7, 15)
+            cell.store(entry, 257)
+        case Boxed("slice", content):
+            cell.store(_SLICE << 26 | content.size << 6 | len(content.refs), 34)
+            cell.refs.append(content)
+        case Boxed(form, content):
+            cell.store(_BUILDER if form == "builder" else _CELL, 8)
+            cell.refs.append(content)
+        case list():
+            cell.store(_TUPLE << 16 | len(entry), 24)
+            homes = [RawCell() for _ in entry]
+            refs = homes[:2]
+            for home in homes[2:]:
+                refs = [RawCell(0, 0, *refs), home]
+            cell.refs += refs
+            return list(zip(homes, entry, strict=True))
+        case _:
+            cell.store(_NULL, 8)
+    return []
+
+
+def read_stack(root: RawCell) -> list[Entry]:
+    reader = Reader(root)
+    entries: list[Entry] = [None] * reader.load(24)
+    pending = []
+    for index in reversed(range(len(entries))):
+        rest = reader.load_ref()
+        pending.append((entries, index, reader))
+        reader = Reader(rest)
+    # Not by recursion: a list is a tuple in a tuple for each of its items.
+    while pending:
+        holder, index, reader = pending.pop()
+        if (tag := reader.load(8)) != _TUPLE:
+            holder[index] = _read(tag, reader)
+            continue
+        items: list[Entry] = [None] * reader.load(16)
+        holder[index] = items
+        for at in reversed(range(len(items))):
+            if at:
+                head, last = reader.load_ref(), reader.load_ref()
+                reader = Reader(head if at > 1 else RawCell(0, 0, head))
+            else:
+                last = reader.load_ref()
+            pending.append((items, at, Reader(last)))
+    return entries
+
+
+def _read(tag: int, reader: Reader) -> Entry:
+    if tag == _SMALL:
+        return reader.load_signed(64)
+    if tag == _INTEGER:
+        return math.nan if reader.load(7) else reader.load_signed(257)
+    if tag == _SLICE:
+        whole = reader.load_ref()
+        start, end, first, last = reader.load(10), reader.load(10), reader.load(3), reader.load(3)
+        bits = whole.bits >> whole.size - end & (1 << end - start) - 1
+        return Boxed("slice", RawCell(bits, end - start, *whole.refs[first:last]))
+    if tag == _CONTINUATION:
+        return Boxed("continuation", reader.load_rest())
+    return None if tag == _NULL else Boxed("cell" if tag == _CELL else "builder", reader.load_ref())
