@@ -48,6 +48,26 @@ def _mappings(value: object) -> dict[str, str]:
     return value
 
 
+def _texts(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(isinstance(item, str) and item for item in value):
+        raise ValueError('a list such as ["one", "two"]')
+    return tuple(value)
+
+
+def _names(value: object) -> tuple[str, ...]:
+    """A list, or a table of lists whose keys only group them."""
+    groups = value.values() if isinstance(value, dict) else [value]
+    return tuple(name for group in groups for name in _texts(group))
+
+
+def _calls(value: object) -> tuple[str, ...]:
+    if isinstance(value, dict):
+        return tuple(f"{pallet}.{call}" for pallet in value for call in _texts(value[pallet]))
+    if not all(re.fullmatch(r"[^.]+\.[^.]+", call) for call in _texts(value)):
+        raise ValueError('a list such as ["Balances.burn"]')
+    return _texts(value)
+
+
 @dataclass(frozen=True)
 class FuzzSettings:
     runs: int | None = None
@@ -64,11 +84,25 @@ class TonSettings:
 
 
 @dataclass(frozen=True)
+class SubstrateSettings:
+    metadata: str | None = None
+    runtime: str | None = None
+    preset: str | None = None
+    bindings: str | None = None
+    golden: str | None = None
+    sources: tuple[str, ...] = (".",)
+    pallets: tuple[str, ...] = ()
+    raw_only: tuple[str, ...] = ()
+    classified_errors: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Settings:
     #: The folder that relative paths start from.
     root: Path
     fuzz: FuzzSettings = field(default_factory=FuzzSettings)
     ton: TonSettings = field(default_factory=TonSettings)
+    substrate: SubstrateSettings = field(default_factory=SubstrateSettings)
 
 
 _TABLES: dict[str, tuple[type, dict[str, Callable[[object], Any]]]] = {
@@ -76,6 +110,11 @@ _TABLES: dict[str, tuple[type, dict[str, Callable[[object], Any]]]] = {
     "ton": (
         TonSettings,
         {"tolk": _text, "gas_limit": count, "config": _text, "path_mappings": _mappings},
+    ),
+    "substrate": (
+        SubstrateSettings,
+        dict.fromkeys(("metadata", "runtime", "preset", "bindings", "golden"), _text)
+        | {"sources": _texts, "pallets": _texts, "raw_only": _calls, "classified_errors": _names},
     ),
 }
 

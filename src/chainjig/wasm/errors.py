@@ -11,3 +11,7 @@ class AbortError(Exception):
 
 class TooDeepError(AbortError):
     """The program ran out of stack."""
+
+
+class TooSlowError(AbortError):
+    """The program ran past its time limit."""

@@ -15,8 +15,10 @@ _NATIVE_STACK = 2**20 if sys.platform == "win32" else 2**21
 
 
 @functools.cache
-def engine() -> wasmtime.Engine:
+def engine(*, interruptible: bool = False) -> wasmtime.Engine:
+    """Code that can be interrupted is a little slower, so only those who need it ask."""
     config = wasmtime.Config()
+    config.epoch_interruption = interruptible
     config.wasm_exceptions = True
     config.max_wasm_stack = _NATIVE_STACK
     return wasmtime.Engine(config)
@@ -27,14 +29,16 @@ def _toolchain() -> tuple[str, ...]:
     return importlib.metadata.version("wasmtime"), platform.system(), platform.machine()
 
 
-def load_module(key: str, compile_module: Callable[[], wasmtime.Module]) -> wasmtime.Module:
-    """`key` must change whenever the module's source does."""
+def load_module(
+    key: str, compile_module: Callable[[], wasmtime.Module], on: wasmtime.Engine | None = None
+) -> wasmtime.Module:
+    """`key` must change whenever the module's source or its engine does."""
     loaded = []
 
     def runs_here(machine_code: bytes) -> bool:
         # wasmtime refuses code that was made for another CPU, as in a cache restored in CI.
         try:
-            loaded.append(wasmtime.Module.deserialize(engine(), machine_code))
+            loaded.append(wasmtime.Module.deserialize(on or engine(), machine_code))
         except wasmtime.WasmtimeError:
             return False
         return True

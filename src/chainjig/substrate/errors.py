@@ -1,0 +1,73 @@
+"""What goes wrong with values, nodes and runtimes."""
+
+from typing import Any
+
+from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
+
+
+class CodecError(InputError):
+    """A value or bytes that do not fit a type."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        #: From the outermost value to the field, such as `System.Account.data.free`.
+        self.path = ""
+
+    def under(self, step: str) -> "CodecError":
+        self.path = step + self.path
+        return self
+
+    def __str__(self) -> str:
+        # Nesting that is too deep makes a path that is too long to read.
+        path = self.path if len(self.path) <= 200 else f"{self.path[:120]} ... {self.path[-60:]}"
+        return f"{path}: {self.problem}" if path else self.problem
+
+
+class UnknownNameError(InputError):
+    """A pallet, item, call or runtime API that the chain does not have."""
+
+
+class NotSeededError(UnsupportedError):
+    """A fake was asked for something that only a test can tell it."""
+
+    @classmethod
+    def for_method(cls, api: str, method: str) -> "NotSeededError":
+        seed = f'seed_runtime("{api}", "{method}", result)'
+        return cls(f"{api}.{method} has no result: give it one with {seed}.")
+
+
+class NodeError(ChainjigError):
+    """A node that is silent, unreachable or refuses a request."""
+
+
+class RuntimeCallError(ChainjigError):
+    """A call into the runtime that trapped, panicked or did not return."""
+
+
+class MissingExportError(RuntimeCallError):
+    """A runtime API that this runtime does not have."""
+
+    def __init__(self, name: str) -> None:
+        # Clients look for these words of a node.
+        super().__init__(f"Exported method {name} is not found")
+
+
+class InvalidTransactionError(Exception):
+    """The chain refused an extrinsic, so no block has it and it paid no fee."""
+
+    def __init__(self, name: str, reason: str, *, is_known: bool = True) -> None:
+        super().__init__(f"{name}: {reason}")
+        #: The variant of `InvalidTransaction`, such as `Stale` or `BadProof`.
+        self.name, self.reason = name, reason
+        #: False for `UnknownTransaction`: its validity could not be told.
+        self.is_known = is_known
+
+
+class DispatchError(Exception):
+    """A call that was included in a block, and failed."""
+
+    def __init__(self, call: str, pallet: str | None, name: str, docs: str, receipt: Any) -> None:
+        error = f"{pallet}.{name}" if pallet else name
+        super().__init__(f"{call} failed with {error}" + (f": {docs}" if docs else ""))
+        self.pallet, self.name, self.receipt = pallet, name, receipt

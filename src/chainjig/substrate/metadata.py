@@ -1,0 +1,207 @@
+"""A runtime's metadata: its pallets by name, and the bytes that each value has on the chain."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from chainjig.core.errors import UnsupportedError
+from chainjig.substrate.errors import CodecError, UnknownNameError
+from chainjig.substrate.scale.codec import Codec
+from chainjig.substrate.scale.encoder import account_id
+from chainjig.substrate.scale.extrinsics import Extrinsics
+from chainjig.substrate.scale.keys import multisig_id
+from chainjig.substrate.scale.model import ApiMethod, Constant, Model, Pallet
+from chainjig.substrate.scale.parse import parse
+from chainjig.substrate.scale.registry import Registry, Variant
+from chainjig.substrate.scale.ss58 import ss58_encode
+from chainjig.substrate.scale.storage import Storage
+from chainjig.substrate.scale.values import Call, as_call, unknown
+from chainjig.substrate.scale.wire import Reader, from_hex
+from chainjig.substrate.version import RuntimeVersion
+
+T = TypeVar("T")
+
+
+class Failure(NamedTuple):
+    """A `DispatchError` by name. Errors such as `BadOrigin` have no pallet."""
+
+    pallet: str | None
+    name: str
+    docs: str
+
+
+class Metadata:
+    """It never changes, so tests may share one."""
+
+    def __init__(self, data: bytes | Model) -> None:
+        """`data` starts with `meta`. For a file, a node or a runtime, use `load`."""
+        self.model = parse(data) if isinstance(data, bytes) else data
+        # We write no version 16, so changed metadata is 15 at most.
+        self.version = self.model.version if isinstance(data, bytes) else min(data.version, 15)
+        self.pallets, self.apis = self.model.pallets, self.model.apis
+        self.registry = Registry(self.model.types, self.model.extrinsic.call_type, None)
+        system = self.pallets.get("System")
+        if system and "Events" in system.storage:
+            records = self.registry[system.storage["Events"].value_type]
+            self.registry.event_type = self.registry.field(records.inner[0], "event")
+        prefix = system.constants.get("SS58Prefix") if system else None
+        self.ss58_format = int.from_bytes(prefix.value, "little") if prefix else 42
+        self.codec = Codec(self.registry, self.ss58_format)
+        self._loose = Codec(self.registry, self.ss58_format, loose=True)
+        self._storage: dict[tuple[str, str], Storage] = {}
+        self._versions = {self.version: data} if isinstance(data, bytes) else {}
+
+    @staticmethod
+    def load(source: "str | os.PathLike[str] | bytes | Metadata") -> "Metadata":
+        """From a node's URL, `sample`, or a file: metadata, a runtime, a spec or a fixture."""
+        from chainjig.substrate.sources import load_metadata
+
+        return source if isinstance(source, Metadata) else load_metadata(source)
+
+    @property
+    def data(self) -> bytes:
+        return self.as_version(self.version) or b""
+
+    def __repr__(self) -> str:
+        return f"<Metadata v{self.version} of {self.runtime_version}>"
+
+    def decode(self, type_id: int, data: bytes | str) -> Any:
+        """Unlike calls and storage, it takes the over-wide compacts of the SDK's shape corpus."""
+        data = from_hex(data) if isinstance(data, str) else data
+        return self._strictly_if_possible(lambda codec: codec.decode(type_id, data))
+
+    def encode(self, type_id: int, value: Any) -> bytes:
+        """The reverse of `decode`."""
+        return self._strictly_if_possible(lambda codec: codec.encode(type_id, value))
+
+    def _strictly_if_possible(self, work: Callable[[Codec], T]) -> T:
+        try:
+            return work(self.codec)
+        except CodecError as error:
+            try:
+                return work(self._loose)
+            except CodecError:
+                raise error from None
+
+    def zero(self, type_id: int) -> Any:
+        """The value whose bytes are all 0, which for most types is their default."""
+        return self.codec.read(type_id, Reader(bytes(2**14)))
+
+    def as_version(self, version: int) -> bytes | None:
+        """What a node that has this metadata answers to a client that asks for `version`."""
+        if version not in self._versions and 14 <= version <= self.version:
+            from chainjig.substrate.scale.serialise import serialise
+
+            self._versions[version] = serialise(self.model, version)
+        return self._versions.get(version)
+
+    @functools.cached_property
+    def runtime_version(self) -> RuntimeVersion:
+        return RuntimeVersion.decode(self.constant_item("System", "Version").value)
+
+    @functools.cached_property
+    def extrinsics(self) -> Extrinsics:
+        return Extrinsics(self.codec, self.model.extrinsic)
+
+    def pallet(self, name: str) -> Pallet:
+        return _named("The chain has no pallet", name, self.pallets)
+
+    def has_storage(self, pallet: str, item: str) -> bool:
+        return pallet in self.pallets and item in self.pallets[pallet].storage
+
+    def storage(self, pallet: str, item: str) -> Storage:
+        if (pallet, item) not in self._storage:
+            owner = self.pallet(pallet)
+            entry = _named(f"{pallet} has no storage item", item, owner.storage)
+            self._storage[pallet, item] = Storage(self.codec, owner, entry)
+        return self._storage[pallet, item]
+
+    def has_constant(self, pallet: str, name: str) -> bool:
+        return pallet in self.pallets and name in self.pallets[pallet].constants
+
+    def constant_item(self, pallet: str, name: str) -> Constant:
+        return _named(f"{pallet} has no constant", name, self.pallet(pallet).constants)
+
+    def constant(self, pallet: str, name: str) -> Any:
+        item = self.constant_item(pallet, name)
+        return self.codec.decode(item.type, item.value, f"{pallet}.{name}")
+
+    def with_constant(self, pallet: str, name: str, value: Any) -> "Metadata":
+        item = self.constant_item(pallet, name)
+        changed = item._replace(value=self.codec.encode(item.type, value, f"{pallet}.{name}"))
+        owner = self.pallets[pallet]
+        owner = owner._replace(constants=owner.constants | {name: changed})
+        return Metadata(self.model._replace(pallets=self.pallets | {pallet: owner}))
+
+    def variants(self, type_id: int | None) -> dict[str, Variant]:
+        """Of a pallet's `calls_type`, `events_type` or `errors_type`."""
+        return {} if type_id is None else {v.name: v for v in self.registry[type_id].variants}
+
+    def call(self, pallet: str, name: str) -> Variant:
+        return _named(f"{pallet} has no call", name, self.variants(self.pallet(pallet).calls_type))
+
+    def encode_call(self, pallet: str, name: str, params: Any = None) -> bytes:
+        call = self.call(pallet, name)
+        arguments = self.codec.encode_arguments(call.fields, params or {}, f"{pallet}.{name}")
+        return bytes((self.pallets[pallet].number, call.number)) + arguments
+
+    def decode_call(self, data: bytes) -> Call:
+        return as_call(self.codec.decode(self.codec.call_type, data, "call"))
+
+    def method(self, api: str, name: str) -> ApiMethod:
+        if self.version < 15:
+            raise UnsupportedError(
+                f"Version 14 metadata does not describe runtime APIs such as {api}.{name}. "
+                "Use version 15, which `chainjig substrate pull` saves if the runtime has it."
+            )
+        methods = _named("The chain has no runtime API", api, self.apis).methods
+        return _named(f"{api} has no method", name, methods)
+
+    def encode_arguments(self, api: str, name: str, params: Any = None) -> bytes:
+        """Of a runtime call."""
+        inputs = self.method(api, name).inputs
+        return self.codec.encode_arguments(inputs, params or {}, f"{api}.{name}")
+
+    def decode_arguments(self, api: str, name: str, data: bytes) -> list[Any]:
+        reader, inputs = Reader(data), self.method(api, name).inputs
+        params = [self.codec.read(f.type, reader, f"{api}.{name}.{f.name}") for f in inputs]
+        try:
+            reader.finish()
+        except CodecError as error:
+            raise error.under(f"{api}.{name}") from None
+        return params
+
+    def encode_result(self, api: str, name: str, value: Any) -> bytes:
+        return self.codec.encode(self.method(api, name).output, value, f"{api}.{name}()")
+
+    def decode_result(self, api: str, name: str, data: bytes) -> Any:
+        return self.codec.decode(self.method(api, name).output, data, f"{api}.{name}()")
+
+    def failure(self, error: Any) -> Failure:
+        """Names a decoded `DispatchError`."""
+        detail: Any
+        kind, detail = (error, None) if isinstance(error, str) else next(iter(error.items()))
+        if kind != "Module":
+            return Failure(None, detail if isinstance(detail, str) else kind, "")
+        # Until 2022 the error was one byte.
+        number = detail["error"]
+        number = number if isinstance(number, int) else from_hex(number)[0]
+        for pallet in self.pallets.values():
+            for variant in self.variants(pallet.errors_type).values():
+                if (pallet.number, variant.number) == (detail["index"], number):
+                    return Failure(pallet.name, variant.name, " ".join(variant.docs).strip())
+        return Failure(None, f"error {number} of pallet {detail['index']}", "")
+
+    def address(self, account: Any) -> str:
+        """In this chain's SS58 format, of an address, a key pair or a name such as `//Alice`."""
+        return ss58_encode(account_id(account), self.ss58_format)
+
+    def multisig_address(self, signatories: Iterable[Any], threshold: int) -> str:
+        return self.address(multisig_id(map(account_id, signatories), threshold))
+
+
+def _named(lacking: str, name: str, known: Mapping[str, T]) -> T:
+    if not isinstance(name, str) or name not in known:
+        raise UnknownNameError(unknown(lacking, name, known))
+    return known[name]

@@ -1,0 +1,98 @@
+"""Events, and what they say of an extrinsic."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from chainjig.core.errors import shorten
+from chainjig.core.trace import TraceNode
+from chainjig.substrate.metadata import Failure, Metadata
+from chainjig.substrate.scale.values import Call, as_call
+from chainjig.substrate.state.blocks import Block
+
+# Their extrinsic succeeds even if a call that it carries fails.
+_WRAPPERS = {"Sudid", "SudoAsDone", "ProxyExecuted", "MultisigExecuted", "DispatchedAs"}
+_BATCH_FAILURES = ("Utility.BatchInterrupted", "Utility.ItemFailed")
+_OUTCOMES = ("System.ExtrinsicSuccess", "System.ExtrinsicFailed")
+
+
+@dataclass(frozen=True)
+class Event:
+    #: Such as `Balances.Transfer`.
+    name: str
+    attributes: Any
+    #: Its extrinsic's position in the block, or None for one of the block's own.
+    extrinsic_index: int | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> "Event":
+        name = f"{record['module_id']}.{record['event_id']}"
+        return cls(name, record["attributes"], record["extrinsic_idx"])
+
+    @property
+    def values(self) -> tuple[Any, ...]:
+        """In order, as older runtimes do not name them."""
+        if isinstance(self.attributes, dict) and not self.attributes.keys() & {"Ok", "Err"}:
+            return tuple(self.attributes.values())
+        return self.attributes if isinstance(self.attributes, tuple) else (self.attributes,)
+
+    @property
+    def error(self) -> Any:
+        """The `DispatchError` in its last value, if that is a failed result."""
+        result = self.values[-1]
+        return result.get("Err") if isinstance(result, dict) else None
+
+
+@dataclass(frozen=True)
+class Receipt:
+    call: Call
+    block: Block
+    events: tuple[Event, ...]
+    failure: Failure | None = None
+    signer: str | None = None
+    hash: str | None = None
+    #: What the signer paid, tip included. None where the runtime does not say.
+    fee: int | None = None
+    weight: Any = None
+
+    def as_trace(self) -> TraceNode:
+        arguments = ", ".join(f"{k}={shorten(repr(v), 60)}" for k, v in self.call.params.items())
+        action = f"#{self.block.number} {self.signer or 'root'}: {self.call.name}({arguments})"
+        error = self.failure and ".".join(filter(None, self.failure[:2]))
+        events = tuple(
+            TraceNode(event.name, shorten(repr(event.attributes), 200))
+            for event in self.events
+            if event.name not in _OUTCOMES
+        )
+        return TraceNode(action, f"failed: {error}" if error else "ok", events)
+
+
+def weight_type(metadata: Metadata) -> int:
+    success = metadata.variants(metadata.pallet("System").events_type)["ExtrinsicSuccess"]
+    return metadata.registry.field(success.fields[0].type, "weight")
+
+
+def receipt_of(metadata: Metadata, block: Block, index: int, all_events: list[Event]) -> Receipt:
+    extrinsic = metadata.extrinsics.decode(block.extrinsics[index])
+    events = tuple(event for event in all_events if event.extrinsic_index == index)
+    error = fee = weight = None
+    for event in events:
+        if event.name in _OUTCOMES:
+            # With one unnamed field, the attributes are the dispatch info itself.
+            info = event.attributes if "weight" in event.attributes else event.values[-1]
+            weight = info["weight"]
+            error = event.values[0] if event.name == _OUTCOMES[1] else error
+        elif event.name.endswith((".TransactionFeePaid", ".AssetTxFeePaid")):
+            fee = event.values[1]
+        elif event.name.split(".")[1] in _WRAPPERS:
+            error = error or event.error
+        elif event.name in _BATCH_FAILURES:
+            error = error or event.values[-1]
+    failure = None if error is None else metadata.failure(error)
+    signer = extrinsic.address if isinstance(extrinsic.address, str) else None
+    if fee is None and events and events[0].name == "Balances.Withdraw":
+        # Runtimes had no event for the fee until 2022: it was taken first, and refunded last.
+        deposits = [e.values for e in events if e.name == "Balances.Deposit"]
+        fee = events[0].values[1] - sum(n for who, n in deposits[:1] if who == signer)
+    return Receipt(
+        as_call(extrinsic.call), block, events, failure, signer, extrinsic.hash, fee, weight
+    )

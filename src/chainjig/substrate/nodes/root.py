@@ -1,0 +1,103 @@
+"""Ways to make a call as Root on a chain that has no Sudo pallet."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from chainjig.core.errors import UnsupportedError
+from chainjig.substrate.metadata import Metadata
+from chainjig.substrate.nodes.events import Event
+from chainjig.substrate.scale.hashing import blake2_256
+from chainjig.substrate.scale.registry import Shape
+
+_LONGEST_INLINE_CALL = 128
+_SCHEDULER_GAVE_UP = ("CallUnavailable", "PermanentlyOverweight", "CallLookupFailed")
+#: Half of what a parachain's block has: its runtime refuses a message that asks for much more.
+_TRANSACT_WEIGHT = 100_000_000_000
+
+
+class RootCall(NamedTuple):
+    #: What to store before the block, and the relay chain's messages to give it.
+    changes: dict[bytes, bytes | None]
+    downward: list[bytes]
+    #: Finds the call's `DispatchError` among the block's events, or None if it succeeded.
+    error_in: Callable[[list[Event]], Any]
+
+
+def root_call(metadata: Metadata, call: bytes, query: Callable[..., Any], number: int) -> RootCall:
+    """For the block with this `number`."""
+    if metadata.has_storage("Scheduler", "Agenda"):
+        return _scheduled(metadata, call, query, number)
+    if "ParachainSystem" in metadata.pallets and "Utility" in metadata.pallets:
+        return _from_the_relay_chain(metadata, call)
+    raise UnsupportedError(
+        "This chain has no Sudo pallet, no scheduler and no relay chain to make a call as Root. "
+        "Use `seed` to change its storage."
+    )
+
+
+def _scheduled(metadata: Metadata, call: bytes, query: Callable[..., Any], number: int) -> RootCall:
+    changes: dict[bytes, bytes | None] = {}
+
+    def put(pallet: str, item: str, params: list[Any], value: Any) -> None:
+        storage = metadata.storage(pallet, item)
+        changes[storage.key(params)] = storage.encode(value)
+
+    # A scheduler may count the relay chain's blocks, so go back to the last one that it served.
+    has_cursor = metadata.has_storage("Scheduler", "IncompleteSince")
+    if has_cursor and (cursor := query("Scheduler", "IncompleteSince")):
+        number = cursor - 1
+        put("Scheduler", "IncompleteSince", [], number)
+    bounded: dict[str, Any] = {"Inline": call}
+    if len(call) > _LONGEST_INLINE_CALL:
+        bounded = {"Lookup": {"hash": blake2_256(call), "len": len(call)}}
+        put("Preimage", "PreimageFor", [(blake2_256(call), len(call))], call)
+    agenda = query("Scheduler", "Agenda", [number])
+    task = {"maybe_id": None, "priority": 0, "call": bounded, "maybe_periodic": None}
+    put("Scheduler", "Agenda", [number], [*agenda, task | {"origin": {"system": "Root"}}])
+
+    def error_in(events: list[Event]) -> Any:
+        for event in events:
+            pallet, name = event.name.split(".")
+            if pallet == "Scheduler" and event.values[0] == (number, len(agenda)):
+                if name in _SCHEDULER_GAVE_UP:
+                    raise UnsupportedError(f"The scheduler would not make the call: {name}.")
+                return event.error
+        raise UnsupportedError("The scheduler did not make the call as Root.")
+
+    return RootCall(changes, [], error_in)
+
+
+def _from_the_relay_chain(metadata: Metadata, call: bytes) -> RootCall:
+    registry = metadata.registry
+    send = next(
+        (
+            p.name
+            for p in metadata.pallets.values()
+            if p.name.endswith("Xcm") and p.calls_type and "send" in metadata.variants(p.calls_type)
+        ),
+        None,
+    )
+    if send is None:
+        raise UnsupportedError("This parachain has no XCM pallet, so Root cannot reach it.")
+    versioned = metadata.call(send, "send").fields[1].type
+    newest = registry[versioned].variants[-1]
+    instructions = metadata.variants(registry[registry.unwrap(newest.fields[0].type)].inner[0])
+    # XCM drops a call's result, but a batch reports it in an event.
+    batch = metadata.encode_call("Utility", "batch", {"calls": [call]})
+    origin, weight, encoded = instructions["Transact"].fields
+    limit: Any = {"ref_time": _TRANSACT_WEIGHT, "proof_size": 2**19}
+    if registry.shape(weight.type) is not Shape.STRUCT:
+        limit = None if registry.shape(weight.type) is Shape.OPTION else _TRANSACT_WEIGHT
+    transact = {origin.name: "Superuser", weight.name: limit, encoded.name: {"encoded": batch}}
+    program: list[Any] = [{"Transact": transact}]
+    if "UnpaidExecution" in instructions:
+        program.insert(0, {"UnpaidExecution": {"weight_limit": "Unlimited", "check_origin": None}})
+
+    def error_in(events: list[Event]) -> Any:
+        batches = [event for event in events if event.name.startswith("Utility.Batch")]
+        if not batches:
+            told = [event for event in events if "Queue" in event.name.split(".")[0]]
+            raise UnsupportedError(f"The parachain did not take the call from its relay: {told}")
+        return batches[-1].values[1] if batches[-1].name == "Utility.BatchInterrupted" else None
+
+    return RootCall({}, [metadata.codec.encode(versioned, {newest.name: program})], error_in)

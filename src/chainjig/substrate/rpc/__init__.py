@@ -1,0 +1,1 @@
+"""The legacy JSON-RPC that our nodes serve."""

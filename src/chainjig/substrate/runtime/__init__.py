@@ -1,0 +1,1 @@
+"""Runs a Substrate runtime's own WebAssembly, and builds blocks with it."""

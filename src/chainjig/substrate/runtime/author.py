@@ -1,0 +1,126 @@
+"""Builds a block as sc-block-builder does. Blocks carry no seal, which no runtime looks at."""
+
+import functools
+import struct
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from chainjig.substrate.errors import InvalidTransactionError, RuntimeCallError
+from chainjig.substrate.runtime.relay import (
+    RELAY_SLOT_MILLISECONDS,
+    babe_pre_digest,
+    parachain_inherents,
+)
+from chainjig.substrate.runtime.runtime import Runtime
+from chainjig.substrate.runtime.validity import read_refusal, refusal
+from chainjig.substrate.scale.hashing import item_prefix
+from chainjig.substrate.scale.wire import Reader, from_hex, listed, sized
+from chainjig.substrate.state.blocks import Block, Built, encode_header
+from chainjig.substrate.state.overlay import Overlay
+from chainjig.substrate.state.state import State
+
+_NOW = item_prefix("Timestamp", "Now")
+_ONLY_INHERENTS = b"\1"
+
+
+class _Consensus(NamedTuple):
+    #: `Aura`, `Babe`, or None for a chain that seals blocks by hand.
+    engine: str | None
+    slot_milliseconds: int
+    is_parachain: bool
+    relay_offset: int
+
+    @property
+    def step(self) -> int:
+        """A parachain with short slots still builds only one block on each of the relay's."""
+        return max(self.slot_milliseconds, RELAY_SLOT_MILLISECONDS if self.is_parachain else 1)
+
+
+@functools.lru_cache(maxsize=8)
+def author_for(runtime: Runtime) -> "Author":
+    return Author(runtime)
+
+
+class Author:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._pallets = runtime, runtime.metadata.pallets
+        self._consensus: _Consensus | None = None
+
+    def _ask(self, state: State) -> _Consensus:
+        def number(name: str, size: int, default: int) -> int:
+            if name not in self._runtime.exports:
+                return default
+            return Reader(self._runtime.call(name, b"", Overlay(state))).unsigned(size)
+
+        # By pallet, as Subtensor has the APIs of both.
+        engine = next((name for name in ("Aura", "Babe") if name in self._pallets), None)
+        api = {"Aura": "AuraApi_slot_duration", "Babe": "BabeApi_configuration"}.get(engine or "")
+        slot = number(api or "", 8, RELAY_SLOT_MILLISECONDS) or RELAY_SLOT_MILLISECONDS
+        offset = number("RelayParentOffsetApi_relay_parent_offset", 4, 0)
+        return _Consensus(engine, slot, "ParachainSystem" in self._pallets, offset)
+
+    def build(
+        self,
+        parent: Block,
+        state: State,
+        extrinsics: Sequence[bytes],
+        *,
+        not_before: int,
+        time_limit: float,
+        downward: Sequence[bytes] = (),
+    ) -> Built:
+        """It takes the first slot after its parent's that starts at `not_before` or later."""
+        consensus = self._consensus = self._consensus or self._ask(state)
+        before = int.from_bytes(state.get(_NOW) or b"", "little")
+        now = max(before // consensus.step + 1, -(-not_before // consensus.step)) * consensus.step
+        slot, overlay = now // consensus.slot_milliseconds, Overlay(state)
+        call = functools.partial(self._runtime.call, overlay=overlay, time_limit=time_limit)
+        digest, inherents = [], {b"timstap0": struct.pack("<Q", now)}
+        if consensus.engine == "Aura":
+            digest.append(b"\6aura" + sized(struct.pack("<Q", slot)))
+        elif consensus.engine == "Babe":
+            digest.append(babe_pre_digest(slot))
+        if "ParaInherent" in self._pallets:
+            # No bitfields, candidates or disputes.
+            inherents[b"parachn0"] = 3 * listed(()) + parent.header
+        if consensus.is_parachain:
+            inherents |= parachain_inherents(
+                self._runtime.metadata,
+                state,
+                parent.header,
+                now=now,
+                elapsed=now - before if before else consensus.step,
+                descendants=consensus.relay_offset,
+                downward=downward,
+            )
+        header = encode_header(from_hex(parent.hash), parent.number + 1, digest=digest)
+        is_migrating = call("Core_initialize_block", header) == _ONLY_INHERENTS
+        overlay.begin()
+        data = listed(name + sized(value) for name, value in sorted(inherents.items()))
+        reader = Reader(call("BlockBuilder_inherent_extrinsics", data))
+        overlay.rollback()
+        body, refused = list(map(sized, reader.many(reader.sized))), {}
+        for inherent in body:
+            if error := _apply(call, overlay, inherent):
+                name = self._runtime.metadata.extrinsics.decode(inherent).call["call_module"]
+                raise RuntimeCallError(f"The runtime refuses its own inherent of {name}: {error}")
+        for extrinsic in extrinsics:
+            error = refusal("Future") if is_migrating else _apply(call, overlay, extrinsic)
+            if error is None:
+                body.append(extrinsic)
+            else:
+                refused[extrinsic] = error
+        block = Block.of(call("BlockBuilder_finalize_block"), body, parent)
+        return Built(block, overlay.settle(self._runtime.version.state_version), refused)
+
+
+def _apply(
+    call: Callable[[str, bytes], bytes], overlay: Overlay, extrinsic: bytes
+) -> InvalidTransactionError | None:
+    overlay.begin()
+    reader = Reader(call("BlockBuilder_apply_extrinsic", extrinsic))
+    if reader.flag():
+        overlay.rollback()
+        return read_refusal(reader)
+    overlay.commit()
+    return None

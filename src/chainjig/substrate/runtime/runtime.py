@@ -1,0 +1,196 @@
+"""A runtime's code, compiled once and called many times."""
+
+import contextlib
+import functools
+from typing import Any
+
+import wasmtime
+
+from chainjig.core.cache import cached, digest
+from chainjig.core.errors import ChainjigError, InputError, shorten
+from chainjig.core.progress import waiting
+from chainjig.substrate.errors import CodecError, MissingExportError, RuntimeCallError
+from chainjig.substrate.fetching import best_metadata
+from chainjig.substrate.metadata import Metadata
+from chainjig.substrate.runtime.code import unpack
+from chainjig.substrate.runtime.heap import ALLOCATOR, Heap
+from chainjig.substrate.runtime.host import Host
+from chainjig.substrate.scale.wire import Reader
+from chainjig.substrate.state.overlay import Overlay
+from chainjig.substrate.state.state import HEAP_PAGES, State
+from chainjig.substrate.version import RuntimeVersion
+from chainjig.wasm.errors import AbortError, TooSlowError
+from chainjig.wasm.modules import load_module
+from chainjig.wasm.raw import RawStore, last_words, ticking_engine
+from chainjig.wasm.signals import interrupts_held
+
+# As in sc-executor.
+_DEFAULT_HEAP_PAGES = 2048
+#: In seconds on the CPU. A block on a chain has two.
+TIME_LIMIT = 20.0
+
+
+@functools.lru_cache(maxsize=8)
+def runtime_of(code: bytes) -> "Runtime":
+    return Runtime(code)
+
+
+class Runtime:
+    """It keeps no state of a chain, so nodes and threads share it."""
+
+    def __init__(self, code: bytes) -> None:
+        self.code, self._key = code, digest(code)
+        self.module = load_module(f"runtime {self._key}", self._compile, ticking_engine())
+        self.imports = [(wanted.name or "", wanted.type) for wanted in self.module.imports]
+        self.exports = {export.name for export in self.module.exports}
+        for name in ("Core_version", "__heap_base"):
+            if name not in self.exports:
+                raise InputError(f"it is WebAssembly, but no Substrate runtime: it lacks {name}")
+        self._idle: list[_Instance] = []
+
+    def _compile(self) -> wasmtime.Module:
+        wasm = unpack(self.code)
+        try:
+            with waiting("Compiling the runtime for this machine, once"):
+                return wasmtime.Module(ticking_engine(), wasm)
+        except wasmtime.WasmtimeError as error:
+            cause = last_words(error)
+            raise InputError(f"its WebAssembly is damaged or cut short: {cause}") from None
+
+    @functools.cached_property
+    def version(self) -> RuntimeVersion:
+        return RuntimeVersion.decode(self.call("Core_version"))
+
+    @functools.cached_property
+    def metadata(self) -> Metadata:
+        def call(name: str, data: bytes = b"") -> bytes | None:
+            return self.call(name, data) if name in self.exports else None
+
+        def ask() -> bytes:
+            return best_metadata(call, lambda: Reader(call("Metadata_metadata") or b"\0").sized())
+
+        return Metadata(cached(f"substrate/metadata-{self._key}", ask))
+
+    def call(
+        self,
+        name: str,
+        data: bytes = b"",
+        overlay: Overlay | None = None,
+        time_limit: float = TIME_LIMIT,
+    ) -> bytes:
+        """After an error the overlay is half changed, and must be dropped."""
+        if name not in self.exports:
+            raise MissingExportError(name)
+        overlay = overlay or Overlay(State())
+        stored = overlay.base.get(HEAP_PAGES)
+        pages = int.from_bytes(stored, "little") if stored else _DEFAULT_HEAP_PAGES
+        with interrupts_held():
+            instance = self._take_instance(pages)
+            try:
+                result = instance.call(name, data, overlay, time_limit)
+            except BaseException as error:
+                # A trap leaves the stack pointer where it was.
+                instance.close()
+                if isinstance(error, AbortError | RuntimeCallError | CodecError):
+                    raise instance.explain(name, error, time_limit) from None
+                raise
+            if instance.heap.has_grown():
+                instance.close()
+            else:
+                self._idle.append(instance)
+        return result
+
+    def _take_instance(self, heap_pages: int) -> "_Instance":
+        with contextlib.suppress(IndexError):
+            while (instance := self._idle.pop()).heap_pages != heap_pages:
+                instance.close()
+            return instance
+        try:
+            return _Instance(self, heap_pages)
+        except (wasmtime.WasmtimeError, wasmtime.Trap) as error:
+            raise RuntimeCallError(f"The runtime does not start: {last_words(error)}.") from None
+
+
+class _Instance:
+    def __init__(self, runtime: Runtime, heap_pages: int) -> None:
+        self._raw, self.heap, self.heap_pages = RawStore(), Heap(), heap_pages
+        self._host = Host(self.heap, _version_of)
+        store = self._raw.store
+        table = wasmtime.Global(store, wasmtime.GlobalType(wasmtime.ValType.i32(), True), 0)
+        memory: Any = None
+        ready: dict[str, Any] = {}
+        for name, kind in runtime.imports:
+            if isinstance(kind, wasmtime.MemoryType):
+                memory = wasmtime.Memory(store, kind)
+                ready = {name: memory, **self._allocator(memory, table)}
+        for name, kind in runtime.imports:
+            if isinstance(kind, wasmtime.FuncType) and name not in ready:
+                ready[name] = self._raw.function(kind, self._host.find(name))
+        imports = [ready[name] for name, _ in runtime.imports if name in ready]
+        instance: Any = wasmtime.Instance(store, runtime.module, imports)
+        self._exports = instance.exports(store)
+        memory = memory or self._exports.get("memory")
+        if memory is None:
+            raise RuntimeCallError("The runtime neither imports a memory nor exports one.")
+        # Pages cost nothing until they are used.
+        most = memory.type(store).limits.max or 2**16
+        memory.grow(store, min(heap_pages, most - memory.size(store)))
+        heap_base = self._exports["__heap_base"].value(store)
+        table.set_value(store, self.heap.attach(store, memory, heap_base))
+        self._entry_points: dict[str, wasmtime.Func] = {}
+
+    def _allocator(self, memory: wasmtime.Memory, table: wasmtime.Global) -> dict[str, Any]:
+        refuse = wasmtime.FuncType([wasmtime.ValType.i32()], [])
+        imports: list[Any] = [memory, table, self._raw.function(refuse, self.heap.refuse)]
+        instance = wasmtime.Instance(self._raw.store, _allocator_module(), imports)
+        return dict(instance.exports(self._raw.store))
+
+    def _entry_point(self, name: str) -> wasmtime.Func:
+        if name not in self._entry_points:
+            function = self._exports[name]
+            kind = function.type(self._raw.store)
+            if not isinstance(kind, wasmtime.FuncType) or [
+                [str(value) for value in side] for side in (kind.params, kind.results)
+            ] != [["i32", "i32"], ["i64"]]:
+                raise RuntimeCallError("it is not a runtime API")
+            self._entry_points[name] = function
+        return self._entry_points[name]
+
+    def call(self, name: str, data: bytes, overlay: Overlay, time_limit: float) -> bytes:
+        function, depth = self._entry_point(name), len(overlay.marks)
+        self._host.overlay = overlay
+        self._host.messages.clear()
+        self.heap.reset()
+        span = self._raw.call(function, self.heap.address_of(data), len(data), time_limit)
+        del self._host.overlay
+        # A node drops the storage transactions that a call leaves open.
+        while len(overlay.marks) > depth:
+            overlay.rollback()
+        return self.heap.read(span)
+
+    def explain(self, name: str, error: Exception, time_limit: float) -> RuntimeCallError:
+        said = shorten("\n".join(self._host.messages[-5:]), 2000)
+        if isinstance(error, TooSlowError):
+            cause = f"it had not returned after {time_limit:g} seconds, which is the time limit"
+        elif isinstance(error, AbortError):
+            cause = "it panicked" if said else f"it trapped ({error})"
+        else:
+            cause = str(error)
+        return RuntimeCallError(f"{name} failed: {cause}." + (f" It said:\n{said}" if said else ""))
+
+    def close(self) -> None:
+        self._raw.close()
+
+
+@functools.cache
+def _allocator_module() -> wasmtime.Module:
+    engine = ticking_engine()
+    return load_module(f"runtime {ALLOCATOR}", lambda: wasmtime.Module(engine, ALLOCATOR), engine)
+
+
+def _version_of(code: bytes) -> bytes | None:
+    """For `System.set_code`, which looks at the new runtime before it takes it."""
+    try:
+        return runtime_of(code).call("Core_version")
+    except ChainjigError:
+        return None

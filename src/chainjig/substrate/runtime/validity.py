@@ -1,0 +1,66 @@
+"""Whether a chain takes an extrinsic, as `transaction_validity` in sp-runtime says it."""
+
+from dataclasses import dataclass
+
+from chainjig.core.errors import InputError
+from chainjig.substrate.errors import InvalidTransactionError
+from chainjig.substrate.scale.values import unknown
+from chainjig.substrate.scale.wire import Reader
+
+# In the order of their variants. The words are a node's own, as clients look for them.
+_INVALID = {
+    "Call": "Transaction call is not expected",
+    "Payment": "Inability to pay some fees (e.g. account balance too low)",
+    "Future": "Transaction will be valid in the future",
+    "Stale": "Transaction is outdated",
+    "BadProof": "Transaction has a bad signature",
+    "AncientBirthBlock": "Transaction has an ancient birth block",
+    "ExhaustsResources": "Transaction would exhaust the block limits",
+    "Custom": "Custom error",
+    "BadMandatory": "A call was labelled as mandatory, but resulted in an Error.",
+    "MandatoryValidation": "Transaction dispatch is mandatory; transactions must not be validated.",
+    "BadSigner": "Invalid signing address",
+    "IndeterminateImplicit": "The implicit data was unable to be calculated",
+    "UnknownOrigin": "The transaction extension did not authorize any origin",
+}
+_UNKNOWN = {
+    "CannotLookup": "Could not lookup information required to validate the transaction",
+    "NoUnsignedValidator": "Could not find an unsigned validator for the unsigned transaction",
+    "Custom": "Custom error",
+}
+
+
+@dataclass(frozen=True)
+class Validity:
+    priority: int
+    #: An extrinsic waits until others provide all the tags that it requires.
+    requires: tuple[bytes, ...]
+    provides: tuple[bytes, ...]
+
+
+def refusal(reason: str | int) -> InvalidTransactionError:
+    """By a variant's name, or the number of a custom error."""
+    if type(reason) is int and 0 <= reason < 256:
+        return InvalidTransactionError("Custom", f"Custom error: {reason}")
+    known = {name: words for name, words in (_INVALID | _UNKNOWN).items() if name != "Custom"}
+    if not isinstance(reason, str) or reason not in known:
+        raise InputError(unknown("No extrinsic is refused with", reason, known))
+    return InvalidTransactionError(reason, known[reason], is_known=reason in _INVALID)
+
+
+def read_refusal(reader: Reader) -> InvalidTransactionError:
+    is_known = not reader.flag()
+    names, number = list(_INVALID if is_known else _UNKNOWN), reader.byte()
+    if number >= len(names):
+        return InvalidTransactionError(f"Variant{number}", "Invalid", is_known=is_known)
+    error = refusal(reader.byte() if names[number] == "Custom" else names[number])
+    error.is_known = is_known
+    return error
+
+
+def read_validity(data: bytes) -> Validity:
+    """Raises InvalidTransactionError."""
+    reader = Reader(data)
+    if reader.flag():
+        raise read_refusal(reader)
+    return Validity(reader.unsigned(8), reader.many(reader.sized), reader.many(reader.sized))

@@ -1,0 +1,1 @@
+"""Runtime metadata, and the SCALE codec that its type registry drives."""

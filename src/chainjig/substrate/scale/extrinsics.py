@@ -1,0 +1,170 @@
+"""Signing payloads and extrinsics, laid out by the metadata's transaction extensions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from chainjig.core.errors import UnsupportedError
+from chainjig.substrate.errors import CodecError
+from chainjig.substrate.scale.codec import Codec
+from chainjig.substrate.scale.hashing import blake2_256
+from chainjig.substrate.scale.keys import Keypair
+from chainjig.substrate.scale.model import Extension, ExtrinsicFormat
+from chainjig.substrate.scale.registry import Shape
+from chainjig.substrate.scale.values import IMMORTAL
+from chainjig.substrate.scale.wire import Reader, sized, to_hex
+
+_SIGNED_V4, _GENERAL_V5 = 0x84, 0x45
+_BARE = (4, 5)
+#: The names that Python clients give to what these extensions carry.
+_FIELD_NAMES = {
+    "CheckMortality": "era",
+    "CheckEra": "era",
+    "CheckNonce": "nonce",
+    "ChargeTransactionPayment": "tip",
+    "ChargeAssetTxPayment": "asset_id",
+    "CheckMetadataHash": "mode",
+}
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What an extrinsic is signed with, besides its call."""
+
+    genesis_hash: bytes
+    spec_version: int
+    transaction_version: int
+    nonce: int = 0
+    tip: int = 0
+    era: Any = IMMORTAL
+    #: The hash of the block in which a mortal era starts.
+    era_hash: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Extrinsic:
+    data: bytes = field(repr=False)
+    call: dict[str, Any]
+    call_data: bytes = field(repr=False)
+    #: None, as is the signature, for an inherent or any other unsigned extrinsic.
+    address: Any = None
+    signature: Any = field(default=None, repr=False)
+    #: What the extensions carry: `era`, `nonce`, `tip` and so on.
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    explicit_data: bytes = field(default=b"", repr=False)
+
+    @property
+    def hash(self) -> str:
+        return to_hex(blake2_256(self.data))
+
+    @property
+    def tip(self) -> int:
+        return int(self.fields.get("asset_id", self.fields).get("tip", 0))
+
+    def as_dict(self) -> dict[str, Any]:
+        """In the shape that the bittensor SDK gives."""
+        head = {"extrinsic_hash": self.hash, "extrinsic_length": Reader(self.data).compact()}
+        if self.address is not None:
+            head |= {"address": self.address, "signature": self.signature, **self.fields}
+        return head | {"call": self.call}
+
+
+class Extrinsics:
+    def __init__(self, codec: Codec, layout: ExtrinsicFormat) -> None:
+        self._codec, self._layout, registry = codec, layout, codec.registry
+        self._explicit = [e for e in layout.extensions if not registry.is_empty(e.explicit_type)]
+        self._implicit = [e for e in layout.extensions if not registry.is_empty(e.implicit_type)]
+
+    def signing_payload(self, call: bytes, terms: Terms, explicit: bytes | None = None) -> bytes:
+        """`explicit` is what an extrinsic that was sent to us carries, in place of the terms'."""
+        implied = {
+            "CheckSpecVersion": terms.spec_version,
+            "CheckTxVersion": terms.transaction_version,
+            "CheckGenesis": terms.genesis_hash,
+            "CheckMortality": terms.era_hash or terms.genesis_hash,
+            "CheckEra": terms.era_hash or terms.genesis_hash,
+            "CheckMetadataHash": None,
+        }
+        payload = call + (self._explicit_data(terms) if explicit is None else explicit)
+        for extension in self._implicit:
+            if extension.name not in implied:
+                raise self._unknown(extension)
+            value = implied[extension.name]
+            payload += self._codec.encode(extension.implicit_type, value, extension.name)
+        return blake2_256(payload) if len(payload) > 256 else payload
+
+    def sign(self, call: bytes, keypair: Keypair, terms: Terms) -> bytes:
+        signature = keypair.sign(self.signing_payload(call, terms))
+        return self.assemble(call, keypair.public_key, keypair.crypto_type, signature, terms)
+
+    def assemble(
+        self, call: bytes, account: bytes, crypto_type: int, signature: bytes, terms: Terms
+    ) -> bytes:
+        address_type, signature_type = self._signer_types()
+        if self._codec.registry.shape(signature_type) is Shape.ENUM:
+            signature = bytes((crypto_type,)) + signature
+        self._codec.decode(signature_type, signature, "the signature")
+        address = self._codec.encode(address_type, account, "the signer")
+        return sized(bytes((_SIGNED_V4,)) + address + signature + self._explicit_data(terms) + call)
+
+    def bare(self, call: bytes) -> bytes:
+        return sized(bytes((_BARE[0],)) + call)
+
+    def decode(self, data: bytes) -> Extrinsic:
+        reader = Reader(data)
+        if (length := reader.count("an extrinsic")) != reader.left:
+            raise CodecError(f"the extrinsic's length is {length:,}, but {reader.left:,} follow")
+        version = reader.byte("an extrinsic's version")
+        signed: dict[str, Any] = {}
+        if version == _SIGNED_V4:
+            address_type, signature_type = self._signer_types()
+            signed["address"] = self._codec.read(address_type, reader, "address")
+            signed["signature"] = self._codec.read(signature_type, reader, "signature")
+        elif version == _GENERAL_V5 and reader.byte("the extensions' version"):
+            raise CodecError("expected version 0 of the transaction extensions")
+        if version in (_SIGNED_V4, _GENERAL_V5):
+            start = reader.at
+            signed["fields"] = {
+                _FIELD_NAMES.get(e.name, e.name): self._codec.read(e.explicit_type, reader, e.name)
+                for e in self._explicit
+            }
+            signed["explicit_data"] = data[start : reader.at]
+        elif version not in _BARE:
+            raise CodecError(f"expected an extrinsic of version 4 or 5, got type {version:#04x}")
+        call_data = data[reader.at :]
+        call = self._codec.decode(self._codec.call_type, call_data, "call")
+        return Extrinsic(data, call, call_data, **signed)
+
+    def _signer_types(self) -> tuple[int, int]:
+        address, signature = self._layout.address_type, self._layout.signature_type
+        if address is None or signature is None:
+            raise UnsupportedError("This metadata does not give its address and signature types.")
+        return address, signature
+
+    def _explicit_data(self, terms: Terms) -> bytes:
+        values = {
+            "era": terms.era,
+            "nonce": terms.nonce,
+            "tip": terms.tip,
+            "asset_id": {"tip": terms.tip, "asset_id": None},
+        }
+        data = b""
+        for extension in self._explicit:
+            if (name := _FIELD_NAMES.get(extension.name)) in values:
+                data += self._codec.encode(extension.explicit_type, values[name], name)
+            else:
+                data += self._switched_off(extension)
+        return data
+
+    def _switched_off(self, extension: Extension) -> bytes:
+        registry = self._codec.registry
+        for variant in registry[registry.unwrap(extension.explicit_type, named_too=True)].variants:
+            if variant.name in ("None", "Disabled") and not variant.fields:
+                return bytes((variant.number,))
+        raise self._unknown(extension)
+
+    def _unknown(self, extension: Extension) -> UnsupportedError:
+        return UnsupportedError(
+            f"This runtime's transaction extension {extension.name} needs a value that chainjig "
+            "does not know, so it can neither sign for it nor check a signature."
+        )

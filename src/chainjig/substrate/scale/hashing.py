@@ -1,0 +1,60 @@
+"""The hashes that storage keys, blocks and extrinsics use."""
+
+from collections.abc import Callable
+from hashlib import blake2b
+from typing import NamedTuple
+
+from xxhash import xxh64_intdigest
+
+
+def blake2_128(data: bytes) -> bytes:
+    return blake2b(data, digest_size=16).digest()
+
+
+def blake2_256(data: bytes) -> bytes:
+    return blake2b(data, digest_size=32).digest()
+
+
+def twox_64(data: bytes) -> bytes:
+    return xxh64_intdigest(data).to_bytes(8, "little")
+
+
+def twox_128(data: bytes) -> bytes:
+    return (xxh64_intdigest(data) | xxh64_intdigest(data, 1) << 64).to_bytes(16, "little")
+
+
+def twox_256(data: bytes) -> bytes:
+    return b"".join(xxh64_intdigest(data, seed).to_bytes(8, "little") for seed in range(4))
+
+
+def keccak(data: bytes, bits: int = 256) -> bytes:
+    from Cryptodome.Hash import keccak
+
+    return keccak.new(data=data, digest_bits=bits).digest()
+
+
+def item_prefix(pallet: str, item: str) -> bytes:
+    return twox_128(pallet.encode()) + twox_128(item.encode())
+
+
+class Hasher(NamedTuple):
+    name: str
+    digest: Callable[[bytes], bytes]
+    size: int
+    #: Whether the key follows its hash, so that it can be read back.
+    keeps_key: bool
+
+    def apply(self, key: bytes) -> bytes:
+        return self.digest(key) + key if self.keeps_key else self.digest(key)
+
+
+#: In the order of their index in the metadata.
+HASHERS = (
+    Hasher("Blake2_128", blake2_128, 16, keeps_key=False),
+    Hasher("Blake2_256", blake2_256, 32, keeps_key=False),
+    Hasher("Blake2_128Concat", blake2_128, 16, keeps_key=True),
+    Hasher("Twox128", twox_128, 16, keeps_key=False),
+    Hasher("Twox256", twox_256, 32, keeps_key=False),
+    Hasher("Twox64Concat", twox_64, 8, keeps_key=True),
+    Hasher("Identity", lambda key: b"", 0, keeps_key=True),
+)

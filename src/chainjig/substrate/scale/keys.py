@@ -1,0 +1,153 @@
+"""Development keys such as //Alice, signature checks and multisig accounts."""
+
+import functools
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from chainjig.core.errors import InputError, shorten
+from chainjig.substrate.scale.hashing import blake2_256
+from chainjig.substrate.scale.ss58 import ss58_encode
+from chainjig.substrate.scale.wire import listed, sized
+
+#: In the order of `MultiSignature`'s variants.
+SCHEMES = ("ed25519", "sr25519", "ecdsa")
+# What the public development phrase, "bottom drive obey lake ...", stands for under BIP-39.
+_DEV_ENTROPY = bytes.fromhex("1a486a5fbe53639984cb64b070755f7b")
+_HARD_DERIVATION = {"ed25519": b"Ed25519HDKD", "ecdsa": b"Secp256k1HDKD"}
+
+
+@dataclass(frozen=True)
+class Keypair:
+    """A key that everyone knows, for tests only. The bittensor SDK can sign with it as it is."""
+
+    uri: str
+    scheme: str
+    #: The account's id. For ecdsa that is the hash of the public key.
+    public_key: bytes = field(repr=False)
+    _secret: bytes = field(repr=False)
+
+    @staticmethod
+    def from_uri(uri: str, scheme: str = "sr25519") -> "Keypair":
+        return _derive(uri, scheme)
+
+    @property
+    def ss58_address(self) -> str:
+        return ss58_encode(self.public_key)
+
+    @property
+    def ss58_format(self) -> int:
+        return 42
+
+    @property
+    def crypto_type(self) -> int:
+        return SCHEMES.index(self.scheme)
+
+    def sign(self, message: bytes) -> bytes:
+        if self.scheme == "sr25519":
+            import sr25519
+
+            return bytes(sr25519.sign((self.public_key, self._secret), message))
+        if self.scheme == "ed25519":
+            from nacl.signing import SigningKey
+
+            return SigningKey(self._secret).sign(message).signature
+        from coincurve import PrivateKey
+
+        return PrivateKey(self._secret).sign_recoverable(blake2_256(message), hasher=None)
+
+
+@functools.lru_cache(maxsize=4096)
+def _derive(uri: str, scheme: str) -> Keypair:
+    if scheme not in SCHEMES:
+        raise InputError(f"The scheme must be one of {', '.join(SCHEMES)}, not {scheme!r}.")
+    if not re.fullmatch(r"(//[^/]+)(//?[^/]+)*", uri):
+        # Anything else may be a real secret, which must stay out of logs.
+        shown = f", not {shorten(uri, 40)!r}" if re.fullmatch(r"/?\w{1,16}", uri) else ""
+        raise InputError(f"A development key is a path such as //Alice or //Alice//stash{shown}.")
+    junctions = [(len(m[1]) == 2, _chain_code(m[2])) for m in re.finditer(r"(//?)([^/]+)", uri)]
+    seed = _dev_seed()
+    if scheme == "sr25519":
+        import sr25519
+
+        public, secret = sr25519.pair_from_seed(seed)
+        for is_hard, code in junctions:
+            derive = sr25519.hard_derive_keypair if is_hard else sr25519.derive_keypair
+            _, public, secret = derive((code, public, secret), b"")
+        return Keypair(uri, scheme, bytes(public), bytes(secret))
+    for is_hard, code in junctions:
+        if not is_hard:
+            raise InputError(f"{scheme} keys take only hard steps (//name), unlike {uri!r}.")
+        seed = blake2_256(sized(_HARD_DERIVATION[scheme]) + seed + code)
+    if scheme == "ed25519":
+        from nacl.signing import SigningKey
+
+        return Keypair(uri, scheme, bytes(SigningKey(seed).verify_key), seed)
+    from coincurve import PrivateKey
+
+    return Keypair(uri, scheme, blake2_256(PrivateKey(seed).public_key.format()), seed)
+
+
+@functools.cache
+def _dev_seed() -> bytes:
+    return hashlib.pbkdf2_hmac("sha512", _DEV_ENTROPY, b"mnemonic", 2048)[:32]
+
+
+def _chain_code(name: str) -> bytes:
+    is_number = re.fullmatch(r"\+?[0-9]{1,20}", name) and int(name) < 2**64
+    code = int(name).to_bytes(8, "little") if is_number else sized(name.encode())
+    return blake2_256(code) if len(code) > 32 else code.ljust(32, b"\0")
+
+
+def verify_sr25519(signature: bytes, message: bytes, public_key: bytes) -> bool:
+    import sr25519
+
+    try:
+        return bool(sr25519.verify(signature, message, public_key))
+    except ValueError:
+        return False
+
+
+def verify_ed25519(signature: bytes, message: bytes, public_key: bytes) -> bool:
+    from nacl.exceptions import CryptoError
+    from nacl.signing import VerifyKey
+
+    try:
+        VerifyKey(public_key).verify(message, signature)
+    except CryptoError:
+        return False
+    return True
+
+
+def recover_ecdsa(signature: bytes, digest: bytes) -> Any:
+    """The signer's `coincurve.PublicKey`, or None."""
+    from coincurve import PublicKey
+
+    try:
+        return PublicKey.from_signature_and_message(signature, digest, hasher=None)
+    except ValueError:
+        return None
+
+
+def is_signed_by(account: bytes, scheme: str, signature: bytes, message: bytes) -> bool:
+    """As `MultiSignature::verify` in sp-runtime."""
+    if scheme != "ecdsa":
+        return (verify_sr25519 if scheme == "sr25519" else verify_ed25519)(
+            signature, message, account
+        )
+    recovery_id = signature[64] - 27 if signature[64] > 26 else signature[64]
+    signer = recover_ecdsa(signature[:64] + bytes((recovery_id,)), blake2_256(message))
+    return signer is not None and blake2_256(signer.format()) == account
+
+
+def multisig_id(signatories: Iterable[bytes], threshold: int) -> bytes:
+    """As `multi_account_id` in pallet-multisig."""
+    accounts = sorted(signatories)
+    if len(set(accounts)) != len(accounts) or not 1 <= threshold <= len(accounts):
+        raise InputError(
+            "A multisig needs different signatories, and a threshold from 1 to their number; "
+            f"got {len(set(accounts))} different of {len(accounts)}, and {threshold}."
+        )
+    return blake2_256(b"modlpy/utilisuba" + listed(accounts) + threshold.to_bytes(2, "little"))

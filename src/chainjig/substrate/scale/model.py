@@ -1,0 +1,79 @@
+"""What metadata says, in one form for versions 14 to 16."""
+
+from typing import NamedTuple
+
+from chainjig.substrate.scale.hashing import Hasher
+from chainjig.substrate.scale.registry import Docs, Field, Type
+
+
+class StorageItem(NamedTuple):
+    name: str
+    #: Whether an absent entry reads as `default`, and not as None.
+    has_default: bool
+    hashers: tuple[Hasher, ...]
+    #: A tuple type when there are several hashers, and None for a plain value.
+    key_type: int | None
+    value_type: int
+    default: bytes
+    docs: Docs
+
+
+class Constant(NamedTuple):
+    name: str
+    type: int
+    value: bytes
+    docs: Docs
+
+
+class Pallet(NamedTuple):
+    name: str
+    number: int
+    storage_prefix: str | None
+    storage: dict[str, StorageItem]
+    constants: dict[str, Constant]
+    calls_type: int | None
+    events_type: int | None
+    errors_type: int | None
+    docs: Docs
+
+
+class ApiMethod(NamedTuple):
+    name: str
+    inputs: tuple[Field, ...]
+    output: int
+    docs: Docs
+
+
+class Api(NamedTuple):
+    name: str
+    methods: dict[str, ApiMethod]
+    docs: Docs
+
+
+class Extension(NamedTuple):
+    name: str
+    #: What the extrinsic carries, and what is only signed.
+    explicit_type: int
+    implicit_type: int
+
+
+class ExtrinsicFormat(NamedTuple):
+    version: int
+    address_type: int | None
+    call_type: int | None
+    signature_type: int | None
+    extensions: tuple[Extension, ...]
+    #: Only version 14 names the whole extrinsic's type, and only 15 the extensions' tuple.
+    whole_type: int | None = None
+    extra_type: int | None = None
+
+
+class Model(NamedTuple):
+    version: int
+    types: tuple[Type, ...]
+    pallets: dict[str, Pallet]
+    extrinsic: ExtrinsicFormat
+    runtime_type: int | None
+    apis: dict[str, Api]
+    #: The enums of all calls, events and errors, and the custom values, as they were encoded.
+    ending: bytes

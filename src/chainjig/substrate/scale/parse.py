@@ -1,0 +1,184 @@
+"""Reads metadata, as the frame-metadata crate lays out versions 14, 15 and 16."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from chainjig.core.errors import UnsupportedError
+from chainjig.substrate.errors import CodecError
+from chainjig.substrate.scale.hashing import HASHERS
+from chainjig.substrate.scale.model import (
+    Api,
+    ApiMethod,
+    Constant,
+    Extension,
+    ExtrinsicFormat,
+    Model,
+    Pallet,
+    StorageItem,
+)
+from chainjig.substrate.scale.registry import PRIMITIVES, Docs, Field, Kind, Type, Variant
+from chainjig.substrate.scale.wire import Reader
+
+T = TypeVar("T")
+
+MAGIC = b"meta"
+VERSIONS = (14, 15, 16)
+_KINDS = tuple(Kind)
+
+
+def parse(data: bytes) -> Model:
+    if not data.startswith(MAGIC) or len(data) < 5:
+        raise CodecError("it does not start with the bytes `meta` and a version")
+    if data[4] not in VERSIONS:
+        raise UnsupportedError(
+            f"This is metadata version {data[4]}, and chainjig reads 14, 15 and 16. "
+            "Get it again from a node or runtime of late 2021 or after."
+        )
+    return _Parser(data).model()
+
+
+class _Parser(Reader):
+    __slots__ = ("_type_count", "_version")
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data, at=5)
+        self._version = data[4]
+        self._type_count = 0
+
+    def model(self) -> Model:
+        self._type_count = self.count("the type registry")
+        types = tuple([self._type(type_id) for type_id in range(self._type_count)])
+        pallets = self._named(self._pallet)
+        extrinsic = self._extrinsic(types)
+        runtime_type = self._id() if self._version < 16 else None
+        apis = self._named(self._api) if self._version > 14 else {}
+        start = self.at
+        if self._version > 14:
+            for _ in ("calls", "events", "errors"):
+                self._id()
+            self.many(lambda: (self.text(), self._id(), self.sized()))
+        self.finish()
+        ending = self.data[start:]
+        return Model(self._version, types, pallets, extrinsic, runtime_type, apis, ending)
+
+    def _id(self) -> int:
+        type_id = self.compact()
+        if type_id >= self._type_count:
+            raise CodecError(f"before byte {self.at} it names type {type_id}, which it lacks")
+        return type_id
+
+    def _pick(self, choices: Sequence[T], wanted: str) -> T:
+        index = self.byte(wanted)
+        if index >= len(choices):
+            raise CodecError(f"expected {wanted} at byte {self.at - 1}, got {index}")
+        return choices[index]
+
+    def _named(self, read: Callable[[], Any]) -> dict[str, Any]:
+        return {item.name: item for item in self.many(read)}
+
+    def _texts(self) -> Docs:
+        count = self.count()
+        return tuple([self.text() for _ in range(count)]) if count else ()
+
+    def _type(self, type_id: int) -> Type:
+        if self.compact() != type_id:
+            raise CodecError(f"type {type_id} has another number, before byte {self.at}")
+        path = self._texts()
+        params = self.many(lambda: (self.text(), self.maybe(self._id)))
+        kind = self._pick(_KINDS, "a kind of type")
+        parts: dict[str, Any] = {}
+        if kind is Kind.COMPOSITE:
+            parts["fields"] = self.many(self._field)
+        elif kind is Kind.VARIANT:
+            parts["variants"] = self.many(self._variant)
+        elif kind is Kind.PRIMITIVE:
+            parts["primitive"] = self._pick(PRIMITIVES, "a primitive")
+        elif kind is Kind.TUPLE:
+            parts["inner"] = self.many(self._id)
+        else:
+            parts["length"] = self.unsigned(4) if kind is Kind.ARRAY else 0
+            parts["inner"] = (self._id(), self._id()) if kind is Kind.BITS else (self._id(),)
+        return Type(kind, path, params, **parts, docs=self._texts())
+
+    def _field(self) -> Field:
+        return Field(self.maybe(self.text), self._id(), self.maybe(self.text), self._texts())
+
+    def _variant(self) -> Variant:
+        return Variant(self.text(), self.many(self._field), self.byte(), self._texts())
+
+    def _skip_deprecation(self) -> None:
+        if self._version > 15 and self._pick((False, False, True), "a deprecation"):
+            self.text()
+            self.maybe(self.text)
+
+    def _docs(self) -> Docs:
+        docs = self._texts()
+        self._skip_deprecation()
+        return docs
+
+    def _enum(self) -> int:
+        type_id = self._id()
+        for _ in range(self.count() if self._version > 15 else 0):
+            self.byte()
+            self._skip_deprecation()
+        return type_id
+
+    def _pallet(self) -> Pallet:
+        name = self.text()
+        prefix = self.maybe(self.text)
+        storage = {} if prefix is None else self._named(self._storage_item)
+        calls, events = self.maybe(self._enum), self.maybe(self._enum)
+        constants = self._named(
+            lambda: Constant(self.text(), self._id(), self.sized(), self._docs())
+        )
+        errors = self.maybe(self._enum)
+        if self._version > 15:
+            # Associated types, and view functions with their ids.
+            self.many(lambda: (self.text(), self._id(), self._texts()))
+            self.many(lambda: (self.take(32), self._method()))
+        number = self.byte()
+        docs = self._docs() if self._version > 14 else ()
+        return Pallet(name, number, prefix, storage, constants, calls, events, errors, docs)
+
+    def _storage_item(self) -> StorageItem:
+        name, has_default, is_map = self.text(), self.flag(), self.flag()
+        hashers = self.many(lambda: self._pick(HASHERS, "a hasher")) if is_map else ()
+        key = self._id() if is_map else None
+        return StorageItem(name, has_default, hashers, key, self._id(), self.sized(), self._docs())
+
+    def _method(self) -> ApiMethod:
+        name = self.text()
+        inputs = self.many(lambda: Field(self.text(), self._id()))
+        return ApiMethod(name, inputs, self._id(), self._docs())
+
+    def _api(self) -> Api:
+        api = Api(self.text(), self._named(self._method), self._texts())
+        if self._version > 15:
+            self.compact()
+            self._skip_deprecation()
+        return api
+
+    def _extensions(self) -> tuple[Extension, ...]:
+        return self.many(lambda: Extension(self.text(), self._id(), self._id()))
+
+    def _extrinsic(self, types: Sequence[Type]) -> ExtrinsicFormat:
+        if self._version == 14:
+            whole, version = self._id(), self.byte()
+            params = dict(types[whole].params)
+            address, call, signature = map(params.get, ("Address", "Call", "Signature"))
+            return ExtrinsicFormat(version, address, call, signature, self._extensions(), whole)
+        versions = self.take(1) if self._version == 15 else self.sized()
+        parts = min(versions, default=4), self._id(), self._id(), self._id()
+        if self._version == 15:
+            extra = self._id()
+            return ExtrinsicFormat(*parts, self._extensions(), extra_type=extra)
+        pipelines = dict(self.many(lambda: (self.byte(), self.many(self.compact))))
+        extensions = self._extensions()
+        # A signed extrinsic always takes version 0 of the extensions.
+        signed = (self._pick_extension(extensions, index) for index in pipelines.get(0, ()))
+        return ExtrinsicFormat(*parts, tuple(signed))
+
+    def _pick_extension(self, extensions: Sequence[Extension], index: int) -> Extension:
+        if index >= len(extensions):
+            raise CodecError(f"it names transaction extension {index}, which it lacks")
+        return extensions[index]

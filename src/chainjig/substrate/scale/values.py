@@ -1,0 +1,91 @@
+"""The few values whose Python shape is more than a dict, a list or a number."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from chainjig.core.errors import did_you_mean
+from chainjig.substrate.errors import CodecError
+
+IMMORTAL = "00"
+
+_GENERICS = re.compile(r"T::|(?i:^t::|<T>|<T as (?:Trait|Config)(?:<I>)?>::)|\n")
+_CRATES = re.compile(r"^(?:grandpa|session|slashing|limits|beefy_primitives|xcm::opaque)::")
+_ALIASES = {
+    "()": "Null",
+    "vec<u8>": "Bytes",
+    "&[u8]": "Bytes",
+    "<lookup as staticlookup>::source": "LookupSource",
+    "<balance as hascompact>::type": "Compact<Balance>",
+    "<blocknumber as hascompact>::type": "Compact<BlockNumber>",
+    "<moment as hascompact>::type": "Compact<Moment>",
+}
+
+
+class Text(str):
+    """Bytes that are text starting with `0x`, and so must not be read back as hex."""
+
+    __slots__ = ()
+
+
+class Struct(dict[str, Any]):
+    """A struct that remembers which fields were `Some(None)`, whose shape is None too."""
+
+    inner_nones: frozenset[str] = frozenset()
+
+
+class Call(NamedTuple):
+    """A call, in the form that the bittensor SDK's bindings have."""
+
+    module: str
+    function: str
+    params: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return f"{self.module}.{self.function}"
+
+
+def as_call(decoded: Mapping[str, Any]) -> Call:
+    """From a decoded call. The calls inside it become `Call`s too."""
+
+    def simplify(value: Any) -> Any:
+        if isinstance(value, dict) and "call_hash" in value and "call_args" in value:
+            return as_call(value)
+        return [simplify(item) for item in value] if isinstance(value, list) else value
+
+    params = {argument["name"]: simplify(argument["value"]) for argument in decoded["call_args"]}
+    return Call(decoded["call_module"], decoded["call_function"], params)
+
+
+def argument_type_name(rust_name: str) -> str:
+    """How Python clients label a call's argument: `Balance` for `T::Balance`."""
+    name = _CRATES.sub("", _GENERICS.sub("", rust_name)).replace("VecDeque<", "Vec<")
+    if name.startswith("Box<") and name.endswith(">"):
+        name = name[4:-1]
+    return _ALIASES.get(name.lower(), name)
+
+
+def mortal_era(period: int, current: int) -> tuple[int, int]:
+    """The period and phase, rounded as `Era::mortal` in sp-runtime does."""
+    period = min(max(1 << (period - 1).bit_length(), 4), 2**16)
+    step = max(period >> 12, 1)
+    return period, current % period // step * step
+
+
+def era_birth(era: tuple[int, int], current: int) -> int:
+    period, phase = era
+    return (max(current, phase) - phase) // period * period + phase
+
+
+def check_era(period: int, phase: int) -> None:
+    if period < 4 or phase >= period:
+        raise CodecError(f"an Era cannot have period {period} and phase {phase}")
+
+
+def unknown(what: str, name: object, known: Mapping[str, Any] | list[str]) -> str:
+    """Words for a name that is not among those known."""
+    hint = did_you_mean(str(name), known)
+    if not hint and 0 < len(known) <= 12:
+        hint = f" It has {', '.join(known)}."
+    return f"{what} {name!r}.{hint}"

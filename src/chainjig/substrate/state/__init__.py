@@ -1,0 +1,1 @@
+"""A chain's blocks and storage: the trie, and the changes of an unfinished block."""

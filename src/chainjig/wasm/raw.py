@@ -1,0 +1,126 @@
+"""Calls between Python and WebAssembly without wasmtime-py's wrappers, which cost 30 times more."""
+
+import ctypes
+import functools
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import wasmtime
+from wasmtime import _ffi
+
+from chainjig.wasm.errors import AbortError, TooSlowError
+from chainjig.wasm.modules import engine
+from chainjig.wasm.signals import run_held_interrupts
+
+ffi: Any = _ffi
+
+_TICK_SECONDS = 0.1
+_ADDRESS = ctypes.c_size_t
+# Arguments and results share an array of 16-byte slots, seen here as pairs of words.
+_WORDS = ctypes.POINTER(ctypes.c_uint64)
+_HOST_CALL = ctypes.CFUNCTYPE(_ADDRESS, _ADDRESS, _ADDRESS, _WORDS, _ADDRESS)
+_ON_TICK = ctypes.CFUNCTYPE(_ADDRESS, _ADDRESS, _ADDRESS, _WORDS, _ADDRESS)
+_NO_FINALISER = ctypes.cast(0, ctypes.CFUNCTYPE(None, ctypes.c_void_p))
+# The high half of an i32's slot holds whatever was there before.
+_MASKS = {"i32": 2**32 - 1}
+_WHOLE = 2**64 - 1
+
+
+@functools.cache
+def ticking_engine() -> wasmtime.Engine:
+    ticking = engine(interruptible=True)
+
+    def tick() -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            ticking.increment_epoch()
+
+    threading.Thread(target=tick, name="chainjig clock", daemon=True).start()
+    return ticking
+
+
+def last_words(error: Exception) -> str:
+    """wasmtime puts the cause after a backtrace."""
+    return str(error).strip().splitlines()[-1].strip()
+
+
+class RawStore:
+    """Use it inside `interrupts_held`. After any error, its instances are in no known state."""
+
+    def __init__(self) -> None:
+        self.store = wasmtime.Store(ticking_engine())
+        self._context = self.store._context()
+        self._error: BaseException | None = None
+        self._deadline = float("inf")
+        # ctypes frees a callback with its last reference.
+        self._callbacks: list[Any] = [_ON_TICK(self._on_tick)]
+        wanted = ffi.dll.wasmtime_store_epoch_deadline_callback.argtypes[1]
+        on_tick = ctypes.cast(self._callbacks[0], wanted)
+        ffi.wasmtime_store_epoch_deadline_callback(self.store.ptr(), on_tick, None, _NO_FINALISER)
+        self.store.set_epoch_deadline(1)
+
+    def function(self, signature: wasmtime.FuncType, body: Callable[..., Any]) -> wasmtime.Func:
+        """`body` takes and gives unsigned integers. What it raises comes out of `call`."""
+        masks = [_MASKS.get(str(param), _WHOLE) for param in signature.params]
+        has_result = bool(signature.results)
+
+        def with_any_arguments(env: int, caller: int, words: Any, count: int) -> int:
+            try:
+                result = body(*[words[2 * index] & mask for index, mask in enumerate(masks)])
+                if has_result:
+                    words[0] = result
+            except BaseException as error:
+                return self._trap(error)
+            return 0
+
+        def with_one_word(env: int, caller: int, words: Any, count: int) -> int:
+            try:
+                words[0] = body(words[0]) or 0
+            except BaseException as error:
+                return self._trap(error)
+            return 0
+
+        callback = _HOST_CALL(with_one_word if masks == [_WHOLE] else with_any_arguments)
+        self._callbacks.append(callback)
+        function = ffi.wasmtime_func_t()
+        unchecked = ctypes.cast(callback, ffi.wasmtime_func_unchecked_callback_t)
+        ffi.wasmtime_func_new_unchecked(
+            self._context, signature.ptr(), unchecked, None, _NO_FINALISER, ctypes.byref(function)
+        )
+        return wasmtime.Func._from_raw(function)
+
+    def call(self, function: wasmtime.Func, first: int, second: int, seconds: float) -> int:
+        """The function must take two i32 and give an i64: nothing here checks that."""
+        slots = (ffi.wasmtime_val_raw_t * 2)()
+        slots[0].i32, slots[1].i32 = first, second
+        trap = ctypes.POINTER(ffi.wasm_trap_t)()
+        # Time on the CPU, so that neither a busy machine nor a slow network counts.
+        self._deadline = time.thread_time() + seconds
+        error = ffi.wasmtime_func_call_unchecked(
+            self._context, ctypes.byref(function._func), slots, 2, ctypes.byref(trap)
+        )
+        if not (trap or error):
+            return int(slots[0].i64) & _WHOLE
+        stop = wasmtime.Trap._from_ptr(trap) if trap else wasmtime.WasmtimeError._from_ptr(error)
+        raise self._error or AbortError(last_words(stop))
+
+    def close(self) -> None:
+        self.store.close()
+        self._callbacks.clear()
+
+    def _trap(self, error: BaseException) -> int:
+        self._error = error
+        return ctypes.cast(wasmtime.Trap("host error")._consume(), ctypes.c_void_p).value or 0
+
+    def _on_tick(self, context: int, data: int, ticks: Any, kind: int) -> int:
+        try:
+            run_held_interrupts()
+            if time.thread_time() > self._deadline:
+                raise TooSlowError
+        except BaseException as error:
+            self._error = error
+            return ctypes.cast(ffi.wasmtime_error_new(b"stopped"), ctypes.c_void_p).value or 0
+        ticks[0] = 1
+        return 0
