@@ -11,24 +11,14 @@ from typing import Any
 from chainjig.bittensor.calls import ComposedCall, block_hash_of
 from chainjig.bittensor.sdk import sdk
 from chainjig.substrate.errors import CodecError, NotSeededError
+from chainjig.substrate.fixtures.codecs import bittensor_core_runtime
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.fake_events import Outcomes
 from chainjig.substrate.scale.extrinsics import Terms
 from chainjig.substrate.scale.values import unknown
 from chainjig.substrate.scale.wire import from_hex
 
-
-@functools.lru_cache(maxsize=4)
-def _sdk_codec(metadata: Metadata) -> Any:
-    import bittensor_core
-
-    version = metadata.runtime_version
-    return bittensor_core.Runtime(
-        metadata.as_version(min(metadata.version, 15)),
-        version.spec_version,
-        version.transaction_version,
-        metadata.ss58_format,
-    )
+_sdk_codec = functools.lru_cache(maxsize=4)(bittensor_core_runtime)
 
 
 def _with_call_bytes(value: Any) -> Any:

@@ -4,12 +4,16 @@ from typing import Annotated
 
 import typer
 
+from chainjig.cli import substrate
 from chainjig.cli.fetch import fetch
 from chainjig.cli.init import init
+from chainjig.cli.node import node
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(init)
 app.command()(fetch)
+app.command()(node)
+app.add_typer(substrate.app, name="substrate")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,14 +1,16 @@
 """`chainjig fetch`: fills the cache, so that tests run offline."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from chainjig.core.errors import ChainjigError
+from chainjig.cli.errors import refusing_bad_input
 
 
+@refusing_bad_input()
 def fetch(
     tolk: Annotated[
         list[str] | None,
@@ -17,21 +19,14 @@ def fetch(
         ),
     ] = None,
 ) -> None:
-    """Download the Tolk compiler and the TVM, and compile them for this machine."""
+    """Download the Tolk compiler, the TVM and the project's runtime, and compile them."""
     from chainjig.core.cache import cache_folder
+    from chainjig.core.settings import project_root
 
-    try:
-        for engine in _prepare(_project_root(), tolk or []):
-            typer.echo(engine)
-    except ChainjigError as error:
-        typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(2) from None
+    root = project_root()
+    for engine in itertools.chain(_prepare(root, tolk or []), _prepare_runtimes(root)):
+        typer.echo(engine)
     typer.echo(f"Ready for offline use, in {cache_folder()}", err=True)
-
-
-def _project_root() -> Path:
-    here = Path.cwd()
-    return next((p for p in (here, *here.parents) if (p / "pyproject.toml").is_file()), here)
 
 
 def _prepare(root: Path, versions: list[str]) -> Iterator[str]:
@@ -58,3 +53,14 @@ def _prepare(root: Path, versions: list[str]) -> Iterator[str]:
         else:
             _ = Compiler(package).build
             yield str(package)
+
+
+def _prepare_runtimes(root: Path) -> Iterator[str]:
+    from chainjig.substrate.client import is_url
+    from chainjig.substrate.project import Project
+    from chainjig.substrate.sources import open_source, resolve
+
+    settings = Project(root).settings
+    for source in dict.fromkeys((settings.runtime, settings.metadata)):
+        if source and not is_url(source) and (opened := open_source(resolve(source, root))).code:
+            yield str(opened.runtime.metadata.runtime_version)

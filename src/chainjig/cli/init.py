@@ -15,6 +15,7 @@ _EXAMPLES = (_PACKAGE / "examples", _PACKAGE.parent.parent / "examples")
 class Chain(enum.StrEnum):
     GENLAYER = "genlayer"
     TON = "ton"
+    SUBSTRATE = "substrate"
 
 
 def init(
@@ -26,7 +27,7 @@ def init(
     files = {
         folder / path.relative_to(example): path.read_bytes()
         for path in sorted(example.rglob("*"))
-        if path.suffix in (".py", ".tolk")
+        if path.suffix in (".py", ".tolk", ".toml")
     }
     try:
         clashes = [path for path, content in files.items() if _holds_other(path, content)]

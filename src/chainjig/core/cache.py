@@ -1,15 +1,16 @@
 """The user's cache: entries that are built once, whole or not at all, and checked when read."""
 
+import contextlib
 import hashlib
 import json
 import os
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from chainjig.core.errors import ChainjigError
+from chainjig.core.errors import ChainjigError, place
 
 _CHECKSUM_SIZE = 4
 
@@ -76,6 +77,26 @@ def write_whole(path: Path, content: bytes, *, mode: int = 0o600) -> None:
         draft.touch(mode)
         draft.write_bytes(content)
         draft.replace(path)
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """For a user's files: none is replaced until all the new ones are on the disk."""
+    with contextlib.ExitStack() as stack:
+        drafts = {}
+        try:
+            for path, content in files.items():
+                # A link's target is the file that the user means.
+                target = path.resolve()
+                target.parent.mkdir(parents=True, exist_ok=True)
+                folder = stack.enter_context(
+                    tempfile.TemporaryDirectory(".draft", ".", target.parent)
+                )
+                drafts[target] = Path(folder, target.name)
+                drafts[target].write_bytes(content)
+            for path, draft in drafts.items():
+                draft.replace(path)
+        except OSError as error:
+            raise ChainjigError(f"Cannot write {place(str(path))}: {error.strerror}.") from None
 
 
 def _checksum(content: bytes) -> bytes:

@@ -119,6 +119,12 @@ _TABLES: dict[str, tuple[type, dict[str, Callable[[object], Any]]]] = {
 }
 
 
+def project_root() -> Path:
+    """The nearest folder with a pyproject.toml, or else the working one."""
+    here = Path.cwd()
+    return next((p for p in (here, *here.parents) if (p / "pyproject.toml").is_file()), here)
+
+
 def load_settings(root: Path) -> Settings:
     path = root / "pyproject.toml"
     if not path.is_file():

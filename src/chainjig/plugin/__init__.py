@@ -25,4 +25,5 @@ pytest_plugins = [
     "chainjig.plugin.fuzz",
     "chainjig.plugin.genlayer",
     "chainjig.plugin.ton",
+    "chainjig.plugin.substrate",
 ]

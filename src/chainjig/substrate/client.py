@@ -1,5 +1,6 @@
 """A small blocking client, for reading a node's metadata and state."""
 
+import contextlib
 import itertools
 import json
 import threading
@@ -8,6 +9,7 @@ from urllib.parse import urlsplit
 
 from chainjig.core.errors import InputError, shorten
 from chainjig.substrate.errors import NodeError
+from chainjig.substrate.state.blocks import block_from_json
 
 #: A node has this long for its first answer, and longer for later ones, which can be large.
 FIRST_SECONDS, LATER_SECONDS = 5.0, 30.0
@@ -84,6 +86,24 @@ class Client:
         """For the methods that answer with hex or null."""
         result = self.request(method, *params)
         return None if result is None else self.unhex(result, method)
+
+    def keys(self, method: str, *params: Any) -> list[bytes]:
+        """For the methods that list storage keys, in order."""
+        found = self.request(method, *params)
+        keys = [
+            self.unhex(text, method) for text in (found if isinstance(found, list) else [found])
+        ]
+        if not isinstance(found, list) or any(a >= b for a, b in itertools.pairwise(keys)):
+            raise self.nonsense(method, found)
+        return keys
+
+    def block(self, block_hash: str) -> Any:
+        """As `chain_getBlock` gives it, once it is known to have that hash."""
+        found = self.request("chain_getBlock", block_hash)
+        with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError):
+            if found is None or block_from_json(found).hash == block_hash.lower():
+                return found
+        raise self.nonsense("chain_getBlock", found)
 
     def unhex(self, text: Any, method: str) -> bytes:
         try:

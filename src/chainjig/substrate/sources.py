@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 SourceName = str | os.PathLike[str] | bytes
 
 SAMPLE = "sample"
-DEFAULT_URL = "ws://127.0.0.1:9944"
 
 _SAMPLE_PACKAGE = Package(
     "@substrate/connect-known-chains",

@@ -28,6 +28,7 @@ _UNKNOWN = {
     "NoUnsignedValidator": "Could not find an unsigned validator for the unsigned transaction",
     "Custom": "Custom error",
 }
+REFUSALS = {name: words for name, words in (_INVALID | _UNKNOWN).items() if name != "Custom"}
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,9 @@ def refusal(reason: str | int) -> InvalidTransactionError:
     """By a variant's name, or the number of a custom error."""
     if type(reason) is int and 0 <= reason < 256:
         return InvalidTransactionError("Custom", f"Custom error: {reason}")
-    known = {name: words for name, words in (_INVALID | _UNKNOWN).items() if name != "Custom"}
-    if not isinstance(reason, str) or reason not in known:
-        raise InputError(unknown("No extrinsic is refused with", reason, known))
-    return InvalidTransactionError(reason, known[reason], is_known=reason in _INVALID)
+    if not isinstance(reason, str) or reason not in REFUSALS:
+        raise InputError(unknown("No extrinsic is refused with", reason, REFUSALS))
+    return InvalidTransactionError(reason, REFUSALS[reason], is_known=reason in _INVALID)
 
 
 def read_refusal(reader: Reader) -> InvalidTransactionError:

@@ -88,7 +88,12 @@ class Encoder:
         high = low + (1 << 8 * size) - 1
         wanted = self._registry.name(type_id) + (f" ({low} to {high})" if size <= 8 else "")
 
+        fields = self._registry[type_id].fields
+
         def write(value: Any, depth: int) -> bytes:
+            if fields and isinstance(value, list | tuple):
+                # The bittensor SDK takes a U256 only as its four words.
+                return self._fields(fields, wanted)(value, depth)
             if not _is_integer(value) or not low <= value <= high:
                 raise expected(wanted, value)
             return int.to_bytes(value, size, "little", signed=signed)

@@ -28,14 +28,6 @@ def encode_header(
     return parent_hash + compact(number) + state_root + extrinsics_root + listed(digest)
 
 
-def header_from_json(header: dict[str, Any]) -> bytes:
-    parent, state, body = (
-        from_hex(header[key]) for key in ("parentHash", "stateRoot", "extrinsicsRoot")
-    )
-    logs = [from_hex(log) for log in header["digest"]["logs"]]
-    return encode_header(parent, int(header["number"], 16), state, body, logs)
-
-
 @dataclass(frozen=True, slots=True)
 class Block:
     number: int
@@ -74,6 +66,17 @@ class Block:
             "extrinsicsRoot": to_hex(reader.take(32)),
             "digest": {"logs": list(reader.many(log))},
         }
+
+
+def block_from_json(answer: Any) -> Block:
+    """From what `chain_getBlock` gives."""
+    header, extrinsics = answer["block"]["header"], answer["block"]["extrinsics"]
+    parent, *roots = (
+        from_hex(header[key]) for key in ("parentHash", "stateRoot", "extrinsicsRoot")
+    )
+    logs = [from_hex(log) for log in header["digest"]["logs"]]
+    encoded = encode_header(parent, int(header["number"], 16), roots[0], roots[1], logs)
+    return Block.of(encoded, list(map(from_hex, extrinsics)), None)
 
 
 class Built(NamedTuple):

@@ -15,7 +15,7 @@ from chainjig.substrate.errors import CodecError, NodeError
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.wire import from_hex, to_hex
 from chainjig.substrate.state import trie
-from chainjig.substrate.state.blocks import Block, header_from_json
+from chainjig.substrate.state.blocks import Block, block_from_json
 from chainjig.substrate.state.state import CHILD_ROOTS, Changes, Child, State
 
 #: Raise it with any change to the tables.
@@ -45,7 +45,7 @@ class Remote:
             start = self._start(url, block)
         finally:
             self._client.close()
-        self._at, self.block = start["at"], _block_from(start["block"])
+        self._at, self.block = start["at"], block_from_json(start["block"])
         self.genesis_hash, self.chain_name = start["genesis"], start["name"]
         self.properties = start["properties"]
         self._path = cache_folder() / "forks" / f"{digest(_FORMAT, self._at)}.sqlite"
@@ -77,7 +77,7 @@ class Remote:
             block_hash = ask("chain_getFinalizedHead")
         else:
             block_hash = block if isinstance(block, str) else ask("chain_getBlockHash", block)
-        found = block_hash and self._checked_block(block_hash)
+        found = block_hash and self._client.block(block_hash)
         if not found:
             raise InputError(f"The node at {self._client.name} has no block {block}.")
         genesis = self._client.unhex(ask("chain_getBlockHash", 0), "chain_getBlockHash")
@@ -87,15 +87,6 @@ class Remote:
         at = ask("dev_pinState", block_hash) if is_ours else block_hash
         start = {"at": at, "block": found, "genesis": to_hex(genesis), "name": str(name)}
         return start | {"properties": properties if isinstance(properties, dict) else {}}
-
-    def _checked_block(self, block_hash: str) -> Any:
-        found = self._client.request("chain_getBlock", block_hash)
-        try:
-            if found is None or _block_from(found).hash == block_hash.lower():
-                return found
-        except (LookupError, TypeError, ValueError, AttributeError):
-            pass
-        raise self._client.nonsense("chain_getBlock", found)
 
     def close(self) -> None:
         """It opens what it needs again if it is used afterwards."""
@@ -135,24 +126,21 @@ class Remote:
         return found
 
     def earlier_block(self, block_hash: str) -> Block | None:
-        found = self._remembered(f"block {block_hash}", lambda: self._checked_block(block_hash))
-        block = found and _block_from(found)
+        found = self._remembered(f"block {block_hash}", lambda: self._client.block(block_hash))
+        block = found and block_from_json(found)
         return block if block and block.number < self.block.number else None
 
-    def _request(self, method: str, child: Child, *params: Any) -> Any:
+    def _question(self, method: str, child: Child, *params: Any) -> tuple[Any, ...]:
         if child is None:
-            return self._client.request(f"state_{method}", *params, self._at)
-        return self._client.request(
-            f"childstate_{method}", to_hex(CHILD_ROOTS + child), *params, self._at
-        )
+            return f"state_{method}", *params, self._at
+        return f"childstate_{method}", to_hex(CHILD_ROOTS + child), *params, self._at
 
     def get(self, key: bytes, child: Child) -> bytes | None:
         if (child, key) not in self._values:
             where = _trie_name(child), key
             row = self._sql("SELECT value FROM entries WHERE trie = ? AND key = ?", where)
             if row is None:
-                found = self._request("getStorage", child, to_hex(key))
-                row = (None if found is None else self._client.unhex(found, "state_getStorage"),)
+                row = (self._client.data(*self._question("getStorage", child, to_hex(key))),)
                 self._sql("REPLACE INTO entries VALUES (?, ?, ?)", where + row)
             self._values[child, key] = row[0]
         return self._values[child, key]
@@ -177,11 +165,9 @@ class Remote:
         )
         if row is not None:
             return [key for key in map(bytes.fromhex, row[0].split()) if key > after]
-        found = self._request("getKeysPaged", child, "0x", _PAGE, to_hex(after))
-        texts = found if isinstance(found, list) else [None]
-        keys = [self._client.unhex(text, "state_getKeysPaged") for text in texts]
-        if any(a >= b for a, b in itertools.pairwise([after, *keys])):
-            raise self._client.nonsense("state_getKeysPaged", found)
+        keys = self._client.keys(*self._question("getKeysPaged", child, "0x", _PAGE, to_hex(after)))
+        if keys and keys[0] <= after:
+            raise self._client.nonsense("state_getKeysPaged", keys)
         if child is None:
             self._read_ahead([key for key in keys if key[:32] == after[:32]])
         # Only an empty page shows the end: a node may send fewer keys than it was asked for.
@@ -193,7 +179,7 @@ class Remote:
         """Whoever walks a map reads its values next, and one request is far quicker than many."""
         if len(keys) < 2:
             return
-        found = self._request("queryStorageAt", None, list(map(to_hex, keys)))
+        found = self._client.request("state_queryStorageAt", list(map(to_hex, keys)), self._at)
         try:
             changes = {from_hex(k): from_hex(v) for group in found for k, v in group["changes"]}
             rows = [(_trie_name(None), key, changes[key]) for key in keys]
@@ -204,13 +190,6 @@ class Remote:
 
 def _trie_name(child: Child) -> bytes:
     return b"" if child is None else CHILD_ROOTS + child
-
-
-def _block_from(answer: Any) -> Block:
-    block = answer["block"]
-    return Block.of(
-        header_from_json(block["header"]), list(map(from_hex, block["extrinsics"])), None
-    )
 
 
 class ForkedState(State):

@@ -1,0 +1,67 @@
+"""`chainjig node`: a chain on loopback, for any client."""
+
+import contextlib
+import json
+import signal
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from chainjig.cli.errors import refusing_bad_input
+from chainjig.core.errors import InputError
+
+
+@refusing_bad_input()
+def node(
+    source: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[SOURCE]",
+            help="A runtime, a chain spec, `sample`, or a node's URL to fork. By default, the "
+            "project's `runtime`.",
+        ),
+    ] = None,
+    port: Annotated[int, typer.Option(help="0 picks a free one.")] = 9944,
+    preset: Annotated[str | None, typer.Option(help="The runtime's genesis preset.")] = None,
+    patch: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="JSON to merge into the genesis config.")
+    ] = None,
+    block: Annotated[str | None, typer.Option(help="The number or hash to fork at.")] = None,
+    block_time: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Build blocks on a timer, not for each extrinsic."),
+    ] = None,
+) -> None:
+    """Run a Substrate chain on 127.0.0.1, until Ctrl-C."""
+    from chainjig.substrate.nodes.real import Node
+
+    if source is None:
+        from chainjig.core.settings import project_root
+        from chainjig.substrate.project import Project
+
+        project = Project(project_root())
+        source, preset = project.needed_runtime("The node"), preset or project.settings.preset
+    start = int(block) if block and block.isdecimal() else block
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        Node(source, preset, _read(patch), block=start) as chain,
+    ):
+        chain.start_at_present()
+        if block_time is not None:
+            chain.start_timer(block_time)
+        server = chain.serve(port)
+        for notice in chain.notices:
+            typer.echo(notice, err=True)
+        typer.echo(f"{chain.metadata.runtime_version} at block {chain.head.number:,}.", err=True)
+        typer.echo(chain.url)
+        server.wait()
+
+
+def _read(patch: Path | None) -> Any:
+    try:
+        return patch and json.loads(patch.read_bytes())
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read the patch {patch} as JSON: {cause}.") from None

@@ -1,0 +1,77 @@
+"""Replays golden fixtures and shape corpora as tests."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from chainjig.core.errors import ChainjigError
+from chainjig.core.settings import load_settings
+
+if TYPE_CHECKING:
+    from chainjig.substrate.fixtures.replay import Vector
+
+_PATHS = pytest.StashKey[tuple[Path, ...]]()
+
+
+def collect_golden(path: Path, parent: pytest.Collector) -> "GoldenFile | None":
+    """The project's two files, and any others that the command line names."""
+    config = parent.config
+    if _PATHS not in config.stash:
+        config.stash[_PATHS] = _configured(config.rootpath)
+    if path in config.stash[_PATHS] or (parent.session.isinitpath(path) and _is_fixture(path)):
+        return GoldenFile.from_parent(parent, path=path)
+    return None
+
+
+def _configured(root: Path) -> tuple[Path, ...]:
+    try:
+        golden = load_settings(root).substrate.golden
+    except ChainjigError as error:
+        raise pytest.UsageError(str(error)) from None
+    if not golden:
+        return ()
+    from chainjig.substrate.fixtures.files import corpus_beside
+
+    return (root / golden).resolve(), corpus_beside(root / golden).resolve()
+
+
+def _is_fixture(path: Path) -> bool:
+    """Other plugins collect JSON too."""
+    content = path.read_bytes().replace(b"\0", b"")
+    return any(key in content for key in (b'"chainjig_format"', b'"scale_hex"', b'"ss58_format"'))
+
+
+class GoldenFile(pytest.File):
+    def collect(self) -> Iterator["GoldenItem"]:
+        from chainjig.substrate.fixtures.project import vectors_in
+        from chainjig.substrate.project import Project
+
+        try:
+            project = Project(self.config.rootpath)
+            vectors = vectors_in(project, self.path, self.config.getoption("scale_codec"))
+        except ChainjigError as error:
+            raise self.CollectError(str(error)) from None
+        for vector in vectors:
+            # pytest would take a Rust path's `::` for its own.
+            yield GoldenItem.from_parent(self, name=vector.name.replace("::", "."), vector=vector)
+
+
+class GoldenItem(pytest.Item):
+    def __init__(self, *, vector: "Vector", **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._vector = vector
+
+    def runtest(self) -> None:
+        from chainjig.substrate.fixtures.replay import Mismatch, Unchecked
+
+        try:
+            self._vector.check()
+        except Unchecked as reason:
+            pytest.skip(str(reason))
+        except Mismatch as mismatch:
+            raise pytest.fail.Exception(str(mismatch), pytrace=False) from None
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name

@@ -1,0 +1,78 @@
+"""The Substrate fixtures. All that they need loads with the first test that asks for one."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+_SESSION = pytest.StashKey[Any]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("chainjig")
+    group.addoption(
+        "--runtime",
+        action="append",
+        metavar="SOURCE",
+        help="the runtime for substrate_node; repeat it to run the tests on each",
+    )
+    group.addoption(
+        "--scale-codec",
+        default="chainjig",
+        metavar="NAME",
+        help="what golden fixtures replay through: chainjig, bittensor-core or module:Class",
+    )
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "substrate_runtime" in metafunc.fixturenames:
+        _session(metafunc.config).parametrize(metafunc)
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix != ".json":
+        return None
+    from chainjig.plugin.golden import collect_golden
+
+    return collect_golden(file_path, parent)
+
+
+def _session(config: pytest.Config) -> Any:
+    if _SESSION not in config.stash:
+        from chainjig.plugin.substrate_session import Session
+
+        config.stash[_SESSION] = Session(config)
+    return config.stash[_SESSION]
+
+
+@pytest.fixture
+def fake_substrate(request: pytest.FixtureRequest) -> Any:
+    """The bittensor SDK's Substrate protocol over dicts, for Client(substrate=...)."""
+    return _session(request.config).fake_substrate(request)
+
+
+@pytest.fixture
+def fake_node(request: pytest.FixtureRequest) -> Iterator[Any]:
+    """A node with the project's metadata, for any client. It records extrinsics."""
+    with _session(request.config).fake_node(request) as node:
+        yield node
+
+
+@pytest.fixture
+def substrate_runtime(request: pytest.FixtureRequest) -> Any:
+    """The source that substrate_node runs: from --runtime, or the setting."""
+    return getattr(request, "param", None) or _session(request.config).runtime()
+
+
+@pytest.fixture
+def substrate_node(request: pytest.FixtureRequest, substrate_runtime: str | None) -> Iterator[Any]:
+    """A chain on the project's real runtime, at its first block."""
+    with _session(request.config).node(request, substrate_runtime) as node:
+        yield node
+
+
+@pytest.fixture
+def substrate_url(request: pytest.FixtureRequest, substrate_runtime: str | None) -> Any:
+    """E2E_ENDPOINT if that is set, and else the URL of substrate_node."""
+    return _session(request.config).url(request)

@@ -1,0 +1,1 @@
+"""Typed Python names for all that a runtime has, generated from its metadata."""

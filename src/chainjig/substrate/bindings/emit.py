@@ -1,0 +1,131 @@
+"""The text of the bindings. A runtime's words reach it only as checked names or through `ascii`."""
+
+import base64
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from chainjig.substrate.bindings.annotations import Annotations
+from chainjig.substrate.bindings.canonical import canonical
+from chainjig.substrate.bindings.names import identifiers
+from chainjig.substrate.metadata import Metadata
+from chainjig.substrate.scale.model import ApiMethod, Constant, Pallet, StorageItem
+from chainjig.substrate.scale.registry import Docs, Variant, are_named
+from chainjig.substrate.scale.storage import key_types
+
+MODULES = ("calls", "constants", "errors", "events", "runtime_apis", "storage", "types")
+#: The module that keeps the metadata, for `drift` to compare with a chain's.
+SOURCE_MODULE = "_metadata"
+
+_IMPORTS = """\
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+"""
+_OURS = "\nfrom . import _base\nfrom . import types as _types\n"
+_TYPES = "_types."
+
+
+def emit(metadata: Metadata) -> dict[str, str]:
+    """Each module's text, by its name."""
+    return _Emitter(metadata).modules()
+
+
+def _summary(docs: Docs) -> str:
+    """The first paragraph."""
+    lines = itertools.dropwhile(lambda line: not line, map(str.strip, docs))
+    return " ".join(itertools.takewhile(bool, lines))
+
+
+def _with_docs(statement: str, docs: Docs) -> list[str]:
+    return [statement, ascii(summary)] if (summary := _summary(docs)) else [statement]
+
+
+class _Emitter:
+    def __init__(self, metadata: Metadata) -> None:
+        self._metadata, self._annotations = metadata, Annotations(metadata.registry)
+
+    def modules(self) -> dict[str, str]:
+        metadata, version = self._metadata, self._metadata.runtime_version
+        pallets, variants = metadata.pallets.values(), metadata.variants
+        modules = {
+            "calls": self._module(pallets, lambda p: variants(p.calls_type), self._call),
+            "storage": self._module(pallets, lambda p: p.storage, self._storage),
+            "constants": self._module(pallets, lambda p: p.constants, self._constant),
+            "events": self._module(pallets, lambda p: variants(p.events_type), self._event),
+            "errors": self._module(pallets, lambda p: variants(p.errors_type), self._error),
+            "runtime_apis": self._module(metadata.apis.values(), lambda a: a.methods, self._method),
+        }
+        source = base64.b64encode(Metadata(canonical(metadata.model)).data).decode()
+        return modules | {
+            "types": _IMPORTS + "\n" + "\n".join(self._annotations.definitions()) + "\n",
+            "_base": Path(__file__).with_name("base.py").read_text(),
+            SOURCE_MODULE: f'METADATA = "{source}"\n',
+            "__init__": (
+                f"from . import {', '.join(MODULES)}\n\n__all__ = {list(MODULES)!a}\n\n"
+                f"SPEC_NAME = {version.spec_name!a}\nSPEC_VERSION = {version.spec_version}\n"
+            ),
+        }
+
+    def _module(
+        self,
+        owners: Iterable[Any],
+        members_of: Callable[[Any], Mapping[str, Any]],
+        write: Callable[[Any, str, Any], list[str]],
+    ) -> str:
+        """A class for each pallet or API, and in it what `write` gives for each member."""
+        text, by_name = _IMPORTS + _OURS, {owner.name: owner for owner in owners}
+        for name, class_name in sorted(identifiers(by_name).items()):
+            if members := members_of(by_name[name]):
+                text += f"\n\nclass {class_name}:\n"
+                for member, spelling in sorted(identifiers(members).items()):
+                    lines = write(by_name[name], spelling, members[member])
+                    text += "".join(f"    {line}\n" if line else "\n" for line in lines)
+        return text
+
+    def _call(self, pallet: Pallet, spelling: str, call: Variant) -> list[str]:
+        names = [str(f.name if are_named(call.fields) else i) for i, f in enumerate(call.fields)]
+        spellings = identifiers(names)
+        parameters = ", ".join(
+            f"{spellings[name]}: {self._annotations.of(field.type, _TYPES)}"
+            for name, field in dict(zip(names, call.fields, strict=True)).items()
+        )
+        params = ", ".join(f"{name!a}: {spellings[name]}" for name in names)
+        summary = [f"    {summary!a}"] if (summary := _summary(call.docs)) else []
+        return [
+            "",
+            "@staticmethod",
+            f"def {spelling}({parameters}) -> _base.Call:",
+            *summary,
+            f"    return _base.Call({pallet.name!a}, {call.name!a}, {{{params}}})",
+        ]
+
+    def _item(self, owner: Any, spelling: str, member: Any, keys: Iterable[int], value: int) -> Any:
+        inputs = ", ".join(self._annotations.of(key, _TYPES) for key in keys)
+        result = self._annotations.of(value, _TYPES)
+        if not getattr(member, "has_default", True):
+            result = f"{result.removesuffix(' | None')} | None"
+        item = f"_base.Item(({owner.name!a}, {member.name!a}))"
+        return _with_docs(f"{spelling}: _base.Item[[{inputs}], {result}] = {item}", member.docs)
+
+    def _storage(self, pallet: Pallet, spelling: str, item: StorageItem) -> Any:
+        keys = key_types(self._metadata.registry, item)
+        return self._item(pallet, spelling, item, keys, item.value_type)
+
+    def _constant(self, pallet: Pallet, spelling: str, constant: Constant) -> Any:
+        return self._item(pallet, spelling, constant, (), constant.type)
+
+    def _method(self, api: Any, spelling: str, method: ApiMethod) -> Any:
+        return self._item(api, spelling, method, (f.type for f in method.inputs), method.output)
+
+    def _event(self, pallet: Pallet, spelling: str, event: Variant) -> list[str]:
+        name = f"{pallet.name}_{event.name}"
+        fields = self._annotations.of_fields(event.fields, name, _TYPES) if event.fields else "None"
+        value = f"_base.Event(({pallet.name!a}, {event.name!a}))"
+        return _with_docs(f"{spelling}: _base.Event[{fields}] = {value}", event.docs)
+
+    def _error(self, pallet: Pallet, spelling: str, error: Variant) -> list[str]:
+        parts = pallet.name, error.name, (pallet.number, error.number), _summary(error.docs)
+        return [f"{spelling} = _base.Error{parts!a}"]

@@ -1,0 +1,73 @@
+"""What a project's `[tool.chainjig.substrate]` points at."""
+
+from pathlib import Path
+
+from chainjig.core.errors import InputError, place
+from chainjig.core.settings import load_settings
+from chainjig.substrate.client import is_url
+from chainjig.substrate.fixtures.files import DEFAULT_GOLDEN
+from chainjig.substrate.metadata import Metadata
+from chainjig.substrate.runtime.code import COMPRESSED_MAGIC, WASM_MAGIC
+from chainjig.substrate.scale.parse import MAGIC
+from chainjig.substrate.sources import SAMPLE, Source, resolve
+
+TABLE = "[tool.chainjig.substrate] of pyproject.toml"
+
+
+class Project:
+    def __init__(self, root: Path) -> None:
+        self.root, self.settings = root, load_settings(root).substrate
+        self.golden = root / (self.settings.golden or DEFAULT_GOLDEN)
+        self.runtime = self.settings.runtime and resolve(self.settings.runtime, root)
+
+    def metadata(self) -> Metadata | None:
+        """From the first of the settings `metadata`, `runtime` and `golden` that it has."""
+        source = self.settings.metadata or self.settings.runtime or self.settings.golden
+        return Metadata.load(resolve(source, self.root)) if source else None
+
+    def needed_metadata(self, user: str) -> Metadata:
+        if metadata := self.metadata():
+            return metadata
+        raise InputError(
+            f"{user} needs the chain's metadata. Save it with `chainjig substrate pull URL`, and "
+            f'set metadata = "metadata.scale" in {TABLE}. To try things out, set it to "sample".'
+        )
+
+    def needed_runtime(self, user: str) -> str:
+        if self.runtime:
+            return self.runtime
+        raise InputError(
+            f"{user} needs a runtime. Save your chain's with `chainjig substrate pull URL`, and "
+            f'set runtime = "runtime.wasm" in {TABLE}. To try things out, set it to "sample".'
+        )
+
+    def pulled_files(self, source: Source, folder: Path | None) -> dict[Path, bytes]:
+        """Where the settings point, unless they point at a source of another kind."""
+        files = {}
+        for setting, name, content, starts in (
+            (self.settings.metadata, "metadata.scale", source.metadata.data, (MAGIC,)),
+            (self.settings.runtime, "runtime.wasm", source.code, (WASM_MAGIC, COMPRESSED_MAGIC)),
+        ):
+            is_file = setting and setting != SAMPLE and not is_url(setting)
+            own = self.root / str(setting) if is_file and folder is None else None
+            path = own if own and _holds(own, starts) else (folder or self.root) / name
+            if content is not None:
+                if not _holds(path, starts):
+                    raise InputError(
+                        f"Nothing was written, as {place(str(path))} is something else and would "
+                        "be lost. Choose a folder with --out."
+                    )
+                files[path] = content
+        return files
+
+    def bindings(self, given: Path | None = None) -> Path:
+        if given is None and not self.settings.bindings:
+            raise InputError(f"Name the bindings' folder, or set `bindings` in {TABLE}.")
+        return given or self.root / str(self.settings.bindings)
+
+
+def _holds(path: Path, starts: tuple[bytes, ...]) -> bool:
+    """Whether it is free, or has a file that starts so."""
+    if not path.exists():
+        return path.suffix != ".json"
+    return path.is_file() and (path.read_bytes() or starts[0]).startswith(starts)
