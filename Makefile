@@ -16,11 +16,12 @@ test: $(READY)
 
 demo: $(READY)
 	cd examples/genlayer && $(BIN)/pytest --chain-trace tests
-	cd examples/ton && $(BIN)/pytest --verbose tests
+	cd examples/ton && $(BIN)/pytest --verbose --chain-trace tests
 
 bench: $(READY)
 	$(BIN)/python benchmarks/genlayer_direct.py $(BENCH_ARGS)
 	$(BIN)/python benchmarks/tolk.py
+	$(BIN)/python benchmarks/ton_sandbox.py
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -50,4 +50,4 @@ def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
     run(tools / "chainjig", "init", "genlayer")
     assert "4 passed" in run(tools / "pytest")
     run(tools / "chainjig", "init", "ton", "ton")
-    assert "6 passed" in run(tools / "pytest", "ton")
+    assert "11 passed" in run(tools / "pytest", "ton")

@@ -33,7 +33,8 @@ def _prepare(root: Path, versions: list[str]) -> Iterator[str]:
     """Gives each engine's name once it is ready."""
     from chainjig.core.settings import load_settings
     from chainjig.ton.engine.compiler import Compiler
-    from chainjig.ton.engine.emulator import Emulator, load_config
+    from chainjig.ton.engine.config import load_config
+    from chainjig.ton.engine.emulator import Emulator
     from chainjig.ton.engine.packages import sandbox_package, tolk_package
 
     settings = load_settings(root).ton
