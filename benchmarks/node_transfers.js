@@ -16,7 +16,8 @@ async function main() {
   const data = beginCell().storeAddress(alice.address).storeRef(walletCode).storeCoins(0).endCell();
   const init = { code: minterCode, data };
   const minter = contractAddress(0, init);
-  await alice.send({ to: minter, value: toNano(1), init, body: order(MINT, alice, 10n ** 12n) });
+  await alice.send({ to: minter, value: toNano(1), init });
+  await alice.send({ to: minter, value: toNano(1), body: order(MINT, alice, 10n ** 12n) });
   const owner = { type: "slice", cell: beginCell().storeAddress(alice.address).endCell() };
   const { stackReader } = await chain.runGetMethod(minter, "walletAddress", [owner]);
   const [wallet, value] = [stackReader.readAddress(), toNano("0.1")];

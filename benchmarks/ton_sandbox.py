@@ -33,7 +33,9 @@ class Token:
         self.code = ton.compile("contracts/token/wallet.tolk")
         people = [ton.treasury(f"holder {number}") for number in range(holders)]
         storage = {"admin": people[0], "walletCode": self.code}
-        self.minter, wallets = ton.deploy("contracts/token/minter.tolk", storage), []
+        # It pays for the log of each mint.
+        self.minter = ton.deploy("contracts/token/minter.tolk", storage, value=to_nano(100))
+        wallets = []
         for person in people:
             trace = people[0].send(self.minter, self.minter.messages.Mint(to=person, amount=10**12))
             wallets.append(ton.at(trace.expect(message="Credit").to, self.code))

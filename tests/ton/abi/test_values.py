@@ -9,7 +9,8 @@ from chainjig.ton import Address, Cell, Variant, begin_cell
 HOME = Address("0:" + "ab" * 32)
 SOURCE = """
 contract Shapes {
-    forceAbiExport: (Order, Custom, Tail, Described, Wide, Box<int8>, Box<bool>, Choice, Forward)
+    forceAbiExport: (Order, Custom, Tail, Described, Wide, Box<int8>, Box<bool>, Choice, Forward,
+        Link)
 }
 enum Color { Red, Green, Blue }
 struct Line { price: coins, color: Color }
@@ -23,6 +24,7 @@ struct (0x0a) Order {
     note: cell? = null
 }
 struct Wide { a: bits1000, b: coins }
+struct Link { next: Cell<Link>? }
 struct Box<T> { item: T }
 struct Choice { number: int8 | int16 }
 type Nine = uint8
@@ -200,3 +202,26 @@ def test_wrong_arguments_are_named(shapes):
             call()
     with pytest.raises(AttributeError, match=r"no get-method 'lien'. Did you mean 'line'"):
         shapes.get.lien()
+
+
+def test_a_container_that_was_changed_is_checked_again(ton, shapes):
+    order = shapes.types.Order(id=1, from_=HOME)
+    order.sizes.append(256)
+    with pytest.raises(InputError, match=r"Order.sizes\[0\]: 256 is out of range"):
+        ton.treasury("alice").send(shapes, order)
+
+
+def test_a_struct_may_nest_as_deep_as_cells_do(shapes):
+    link = None
+    for _ in range(1000):
+        link = {"next": link}
+    cell = shapes.types.Link(link).to_cell()
+    assert shapes.types.Link.from_cell(cell).to_cell() == cell
+    assert cell.get_depth() == 999
+    loop = {}
+    loop["next"] = loop
+    for _ in range(100):
+        link = {"next": link}
+    for value in (loop, link):
+        with pytest.raises(InputError, match="too deeply"):
+            shapes.types.Link(value).to_cell()

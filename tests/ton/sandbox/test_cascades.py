@@ -126,8 +126,8 @@ def test_a_rejected_external_message_says_why_and_changes_nothing(ton, alice, pu
         (puppet, do.Draw(), "Puppet rejected the external message: its code ended without accept"),
         (puppet, do.Throw(), r"(?s)700 \(ERR_ASKED\) before accept.*puppet.tolk:\d+: throw order"),
         (puppet, do.Burn(rounds=999), r"-14 \(out of gas\) before accept"),
-        (puppet, huge, "no node takes one"),
-        (puppet, do.Log(topic=1, text=" ".join(map(str, range(13_000)))), "no node takes one"),
+        (puppet, huge, "no node takes an"),
+        (puppet, do.Log(topic=1, text=" ".join(map(str, range(13_000)))), "no node takes an"),
         (NOBODY, do.Draw(), "it has no TON"),
     ):
         with pytest.raises(ExternalRejected, match=words):
@@ -140,10 +140,10 @@ def test_a_rejected_external_message_says_why_and_changes_nothing(ton, alice, pu
 def test_an_endless_cascade_stops_with_its_last_steps_and_is_undone(ton, alice, puppet, do):
     assert ton.max_transactions == 2000
     ton.max_transactions, before = 100, ton.snapshot()
-    with pytest.raises(EndlessCascade, match="did not end within 100 transactions") as caught:
+    with pytest.raises(EndlessCascade, match="does not end within 100 transactions") as caught:
         alice.send(puppet, do.Echo(left=1000), value=to_nano(9), check=False)
     assert "(88 more)" in str(caught.value)
-    assert "100. Puppet -> Puppet: Echo(left=901)" in str(caught.value).splitlines()[-1]
+    assert "100. Puppet -> Puppet: Echo(left=901)" in str(caught.value).splitlines()[-2]
     assert ton.snapshot() == before
     assert len(alice.send(puppet, do.Echo(left=99), value=to_nano(9)).transactions) == 100
 
@@ -199,7 +199,8 @@ def test_any_address_can_be_the_sender(ton, alice, puppet, other, do):
     balance = other.balance
     forged = ton.send_as(other, puppet, do.Draw()).expect(sender=other, message="Draw")
     assert (other.balance, forged.gas_used) == (balance, real.gas_used)
-    back = ton.send_as(NOBODY, puppet, bounced=True).transactions[0]
+    back = ton.send_as(NOBODY, puppet, do.Echo(left=3), bounced=True).transactions[0]
+    assert (back.opcode, back.message) == (0xFFFFFFFF, {"left": 3})
     assert (back.bounced, back.bounce, puppet.storage.bounces) == (True, False, 1)
     assert ton.account(NOBODY).status == "nonexistent"
 
@@ -235,3 +236,19 @@ def test_ctrl_c_leaves_no_half_of_a_cascade(ton, alice, puppet, do, monkeypatch)
         with pytest.raises(KeyboardInterrupt):
             alice.send(puppet, do.Echo(left=9))
     assert ton.snapshot() == before
+
+
+def test_a_flood_of_messages_is_stopped_before_they_are_delivered(ton, alice, puppet, do, relay):
+    order = None
+    for _ in range(30):
+        order = relay(puppet, do.Draw(), then=order)
+    ton.max_transactions = 20
+    with pytest.raises(EndlessCascade) as caught:
+        alice.send(puppet, order, value=to_nano(1))
+    assert len(caught.value.trace.transactions) == 1
+
+
+def test_a_contract_that_was_not_there_meets_no_expectation(ton, puppet_source, alice, do):
+    trace = alice.send(NOBODY, do.Draw(), bounce=False)
+    with pytest.raises(AssertionError, match="no contract is there"):
+        trace.expect(to=ton.at(NOBODY, puppet_source), message="Draw")

@@ -290,3 +290,16 @@ def test_fixtures_nest_and_a_failed_one_is_not_kept(ton, puppet_source):
         with pytest.raises(GetMethodFailed):
             ton.load_fixture(broken)
     assert runs == ["broken", "base", "broken"]
+
+
+def test_an_inner_fixture_is_restored_whichever_test_ran_the_outer_one(ton, puppet_source):
+    def inner(ton):
+        return ton.deploy(puppet_source)
+
+    def outer(ton):
+        ton.load_fixture(inner).balance = 5
+
+    for _ in range(2):
+        ton.reset()
+        ton.load_fixture(outer)
+        assert ton.load_fixture(inner).balance > 5

@@ -172,3 +172,10 @@ def test_a_long_cascade_shows_its_failure(alice, puppet, do, relay):
         alice.send(puppet, fan)
     assert "3. Puppet -> Puppet: Throw(code=700" in str(caught.value)
     assert len(str(caught.value).splitlines()) < 25
+
+
+def test_prints_that_the_emulator_drops_are_not_passed_off_as_none(ton, project, alice):
+    source = """fun spin(): void asm "90000 PUSHINT REPEAT:<{ }>"
+        fun onInternalMessage(in: InMessage) { debug.print(1); spin(); debug.print(2); }"""
+    lost, last = ton.deploy(project("c.tolk", source)).deployment.prints
+    assert ("earlier prints are lost" in lost, last) == (True, "2")

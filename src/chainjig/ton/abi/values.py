@@ -1,6 +1,7 @@
 """The Python values that are not built in, and what is said of a wrong one."""
 
 import keyword
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, NoReturn
@@ -10,7 +11,10 @@ from pytoniq_core import Cell
 from chainjig.core.errors import InputError, did_you_mean
 from chainjig.ton.abi import types as t
 from chainjig.ton.bridge import RAW_CELLS, HasCell, as_cell, from_cell, to_cell
-from chainjig.ton.cells import CellError
+from chainjig.ton.cells import CellError, RawCell
+
+#: A struct may refer to its own kind, as a wallet's list of 255 actions does.
+_FRAMES_FOR_THE_DEEPEST_CELL = 10_000
 
 
 class Misfit(CellError):
@@ -33,12 +37,16 @@ def within(step: str, error: CellError) -> Misfit:
 @contextmanager
 def naming(subject: str) -> Iterator[None]:
     """Turn a misfit into an error for the user, with its path from `subject`."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _FRAMES_FOR_THE_DEEPEST_CELL))
     try:
         yield
     except CellError as error:
         raise InputError(f"{subject}{getattr(error, 'path', '')}: {error}.") from None
     except RecursionError:
-        raise InputError(f"{subject} nests too deeply. Give its inner part as a cell.") from None
+        raise InputError(f"{subject} nests too deeply. Does it contain itself?") from None
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def field_name(written: str) -> str:
@@ -75,10 +83,9 @@ class Struct(dict[str, Any], HasCell):
             return unpack(stored_type(cls), from_cell(as_cell(cell)))
 
     def to_cell(self) -> Cell:
-        from chainjig.ton.abi.packing import pack
-
+        raw = packed(self)
         with naming(type(self).__name__):
-            return to_cell(pack(stored_type(type(self)), self))
+            return to_cell(raw)
 
     def __getattribute__(self, name: str) -> Any:
         # Fields come first, as one may be called `items` or `values`.
@@ -121,6 +128,16 @@ class Struct(dict[str, Any], HasCell):
 
     __setattr__ = __setitem__ = __delitem__ = __ior__ = _refuse
     update = pop = popitem = clear = setdefault = _refuse
+
+
+def packed(value: Struct) -> RawCell:
+    """It is checked again, as a list or a dict inside it may have been changed."""
+    from chainjig.ton.abi.checks import checked
+    from chainjig.ton.abi.packing import pack
+
+    kind = stored_type(type(value))
+    with naming(kind.name):
+        return pack(kind, checked(kind, value))
 
 
 def stored_type(struct: type[Struct]) -> t.Type:

@@ -25,6 +25,7 @@ _EMPTY_CELL = "te6ccgEBAQEAAgAAAA=="
 #: How much of its log a transaction gives: the last 256 bytes, the last megabyte, or that with
 #: each instruction's place.
 LOG_END, LOG, LOG_WITH_PLACES = 0, 1, 2
+LONGEST_LOG = 2**20
 #: One call of the emulator, with prints or without.
 _Call = Callable[["Machine", bool], Any]
 

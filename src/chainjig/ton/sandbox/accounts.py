@@ -9,7 +9,7 @@ from chainjig.core.errors import InputError
 from chainjig.ton.abi import packing
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import checked
-from chainjig.ton.abi.values import Struct, naming
+from chainjig.ton.abi.values import Struct, naming, packed
 from chainjig.ton.bridge import RAW_CELLS, HasAddress, Key, address_of, as_cell, from_cell, to_cell
 from chainjig.ton.cells import CellError, RawCell
 from chainjig.ton.sandbox.code import Code, Namespace
@@ -186,7 +186,7 @@ def storage_cell(code: Code | None, storage: Any, *, deploying: bool) -> RawCell
         return from_cell(as_cell(storage))
     declared = code is not None and code.abi is not None and code.abi.storage is not None
     if not declared and (storage is None or isinstance(storage, Struct)):
-        return RawCell() if storage is None else from_cell(storage.to_cell())
+        return RawCell() if storage is None else packed(storage)
     if code is None:
         raise InputError("No code types this account. Give its storage as a cell, or its `code`.")
     kinds = code.storage_types()[:: -1 if deploying else 1]

@@ -241,7 +241,11 @@ class Sandbox:
         deploy: bool = False,
         check: bool = True,
     ) -> Trace:
-        """Send as any address, whose own code does not run and which pays nothing."""
+        """Send as any address, whose own code does not run and which pays nothing.
+
+        If `bounced`, a typed message is cut as a bounce cuts it. A cell is sent as it is.
+        """
+        body = wallets.bounced_body(body) if bounced else body
         key = _key("sender", sender)
         return self._start(key, to, body, value, bounce, deploy, check, bounced)._run()
 
@@ -375,7 +379,9 @@ class Sandbox:
             if not network.is_idle:
                 raise InputError("A set-up must finish its cascades. Start one after load_fixture.")
             after = self._settings(), network.state, replace(network.directory)
-            self._fixtures.keep(loaded := Loaded(setup, before, after, result))
+            self._fixtures.keep(
+                loaded := Loaded(setup, before, after, result, tuple(self._fixtures.in_use))
+            )
         else:
             (self.get_method_gas, network.max_transactions), state, directory = loaded.after
             network.revert(Snapshot(state, (), network.directory))

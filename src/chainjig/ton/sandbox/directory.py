@@ -17,7 +17,7 @@ from chainjig.ton.sandbox.layouts import Envelope
 from chainjig.ton.sandbox.state import Trie
 
 _OPCODE_BITS = 32
-_BOUNCE, _RICH_BOUNCE = 0xFFFFFFFF, 0xFFFFFFFE
+BOUNCE_PREFIX, _RICH_BOUNCE = 0xFFFFFFFF, 0xFFFFFFFE
 
 
 class Label(NamedTuple):
@@ -126,7 +126,7 @@ class Directory:
         reader = Reader(body)
         if reader.starts_with(_RICH_BOUNCE, _OPCODE_BITS) and body.refs:
             original = body.refs[0]
-        elif reader.starts_with(_BOUNCE, _OPCODE_BITS):
+        elif reader.starts_with(BOUNCE_PREFIX, _OPCODE_BITS):
             reader.load(_OPCODE_BITS)
             original = reader.load_rest()
         else:

@@ -16,6 +16,7 @@ from chainjig.ton.sandbox.directory import Directory
 from chainjig.ton.sandbox.failures import ExternalRejected
 from chainjig.ton.sandbox.layouts import (
     NO_ACCOUNT,
+    OVERSIZED,
     AccountState,
     Envelope,
     external_message,
@@ -188,7 +189,7 @@ class Network:
 def _why_rejected(rejected: Delivery) -> str:
     before = rejected._before
     if is_oversized(rejected._envelope.cell):
-        return "no node takes one of more than 65,535 bytes, or 512 cells deep"
+        return OVERSIZED
     if rejected.exit_code is None:
         if not before.balance:
             return "it has no TON to pay for the message"

@@ -51,10 +51,8 @@ class Trace:
         """Deliver the next message."""
         if not self._queue:
             raise InputError("This cascade has ended: `pending` is empty.")
-        if len(self.transactions) >= self._network.max_transactions:
-            raise self._endless()
         self._before = None
-        transaction = self._network.advance(self)
+        transaction = self._advance()
         self._raise_for([transaction])
         return transaction
 
@@ -74,14 +72,20 @@ class Trace:
         before, self._before = self._before, None
         try:
             while self._queue:
-                if len(self.transactions) >= network.max_transactions:
-                    raise self._endless()
-                network.advance(self)
+                self._advance()
         except BaseException:
+            if len(self.transactions) > done:
+                network.note("that cascade was stopped, and undone")
             network.revert(before or network.snapshot())
             raise
         self._raise_for(self.transactions[done:])
         return self
+
+    def _advance(self) -> Transaction:
+        # Each message that waits will be a transaction, so a flood is stopped as soon as it starts.
+        if len(self.transactions) + len(self._queue) > self._network.max_transactions:
+            raise self._endless()
+        return self._network.advance(self)
 
     def expect(self, **conditions: Any) -> Transaction:
         """The first transaction that meets all the conditions. Fails if there is none.
@@ -132,12 +136,12 @@ class Trace:
         return "\n".join(lines + ["", str(self)] * (len(self.transactions) > 1))
 
     def _endless(self) -> EndlessCascade:
-        limit, seen = self._network.max_transactions, self.transactions[:]
+        limit, seen, left = self._network.max_transactions, self.transactions[:], self.pending
         text = (
-            f"The cascade did not end within {limit:,} transactions, so it was stopped. If it is "
+            f"The cascade does not end within {limit:,} transactions, so it was stopped. If it is "
             "meant to be so long, raise ton.max_transactions.\n\n"
         )
-        error = EndlessCascade(lambda: text + render_trace(nodes_of(seen, ())))
+        error = EndlessCascade(lambda: text + render_trace(nodes_of(seen, left)))
         error.trace = self
         return error
 

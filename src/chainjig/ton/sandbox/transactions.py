@@ -7,12 +7,14 @@ from pytoniq_core import Address, Cell, ExternalAddress
 
 from chainjig.ton.bridge import address_of, to_cell
 from chainjig.ton.cells import RawCell
-from chainjig.ton.engine.emulator import LOG, LOG_WITH_PLACES, Emulator, Job, JobResult
+from chainjig.ton.engine.emulator import LOG, LOG_WITH_PLACES, LONGEST_LOG, Emulator, Job, JobResult
 from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.directory import Decoded, Directory, comment_in
 from chainjig.ton.sandbox.layouts import AccountState, Envelope, Outcome, StateInit
 from chainjig.ton.sandbox.runs import Run
 from chainjig.ton.sandbox.state import Libraries
+
+_CUT = "(any earlier prints are lost: the emulator keeps only the last megabyte of its log)"
 
 
 class Message:
@@ -116,7 +118,9 @@ class Delivery(Message, Run):
         return self._before.init or self._envelope.init
 
     def _log(self, places: bool) -> str:
-        return self._emulator.run_transaction(self._job, LOG_WITH_PLACES if places else LOG).log
+        log = self._emulator.run_transaction(self._job, LOG_WITH_PLACES if places else LOG).log
+        is_cut = not places and len(log.encode()) >= LONGEST_LOG
+        return f"#DEBUG#: {_CUT}\nexecute \n{log}" if is_cut else log
 
     def _cells(self) -> list[RawCell | None]:
         code, data = self._init[:2] if self._init else (None, None)
@@ -127,12 +131,14 @@ class Transaction(Delivery):
     """A message, and what became of it."""
 
     _outcome: Outcome
-    #: False if its code, or the actions that the code asked for, failed or could not run.
-    success: bool
 
     def _conclude(self, outcome: Outcome) -> None:
         self._outcome, self.exit_code = outcome, outcome.exit_code
-        self.success = (outcome.computed and not outcome.action_code) or self._is_only_payment()
+
+    @property
+    def success(self) -> bool:
+        """False if its code, or the actions that the code asked for, failed or could not run."""
+        return (self._outcome.computed and not self._outcome.action_code) or self._is_only_payment()
 
     def _is_only_payment(self) -> bool:
         """Whether the money stays where no code had anything to do with it."""

@@ -9,14 +9,22 @@ from chainjig.core.errors import InputError, shorten
 from chainjig.core.npm import Package
 from chainjig.ton import dictionaries
 from chainjig.ton.abi import packing
-from chainjig.ton.abi.values import Struct, naming, stored_type
+from chainjig.ton.abi.values import Struct, naming, packed
 from chainjig.ton.boc import from_base64
-from chainjig.ton.bridge import RAW_CELLS, Key, as_cell, from_cell
+from chainjig.ton.bridge import RAW_CELLS, Key, as_cell, from_cell, to_cell
 from chainjig.ton.cells import RawCell
 from chainjig.ton.engine.packages import embedded_base64, hosting
 from chainjig.ton.exit_codes import ACTION_MEANINGS
+from chainjig.ton.sandbox.directory import BOUNCE_PREFIX
 from chainjig.ton.sandbox.failures import ExternalRejected
-from chainjig.ton.sandbox.layouts import AccountState, StateInit, external_message, read_message
+from chainjig.ton.sandbox.layouts import (
+    OVERSIZED,
+    AccountState,
+    StateInit,
+    external_message,
+    is_oversized,
+    read_message,
+)
 from chainjig.ton.sandbox.network import Network
 from chainjig.ton.sandbox.transactions import Message, Transaction
 from chainjig.ton.units import from_nano
@@ -24,6 +32,7 @@ from chainjig.ton.units import from_nano
 _WALLET = "dist/treasury/Treasury.js"
 _PAY_FEES_SEPARATELY = 1
 _NOT_ENOUGH = 37
+_BITS_THAT_BOUNCE = 256
 #: For a sender that is only borrowed.
 _AMPLE_BALANCE = 2**119
 
@@ -49,8 +58,7 @@ def body_cell(body: Any) -> RawCell:
     if body is None:
         return RawCell()
     if isinstance(body, Struct):
-        with naming(type(body).__name__):
-            return packing.pack(stored_type(type(body)), body)
+        return packed(body)
     if isinstance(body, RAW_CELLS):
         return from_cell(as_cell(body))
     if isinstance(body, str):
@@ -62,6 +70,15 @@ def body_cell(body: Any) -> RawCell:
         "A body is a message such as contract.messages.Name(...), a cell, a comment's text or "
         f"None, not {shorten(repr(body), 100)}."
     )
+
+
+def bounced_body(body: Any) -> Any:
+    if isinstance(body, RAW_CELLS):
+        return body
+    original = body_cell(body)
+    kept = min(original.size, _BITS_THAT_BOUNCE)
+    (cell := RawCell(BOUNCE_PREFIX, 32)).store(original.bits >> original.size - kept, kept)
+    return to_cell(cell)
 
 
 def send_from(network: Network, sender: Key, number: int | None, draft: RawCell) -> Transaction:
@@ -79,21 +96,21 @@ def send_from(network: Network, sender: Key, number: int | None, draft: RawCell)
     try:
         transaction, state = network.run(message, lent)
     except ExternalRejected:
-        raise _refusal(network, sender, None) from None
+        if is_oversized(message._envelope.cell):
+            raise InputError(f"No wallet can send so large a message: {OVERSIZED}.") from None
+        raise _refusal(network, sender, _NOT_ENOUGH) from None
     if not transaction._outcome.sent:
-        raise _refusal(network, sender, transaction.action_code)
+        raise _refusal(network, sender, transaction.action_code or _NOT_ENOUGH)
     network.state = state
     return transaction
 
 
-def _refusal(network: Network, sender: Key, code: int | None) -> InputError:
+def _refusal(network: Network, sender: Key, code: int) -> InputError:
     name, account = network.directory.name(sender), network.account(sender)
-    if code in (None, _NOT_ENOUGH):
-        if account.status == "nonexistent":
-            return InputError(f"{name} is from before a revert or another test. Make it again.")
-        large = ", or the message is larger than the chain allows" * (code is None)
-        return InputError(
-            f"{name} has {from_nano(account.balance)} TON: too little for the message's value and "
-            f"fees{large}."
-        )
-    return InputError(f"{name} cannot send the message: {ACTION_MEANINGS.get(code or 0, code)}.")
+    if code != _NOT_ENOUGH:
+        return InputError(f"{name} cannot send the message: {ACTION_MEANINGS.get(code, code)}.")
+    if account.status == "nonexistent":
+        return InputError(f"{name} is from before a revert or another test. Make it again.")
+    return InputError(
+        f"{name} has {from_nano(account.balance)} TON: too little for the message's value and fees."
+    )
