@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chainjig.core.npm import Package
 from chainjig.ton.engine.config import Config
-from chainjig.ton.engine.config import load_config as load_config
 from chainjig.ton.engine.packages import load_build
 from chainjig.ton.errors import EngineError
 from chainjig.wasm.errors import AbortError, TooDeepError

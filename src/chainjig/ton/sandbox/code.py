@@ -220,8 +220,8 @@ def _inside_json(content: bytes) -> bytes | None:
         return None
     try:
         fields = json.loads(content)
-    except (ValueError, RecursionError):
-        raise CellError("it starts as JSON, and is not") from None
+    except (ValueError, RecursionError) as error:
+        raise CellError(f"its JSON is broken ({error})") from None
     for key in _JSON_KEYS:
         if isinstance(text := fields.get(key), str) and text:
             return text.encode(errors="replace")
