@@ -1,6 +1,18 @@
-"""The shapes of mock responses."""
+"""The shapes of mocks and contexts, and genlayer-py's types."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
+
+from chainjig.genlayer.extra import require
+
+_FROM_CLIENT = """
+    CalldataAddress CalldataEncodable GenLayerTransaction TransactionHashVariant TransactionStatus
+""".split()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _FROM_CLIENT:
+        raise AttributeError(f"module 'gltest.types' has no attribute {name!r}")
+    return getattr(require("genlayer_py").types, name)
 
 
 class MockedLLMResponse(TypedDict, total=False):
@@ -18,3 +30,17 @@ class MockedWebResponseData(TypedDict, total=False):
 
 class MockedWebResponse(TypedDict):
     nondet_web_request: dict[str, MockedWebResponseData]
+
+
+class ValidatorConfig(TypedDict, total=False):
+    stake: int
+    provider: str
+    model: str
+    config: dict[str, Any]
+    plugin: str
+    plugin_config: dict[str, Any]
+
+
+class TransactionContext(TypedDict, total=False):
+    validators: list[ValidatorConfig]
+    genvm_datetime: str

@@ -225,8 +225,3 @@ def test_helpers_can_be_reached_but_cannot_change_the_contract(contract):
         module.RATES = []
     with pytest.raises(AttributeError, match="Use direct_deploy"):
         module.C().run()
-
-
-def test_studio_names_say_what_is_missing():
-    with pytest.raises(ImportError, match="belongs to Studio mode"):
-        from gltest import get_contract_factory  # noqa: F401

@@ -1,12 +1,18 @@
-"""GenLayer contracts: the SDK they import, the engine that runs them, and direct mode."""
+"""GenLayer contracts: the SDK they import, the engine that runs them, and both modes."""
 
 from chainjig.genlayer.errors import (
     ConsensusError,
     ContractNotFoundError,
     InvalidContractError,
+    MissingExtraError,
     MockNotFoundError,
+    NetworkError,
+    NonceError,
     PicklingError,
+    ProviderError,
     TimeLimitError,
+    UnfundedAccountError,
+    UnsentWriteError,
     UnusedMockError,
 )
 
@@ -14,8 +20,14 @@ __all__ = [
     "ConsensusError",
     "ContractNotFoundError",
     "InvalidContractError",
+    "MissingExtraError",
     "MockNotFoundError",
+    "NetworkError",
+    "NonceError",
     "PicklingError",
+    "ProviderError",
     "TimeLimitError",
+    "UnfundedAccountError",
+    "UnsentWriteError",
     "UnusedMockError",
 ]

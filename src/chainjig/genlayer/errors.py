@@ -27,5 +27,29 @@ class InvalidContractError(ChainjigError):
     """A source that the chain could not load as a contract."""
 
 
+class ProviderError(ChainjigError):
+    """An LLM provider gave no answer."""
+
+
+class NetworkError(ChainjigError):
+    """The chosen network cannot be reached, or does not speak JSON-RPC."""
+
+
+class UnfundedAccountError(ChainjigError):
+    """A sender has less than it would spend."""
+
+
+class NonceError(ChainjigError):
+    """A transaction is not its sender's next."""
+
+
+class UnsentWriteError(ChainjigError, AssertionError):
+    """A test built a write and never sent it."""
+
+
+class MissingExtraError(ChainjigError, ImportError):
+    """The `studio` extra is not installed."""
+
+
 class ContractNotFoundError(ChainjigError, FileNotFoundError):
     """No contract at a path or an address."""

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from gltest.direct import VMContext
 
+pytest_plugins = ["chainjig.plugin.studio"]
+
 
 def pytest_addoption() -> None:
     """The earliest hook: before conftests import `genlayer`, or genlayer-test clears a folder."""
@@ -44,11 +46,10 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     """An unused mock fails the test itself, where a fixture could only add an error."""
     yield
-    if item.stash.get(WITNESSES, None):
-        from gltest.direct.vm import ACTIVE
-
+    direct = sys.modules.get("gltest.direct.vm")
+    if direct is not None and item.stash.get(WITNESSES, None):
         try:
-            for vm in ACTIVE:
+            for vm in direct.ACTIVE:
                 vm.check_mocks()
         except UnusedMockError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
@@ -65,7 +66,7 @@ def pytest_runtest_makereport(
         for vm in direct.ACTIVE:
             with contextlib.suppress(UnusedMockError):
                 vm.check_mocks()
-    notices = sys.modules.get("chainjig.genlayer.direct.notices")
+    notices = sys.modules.get("chainjig.genlayer.notices")
     if notices is not None and (taken := notices.take_notices(passed=report.passed)):
         report.chainjig_notices = taken  # type: ignore[attr-defined]
     return report

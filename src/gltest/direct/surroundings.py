@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from chainjig.core.errors import InputError
+from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
 from chainjig.genlayer.direct.mocks import Mocks
-from chainjig.genlayer.direct.web_mock import as_json, read_web_mock
 from chainjig.genlayer.sdk.nondet import nondet_failure
 from gltest.direct import hook, wasi_mock
 
@@ -23,6 +23,7 @@ class HookedMocks(Mocks):
 
     def answer(self, prompt: Prompt) -> str:
         data = {"prompt": prompt.text, "response_format": prompt.response_format}
+        data |= {"instructions": prompt.instructions} if prompt.instructions else {}
         answer = _payload(wasi_mock._handle_llm_request(self._vm, data | {"images": prompt.images}))
         return answer if isinstance(answer, str) else as_json(answer, "The LLM handler")
 

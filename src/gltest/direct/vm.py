@@ -10,9 +10,9 @@ from typing import Any, Self
 from chainjig.core.errors import UnsupportedError
 from chainjig.genlayer.direct import DeployedContract, DirectVM
 from chainjig.genlayer.direct.addresses import to_address
-from chainjig.genlayer.direct.settings import read_time
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import detach
+from chainjig.genlayer.sdk.clock import read_time
 from chainjig.genlayer.sdk.faces import modules_for_tests
 from chainjig.genlayer.sdk.message import BETWEEN_CALLS
 from chainjig.genlayer.sdk.results import Return, unpack_outcome

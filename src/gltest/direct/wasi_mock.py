@@ -20,8 +20,10 @@ __all__ = ["ContractRollback", "MockNotFoundError"]
 
 def _handle_llm_request(vm: VMContext, data: dict[str, Any]) -> Any:
     """Every prompt passes through here. The answer is `{"ok": text or JSON data}`."""
+    details = data.get("response_format", "text"), data.get("images", [])
+    prompt = Prompt(data["prompt"], *details, data.get("instructions", ""))
     try:
-        return {"ok": Mocks.answer(vm._mocks, Prompt(data["prompt"], "text", []))}
+        return {"ok": Mocks.answer(vm._mocks, prompt)}
     except MockNotFoundError:
         if vm._live_llm_handler is None or vm._strict_mock_mode:
             raise

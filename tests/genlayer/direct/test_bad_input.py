@@ -5,7 +5,7 @@ import pytest
 
 from chainjig.core.errors import UnsupportedError
 from chainjig.genlayer import ContractNotFoundError, InvalidContractError, TimeLimitError
-from chainjig.genlayer.direct.notices import take_notices
+from chainjig.genlayer.notices import take_notices
 
 EMPTY = "class C(gl.Contract):\n    def __init__(self): pass\n"
 GREETER = EMPTY + "    @gl.public.view\n    def run(self): return '''héllo\nthere'''\n"

@@ -7,7 +7,7 @@ from genlayer import Address, gl
 from PIL import Image
 
 from chainjig.genlayer import ConsensusError, InvalidContractError
-from chainjig.genlayer.direct.notices import take_notices
+from chainjig.genlayer.notices import take_notices
 
 
 def test_01_a_failed_call_keeps_no_write(contract):

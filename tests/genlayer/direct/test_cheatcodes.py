@@ -206,10 +206,11 @@ def test_calls_leave_no_memory_behind(contract):
 
     tracemalloc.start()
     try:
-        before, after = memory_after(3000), memory_after(3000)
+        first, second, third = (memory_after(2000) for _ in range(3))
     finally:
         tracemalloc.stop()
-    assert after - before < 20_000
+    # A leak shows in both. One may see `sys.modules` rebuilt, and so traced for the first time.
+    assert min(second - first, third - second) < 13_000
 
 
 def test_nothing_keeps_a_finished_vm_alive(project, source):

@@ -5,7 +5,7 @@ from genlayer import gl
 
 from chainjig.core.errors import InputError
 from chainjig.genlayer import MockNotFoundError, UnusedMockError
-from chainjig.genlayer.direct.notices import NOT_AN_OBJECT, take_notices
+from chainjig.genlayer.notices import NOT_AN_OBJECT, take_notices
 
 URL = "https://api.example.com/price"
 

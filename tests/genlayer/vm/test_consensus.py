@@ -2,7 +2,7 @@ import pytest
 from genlayer import gl
 
 from chainjig.genlayer import ConsensusError
-from chainjig.genlayer.direct.notices import ASSUMED_VERDICT, take_notices
+from chainjig.genlayer.notices import ASSUMED_VERDICT, take_notices
 
 HELPERS = """
     def fail(*_): raise gl.vm.UserError("boom")

@@ -1,5 +1,8 @@
 """Nothing survives a call but storage, and nothing crosses into or out of a block but a copy."""
 
+import subprocess
+import sys
+
 import pytest
 
 
@@ -232,3 +235,9 @@ def test_a_sandbox_reads_records_as_its_own_classes(contract):
         "@allow_storage\nclass Row: n: u8",
     )
     assert c.run() is True
+
+
+def test_a_contract_can_be_the_first_to_import_the_sdk(project, source):
+    contract = project("c.py", source("class C(gl.Contract):\n    def __init__(self): pass"))
+    script = f"from chainjig.genlayer.direct import DirectVM; DirectVM().deploy({str(contract)!r})"
+    subprocess.run([sys.executable, "-c", script], check=True)

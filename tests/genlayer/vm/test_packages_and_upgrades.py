@@ -5,7 +5,7 @@ from genlayer import Address
 
 from chainjig.core.errors import UnsupportedError
 from chainjig.genlayer import InvalidContractError
-from chainjig.genlayer.direct.notices import take_notices
+from chainjig.genlayer.notices import take_notices
 
 FILES = {
     "__init__.py": """

@@ -10,6 +10,7 @@ from typing import Any
 from chainjig.core.errors import shorten
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.genlayer.direct.addresses import name_of
+from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Call, Message, Outcome
@@ -51,7 +52,7 @@ class History:
         nodes = [self._node(entry, depth=0) for entry in self._entries]
         if self._count > _KEPT:
             nodes.insert(0, TraceNode(f"({self._count - _KEPT:,} earlier calls)", ""))
-        return render_trace(nodes)
+        return redact(render_trace(nodes))
 
     def _node(self, entry: Entry | Message, depth: int) -> TraceNode:
         if isinstance(entry, Message):

@@ -10,8 +10,9 @@ from chainjig.genlayer.direct.addresses import address_bytes
 from chainjig.genlayer.direct.failures import failure_of, is_revert
 from chainjig.genlayer.direct.history import Entry, History
 from chainjig.genlayer.direct.mocks import Mocks
-from chainjig.genlayer.direct.notices import notice, notice_fault
 from chainjig.genlayer.errors import ConsensusError, MockNotFoundError, TimeLimitError
+from chainjig.genlayer.notices import notice, notice_fault
+from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.host import RUNNING
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, EmittedEvent, Message, Outcome
@@ -21,9 +22,7 @@ from chainjig.genlayer.vm.lifecycle import MISSING_MOCK
 from chainjig.genlayer.vm.program import Program, program_for
 from chainjig.genlayer.vm.source import source_of_code
 from chainjig.genlayer.vm.transaction import Block, Request, Transaction
-from chainjig.genlayer.vm.world import World
-
-MAX_MESSAGES = 10_000
+from chainjig.genlayer.vm.world import MAX_MESSAGES, World
 
 
 class Ledger:
@@ -106,9 +105,12 @@ class Ledger:
         cast = self.vote(block)
         if not cast.agrees:
             missed = dict.fromkeys(map(str, leader.unmocked + cast.run.unmocked))
+            with self.mocks.repeating():
+                explanation = redact(explain(cast))
             raise ConsensusError(
                 f"No consensus on the nondet block at {block.place}: a validator with the same "
-                f"mocks disagreed with the leader, so nothing changed.\n{explain(cast)}"
+                f"mocks and recordings disagreed with the leader, so nothing changed.\n"
+                + explanation
                 + "".join(f"\n{text}" for text in missed)
             )
 

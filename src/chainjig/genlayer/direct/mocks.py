@@ -1,21 +1,28 @@
 """The answers that a test supplies for the web, the LLM and the LLM judge."""
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from chainjig.core.errors import InputError, shorten
-from chainjig.genlayer.direct.notices import ASSUMED_VERDICT, NOT_AN_OBJECT, notice
-from chainjig.genlayer.direct.web_mock import as_json, read_web_mock
+from chainjig.core.errors import InputError
+from chainjig.genlayer.answers import HOW_TO_RECORD
+from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
 from chainjig.genlayer.errors import MockNotFoundError, UnusedMockError
+from chainjig.genlayer.notices import ASSUMED_VERDICT, notice, notice_unless_object
+from chainjig.genlayer.redaction import quoted, redact
+from chainjig.genlayer.run import current_run
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.transaction import OutageError
 
+if TYPE_CHECKING:
+    from chainjig.genlayer.answers.outside import Outside
+
+T = TypeVar("T")
 Kind = Literal["web", "llm", "judge"]
 Pattern = str | re.Pattern[str]
-
-_JSON_OBJECT = re.compile(r"\s*(```(json)?)?\s*\{.*\}\s*(```)?\s*", re.DOTALL)
 
 
 @dataclass(eq=False)
@@ -42,6 +49,7 @@ class Mocks:
         self.registered: tuple[Mock, ...] = ()
         self.strict = False
         self._dropped: list[Mock] = []
+        self._outside: Outside | None = None
 
     def add_web(self, pattern: Pattern, response: Any, error: object) -> None:
         compiled = _compile("web", pattern)
@@ -79,14 +87,17 @@ class Mocks:
     def fetch(self, request: WebRequest) -> WebAnswer:
         mock = self.match("web", request.url, request.method)
         if mock is None:
-            missing = MockNotFoundError(
-                f"No web mock for {request.method} {request.url}\n{self._hint('web', request.url)}"
-            )
+            answer, advice = self._unmocked(lambda outside: outside.fetch(request))
+            if answer is not None:
+                return answer
+            asked = f"{request.method} {redact(request.url)}"
+            hint = self._hint("web", request.url)
+            missing = MockNotFoundError(f"No web mock for {asked}\n{hint}\n{advice()}")
             if self.strict:
                 raise MockNotFoundError(
                     f"{missing}\nUnder strict_mocks, an outage is mock_web(pattern, error=...)."
                 )
-            notice(f"no mock for {request.method} {request.url}, so it was unreachable")
+            notice(f"no mock for {asked}, so it was unreachable")
             raise OutageError("the host cannot be reached", missing)
         if isinstance(mock.answer, str):
             raise OutageError(mock.answer)
@@ -94,27 +105,60 @@ class Mocks:
 
     def ask(self, prompt: Prompt) -> str:
         answer = self.answer(prompt)
-        if prompt.response_format == "json" and not _JSON_OBJECT.fullmatch(answer):
-            notice(NOT_AN_OBJECT)
+        if prompt.response_format == "json":
+            notice_unless_object(answer)
         return answer
 
     def answer(self, prompt: Prompt) -> str:
         mock = self.match("llm", prompt.text)
         if mock is None:
-            shown = shorten(prompt.text.strip(), 2000).replace("\n", "\n    ")
+            answer, advice = self._unmocked(lambda outside: outside.ask(prompt))
+            if answer is not None:
+                return answer
             hint = self._hint("llm", prompt.text)
-            raise MockNotFoundError(f"No LLM mock for prompt:\n    {shown}\n{hint}")
+            raise MockNotFoundError(
+                f"No LLM mock for prompt:{quoted(prompt.text)}\n{hint}\n{advice()}"
+            )
         return mock.answer  # type: ignore[no-any-return]
 
     def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
         return None
 
     def judge(self, judgement: Judgement) -> bool | None:
-        mock = self.match("judge", "\n".join(judgement))
-        if mock is None:
+        mock = self.match("judge", "\n".join(judgement.texts))
+        if mock is not None:
+            return bool(mock.answer)
+        verdict, _ = self._unmocked(lambda outside: outside.judge(judgement))
+        if verdict is None:
             notice(ASSUMED_VERDICT)
-            return None
-        return bool(mock.answer)
+        return verdict
+
+    def _unmocked(self, ask: "Callable[[Outside], T]") -> tuple[T | None, Callable[[], str]]:
+        """A recorded or live answer; failing that, a way to get advice."""
+        run = current_run()
+        # Most suites have no recordings, and should not pay for loading their code.
+        if run.nondet == "replay" and not run.scope.recordings.is_dir():
+            return None, lambda: HOW_TO_RECORD
+        from chainjig.genlayer.answers.outside import Outside, UnrecordedError
+
+        self._outside = self._outside or Outside(run)
+        try:
+            return ask(self._outside), str
+        except UnrecordedError as unrecorded:
+            return None, unrecorded.advice
+
+    @contextmanager
+    def repeating(self) -> Iterator[None]:
+        """Give the validator the real answers that it had, so that its vote can be explained."""
+        outside = self._outside
+        if outside is None:
+            yield
+            return
+        outside.repeating = True
+        try:
+            yield
+        finally:
+            outside.repeating = False
 
     def restore(self, earlier: tuple[Mock, ...]) -> None:
         if self.strict:
@@ -136,7 +180,7 @@ class Mocks:
         if not candidates:
             return f"None is registered: add one with direct_vm.mock_{kind}(pattern, response)."
         closest = max(candidates, key=lambda mock: _likeness(mock.pattern, text))
-        hint = f"The nearest is {closest}."
+        hint = f"The nearest is {redact(str(closest))}."
         for flag in (re.DOTALL, re.IGNORECASE):
             relaxed = re.compile(closest.pattern.pattern, closest.pattern.flags | flag)
             if relaxed.search(text) and not closest.pattern.search(text):

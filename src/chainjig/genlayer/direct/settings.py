@@ -4,10 +4,9 @@ import datetime
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from chainjig.core.errors import InputError
 from chainjig.genlayer.direct.addresses import DEFAULT_SENDER, address_bytes, to_address
 from chainjig.genlayer.sdk.address import Address
-from chainjig.genlayer.sdk.clock import format_time, parse_time
+from chainjig.genlayer.sdk.clock import read_time
 from chainjig.genlayer.sdk.methods import Access
 
 
@@ -20,15 +19,6 @@ class Actor(NamedTuple):
     @classmethod
     def of(cls, given: Any, role: str) -> "Actor":
         return cls(given, to_address(given, role))
-
-
-def read_time(moment: str | datetime.datetime) -> str:
-    try:
-        return format_time(moment if isinstance(moment, datetime.datetime) else parse_time(moment))
-    except (TypeError, ValueError):
-        raise InputError(
-            f"The time must be ISO 8601, such as '2030-01-31T12:00:00Z', not {moment!r}."
-        ) from None
 
 
 @dataclass

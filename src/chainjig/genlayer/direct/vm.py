@@ -13,8 +13,9 @@ from chainjig.genlayer.direct.contract import DeployedContract
 from chainjig.genlayer.direct.failures import ExpectRevert
 from chainjig.genlayer.direct.ledger import Ledger
 from chainjig.genlayer.direct.mocks import Mock, Mocks, Pattern
-from chainjig.genlayer.direct.settings import Actor, Settings, read_time
+from chainjig.genlayer.direct.settings import Actor, Settings
 from chainjig.genlayer.sdk.calldata import detach
+from chainjig.genlayer.sdk.clock import read_time
 from chainjig.genlayer.sdk.faces import undo_patches
 from chainjig.genlayer.sdk.results import UserError, UserErrorV03, VMError, outcome_of
 from chainjig.genlayer.sdk.wire import (

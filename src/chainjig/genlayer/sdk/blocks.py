@@ -18,6 +18,11 @@ Task = Callable[[], Any]
 Check = Callable[[Any], Any]
 Compare = Callable[[Any, Any], Any]
 
+_TASK_INSTRUCTIONS = (
+    "You get a task, then criteria, then an input. Perform the task on the input so that the "
+    "result meets the criteria, and reply with the result alone."
+)
+
 
 def _block(leader: Task, validator: Callable[[Outcome], Any]) -> Lazy[Any]:
     outcome = current().run_block(leader, validator)
@@ -132,14 +137,15 @@ def _perform_task(fn: Task, task: str, criteria: str) -> str:
 
 def _ask_for_task(source: str, task: str, criteria: str) -> str:
     parts = checked_text("task", task), checked_text("criteria", criteria), source
-    return current().ask(Prompt("\n".join(parts), "text", []))
+    return current().ask(Prompt("\n".join(parts), "text", [], _TASK_INSTRUCTIONS))
 
 
 def _non_comparative_check(fn: Task, task: str, criteria: str, leader: Any) -> bool:
     source = fn()
     if not isinstance(leader, Return):
         return False
-    verdict = current().judge(Judgement(f"{task}\n{criteria}", format(leader.calldata), source))
+    rule = f"{task}\n{criteria}"
+    verdict = current().judge(Judgement(rule, format(leader.calldata), source, comparative=False))
     if verdict is not None:
         return verdict
     own = _ask_for_task(source, task, criteria)

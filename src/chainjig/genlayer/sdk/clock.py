@@ -5,6 +5,7 @@ import time as real_time
 from collections.abc import Callable
 from typing import Any, Self
 
+from chainjig.core.errors import InputError
 from chainjig.genlayer.sdk.message import message_raw
 
 EPOCH = real.datetime(1970, 1, 1, tzinfo=real.UTC)
@@ -26,6 +27,15 @@ def format_time(moment: real.datetime) -> str:
     micros = moment.microsecond
     precision = "microseconds" if micros % 1000 else "milliseconds" if micros else "seconds"
     return as_utc(moment).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def read_time(moment: str | real.datetime) -> str:
+    try:
+        return format_time(moment if isinstance(moment, real.datetime) else parse_time(moment))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The time must be ISO 8601, such as '2030-01-31T12:00:00Z', not {moment!r}."
+        ) from None
 
 
 def _now() -> real.datetime:

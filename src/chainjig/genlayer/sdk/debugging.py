@@ -5,7 +5,8 @@ import sys
 
 def trace(*objs: object, sep: str = " ") -> None:
     """Write to the log, which pytest shows with a failure."""
-    print(*objs, sep=sep, file=sys.stderr)
+    # The log is no part of the stderr that a receipt keeps.
+    print(*objs, sep=sep, file=getattr(sys.stderr, "uncaptured", sys.stderr))
 
 
 def trace_time_micro() -> int:

@@ -87,11 +87,14 @@ def exec_prompt(prompt: str, **config: Any) -> Lazy[Any]:
     return Lazy(lambda: _parse_json(answer) if response_format == "json" else answer)
 
 
+def without_fence(answer: str) -> str:
+    """The node strips a Markdown fence before it parses (genvm-manager, llm/providers.rs)."""
+    return answer.strip().removeprefix("```json").removeprefix("```").removesuffix("```")
+
+
 def _parse_json(answer: str) -> Any:
-    # The node strips a Markdown fence before it parses (genvm-manager, llm/providers.rs).
-    bare = answer.strip().removeprefix("```json").removeprefix("```").removesuffix("```")
     try:
-        return json.loads(bare)
+        return json.loads(without_fence(answer))
     except ValueError as error:
         if running_v03():
             raise nondet_failure(f"invalid JSON from the LLM: {error}") from None
@@ -154,4 +157,5 @@ def render(url: str, *, mode: str = "text", wait_after_loaded: str | None = None
             raise nondet_failure("WEBPAGE_LOAD_FAILED", url=url, status=page.status, body=page.body)
         return Image(page.body) if mode == "screenshot" else page.body.decode(errors="replace")
 
-    return _fetch(WebRequest(checked_text("the URL", url), "GET", {}, None, render=mode), read)
+    waits = bool(re.search("[1-9]", wait_after_loaded or ""))
+    return _fetch(WebRequest(checked_text("the URL", url), "GET", {}, None, mode, waits), read)

@@ -73,6 +73,8 @@ class WebRequest(NamedTuple):
     body: bytes | None
     #: "text", "html" or "screenshot" when a browser is to render the page.
     render: str | None = None
+    #: Whether the browser is to give the page's scripts time.
+    waits: bool = False
 
 
 class WebAnswer(NamedTuple):
@@ -85,6 +87,8 @@ class Prompt(NamedTuple):
     text: str
     response_format: str
     images: list[bytes]
+    #: What a real LLM is told beforehand. Mocks do not see it.
+    instructions: str = ""
 
 
 class Judgement(NamedTuple):
@@ -94,3 +98,8 @@ class Judgement(NamedTuple):
     leader_answer: str
     #: The validator's own answer, or for the non-comparative principle its own input.
     evidence: str
+    comparative: bool = True
+
+    @property
+    def texts(self) -> tuple[str, str, str]:
+        return self.rule, self.leader_answer, self.evidence

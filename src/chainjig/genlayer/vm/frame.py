@@ -151,9 +151,10 @@ class Frame(Lifecycle):
         outcome = self._outside(transaction.surroundings.stand_in_for_view, address, call, state)
         if outcome is None:
             # A view sees committed state only, and only one contract can have any other.
-            writer = address == transaction.request.to
+            world, writer = transaction.world, address == transaction.request.to
             with (
-                transaction.world.journal.rewound_to(transaction.mark) if writer else nullcontext()
+                world.journal.rewound_to(transaction.mark) if writer else nullcontext(),
+                world.viewed(address, state),
             ):
                 outcome = run_request(transaction, request)
         transaction.views.append(View(request, outcome))

@@ -42,8 +42,17 @@ def generation_of(runner: str, entry: bytes) -> Generation:
 
 def deployment_problem(runner: str, code: bytes) -> str | None:
     """Why the chain would refuse a source that runs here, as the rest of a sentence."""
+    if problem := header_problem(runner, code):
+        return problem
     pin = _RUNNER.search(runner)
-    if pin is None:
+    if pin and pin[2] in ("test", "latest"):
+        return f"depends on {pin[1]}, which only a node in debug mode resolves: pin a hash"
+    return None
+
+
+def header_problem(runner: str, code: bytes) -> str | None:
+    """Why even a node in debug mode would."""
+    if _RUNNER.search(runner) is None:
         return f"has no runner header, and the chain needs one: start the file with {_EXAMPLE}"
     if code.startswith(codecs.BOM_UTF8):
         return "starts with a byte order mark, which hides its header from the chain"
@@ -54,6 +63,4 @@ def deployment_problem(runner: str, code: bytes) -> str | None:
             "has a runner header that the chain cannot read, as all the leading comment lines "
             "are one JSON text: put a blank line after the header"
         )
-    if pin[2] in ("test", "latest"):
-        return f"depends on {pin[1]}, which only a node in debug mode resolves: pin a hash"
     return None

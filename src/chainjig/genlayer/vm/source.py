@@ -56,13 +56,17 @@ def read_source(path: Path) -> Source:
         return _read_package(path.parent)
     if path.is_dir():
         return _read_package(path)
+    return read_file(path)
+
+
+def read_file(path: Path) -> Source:
     return _unpack(path.read_bytes(), str(path))
 
 
-def source_of_code(code: bytes, near: Source) -> Source:
+def source_of_code(code: bytes, near: Source | None = None) -> Source:
     """Code that a contract deployed or upgraded to, named after its file if that is close by."""
-    home = Path(near.location)
-    for path in (*home.parent.glob("*.py"), *home.glob("*.py")):
+    folders = [Path(near.location).parent, Path(near.location)] if near else []
+    for path in (path for folder in folders for path in folder.glob("*.py")):
         if path.is_file() and path.stat().st_size == len(code) and path.read_bytes() == code:
             return _unpack(code, str(path))
     return _unpack(code, f"deployed-code-{hashlib.sha256(code).hexdigest()[:8]}.py")

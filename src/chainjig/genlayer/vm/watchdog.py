@@ -4,6 +4,8 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from chainjig.genlayer.errors import TimeLimitError
 from chainjig.genlayer.vm.contract_line import contract_line
@@ -14,6 +16,8 @@ _TICK = 0.05
 _IDLE_TICKS = 10
 #: Code that changes shared state in several steps, and must not be cut off between them.
 _DELICATE = ("chainjig.genlayer.vm.", "chainjig.genlayer.sdk.storage.")
+#: Callbacks of the garbage collector, where an exception is only reported and stops nothing.
+_COLLECTING = ("weakref", "_weakrefset")
 
 #: A thread, and what it is running. Each call has a tuple of its own.
 Call = tuple[int, Transaction]
@@ -36,6 +40,16 @@ class Watchdog:
         if not self._awake:
             self._awake = True
             threading.Thread(target=self._watch, name="chainjig-watchdog", daemon=True).start()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For the node's own work, such as asking an LLM, which must not be cut off."""
+        call, self.call = self.call, None
+        try:
+            yield
+        finally:
+            if call is not None:
+                self.start(call[1])
 
     def _forget_thread(self) -> None:
         self._awake = False
@@ -65,13 +79,14 @@ class Watchdog:
         transaction.fault = transaction.fault or TimeLimitError(
             f"The call did not return within the time limit of {transaction.world.time_limit:g} s "
             f"of CPU time. It was at {line}. If that is no endless loop, raise "
-            "direct_vm.time_limit."
+            f"{transaction.world.time_limit_setting}."
         )
         thread, raise_in = ctypes.c_ulong(call[0]), ctypes.pythonapi.PyThreadState_SetAsyncExc
         while self.call is call:
             # The exception lands where the thread now stands.
             frame = sys._current_frames().get(call[0])
-            if frame and not frame.f_globals.get("__name__", "").startswith(_DELICATE):
+            module = frame.f_globals.get("__name__", "") if frame else None
+            if module is not None and not module.startswith((*_DELICATE, *_COLLECTING)):
                 if self.call is call:
                     raise_in(thread, ctypes.py_object(TimeUp))
                 return

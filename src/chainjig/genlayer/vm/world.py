@@ -1,6 +1,7 @@
 """The state of one chain. Every change goes through its journal, so any can be undone."""
 
 import random
+from contextlib import AbstractContextManager, nullcontext
 
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.storage.cells import Journal, Region
@@ -11,6 +12,8 @@ from chainjig.genlayer.vm.program import Program
 PROGRAM, CELLS_IN_USE = 10, 11
 
 DEFAULT_TIME_LIMIT = 5.0
+#: That one call may set off.
+MAX_MESSAGES = 10_000
 
 
 class Account:
@@ -30,6 +33,9 @@ class Account:
 
 
 class World:
+    #: How a user raises the time limit.
+    time_limit_setting = "direct_vm.time_limit"
+
     def __init__(self) -> None:
         self.journal = Journal()
         self.accounts: dict[bytes, Account] = {}
@@ -54,6 +60,10 @@ class World:
         account = Account(address, program, self.journal)
         self.journal.set(self.accounts, address.as_bytes, account)
         return account
+
+    def viewed(self, address: Address, state: int) -> AbstractContextManager[None]:
+        """Show a contract in the state that a view asks for. Here, all that is done is final."""
+        return nullcontext()
 
     def nondet_entropy(self) -> random.Random:
         """A stream that no other block shares, and that is the same in every run of a test."""

@@ -62,7 +62,8 @@ class Package:
         )
         parent, _, child = name.rpartition(".")
         if parent:
-            setattr(self.modules[parent], child, face)
+            # Not setattr: the first import may be a contract's, whose changes are undone.
+            vars(self.modules[parent])[child] = face
         return face
 
     def seal(self) -> "Package":

@@ -12,11 +12,11 @@ _KEYS = ("status", "body", "headers", "method", "response")
 _FORM = 'A web mock looks like {"status": 200, "body": "...", "method": "GET", "headers": {}}.'
 
 
-def read_web_mock(pattern: str, mock: Any) -> tuple[str, WebAnswer]:
+def read_web_mock(pattern: str, mock: Any, giver: str = "mock_web") -> tuple[str, WebAnswer]:
     """The method that it answers, and the answer."""
 
     def refuse(problem: str) -> InputError:
-        return InputError(f"mock_web({pattern!r}): {problem}. {_FORM}")
+        return InputError(f"{giver}({pattern!r}): {problem}. {_FORM}")
 
     if not isinstance(mock, Mapping) or not isinstance(mock.get("response", {}), Mapping):
         raise refuse(f"the response must be a dict, not {mock!r}")
@@ -33,7 +33,7 @@ def read_web_mock(pattern: str, mock: Any) -> tuple[str, WebAnswer]:
     if not isinstance(status, int) or not 100 <= status <= 999:
         raise refuse(f"the status must be an HTTP status number, not {status!r}")
     if isinstance(body, dict | list):
-        body = as_json(body, f"mock_web({pattern!r})")
+        body = as_json(body, f"{giver}({pattern!r})")
     if not isinstance(body, str | bytes | None):
         raise refuse(f"the body must be text, bytes or JSON data, not {body!r}")
     if not isinstance(headers, Mapping) or not all(

@@ -1,5 +1,6 @@
 """What a passing test took on trust. The plugin prints these after the run."""
 
+import re
 from collections import Counter
 
 _PENDING: Counter[str] = Counter()
@@ -9,10 +10,16 @@ ASSUMED_VERDICT = (
     "assumed LLM judge verdicts: with no mock_judge, a judge agrees when both answers are equal"
 )
 NOT_AN_OBJECT = "a JSON prompt was answered with no JSON object, which a node may never deliver"
+_JSON_OBJECT = re.compile(r"\s*(```(json)?)?\s*\{.*\}\s*(```)?\s*", re.DOTALL)
 
 
 def notice(text: str) -> None:
     _PENDING[text] += 1
+
+
+def notice_unless_object(answer: str) -> None:
+    if not _JSON_OBJECT.fullmatch(answer):
+        notice(NOT_AN_OBJECT)
 
 
 def notice_fault(fault: Exception) -> None:

@@ -1,0 +1,51 @@
+"""What every outgoing request shares."""
+
+import ipaddress
+from typing import Any
+from urllib.parse import urlsplit
+
+from chainjig.core.errors import InputError
+
+
+def checked_url(url: object, role: str) -> str:
+    """The message leaves the value out, as it may hold a key."""
+    try:
+        parts = urlsplit(url) if isinstance(url, str) else None
+        if parts and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return str(url)
+    except ValueError:
+        pass
+    raise InputError(f"{role} must be a URL that starts with http:// or https:// and a host.")
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def http_session(url: str) -> Any:
+    import requests
+
+    session = requests.Session()
+    # A proxy cannot reach this machine's loopback, and has no business seeing its traffic.
+    session.trust_env = not is_loopback(url)
+    if "@" not in urlsplit(url).netloc:
+        # Otherwise requests adds this user's login from `.netrc`.
+        session.auth = lambda request: request
+    return session
+
+
+def failure_cause(error: BaseException) -> str:
+    """A library's message repeats the whole URL. The error beneath it has only the cause."""
+    link: BaseException | None = error
+    cause = type(error).__name__
+    while link is not None:
+        if isinstance(link, TimeoutError):
+            return "timed out"
+        if isinstance(link, OSError) and isinstance(link.strerror, str):
+            cause = link.strerror
+        link = link.__cause__ or link.__context__
+    return cause

@@ -1,0 +1,108 @@
+"""Asks an OpenAI-compatible endpoint, with the official client."""
+
+import base64
+import functools
+import json
+from typing import Any
+
+from chainjig.core.errors import shorten
+from chainjig.genlayer.answers.http import failure_cause, is_loopback
+from chainjig.genlayer.answers.provider import Provider
+from chainjig.genlayer.errors import ProviderError
+from chainjig.genlayer.extra import require
+from chainjig.genlayer.redaction import endpoint, redact
+from chainjig.genlayer.sdk.nondet import without_fence
+from chainjig.genlayer.sdk.wire import Judgement, Prompt
+
+_VERDICT = 'Reply with a JSON object: {"reason": a short text, "result": true or false}.'
+_ADVICE = {
+    401: "Check the API key",
+    403: "Check what the API key may use",
+    404: "Check the model's name and the URL",
+    429: "The rate limit or the quota is used up: try later, or record fewer answers",
+}
+
+
+def judge(provider: Provider, judgement: Judgement, timeout: float) -> bool:
+    if judgement.comparative:
+        task = "Decide whether the two answers are equivalent under the principle."
+        labels = "principle", "first_answer", "second_answer"
+    else:
+        task = "Decide whether the output performs the task on the input and meets the criteria."
+        labels = "task_and_criteria", "output", "input"
+    parts = (
+        f"<{tag}>\n{text}\n</{tag}>" for tag, text in zip(labels, judgement.texts, strict=True)
+    )
+    reply = ask(provider, Prompt("\n".join(parts), "json", [], f"{task} {_VERDICT}"), timeout)
+    try:
+        verdict = json.loads(without_fence(reply))["result"]
+    except (ValueError, LookupError, TypeError):
+        verdict = None
+    if not isinstance(verdict, bool):
+        raise ProviderError(
+            f"{provider.model} was asked to judge, and gave no true or false as its result: "
+            f"{shorten(redact(reply), 300)}\nUse a more capable model, or mock the judge."
+        )
+    return verdict
+
+
+def ask(provider: Provider, prompt: Prompt, timeout: float) -> str:
+    url, key = provider.base_url(), provider.api_key()
+    openai = require("openai", "A real LLM")
+    try:
+        reply = _client(url, key).chat.completions.create(
+            model=provider.model, timeout=timeout, **_request(provider, prompt)
+        )
+        text = reply.choices[0].message.content
+        if isinstance(text, str):
+            return text
+        problem = "gave an answer with no text"
+    except openai.APITimeoutError:
+        problem = f"timed out after {timeout:g} s. Try again, or raise --nondet-timeout"
+    except openai.APIConnectionError as error:
+        problem = f"cannot be reached ({failure_cause(error)}). Check the URL, and that it is up"
+    except openai.APIStatusError as error:
+        status = error.status_code
+        problem = f"answered with status {status}"
+        # A refusal of a key often quotes a part of it.
+        if status not in (401, 403):
+            said = error.body.get("message") if isinstance(error.body, dict) else error.body
+            problem += f" ({shorten(redact(str(said)), 300)})"
+        problem += f". {_ADVICE[status]}" if status in _ADVICE else ""
+    except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
+        problem = "did not answer as an OpenAI-compatible endpoint does. Check the URL and the key"
+    # Out here, so that no report shows the client's frames, whose arguments hold the key.
+    raise ProviderError(f"{provider.model} at {endpoint(url)} {problem}. Nothing was changed.")
+
+
+@functools.cache
+def _client(url: str, key: str) -> Any:
+    import atexit
+
+    import openai
+
+    transport = openai.DefaultHttpxClient(trust_env=not is_loopback(url), follow_redirects=False)
+    atexit.register(transport.close)
+    return openai.OpenAI(base_url=url, api_key=key, http_client=transport)
+
+
+def _request(provider: Provider, prompt: Prompt) -> dict[str, Any]:
+    parameters = dict(provider.config)
+    if parameters.pop("use_max_completion_tokens", False) and "max_tokens" in parameters:
+        parameters["max_completion_tokens"] = parameters.pop("max_tokens")
+    instructions = prompt.instructions
+    if prompt.response_format == "json":
+        parameters.setdefault("response_format", {"type": "json_object"})
+        # OpenAI refuses that format unless a message mentions JSON.
+        instructions = instructions or "Reply with one JSON object."
+    content: Any = prompt.text
+    if prompt.images:
+        content = [{"type": "text", "text": prompt.text}, *map(_image, prompt.images)]
+    messages = [{"role": "system", "content": instructions}] if instructions else []
+    return {"messages": [*messages, {"role": "user", "content": content}], "extra_body": parameters}
+
+
+def _image(raw: bytes) -> dict[str, Any]:
+    kind = "png" if raw.startswith(b"\x89PNG") else "jpeg"
+    url = f"data:image/{kind};base64,{base64.b64encode(raw).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}

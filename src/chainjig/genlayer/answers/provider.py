@@ -1,0 +1,100 @@
+"""Which LLM to ask, and where."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from chainjig.core.errors import InputError, UnsupportedError, did_you_mean
+from chainjig.genlayer.answers.http import checked_url, is_loopback
+from chainjig.genlayer.errors import ProviderError
+from chainjig.genlayer.redaction import endpoint, keep_secret, secrets_of_endpoint
+from chainjig.genlayer.run import Run
+
+#: Studio's providers that speak OpenAI's protocol: the URL, and the variable with the key.
+#: From genlayer-studio, backend/node/create_nodes/default_providers.
+_KNOWN = {
+    "chutesai": ("https://llm.chutes.ai", "CHUTESAI_API_KEY"),
+    "heuristai": ("https://llm-gateway.heurist.xyz", "HEURISTAIAPIKEY"),
+    "ionet": ("https://api.intelligence.io.solutions/api", "IONETAPIKEY"),
+    "libertai": ("https://api.libertai.io", "LIBERTAI_API_KEY"),
+    "openai": ("https://api.openai.com", "OPENAIKEY"),
+    "openrouter": ("https://openrouter.ai/api", "OPENROUTERAPIKEY"),
+    "xai": ("https://api.x.ai", "XAI_API_KEY"),
+}
+_PLUGINS = (None, "openai-compatible", "ollama")
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]{0,63}")
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    model: str
+    #: Parameters of each request, such as the temperature.
+    config: Mapping[str, Any] = field(default_factory=dict)
+    plugin: str | None = None
+    plugin_config: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of_run(cls, run: Run) -> "Provider":
+        """The one that answers under `--nondet record` and `live`."""
+        model = run.options.get("nondet_model") or os.environ.get("CHAINJIG_MODEL")
+        if not model:
+            raise ProviderError(
+                f"--nondet {run.nondet} needs a model to ask: name one with --nondet-model or "
+                "CHAINJIG_MODEL, and set OPENAI_API_KEY, or OPENAI_BASE_URL for another endpoint."
+            )
+        return cls("openai", model)
+
+    def base_url(self) -> str:
+        if self.plugin not in _PLUGINS:
+            raise UnsupportedError(
+                f"The embedded network has no plugin {self.plugin!r}. Give "
+                "plugin='openai-compatible', with the provider's compatible endpoint as api_url."
+            )
+        url = self.plugin_config.get("api_url")
+        if not url and self.name == "openai" and (url := os.environ.get("OPENAI_BASE_URL")):
+            secrets_of_endpoint(checked_url(url, "OPENAI_BASE_URL"))
+            return url
+        if not url and self.name not in _KNOWN:
+            raise InputError(
+                f"The provider {self.name!r} has no known endpoint."
+                f"{did_you_mean(self.name, _KNOWN)} For any other, give api_url and "
+                "api_key_env_var in its plugin_config."
+            )
+        url = checked_url(url or _KNOWN[self.name][0], "A validator's api_url").rstrip("/")
+        secrets_of_endpoint(url)
+        # Studio's URLs stop short of the version.
+        return url if re.search(r"/v\d\w*(/|$)", url.partition("://")[2]) else f"{url}/v1"
+
+    def key_variables(self) -> list[str]:
+        named = self.plugin_config.get("api_key_env_var")
+        if named == "<no-key>":
+            return []
+        if named is not None:
+            if not isinstance(named, str) or not (
+                _VARIABLE.fullmatch(named) or named in os.environ
+            ):
+                raise InputError(
+                    "api_key_env_var takes the name of a variable, not the key itself."
+                )
+            return [named]
+        # A provider's usual key goes to its usual endpoint only.
+        if self.plugin_config.get("api_url") or self.name not in _KNOWN:
+            return []
+        return ["OPENAI_API_KEY"] * (self.name == "openai") + [_KNOWN[self.name][1]]
+
+    def api_key(self) -> str:
+        variables, url = self.key_variables(), self.base_url()
+        for name in variables:
+            if key := os.environ.get(name, "").strip():
+                keep_secret(key, name)
+                return key
+        if variables and not is_loopback(url):
+            raise ProviderError(
+                f"{self.model} at {endpoint(url)} needs a key, and {variables[0]} is not set. "
+                "Set it, or answer with mocks or recordings."
+            )
+        # The client insists on a key, and a local server ignores it.
+        return "none"

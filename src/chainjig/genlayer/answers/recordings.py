@@ -1,0 +1,136 @@
+"""Recorded answers: a JSON file for each question, named after it.
+
+Workers that record at once thus share no file unless they ask the same, and then take turns.
+"""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from chainjig.core.cache import cache_folder, digest, write_whole
+from chainjig.core.errors import InputError, place, shorten
+from chainjig.genlayer.answers.questions import Question, read_answer
+
+FORMAT = 1
+_MAX_DIFF_LINES = 40
+
+
+class Recording:
+    def __init__(self, folder: Path, question: Question) -> None:
+        words = re.findall(r"[a-z0-9]+", question.title[:200].lower())
+        title = "-".join([question.kind, *words])[:48].rstrip("-")
+        self.path = folder / f"{title}-{question.digest}.json"
+        self.question = question
+
+    def read(self) -> dict[str, Any]:
+        """With no answers, if there is no file."""
+        if not self.path.is_file():
+            question = {"kind": self.question.kind, "question": self.question.fields}
+            return {"format": FORMAT, **question, "answers": []}
+        content = _load(self.path)
+        if content["question"] != self.question.fields:
+            raise _damaged(self.path, "its question was edited")
+        try:
+            for stored in content["answers"]:
+                read_answer(self.question, stored)
+        except (TypeError, ValueError, KeyError) as error:
+            raise _damaged(self.path, f"an answer is malformed ({error})") from None
+        return content
+
+    @contextmanager
+    def editing(self) -> Iterator[dict[str, Any]]:
+        """Answers cost money, so those that came before a failure are saved too."""
+        from filelock import FileLock
+
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            with FileLock(cache_folder() / "locks" / f"{digest(str(self.path.resolve()))}.lock"):
+                content = self.read()
+                before = json.dumps(content)
+                try:
+                    yield content
+                finally:
+                    if content["answers"] and json.dumps(content) != before:
+                        text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+                        write_whole(self.path, text.encode(errors="backslashreplace"), mode=0o666)
+        except OSError as error:
+            raise InputError(f"Cannot record to {error.filename}: {error.strerror}.") from None
+
+    def nearest(self) -> str | None:
+        """How the most similar recorded question differs from this one."""
+        asked = _as_lines(self.question.fields)
+        recorded = {}
+        for path in sorted(self.path.parent.glob(f"{self.question.kind}-*.json")):
+            try:
+                recorded[path] = _as_lines(_load(path)["question"])
+            except InputError:
+                continue
+        if not recorded:
+            return None
+        words = set(re.findall(r"\w+", " ".join(asked)))
+
+        def likeness(path: Path) -> float:
+            others = set(re.findall(r"\w+", " ".join(recorded[path])))
+            return len(words & others) / len(words | others)
+
+        path = max(recorded, key=likeness)
+        diff = list(difflib.unified_diff(recorded[path], asked, n=1, lineterm=""))[2:]
+        shown = _focused([line for line in diff if not line.startswith("@@")][:_MAX_DIFF_LINES])
+        opening = f"The nearest recording is {place(str(path))}"
+        if not shown:
+            return f"{opening}. It differs in a hidden value, or was renamed."
+        return "\n    ".join([f"{opening} (- recorded, + asked):", *shown])
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise _damaged(path, f"it cannot be read as JSON ({error})") from None
+    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+        raise _damaged(path, "it has no format number")
+    if content["format"] != FORMAT:
+        raise InputError(
+            f"{place(str(path))} has format {content['format']}, and this chainjig reads format "
+            f"{FORMAT}. Upgrade chainjig."
+        )
+    if not isinstance(content.get("question"), dict) or not isinstance(
+        content.get("answers"), list
+    ):
+        raise _damaged(path, "it needs a question and a list of answers")
+    return content
+
+
+def _damaged(path: Path, problem: str) -> InputError:
+    return InputError(
+        f"{place(str(path))}: {problem}. Mend it, or delete it and run with --nondet record."
+    )
+
+
+def _as_lines(fields: dict[str, Any]) -> list[str]:
+    return [
+        f"{name}: {line}"
+        for name, value in fields.items()
+        for line in (value if isinstance(value, list) else [value])
+    ]
+
+
+def _focused(diff: list[str]) -> list[str]:
+    """A rendered page is one long line, so show each from where it departs from its rival."""
+    shown = []
+    for line in diff:
+        rivals = [other for other in diff if {other[0], line[0]} == {"+", "-"}]
+        shared = max((_shared_start(line[1:], other[1:]) for other in rivals), default=0)
+        skipped = shared - 60 if shared > 120 else 0
+        shown.append(f"{line[0]} {'...' * bool(skipped)}{shorten(line[1 + skipped :], 240)}")
+    return shown
+
+
+def _shared_start(first: str, second: str) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(first), len(second)))

@@ -1,0 +1,117 @@
+"""Fetches what a contract asks for. There is no browser, so no script runs."""
+
+import re
+import time
+from email.message import Message
+from html.parser import HTMLParser
+from typing import Any
+
+from chainjig.core.errors import UnsupportedError
+from chainjig.genlayer.answers.http import failure_cause, http_session
+from chainjig.genlayer.notices import notice
+from chainjig.genlayer.redaction import redact
+from chainjig.genlayer.sdk.wire import WebAnswer, WebRequest
+from chainjig.genlayer.vm.transaction import OutageError
+
+MAX_BODY = 10 * 2**20
+_UNSEEN = frozenset("title script style template noscript".split())
+#: Elements that run on in a line of text; any other parts the words around it.
+_INLINE = frozenset(
+    "a abbr b bdi cite code data del em font i ins kbd label mark q s samp small span strong sub "
+    "sup time u var wbr".split()
+)
+_BODY = re.compile(r"<body\b[^>]*>(.*?)(</body\s*>|\Z)", re.DOTALL | re.IGNORECASE)
+_CHARSET = re.compile(rb"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
+
+
+def fetch(request: WebRequest, timeout: float) -> WebAnswer:
+    if request.render == "screenshot":
+        raise _needs_browser(request, "takes a screenshot")
+    if request.waits:
+        raise _needs_browser(request, "waits for the page's scripts")
+    answer = _send(request, timeout)
+    return _render(request, answer) if request.render else answer
+
+
+def _send(request: WebRequest, timeout: float) -> WebAnswer:
+    import requests
+
+    deadline = time.monotonic() + timeout
+    try:
+        with http_session(request.url) as session:
+            options = {"headers": request.headers, "data": request.body, "timeout": timeout}
+            with session.request(request.method, request.url, stream=True, **options) as response:
+                body = _read(request, response, deadline)
+        headers = {name.lower(): text.encode("latin-1") for name, text in response.headers.items()}
+        return WebAnswer(response.status_code, headers, body)
+    except (requests.RequestException, TimeoutError, ValueError) as error:
+        cause = failure_cause(error)
+    raise OutageError(cause)
+
+
+def _read(request: WebRequest, response: Any, deadline: float) -> bytes:
+    body = bytearray()
+    for chunk in response.iter_content(2**16):
+        body += chunk
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        if len(body) > MAX_BODY:
+            raise UnsupportedError(
+                f"{redact(request.url)} gives more than {MAX_BODY >> 20} MB. Mock it instead."
+            )
+    return bytes(body)
+
+
+def _render(request: WebRequest, answer: WebAnswer) -> WebAnswer:
+    """As genvm v0.1.8 does in web-default.lua: the body's HTML, or its text on one line."""
+    kind = Message()
+    kind["content-type"] = answer.headers.get("content-type", b"text/html").decode("latin-1")
+    if not re.search("text|json|xml", kind.get_content_type()):
+        raise _needs_browser(request, f"shows a file of type {kind.get_content_type()}")
+    declared = _CHARSET.search(answer.body[:1024])
+    charset = kind.get_content_charset(declared[1].decode() if declared else "utf-8")
+    try:
+        page = answer.body.decode(charset, errors="replace").removeprefix("\ufeff")
+    except LookupError:
+        raise _needs_browser(request, f"decodes the character set {charset!r}") from None
+    text = page
+    if "html" in kind.get_content_type():
+        reader = _TextReader()
+        reader.feed(page)
+        reader.close()
+        text = "".join(reader.pieces)
+        if reader.has_scripts and not text.strip():
+            raise _needs_browser(request, "runs the scripts that write this page")
+        if reader.has_scripts:
+            notice(f"{redact(request.url)} was rendered without running its scripts")
+        page = body[1] if (body := _BODY.search(page)) else page
+    rendered = page.strip() if request.render == "html" else " ".join(text.split())
+    return WebAnswer(answer.status, {}, rendered.encode())
+
+
+def _needs_browser(request: WebRequest, action: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"To render {redact(request.url)}, a browser {action}, and chainjig has none. Mock this "
+        "URL, or run the test on a real Studio."
+    )
+
+
+class _TextReader(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+        self.has_scripts = False
+        self._unseen = 0
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self.has_scripts |= tag == "script"
+        self._unseen += tag in _UNSEEN
+        self.handle_data("" if tag in _INLINE else " ")
+
+    def handle_endtag(self, tag: str) -> None:
+        self._unseen = max(self._unseen - (tag in _UNSEEN), 0)
+        self.handle_data("" if tag in _INLINE else " ")
+
+    def handle_data(self, data: str) -> None:
+        if not self._unseen:
+            self.pieces.append(data)

@@ -1,0 +1,161 @@
+"""The network in use, and where contracts lie: the options first, then the file."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from chainjig.core.errors import InputError, did_you_mean
+from chainjig.genlayer.answers.http import checked_url
+from chainjig.genlayer.client.config_file import NAME, ConfigFile, without_keys
+from chainjig.genlayer.redaction import keep_secret, secrets_of_endpoint
+from chainjig.genlayer.run import CHAIN_TYPES, Run
+
+EMBEDDED = "embedded"
+_CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
+
+
+@dataclass(frozen=True)
+class NetworkConfig:
+    name: str
+    chain_type: str
+    #: None leaves it to genlayer-py, which knows the network by its name.
+    url: str | None = field(repr=False)
+    id: int | None
+    #: Empty if accounts are to be made up.
+    keys: tuple[str, ...] = field(repr=False)
+    default_key: str | None = field(repr=False)
+    leader_only: bool
+    wait_interval: int
+    wait_retries: int
+
+    @property
+    def is_studio(self) -> bool:
+        return not self.chain_type.startswith("testnet")
+
+
+class Config:
+    def __init__(self, run: Run) -> None:
+        self._options = run.options
+        self.file = ConfigFile([Path.cwd(), run.root or Path.cwd()])
+
+    def folder(self, name: str) -> Path:
+        """Of "contracts" or "artifacts"."""
+        if chosen := self._options.get(f"{name}_dir"):
+            return Path(chosen).absolute()
+        return self.file.folder / self.file.text(self.file.paths.get(name, name), f"paths.{name}")
+
+    @property
+    def known_networks(self) -> list[str]:
+        return list(dict.fromkeys([EMBEDDED, *CHAIN_TYPES, *self.file.networks]))
+
+    @cached_property
+    def network_name(self) -> str:
+        file, options = self.file, self._options
+        name = options.get("network")
+        if name is None:
+            name = file.text(file.default, "networks.default") if file.default else EMBEDDED
+            # A URL names a network too.
+            name = "localnet" if name == EMBEDDED and "rpc_url" in options else name
+        if name in self.known_networks:
+            return str(name)
+        known = self.known_networks
+        problem = f"names the unknown network {name!r}.{did_you_mean(name, known)}"
+        problem += f" The networks are {', '.join(known)}."
+        if "network" in options:
+            raise InputError(without_keys(f"--network {problem} Add others to {NAME}."))
+        raise file.error("networks.default", problem)
+
+    @cached_property
+    def network(self) -> NetworkConfig:
+        name, options = self.network_name, self._options
+        section = _Section(self.file, name)
+        url = options.get("rpc_url") and checked_url(options["rpc_url"], "--rpc-url")
+        url = url or section.url()
+        chain_type = options.get("chain_type") or section.choice("chain_type", CHAIN_TYPES)
+        if name == EMBEDDED and (url or chain_type not in (None, "localnet")):
+            raise InputError(
+                "The embedded network runs in this process, so it takes no URL and no chain type. "
+                "For a URL, use --network localnet."
+            )
+        chain_type = chain_type or {EMBEDDED: "localnet"}.get(name, name)
+        if name not in (EMBEDDED, *CHAIN_TYPES) and not url:
+            raise section.error("url", "is missing, and a custom network needs one.")
+        if chain_type not in CHAIN_TYPES:
+            raise section.error("chain_type", f"is missing. Give one of {', '.join(CHAIN_TYPES)}.")
+        if url:
+            secrets_of_endpoint(url)
+        keys, default_key = section.keys(), section.key("from")
+        network = NetworkConfig(
+            name,
+            chain_type,
+            url,
+            section.number("id", None),
+            keys or ((default_key,) if default_key else ()),
+            default_key,
+            options.get("leader_only")
+            or section.choice("leader_only", ("true", "false")) == "true",
+            options.get("default_wait_interval", section.number("default_wait_interval", 3000)),
+            options.get("default_wait_retries", section.number("default_wait_retries", 50)),
+        )
+        if not network.keys and not network.is_studio:
+            raise section.error("accounts", "is missing. A testnet needs funded accounts' keys.")
+        return network
+
+
+class _Section:
+    """One network's keys in the file."""
+
+    def __init__(self, file: ConfigFile, network: str) -> None:
+        self._file, self._prefix = file, f"networks.{network}."
+        self._values = file.networks.get(network, {})
+
+    def error(self, key: str, problem: str) -> InputError:
+        return self._file.error(self._prefix + key, problem)
+
+    def _text(self, key: str, value: Any = None) -> str | None:
+        value = self._values.get(key, value)
+        value = str(value).lower() if isinstance(value, bool) else value
+        return None if value is None else self._file.text(value, self._prefix + key)
+
+    def choice(self, key: str, choices: tuple[str, ...]) -> str | None:
+        text = self._text(key)
+        if text is not None and text.lower() not in choices:
+            raise self.error(key, f"must be one of {', '.join(choices)}.")
+        return text and text.lower()
+
+    def number(self, key: str, default: int | None) -> Any:
+        text = self._text(key)
+        if text is not None and not re.fullmatch(r"[0-9][0-9_]{0,17}(?<!_)", text):
+            raise self.error(key, "must be a whole number.")
+        return default if text is None else int(text.replace("_", ""))
+
+    def url(self) -> str | None:
+        text = self._text("url")
+        try:
+            return text if text is None else checked_url(text, "")
+        except InputError as error:
+            raise self.error("url", str(error).strip()) from None
+
+    def keys(self) -> tuple[str, ...]:
+        listed = self._values.get("accounts", [])
+        if not isinstance(listed, list):
+            raise self.error("accounts", "must be a list of private keys, each after a `- `.")
+        return tuple(
+            str(self.key(f"accounts[{index}]", "" if value is None else value))
+            for index, value in enumerate(listed)
+        )
+
+    def key(self, key: str, value: Any = None) -> str | None:
+        text = self._text(key, value)
+        if text is None:
+            return None
+        digits = text.removeprefix("0x").removeprefix("0X")
+        if not re.fullmatch(r"[0-9a-fA-F]{64}", digits):
+            found = "an address" if len(digits) == 40 else f"{len(digits)} characters"
+            raise self.error(key, f"must be a private key of 64 hex digits, and has {found}.")
+        if not 0 < int(digits, 16) < _CURVE_ORDER:
+            raise self.error(key, "is outside the range of private keys.")
+        keep_secret(digits, "private key")
+        return f"0x{digits.lower()}"

@@ -1,0 +1,208 @@
+"""Factories, and the contracts that they deploy."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from chainjig.core.errors import InputError, did_you_mean, place
+from chainjig.genlayer.client.discovery import declared_schema, find_by_name, find_by_path
+from chainjig.genlayer.client.function import ContractFunction, checked_arguments, show_call
+from chainjig.genlayer.client.receipts import (
+    extract_contract_address,
+    summarize,
+    tx_execution_succeeded,
+)
+from chainjig.genlayer.client.sending import (
+    checked_account,
+    checked_number,
+    leader_only,
+    send_and_wait,
+)
+from chainjig.genlayer.client.session import session
+from chainjig.genlayer.client.validators import sim_config_for
+from chainjig.genlayer.errors import InvalidContractError
+from chainjig.genlayer.vm.source import SINGLE_FILE, Source, source_of_code
+
+
+class DeploymentError(Exception):
+    """A deploy was run, and failed or reached no consensus."""
+
+    def __init__(self, message: str, receipt: Any = None) -> None:
+        super().__init__(message)
+        self.receipt = receipt
+
+
+class Contract:
+    """Each of the contract's methods builds a call. One named `appeal` or `connect` hides ours."""
+
+    def __init__(
+        self,
+        address: str,
+        account: Any = None,
+        _schema: dict[str, Any] | None = None,
+        _name: str = "contract",
+    ) -> None:
+        self._schema, self._name = _schema or {"methods": {}}, _name
+        for name, method in self._schema["methods"].items():
+            vars(self).setdefault(name, self._builder(name, method["readonly"]))
+        self.address, self.account = address, checked_account(account)
+
+    @classmethod
+    def new(cls, address: str, schema: dict[str, Any], account: Any = None) -> Self:
+        if not isinstance(schema, dict) or "methods" not in schema:
+            raise InputError("A contract's schema must have the key `methods`.")
+        return cls(address, account, schema)
+
+    def _builder(self, name: str, read_only: bool) -> Callable[..., ContractFunction]:
+        target = f"{self._name}.{name}"
+
+        def build(
+            args: Any = None, *more: Any, kwargs: Any = None, account: Any = None, **others: Any
+        ) -> ContractFunction:
+            if more or others:
+                raise InputError(
+                    f"{target} takes args=[...], kwargs={{...}} and account=, not "
+                    f"{', '.join(others) or 'several values'}. Options such as value= go to "
+                    ".transact()."
+                )
+            sender = checked_account(account) or self.account
+            return ContractFunction(self.address, sender, target, read_only, args, kwargs)
+
+        return build
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        methods = list(self._schema["methods"])
+        hint = (
+            did_you_mean(name, methods) or f" Its public methods: {', '.join(methods) or 'none'}."
+        )
+        raise AttributeError(f"{self._name} has no method {name!r}.{hint}")
+
+    def __repr__(self) -> str:
+        return f"<{self._name} at {self.address}>"
+
+    def connect(self, account: Any) -> Self:
+        """The same contract, called by another account."""
+        return type(self)(self.address, account, self._schema, self._name)
+
+    def appeal(
+        self,
+        tx_hash: str,
+        value: int = 0,
+        wait_transaction_status: Any = "ACCEPTED",
+        wait_interval: int | None = None,
+        wait_retries: int | None = None,
+    ) -> Any:
+        """Have more validators look at a transaction, and give its receipt afterwards."""
+        if not isinstance(tx_hash, str):
+            raise InputError("appeal takes a transaction's hash, such as receipt['tx_id'].")
+        options = {"account": self.account, "value": checked_number(value, "The bond") or 0}
+        return send_and_wait(
+            f"appeal {tx_hash[:10]}",
+            self.account,
+            lambda client: client.appeal_transaction(tx_hash, **options),
+            wait_transaction_status,
+            wait_interval,
+            wait_retries,
+        )
+
+
+@dataclass
+class ContractFactory:
+    contract_name: str
+    #: Text, or the zip of a package.
+    contract_code: str | bytes = field(repr=False)
+    _source: Source | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def from_name(cls, contract_name: str) -> Self:
+        folder = session().config.folder("contracts")
+        return cls._of(contract_name, find_by_name(folder, contract_name))
+
+    @classmethod
+    def from_file_path(cls, contract_file_path: str | os.PathLike[str]) -> Self:
+        return cls._of(*find_by_path(session().config.folder("contracts"), contract_file_path))
+
+    @classmethod
+    def _of(cls, name: str, source: Source) -> Self:
+        code = source.code()
+        try:
+            return cls(
+                name, code.decode() if source.files[0].mounted == SINGLE_FILE else code, source
+            )
+        except UnicodeDecodeError:
+            raise InvalidContractError(f"{place(source.location)}: save it as UTF-8.") from None
+
+    def build_contract(self, contract_address: str, account: Any = None) -> Contract:
+        """For a contract with this code that is already on the network."""
+        active, code = session(), self.contract_code
+        if active.config.network.is_studio:
+            schema = self._client().get_contract_schema_for_code(code)
+        else:
+            schema = declared_schema(
+                source_of_code(code.encode() if isinstance(code, str) else code)
+            )
+        address = getattr(contract_address, "as_hex", contract_address)
+        return Contract(address, account, schema, self.contract_name)
+
+    def deploy(self, args: Any = None, account: Any = None, *more: Any, **options: Any) -> Contract:
+        """Takes what `deploy_contract_tx` does, and raises DeploymentError if it fails."""
+        receipt = self.deploy_contract_tx(args, account, *more, **options)
+        if not tx_execution_succeeded(receipt):
+            problem = f"The deploy of {self.contract_name} is {summarize(receipt)}"
+            raise DeploymentError(problem, receipt)
+        return self.build_contract(extract_contract_address(receipt), account)
+
+    def deploy_contract_tx(
+        self,
+        args: Any = None,
+        account: Any = None,
+        consensus_max_rotations: int | None = None,
+        wait_interval: int | None = None,
+        wait_retries: int | None = None,
+        wait_transaction_status: Any = "ACCEPTED",
+        wait_triggered_transactions: bool = False,
+        wait_triggered_transactions_status: Any = "ACCEPTED",
+        transaction_context: Any = None,
+        *,
+        kwargs: Any = None,
+    ) -> Any:
+        """Deploy, and give the receipt whatever came of it."""
+        args, kwargs = checked_arguments(self.contract_name, args, kwargs)
+        options = {
+            "args": args,
+            "kwargs": kwargs,
+            "account": account,
+            "consensus_max_rotations": checked_number(consensus_max_rotations, "The rotations"),
+            "leader_only": leader_only(),
+            "sim_config": sim_config_for(transaction_context),
+        }
+        return send_and_wait(
+            f"deploy {show_call(self.contract_name, args, kwargs)}",
+            account,
+            lambda _: self._client().deploy_contract(self.contract_code, **options),
+            wait_transaction_status,
+            wait_interval,
+            wait_retries,
+            wait_triggered_transactions_status if wait_triggered_transactions else None,
+        )
+
+    def _client(self) -> Any:
+        active = session()
+        client = active.client
+        if active.is_embedded and self._source is not None:
+            active.embedded.state.name_source(self._source)
+        return client
+
+
+def get_contract_factory(
+    contract_name: str | None = None, contract_file_path: str | os.PathLike[str] | None = None
+) -> ContractFactory:
+    """By the name of the contract's class, or by its path within the contracts folder."""
+    if isinstance(contract_name, str) and contract_file_path is None:
+        return ContractFactory.from_name(contract_name)
+    if contract_name is None and contract_file_path is not None:
+        return ContractFactory.from_file_path(contract_file_path)
+    raise InputError("get_contract_factory takes either a class's name or contract_file_path=.")

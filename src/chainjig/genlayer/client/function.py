@@ -1,0 +1,144 @@
+"""A call of a contract's method, built and waiting to be made."""
+
+import itertools
+import reprlib
+import sys
+import warnings
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from chainjig.core.errors import InputError, place
+from chainjig.core.trace import TraceNode
+from chainjig.genlayer.client.analysis import MethodStatsSummary, analyze
+from chainjig.genlayer.client.sending import checked_number, leader_only, send_and_wait
+from chainjig.genlayer.client.session import session
+from chainjig.genlayer.client.validators import sim_config_for
+from chainjig.genlayer.errors import UnsentWriteError
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = _BRIEF.maxlong = 200
+_NUMBERS = itertools.count()
+
+
+def checked_arguments(target: str, args: Any, kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
+    if not isinstance(args, list | tuple | None) or not isinstance(kwargs, Mapping | None):
+        raise InputError(f"{target} takes its arguments as args=[...] and kwargs={{...}}.")
+    return list(args or ()), dict(kwargs or {})
+
+
+def show_call(target: str, args: list[Any], kwargs: dict[str, Any]) -> str:
+    named = (f"{name}={_BRIEF.repr(value)}" for name, value in kwargs.items())
+    return f"{target}({', '.join([*map(_BRIEF.repr, args), *named])})"
+
+
+class ContractFunction:
+    """It is no result: comparing it or asking for its truth fails, where it would pass unseen."""
+
+    def __init__(
+        self, address: str, account: Any, target: str, read_only: bool, args: Any, kwargs: Any
+    ) -> None:
+        self._number, self._session = next(_NUMBERS), session()
+        self.method_name, self.read_only = target.rpartition(".")[2], read_only
+        args, kwargs = checked_arguments(target, args, kwargs)
+        self._shown = show_call(target, args, kwargs)
+        self._call = {"address": address, "function_name": self.method_name, "account": account}
+        self._call |= {"args": args, "kwargs": kwargs}
+        frame = sys._getframe(2)
+        self._unmade = (
+            f"{place(frame.f_code.co_filename, frame.f_lineno)}: {target} was built and never "
+            + ("called. Add .call() to it." if read_only else "sent. Add .transact() to it.")
+        )
+        self._session.unmade[self._number] = not read_only, self._unmade
+
+    def call(self, transaction_hash_variant: Any = None, transaction_context: Any = None) -> Any:
+        """Read, and give the value."""
+        self._use("call", reads=True)
+        client = self._session.client
+        from genlayer_py.types import TransactionHashVariant
+
+        variant = TransactionHashVariant(transaction_hash_variant or "latest-nonfinal")
+        sim_config, result = sim_config_for(transaction_context), "raised"
+        try:
+            value = client.read_contract(
+                **self._call, transaction_hash_variant=variant, sim_config=sim_config
+            )
+            result = f"= {_BRIEF.repr(value)}"
+        finally:
+            self._session.calls.append(TraceNode(f"view {self._shown}", result))
+        return value
+
+    def transact(
+        self,
+        value: int = 0,
+        consensus_max_rotations: int | None = None,
+        wait_transaction_status: Any = "ACCEPTED",
+        wait_interval: int | None = None,
+        wait_retries: int | None = None,
+        wait_triggered_transactions: bool = False,
+        wait_triggered_transactions_status: Any = "ACCEPTED",
+        transaction_context: Any = None,
+    ) -> Any:
+        """Send the write through consensus, and give its receipt."""
+        self._use("transact", reads=False)
+        options = {
+            "value": checked_number(value, "The value") or 0,
+            "consensus_max_rotations": checked_number(consensus_max_rotations, "The rotations"),
+            "leader_only": leader_only(),
+            "sim_config": sim_config_for(transaction_context),
+        }
+        return send_and_wait(
+            self._shown + (f" with value {value}" if value else ""),
+            self._call["account"],
+            lambda client: client.write_contract(**self._call, **options),
+            wait_transaction_status,
+            wait_interval,
+            wait_retries,
+            wait_triggered_transactions_status if wait_triggered_transactions else None,
+        )
+
+    def analyze(
+        self,
+        provider: str | None = None,
+        model: str | None = None,
+        config: dict[str, Any] | None = None,
+        plugin: str | None = None,
+        plugin_config: dict[str, Any] | None = None,
+        runs: int = 100,
+        genvm_datetime: str | None = None,
+        transaction_context: Any = None,
+    ) -> MethodStatsSummary:
+        """Try the write many times on one node, changing nothing, and compare the outcomes."""
+        self._use("analyze", reads=False)
+        fields = {"provider": provider, "model": model, "config": config, "plugin": plugin}
+        fields["plugin_config"] = plugin_config
+        context = dict(transaction_context or {})
+        if validator := {name: value for name, value in fields.items() if value is not None}:
+            if context.get("validators"):
+                raise InputError("analyze takes a provider or a context's validators, not both.")
+            context["validators"] = [validator]
+        if genvm_datetime is not None:
+            context["genvm_datetime"] = genvm_datetime
+        return analyze(self._call, context, runs)
+
+    def _use(self, verb: str, *, reads: bool) -> None:
+        self._session.unmade.pop(self._number, None)
+        if reads != self.read_only:
+            kind, meant = ("a view", "call") if self.read_only else ("a write", "transact")
+            raise InputError(f"{self.method_name} is {kind}: use .{meant}(), not .{verb}().")
+
+    def refuse_as_result(self, *_: object) -> NoReturn:
+        self._session.unmade.pop(self._number, None)
+        raise (InputError if self.read_only else UnsentWriteError)(self._unmade)
+
+    __bool__ = __eq__ = __ne__ = __getitem__ = refuse_as_result
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"<unmade call of {self.method_name}>"
+
+    def __del__(self) -> None:
+        # Under pytest the plugin fails the test. A script has only this.
+        if self._session.run.root is None:
+            writes, message = self._session.unmade.pop(self._number, (False, ""))
+            if writes:
+                warnings.warn(message, RuntimeWarning, stacklevel=2)

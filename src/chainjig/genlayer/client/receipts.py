@@ -1,0 +1,102 @@
+"""What a receipt says, on any network."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from chainjig.core.errors import InputError, shorten
+from chainjig.genlayer.redaction import redact
+
+_AGREED_STATUSES = ("ACCEPTED", "FINALIZED", "READY_TO_FINALIZE", "5", "7", "11")
+_AGREED_RESULTS = ("AGREE", "MAJORITY_AGREE")
+
+
+def tx_execution_succeeded(
+    result: Mapping[str, Any], match_std_out: str | None = None, match_std_err: str | None = None
+) -> bool:
+    """The contract returned, the validators agreed, and the leader's output has the patterns."""
+    return _matches(result, match_std_out, match_std_err) and _succeeded(result)
+
+
+def tx_execution_failed(
+    result: Mapping[str, Any], match_std_out: str | None = None, match_std_err: str | None = None
+) -> bool:
+    """The transaction did not succeed, and the leader's output has the patterns.
+
+    The contract's error counts as a part of stderr.
+    """
+    return _matches(result, match_std_out, match_std_err) and not _succeeded(result)
+
+
+def _succeeded(receipt: Mapping[str, Any]) -> bool:
+    # A testnet may give no leader receipt, and only this field.
+    returned = receipt.get("tx_execution_result_name") == "FINISHED_WITH_RETURN"
+    if leader := _leader(receipt):
+        returned = leader.get("execution_result") == "SUCCESS"
+    return returned and _agreed(receipt)
+
+
+def _agreed(receipt: Mapping[str, Any]) -> bool:
+    """A transaction with no consensus ends as FINALIZED too, so the votes must be looked at."""
+    status = _name(receipt.get("status_name") or receipt.get("status") or "ACCEPTED")
+    votes = _name(receipt.get("result_name") or "AGREE")
+    return status in _AGREED_STATUSES and votes in _AGREED_RESULTS
+
+
+def _name(value: Any) -> str:
+    return str(getattr(value, "value", value))
+
+
+def _leader(receipt: Mapping[str, Any]) -> Mapping[str, Any]:
+    leaders = (receipt.get("consensus_data") or {}).get("leader_receipt") or [{}]
+    return leaders if isinstance(leaders, Mapping) else leaders[0]
+
+
+def _output(receipt: Mapping[str, Any], stream: str) -> str | None:
+    return (_leader(receipt).get("genvm_result") or {}).get(stream)
+
+
+def _error(receipt: Mapping[str, Any]) -> str | None:
+    result = _leader(receipt).get("result")
+    payload = result.get("payload") if isinstance(result, Mapping) else None
+    return payload if isinstance(payload, str) else None
+
+
+def _matches(receipt: Any, stdout: str | None, stderr: str | None) -> bool:
+    if hasattr(receipt, "refuse_as_result"):
+        receipt.refuse_as_result()
+    if not isinstance(receipt, Mapping):
+        raise InputError(
+            f"This takes the receipt that .transact() returns, not {shorten(repr(receipt), 80)}."
+        )
+    checks = (
+        (stdout, [_output(receipt, "stdout")]),
+        (stderr, [_output(receipt, "stderr"), _error(receipt)]),
+    )
+    try:
+        patterns = [(re.compile(given), texts) for given, texts in checks if given is not None]
+    except re.error as error:
+        raise InputError(f"{error.pattern!r} is not a regular expression: {error}.") from None
+    return all(
+        any(pattern.search(text) for text in texts if text is not None)
+        for pattern, texts in patterns
+    )
+
+
+def extract_contract_address(receipt: Mapping[str, Any]) -> str:
+    for part in "tx_data_decoded", "data":
+        if address := (receipt.get(part) or {}).get("contract_address"):
+            return str(address)
+    raise InputError("The receipt has no contract address: it is not that of a deploy.")
+
+
+def summarize(receipt: Mapping[str, Any]) -> str:
+    """One line, and for a crash the traceback after it."""
+    status = _name(receipt.get("status_name"))
+    if _succeeded(receipt):
+        return f"{status}, ok"
+    if not _agreed(receipt) and _error(receipt) is None:
+        return f"{status}, no consensus ({_name(receipt.get('result_name'))})"
+    agreed = "" if _agreed(receipt) else " with no consensus"
+    text = f"{status}{agreed}, failed: {_error(receipt)}\n{_output(receipt, 'stderr') or ''}"
+    return redact(text.strip())

@@ -1,0 +1,161 @@
+"""Describes validators for a transaction's context."""
+
+import copy
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.genlayer.client.session import session
+from chainjig.genlayer.redaction import redact
+from chainjig.genlayer.studio.validators import (
+    COMPARATIVE,
+    NON_COMPARATIVE,
+    PROMPTS,
+    TIMES_OUT,
+    WEB,
+    fields_of,
+    read_context,
+    read_llm_mocks,
+    read_web_mocks,
+)
+
+_TABLES = {
+    "nondet_exec_prompt": PROMPTS,
+    COMPARATIVE: COMPARATIVE,
+    NON_COMPARATIVE: NON_COMPARATIVE,
+}
+_LUA_MAGIC = re.compile(r"[\^$()%.\[\]*+\-?]")
+
+
+@dataclass
+class Validator:
+    stake: int
+    provider: str
+    model: str
+    config: dict[str, Any] = field(repr=False)
+    plugin: str
+    plugin_config: dict[str, Any] = field(repr=False)
+    mock_enabled: bool = False
+    mock_llm_response: Mapping[str, Any] | None = field(default=None, repr=False)
+    mock_web_response: Mapping[str, Any] | None = field(default=None, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = "stake", "provider", "model", "config", "plugin", "plugin_config"
+        described = {name: copy.deepcopy(getattr(self, name)) for name in names}
+        if self.mock_enabled:
+            described["plugin_config"] |= self._mocks()
+        return described
+
+    def _mocks(self) -> dict[str, Any]:
+        """With every default filled in, as Studio has none."""
+        llm = fields_of(self.mock_llm_response or {}, "mock_llm_response", list(_TABLES))
+        web = fields_of(self.mock_web_response or {}, "mock_web_response", [WEB])
+        pages = {}
+        for (method, url), answer in read_web_mocks(web.get(WEB, {})).items():
+            try:
+                pages[url] = {
+                    "method": method,
+                    "status": answer.status,
+                    "body": answer.body.decode(),
+                }
+            except UnicodeDecodeError:
+                raise InputError(
+                    f"{WEB}({redact(url)!r}): Studio's mocks take text only."
+                ) from None
+        tables = read_llm_mocks({_TABLES[name]: table for name, table in llm.items()})
+        return {"mock_response": tables, "mock_web_response": {WEB: pages}}
+
+    def clone(self) -> "Validator":
+        return copy.deepcopy(self)
+
+    def batch_clone(self, count: int) -> list["Validator"]:
+        if type(count) is not int or count < 1:
+            raise InputError(f"The count of validators must be 1 or more, not {count!r}.")
+        return [self.clone() for _ in range(count)]
+
+
+class ValidatorFactory:
+    def create_validator(
+        self,
+        stake: int,
+        provider: str,
+        model: str,
+        config: dict[str, Any],
+        plugin: str,
+        plugin_config: dict[str, Any],
+    ) -> Validator:
+        """One that asks a real provider."""
+        return Validator(stake, provider, model, config, plugin, plugin_config).clone()
+
+    def batch_create_validators(self, count: int, *args: Any, **kwargs: Any) -> list[Validator]:
+        return self.create_validator(*args, **kwargs).batch_clone(count)
+
+    def create_mock_validator(
+        self,
+        mock_llm_response: Mapping[str, Any] | None = None,
+        mock_web_response: Mapping[str, Any] | None = None,
+        *,
+        times_out: bool = False,
+    ) -> Validator:
+        if mock_llm_response is None and mock_web_response is None and not times_out:
+            raise InputError("A mock validator needs mock_llm_response or mock_web_response.")
+        # A real Studio wants a provider that it knows, even for mocks.
+        settings: dict[str, Any] = {
+            "api_key_env_var": "OPENAIKEY",
+            "api_url": "https://api.openai.com",
+        }
+        settings |= {TIMES_OUT: True} if times_out else {}
+        mocks = mock_llm_response, mock_web_response
+        validator = Validator(
+            8, "openai", "gpt-4o", {}, "openai-compatible", settings, True, *mocks
+        )
+        # So that a faulty mock is reported where it is written.
+        validator.to_dict()
+        return validator.clone()
+
+    def batch_create_mock_validators(
+        self, count: int, *args: Any, **kwargs: Any
+    ) -> list[Validator]:
+        return self.create_mock_validator(*args, **kwargs).batch_clone(count)
+
+
+def get_validator_factory() -> ValidatorFactory:
+    return ValidatorFactory()
+
+
+def sim_config_for(context: Any) -> dict[str, Any] | None:
+    """A transaction context as the network in use must get it."""
+    if not context:
+        return None
+    active = session()
+    if not active.config.network.is_studio:
+        raise UnsupportedError(
+            f"{active.config.network.name} takes no transaction_context: its validators and its "
+            "clock are real. Run this test on the embedded network or a Studio."
+        )
+    config = dict(context) if isinstance(context, Mapping) else context
+    if isinstance(config, dict) and isinstance(config.get("validators"), list | tuple):
+        listed = config["validators"]
+        config["validators"] = [v.to_dict() if isinstance(v, Validator) else v for v in listed]
+    if isinstance(config, dict) and hasattr(config.get("genvm_datetime"), "isoformat"):
+        config["genvm_datetime"] = config["genvm_datetime"].isoformat()
+    if active.client.is_ours:
+        return config
+    # Studio would pass over a misspelt key, and run the test with no mocks.
+    if any(validator.times_out for validator in read_context(config).validators):
+        raise UnsupportedError("Only chainjig's own networks can mock a validator's timeout.")
+    return {**config, "validators": list(map(_with_plain_keys, config.get("validators") or ()))}
+
+
+def _with_plain_keys(validator: dict[str, Any]) -> dict[str, Any]:
+    """Studio takes a mock's key for a Lua pattern (backend/node/llm.lua), so escape it."""
+    settings = validator.get("plugin_config") or {}
+    if not settings.get("mock_response"):
+        return validator
+    escaped = {
+        name: {_LUA_MAGIC.sub(r"%\g<0>", key): answer for key, answer in table.items()}
+        for name, table in read_llm_mocks(settings["mock_response"]).items()
+    }
+    return validator | {"plugin_config": settings | {"mock_response": escaped}}

@@ -1,0 +1,6 @@
+"""The embedded network: Studio's consensus and JSON-RPC, on the engine.
+
+The rules are those of genlayer-studio at 4fde1503: backend/consensus/{base,decisions,utils}.py.
+`rpc.Studio` answers a client's calls. `network.Network` moves a transaction through its life,
+`consensus` holds each round, and a `node.Node` is what one validator sees of the world outside.
+"""

@@ -1,0 +1,108 @@
+"""Runs that change nothing: reads, dry runs and schemas."""
+
+import hashlib
+import json
+from typing import Any
+
+from chainjig.core.errors import InputError, shorten
+from chainjig.genlayer.errors import ContractNotFoundError, InvalidContractError, TimeLimitError
+from chainjig.genlayer.redaction import redact
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.proxies import StorageType
+from chainjig.genlayer.sdk.wire import RETURN, Call
+from chainjig.genlayer.studio import params, receipts
+from chainjig.genlayer.studio.consensus import propose, refusal_of
+from chainjig.genlayer.studio.network import CHAIN_ID, Network
+from chainjig.genlayer.studio.node import Node
+from chainjig.genlayer.studio.output import tapped
+from chainjig.genlayer.studio.records import Proposal
+from chainjig.genlayer.studio.report import failure_of
+from chainjig.genlayer.studio.signed import ZERO_ADDRESS, read_payload
+from chainjig.genlayer.studio.state import State
+from chainjig.genlayer.studio.validators import Pool, read_context
+from chainjig.genlayer.vm.consensus import describe
+from chainjig.genlayer.vm.execution import evaluate
+from chainjig.genlayer.vm.program import Program
+from chainjig.genlayer.vm.transaction import Request, Transaction
+from chainjig.genlayer.vm.world import Account
+from chainjig.server.jsonrpc import RpcError
+
+EXECUTION_FAILED = -32000
+_VARIANTS = ("latest-nonfinal", "latest-final")
+
+
+def contract_at(state: State, address: Address) -> Account:
+    if address.as_bytes in state.accounts:
+        return state.accounts[address.as_bytes]
+    deploy, cause = state.first_record(address), "none was deployed there on this network"
+    if deploy is not None:
+        failed = not deploy.succeeded
+        cause = f"its deploy failed: {failure_of(deploy)}" if failed else "its deploy is not final"
+    raise ContractNotFoundError(f"Contract {address.as_hex} not found: {cause}.")
+
+
+def try_out(network: Network, given: Any, *, with_state: bool) -> tuple[Proposal, receipts.Json]:
+    """One node runs the call, as in Studio: nobody votes on a read."""
+    state = network.state
+    kind = given.get("type") if isinstance(given, dict) else None
+    if kind not in ("read", "write", "deploy"):
+        raise InputError("The call must be an object whose type is read, write or deploy.")
+    variant = given.get("transaction_hash_variant") or _VARIANTS[0]
+    if variant not in _VARIANTS:
+        raise InputError(f"The transaction_hash_variant must be {' or '.join(_VARIANTS)}.")
+    context = read_context(given.get("sim_config"))
+    payload = read_payload(params.data(given.get("data"), "The data"), deploys=kind == "deploy")
+    request = network.request(
+        params.address(given.get("from"), "The sender"),
+        None if kind == "deploy" else params.address(given.get("to"), "The contract's address"),
+        payload.call,
+        0 if kind == "read" else params.amount(given.get("value") or 0, "The value"),
+        context,
+        None if payload.code is None else state.program_of(payload.code),
+    )._replace(readonly=kind == "read")
+    mark, state.final_only = len(state.journal.entries), variant == "latest-final"
+    try:
+        with state.viewed(request.to, StorageType.DEFAULT):
+            if kind != "deploy":
+                contract_at(state, request.to)
+            state.credit(request.to, request.value)
+            seat = network.pool_for(context).draw(0, 1)[0]
+            proposal = propose(state, request, seat, echo=kind == "read")
+            returned = proposal.outcome.code is RETURN
+            storage = state.fingerprint(request.to) if with_state and returned else None
+    finally:
+        state.final_only = False
+        state.journal.undo_to(mark)
+    if proposal.timed_out:
+        raise TimeLimitError(f"The node timed out: {proposal.stderr}")
+    receipt = receipts.dry_run(proposal, request, storage) | {
+        "chainjig_answers": _answers(proposal)
+    }
+    if not returned:
+        raise RpcError(EXECUTION_FAILED, "execution failed", {"receipt": receipt})
+    return proposal, receipt
+
+
+def _answers(proposal: Proposal) -> list[receipts.Json]:
+    return [
+        {
+            "kind": answer.kind,
+            "source": answer.source,
+            "sha256": hashlib.sha256(answer.text.encode(errors="replace")).hexdigest(),
+            "text": shorten(redact(answer.text), 2000),
+        }
+        for answer in proposal.answers
+    ]
+
+
+def schema_of(state: State, program: Program) -> Any:
+    if problem := refusal_of(program):
+        raise InvalidContractError(problem)
+    nobody, call = ZERO_ADDRESS, Call("#get-schema", [], {})
+    request = Request(nobody, call, nobody, nobody, 0, "1970-01-01T00:00:00Z", CHAIN_ID, True)
+    run = Transaction(state, request, Node(Pool(()).draw(0, 1)[0], state.run))
+    with tapped(echo=False):
+        outcome = evaluate(run, program, lambda loaded: loaded.contract_class.__get_schema__())
+    if outcome.code is not RETURN:
+        raise InvalidContractError(f"The contract has no schema, as it {describe(outcome)}")
+    return json.loads(outcome.value)

@@ -1,0 +1,168 @@
+"""The rounds in which a leader proposes and validators vote.
+
+Outside its nondet blocks a contract is deterministic, so a validator runs only its side of each
+block, and none can find a deterministic violation.
+"""
+
+import traceback
+
+from chainjig.core.errors import place
+from chainjig.core.tracebacks import without_our_frames
+from chainjig.genlayer.errors import InvalidContractError, TimeLimitError
+from chainjig.genlayer.notices import notice
+from chainjig.genlayer.redaction import redact
+from chainjig.genlayer.sdk.results import root_cause
+from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, Outcome
+from chainjig.genlayer.studio import records
+from chainjig.genlayer.studio.node import Node
+from chainjig.genlayer.studio.output import tapped
+from chainjig.genlayer.studio.records import Ballot, Proposal, Record, Round, tally
+from chainjig.genlayer.studio.state import State
+from chainjig.genlayer.studio.validators import Seat
+from chainjig.genlayer.vm.consensus import Vote, describe, vote
+from chainjig.genlayer.vm.dispatch import ArgumentError
+from chainjig.genlayer.vm.execution import execute
+from chainjig.genlayer.vm.header import header_problem
+from chainjig.genlayer.vm.program import Program
+from chainjig.genlayer.vm.transaction import Request, Transaction
+
+_MOCKED_TIMEOUT = "it was mocked to time out"
+#: Studio's name for the round that ends in each decision.
+_LAST_ROUND = {
+    records.ACCEPTED: "Accepted",
+    records.UNDETERMINED: "Undetermined",
+    records.LEADER_TIMEOUT: "Leader Timeout",
+    records.VALIDATORS_TIMEOUT: "Validators Timeout",
+}
+
+
+def decide(state: State, record: Record, committee: tuple[Seat, ...]) -> Record:
+    """The contract keeps the leader's changes only if the record comes back accepted."""
+    mark = len(state.journal.entries)
+    for rotations_left in range(record.terms.max_rotations, -1, -1):
+        proposal = propose(state, record.request, committee[0])
+        ballots: tuple[Ballot, ...] = ()
+        if proposal.timed_out:
+            decision = records.LEADER_TIMEOUT
+        elif record.terms.leader_only:
+            decision = records.ACCEPTED
+        else:
+            ballots = poll(state, proposal, committee)
+            decision = {
+                records.MAJORITY_AGREE: records.ACCEPTED,
+                records.MAJORITY_TIMEOUT: records.VALIDATORS_TIMEOUT,
+            }.get(tally(ballots), records.UNDETERMINED)
+        if decision != records.ACCEPTED:
+            state.journal.undo_to(mark)
+        if decision != records.UNDETERMINED or not rotations_left:
+            break
+        rotation = Round("Leader Rotation", proposal, ballots)
+        committee = committee[1:] + record.pool.draw(record.drawn, 1)
+        record = record._replace(rounds=(*record.rounds, rotation), drawn=record.drawn + 1)
+    last = Round(_LAST_ROUND[decision], proposal, ballots)
+    return record._replace(
+        decision=decision,
+        rounds=(*record.rounds, last),
+        committee=committee,
+        reviewers=(),
+        changes=tuple(state.journal.entries[mark:]),
+    )
+
+
+def propose(state: State, request: Request, seat: Seat, *, echo: bool = True) -> Proposal:
+    """Run the request as the leader, and leave its changes in place if it returned."""
+    if seat.validator.times_out:
+        return _timed_out(seat, _MOCKED_TIMEOUT)
+    if refusal := _refusal(state, request):
+        return Proposal(seat, refusal, stderr=_stderr(refusal))
+    node = Node(seat, state.run)
+    run = Transaction(state, request, node)
+    try:
+        with tapped(echo=echo) as (stdout, stderr):
+            outcome = execute(run)
+    except TimeLimitError as error:
+        return _timed_out(seat, str(error))
+    if isinstance(outcome.error, ArgumentError):
+        notice(f"a transaction failed before its method began: {outcome.error}")
+    free = state.balance_of(request.to) - state.promised.get(request.to.as_bytes, 0)
+    if outcome.code is RETURN and run.spent > max(free, 0):
+        state.journal.undo_to(run.mark)
+        outcome = Outcome(
+            VM_ERROR,
+            f"insufficient balance: the contract sends {run.spent} and has {free} beyond what "
+            "earlier transactions will send when they are final",
+        )
+    messages = tuple(run.messages) if outcome.code is RETURN else ()
+    printed = str(stdout), f"{stderr}{_stderr(outcome)}"
+    return Proposal(seat, outcome, *printed, tuple(node.answers), tuple(run.blocks), messages)
+
+
+def _timed_out(seat: Seat, reason: str) -> Proposal:
+    return Proposal(seat, Outcome(VM_ERROR, "timeout"), stderr=reason, timed_out=True)
+
+
+def _refusal(state: State, request: Request) -> Outcome | None:
+    if request.deploys is None:
+        return None
+    problem = refusal_of(request.deploys)
+    if request.to.as_bytes in state.accounts:
+        problem = f"a contract is already at {request.to.as_hex}: use another salt_nonce"
+    if problem is None and request.deploys.deployment_problem:
+        notice(f"{place(request.deploys.source.location)} {request.deploys.deployment_problem}")
+    return Outcome(VM_ERROR, "invalid_contract", InvalidContractError(problem)) if problem else None
+
+
+def refusal_of(program: Program) -> str | None:
+    """Studio runs in debug mode, so it does resolve the `test` and `latest` runners."""
+    problem = header_problem(program.source.runner, program.code)
+    return f"{place(program.source.location)} {problem}" if problem else None
+
+
+def _stderr(outcome: Outcome) -> str:
+    """Python prints an uncaught exception; the SDK hands a user error over in silence."""
+    if outcome.error is None or (outcome.code is USER_ERROR and not _hides_crash(outcome.error)):
+        return ""
+    error = without_our_frames(root_cause(outcome.error))
+    trail = without_our_frames(outcome.error).__traceback__
+    return redact("".join(traceback.format_exception(type(error), error, trail)))
+
+
+def _hides_crash(error: BaseException) -> bool:
+    return root_cause(error) is not error
+
+
+def poll(state: State, proposal: Proposal, seats: tuple[Seat, ...]) -> tuple[Ballot, ...]:
+    ballots: list[Ballot] = []
+    for seat in seats:
+        # Studio stops waiting once the result is certain, and each endless loop costs seconds.
+        lost = 2 * sum(ballot.vote == records.TIMEOUT for ballot in ballots) > len(seats)
+        ballots.append(Ballot(seat, records.IDLE) if lost else _ballot(state, proposal, seat))
+    return tuple(ballots)
+
+
+def _ballot(state: State, proposal: Proposal, seat: Seat) -> Ballot:
+    if seat.validator.times_out:
+        return Ballot(seat, records.TIMEOUT, reason=_MOCKED_TIMEOUT)
+    if not proposal.blocks:
+        return Ballot(seat, records.AGREE)
+    node = Node(seat, state.run)
+    choice, rejected, reason = records.AGREE, None, ""
+    with tapped(echo=False) as (stdout, stderr):
+        try:
+            for index, block in enumerate(proposal.blocks):
+                if not (cast := vote(state, block, node)).agrees:
+                    choice, rejected, reason = records.DISAGREE, index, _reason(cast)
+                    break
+        except TimeLimitError as error:
+            choice, reason = records.TIMEOUT, str(error)
+    return Ballot(seat, choice, str(stdout), str(stderr), tuple(node.answers), rejected, reason)
+
+
+def _reason(against: Vote) -> str:
+    own, verdict = against.run.own_answer, against.outcome
+    if own is not None:
+        return f"got {describe(own)}"
+    if verdict.code is not RETURN:
+        return f"its validator function {describe(verdict)}"
+    only_true = "" if verdict.value is False else ", and only True is agreement"
+    return f"its validator function gave {describe(verdict)}{only_true}"

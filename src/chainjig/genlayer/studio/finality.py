@@ -1,0 +1,49 @@
+"""The window in which a decided transaction can be appealed."""
+
+import time
+from collections.abc import Iterator
+
+from chainjig.genlayer.run import Scope
+from chainjig.genlayer.studio.records import Record
+from chainjig.genlayer.studio.state import State
+
+#: Seconds, as in Studio's sample configuration.
+STUDIO_WINDOW = 30.0
+
+
+class Windows:
+    """Only the time between requests counts, so a slow LLM does not change what a test sees.
+
+    A window stops when its test ends: what one test left open does not disturb the next.
+    """
+
+    def __init__(self, state: State, seconds: float) -> None:
+        self.seconds = seconds
+        self._state = state
+        self._clock = 0.0
+        self._idle_since = time.monotonic()
+        #: A queue that the journal can reach, between the registers `head` and `tail`.
+        self._opened: dict[int, tuple[float, Scope, str, int]] = {}
+
+    def request_begins(self) -> None:
+        self._clock += time.monotonic() - self._idle_since
+
+    def request_ends(self) -> None:
+        self._idle_since = time.monotonic()
+
+    def open(self, record: Record) -> None:
+        state = self._state
+        window = self._clock, state.run.scope, record.hash, len(record.rounds)
+        state.journal.set(self._opened, state.add(state.registers, "tail", 1), window)
+
+    def ended(self) -> Iterator[Record]:
+        state = self._state
+        while (head := state.registers.get("head", 0)) < state.registers.get("tail", 0):
+            since, scope, hash, rounds = self._opened[head]
+            running = scope is state.run.scope
+            if running and self._clock < since + self.seconds:
+                return
+            state.add(state.registers, "head", 1)
+            # An appeal adds a round, and opens a new window.
+            if running and len(state.records[hash].rounds) == rounds:
+                yield state.records[hash]

@@ -1,0 +1,279 @@
+"""A transaction's life: its consensus, its messages, appeals against it, and its finality."""
+
+import datetime
+import hashlib
+import time
+from collections import deque
+from collections.abc import Callable
+
+from chainjig.core.errors import ChainjigError, InputError
+from chainjig.genlayer.errors import TimeLimitError, UnfundedAccountError
+from chainjig.genlayer.notices import notice
+from chainjig.genlayer.redaction import redact
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.clock import format_time
+from chainjig.genlayer.sdk.generation import V02
+from chainjig.genlayer.sdk.wire import VM_ERROR, Call, Message, Outcome
+from chainjig.genlayer.studio import records
+from chainjig.genlayer.studio.consensus import decide, poll
+from chainjig.genlayer.studio.records import Proposal, Record, Round, Terms, tally
+from chainjig.genlayer.studio.report import consensus_report, failure_of, title_of
+from chainjig.genlayer.studio.state import State
+from chainjig.genlayer.studio.validators import Context, Pool
+from chainjig.genlayer.vm.program import Program
+from chainjig.genlayer.vm.transaction import Request
+from chainjig.genlayer.vm.world import MAX_MESSAGES
+
+#: Studio's default, and what contracts see.
+CHAIN_ID = 61127
+_OUT_OF_VALIDATORS = (
+    "a rotation or an appeal needed more validators than the transaction context lists, and "
+    "copies stood in; a real Studio would have stopped there"
+)
+
+
+class Network:
+    def __init__(self, state: State, log: Callable[[str], None]) -> None:
+        self.state = state
+        self._log = log
+        self._triggered: deque[Record] = deque()
+        #: Told of each record whose finality window opens.
+        self.on_decided: Callable[[Record], None] = lambda record: None
+
+    def pool_for(self, context: Context) -> Pool:
+        return Pool(context.validators or self.state.registers.get("validators", ()))
+
+    def request(
+        self,
+        sender: Address,
+        to: Address | None,
+        call: Call,
+        value: int,
+        context: Context,
+        deploys: Program | None = None,
+    ) -> Request:
+        now = context.time or format_time(datetime.datetime.now(datetime.UTC))
+        recipient = to or self.state.new_address()
+        return Request(recipient, call, sender, sender, value, now, CHAIN_ID, deploys=deploys)
+
+    def submit(self, hash: str, kind: int, request: Request, nonce: int, terms: Terms) -> None:
+        """Run a transaction, and those that it triggers before it is final."""
+        self.require_funds(request.sender, request.value)
+        self.state.credit(request.sender, -request.value)
+        self._triggered.clear()
+        pool = self.pool_for(terms.context)
+        self._start(Record(hash, kind, request, nonce, terms, pool, time.time()))
+        self._run_triggered()
+
+    def require_funds(self, sender: Address, value: int) -> None:
+        if value > (balance := self.state.balance_of(sender)):
+            raise UnfundedAccountError(
+                f"Insufficient funds: {sender.as_hex} sends {value} and has {balance}. Fund it "
+                "first, with the client's fund_account(address, amount) or sim_fundAccount."
+            )
+
+    def finalize(self, record: Record, *, cancel_faults: bool = False) -> None:
+        """End its window now, and those of its contract's earlier transactions."""
+        self._triggered.clear()
+        if not record.is_final:
+            self._finalize_through(record.request.to, record.position)
+            self._run_triggered(cancel_faults=cancel_faults)
+
+    # Running
+
+    def _start(self, record: Record) -> None:
+        state, request = self.state, record.request
+        if record.kind == records.SEND:
+            state.credit(request.to, request.value)
+            state.save(record._replace(decision=records.ACCEPTED, is_final=True))
+            return
+        committee = record.pool.draw(0, record.terms.validators)
+        if record.kind == records.CALL and request.to.as_bytes not in state.accounts:
+            # Studio gives up before it credits the value (backend/consensus/worker.py).
+            absent = Proposal(committee[0], Outcome(VM_ERROR, _no_contract(request)))
+            rounds = (Round("Accepted", absent, ()),)
+            record = record._replace(decision=records.ACCEPTED, rounds=rounds, is_final=True)
+            self._tell(state.save(record))
+            return
+        # Whatever becomes of the transaction, Studio refunds nothing.
+        state.credit(request.to, request.value)
+        record = state.save(state.enqueue(record._replace(drawn=len(committee))))
+        self._conclude(decide(state, record, committee))
+        self._finalize_through(request.to, -1)
+
+    def _conclude(self, record: Record) -> None:
+        state = self.state
+        later = sum(message.value for message in record.messages(on_finality=True))
+        state.add(state.promised, record.request.to.as_bytes, later)
+        state.save(self._send(record, on_finality=False))
+        if record.decision == records.ACCEPTED and record.drawn > (
+            record.pool.size or record.drawn
+        ):
+            notice(_OUT_OF_VALIDATORS)
+        self._tell(record)
+        self.on_decided(record)
+
+    def _tell(self, record: Record) -> None:
+        if record.decision != records.ACCEPTED:
+            self._log(consensus_report(self.state, record))
+        if record.triggered_by and not record.succeeded:
+            title = title_of(self.state, record)
+            notice(f"a triggered transaction failed, {title}: {failure_of(record)}")
+
+    def _finalize_through(self, address: Address, position: int) -> None:
+        """A contract's transactions end in order. A leader-only one has no window to wait out."""
+        state = self.state
+        for record in state.open_records(address):
+            if record.position > position and not record.terms.leader_only:
+                return
+            due = sum(message.value for message in record.messages(on_finality=True))
+            state.add(state.promised, address.as_bytes, -due)
+            state.close(self._send(record, on_finality=True))
+
+    # Messages
+
+    def _send(self, record: Record, *, on_finality: bool) -> Record:
+        for message in record.messages(on_finality=on_finality):
+            child = self._child(record, message)
+            self.state.credit(message.sender, -message.value)
+            self._triggered.append(child)
+            record = record._replace(triggered=(*record.triggered, child.hash))
+        return record
+
+    def _child(self, parent: Record, message: Message) -> Record:
+        state = self.state
+        sender = state.accounts[message.sender.as_bytes].program
+        kind, program = records.CALL, None
+        if message.kind == "deploy":
+            kind, program = records.DEPLOY, state.program_of(message.data, sender.source)
+        elif message.kind == "evm":
+            kind = records.SEND
+        elif message.kind == "transfer" and sender.generation is not V02:
+            # In v0.3 this is also the way to pay an account.
+            assert message.to is not None
+            kind = records.CALL if message.to.as_bytes in state.accounts else records.SEND
+        request = self.request(
+            message.sender, message.to, message.call, message.value, parent.terms.context, program
+        )
+        seed = f"{parent.hash} {len(parent.triggered)}"
+        return Record(
+            f"0x{hashlib.sha256(seed.encode()).hexdigest()}",
+            kind,
+            request._replace(origin=parent.request.origin),
+            state.add(state.nonces, message.sender.as_bytes, 1),
+            parent.terms,
+            parent.pool,
+            time.time(),
+            triggered_by=parent.hash,
+            triggered_on="finalized" if message.on == "finalized" else "accepted",
+        )
+
+    def _run_triggered(self, *, cancel_faults: bool = False) -> None:
+        """With `cancel_faults`, for when no client is there to be told of a missing answer."""
+        delivered = 0
+        while self._triggered:
+            record, delivered = self._triggered.popleft(), delivered + 1
+            mark = len(self.state.journal.entries)
+            try:
+                if delivered > MAX_MESSAGES:
+                    raise TimeLimitError(
+                        f"The transaction set off more than {MAX_MESSAGES:,} others, and they do "
+                        f"not end. The next is {title_of(self.state, record)}."
+                    )
+                self._start(record)
+            except ChainjigError as fault:
+                if not cancel_faults:
+                    raise
+                self.state.journal.undo_to(mark)
+                self._cancel(record, redact(str(fault)))
+
+    def _cancel(self, record: Record, problem: str) -> None:
+        self.state.credit(record.request.sender, record.request.value)
+        self.state.save(record._replace(decision=records.CANCELED, is_final=True, problem=problem))
+        self._log(f"Canceled {title_of(self.state, record)}: {problem}")
+
+    # Appeals
+
+    def appeal(self, record: Record) -> None:
+        if record.is_final:
+            raise InputError(
+                f"Transaction {record.hash} is {record.status}, so it cannot be appealed. Appeal "
+                "before its finality window ends; a leader-only transaction has none."
+            )
+        self._triggered.clear()
+        if record.decision in (records.ACCEPTED, records.VALIDATORS_TIMEOUT):
+            self._review(record)
+        else:
+            self._retry(record)
+        self._run_triggered()
+
+    def _review(self, record: Record) -> None:
+        """New validators vote on the same proposal: n + 2 at first, then n + 1 and 2n more."""
+        size = len(record.committee)
+        wanted = (size + 2, size + 1, 2 * size)[min(record.failed_appeals, 2)]
+        fresh = record.pool.draw(record.drawn, wanted)
+        reviewers, proposal = record.reviewers + fresh, record.rounds[-1].proposal
+        ballots = poll(self.state, proposal, reviewers)
+        accepted = record.decision == records.ACCEPTED
+        stands = tally(ballots) == (
+            records.MAJORITY_AGREE if accepted else records.MAJORITY_TIMEOUT
+        )
+        name = (
+            ("Validator Timeout Appeal Successful", "Validators Timeout Appeal Failed"),
+            ("Validator Appeal Successful", "Validator Appeal Failed"),
+        )[accepted][stands]
+        rounds = (*record.rounds, Round(name, proposal, ballots, reviews=True))
+        record = record._replace(rounds=rounds, drawn=record.drawn + len(fresh))
+        if stands:
+            if fresh[-1].number >= (record.pool.size or record.drawn):
+                notice(_OUT_OF_VALIDATORS)
+            failed = record.failed_appeals + 1
+            self.state.save(record._replace(reviewers=reviewers, failed_appeals=failed))
+            self.on_decided(record)
+            return
+        later = self._roll_back(record)
+        # Studio shuffles them all. A reviewer leads here, as it is they who overturned it.
+        self._replay([record._replace(committee=reviewers + record.committee[1:]), *later])
+
+    def _retry(self, record: Record) -> None:
+        """Another leader tries, with n + 2 more validators if the last ones could not agree."""
+        state = self.state
+        wanted = len(record.committee) + 2 if record.decision == records.UNDETERMINED else 1
+        fresh = record.pool.draw(record.drawn, wanted)
+        record = record._replace(drawn=record.drawn + len(fresh))
+        mark = len(state.journal.entries)
+        later = self._roll_back(record)
+        name = (
+            "Leader Appeal" if record.decision == records.UNDETERMINED else "Leader Timeout Appeal"
+        )
+        record = decide(state, record, fresh + record.committee[1:])
+        won = record.decision == records.ACCEPTED
+        last = record.rounds[-1]._replace(name=f"{name} {'Successful' if won else 'Failed'}")
+        record = record._replace(rounds=(*record.rounds[:-1], last))
+        if not won:
+            state.journal.undo_to(mark)
+            self._conclude(record._replace(failed_appeals=record.failed_appeals + 1))
+            return
+        self._conclude(record._replace(failed_appeals=0))
+        self._replay(later)
+
+    def _roll_back(self, record: Record) -> list[Record]:
+        """Gives the contract's later transactions. Messages that are out stay out, as in Studio."""
+        state = self.state
+        undone = list(state.open_records(record.request.to, record.position))
+        state.take_back(undone)
+        for each in undone:
+            due = sum(message.value for message in each.messages(on_finality=True))
+            state.add(state.promised, record.request.to.as_bytes, -due)
+            state.save(each._replace(decision=records.PENDING, changes=()))
+        return undone[1:]
+
+    def _replay(self, later: list[Record]) -> None:
+        for record in later:
+            self._conclude(decide(self.state, record._replace(failed_appeals=0), record.committee))
+
+
+def _no_contract(request: Request) -> str:
+    lost = f", and the value {request.value} is lost" if request.value else ""
+    hint = ". Pay an account through gl.evm.contract_interface" if not request.call.method else ""
+    return f"Contract {request.to.as_hex} not found{lost}{hint}"

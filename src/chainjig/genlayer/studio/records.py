@@ -1,0 +1,121 @@
+"""A transaction and its rounds. A record never changes; the journal swaps it for a newer one."""
+
+from typing import Any, NamedTuple
+
+from chainjig.genlayer.sdk.wire import RETURN, Message, Outcome
+from chainjig.genlayer.studio.node import Answer
+from chainjig.genlayer.studio.validators import Context, Pool, Seat
+from chainjig.genlayer.vm.transaction import Block, Request
+
+SEND, DEPLOY, CALL = range(3)
+
+PENDING, ACCEPTED, FINALIZED, CANCELED = "PENDING", "ACCEPTED", "FINALIZED", "CANCELED"
+UNDETERMINED, LEADER_TIMEOUT = "UNDETERMINED", "LEADER_TIMEOUT"
+VALIDATORS_TIMEOUT = "VALIDATORS_TIMEOUT"
+
+AGREE, DISAGREE, TIMEOUT, IDLE = "agree", "disagree", "timeout", "idle"
+MAJORITY_AGREE, MAJORITY_DISAGREE = "MAJORITY_AGREE", "MAJORITY_DISAGREE"
+MAJORITY_TIMEOUT, NO_MAJORITY = "TIMEOUT", "NO_MAJORITY"
+
+
+class Proposal(NamedTuple):
+    """The leader's run."""
+
+    seat: Seat
+    outcome: Outcome
+    stdout: str = ""
+    stderr: str = ""
+    answers: tuple[Answer, ...] = ()
+    blocks: tuple[Block, ...] = ()
+    messages: tuple[Message, ...] = ()
+    timed_out: bool = False
+
+
+class Ballot(NamedTuple):
+    seat: Seat
+    vote: str
+    stdout: str = ""
+    stderr: str = ""
+    answers: tuple[Answer, ...] = ()
+    #: The index of the block that it rejected.
+    rejected: int | None = None
+    #: Why it did not agree.
+    reason: str = ""
+
+
+class Round(NamedTuple):
+    #: As Studio's history has it, such as "Leader Rotation".
+    name: str
+    proposal: Proposal
+    #: The leader's own comes first, unless this is an appeal against an earlier proposal.
+    ballots: tuple[Ballot, ...]
+    reviews: bool = False
+
+
+def tally(ballots: tuple[Ballot, ...]) -> str:
+    votes, half = [ballot.vote for ballot in ballots], len(ballots) / 2
+    if votes.count(AGREE) > half:
+        return MAJORITY_AGREE
+    if votes.count(DISAGREE) + votes.count(IDLE) > half:
+        return MAJORITY_DISAGREE
+    return MAJORITY_TIMEOUT if votes.count(TIMEOUT) > half else NO_MAJORITY
+
+
+class Terms(NamedTuple):
+    """How a transaction is to be run. Those that it triggers inherit these."""
+
+    context: Context = Context()
+    validators: int = 5
+    max_rotations: int = 3
+    leader_only: bool = False
+
+
+class Record(NamedTuple):
+    hash: str
+    kind: int
+    request: Request
+    nonce: int
+    terms: Terms
+    pool: Pool
+    #: Seconds since the epoch.
+    created: float
+    triggered_by: str | None = None
+    triggered_on: str | None = None
+    triggered: tuple[str, ...] = ()
+    #: Its place among its contract's transactions.
+    position: int = 0
+    #: What consensus made of it, which finality does not change.
+    decision: str = PENDING
+    is_final: bool = False
+    rounds: tuple[Round, ...] = ()
+    #: Those who voted in the latest round that had a leader, the leader first.
+    committee: tuple[Seat, ...] = ()
+    #: Those who heard the latest of the failed appeals against it.
+    reviewers: tuple[Seat, ...] = ()
+    failed_appeals: int = 0
+    drawn: int = 0
+    #: The journal's entries for what it did to its contract.
+    changes: tuple[Any, ...] = ()
+    #: Why it was canceled.
+    problem: str | None = None
+
+    @property
+    def status(self) -> str:
+        return FINALIZED if self.is_final and self.decision != CANCELED else self.decision
+
+    @property
+    def succeeded(self) -> bool:
+        return self.decision == ACCEPTED and self.rounds[-1].proposal.outcome.code is RETURN
+
+    def messages(self, *, on_finality: bool) -> list[Message]:
+        sent = self.rounds[-1].proposal.messages if self.succeeded else ()
+        return [message for message in sent if (message.on == "finalized") == on_finality]
+
+    @property
+    def ballots(self) -> tuple[Ballot, ...]:
+        """Every vote on the standing proposal, one for each node."""
+        cast: dict[int, Ballot] = {}
+        for held in self.rounds:
+            cast = cast if held.reviews else {}
+            cast |= {ballot.seat.number: ballot for ballot in held.ballots}
+        return tuple(cast.values())

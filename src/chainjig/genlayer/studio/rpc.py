@@ -1,0 +1,313 @@
+"""Studio's JSON-RPC methods. A call either takes effect whole, or fails and changes nothing."""
+
+import hashlib
+import inspect
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from chainjig.core.errors import ChainjigError, InputError, did_you_mean, shorten
+from chainjig.genlayer.errors import NonceError
+from chainjig.genlayer.run import Run
+from chainjig.genlayer.sdk import calldata
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.wire import Call
+from chainjig.genlayer.studio import calls, params, receipts, records, signed
+from chainjig.genlayer.studio.finality import STUDIO_WINDOW, Windows
+from chainjig.genlayer.studio.network import CHAIN_ID, Network
+from chainjig.genlayer.studio.records import Record, Terms
+from chainjig.genlayer.studio.state import State
+from chainjig.genlayer.studio.validators import Context, Seat, read_context, read_validator
+from chainjig.server.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Params, RpcError
+
+MAX_VALIDATORS = 1000
+MAX_ROTATIONS = 100
+_NO_CALL = Call(None, [], {})
+
+Json = receipts.Json
+
+
+def _to_stderr(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+class Studio:
+    def __init__(
+        self,
+        run: Run,
+        *,
+        finality_window: float = STUDIO_WINDOW,
+        shared: bool = False,
+        log: Callable[[str], None] = _to_stderr,
+    ) -> None:
+        """`shared` is for a server, where one client's fault must not fail another's call."""
+        self.state = State(run)
+        self._network = Network(self.state, log)
+        self._windows = Windows(self.state, finality_window)
+        self._network.on_decided = self._windows.open
+        self._shared = shared
+        self._lock = threading.RLock()
+        #: The journal's length at each.
+        self._snapshots: dict[int, int] = {}
+        self._snapshots_taken = 0
+        #: For each signed transaction: its block, its sender and, if it added one, the recipient.
+        self._mined: dict[str, tuple[int, Address, Address | None]] = {}
+        self._methods = {
+            name: (method, inspect.signature(method)) for name, method in self._table().items()
+        }
+
+    def _table(self) -> dict[str, Callable[..., Any]]:
+        state = self.state
+        return {
+            "ping": lambda: "OK",
+            "net_version": lambda: str(CHAIN_ID),
+            "eth_chainId": lambda: hex(CHAIN_ID),
+            "eth_syncing": lambda: False,
+            "eth_gasPrice": lambda: "0x0",
+            "eth_maxPriorityFeePerGas": lambda: "0x0",
+            "eth_estimateGas": lambda transaction, block=None: receipts.GAS,
+            "eth_blockNumber": lambda: hex(len(self._mined)),
+            "eth_getBlockByNumber": self._block,
+            "eth_getBalance": lambda who, block=None: hex(state.balance_of(params.address(who))),
+            "eth_getTransactionCount": lambda who, block=None: hex(
+                self._nonce(params.address(who))
+            ),
+            "eth_getCode": lambda who, block=None: params.address(who) and "0x",
+            "eth_sendRawTransaction": self._send,
+            "eth_getTransactionReceipt": self._evm_receipt,
+            "eth_getTransactionByHash": self._transaction,
+            "gen_getStudioTransactionByHash": self._transaction,
+            "gen_getTransactionStatus": self._status,
+            "gen_call": self._read,
+            "gen_getContractCode": lambda who: receipts.b64(self._program(who).code),
+            "gen_getContractSchema": lambda who: calls.schema_of(state, self._program(who)),
+            "gen_getContractSchemaForCode": self._schema_for_code,
+            "sim_call": lambda call: calls.try_out(self._network, call, with_state=True)[1],
+            "sim_fundAccount": self._fund,
+            "sim_getConsensusContract": self._consensus_contract,
+            "sim_getTransactionsForAddress": self._transactions_of,
+            "sim_createSnapshot": self._snapshot,
+            "sim_restoreSnapshot": self._restore,
+            "sim_getFinalityWindowTime": lambda: self._windows.seconds,
+            "sim_setFinalityWindowTime": self._set_window,
+            "sim_createValidator": self._create_validator,
+            "sim_getAllValidators": lambda: list(map(receipts.node_config, self._validators())),
+            "sim_countValidators": lambda: len(self._validators()),
+            "sim_deleteAllValidators": lambda: state.journal.set(state.registers, "validators", ()),
+            "chainjig_finalize": lambda hash: self._network.finalize(self._record(hash)),
+            "chainjig_setTimeLimit": self._set_time_limit,
+        }
+
+    def call(self, name: str, given: Params) -> Any:
+        """Raises RpcError where Studio would answer with one, and our own errors as they are."""
+        if name not in self._methods:
+            hint = did_you_mean(name[:100], self._methods)
+            raise RpcError(METHOD_NOT_FOUND, f"Method not found: {shorten(name, 100)}.{hint}")
+        method, signature = self._methods[name]
+        try:
+            bound = signature.bind(**given) if isinstance(given, dict) else signature.bind(*given)
+        except TypeError as error:
+            raise RpcError(INVALID_PARAMS, f"{name}: {error}") from None
+        with self._lock:
+            self._windows.request_begins()
+            try:
+                if not self._snapshots:
+                    self.state.journal.entries.clear()
+                for record in self._windows.ended():
+                    self._whole(self._network.finalize, record, cancel_faults=self._shared)
+                return self._whole(method, *bound.args)
+            finally:
+                self._windows.request_ends()
+
+    def serve(self, name: str, given: Params, connection: object = None) -> Any:
+        """For a client in another process, to which an error's class travels by name."""
+        try:
+            return self.call(name, given)
+        except ChainjigError as error:
+            code = INVALID_PARAMS if isinstance(error, InputError) else calls.EXECUTION_FAILED
+            raise RpcError(code, str(error), {"chainjig_error": type(error).__name__}) from None
+
+    def _whole(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        mark = len(self.state.journal.entries)
+        try:
+            return action(*args, **kwargs)
+        except BaseException:
+            self.state.journal.undo_to(mark)
+            raise
+
+    # Sending
+
+    def _nonce(self, sender: Address) -> int:
+        return self.state.nonces.get(sender.as_bytes, 0)
+
+    def _send(self, raw: Any, sim_config: Any = None) -> str:
+        outer = signed.read_signed(params.data(raw, "The signed transaction"))
+        context, expected = read_context(sim_config), self._nonce(outer.sender)
+        name, arguments = signed.read_function(outer)
+        if outer.nonce != expected:
+            raise NonceError(
+                f"Nonce too {'low' if outer.nonce < expected else 'high'}: the next for "
+                f"{outer.sender.as_hex} is {expected}. Ask eth_getTransactionCount, and sign again."
+            )
+        self.state.add(self.state.nonces, outer.sender.as_bytes, 1)
+        recipient = None
+        if name == "addTransaction":
+            recipient = self._add(outer, context, *arguments[1:])
+        elif name == "submitAppeal":
+            self._network.require_funds(outer.sender, outer.value)
+            self._network.appeal(self._record(arguments[0].hex()))
+        else:
+            self._transfer(outer.hash, outer.sender, outer.to, outer.value, outer.nonce)
+        self._mine(outer.hash, outer.sender, recipient)
+        return outer.hash
+
+    def _add(
+        self,
+        outer: signed.Signed,
+        context: Context,
+        to: str,
+        validators: int,
+        rotations: int,
+        data: bytes,
+        valid_until: int = 0,
+    ) -> Address:
+        if not 0 < validators <= MAX_VALIDATORS or rotations > MAX_ROTATIONS:
+            raise InputError(
+                f"A transaction takes 1 to {MAX_VALIDATORS} validators and up to {MAX_ROTATIONS} "
+                f"rotations, not {validators} and {rotations}."
+            )
+        if 0 < valid_until < time.time():
+            raise InputError(f"The transaction expired at {valid_until}, its validUntil.")
+        deploys = Address(to) == signed.ZERO_ADDRESS
+        payload = signed.read_payload(data, deploys=deploys)
+        request = self._network.request(
+            outer.sender,
+            None if deploys else calls.contract_at(self.state, Address(to)).address,
+            payload.call,
+            outer.value,
+            context,
+            None if payload.code is None else self.state.program_of(payload.code),
+        )
+        terms = Terms(context, validators, rotations, payload.leader_only)
+        kind = records.DEPLOY if deploys else records.CALL
+        self._network.submit(outer.hash, kind, request, outer.nonce, terms)
+        return request.to
+
+    def _transfer(self, hash: str, sender: Address, to: Address, value: int, nonce: int) -> None:
+        request = self._network.request(sender, to, _NO_CALL, value, Context())
+        self._network.submit(hash, records.SEND, request, nonce, Terms())
+
+    def _mine(self, hash: str, sender: Address, recipient: Address | None) -> None:
+        self.state.journal.set(self._mined, hash, (len(self._mined) + 1, sender, recipient))
+
+    def _fund(self, who: Any, amount: Any) -> str:
+        to, value = params.address(who), params.amount(amount, "The amount")
+        faucet = signed.ZERO_ADDRESS
+        nonce = self.state.add(self.state.nonces, faucet.as_bytes, 1)
+        hash = f"0x{hashlib.sha256(f'faucet {nonce}'.encode()).hexdigest()}"
+        self.state.credit(faucet, value)
+        self._transfer(hash, faucet, to, value, nonce)
+        self._mine(hash, faucet, None)
+        return hash
+
+    # Looking
+
+    def _record(self, given: Any) -> Record:
+        hash = params.hash_of(given)
+        if hash not in self.state.records:
+            raise InputError(f"Transaction {hash[:18]}... not found on this network.")
+        return self.state.records[hash]
+
+    def _transaction(self, hash: Any, sim_config: Any = None) -> Json:
+        return receipts.transaction(self.state, self._record(hash))
+
+    def _transactions_of(self, who: Any, filter: Any = "all") -> list[Json]:
+        address = params.address(who)
+        sides = {"all": ("sender", "to"), "from": ("sender",), "to": ("to",)}.get(str(filter))
+        if sides is None:
+            raise InputError("The filter must be all, from or to.")
+        return [
+            receipts.transaction(self.state, record)
+            for record in reversed(self.state.records.values())
+            if any(getattr(record.request, side) == address for side in sides)
+        ]
+
+    def _status(self, hash: Any) -> Json:
+        status = self._record(hash).status
+        return {"status": status, "statusCode": receipts.STATUS_CODES[status]}
+
+    def _evm_receipt(self, given: Any) -> Json | None:
+        hash = params.hash_of(given)
+        if hash not in self._mined:
+            return None
+        return receipts.evm_receipt(hash, *self._mined[hash])
+
+    def _block(self, number: Any = "latest", full: Any = False) -> Json | None:
+        """Enough for wallets, which ask for the head to price a transaction."""
+        head = len(self._mined)
+        named = {"earliest": 0} | dict.fromkeys(("latest", "pending", "safe", "finalized"), head)
+        height = named[number] if str(number) in named else params.amount(number, "The block")
+        return receipts.block(height) if height <= head else None
+
+    def _read(self, call: Any) -> str:
+        proposal, _ = calls.try_out(self._network, call, with_state=False)
+        return calldata.encode(proposal.outcome.value).hex()
+
+    def _program(self, who: Any) -> Any:
+        return calls.contract_at(self.state, params.address(who)).program
+
+    def _schema_for_code(self, code: Any) -> Any:
+        return calls.schema_of(self.state, self.state.program_of(params.data(code, "The code")))
+
+    def _consensus_contract(self, name: Any) -> Json:
+        if name != "ConsensusMain":
+            raise InputError("The only consensus contract here is ConsensusMain.")
+        address = signed.CONSENSUS_ADDRESS.as_hex
+        # The last field tells our own client that it can ask for finality.
+        return {"address": address, "abi": signed.ABI, "bytecode": "", "chainjig": True}
+
+    # Steering
+
+    def _snapshot(self) -> int:
+        self._snapshots_taken += 1
+        self._snapshots[self._snapshots_taken] = len(self.state.journal.entries)
+        return self._snapshots_taken
+
+    def _restore(self, number: Any) -> bool:
+        """The snapshot stays usable; those taken after it are dropped."""
+        number = params.amount(number, "The snapshot")
+        if number not in self._snapshots:
+            return False
+        while next(reversed(self._snapshots)) != number:
+            self._snapshots.popitem()
+        self.state.journal.undo_to(self._snapshots[number])
+        return True
+
+    def _set_window(self, seconds: Any) -> None:
+        self._windows.seconds = params.seconds(seconds, "The finality window")
+
+    def _set_time_limit(self, seconds: Any) -> None:
+        self.state.time_limit = params.seconds(seconds, "The time limit")
+
+    def _validators(self) -> tuple[Seat, ...]:
+        pool = self._network.pool_for(Context())
+        return pool.draw(0, pool.size or Terms().validators)
+
+    def _create_validator(
+        self,
+        stake: Any,
+        provider: Any,
+        model: Any,
+        config: Any = None,
+        plugin: Any = None,
+        plugin_config: Any = None,
+    ) -> Json:
+        fields = {"stake": stake, "provider": provider, "model": model, "config": config}
+        validator = read_validator(fields | {"plugin": plugin, "plugin_config": plugin_config})
+        state = self.state
+        state.journal.set(
+            state.registers, "validators", (*state.registers.get("validators", ()), validator)
+        )
+        return next(receipts.node_config(s) for s in self._validators() if s.validator is validator)

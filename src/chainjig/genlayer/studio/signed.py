@@ -1,0 +1,166 @@
+"""Reads what clients send: a signed Ethereum transaction, and the GenLayer one inside it."""
+
+from typing import Any, NamedTuple
+
+import coincurve
+import rlp
+from eth_abi.abi import decode
+from eth_abi.exceptions import DecodingError
+
+from chainjig.core.errors import InputError
+from chainjig.genlayer.sdk import calldata
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.keccak import keccak256
+from chainjig.genlayer.sdk.wire import Call
+
+#: Localnet's id in genlayer-js, and in genlayer-py.
+CHAIN_IDS = (61127, 61999)
+CONSENSUS_ADDRESS = Address("0xb7278A61aa25c888815aFC32Ad3cC52fF24fE575")
+ZERO_ADDRESS = Address(bytes(Address.SIZE))
+NEW_TRANSACTION = f"0x{keccak256(b'NewTransaction(bytes32,address,address)').hex()}"
+
+_ADD = {"_sender": "address", "_recipient": "address", "_numOfInitialValidators": "uint256"}
+_ADD |= {"_maxRotations": "uint256", "_calldata": "bytes", "_validUntil": "uint256"}
+_EVENT = {"txId": "bytes32", "recipient": "address", "activator": "address"}
+_SIGNATURES = [
+    ("addTransaction", list(_ADD.values())),
+    ("addTransaction", list(_ADD.values())[:-1]),
+    ("submitAppeal", ["bytes32"]),
+]
+_FUNCTIONS = {
+    keccak256(f"{name}({','.join(types)})".encode())[:4]: (name, types)
+    for name, types in _SIGNATURES
+}
+
+
+def _function(name: str, inputs: dict[str, str]) -> dict[str, Any]:
+    listed = [{"name": key, "type": kind} for key, kind in inputs.items()]
+    entry = {"type": "function", "name": name, "stateMutability": "payable"}
+    return entry | {"inputs": listed, "outputs": []}
+
+
+#: Only what we serve. genlayer-py parses it twice for each transaction.
+ABI = [
+    _function("addTransaction", _ADD),
+    _function("submitAppeal", {"_txId": "bytes32"}),
+    {
+        "type": "event",
+        "name": "NewTransaction",
+        "anonymous": False,
+        "inputs": [{"name": key, "type": kind, "indexed": True} for key, kind in _EVENT.items()],
+    },
+]
+
+_CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
+#: By type: the number of fields, and the positions of the nonce and the recipient.
+_LAYOUTS = {0: (9, 0, 3), 1: (11, 1, 4), 2: (12, 1, 5)}
+
+
+class Signed(NamedTuple):
+    hash: str
+    sender: Address
+    nonce: int
+    to: Address
+    value: int
+    data: bytes
+
+
+def read_signed(raw: bytes) -> Signed:
+    kind = raw[0] if raw and raw[0] in (1, 2) else 0
+    fields = _list(raw[1:] if kind else raw, "The signed transaction")
+    count, nonce_at, to_at = _LAYOUTS[kind]
+    plain = [*fields[: to_at + 3], *fields[-3:]]
+    if len(fields) != count or not all(isinstance(field, bytes) for field in plain):
+        raise InputError("The signed transaction is not a legacy, EIP-2930 or EIP-1559 one.")
+    to, value, data = fields[to_at : to_at + 3]
+    if len(to) != Address.SIZE or len(value) > 32:
+        raise InputError("The signed transaction needs a recipient, and a value of 256 bits.")
+    v, r, s = map(int.from_bytes, fields[-3:])
+    chain_id, parity = (int.from_bytes(fields[0]), v) if kind else divmod(v - 35, 2)
+    if chain_id not in CHAIN_IDS:
+        signed_for = f"chain {chain_id}" if 0 < chain_id < 2**64 else "no chain"
+        raise InputError(
+            f"The transaction is signed for {signed_for}, and this is {CHAIN_IDS[0]} (or "
+            f"{CHAIN_IDS[1]}). Create the client for localnet."
+        )
+    body = raw[:1] + rlp.encode(fields[:-3]) if kind else rlp.encode([*fields[:6], chain_id, 0, 0])
+    sender, nonce = _signer(keccak256(body), parity, r, s), int.from_bytes(fields[nonce_at])
+    return Signed(
+        f"0x{keccak256(raw).hex()}", sender, nonce, Address(to), int.from_bytes(value), data
+    )
+
+
+def _signer(digest: bytes, parity: int, r: int, s: int) -> Address:
+    # EIP-2 allows only the lower of the two values of s that fit.
+    if parity in (0, 1) and 0 < r < _CURVE_ORDER and 0 < s <= _CURVE_ORDER // 2:
+        signature = r.to_bytes(32) + s.to_bytes(32) + bytes([parity])
+        try:
+            key = coincurve.PublicKey.from_signature_and_message(signature, digest, hasher=None)
+            return Address(keccak256(key.format(compressed=False)[1:])[-Address.SIZE :])
+        except ValueError:
+            pass
+    raise InputError("The transaction's signature is invalid.")
+
+
+def read_function(outer: Signed) -> tuple[str, tuple[Any, ...]]:
+    """The consensus contract's function and its arguments, or "transfer" and none."""
+    if outer.to != CONSENSUS_ADDRESS and not outer.data:
+        return "transfer", ()
+    if outer.to != CONSENSUS_ADDRESS or outer.data[:4] not in _FUNCTIONS:
+        raise InputError(
+            "There is no EVM here. A transaction with data must call addTransaction or "
+            f"submitAppeal at {CONSENSUS_ADDRESS.as_hex}, not 0x{outer.data[:4].hex()} at "
+            f"{outer.to.as_hex}."
+        )
+    name, types = _FUNCTIONS[outer.data[:4]]
+    try:
+        arguments = decode(types, outer.data[4:])
+    except (DecodingError, OverflowError):
+        raise InputError(f"The arguments of {name} are not the ABI's {', '.join(types)}.") from None
+    # Any signature yields some signer, so this is the check that catches a forged one.
+    if name == "addTransaction" and Address(arguments[0]) not in (outer.sender, ZERO_ADDRESS):
+        raise InputError(
+            f"The transaction is from {Address(arguments[0]).as_hex}, and its signature is not "
+            "that account's."
+        )
+    return name, arguments
+
+
+class Payload(NamedTuple):
+    code: bytes | None
+    call: Call
+    leader_only: bool
+
+
+def read_payload(data: bytes, *, deploys: bool) -> Payload:
+    """RLP of the code if it deploys, the calldata, and perhaps a flag for leader-only."""
+    fields = _list(data, "The transaction's data")
+    if len(fields) - deploys not in (1, 2) or not all(isinstance(part, bytes) for part in fields):
+        parts = "code, calldata" if deploys else "calldata"
+        raise InputError(f"The transaction's data must be the RLP of [{parts}, leader_only].")
+    flag = b"".join(fields[deploys + 1 :])
+    return Payload(fields[0] if deploys else None, _call(fields[deploys]), any(flag))
+
+
+def _call(raw: bytes) -> Call:
+    try:
+        given = calldata.decode(raw)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The transaction's calldata is malformed: {error}.") from None
+    if isinstance(given, dict):
+        # SDK v0.3's clients put the method under the empty key.
+        method = given.get("method", given.get(""))
+        args, kwargs = given.get("args", []), given.get("kwargs", {})
+        if isinstance(method, str | None) and isinstance(args, list) and isinstance(kwargs, dict):
+            return Call(method, args, kwargs)
+    raise InputError("The calldata must map method to text, args to a list and kwargs to a map.")
+
+
+def _list(raw: bytes, role: str) -> list[Any]:
+    try:
+        fields = rlp.decode(raw)
+    except (rlp.DecodingError, RecursionError):
+        fields = None
+    if not isinstance(fields, list):
+        raise InputError(f"{role} is not an RLP list.")
+    return fields

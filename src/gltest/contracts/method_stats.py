@@ -1,0 +1,5 @@
+"""What `analyze` gives."""
+
+from chainjig.genlayer.client.analysis import MethodStatsSummary
+
+__all__ = ["MethodStatsSummary"]

@@ -1,0 +1,19 @@
+"""Studio mode's errors."""
+
+from chainjig.genlayer.client.contracts import DeploymentError
+from chainjig.genlayer.client.snapshots import (
+    FixtureAnonymousFunctionError,
+    HelperError,
+    InvalidSnapshotError,
+)
+
+#: `load_fixture` runs a function again if its snapshot is gone, so it has no error of its own.
+FixtureSnapshotError = InvalidSnapshotError
+
+__all__ = [
+    "DeploymentError",
+    "FixtureAnonymousFunctionError",
+    "FixtureSnapshotError",
+    "HelperError",
+    "InvalidSnapshotError",
+]

@@ -1,0 +1,5 @@
+"""Reads receipts."""
+
+from chainjig.genlayer.client.receipts import extract_contract_address
+
+__all__ = ["extract_contract_address"]

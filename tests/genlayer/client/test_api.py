@@ -1,0 +1,348 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.genlayer import (
+    ContractNotFoundError,
+    InvalidContractError,
+    MissingExtraError,
+    MockNotFoundError,
+    NetworkError,
+    UnfundedAccountError,
+    UnsentWriteError,
+)
+from chainjig.genlayer.notices import take_notices
+from chainjig.server.jsonrpc import RpcError
+from gltest import create_account, get_contract_factory, get_gl_client, get_validator_factory
+from gltest.assertions import tx_execution_failed, tx_execution_succeeded
+from gltest.exceptions import DeploymentError, FixtureAnonymousFunctionError, InvalidSnapshotError
+from gltest.helpers import load_fixture, take_snapshot
+from gltest_cli.config.general import get_general_config
+
+EMPTY = "class {}(gl.Contract):\n    def __init__(self): pass\n"
+
+
+class TestDiscovery:
+    def test_by_name_and_by_path(self, start_run, project, source):
+        start_run()
+        project("contracts/deep/token.py", source(EMPTY.format("Token")))
+        project("contracts/new.py", source("class New(gl.contract.Contract): pass", v03=True))
+        project("contracts/.venv/token.py", source(EMPTY.format("Token")))
+        project("contracts/broken.py", "Token(")
+        by_path = get_contract_factory(contract_file_path="deep/token.py")
+        assert by_path == get_contract_factory("Token")
+        assert (by_path.contract_name, by_path.contract_code) == (
+            "Token",
+            source(EMPTY.format("Token")),
+        )
+        assert get_contract_factory("New").contract_name == "New"
+
+    def test_each_failure_is_named(self, start_run, project, source):
+        start_run()
+        with pytest.raises(ContractNotFoundError, match=r"no contracts folder.*--contracts-dir"):
+            get_contract_factory("Token")
+        for name in "ab":
+            project(f"contracts/{name}.py", source(EMPTY.format("Token")))
+        project("contracts/broken.py", "\nclass Broken(gl.Contract:")
+        project("contracts/helper.py", "class Helper: pass")
+        for arguments, kind, message in [
+            (["Token"], InputError, "named Token: in contracts/a.py, contracts/b.py"),
+            (["Tokn"], ContractNotFoundError, "Did you mean 'Token'"),
+            (["Helper"], ContractNotFoundError, "inherits from gl.Contract"),
+            (["a.py"], ContractNotFoundError, "contract_file_path='a.py'"),
+            (["Broken"], InvalidContractError, "contracts/broken.py:2: SyntaxError"),
+            ([None, "contracts/a.py"], ContractNotFoundError, "taken from the contracts folder"),
+            ([None, "helper.py"], InvalidContractError, "has no class"),
+            ([], InputError, "either"),
+            (["Token", "a.py"], InputError, "either"),
+        ]:
+            with pytest.raises(kind, match=message):
+                get_contract_factory(*arguments)
+
+    def test_a_package_deploys_whole(self, any_network, project):
+        project("contracts/pack/runner.json", '{"Depends": "py-genlayer-multi:test"}')
+        project("contracts/pack/inner/__init__.py", "VALUE = 7")
+        view = "    @gl.public.view\n    def get(self): return VALUE\n"
+        imports = "from genlayer import *\nfrom .inner import VALUE\n"
+        project("contracts/pack/__init__.py", imports + EMPTY.format("Pack") + view)
+        assert get_contract_factory("Pack").deploy().get().call() == 7
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda text: text.partition("\n")[2], "has no runner header"),
+        (lambda text: "\ufeff" + text, "byte order mark"),
+        (lambda text: text.replace("\n", "\n# A token.\n", 1), "cannot read"),
+    ],
+)
+def test_a_source_that_studio_refuses_is_refused(any_network, project, source, spoil, cause):
+    project("contracts/token.py", spoil(source(EMPTY.format("Token"))))
+    token = get_contract_factory("Token")
+    with pytest.raises(DeploymentError, match=f"(?s)invalid_contract.*{cause}"):
+        token.deploy()
+    assert tx_execution_failed(token.deploy_contract_tx(), match_std_err="invalid_contract")
+
+
+def test_failures_show_the_contracts_own_lines(embedded, factory, needs):
+    contract = factory("""
+        def __init__(self, *, divisor): 1 // divisor
+        @gl.public.view
+        def look(self): raise gl.vm.UserError("nothing to see")
+    """)
+    with pytest.raises(DeploymentError, match=r'(?s)contracts/c.py", line 5.*ZeroDivisionError'):
+        contract.deploy(kwargs={"divisor": 0})
+    with pytest.raises(needs("genlayer_py.exceptions").GenLayerError, match="nothing to see"):
+        contract.deploy(kwargs={"divisor": 1}).look().call()
+
+
+def test_a_missing_mock_is_no_failed_deploy(embedded, factory):
+    asking = factory(
+        "def __init__(self): gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt('?'))"
+    )
+    with pytest.raises(MockNotFoundError) as missing:
+        asking.deploy()
+    files = [str(entry.path) for entry in missing.traceback]
+    assert files[-1].endswith("c.py")
+    assert not [file for file in files if "genlayer_py" in file]
+
+
+def test_misuse_is_refused_before_anything_is_sent(embedded, oracle, saying):
+    contract, key = oracle().deploy(), "0x" + "ab" * 32
+
+    def send(**options):
+        return contract.note(args=["x"]).transact(**options)
+
+    for misuse, kind, message in [
+        (lambda: contract.nte, AttributeError, "Did you mean 'note'"),
+        (lambda: contract.note("x"), InputError, r"as args=\[...\]"),
+        (lambda: contract.note(args=["x"], value=1), InputError, "go to .transact"),
+        (lambda: contract.note(args=["x"]).call(), InputError, "is a write: use .transact"),
+        (lambda: contract.all().transact(), InputError, "is a view: use .call"),
+        (lambda: contract.all() != [], InputError, "never called"),
+        (lambda: bool(contract.note(args=["x"])), UnsentWriteError, "never sent"),
+        (lambda: contract.connect(key), InputError, "not a str"),
+        (lambda: create_account(key + "0"), InputError, "64 hex digits"),
+        (lambda: send(value=0.5), InputError, "whole number"),
+        (lambda: send(wait_transaction_status="DONE"), InputError, "no transaction status"),
+        (lambda: send(transaction_context={"validator": []}), InputError, "mean 'validators'"),
+        (lambda: send(transaction_context={"genvm_datetime": "noon"}), InputError, "ISO 8601"),
+        (lambda: tx_execution_failed("0x12"), InputError, "takes the receipt"),
+        (lambda: tx_execution_failed({}, match_std_err="("), InputError, "regular expression"),
+    ]:
+        with pytest.raises(kind, match=message) as refusal:
+            misuse()
+        assert "abab" not in str(refusal.value)
+    assert (contract.all().call(), embedded.studio.take_unmade()) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("llm_mocks", "web_mocks", "message"),
+    [
+        (None, None, "needs mock_llm_response"),
+        ({"nondet_exec_promt": {}}, None, "Did you mean 'nondet_exec_prompt'"),
+        ({"nondet_exec_prompt": {"a": 1}}, None, "text or JSON data"),
+        ({"eq_principle_prompt_comparative": {"a": "false"}}, None, "True or False"),
+        (None, {"https://a.example": {}}, "unknown key"),
+        (None, {"nondet_web_request": {"u": {"headers": {"a": "b"}}}}, "cannot have headers"),
+        (None, {"nondet_web_request": {"u": {"body": b"\xff"}}}, "text only"),
+    ],
+)
+def test_a_faulty_mock_is_refused_where_it_is_written(llm_mocks, web_mocks, message):
+    with pytest.raises(InputError, match=message):
+        get_validator_factory().batch_create_mock_validators(5, llm_mocks, web_mocks)
+
+
+@pytest.mark.parametrize(
+    ("receipt", "succeeded"),
+    [
+        ({"status_name": "FINALIZED", "result_name": "MAJORITY_AGREE"}, True),
+        ({"status_name": "UNDETERMINED", "result_name": "MAJORITY_DISAGREE"}, False),
+        ({"status_name": "FINALIZED", "result_name": "NO_MAJORITY"}, False),
+        ({"status_name": "PROPOSING"}, False),
+        ({"status": 6}, False),
+    ],
+)
+def test_success_needs_consensus_on_studio_and_on_a_testnet(receipt, succeeded):
+    studio = {"consensus_data": {"leader_receipt": [{"execution_result": "SUCCESS"}]}}
+    testnet = {"consensus_data": {}, "tx_execution_result_name": "FINISHED_WITH_RETURN"}
+    for shape in studio, testnet:
+        assert tx_execution_succeeded(shape | receipt) is succeeded
+        assert tx_execution_failed(shape | receipt) is not succeeded
+    assert not tx_execution_succeeded(receipt)
+
+
+class TestSnapshots:
+    def test_restore_goes_back_and_drops_later_ones(self, any_network, oracle, saying):
+        contract, client = oracle().deploy(), get_gl_client()
+        first = take_snapshot()
+        for _ in range(2):
+            contract.ask(args=["?"]).transact(3, None, "FINALIZED", transaction_context=saying("a"))
+            second = take_snapshot()
+            assert contract.all().call("latest-final") == ["a"]
+            first.restore()
+            assert (contract.all().call(), client.get_balance(contract.address)) == ([], 0)
+        with pytest.raises(InvalidSnapshotError, match="is gone"):
+            second.restore()
+
+    def test_load_fixture_runs_once_while_its_snapshot_lasts(self, any_network, oracle):
+        ran = []
+
+        def one():
+            ran.append(1)
+            return oracle().deploy()
+
+        def two():
+            ran.append(2)
+            load_fixture(one).note(args=["two"]).transact()
+            return oracle().deploy()
+
+        load_fixture(one).note(args=["dirty"]).transact()
+        assert load_fixture(one).all().call() == []
+        load_fixture(two).note(args=["dirty"]).transact()
+        assert (load_fixture(two).all().call(), ran) == ([], [1, 2])
+        assert load_fixture(one).all().call() == []
+        assert (load_fixture(two).all().call(), ran) == ([], [1, 2, 2])
+        with pytest.raises(FixtureAnonymousFunctionError):
+            load_fixture(lambda: None)
+
+
+class TestAnalyze:
+    def test_one_mock_does_not_read_as_a_reliable_model(self, any_network, oracle, saying):
+        stats = oracle().deploy().ask(args=["?"]).analyze(runs=4, transaction_context=saying("a"))
+        assert (stats.answer_sources, stats.distinct_answers) == ({"mock": 4}, 1)
+        assert "100.00% (4/4 consistent), but it rests on 1 distinct mocked answer" in str(stats)
+        assert "the reliability of ask is no model's" in str(take_notices())
+        (details,) = Path("artifacts/analysis").glob("*/ask_1.json")
+        saved = json.loads(details.read_text())
+        assert (saved["format"], saved["summary"]["total_runs"]) == (1, 4)
+        assert [run["answers"][0]["text"] for run in saved["runs"]] == ["a"] * 4
+
+    def test_failures_and_messages_count_and_a_stored_zero_does_not(
+        self, embedded, factory, saying
+    ):
+        contract = factory("""
+            n: u8
+            seen: TreeMap[str, bool]
+            @gl.public.write
+            def run(self):
+                said = gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt("?"))
+                assert said != "crash"
+                self.seen["yes" if said == "other" else "no"] = True
+                if said == "zero": self.n = 0
+                if said == "send": gl.get_contract_at(self.address).emit().run()
+        """).deploy()
+        context = saying("plain", "zero", "send", "other", "crash")
+        stats = contract.run().analyze(runs=5, transaction_context=context)
+        assert (stats.success_rate, stats.failed_runs, stats.server_error_runs) == (80, 1, 0)
+        assert (stats.unique_states, stats.reliability_score, stats.distinct_answers) == (3, 40, 5)
+        assert (
+            contract.run().analyze(runs=2, transaction_context=saying("crash")).reliability_score
+            == 0
+        )
+
+    def test_no_answer_is_an_error_and_no_statistic(self, embedded, oracle):
+        contract = oracle().deploy()
+        with pytest.raises(MockNotFoundError):
+            contract.ask(args=["?"]).analyze(runs=3)
+        with pytest.raises(InputError, match="1 or more runs"):
+            contract.ask(args=["?"]).analyze(runs=0)
+
+    def test_it_shows_progress(self, embedded, oracle, monkeypatch, capsys):
+        monkeypatch.setattr("chainjig.core.progress._QUIET_SECONDS", 0)
+        stats = oracle().deploy().note(args=["x"]).analyze(runs=2)
+        assert "analyze note: 50%, run 1 of 2" in capsys.readouterr().err
+        assert "asked no LLM" in str(stats)
+
+
+class TestOtherNetworks:
+    def test_one_that_is_down_offers_the_embedded_one(self, needs, start_run, closed_port, oracle):
+        needs("genlayer_py")
+        start_run(rpc_url=closed_port.replace("//", "//me:hunter2@") + "/v2/t0ken?key=s3cret")
+        with pytest.raises(NetworkError) as failure:
+            oracle().deploy()
+        assert str(failure.value) == (
+            f"The network localnet at {closed_port}/... cannot be reached (Connection refused). "
+            "Start it, with `chainjig studio` for one, or use --network embedded."
+        )
+        assert failure.value.__context__ is None
+
+    def test_a_redirect_is_not_followed(self, needs, start_run, site):
+        needs("genlayer_py")
+        elsewhere = site(lambda _: (200, {}, ""))
+        start_run(rpc_url=site(lambda _: (307, {"Location": elsewhere.url}, "Moved")).url)
+        with pytest.raises(NetworkError, match=r"no JSON-RPC answer.*status 307: Moved"):
+            get_gl_client()
+        assert elsewhere.requests == []
+
+    def test_a_real_studio_gets_only_its_own_calls(self, served, serve, start_run, oracle, saying):
+        calls = []
+
+        def studio(method, params, connection):
+            calls.append((method, params))
+            result = served[0].serve(method, params)
+            if isinstance(result, dict):
+                return {key: value for key, value in result.items() if "chainjig" not in key}
+            return result
+
+        start_run(network="studionet", rpc_url=serve(studio), nondet="record")
+        contract = oracle().deploy()
+        mocks = {"nondet_exec_prompt": {"5% (net)?": "a", "": "b"}}
+        context = {"validators": [get_validator_factory().create_mock_validator(mocks)]}
+        assert tx_execution_succeeded(
+            contract.ask(args=["?"]).transact(transaction_context=context)
+        )
+        sent = [params for method, params in calls if method == "eth_sendRawTransaction"][-1][1]
+        assert (
+            "5%% %(net%)%?" in sent["validators"][0]["plugin_config"]["mock_response"]["response"]
+        )
+        stats = contract.ask(args=["?"]).analyze(runs=2, transaction_context=saying("a", "b"))
+        assert (stats.answer_sources, stats.distinct_answers) == ({"mock": 2}, 2)
+        with pytest.raises(UnsupportedError, match="timeout"):
+            contract.ask(args=["?"]).transact(transaction_context=saying(None))
+        assert load_fixture(create_account) != load_fixture(create_account)
+        assert not [name for name, _ in calls if "chainjig" in name or "fund" in name]
+        assert "--nondet has no effect on studionet" in str(take_notices())
+
+    def test_a_testnet_needs_no_studio_and_says_who_lacks_funds(
+        self, serve, start_run, project, oracle, saying
+    ):
+        calls = []
+
+        def testnet(method, params, connection):
+            calls.append(method)
+            if method == "eth_estimateGas":
+                raise RpcError(3, "insufficient funds for gas + value")
+            return {"eth_getBlockByNumber": {"baseFeePerGas": "0x1"}}.get(method, "0x0")
+
+        project("gltest.config.yaml", f"networks:\n  testnet_bradbury:\n    accounts: [{'1' * 64}]")
+        start_run(network="testnet_bradbury", rpc_url=serve(testnet))
+        contract = oracle().build_contract("0x" + "22" * 20)
+        assert (contract.all().read_only, contract.ask().read_only, calls) == (True, False, [])
+        with pytest.raises(
+            UnfundedAccountError, match=f"{create_account('1' * 64).address} cannot"
+        ):
+            contract.note(args=["x"]).transact()
+        with pytest.raises(UnsupportedError, match="takes no transaction_context"):
+            contract.ask(args=["?"]).transact(transaction_context=saying("a"))
+        assert all(method.startswith("eth_") for method in calls)
+
+    def test_a_client_of_the_tests_own_reaches_the_embedded_one(self, embedded, oracle, needs):
+        contract, config = oracle().deploy(), get_general_config()
+        own = needs("genlayer_py").create_client(
+            config.get_chain(), config.get_rpc_url(), create_account()
+        )
+        own.write_contract(contract.address, "note", args=["from outside"])
+        assert (contract.all().call(), config.get_network_name()) == (["from outside"], "embedded")
+
+
+def test_without_the_extra_one_line_says_what_to_install(start_run, oracle, monkeypatch):
+    start_run()
+    monkeypatch.setitem(sys.modules, "genlayer_py", None)
+    with pytest.raises(
+        MissingExtraError, match=r"^Studio mode needs: pip install 'chainjig\[studio\]'"
+    ):
+        oracle().deploy()

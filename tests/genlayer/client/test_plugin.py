@@ -1,0 +1,110 @@
+"""Studio mode in whole pytest runs."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[3]
+GLTEST = Path(sys.executable).with_name("gltest")
+
+
+@pytest.fixture
+def example(pytester):
+    shutil.copytree(ROOT / "examples/genlayer", pytester.path, dirs_exist_ok=True)
+    return pytester
+
+
+def test_the_example_the_fixtures_and_unsent_writes(needs, example):
+    needs("genlayer_py")
+    example.makefile(".yaml", **{"gltest.config": "networks:\n  default: testnet_asimov\n"})
+    kept = example.mkdir("artifacts") / "mine.json"
+    kept.touch()
+    example.makepyfile(
+        test_more="""
+        import pytest
+        from gltest import get_contract_factory
+        from gltest.fixtures import accounts
+
+        @pytest.fixture(scope="module")
+        def bounty():
+            return get_contract_factory("Bounty").deploy(args=["Write"])
+
+        @pytest.fixture
+        def forgetful(bounty):
+            yield
+            bounty.pledge()
+
+        def test_fixtures(bounty, gl_client, default_account, accounts):
+            assert (len(accounts), accounts[0].address) == (10, default_account.address)
+            assert gl_client.read_contract(bounty.address, "status")["open"]
+
+        def test_unsent(bounty):
+            bounty.pledge(args=[])
+
+        def test_unsent_in_teardown(forgetful):
+            pass
+
+        def test_crash(bounty):
+            assert bounty.claim(args=[]).transact()["status_name"] == "FINALIZED"
+        """
+    )
+    result = example.run(GLTEST, "--network", "embedded", "-W", "error")
+    result.assert_outcomes(passed=9, failed=2, errors=1)
+    result.stdout.fnmatch_lines(
+        [
+            "test_more.py:12: Bounty.pledge was built and never sent. Add .transact() to it.",
+            "test_more.py:19: Bounty.pledge was built and never sent. Add .transact() to it.",
+            "*GenLayer Studio calls*",
+            "accounts[[]0[]] -> Bounty.claim()  ACCEPTED, failed: exit_code 1",
+            "*a transaction failed before its method began*",
+        ]
+    )
+    assert kept.exists()
+
+
+def test_direct_tests_read_no_configuration_and_load_no_client(example):
+    example.makefile(".yaml", **{"gltest.config": "not: [valid"})
+    example.makeconftest("def pytest_addoption(parser): parser.addoption('--network')")
+    example.makepyfile(
+        test_zz="""
+        import sys
+        from gltest import get_contract_factory, get_validator_factory
+        from gltest.assertions import tx_execution_succeeded
+        from gltest.types import MockedLLMResponse
+
+        def test_modules(request):
+            assert not {"genlayer_py", "openai", "yaml", "requests", "rlp"} & set(sys.modules)
+            assert request.config.getoption("--network") == "finney"
+        """
+    )
+    result = example.runpytest_subprocess("tests/test_bounty.py", "test_zz.py", "--network=finney")
+    result.assert_outcomes(passed=5)
+
+
+def test_a_bad_option_is_a_usage_error(pytester):
+    result = pytester.runpytest_inprocess("--nondet-samples", "0")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*--nondet-samples: must be a whole number from 1 up*"])
+
+
+def test_workers_record_together_and_lose_nothing(example, llm, site, monkeypatch):
+    model, pages = llm('{"done": true}'), site(lambda request: (200, {}, request.path))
+    monkeypatch.chdir(example.path)
+    example.makepyfile(
+        **{
+            "tests/test_real": f"""
+        import pytest
+
+        @pytest.mark.parametrize("page", "aaabbbcd")
+        def test_claim(direct_deploy, page):
+            direct_deploy("contracts/bounty.py", "Write").claim("{pages.url}/" + page)
+        """
+        }
+    )
+    recording = "--nondet", "record", "--nondet-samples", "2", "-n", "2"
+    example.runpytest_subprocess("tests/test_real.py", *recording).assert_outcomes(passed=8)
+    assert len(list((example.path / "tests/recordings").iterdir())) == 8
+    example.runpytest_subprocess("tests/test_real.py").assert_outcomes(passed=8)
+    assert (len(model.requests), len(pages.requests)) == (8, 8)
