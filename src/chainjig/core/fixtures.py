@@ -17,6 +17,8 @@ class Loaded(NamedTuple):
     before: object
     after: Any
     result: Any
+    #: Those that had been loaded when it ended, as it may load others itself.
+    beside: tuple["Loaded", ...] = ()
 
 
 class Fixtures:
@@ -30,11 +32,11 @@ class Fixtures:
         again = (one for one in self.in_use if one.setup == setup)
         same = (one for one in self._kept if one.setup == setup and one.before == before)
         if (found := next(again, None)) is None and (found := next(same, None)):
-            self.in_use.append(found)
+            self.in_use = [*found.beside, found]
         return found
 
     def keep(self, loaded: Loaded) -> None:
-        self._kept.append(loaded)
+        self._kept.append(loaded._replace(beside=tuple(self.in_use)))
         self.in_use.append(loaded)
 
 
