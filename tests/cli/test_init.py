@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from chainjig.cli import app
 
 ROOT = Path(__file__).parents[2]
-EXAMPLE = ["contracts/bounty.py", "tests/test_bounty.py"]
+EXAMPLE = ["contracts/bounty.py", "tests/test_bounty.py", "tests/test_consensus.py"]
 
 
 def chainjig(*args):
@@ -48,6 +48,8 @@ def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
     tools = tmp_path / ".venv" / "bin"
     run(tools / "pip", "install", "--constraint", ROOT / "constraints.txt", ROOT)
     run(tools / "chainjig", "init", "genlayer")
-    assert "4 passed" in run(tools / "pytest")
+    output = run(tools / "gltest", "-rs", "-W", "error")
+    assert "4 passed, 1 skipped" in output
+    assert "pip install 'chainjig[studio]'" in output
     run(tools / "chainjig", "init", "ton", "ton")
     assert "11 passed" in run(tools / "pytest", "ton")

@@ -147,7 +147,7 @@ def test_a_run_without_contracts_imports_no_engine(run):
             heavy = ("chainjig.genlayer.", "gltest", "genlayer", "cloudpickle", "Crypto", "typer")
             heavy += ("chainjig.ton", "chainjig.fuzz", "wasmtime", "pytoniq_core", "rich")
             loaded = {name.split(".")[-1] for name in sys.modules if name.startswith(heavy)}
-            assert loaded == {"errors", "finder", "rival"}
+            assert loaded == {"errors", "finder", "rival", "run"}
     """)
     result.assert_outcomes(passed=1)
 

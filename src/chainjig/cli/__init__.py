@@ -8,12 +8,14 @@ from chainjig.cli import substrate
 from chainjig.cli.fetch import fetch
 from chainjig.cli.init import init
 from chainjig.cli.node import node
+from chainjig.cli.studio import studio
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(init)
 app.command()(fetch)
 app.command()(node)
 app.add_typer(substrate.app, name="substrate")
+app.command()(studio)
 
 
 def _print_version(asked: bool) -> None:
