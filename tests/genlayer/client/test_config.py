@@ -51,6 +51,12 @@ def test_nothing_named_is_embedded(network):
     assert network("networks:\n  studionet:\n").name == "embedded"
 
 
+def test_a_misnamed_file_does_not_mean_embedded(project, network):
+    project("gltest.config.yml", SPEC)
+    with pytest.raises(InputError, match=r"Rename it to gltest\.config\.yaml"):
+        network()
+
+
 def test_each_network_has_its_own_url_whatever_the_chain_type(network, needs):
     from gltest_cli.config.general import get_general_config
 
@@ -119,6 +125,7 @@ networks:
     ("text", "message"),
     [
         ("network:\n", "gltest.config.yaml: network is not a known key. Did you mean 'networks'"),
+        ("networks:\n  default:\n", "networks.default is empty"),
         ("- a\n", "the file must hold `key: value` lines"),
         ("networks:\n  localnet:\n    ulr: x\n", "networks.localnet.ulr is not a known key"),
         ("networks:\n  default: locanet\n", "networks.default names the unknown network 'locanet'"),

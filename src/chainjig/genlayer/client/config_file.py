@@ -51,9 +51,13 @@ class ConfigFile:
         candidates = [folder / NAME for folder in folders]
         self.path = next((path for path in candidates if path.exists()), candidates[0])
         self.folder = self.path.parent
+        if not self.path.exists() and (misnamed := self.path.with_suffix(".yml")).exists():
+            raise InputError(f"{place(str(misnamed))} is not read. Rename it to {NAME}.")
         root = self._section(self._parse() if self.path.exists() else None, "", _ROOT_KEYS)
         self.paths = self._section(root.get("paths"), "paths", _PATH_KEYS)
         networks = self._section(root.get("networks"), "networks", None)
+        if networks.get("default", NAME) in (None, ""):
+            raise self.error("networks.default", "is empty. Name a network, such as embedded.")
         self.default = networks.pop("default", None)
         self.networks = {
             name: self._section(section, f"networks.{name}", _NETWORK_KEYS)

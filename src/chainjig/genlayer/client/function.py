@@ -14,6 +14,7 @@ from chainjig.genlayer.client.sending import checked_number, leader_only, send_a
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import sim_config_for
 from chainjig.genlayer.errors import UnsentWriteError
+from chainjig.genlayer.notices import notice_fault
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = _BRIEF.maxlong = 200
@@ -128,7 +129,9 @@ class ContractFunction:
 
     def refuse_as_result(self, *_: object) -> NoReturn:
         self._session.unmade.pop(self._number, None)
-        raise (InputError if self.read_only else UnsentWriteError)(self._unmade)
+        refusal = (InputError if self.read_only else UnsentWriteError)(self._unmade)
+        notice_fault(refusal)
+        raise refusal
 
     __bool__ = __eq__ = __ne__ = __getitem__ = refuse_as_result
     __hash__ = object.__hash__

@@ -45,7 +45,7 @@ class Session:
         # Validators read their API keys from there.
         for name, value in config.file.variables.items():
             self.cleanup.callback(_restore_variable, name, os.environ.get(name))
-            os.environ[name] = value
+            os.environ[name] = os.fsdecode(value.encode(errors="surrogateescape"))
         return config
 
     @property
