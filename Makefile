@@ -20,6 +20,7 @@ demo: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/genlayer_direct.py $(BENCH_ARGS)
+	$(BIN)/python benchmarks/genlayer_studio.py
 	$(BIN)/python benchmarks/tolk.py
 	$(BIN)/python benchmarks/ton_sandbox.py
 
