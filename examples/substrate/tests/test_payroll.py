@@ -20,7 +20,10 @@ def test_only_those_below_the_target_are_paid(fake_node):
         top_up(substrate, PAYER, [RICH, POOR], target=5 * UNIT)
 
     assert len(fake_node.submissions) == 1
-    assert fake_node.last_call.params == {"dest": fake_node.metadata.address(POOR), "value": 3 * UNIT}
+    assert fake_node.last_call.params == {
+        "dest": fake_node.metadata.address(POOR),
+        "value": 3 * UNIT,
+    }
 
 
 def test_a_failure_comes_with_advice(fake_node):

@@ -29,13 +29,17 @@ class Connection:
         """Sent after the reply to the request in hand, so a subscription's id comes first."""
         self._soon(self._outbox.put_nowait, notification(method, params))
 
+    def later(self, seconds: float, action: Callable[[], None]) -> None:
+        """Runs it on the server's thread."""
+        self._soon(self._loop.call_later, seconds, action)
+
     def drop(self) -> None:
         """As a network failure would: with no closing handshake."""
         if self._transport is not None:
             self._soon(self._transport.abort)
         self.is_open = False
 
-    def _soon(self, action: Callable[..., None], *arguments: Any) -> None:
+    def _soon(self, action: Callable[..., object], *arguments: Any) -> None:
         if self.is_open and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(action, *arguments)
 

@@ -2,6 +2,7 @@
 
 # ruff: noqa: N802, N815
 
+import functools
 import itertools
 from importlib.metadata import version
 from typing import Any
@@ -13,7 +14,7 @@ from chainjig.substrate.errors import CodecError, InvalidTransactionError, Runti
 from chainjig.substrate.nodes.base import BaseNode
 from chainjig.substrate.nodes.pool import ALREADY_IMPORTED, PRIORITY_TOO_LOW, Watcher
 from chainjig.substrate.rpc.dev_storage import storage_changes
-from chainjig.substrate.rpc.subscriptions import Subscriptions
+from chainjig.substrate.rpc.subscriptions import VERSIONS, Subscriptions
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.wire import Reader, from_hex, to_hex
 from chainjig.substrate.state.blocks import UnknownBlockError
@@ -153,6 +154,7 @@ class Methods:
         return to_hex(self._node.call_runtime(state, name, from_hex(bytes)))
 
     def state_getStorage(self, key: Any, hash: Any = None) -> str | None:
+        self._subscriptions.note_read(self.caller, hash)
         return _maybe_hex(self._state(hash).get(from_hex(key)))
 
     def state_getStorageHash(self, key: Any, hash: Any = None) -> str | None:
@@ -207,14 +209,8 @@ class Methods:
     def author_submitAndWatchExtrinsic(self, bytes: Any) -> str:
         extrinsic, caller = from_hex(bytes), self._websocket()
         name = self._subscriptions.add(caller, "author_extrinsicUpdate")
-
-        def watch(status: Any) -> None:
-            self._subscriptions.tell(name, status)
-            if status not in ("future", "ready") and "inBlock" not in status:
-                self._subscriptions.remove(caller, name)
-
         try:
-            self._submit(extrinsic, watch)
+            self._submit(extrinsic, functools.partial(self._subscriptions.tell_status, name))
         except BaseException:
             self._subscriptions.remove(caller, name)
             raise
@@ -263,7 +259,7 @@ class Methods:
             before, told = told, self._node.version_of(self._state(None))
             return None if told == before else told.as_json()
 
-        return self._subscriptions.add(self._websocket(), "state_runtimeVersion", poll)
+        return self._subscriptions.add(self._websocket(), VERSIONS, poll)
 
     def state_subscribeStorage(self, keys: Any) -> str:
         told: dict[str, str | None] = {}

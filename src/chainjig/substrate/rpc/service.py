@@ -31,7 +31,8 @@ def _signature(name: str) -> inspect.Signature:
 
 class Service(Server):
     def __init__(self, node: BaseNode, port: int) -> None:
-        self._node, self.subscriptions, self.faults = node, Subscriptions(), Faults(_main_name)
+        self._node, self.faults = node, Faults(_main_name)
+        self.subscriptions = Subscriptions(node.lock)
         self._methods = Methods(node, self.subscriptions)
         super().__init__(self._answer, port=port)
 

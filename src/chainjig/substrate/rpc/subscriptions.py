@@ -1,7 +1,9 @@
 """What clients have asked to be told of."""
 
+import functools
 import itertools
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +13,22 @@ from chainjig.server.loopback import Connection
 #: Takes whether there is a new head, and gives the news, or None if there is none.
 Poll = Callable[[bool], Any]
 
+VERSIONS = "state_runtimeVersion"
+# In seconds.
+_LONGEST_HOLD, _TIME_TO_DECODE = 1.0, 0.025
+
 
 @dataclass
 class _Subscription:
     connection: Connection
     topic: str
     poll: Poll | None
+    final_block: str = ""
 
 
 class Subscriptions:
-    def __init__(self) -> None:
+    def __init__(self, lock: AbstractContextManager[Any]) -> None:
+        self._lock = lock
         self._all: dict[str, _Subscription] = {}
         self._numbers = itertools.count(1)
 
@@ -40,6 +48,33 @@ class Subscriptions:
     def tell(self, name: str, news: Any) -> None:
         if found := self._all.get(name):
             found.connection.notify(found.topic, {"subscription": name, "result": news})
+
+    def tell_status(self, name: str, status: Any) -> None:
+        """Of an extrinsic. The last one ends the subscription."""
+        found = self._all.get(name)
+        if found and "finalized" in status and self._watches_runtime(found.connection):
+            # polkadot.js, which alone does so, forgets `inBlock` if `finalized` comes before it
+            # has read the block's events, and a program that waits for `isInBlock` then hangs.
+            found.final_block = status["finalized"]
+            found.connection.later(_LONGEST_HOLD, functools.partial(self._finalise, name))
+            return
+        self.tell(name, status)
+        if status not in ("future", "ready") and "inBlock" not in status:
+            self._all.pop(name, None)
+
+    def note_read(self, connection: Connection | None, block_hash: Any) -> None:
+        for name, found in list(self._all.items()):
+            if found.connection is connection and found.final_block == block_hash:
+                found.connection.later(_TIME_TO_DECODE, functools.partial(self._finalise, name))
+
+    def _watches_runtime(self, connection: Connection) -> bool:
+        return any(s.connection is connection and s.topic == VERSIONS for s in self._all.values())
+
+    def _finalise(self, name: str) -> None:
+        with self._lock:
+            if found := self._all.get(name):
+                self.tell(name, {"finalized": found.final_block})
+                del self._all[name]
 
     def announce(self, *, is_new_head: bool) -> None:
         for name, found in list(self._all.items()):

@@ -1,0 +1,206 @@
+"""Real metadata, fixtures and runtimes. They come from packages, and are kept in the cache."""
+
+import functools
+import hashlib
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from chainjig.bittensor.sdk import cache_variables
+from chainjig.cli import app
+from chainjig.core.cache import cached
+from chainjig.core.npm import Package
+from chainjig.substrate import FakeNode, Metadata, Node
+from chainjig.substrate.client import Client
+from chainjig.substrate.scale.registry import Field, Kind, Type, Variant
+
+SDK = "bittensor-11.3.0"
+SDK_SHA256 = "8ce05029a712866048c6cf3e3d5df1592ac896175f5b4227f63044b7e7b7edb3"
+TYPES_SUPPORT = Package(
+    "@polkadot/types-support",
+    "16.5.6",
+    integrity="sha512-Hqpa/hCvXZXUTUiJMAE55UXpzAeCVLaFlzzXQXLkne0vhmv3/JkWcBnX755a/b9+C4b3MKEz2i0tSKLsa3DldA==",
+)
+RELAY_METADATA = [
+    "v14/kusama",
+    "v14/polkadot",
+    "v15/asset-hub-kusama",
+    "v15/asset-hub-polkadot",
+    "v15/kusama",
+    "v15/polkadot",
+    "v16/substrate",
+]
+RUNTIMES = {
+    "subtensor": "aura-dev.json",
+    "kusama": "kusama_runtime-v2000002.compact.compressed.wasm",
+    "asset-hub": "asset-hub-kusama_runtime-v2000002.compact.compressed.wasm",
+}
+
+
+@pytest.fixture(autouse=True)
+def sdk_caches(tmp_path, monkeypatch):
+    for name, value in cache_variables(tmp_path / "sdk caches").items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(scope="session")
+def sdk_source(tmp_path_factory):
+    """The bittensor SDK's source distribution, unpacked."""
+
+    def download():
+        with tempfile.TemporaryDirectory() as folder:
+            command = ["download", "--no-deps", "--no-binary", "bittensor", SDK.replace("-", "==")]
+            subprocess.run([sys.executable, "-m", "pip", *command], cwd=folder, check=True)
+            return Path(folder, f"{SDK}.tar.gz").read_bytes()
+
+    archive = cached(f"tests/{SDK}", download)
+    assert hashlib.sha256(archive).hexdigest() == SDK_SHA256
+    folder = tmp_path_factory.mktemp("sdk")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(folder, filter="data")
+    return folder / SDK
+
+
+@pytest.fixture(scope="session")
+def sdk_golden(sdk_source):
+    return sdk_source / "tests/fixtures/golden.json"
+
+
+@pytest.fixture(scope="session")
+def sdk_corpus(sdk_source):
+    return sdk_source / "tests/fixtures/shape_corpus/corpus.json"
+
+
+@pytest.fixture(scope="session")
+def subtensor(sdk_golden):
+    """Subtensor 461's metadata, in version 15."""
+    return Metadata.load(sdk_golden)
+
+
+@pytest.fixture(scope="session")
+def packaged_metadata():
+    """Hex, by names such as `v15/polkadot`."""
+    with tarfile.open(fileobj=io.BytesIO(TYPES_SUPPORT.tarball())) as tar:
+        return {
+            name[1]: re.search(rb"0x\w+", tar.extractfile(member).read())[0]
+            for member in tar
+            if (name := re.fullmatch(r"package/metadata/(.*)-hex\.js", member.name))
+        }
+
+
+@pytest.fixture(scope="session", params=RELAY_METADATA)
+def other_metadata(request, packaged_metadata):
+    return Metadata.load(packaged_metadata[request.param])
+
+
+@pytest.fixture(scope="session")
+def runtime_file():
+    def find(name):
+        folder = os.environ.get("CHAINJIG_TEST_RUNTIMES")
+        if not folder:
+            pytest.skip(f"needs {RUNTIMES[name]} in the folder that CHAINJIG_TEST_RUNTIMES names")
+        return Path(folder, RUNTIMES[name])
+
+    return find
+
+
+@pytest.fixture
+def node():
+    with Node("sample") as node:
+        yield node
+
+
+@pytest.fixture
+def fake(subtensor):
+    with FakeNode(subtensor) as node:
+        yield node
+
+
+@pytest.fixture
+def rpc(request):
+    """Gives a function that sends requests to a node."""
+
+    def connect(url):
+        client = Client(url)
+        request.addfinalizer(client.close)
+        return client.request
+
+    return connect
+
+
+@pytest.fixture
+def chainjig():
+    def run(*args):
+        result = CliRunner().invoke(app, ["substrate", *map(str, args)])
+        assert isinstance(result.exception, SystemExit | None), result.exception
+        return result
+
+    return run
+
+
+@pytest.fixture
+def settings(project):
+    def write(**values):
+        lines = (f"{key} = {json.dumps(value)}\n" for key, value in values.items())
+        project("pyproject.toml", "[tool.chainjig.substrate]\n" + "".join(lines))
+
+    return write
+
+
+class Edit:
+    """Real metadata with something changed."""
+
+    def __init__(self, metadata):
+        self.metadata, self.model = metadata, metadata.model
+
+    def done(self):
+        return Metadata(Metadata(self.model).data)
+
+    def type(self, type_id, **changes):
+        types = list(self.model.types)
+        types[type_id] = types[type_id]._replace(**changes)
+        self.model = self.model._replace(types=tuple(types))
+        return self
+
+    def new_type(self, *args, **parts):
+        self.model = self.model._replace(types=(*self.model.types, Type(*args, **parts)))
+        return len(self.model.types) - 1
+
+    def pallet(self, pallet, /, **changes):
+        changed = self.model.pallets[pallet]._replace(**changes)
+        self.model = self.model._replace(pallets=self.model.pallets | {pallet: changed})
+        return self
+
+    def storage(self, pallet, item, /, **changes):
+        storage = self.model.pallets[pallet].storage
+        return self.pallet(pallet, storage=storage | {item: storage[item]._replace(**changes)})
+
+    def variant(self, pallet, enum, variant, /, **changes):
+        type_id = getattr(self.model.pallets[pallet], f"{enum}_type")
+        old = self.model.types[type_id].variants
+        new = [v._replace(**changes) if v.name == variant else v for v in old]
+        return self.type(type_id, variants=tuple(v for v in new if v.name is not None))
+
+    def add_call(self, pallet, name, fields=(), docs=(), number=200):
+        type_id = self.model.pallets[pallet].calls_type
+        added = Variant(name, tuple(fields), number, docs)
+        return self.type(type_id, variants=(*self.model.types[type_id].variants, added))
+
+    def newtype_key(self, pallet, item, name):
+        old = self.model.pallets[pallet].storage[item].key_type
+        wrapper = self.new_type(Kind.COMPOSITE, ("common", name), fields=(Field(None, old),))
+        return self.storage(pallet, item, key_type=wrapper)
+
+
+@pytest.fixture
+def edit(subtensor):
+    return functools.partial(Edit, subtensor)
