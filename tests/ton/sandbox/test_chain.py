@@ -113,6 +113,9 @@ def test_get_methods_fail_in_words_and_leave_the_chain_usable(ton, puppet_source
         puppet.get.spin(-1)
     with pytest.raises(GetMethodFailed, match=r"(?s)out of gas.*ton\.get_method_gas"):
         puppet.get.spin(50_000)
+    for ton.get_method_gas in (0, "lots"):
+        with pytest.raises(InputError, match=r"ton\.get_method_gas"):
+            puppet.get.spin(1)
     ton.get_method_gas = 2_000_000
     call = puppet.get.spin.run(50_000)
     assert (call.value, call.prints, call.gas_used > 10**6) == (50_000, ["50000"], True)

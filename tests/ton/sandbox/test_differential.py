@@ -187,6 +187,8 @@ def test_random_messages_give_what_ton_sandbox_gives(ton, puppet_source, tmp_pat
         play = Play(ton, puppet_source, seed)
         scripts.append(play.script())
         ours.append(play.result())
+        # Whatever happened, its report can be made.
+        assert "FAILED" in ton.history()
 
     replay = shutil.copy(Path(__file__).with_name("replay.js"), tmp_path)
     theirs = json.loads(run("node", replay, input=json.dumps(scripts)))

@@ -179,3 +179,13 @@ def test_prints_that_the_emulator_drops_are_not_passed_off_as_none(ton, project,
         fun onInternalMessage(in: InMessage) { debug.print(1); spin(); debug.print(2); }"""
     lost, last = ton.deploy(project("c.tolk", source)).deployment.prints
     assert ("earlier prints are lost" in lost, last) == (True, "2")
+
+
+def test_a_message_goes_by_the_name_at_either_end(ton, project, alice, puppet):
+    source = """struct (0x51000004) Roll {}
+        fun onInternalMessage(in: InMessage) {
+            createMessage({ bounce: false, dest: in.body.loadAddress(), value: 0, body: Roll {} })
+                .send(SEND_MODE_CARRY_ALL_REMAINING_MESSAGE_VALUE);
+        }"""
+    trace = alice.send(ton.deploy(project("c.tolk", source)), puppet.address.to_cell())
+    assert trace.find(message="Roll") == trace.find(message="Draw") == trace.transactions[1:] != []

@@ -16,9 +16,8 @@ from chainjig.ton.runner.driver import MAX_GAS, Driver, Run
 from chainjig.ton.runner.explain import Explainer, show_prints
 from chainjig.ton.runner.file import TolkFile
 from chainjig.ton.runner.log import judge
-from chainjig.ton.runner.parameters import parameter_types
 from chainjig.ton.runner.scan import TolkTest
-from chainjig.ton.runner.types import record
+from chainjig.ton.runner.types import TolkType, record
 
 _BEYOND_OUR_GAS = "beyond our gas"
 
@@ -61,7 +60,12 @@ class _Runner:
     def __init__(self, file: TolkFile, test: TolkTest) -> None:
         toolchain = file.toolchain
         self._file, self._test, self._settings = file, test, toolchain.settings
-        self._types = parameter_types(test, toolchain.compiler.generation, file.compiled.abi)
+        self._types: dict[str, TolkType] = {}
+        if test.parameters:
+            # Reading the ABI is a visible part of a run of plain tests.
+            from chainjig.ton.runner.parameters import parameter_types
+
+            self._types = parameter_types(test, toolchain.compiler.generation, file.compiled.abi)
         self._inputs = record(None, self._types)
         self._gas_limit = test.annotations.gas_limit or self._settings.ton.gas_limit
         self._gas = min(self._gas_limit, MAX_GAS)

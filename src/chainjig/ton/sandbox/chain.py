@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 from pytoniq_core import Address, Cell
 
 from chainjig.core.errors import InputError
+from chainjig.core.fixtures import Fixtures, Loaded, detached, run_setup
 from chainjig.core.settings import load_settings
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import valid
@@ -21,7 +22,6 @@ from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Trea
 from chainjig.ton.sandbox.code import Code, CodeLoader
 from chainjig.ton.sandbox.configs import ConfigParams, read_config, with_param
 from chainjig.ton.sandbox.expecting import ExpectedExit
-from chainjig.ton.sandbox.fixtures import Fixtures, Loaded, detached, run_setup
 from chainjig.ton.sandbox.getters import GET_METHOD_GAS
 from chainjig.ton.sandbox.layouts import StateInit
 from chainjig.ton.sandbox.matching import address_in
@@ -379,9 +379,7 @@ class Sandbox:
             if not network.is_idle:
                 raise InputError("A set-up must finish its cascades. Start one after load_fixture.")
             after = self._settings(), network.state, replace(network.directory)
-            self._fixtures.keep(
-                loaded := Loaded(setup, before, after, result, tuple(self._fixtures.in_use))
-            )
+            self._fixtures.keep(loaded := Loaded(setup, before, after, result))
         else:
             (self.get_method_gas, network.max_transactions), state, directory = loaded.after
             network.revert(Snapshot(state, (), network.directory))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from chainjig.core.errors import ChainjigError, InputError, did_you_mean
 from chainjig.core.trace import TraceNode
 from chainjig.ton.abi import stack
-from chainjig.ton.abi.checks import checked_fields
+from chainjig.ton.abi import types as t
+from chainjig.ton.abi.checks import checked_fields, valid
 from chainjig.ton.abi.model import GetMethod
 from chainjig.ton.abi.values import naming
 from chainjig.ton.boc import from_base64
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 #: What tonlib gives one (crypto/smc-envelope/SmartContract.cpp).
 GET_METHOD_GAS = 1_000_000
+_GAS, _METHOD_ID = t.IntType("uint48", 48, signed=False), t.IntType("int32", 32, signed=True)
 #: Any instruction that can reach the config's root, which is in register c7.
 _MAY_READ_CONFIG = re.compile(r"^execute .*(?:CONFIG|GETPARAM|GLOBVAR|CTR|c7)", re.MULTILINE)
 #: With more gas than this, the log may have been thinned.
@@ -41,7 +43,8 @@ class Getters:
 
     def __getitem__(self, name: str | int) -> "Getter":
         methods = self._abi.get_methods if self._abi else {}
-        if isinstance(name, int):
+        if not isinstance(name, str):
+            valid("A get-method's id", _METHOD_ID, name)
             described = next((one for one in methods.values() if one.method_id == name), None)
         else:
             described = methods.get(name)
@@ -121,6 +124,9 @@ class GetCall(Run):
                 f"Cannot call {name}: {account.name} is not deployed (the account is "
                 f"{before.status}). A contract exists once a message with its code has reached it."
             )
+        # To the emulator, no gas means its own default.
+        if not valid("ton.get_method_gas", _GAS, account._chain.get_method_gas):
+            raise InputError("ton.get_method_gas must be above 0.")
         self._getter, self._arguments, self._named = getter, arguments, named
         self._init, self._gas = before.init, account._chain.get_method_gas
         self._directory, self._libraries = network.directory, state.libraries

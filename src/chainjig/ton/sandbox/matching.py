@@ -91,7 +91,7 @@ def _message(wanted: Any, directory: Directory) -> Condition:
         hint = did_you_mean(wanted, names) or " For a text comment, write comment=."
         raise InputError(f"No contract of this test has a message called {wanted!r}.{hint}")
     if isinstance(wanted, str):
-        return Condition("message", wanted, lambda one: one.name == wanted, body_of)
+        return Condition("message", wanted, lambda one: wanted in _names(one), body_of)
     shown = show_value(wanted, directory)
     if isinstance(wanted, RAW_CELLS):
         return Condition("message", shown, lambda one: one.body == as_cell(wanted), body_of)
@@ -101,6 +101,15 @@ def _message(wanted: Any, directory: Directory) -> Condition:
         f"The condition message takes a name, a message, a cell or None, not {wanted!r}. "
         "For some of its fields, write fields={...}."
     )
+
+
+def _names(one: Message) -> list[str]:
+    """Its sender may have another name than its receiver for the same opcode."""
+    if not isinstance(struct := one.message, Struct):
+        return []
+    kind, sender = type(struct).__tolk__, one.parent._typing if one.parent else None
+    sent = sender.abi.outgoing if sender and sender.abi and kind.prefix.size else []
+    return [kind.name, *(k.name for k in sent if getattr(k, "prefix", None) == kind.prefix)]
 
 
 def _fields(wanted: Any, message: Any, directory: Directory) -> list[Condition]:

@@ -91,8 +91,10 @@ class Run:
             return notes
         if self.missing_libraries:
             return [*notes, "give the chain that library with ton.add_library(code)"]
-        if self.line:
-            notes.append(str(self.line))
+        try:
+            notes += [str(self.line)] if self.line else []
+        except ChainjigError as error:
+            notes.append(f"its line is not known: {error}")
         cause = logs.uncaught_cause(self._end_of_log)
         if cause and cause != "unknown error" and cause not in self._exit_text():
             notes.append(f"the TVM says: {cause}")
