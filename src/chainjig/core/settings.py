@@ -73,6 +73,7 @@ class FuzzSettings:
     runs: int | None = None
     time: float | None = None
     seed: int | None = None
+    steps: int | None = None
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Settings:
 
 
 _TABLES: dict[str, tuple[type, dict[str, Callable[[object], Any]]]] = {
-    "fuzz": (FuzzSettings, {"runs": count, "time": seconds, "seed": _seed}),
+    "fuzz": (FuzzSettings, {"runs": count, "time": seconds, "seed": _seed, "steps": count}),
     "ton": (
         TonSettings,
         {"tolk": _text, "gas_limit": count, "config": _text, "path_mappings": _mappings},

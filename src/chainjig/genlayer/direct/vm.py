@@ -15,7 +15,7 @@ from chainjig.genlayer.direct.ledger import Ledger
 from chainjig.genlayer.direct.mocks import Mock, Mocks, Pattern
 from chainjig.genlayer.direct.settings import Actor, Settings
 from chainjig.genlayer.sdk.calldata import detach
-from chainjig.genlayer.sdk.clock import read_time
+from chainjig.genlayer.sdk.clock import parse_time, read_time
 from chainjig.genlayer.sdk.faces import undo_patches
 from chainjig.genlayer.sdk.results import UserError, UserErrorV03, VMError, outcome_of
 from chainjig.genlayer.sdk.wire import (
@@ -130,6 +130,16 @@ class DirectVM:
     def warp(self, timestamp: str | datetime.datetime) -> None:
         """Set every clock that a contract can read. A time with no zone is in UTC."""
         self._settings.time = read_time(timestamp)
+
+    def skip(self, seconds: float) -> None:
+        """Move those clocks forward."""
+        if not isinstance(seconds, int | float) or not 0 <= seconds < 10**10:
+            raise InputError(f"skip takes seconds, from 0 to 10**10, not {seconds!r}.")
+        self.warp(parse_time(self._settings.time) + datetime.timedelta(seconds=seconds))
+
+    def unix_time(self) -> int:
+        """What those clocks read, in whole seconds."""
+        return int(parse_time(self._settings.time).timestamp())
 
     # Balances, events and messages
 

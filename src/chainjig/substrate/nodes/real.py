@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
 from chainjig.substrate.client import is_url
@@ -33,6 +33,11 @@ if TYPE_CHECKING:
 HISTORY = 1024
 _EXTERNAL_SOURCE = b"\2"
 _MAX_MIGRATION_BLOCKS = 10_000
+
+
+class NodePallet(NamedTuple):
+    node: "Node"
+    name: str
 
 
 class Node(BaseNode):
@@ -189,6 +194,10 @@ class Node(BaseNode):
             return self.advance()
         finally:
             self._not_before = before
+
+    def pallet(self, name: str) -> NodePallet:
+        """A target for `explore`."""
+        return NodePallet(self, self.metadata.pallet(name).name)
 
     def start_at_present(self) -> None:
         """The next block has the time of day, in place of the fixed start."""

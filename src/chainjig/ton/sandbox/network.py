@@ -10,7 +10,7 @@ from chainjig.ton import dictionaries
 from chainjig.ton.bridge import Key
 from chainjig.ton.cells import RawCell
 from chainjig.ton.engine.config import Config
-from chainjig.ton.engine.emulator import Emulator, Job, JobResult
+from chainjig.ton.engine.emulator import LOG_END, LOG_WITH_PLACES, Emulator, Job, JobResult
 from chainjig.ton.errors import EngineError
 from chainjig.ton.sandbox.directory import Directory
 from chainjig.ton.sandbox.failures import ExternalRejected
@@ -46,6 +46,8 @@ class Snapshot(NamedTuple):
 
 class Network:
     state: State
+    #: Whether a contract's transaction keeps its whole log, with each instruction's place.
+    locating = False
 
     def __init__(self, emulator: Emulator, state: State) -> None:
         self.emulator = emulator
@@ -165,7 +167,9 @@ class Network:
             state.config.boc,
         )
         refused = envelope.sender is None and is_oversized(envelope.cell)
-        result = JobResult("") if refused else self.emulator.run_transaction(job)
+        located = self.locating and not self.directory.is_treasury(envelope.to)
+        log = LOG_WITH_PLACES if located else LOG_END
+        result = JobResult("") if refused else self.emulator.run_transaction(job, log)
         if result.transaction is None or result.account is None:
             rejected = Delivery(message, job, result, self.emulator, state.libraries)
             raise ExternalRejected(lambda: _explain_rejection(rejected), [rejected])
