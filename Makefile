@@ -17,12 +17,15 @@ test: $(READY)
 demo: $(READY)
 	cd examples/genlayer && $(BIN)/pytest --chain-trace tests
 	cd examples/ton && $(BIN)/pytest --verbose --chain-trace tests
+	cd examples/substrate && $(BIN)/pytest --chain-trace tests && $(BIN)/chainjig substrate check
 
 bench: $(READY)
 	$(BIN)/python benchmarks/genlayer_direct.py $(BENCH_ARGS)
 	$(BIN)/python benchmarks/genlayer_studio.py
 	$(BIN)/python benchmarks/tolk.py
 	$(BIN)/python benchmarks/ton_sandbox.py
+	$(BIN)/python benchmarks/substrate_offline.py
+	$(BIN)/python benchmarks/substrate_node.py
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -53,3 +53,5 @@ def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
     assert "pip install 'chainjig[studio]'" in output
     run(tools / "chainjig", "init", "ton", "ton")
     assert "11 passed" in run(tools / "pytest", "ton")
+    run(tools / "chainjig", "init", "substrate", "substrate")
+    assert "2 passed, 1 skipped" in run(tools / "pytest", "substrate")

@@ -11,16 +11,20 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
+from websockets.sync.client import connect
 
 from chainjig.bittensor.sdk import cache_variables
 from chainjig.cli import app
 from chainjig.core.cache import cached
 from chainjig.core.npm import Package
-from chainjig.substrate import FakeNode, Metadata, Node
+from chainjig.substrate import FakeNode, Keypair, Metadata, Node
 from chainjig.substrate.client import Client
+from chainjig.substrate.scale.extrinsics import Terms
+from chainjig.substrate.scale.hashing import Hasher
 from chainjig.substrate.scale.registry import Field, Kind, Type, Variant
 
 SDK = "bittensor-11.3.0"
@@ -204,3 +208,96 @@ class Edit:
 @pytest.fixture
 def edit(subtensor):
     return functools.partial(Edit, subtensor)
+
+
+class Socket:
+    """A WebSocket on which replies and notifications are read in the order that they come."""
+
+    def __init__(self, url):
+        self.connection = connect(url, proxy=None, max_size=None)
+
+    def ask(self, method, *params):
+        self.connection.send(
+            json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        )
+        reply = json.loads(self.connection.recv(10))
+        assert reply.get("id") == 1, reply
+        return reply.get("error") or reply["result"]
+
+    def news(self):
+        return json.loads(self.connection.recv(10))["params"]["result"]
+
+
+@pytest.fixture
+def socket_to(request):
+    def open_socket(node):
+        socket = Socket(node.url)
+        request.addfinalizer(socket.connection.close)
+        return socket
+
+    return open_socket
+
+
+@pytest.fixture
+def signed():
+    """A remark, signed for any node. `terms` replace the right ones."""
+
+    def sign(node, signer="//Alice", text=b"hi", **terms):
+        version, keypair = node.metadata.runtime_version, Keypair.from_uri(signer)
+        genesis = bytes.fromhex(node.genesis_hash[2:])
+        right = {
+            "genesis_hash": genesis,
+            "spec_version": version.spec_version,
+            "transaction_version": version.transaction_version,
+            "nonce": node.nonce(signer),
+        }
+        call = node.metadata.encode_call("System", "remark", [text])
+        return "0x" + node.metadata.extrinsics.sign(call, keypair, Terms(**right | terms)).hex()
+
+    return sign
+
+
+@pytest.fixture
+def bittensor_client():
+    """It knows no endpoint but the one given."""
+
+    def client(url):
+        import bittensor
+
+        return bittensor.Client(url, fallback_endpoints=[], archive_endpoints=[])
+
+    return client
+
+
+@pytest.fixture
+def wallet():
+    """Alice's, in the SDK's own key type."""
+    from bittensor.keyfiles import Keypair
+
+    cold, hot = map(Keypair.create_from_uri, ("//Alice", "//Alice//hot"))
+    return SimpleNamespace(coldkey=cold, coldkeypub=cold, hotkey=hot)
+
+
+@pytest.fixture(params=["fake", "node"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def renumbered(subtensor):
+    """Subtensor 461, with other numbers for its types."""
+    model, last = subtensor.model, len(subtensor.model.types) - 1
+
+    def flip(value, name=""):
+        if name == "params":
+            return tuple((param, flip(type_id, "type")) for param, type_id in value)
+        if hasattr(value, "_fields") and not isinstance(value, Hasher):
+            return type(value)(*map(flip, value, value._fields))
+        if isinstance(value, dict):
+            return {key: flip(item) for key, item in value.items()}
+        if type(value) is tuple:
+            return tuple(flip(item, name) for item in value)
+        is_id = value is not None and name.endswith(("type", "inner", "output"))
+        return last - value if is_id else value
+
+    return Metadata(Metadata(flip(model._replace(types=model.types[::-1]))).data)

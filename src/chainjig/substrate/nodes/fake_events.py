@@ -55,7 +55,7 @@ class Outcomes:
             fields = fields if len(fields) > 1 else metadata.registry[fields[0].type].fields
             number = errors[second].number
             is_array = metadata.registry.shape(fields[1].type) is Shape.BYTE_ARRAY
-            detail = bytes((number, 0, 0, 0)) if is_array else number
+            detail = f"0x{number:02x}000000" if is_array else number
             error = {"Module": {"index": metadata.pallets[first].number, "error": detail}}
         metadata.codec.encode(error_type, error)
         return Outcome(name, error=error)

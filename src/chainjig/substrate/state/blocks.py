@@ -138,7 +138,7 @@ class History:
         while block.parent is not None and self.find(block.number) is not block:
             missing.append(block)
             block = block.parent
-        if block.hash != self.first.hash:
+        if block.parent is None and block.hash != self.first.hash:
             raise InputError("That snapshot is of another chain.")
         while self._blocks and self.head.number >= block.number:
             del self._by_hash[self._blocks.pop().hash]

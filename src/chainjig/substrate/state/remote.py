@@ -159,9 +159,9 @@ class Remote:
     def _page_after(self, after: bytes, child: Child) -> list[bytes]:
         """A stored page lists every key from `after` to `last`, or to the end if that is null."""
         row = self._sql(
-            "SELECT keys FROM pages WHERE trie = ?1 AND after <= ?2 AND (last IS NULL OR last > ?2)"
+            "SELECT keys FROM pages WHERE trie = ? AND after <= ? AND (last IS NULL OR last > ?)"
             " ORDER BY after DESC",
-            (_trie_name(child), after),
+            (_trie_name(child), after, after),
         )
         if row is not None:
             return [key for key in map(bytes.fromhex, row[0].split()) if key > after]

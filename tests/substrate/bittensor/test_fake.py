@@ -1,0 +1,169 @@
+import asyncio
+import inspect
+import shutil
+import subprocess
+import sys
+
+import bittensor
+import pytest
+from bittensor._substrate import Substrate
+
+from chainjig.bittensor import ComposedCall, FakeSubstrate, success_result
+from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.substrate import CodecError, NotSeededError, UnknownNameError
+
+BOB = "5FHneW46xGXgs5mUiveU4sbTyGBzmstUspZC92UhjJM694ty"
+TAO = 10**9
+run = asyncio.run
+
+
+@pytest.fixture
+def typed(subtensor):
+    return FakeSubstrate(subtensor)
+
+
+@pytest.fixture(params=["typed", "names", "loose"])
+def any_fake(request, subtensor):
+    metadata = subtensor if request.param == "typed" else None
+    return FakeSubstrate(metadata, check_names=request.param == "names")
+
+
+def client_of(fake):
+    return bittensor.Client("local", substrate=fake)
+
+
+def outline(function):
+    parameters = inspect.signature(function).parameters.values()
+    shape = [(one.name, one.kind, one.default is one.empty) for one in parameters]
+    return shape, inspect.iscoroutinefunction(function)
+
+
+@pytest.mark.parametrize("name", [name for name in vars(Substrate) if not name.startswith("_")])
+def test_it_has_each_method_of_the_installed_protocol(name):
+    assert outline(vars(FakeSubstrate)[name]) == outline(getattr(Substrate, name))
+
+
+def test_a_method_of_a_newer_sdk_fails_by_name(monkeypatch):
+    monkeypatch.setattr(Substrate, "teleport", lambda self: None, raising=False)
+    with pytest.raises(UnsupportedError, match="has teleport, and FakeSubstrate does not"):
+        FakeSubstrate().teleport()
+    with pytest.raises(AttributeError, match="Did you mean 'seed_map'"):
+        _ = FakeSubstrate().seed_mop
+
+
+def test_the_sdks_own_tests_pass_with_ours_in_place_of_its_fake(sdk_source, tmp_path):
+    for name in ("tests", "codegen"):
+        shutil.copytree(sdk_source / name, tmp_path / name)
+    (tmp_path / "tests/harness/fake_substrate.py").write_text(
+        "from chainjig.bittensor import ComposedCall, FakeSubstrate, success_result\n"
+    )
+    # Not among our own dependencies, as the plugin would load in every pytest run that we test.
+    install = ["install", "--no-deps", "--target", tmp_path, "pytest-asyncio==1.5.0"]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    files = [
+        path
+        for path in sorted(tmp_path.glob("tests/unit/test_*.py"))
+        if "fake_substrate" in path.read_text() and not path.name.startswith("test_cli")
+    ]
+    command = [sys.executable, "-m", "pytest", "-q", "--asyncio-mode=auto", *files]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.splitlines()[-1].startswith("1004 passed"), done.stdout[-3000:]
+    assert done.returncode == 0
+
+
+def test_a_transfer_is_recorded_and_not_applied(any_fake, wallet):
+    account = run(any_fake.query("System", "Account", [BOB]))
+    account["data"]["free"] = 10 * TAO
+    any_fake.seed("System", "Account", [wallet.coldkey.ss58_address], account)
+    client, transfer = client_of(any_fake), bittensor.Transfer(dest_ss58=BOB, amount_tao=2)
+
+    assert run(client.execute(transfer, wallet)).success
+    expected = "Balances", "transfer_keep_alive", {"dest": BOB, "value": 2 * TAO}
+    assert any_fake.last_call == ComposedCall(*expected) == expected
+    assert run(client.balances.get(BOB)).rao == 0
+
+    any_fake.queue_error("Balances.Expendability")
+    any_fake.queue_result(success_result(7))
+    assert len(any_fake.unused()) == 1
+    assert run(client.execute(transfer, wallet)).error.name == "Expendability"
+    assert run(client.execute(transfer, wallet)).extrinsic_id == "7-0001"
+
+
+def test_an_sdk_that_is_newer_than_the_chain_fails_as_it_would_there(typed, wallet):
+    intent = bittensor.SetWeights(1, uids=[0, 1], weights=[1, 3])
+    with pytest.raises(UnknownNameError, match="no storage item 'SubnetEpochConsensus'"):
+        run(client_of(typed).execute(intent, wallet))
+    assert run(client_of(FakeSubstrate(check_names=True)).execute(intent, wallet)).success
+
+
+def test_maps_entries_and_blocks_are_one_store(any_fake):
+    any_fake.seed_map("SubtensorModule", "Uids", {BOB: 3}, params=[1])
+    any_fake.seed("SubtensorModule", "Uids", [2, BOB], 4)
+    earlier = run(any_fake.block_hash())
+    any_fake.advance()
+    any_fake.seed("SubtensorModule", "Uids", [1, BOB], 5)
+    assert run(any_fake.query_map("SubtensorModule", "Uids", [2])) == [(BOB, 4)]
+    assert run(any_fake.query("SubtensorModule", "Uids", [1, BOB])) == 5
+    assert run(any_fake.query("SubtensorModule", "Uids", [1, BOB], earlier)) == 3
+
+
+def test_with_metadata_unseeded_items_are_as_on_the_chain(typed):
+    assert run(typed.query("SubtensorModule", "NetworksAdded", [1])) is False
+    assert run(typed.query("SubtensorModule", "LastUpdate", [1])) == []
+    assert run(FakeSubstrate().query("SubtensorModule", "NetworksAdded", [1])) is True
+    with pytest.raises(NotSeededError, match="seed_runtime"):
+        run(typed.runtime_call("SwapRuntimeApi", "current_alpha_price", [1]))
+    assert "current_alpha_price" in typed.notices[0]
+
+
+@pytest.mark.parametrize("has_metadata", [True, False])
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda fake: fake.seed("SubtensorModule", "Tempi", [1], 5),
+        lambda fake: fake.seed_map("SubtensorModul", "Tempo", {}),
+        lambda fake: fake.seed_default("SubtensorModule", "Tempi", 5),
+        lambda fake: fake.seed_constant("Balances", "ExistentialDeposi", 5),
+        lambda fake: fake.seed_runtime("SwapRuntimeApi", "current_alpha_pric", 5),
+        lambda fake: fake.queue_error("Balances.Expendabilty"),
+        lambda fake: run(fake.query("SubtensorModule", "Tempi", [1])),
+        lambda fake: run(fake.compose(("System", "remarc", {"remark": b""}))),
+    ],
+)
+def test_a_misspelt_name_never_passes(subtensor, has_metadata, misuse):
+    with pytest.raises(UnknownNameError, match="Did you mean"):
+        misuse(FakeSubstrate(subtensor if has_metadata else None, check_names=True))
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda fake: fake.seed("SubtensorModule", "LastUpdate", [1], 0),
+        lambda fake: fake.seed_runtime("SwapRuntimeApi", "current_alpha_price", -1),
+        lambda fake: run(fake.query("SubtensorModule", "Tempo", [70_000])),
+        lambda fake: run(fake.query("SubtensorModule", "Tempo", [])),
+        lambda fake: run(fake.compose(("System", "remark", {"remark": b"", "more": 1}))),
+        lambda fake: run(fake.compose(("Balances", "transfer_keep_alive", {"dest": BOB}))),
+        lambda fake: run(fake.submit(("System", "remark", {"remark": b""}), None)),
+    ],
+)
+def test_a_value_that_the_metadata_rules_out_never_passes(typed, misuse):
+    with pytest.raises(CodecError):
+        misuse(typed)
+
+
+def test_waiting_for_a_block_moves_the_chain(any_fake):
+    assert run(client_of(any_fake).wait_for_block(150)).number == any_fake.block == 150
+    with pytest.raises(InputError, match="whole number"):
+        any_fake.advance(-1)
+
+
+def test_an_offline_signature_is_checked(any_fake, wallet):
+    client, call = client_of(any_fake), bittensor.calls.System.remark(b"hi")
+    unsigned = run(client.prepare_call(call, address=wallet.coldkey.ss58_address))
+    results = [
+        run(any_fake.submit_signature(unsigned, key.sign(unsigned.payload)))
+        for key in (wallet.hotkey, wallet.coldkey)
+    ]
+    assert [result.success for result in results] == [False, True]
+    assert len(any_fake.submissions) == 1

@@ -1,0 +1,139 @@
+import re
+
+import pytest
+
+from chainjig.core.errors import InputError
+from chainjig.substrate import (
+    CodecError,
+    FakeNode,
+    NodeError,
+    NotSeededError,
+    UnknownNameError,
+)
+
+
+@pytest.fixture
+def submit(fake, rpc, signed):
+    ask = rpc(fake.url)
+    return lambda **terms: ask("author_submitExtrinsic", signed(fake, **terms))
+
+
+def test_unseeded_items_have_the_chains_defaults(fake):
+    assert fake.query("SubtensorModule", "NetworksAdded", [1]) is False
+    assert fake.query("SubtensorModule", "Uids", [1, "//Alice"]) is None
+    assert fake.query("SubtensorModule", "Kappa", [1]) == 32767
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (("SubtensorModul", "Tempo", [1], 5), "Did you mean 'SubtensorModule'"),
+        (("SubtensorModule", "Tempi", [1], 5), "Did you mean 'Tempo'"),
+        (("SubtensorModule", "Tempo", [], 5), "its keys (NetUid)"),
+        (("SubtensorModule", "Tempo", [1], 70_000), "u16"),
+        (("SubtensorModule", "Tempo", ["one"], 5), "SubtensorModule.Tempo"),
+    ],
+)
+def test_a_seed_that_the_chain_rules_out_is_refused(fake, args, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        fake.seed(*args)
+    assert fake.query_map("SubtensorModule", "Tempo") == []
+
+
+def test_earlier_blocks_keep_their_state(fake):
+    fake.seed("SubtensorModule", "Tempo", [1], 5)
+    fake.advance(3)
+    fake.seed("SubtensorModule", "Tempo", [1], 6)
+    assert [fake.query("SubtensorModule", "Tempo", [1], block=n) for n in (0, 2, 3)] == [5, 5, 6]
+    times = [fake.query("Timestamp", "Now", block=n) for n in (2, 3)]
+    assert times[1] - times[0] == fake.metadata.constant("Aura", "SlotDuration")
+    with pytest.raises(InputError, match="no block 4: this node has 0 to 3"):
+        fake.query("System", "Number", block=4)
+
+
+def test_a_runtime_call_has_only_the_result_that_the_test_gave(fake, rpc):
+    method = "SwapRuntimeApi", "current_alpha_price"
+    with pytest.raises(NotSeededError, match="seed_runtime"):
+        fake.runtime_call(*method, [1])
+    with pytest.raises(NodeError, match="seed_runtime"):
+        rpc(fake.url)("state_call", "_".join(method), "0x0100")
+    assert "current_alpha_price has no result" in fake.notices[0]
+    with pytest.raises(CodecError, match="u64"):
+        fake.seed_runtime(*method, "cheap")
+    fake.seed_runtime(*method, lambda params: params[0] * 10)
+    assert fake.runtime_call(*method, [7]) == 70
+
+
+def test_a_constant_that_changes_under_a_client_is_an_upgrade(fake, subtensor, rpc):
+    ask = rpc(fake.url)
+    fake.seed_constant("Balances", "ExistentialDeposit", 7)
+    assert ask("state_getRuntimeVersion")["specVersion"] == 461
+    ask("state_getMetadata")
+    fake.seed_constant("Balances", "ExistentialDeposit", 8)
+    assert ask("state_getRuntimeVersion")["specVersion"] == 462
+    assert type(subtensor).load(fake.url).constant("Balances", "ExistentialDeposit") == 8
+    assert subtensor.constant("Balances", "ExistentialDeposit") == 500
+
+
+def test_submissions_are_decoded_and_not_applied(fake, submit):
+    with pytest.raises(AssertionError, match="Nothing was submitted"):
+        _ = fake.last_call
+    submit(tip=3)
+    ((call, signer, options),) = fake.submissions
+    assert (call.name, call.params) == ("System.remark", {"remark": "hi"})
+    assert (signer, options["nonce"], options["tip"]) == (fake.metadata.address("//Alice"), 0, 3)
+    assert fake.balance("//Alice") == 0
+
+
+def test_queued_outcomes_are_used_in_order(fake, submit):
+    fake.queue_error("Balances", "Expendability")
+    fake.queue_events([("SubtensorModule.WeightsSet", (1, 2))])
+    fake.queue_error("BadOrigin")
+    assert fake.unused() == ["the queued Balances.Expendability", "the queued BadOrigin"]
+    for _ in range(4):
+        submit()
+    outcomes = re.findall(r"failed: \S+|\bok\b|SubtensorModule.WeightsSet", fake.trace())
+    assert outcomes == [
+        "failed: Balances.Expendability",
+        *("ok", "SubtensorModule.WeightsSet"),
+        "failed: BadOrigin",
+        "ok",
+    ]
+    assert fake.unused() == []
+
+
+def test_a_queued_refusal_reaches_no_block(fake, submit):
+    fake.queue_refusal(6)
+    with pytest.raises(NodeError, match="1010 Invalid Transaction Custom error: 6"):
+        submit()
+    assert (fake.submissions, fake.head.number) == ([], 0)
+
+
+def test_what_is_queued_must_exist(fake):
+    with pytest.raises(UnknownNameError, match=r"Did you mean 'Balances\.Expendability'"):
+        fake.queue_error("Expendability")
+    with pytest.raises(UnknownNameError, match="Balances has no error"):
+        fake.queue_error("Balances.Nope")
+    with pytest.raises(CodecError, match="Transfer"):
+        fake.queue_events([("Balances.Transfer", {"amount": 1})])
+    with pytest.raises(InputError, match="Did you mean 'Payment'"):
+        fake.queue_refusal("Paymnt")
+
+
+def test_a_snapshot_covers_seeds_queues_and_submissions(fake, submit):
+    start = fake.snapshot()
+    for _ in range(2):
+        fake.seed_constant("Balances", "ExistentialDeposit", 7)
+        fake.set_balance("//Alice", 5)
+        submit()
+        fake.queue_error("BadOrigin")
+        fake.revert(start)
+        assert fake.metadata.constant("Balances", "ExistentialDeposit") == 500
+        assert (fake.balance("//Alice"), fake.submissions, fake.unused()) == (0, [], [])
+
+
+def test_any_chains_metadata_will_do(other_metadata, rpc, signed):
+    with FakeNode(other_metadata) as fake:
+        fake.queue_error("Balances.InsufficientBalance")
+        rpc(fake.url)("author_submitExtrinsic", signed(fake))
+        assert "failed: Balances.InsufficientBalance" in fake.trace()

@@ -1,0 +1,83 @@
+"""What must hold on every runtime: the packaged one, and those in CHAINJIG_TEST_RUNTIMES."""
+
+import pytest
+
+from chainjig.core.errors import InputError
+from chainjig.substrate import DispatchError, Node, RuntimeCallError
+from chainjig.substrate.scale.wire import listed
+from chainjig.substrate.sources import open_source
+
+AMOUNT = 10**12
+# From `calculateStateRoot` in Chopsticks 1.5.1, given each genesis and its state version.
+ROOTS = {
+    "sample": "0xad0224198565f04f9f7a6120231d310f9280669ec3395b898dd2bb69e1deb87d",
+    "subtensor": "0x8893f5a21cd25a82abb7d99f721011721e4aefd06ab7e7a502c3c277aa6e32e7",
+    "kusama": "0xa2fb895aecec01f7e66570ccd3a1b6967de82e3b7cdf22bb78c4d3ff2c4a1023",
+    "asset-hub": "0xb0c8f70b4bbd4b7ede685cc5c2ad2698e7d5decf7c0a05de230af58bfb09085c",
+}
+
+
+@pytest.fixture(params=["sample", "subtensor", "kusama", "asset-hub"])
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def chain(name, runtime_file):
+    with Node(name if name == "sample" else runtime_file(name)) as node:
+        yield node
+
+
+def execute(chain, block, extrinsics):
+    data = block.header + listed(extrinsics)
+    chain.call_runtime(chain.state_at(block.number - 1), "Core_execute_block", data)
+
+
+def test_the_genesis_root_is_the_one_that_chopsticks_computes(name, chain):
+    assert chain.head.state_root == ROOTS[name]
+
+
+def test_the_runtime_accepts_the_blocks_that_we_build(chain):
+    before = chain.balance("//Dave")
+    receipt = chain.submit("//Dave", "Balances", "transfer_keep_alive", dest="//Poor", value=AMOUNT)
+    assert "Balances.Transfer" in [event.name for event in receipt.events]
+    assert chain.balance("//Poor") == AMOUNT
+    assert chain.balance("//Dave") == before - AMOUNT - receipt.fee
+    with pytest.raises(DispatchError, match=r"InsufficientBalance|FundsUnavailable|Underflow"):
+        chain.submit("//Dave", "Balances", "transfer_keep_alive", dest="//Poor", value=before)
+    chain.advance(2)
+    chain.warp(86_400)
+    chain.advance()
+
+    for block in map(chain.block, range(1, 7)):
+        execute(chain, block, block.extrinsics)
+    with pytest.raises(RuntimeCallError):
+        execute(chain, receipt.block, receipt.block.extrinsics[:-1])
+
+
+def test_sudo_works_with_or_without_the_pallet(chain):
+    args = {"source": "//Dave", "dest": "//Poor", "value": AMOUNT}
+    chain.sudo("Balances", "force_transfer", **args)
+    assert chain.balance("//Poor") == AMOUNT
+    with pytest.raises(DispatchError, match=r"InsufficientBalance|FundsUnavailable"):
+        chain.sudo("Balances", "force_transfer", **args | {"source": "//Nobody"})
+
+
+def test_a_bare_subtensor_gets_a_development_genesis(runtime_file, project):
+    with Node(project("runtime.wasm", open_source(runtime_file("subtensor")).code)) as node:
+        assert node.query("Sudo", "Key") == node.metadata.address("//Alice")
+        node.sudo("Balances", "force_transfer", source="//Dave", dest="//Poor", value=AMOUNT)
+        assert node.balance("//Poor") == AMOUNT
+
+
+def test_presets_and_patches(runtime_file):
+    kusama = runtime_file("kusama")
+    with Node(kusama, "local_testnet", {"staking": {"validatorCount": 7}}) as node:
+        assert node.query("Staking", "ValidatorCount") == 7
+        assert len(node.query("Session", "Validators")) == 2
+    with pytest.raises(InputError, match="Did you mean 'development'"):
+        Node(kusama, "developmen")
+    with pytest.raises(InputError, match="unknown field `nope`"):
+        Node(kusama, patch={"balances": {"nope": 1}})
+    with pytest.raises(InputError, match="A patch must be JSON"):
+        Node(kusama, patch={"balances": b""})
