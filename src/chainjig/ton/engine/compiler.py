@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Any
 from chainjig.core.cache import cached_json, digest
 from chainjig.core.errors import place
 from chainjig.core.npm import Package
+from chainjig.ton import boc
+from chainjig.ton.cells import CellError
+from chainjig.ton.engine import acton
 from chainjig.ton.engine.packages import generation_of, hosting, load_build
 from chainjig.ton.errors import CompileError, EngineError
 from chainjig.wasm.errors import AbortError, TooDeepError
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
 _GLUE, _WASM, _STDLIB = "dist/tolkfiftlib.js", "dist/tolkfiftlib.wasm.js", "dist/stdlib.tolk.js"
 _BUILT_IN = ("@stdlib/", "@fiftlib/")
 #: Raise this with any change to what a cache entry holds.
-_ENTRY_FORMAT = 1
+_ENTRY_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Compiled:
     #: A BOC, in base64.
     code: str
     code_hash: str
+    #: The file that each import named.
+    imports: dict[str, str]
     #: Every source outside the standard library, as the compiler read it.
     sources: dict[str, str]
     #: From Tolk 1.4.
@@ -55,6 +60,8 @@ class Compiler:
         self.package = package
         self.generation = generation_of(package.version)
         self._mappings = dict(path_mappings or {})
+        #: The files that are being compiled, each as a dependency of the one before it.
+        self._under_way: list[str] = []
 
     @functools.cached_property
     def build(self) -> "Build":
@@ -92,14 +99,54 @@ class Compiler:
             "withSymbolTypes": debug,
             "withDebugMarks": debug,
         }
-        loader = _Loader(texts, self._mappings, redirect)
+        loader = self._loader(entry, texts, redirect)
         key = digest(_ENTRY_FORMAT, self._fingerprint, options, self._mappings, sorted(texts))
-        stored = cached_json(
-            f"tolk/{key}", lambda: self._compile(options, loader), is_current=loader.would_repeat
-        )
-        return Compiled(**stored["compiled"])
+        if path in self._under_way:
+            raise CompileError(f"{place(path)} depends on its own code")
+        self._under_way.append(path)
+        try:
+            stored = cached_json(
+                f"tolk/{key}",
+                lambda: vars(self._compile(options, loader)),
+                is_current=lambda old: loader.would_repeat(old["imports"], old["sources"]),
+            )
+        finally:
+            self._under_way.pop()
+        return Compiled(**stored)
 
-    def _compile(self, options: dict[str, Any], loader: "_Loader") -> dict[str, Any]:
+    def is_current(self, entry: Path, compiled: Compiled) -> bool:
+        """Whether each of its sources still reads the same."""
+        try:
+            loader = self._loader(entry, {}, lambda path: None)
+        except CompileError:
+            return False
+        return loader.would_repeat(compiled.imports, compiled.sources)
+
+    def _loader(
+        self, entry: Path, texts: dict[str, str], redirect: Callable[[str], str | None]
+    ) -> "_Loader":
+        mappings, generated = acton.project_of(entry.absolute())
+
+        def read(path: str) -> str:
+            if path in texts:
+                return texts[path]
+            # Never the file that Acton wrote, which is stale once its contract is edited.
+            dependency = generated.get(path)
+            return (
+                dependency.text(self._code(dependency.source)) if dependency else read_source(path)
+            )
+
+        return _Loader(read, mappings | self._mappings, redirect)
+
+    def _code(self, source: Path) -> str:
+        if source.suffix == ".boc":
+            try:
+                return boc.from_user(source.read_bytes()).to_boc()
+            except CellError as error:
+                raise CompileError(f"{place(str(source))} is not a usable BOC: {error}") from None
+        return self.compile(source).code
+
+    def _compile(self, options: dict[str, Any], loader: "_Loader") -> Compiled:
         # Before interrupts are held, as the first use takes seconds.
         build, _ = self.build, self._stdlib
         with interrupts_held():
@@ -117,10 +164,8 @@ class Compiler:
                 "code": answer["debugMarksBase64"],
                 "files": files,
             }
-        compiled = Compiled(
-            answer["codeBoc64"], answer["codeHashHex"], loader.sources, answer.get("abiJson"), debug
-        )
-        return {"imports": loader.imports, "compiled": vars(compiled)}
+        code, code_hash, abi = answer["codeBoc64"], answer["codeHashHex"], answer.get("abiJson")
+        return Compiled(code, code_hash, loader.imports, loader.sources, abi, debug)
 
     def _run(self, build: "Build", options: dict[str, Any], loader: "_Loader") -> Any:
         from chainjig.wasm.emscripten.program import Process
@@ -170,11 +215,11 @@ class _Loader:
 
     def __init__(
         self,
-        texts: dict[str, str],
+        read: Callable[[str], str],
         mappings: dict[str, Path],
         redirect: Callable[[str], str | None],
     ) -> None:
-        self._texts, self._mappings, self._redirect = texts, mappings, redirect
+        self._read, self._mappings, self._redirect = read, mappings, redirect
         self.imports: dict[str, str] = {}
         self.sources: dict[str, str] = {}
 
@@ -200,20 +245,18 @@ class _Loader:
 
     def read(self, path: str) -> str:
         try:
-            text = self._texts[path] if path in self._texts else read_source(path)
+            text = self._read(path)
         except OSError as error:
-            raise CompileError(f"cannot read {place(path)}: {error.strerror}") from None
+            unread = place(str(error.filename or path))
+            raise CompileError(f"cannot read {unread}: {error.strerror}") from None
         if "\0" in text:
             raise CompileError(f"{place(path)} has a NUL character. Save it as UTF-8.")
         return text
 
-    def would_repeat(self, stored: dict[str, Any]) -> bool:
-        """Whether the compiler would be told exactly what it was for a cache entry."""
+    def would_repeat(self, imports: dict[str, str], sources: dict[str, str]) -> bool:
+        """Whether the compiler would be told exactly what it was for an earlier compile."""
         try:
-            return all(
-                self._resolved(written) == path for written, path in stored["imports"].items()
-            ) and all(
-                self.read(path) == text for path, text in stored["compiled"]["sources"].items()
-            )
+            same_files = all(self._resolved(written) == path for written, path in imports.items())
+            return same_files and all(self.read(path) == text for path, text in sources.items())
         except CompileError:
             return False

@@ -16,7 +16,7 @@ from chainjig.ton.abi.model import Abi
 from chainjig.ton.abi.values import class_of
 from chainjig.ton.bridge import HasCell, from_cell, to_cell
 from chainjig.ton.cells import BOC_MAGIC, CellError, RawCell
-from chainjig.ton.engine.compiler import Compiled, Compiler, read_source
+from chainjig.ton.engine.compiler import Compiled, Compiler
 from chainjig.ton.engine.lines import Lines
 from chainjig.ton.errors import CompileError
 from chainjig.ton.exit_codes import exit_code_names
@@ -161,18 +161,12 @@ class CodeLoader:
         return self._known.get(key) or self._keep(key, Code(parse_boc(content, subject), name))
 
     def _from_tolk(self, path: Path) -> Code:
-        if (known := self._known.get(path)) and known.compiled and _is_current(known.compiled):
+        known = self._known.get(path)
+        if known and known.compiled and self._compiler.is_current(path, known.compiled):
             return known
         compiled = self._compiler.compile(path)
         origin = self._compiler, path, compiled
         return self._keep(path, Code(boc.from_base64(compiled.code), path.stem, origin))
-
-
-def _is_current(compiled: Compiled) -> bool:
-    try:
-        return all(read_source(path) == text for path, text in compiled.sources.items())
-    except (OSError, CompileError):
-        return False
 
 
 def as_boc(source: object) -> bytes | None:
