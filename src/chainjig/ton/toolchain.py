@@ -26,5 +26,6 @@ class Toolchain:
         return cls(settings, compiler, Emulator(sandbox, config))
 
     def __str__(self) -> str:
-        tvm = f"TVM version {self.emulator.config.tvm_version} ({self.emulator.package})"
+        emulator = self.emulator
+        tvm = f"TVM version {emulator.tvm_version(emulator.config)} ({emulator.package})"
         return f"Tolk {self.compiler.package.version}, {tvm}"

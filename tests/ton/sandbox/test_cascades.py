@@ -66,7 +66,7 @@ def test_a_failed_action_phase_raises(alice, puppet, do, relay):
     (failed,) = got.value.failed
     assert (got.value.exit_code, failed.exit_code, failed.action_code) == (37, 0, 37)
     ignored = alice.send(puppet, relay(alice, do.Draw(), to_nano(50), mode=2))
-    assert "1 failed actions ignored" in str(ignored)
+    assert "1 failed action ignored" in str(ignored.expect(ignored_actions=1))
 
 
 def test_a_message_that_no_code_could_handle_is_a_failure(ton, puppet_source, alice, puppet, do):
@@ -252,3 +252,27 @@ def test_a_contract_that_was_not_there_meets_no_expectation(ton, puppet_source, 
     trace = alice.send(NOBODY, do.Draw(), bounce=False)
     with pytest.raises(AssertionError, match="no contract is there"):
         trace.expect(to=ton.at(NOBODY, puppet_source), message="Draw")
+
+
+def test_a_throw_after_a_commit_is_a_failure_and_what_was_committed_stays(ton, alice, puppet, do):
+    ton.now += 5
+    order = do.Outside(accept=True, order=do.Throw(committed=True))
+    words = r"(?s)exit code 700 \(ERR_ASKED\) after a commit.*throw order\.code"
+    with pytest.raises(TransactionFailed, match=words):
+        ton.send_external(puppet, order)
+    assert puppet.storage.seenAt == ton.now
+    with ton.expect_exit("ERR_ASKED") as expected:
+        alice.send(puppet, do.Throw(committed=True))
+    assert expected.trace.find(success=True) == expected.trace.find(bounced=True) == []
+
+
+def test_a_cascade_that_was_undone_cannot_pass_for_finished(ton, alice, puppet, do):
+    before = ton.snapshot()
+    trace = alice.start(puppet, do.Draw())
+    started = ton.snapshot()
+    ton.revert(before)
+    for go_on in (trace.finish, trace.step, lambda: list(trace.steps())):
+        with pytest.raises(InputError, match="undone before it ended"):
+            go_on()
+    ton.revert(started)
+    assert trace.finish().expect(message="Draw")

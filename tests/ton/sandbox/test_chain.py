@@ -306,3 +306,9 @@ def test_an_inner_fixture_is_restored_whichever_test_ran_the_outer_one(ton, pupp
         ton.reset()
         ton.load_fixture(outer)
         assert ton.load_fixture(inner).balance > 5
+
+
+def test_the_tvm_version_is_the_one_that_runs(ton):
+    for asked, running in ((11, 11), (14, 13)):
+        ton.set_config_param(8, begin_cell().store_uint(0xC4 << 32 | asked, 40).store_uint(0, 64))
+        assert ton.tvm_version == running

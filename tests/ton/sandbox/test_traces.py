@@ -109,6 +109,10 @@ def test_a_condition_that_could_never_hold_is_refused(alice, puppet, do):
         ({"message": "Drew"}, "a message called 'Drew'. Did you mean 'Draw'"),
         ({"message": {"a": 1}}, "write fields="),
         ({"message": "Note", "fields": {"frist": 1}}, "Note has no field 'frist'. Did you mean"),
+        ({"message": puppet.types.Storage}, "a message called 'Storage'"),
+        ({"message": do.Draw(), "fields": {"to": alice}}, "Draw has no field 'to'"),
+        ({"fields": {"value": "0.1"}}, "fields.value: expected a whole number .*to_nano"),
+        ({"fields": {"count": 256}}, "fields.count: 256 is out of range"),
         ({"to": "Puppet"}, "to: expected an account"),
         ({"value": "0.1"}, "value takes int values"),
         ({"to": alice, "exit_code": "ERR_ASKD"}, "throws 'ERR_ASKD'. Did you mean 'ERR_ASKED'"),
@@ -181,11 +185,31 @@ def test_prints_that_the_emulator_drops_are_not_passed_off_as_none(ton, project,
     assert ("earlier prints are lost" in lost, last) == (True, "2")
 
 
-def test_a_message_goes_by_the_name_at_either_end(ton, project, alice, puppet):
-    source = """struct (0x51000004) Roll {}
+def test_a_message_and_its_fields_go_by_the_names_at_either_end(ton, project, alice, puppet, do):
+    source = """struct (0x51000002) Fail { from: uint16, kept: bool = false }
         fun onInternalMessage(in: InMessage) {
-            createMessage({ bounce: false, dest: in.body.loadAddress(), value: 0, body: Roll {} })
+            val dest = in.body.loadAddress();
+            createMessage({ bounce: true, dest, value: 0, body: Fail { from: 9 } })
                 .send(SEND_MODE_CARRY_ALL_REMAINING_MESSAGE_VALUE);
         }"""
-    trace = alice.send(ton.deploy(project("c.tolk", source)), puppet.address.to_cell())
-    assert trace.find(message="Roll") == trace.find(message="Draw") == trace.transactions[1:] != []
+    sender = ton.deploy(project("c.tolk", source))
+    trace = alice.send(sender, puppet.address.to_cell(), check=False)
+    _, *there_and_back = trace.transactions
+    assert [one.bounced for one in there_and_back] == [False, True]
+    for conditions in (
+        {"message": "Fail", "fields": {"from_": 9}},
+        {"message": "Throw", "fields": {"code": 9}},
+        {"message": sender.messages.Fail(from_=9)},
+        {"message": do.Throw(code=9)},
+    ):
+        assert trace.find(**conditions) == there_and_back
+    assert trace.find(fields={"code": 8}) == trace.find(message=do.Throw(code=8)) == []
+
+
+def test_a_condition_takes_a_value_in_any_form_that_a_message_does(alice, puppet, do, relay):
+    stray = puppet.types.Storage(id=3)
+    trace = alice.send(puppet, relay(alice, stray))
+    first, second = trace.transactions
+    for fields in ({"to": alice.address.to_str()}, {"body": stray}, {"then": None}):
+        assert trace.find(fields=fields) == [first]
+    assert trace.find(message=stray) == [second]

@@ -94,7 +94,7 @@ class Struct(dict[str, Any], HasCell):
 
     def __getattr__(self, name: str) -> NoReturn:
         hint = did_you_mean(name, self) or f" It has {', '.join(self) or 'none'}."
-        raise AttributeError(f"{type(self).__name__} has no field {name!r}.{hint}")
+        raise AttributeError(f"{type(self).__name__} has no field {name!r}.{hint}", name=name)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Struct) and type(other).__name__ != type(self).__name__:

@@ -12,6 +12,7 @@ from chainjig.ton.errors import CompileError
 _MANIFEST = "Acton.toml"
 #: In Fift, for each `kind` of dependency: from the contract's code to the cell that stands for it.
 _KINDS = {"embed_code": "", "library_ref": "hashu <b 2 8 u, swap 256 u, b>spec"}
+_IN_WORDS: dict[type, str] = {dict: "a table", list: "a list", str: "text in quotes"}
 _END_OF_A_WORD = re.compile(r"[a-z]\d*(?=[A-Z])|[A-Z]\d*(?=[A-Z][a-z])")
 
 
@@ -78,8 +79,7 @@ def _read(manifest: dict[str, Any], root: Path, entry: Path) -> Project:
 
 def _field(table: dict[str, Any], key: str, kind: type, default: Any = None) -> Any:
     if not isinstance(value := table.get(key, default), kind):
-        wanted = {dict: "a table", list: "a list", str: "text in quotes"}[kind]
-        raise ValueError(f"{key} must be {wanted}, in {table!r}.")
+        raise ValueError(f"{key} must be {_IN_WORDS[kind]}, in {table!r}.")
     return value
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chainjig.core.npm import Package
 from chainjig.ton.engine.config import Config
-from chainjig.ton.engine.packages import load_build
+from chainjig.ton.engine.packages import NEWEST_TVM, load_build
 from chainjig.ton.errors import EngineError
 from chainjig.wasm.errors import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
@@ -86,6 +86,10 @@ class Emulator:
     @functools.cached_property
     def build(self) -> "Build":
         return load_build(self.package, _GLUE, _EXPORTS)
+
+    def tvm_version(self, config: Config) -> int:
+        """A config may ask for a newer one than the build has, and it then runs its newest."""
+        return min(config.tvm_version, NEWEST_TVM.get(self.package.version, config.tvm_version))
 
     @property
     def process(self) -> "Process":

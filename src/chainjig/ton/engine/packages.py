@@ -33,6 +33,8 @@ _PINNED_SANDBOX = Package(
     "0.41.0",
     integrity="sha512-+WRWiHfm62xQebVt6BvLb2UhVphpBHCwSby8R5vP9llzdVck+XEs+p4csIkZBh6gRQsy1Xomzh1PpgZS5XVE3A==",
 )
+#: The newest version of the TVM in each build that we know.
+NEWEST_TVM = {_PINNED_SANDBOX.version: 13}
 _HOSTED = {
     TOLK: f"Choose one of {', '.join(TOLK_RELEASES)} with --tolk or the setting ton.tolk",
     SANDBOX: f"Install version {_PINNED_SANDBOX.version}, or remove it to get that one",

@@ -335,8 +335,8 @@ class Sandbox:
 
     @property
     def tvm_version(self) -> int:
-        """The one that the config asks for."""
-        return self._network.state.config.tvm_version
+        """The one that the config asks for, or the emulator's newest if that is older."""
+        return self._network.emulator.tvm_version(self._network.state.config)
 
     @property
     def config(self) -> Any:

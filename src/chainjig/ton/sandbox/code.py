@@ -47,7 +47,7 @@ class Namespace:
             return class_of(kind)
         listed = f" It has {', '.join(uses or self._kinds)}." if self._kinds else ""
         hint = did_you_mean(name, () if uses else self._kinds) or f"{listed} {self._advice}"
-        raise AttributeError(f"{self._lack} {name!r}.{hint}")
+        raise AttributeError(f"{self._lack} {name!r}.{hint}", name=name)
 
     def __dir__(self) -> list[str]:
         return list(self._kinds)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.packing import read_snake, read_struct, unpack
-from chainjig.ton.abi.values import Unknowable, struct_of
+from chainjig.ton.abi.values import Struct, Unknowable, struct_of
 from chainjig.ton.boc import from_base64
 from chainjig.ton.bridge import Key, address_of, hash_of, to_cell
 from chainjig.ton.cells import CellError, RawCell, Reader
@@ -111,6 +111,23 @@ class Directory:
                     continue
         return Decoded(to_cell(body), malformed)
 
+    def readings(
+        self, message: Envelope, sender: Code | None, receiver: Code | None
+    ) -> list[Struct]:
+        """The body as each end declares it: they may have other names for it and its fields."""
+        first = self.decode(message, sender, receiver).value
+        if not isinstance(first, Struct):
+            return []
+        body = _original(message.body) if message.bounced else message.body
+        ends = (receiver, sender) if message.bounced else (sender, receiver)
+        own = type(first).__tolk__
+        return [first] + [
+            _as_far_as_it_goes(kind, body)
+            for kind in _declared(message, *ends)
+            if isinstance(kind, t.StructType) and kind is not own and body
+            if kind.prefix.size and kind.prefix == own.prefix
+        ]
+
     def _structs(self, declared: list[t.Type]) -> Iterator[t.StructType]:
         """Those with a prefix: first the two ends' own, then any with an opcode to go by."""
         for kind in declared:
@@ -123,15 +140,7 @@ class Directory:
 
     def _bounced(self, body: RawCell, receiver: Code | None) -> Decoded:
         """The original message, with as many of its fields as came back."""
-        reader = Reader(body)
-        if reader.starts_with(_RICH_BOUNCE, _OPCODE_BITS) and body.refs:
-            original = body.refs[0]
-        elif reader.starts_with(BOUNCE_PREFIX, _OPCODE_BITS):
-            reader.load(_OPCODE_BITS)
-            original = reader.load_rest()
-        else:
-            return Decoded(to_cell(body))
-        if original.exotic:
+        if (original := _original(body)) is None:
             return Decoded(to_cell(body))
         own = receiver.abi.outgoing if receiver and receiver.abi else []
         others = [kind for code in self.codes.values() if code.abi for kind in code.abi.incoming]
@@ -140,11 +149,26 @@ class Directory:
         ]
         for kind in self._structs([*own, *opcodes]):
             if Reader(original).starts_with(*kind.prefix):
-                fields: dict[str, Any] = {}
-                with suppress(CellError, RecursionError):
-                    read_struct(kind, Reader(original), fields)
-                return Decoded(struct_of(kind, fields), kind.name)
+                return Decoded(_as_far_as_it_goes(kind, original), kind.name)
         return Decoded(to_cell(body))
+
+
+def _original(bounced: RawCell) -> RawCell | None:
+    """What came back of the body that was sent."""
+    reader = Reader(bounced)
+    if reader.starts_with(_RICH_BOUNCE, _OPCODE_BITS) and bounced.refs:
+        return None if bounced.refs[0].exotic else bounced.refs[0]
+    if not reader.starts_with(BOUNCE_PREFIX, _OPCODE_BITS):
+        return None
+    reader.load(_OPCODE_BITS)
+    return reader.load_rest()
+
+
+def _as_far_as_it_goes(kind: t.StructType, body: RawCell) -> Struct:
+    fields: dict[str, Any] = {}
+    with suppress(CellError, RecursionError):
+        read_struct(kind, Reader(body), fields)
+    return struct_of(kind, fields)
 
 
 @functools.lru_cache(maxsize=64)

@@ -55,7 +55,9 @@ class Getters:
             raise AttributeError(name)
         if self._abi and name not in (known := self._abi.get_methods):
             hint = did_you_mean(name, known) or f" It has {', '.join(known) or 'none'}."
-            raise AttributeError(f"{self._account.name} has no get-method {name!r}.{hint}")
+            raise AttributeError(
+                f"{self._account.name} has no get-method {name!r}.{hint}", name=name
+            )
         return self[name]
 
     def __dir__(self) -> list[str]:

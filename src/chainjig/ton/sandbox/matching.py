@@ -8,8 +8,8 @@ from pytoniq_core import Address
 
 from chainjig.core.errors import InputError, did_you_mean
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.checks import valid
-from chainjig.ton.abi.values import Struct
+from chainjig.ton.abi.checks import checked_fields, valid
+from chainjig.ton.abi.values import Struct, field_name, naming
 from chainjig.ton.bridge import RAW_CELLS, as_cell
 from chainjig.ton.sandbox.directory import Directory
 from chainjig.ton.sandbox.failures import code_of
@@ -18,7 +18,7 @@ from chainjig.ton.sandbox.show import action_of, body_of, fault_of, result_of, s
 from chainjig.ton.sandbox.transactions import Message, Transaction
 
 M = TypeVar("M", bound=Message)
-_NUMBERS = "value", "opcode", "gas_used", "fees", "action_code"
+_NUMBERS = "value", "opcode", "gas_used", "fees", "action_code", "ignored_actions"
 _FLAGS = "bounce", "bounced", "success", "deployed", "destroyed"
 OF_TRANSACTIONS = "to", "sender", "message", "fields", "comment", "exit_code", *_NUMBERS, *_FLAGS
 OF_EXTERNALS = "sender", "message", "fields", "comment", "opcode"
@@ -41,7 +41,7 @@ def conditions(
         raise InputError(f"There is no condition {name!r}.{hint}")
     found = [_condition(name, given[name], directory) for name in given if name != "fields"]
     if "fields" in given:
-        found += _fields(given["fields"], given.get("message"), directory)
+        found += _fields(given["fields"], _name_in(given.get("message")), directory)
     return found
 
 
@@ -85,57 +85,84 @@ def address_in(value: Any, subject: str) -> Address:
 
 
 def _message(wanted: Any, directory: Directory) -> Condition:
-    if inspect.isclass(wanted) and issubclass(wanted, Struct):
-        wanted = wanted.__name__
-    elif isinstance(wanted, str) and wanted not in (names := directory.message_names()):
-        hint = did_you_mean(wanted, names) or " For a text comment, write comment=."
-        raise InputError(f"No contract of this test has a message called {wanted!r}.{hint}")
-    if isinstance(wanted, str):
-        return Condition("message", wanted, lambda one: wanted in _names(one), body_of)
+    if (name := _name_in(wanted)) is not None and not isinstance(wanted, Struct):
+        if name not in (names := directory.message_names()):
+            hint = did_you_mean(name, names) or " For a text comment, write comment=."
+            raise InputError(f"No contract of this test has a message called {name!r}.{hint}")
+        return Condition("message", name, lambda one: bool(_structs(one, name)), body_of)
     shown = show_value(wanted, directory)
     if isinstance(wanted, RAW_CELLS):
         return Condition("message", shown, lambda one: one.body == as_cell(wanted), body_of)
-    if wanted is None or isinstance(wanted, Struct):
-        return Condition("message", shown, lambda one: one.message == wanted, body_of)
+    if wanted is None:
+        return Condition("message", shown, lambda one: one.message is None, body_of)
+    if isinstance(wanted, Struct):
+        # By its cell too, as no ABI need call it a message.
+        cell = wanted.to_cell()
+        return Condition(
+            "message", shown, lambda one: wanted in _structs(one, name) or one.body == cell, body_of
+        )
     raise InputError(
         f"The condition message takes a name, a message, a cell or None, not {wanted!r}. "
         "For some of its fields, write fields={...}."
     )
 
 
-def _names(one: Message) -> list[str]:
-    """Its sender may have another name than its receiver for the same opcode."""
-    if not isinstance(struct := one.message, Struct):
-        return []
-    kind, sender = type(struct).__tolk__, one.parent._typing if one.parent else None
-    sent = sender.abi.outgoing if sender and sender.abi and kind.prefix.size else []
-    return [kind.name, *(k.name for k in sent if getattr(k, "prefix", None) == kind.prefix)]
+def _name_in(message: Any) -> str | None:
+    kind = type(message) if isinstance(message, Struct) else message
+    if inspect.isclass(kind) and issubclass(kind, Struct):
+        return kind.__name__
+    return message if isinstance(message, str) else None
 
 
-def _fields(wanted: Any, message: Any, directory: Directory) -> list[Condition]:
+def _structs(one: Message, name: str | None) -> list[Struct]:
+    return [struct for struct in one._readings if name in (None, type(struct).__name__)]
+
+
+def _fields(wanted: Any, name: str | None, directory: Directory) -> list[Condition]:
     if not isinstance(wanted, Mapping) or not wanted:
         raise InputError(f"The condition fields takes a dict of some fields, not {wanted!r}.")
-    name = message if isinstance(message, str) else getattr(message, "__name__", None)
     kinds = [k for code in directory.codes.values() if code.abi for k in code.abi.messages.values()]
-    known = {field.name for kind in kinds if name in (None, kind.name) for field in kind.fields}
-    for field in wanted.keys() - known:
-        raise InputError(
-            f"{name or 'No message'} has {'no' if name else 'a'} field {field!r}."
-            f"{did_you_mean(str(field), known)}"
-        )
-    return [_field(field, value, directory) for field, value in wanted.items()]
+    known = [field for kind in kinds if name in (None, kind.name) for field in kind.fields]
+    found = []
+    for written, value in wanted.items():
+        if not (fields := [f for f in known if f.name in (written, field_name(str(written)))]):
+            raise InputError(
+                f"{name or 'No message'} has {'no' if name else 'a'} field {written!r}."
+                f"{did_you_mean(str(written), {field.name for field in known})}"
+            )
+        found.append(_field(name, fields, value, directory))
+    return found
 
 
-def _field(name: str, wanted: Any, directory: Directory) -> Condition:
-    def has(one: Message) -> bool:
-        return isinstance(one.message, Struct) and name in one.message
+def _field(
+    message: str | None, fields: list[t.Field], wanted: Any, directory: Directory
+) -> Condition:
+    name = fields[0].name
+    forms = [wanted] if callable(wanted) else _as_read(fields, wanted)
+
+    def values(one: Message) -> list[Any]:
+        return [struct[name] for struct in _structs(one, message) if name in struct]
 
     return Condition(
         name,
-        _shown(wanted, directory),
-        lambda one: has(one) and _fits(wanted, one.message[name]),
-        lambda one: show_value(one.message[name], directory) if has(one) else "no such field",
+        _shown(forms[0], directory),
+        lambda one: any(_fits(form, value) for value in values(one) for form in forms),
+        lambda one: show_value(values(one)[0], directory) if values(one) else "no such field",
     )
+
+
+def _as_read(fields: list[t.Field], value: Any) -> list[Any]:
+    """The value as each would give it back. One that none can hold would never match, silently."""
+    forms, refusals = [], []
+    for field in fields:
+        try:
+            with naming("fields"):
+                forms.append(checked_fields([field], {field.name: value}, "it")[field.name])
+        except InputError as refusal:
+            refusals.append(refusal)
+    if not forms:
+        raise refusals[0]
+    return forms
 
 
 def exit_code_test(wanted: Any, directory: Directory) -> Callable[[Run], bool]:

@@ -68,10 +68,11 @@ class Network:
     def revert(self, snapshot: Snapshot) -> None:
         for trace in self._open:
             trace._queue.clear()
+            trace._undone = True
         self.state, self._open = snapshot.state, {}
         for trace, transactions, queue in snapshot.cascades:
             trace.transactions, trace._queue = list(transactions), deque(queue)
-            self._open[trace] = None
+            self._open[trace], trace._undone = None, False
 
     @property
     def is_idle(self) -> bool:

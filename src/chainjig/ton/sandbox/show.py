@@ -109,19 +109,25 @@ def fault_of(transaction: Transaction) -> str | None:
         return f"no code ran, as {reason}"
     if not outcome.computed:
         return transaction._exit_text()
+    faults = [f"{transaction._exit_text()} after a commit"] if _threw(transaction) else []
     if code := outcome.action_code:
-        return f"action phase code {code} ({ACTION_MEANINGS.get(code, 'unknown')})"
-    return None
+        faults.append(f"action phase code {code} ({ACTION_MEANINGS.get(code, 'unknown')})")
+    return ", then ".join(faults) or None
+
+
+def _threw(transaction: Transaction) -> bool:
+    return transaction.exit_code not in (None, 0, 1)
 
 
 def result_of(transaction: Transaction) -> str:
     outcome, fault = transaction._outcome, fault_of(transaction)
     parts = [(fault or "ok") if transaction.success else f"FAILED: {fault}"]
+    ignored = transaction.ignored_actions
     events = {
         "deployed": transaction.deployed,
         "destroyed": transaction.destroyed,
         "frozen": outcome.status_after == "frozen" != outcome.status_before,
-        f"{outcome.skipped_actions} failed actions ignored": outcome.skipped_actions,
+        f"{ignored} failed action{'s' * (ignored > 1)} ignored": ignored,
         "too little is left to bounce": outcome.bounce_lost,
         f"gas {outcome.gas_used:,}": not outcome.skipped,
     }
@@ -133,7 +139,7 @@ def notes_of(transaction: Transaction) -> list[str]:
     outcome, envelope = transaction._outcome, transaction._envelope
     if envelope.to is not None and transaction._directory.is_treasury(envelope.to):
         return []
-    notes = transaction._notes(failed=not outcome.computed and not outcome.skipped)
+    notes = transaction._notes(failed=_threw(transaction))
     by_the_test = transaction.parent is None and not envelope.body.size
     if outcome.skipped == "no state" and envelope.bounce and by_the_test:
         notes.append("to pay an address that has no contract, send with bounce=False")

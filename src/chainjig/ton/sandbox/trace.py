@@ -23,6 +23,8 @@ class Trace:
         self.transactions: list[Transaction] = []
         #: The transaction in which a treasury sent the first message. It is not among the above.
         self.wallet_transaction: Transaction | None = None
+        #: Whether a revert took away the messages that it had yet to deliver.
+        self._undone = False
         #: Each message, with the logical time at which it was sent.
         self._queue = deque([(network.state.logical_time, first)])
 
@@ -49,7 +51,7 @@ class Trace:
 
     def step(self) -> Transaction:
         """Deliver the next message."""
-        if not self._queue:
+        if not self._has_more():
             raise InputError("This cascade has ended: `pending` is empty.")
         self._before = None
         transaction = self._advance()
@@ -58,7 +60,7 @@ class Trace:
 
     def steps(self) -> Iterator[Transaction]:
         """Deliver the rest one at a time, each as it is asked for."""
-        while self._queue:
+        while self._has_more():
             yield self.step()
 
     def finish(self) -> "Trace":
@@ -71,7 +73,7 @@ class Trace:
         network, done = self._network, len(self.transactions)
         before, self._before = self._before, None
         try:
-            while self._queue:
+            while self._has_more():
                 self._advance()
         except BaseException:
             if len(self.transactions) > done:
@@ -80,6 +82,11 @@ class Trace:
             raise
         self._raise_for(self.transactions[done:])
         return self
+
+    def _has_more(self) -> bool:
+        if self._undone:
+            raise InputError("This cascade was undone before it ended. Start it again.")
+        return bool(self._queue)
 
     def _advance(self) -> Transaction:
         # Each message that waits will be a transaction, so a flood is stopped as soon as it starts.

@@ -5,6 +5,7 @@ from typing import Any
 
 from pytoniq_core import Address, Cell, ExternalAddress
 
+from chainjig.ton.abi.values import Struct
 from chainjig.ton.bridge import address_of, to_cell
 from chainjig.ton.cells import RawCell
 from chainjig.ton.engine.emulator import LOG, LOG_WITH_PLACES, LONGEST_LOG, Emulator, Job, JobResult
@@ -75,8 +76,15 @@ class Message:
     @property
     def _decoded(self) -> Decoded:
         # Not kept, as the test may yet say what its accounts are.
-        sender = self.parent._typing if self.parent else None
-        return self._directory.decode(self._envelope, sender, self._typing)
+        return self._directory.decode(self._envelope, *self._ends)
+
+    @property
+    def _readings(self) -> list[Struct]:
+        return self._directory.readings(self._envelope, *self._ends)
+
+    @property
+    def _ends(self) -> tuple[Code | None, Code | None]:
+        return self.parent._typing if self.parent else None, self._typing
 
     @property
     def _init(self) -> StateInit | None:
@@ -137,8 +145,11 @@ class Transaction(Delivery):
 
     @property
     def success(self) -> bool:
-        """False if its code, or the actions that the code asked for, failed or could not run."""
-        return (self._outcome.computed and not self._outcome.action_code) or self._is_only_payment()
+        """False if its code threw or could not run, or the actions that it asked for failed."""
+        # The chain calls a throw after a commit a success, though the rest of the job is not done.
+        return (
+            self.exit_code in (0, 1) and self._outcome.action_code == 0
+        ) or self._is_only_payment()
 
     def _is_only_payment(self) -> bool:
         """Whether the money stays where no code had anything to do with it."""
@@ -178,6 +189,11 @@ class Transaction(Delivery):
     def action_code(self) -> int | None:
         """The result of its action phase: 0 if that succeeded, None if there was none."""
         return self._outcome.action_code
+
+    @property
+    def ignored_actions(self) -> int:
+        """How many of its actions failed and were passed over, as a send's mode 2 allows."""
+        return self._outcome.skipped_actions
 
     @property
     def skipped(self) -> str | None:
