@@ -213,3 +213,13 @@ def test_a_condition_takes_a_value_in_any_form_that_a_message_does(alice, puppet
     for fields in ({"to": alice.address.to_str()}, {"body": stray}, {"then": None}):
         assert trace.find(fields=fields) == [first]
     assert trace.find(message=stray) == [second]
+
+
+def test_a_line_that_a_formatter_broke_is_shown_whole(ton, project):
+    source = """fun onInternalMessage(in: InMessage) {
+        assert (
+            in.valueCoins < 5
+        ) throw 100;
+    }"""
+    (refusal,) = ton.deploy(project("Saved.TOLK", source)).deployment.transactions
+    assert str(refusal.line) == "Saved.TOLK:2: assert (in.valueCoins < 5) throw 100;"

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _GLUE, _WASM, _STDLIB = "dist/tolkfiftlib.js", "dist/tolkfiftlib.wasm.js", "dist/stdlib.tolk.js"
 _BUILT_IN = ("@stdlib/", "@fiftlib/")
+_LONGEST_BREAK = 4
 #: Raise this with any change to what a cache entry holds.
 _ENTRY_FORMAT = 2
 
@@ -44,7 +45,13 @@ class Compiled:
     debug: dict[str, Any] | None
 
     def line(self, path: str, number: int) -> str:
-        return self.sources[path].split("\n")[number - 1].strip()
+        """With the lines after it, where a formatter has broken it at a bracket."""
+        first, *rest = map(str.strip, self.sources[path].split("\n")[number - 1 :])
+        if first.endswith("("):
+            for count, text in enumerate(rest[:_LONGEST_BREAK]):
+                if text.startswith(")"):
+                    return first + " ".join(rest[:count]) + text
+        return first
 
 
 def read_source(path: str) -> str:
@@ -136,7 +143,7 @@ class Compiler:
                 dependency.text(self._code(dependency.source)) if dependency else read_source(path)
             )
 
-        return _Loader(read, mappings | self._mappings, redirect)
+        return _Loader(entry.absolute().as_posix(), read, mappings | self._mappings, redirect)
 
     def _code(self, source: Path) -> str:
         if source.suffix == ".boc":
@@ -215,11 +222,12 @@ class _Loader:
 
     def __init__(
         self,
+        entry: str,
         read: Callable[[str], str],
         mappings: dict[str, Path],
         redirect: Callable[[str], str | None],
     ) -> None:
-        self._read, self._mappings, self._redirect = read, mappings, redirect
+        self._entry, self._read, self._mappings, self._redirect = entry, read, mappings, redirect
         self.imports: dict[str, str] = {}
         self.sources: dict[str, str] = {}
 
@@ -230,7 +238,8 @@ class _Loader:
     def _resolved(self, written: str) -> str:
         if written.endswith("/"):
             raise CompileError(f"{place(written)} is a folder: import a file in it")
-        path = written if written.endswith((".tolk", ".fif")) else f"{written}.tolk"
+        whole = written == self._entry or written.endswith((".tolk", ".fif"))
+        path = written if whole else f"{written}.tolk"
         if path.startswith(_BUILT_IN):
             return path
         if renamed := self._redirect(path):
