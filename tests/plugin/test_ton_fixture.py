@@ -66,3 +66,8 @@ def test_chain_trace_shows_passing_tests_also_from_workers(run):
             "Counter.get.current()  = 2",
         ]
     )
+
+
+def test_contracts_are_found_when_an_editor_starts_pytest_in_the_tests_folder(run, monkeypatch):
+    monkeypatch.chdir("app/tests")
+    run().assert_outcomes(passed=4, failed=1)

@@ -88,7 +88,9 @@ def ton(request: pytest.FixtureRequest) -> Iterator["Sandbox"]:
             # One for the whole run, so that what load_fixture gave stays bound to it.
             config.stash[_SANDBOX] = Sandbox(toolchain=_toolchain(config))
         sandbox = config.stash[_SANDBOX]
-        sandbox.reset([p for p in request.path.parents if p.is_relative_to(config.rootpath)])
+        # With no configuration file, pytest's root is only where it was started: often `tests`.
+        top = config.rootpath if config.inipath else request.path.anchor
+        sandbox.reset([folder for folder in request.path.parents if folder.is_relative_to(top)])
         request.node.stash.setdefault(WITNESSES, []).append(Witness("TON", sandbox.history))
         yield sandbox
 
