@@ -1,4 +1,6 @@
 import itertools
+import os
+from pathlib import Path
 from textwrap import dedent, indent
 
 import pytest
@@ -7,6 +9,22 @@ from chainjig.core.cache import cache_folder
 
 HEADER = '# { "Depends": "py-genlayer:1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6" }\n'
 V03_HEADER = '# { "Depends": "py-genlayer:kzybg95x1gn21dw72m7hyg0maaap04n4nx55j9yt6fkdqxtz6bz0" }\n'
+RUNTIMES = {
+    "subtensor": "aura-dev.json",
+    "kusama": "kusama_runtime-v2000002.compact.compressed.wasm",
+    "asset-hub": "asset-hub-kusama_runtime-v2000002.compact.compressed.wasm",
+}
+
+
+@pytest.fixture(scope="session")
+def runtime_file():
+    def find(name):
+        folder = os.environ.get("CHAINJIG_TEST_RUNTIMES")
+        if not folder:
+            pytest.skip(f"needs {RUNTIMES[name]} in the folder that CHAINJIG_TEST_RUNTIMES names")
+        return Path(folder, RUNTIMES[name])
+
+    return find
 
 
 @pytest.fixture
@@ -27,7 +45,7 @@ def project(tmp_path, monkeypatch):
 def own_cache(tmp_path_factory, monkeypatch):
     """A cache that shares the user's downloads and machine code, as those are slow to make."""
     mine, users = tmp_path_factory.mktemp("cache"), cache_folder()
-    for kind in ("npm", "wasm", "tvm"):
+    for kind in ("npm", "wasm", "tvm", "substrate"):
         for folder in (users, users / kind):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (mine / kind).symlink_to((users / kind).absolute())

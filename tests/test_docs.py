@@ -17,21 +17,28 @@ def examples_in(language):
     return found
 
 
-def chain_of(example):
-    if re.search(r"substrate|fake_node", example):
-        return "substrate"
-    return "ton" if re.search(r"\bton\b", example) else "genlayer"
+def project_of(example):
+    """The example project that it runs in, or `subnet` or `bittensor` for an empty one."""
+    marks = {
+        "subnet": "Subnet",
+        "bittensor": "bittensor",
+        "substrate": "substrate|fake_node",
+        "ton": r"\bton\b",
+    }
+    return next((name for name, mark in marks.items() if re.search(mark, example)), "genlayer")
 
 
-@pytest.mark.parametrize("chain", sorted(set(map(chain_of, examples_in("python")))))
-def test_every_python_example_passes(chain, own_cache, pytester):
-    examples = [text for text in examples_in("python") if chain_of(text) == chain]
+@pytest.mark.parametrize("name", sorted(set(map(project_of, examples_in("python")))))
+def test_every_python_example_passes(name, own_cache, pytester, runtime_file):
+    examples = [text for text in examples_in("python") if project_of(text) == name]
     if any("get_contract_factory" in text for text in examples):
         pytest.importorskip("genlayer_py")
-    shutil.copytree(ROOT / "examples" / chain, pytester.path, dirs_exist_ok=True)
+    options = [f"--runtime={runtime_file('subtensor')}"] if name == "subnet" else []
+    if name not in ("subnet", "bittensor"):
+        shutil.copytree(ROOT / "examples" / name, pytester.path, dirs_exist_ok=True)
     files = {f"tests/test_doc_{number}": text for number, text in enumerate(examples)}
     pytester.makepyfile(**files)
-    result = pytester.runpytest_subprocess(*(f"{name}.py" for name in files))
+    result = pytester.runpytest_subprocess(*options, *(f"{file}.py" for file in files))
     result.assert_outcomes(passed="".join(examples).count("def test_"))
 
 

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import io
 import json
-import os
 import re
 import subprocess
 import sys
@@ -43,11 +42,6 @@ RELAY_METADATA = [
     "v15/polkadot",
     "v16/substrate",
 ]
-RUNTIMES = {
-    "subtensor": "aura-dev.json",
-    "kusama": "kusama_runtime-v2000002.compact.compressed.wasm",
-    "asset-hub": "asset-hub-kusama_runtime-v2000002.compact.compressed.wasm",
-}
 
 
 @pytest.fixture(autouse=True)
@@ -104,17 +98,6 @@ def packaged_metadata():
 @pytest.fixture(scope="session", params=RELAY_METADATA)
 def other_metadata(request, packaged_metadata):
     return Metadata.load(packaged_metadata[request.param])
-
-
-@pytest.fixture(scope="session")
-def runtime_file():
-    def find(name):
-        folder = os.environ.get("CHAINJIG_TEST_RUNTIMES")
-        if not folder:
-            pytest.skip(f"needs {RUNTIMES[name]} in the folder that CHAINJIG_TEST_RUNTIMES names")
-        return Path(folder, RUNTIMES[name])
-
-    return find
 
 
 @pytest.fixture
