@@ -11,6 +11,7 @@ from functools import partial
 from urllib.parse import quote, urlsplit
 
 from chainjig.core.errors import shorten
+from chainjig.genlayer.run import current_run
 
 _SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|PASSWORD)(_?\d+)?$|PRIVATE_KEY|SECRET", re.IGNORECASE)
 #: Names whose values are credentials, and so never tell one question from another.
@@ -28,6 +29,8 @@ _PARAMETER = re.compile(r"(?:^|[?&;])([\w.-]{1,60})=([^&#\s\"'<>]+)")
 _JSON_FIELD = re.compile(r'"([\w.-]{1,60})"\s*:\s*"([^"\\<]+)"')
 #: A shorter value turns up in other text by chance, so it is hidden only where it was found.
 _DISTINCTIVE = 8
+#: Unlike the name of a coin or the address of a token.
+_KEY_LIKE = re.compile(r"(?!0x)(?=.*\d).{16}")
 
 #: Secrets that no variable holds, such as the keys in a configuration file.
 _KNOWN: dict[str, str] = {}
@@ -41,7 +44,10 @@ def keep_secret(value: str, name: str) -> None:
 class Secrets:
     """Those of the environment, and those in the texts and headers that it has been shown."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: Mapping[str, str] | None = None) -> None:
+        """`earlier` are those of past requests: by default this test's, so that no other test
+        changes how a question is recorded."""
+        self._earlier = current_run().scope.credentials if earlier is None else earlier
         self._standing = _KNOWN | {
             value: f"<hidden {name}>"
             for name, value in sorted(os.environ.items(), reverse=True)
@@ -55,7 +61,22 @@ class Secrets:
         """Hide the credentials in a text's URLs and JSON, and remember them."""
         text = _USER_INFO.sub(self._user_info, text)
         text = _PARAMETER.sub(partial(self._field, True), text)
-        return self.hide(_JSON_FIELD.sub(partial(self._field, is_request), text))
+        text = _JSON_FIELD.sub(partial(self._field, is_request), text)
+        for value, placeholder in self._earlier.items():
+            is_new = value not in self._found and value not in self._standing
+            if is_new and value in text and not _CREDENTIAL.search(placeholder):
+                self.suspects.append(value)
+        return self.hide(text)
+
+    def carry_over(self) -> None:
+        """A response may echo a request's credential, and from there it can get anywhere."""
+        run = current_run()
+        known = run.scope.credentials
+        for value, placeholder in self._found.items():
+            name = placeholder[1:-1].split(" ")[1]
+            if _CREDENTIAL.search(name) or (_SUSPECT.search(name) and _KEY_LIKE.match(value)):
+                known.setdefault(value, _placeholder(name, known))
+        run.credentials |= known
 
     def learn_headers(self, headers: Mapping[str, bytes]) -> dict[str, str]:
         shown = {}
@@ -67,15 +88,16 @@ class Secrets:
         return shown
 
     def hide(self, text: str) -> str:
-        placeholders = self._standing | self._found
+        placeholders = {**self._earlier, **self._standing, **self._found}
         for value in sorted(placeholders, key=len, reverse=True):
             for form in value, quote(value, safe="", errors="replace"):
                 text = text.replace(form, placeholders[value])
         return text
 
     def reveal(self, text: str) -> str:
-        for value, placeholder in (*self._found.items(), *self._standing.items()):
-            text = text.replace(placeholder, value)
+        for known in self._found, self._standing, self._earlier:
+            for value, placeholder in known.items():
+                text = text.replace(placeholder, value)
         return text
 
     def _user_info(self, found: re.Match[str]) -> str:
@@ -95,13 +117,17 @@ class Secrets:
         if not _CREDENTIAL.search(name):
             self.suspects.append(self._standing.get(value, value))
         if len(value) >= _DISTINCTIVE and value not in self._found:
-            twins = sum(known.startswith(f"<hidden {name}") for known in self._found.values())
-            self._found[value] = f"<hidden {name}{f' {twins + 1}' if twins else ''}>"
+            self._found[value] = _placeholder(name, self._found)
         return f"<hidden {name}>"
 
 
+def _placeholder(name: str, taken: Mapping[str, str]) -> str:
+    twins = sum(known.startswith(f"<hidden {name}") for known in taken.values())
+    return f"<hidden {name}{f' {twins + 1}' if twins else ''}>"
+
+
 def redact(text: str) -> str:
-    return Secrets().learn(text)
+    return Secrets(current_run().credentials).learn(text)
 
 
 def quoted(prompt: str) -> str:

@@ -26,6 +26,8 @@ class Scope:
         self.label = label
         self.file = file
         self.direct = direct
+        #: The credentials that its requests have carried, each with its placeholder.
+        self.credentials: dict[str, str] = {}
         self._counts: dict[str, int] = {}
 
     @property
@@ -49,6 +51,8 @@ class Run:
         #: The command line's options, with underscores.
         self.options = {name: value for name, value in options.items() if value is not None}
         self.scope = Scope("script")
+        #: Those of all its scopes.
+        self.credentials: dict[str, str] = {}
         #: Studio mode's session, once something has needed it.
         self.studio: Any = None
         self.showing_progress: Callable[[], AbstractContextManager[None]] = nullcontext

@@ -155,14 +155,15 @@ class TestProviderFailures:
 
     def test_answers_before_a_failure_are_kept_and_topped_up(self, llm, start_run, contract):
         server, asker = llm("a", "a", (400, "No"), "a"), contract(ASK)
-        start_run(nondet="record", nondet_samples=3)
+        run = start_run(nondet="record", nondet_samples=3)
         with pytest.raises(ProviderError):
             asker.run("?")
-        assert (asker.run("?"), len(server.requests), recorded()[0]["answers"]) == (
-            "a",
-            4,
-            ["a"] * 3,
-        )
+        run.options["nondet"] = "replay"
+        with pytest.raises(MockNotFoundError, match=r"json is unfinished"):
+            asker.run("?")
+        for run.options["nondet"] in "record", "replay":
+            assert asker.run("?") == "a"
+        assert (len(server.requests), recorded()[0]["answers"]) == (4, ["a"] * 3)
 
     def test_a_judge_must_give_a_verdict(self, llm, start_run, contract):
         llm("Perhaps")
@@ -292,6 +293,69 @@ class TestSecrets:
         with pytest.raises(MockNotFoundError) as missing:
             poster.run([f"{server.url}/new", "s3cret"])
         assert "s3cret" not in f"{missing.value} {take_notices()}"
+
+    @pytest.mark.parametrize(
+        "sending", ["url + '/?apikey=' + key", "url + '/?token=' + key", "url, headers=bearer"]
+    )
+    def test_an_echo_reaches_no_prompt_table_trace_or_analysis(
+        self, embedded, site, llm, start_run, factory, capsys, sending
+    ):
+        key, ticks = "s3cret-0123456789", itertools.count()
+        url = site(lambda asked: (200, {}, f"{asked.path} {asked.headers['Authorization']}")).url
+        llm(lambda request: f"{request.json['messages'][0]['content']} {next(ticks)}")
+        for mode in "record", "replay":
+            run = start_run(nondet=mode)
+            reader = factory(f"""
+                @gl.public.write
+                def read(self, url, key):
+                    bearer = {{"Authorization": "Bearer " + key}}
+                    page = lambda: gl.nondet.web.get({sending}).body.decode().replace("=", " ")
+                    said = gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt(page()))
+                    assert key in said
+            """).deploy()
+            assert reader.read(args=[url, key]).transact()["status_name"] == "UNDETERMINED"
+            assert reader.read(args=[url, key]).analyze(runs=1).success_rate == 100
+            files = [*RECORDINGS.iterdir(), *Path("artifacts").rglob("*.json")]
+            texts = [capsys.readouterr().err, run.studio.trace(), *map(Path.read_text, files)]
+            assert all("<hidden" in text for text in texts)
+            assert "s3cret" not in f"{files} {texts}"
+
+    def test_a_carried_value_hidden_on_suspicion_still_tells_prompts_apart(
+        self, site, llm, start_run, contract
+    ):
+        url, model = site(lambda _: (200, {}, "")).url, llm("first", "second")
+        get = "gl.nondet.web.get(arg[0] + '/?token=' + arg[1])"
+        asker = contract(LEAD.format(f"{get} and gl.nondet.exec_prompt(arg[1])"))
+        for coin, answer in ("So1" + "a" * 20, "first"), ("So1" + "b" * 20, "second"):
+            start_run(nondet="record", nondet_samples=1)
+            assert asker.run([url, coin]) == answer
+        assert len(model.requests) == 2
+
+    def test_a_granted_token_works_and_is_never_saved(self, site, start_run, contract, monkeypatch):
+        def answer(request):
+            if request.path == "/login":
+                return 200, {}, '{"access_token": "s3cret/grant"}'
+            works = request.headers["Authorization"] == "Bearer s3cret/grant"
+            return 200, {}, f"{works} s3cret/grant"
+
+        server = site(answer)
+        user = contract("""
+            def use():
+                token = gl.nondet.web.post(arg[0] + "/login").body.decode().split('"')[3]
+                headers = {"Authorization": "Bearer " + token}
+                reply = gl.nondet.web.get(arg[0] + arg[1], headers=headers).body.decode()
+                return reply.replace(token, "mine")
+            return gl.eq_principle.strict_eq(use)
+        """)
+        for mode in "record", "replay":
+            start_run(nondet=mode)
+            assert user.run([server.url, "/me"]) == "True mine"
+            # As in another process.
+            monkeypatch.setattr("chainjig.genlayer.answers.grants._TOKENS", {})
+        assert "s3cret" not in str(recorded())
+        start_run(nondet="record")
+        with pytest.raises(InputError, match="Delete the recordings that have this text"):
+            user.run([server.url, "/more"])
 
     def test_a_variables_value_is_hidden_wherever_it_is(
         self, llm, start_run, contract, monkeypatch

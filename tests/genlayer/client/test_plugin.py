@@ -1,7 +1,10 @@
 """Studio mode in whole pytest runs."""
 
+import itertools
+import json
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -90,21 +93,26 @@ def test_a_bad_option_is_a_usage_error(pytester):
 
 
 def test_workers_record_together_and_lose_nothing(example, llm, site, monkeypatch):
-    model, pages = llm('{"done": true}'), site(lambda request: (200, {}, request.path))
+    numbers = itertools.count()
+    # Slow, so that the workers meet at each file. Each answer is unique, so a lost one would show.
+    model = llm(lambda _: time.sleep(0.05) or json.dumps({"done": True, "n": next(numbers)}))
+    pages = site(lambda request: (200, {}, request.path))
     monkeypatch.chdir(example.path)
     example.makepyfile(
         **{
             "tests/test_real": f"""
         import pytest
 
-        @pytest.mark.parametrize("page", "aaabbbcd")
+        @pytest.mark.parametrize("page", "abcd")
         def test_claim(direct_deploy, page):
             direct_deploy("contracts/bounty.py", "Write").claim("{pages.url}/" + page)
         """
         }
     )
-    recording = "--nondet", "record", "--nondet-samples", "2", "-n", "2"
-    example.runpytest_subprocess("tests/test_real.py", *recording).assert_outcomes(passed=8)
-    assert len(list((example.path / "tests/recordings").iterdir())) == 8
-    example.runpytest_subprocess("tests/test_real.py").assert_outcomes(passed=8)
-    assert (len(model.requests), len(pages.requests)) == (8, 8)
+    recording = "--nondet", "record", "--nondet-samples", "3", "-n", "3", "--dist", "each"
+    example.runpytest_subprocess("tests/test_real.py", *recording).assert_outcomes(passed=12)
+    files = [json.loads(path.read_text()) for path in (example.path / "tests/recordings").iterdir()]
+    answers = [answer for file in files if file["kind"] == "prompt" for answer in file["answers"]]
+    assert (len(files), sorted(json.loads(text)["n"] for text in answers)) == (8, [*range(12)])
+    example.runpytest_subprocess("tests/test_real.py").assert_outcomes(passed=4)
+    assert (len(model.requests), len(pages.requests)) == (12, 12)

@@ -7,7 +7,7 @@ from chainjig.core.errors import shorten
 from chainjig.genlayer.answers import HOW_TO_RECORD, llm, questions, web
 from chainjig.genlayer.answers.provider import Provider
 from chainjig.genlayer.answers.questions import Question
-from chainjig.genlayer.answers.recordings import Recording
+from chainjig.genlayer.answers.recordings import UNFINISHED, Recording
 from chainjig.genlayer.notices import notice
 from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.run import DEFAULT_SAMPLES, DEFAULT_TIMEOUT, Run
@@ -59,7 +59,9 @@ class Outside:
             except OutageError as outage:
                 return str(outage)
 
-        answer = self._answer(questions.web_question(request), live)
+        question = questions.web_question(request)
+        question.secrets.carry_over()
+        answer = self._answer(question, live)
         if isinstance(answer, WebAnswer):
             return answer
         when = " when it was recorded" if self.source == RECORDING else ""
@@ -76,10 +78,9 @@ class Outside:
         return self._latest[digest]
 
     def _draw(self, question: Question, digest: str, live: Callable[[], Any]) -> Any:
-        run, answers = self._run, []
+        run = self._run
         recording = Recording(run.scope.recordings, question)
-        if run.nondet != "live":
-            answers = recording.read()["answers"]
+        answers = [] if run.nondet == "live" else recording.answers()
         if run.nondet == "record" and not self._is_complete(question, answers):
             with WATCHDOG.paused():
                 answers = self._record(recording, live)
@@ -113,6 +114,9 @@ class Outside:
                 if not answers or any("outage" in answer for answer in answers):
                     answers[:] = self._sample_page(question, live)
                 return answers
+            # Too few answers would agree too easily, so a failure must leave its mark.
+            if not answers:
+                content[UNFINISHED] = True
             while len(answers) < self._samples:
                 answer = live()
                 is_text = isinstance(answer, str)
@@ -120,6 +124,7 @@ class Outside:
                     questions.lines(question.secrets.hide(answer)) if is_text else answer
                 )
                 content["models"] = sorted({*content.get("models", ()), self._llm().model})
+            content.pop(UNFINISHED, None)
         return answers
 
     def _sample_page(self, question: Question, live: Callable[[], Any]) -> list[Any]:

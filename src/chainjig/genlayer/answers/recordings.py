@@ -16,6 +16,8 @@ from chainjig.core.errors import InputError, place, shorten
 from chainjig.genlayer.answers.questions import Question, read_answer
 
 FORMAT = 1
+#: The key that marks a file whose recording was cut short.
+UNFINISHED = "unfinished"
 _MAX_DIFF_LINES = 40
 
 
@@ -41,6 +43,11 @@ class Recording:
             raise _damaged(self.path, f"an answer is malformed ({error})") from None
         return content
 
+    def answers(self) -> list[Any]:
+        """None of them, until all have been recorded."""
+        content = self.read()
+        return [] if content.get(UNFINISHED) else list(content["answers"])
+
     @contextmanager
     def editing(self) -> Iterator[dict[str, Any]]:
         """Answers cost money, so those that came before a failure are saved too."""
@@ -63,6 +70,8 @@ class Recording:
 
     def nearest(self) -> str | None:
         """How the most similar recorded question differs from this one."""
+        if self.read().get(UNFINISHED):
+            return f"{place(str(self.path))} is unfinished: the run that recorded it was cut short."
         asked = _as_lines(self.question.fields)
         recorded = {}
         for path in sorted(self.path.parent.glob(f"{self.question.kind}-*.json")):

@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 from typing import Any
 
 from chainjig.core.errors import UnsupportedError
+from chainjig.genlayer.answers.grants import with_grants, without_grants
 from chainjig.genlayer.answers.http import failure_cause, http_session
 from chainjig.genlayer.notices import notice
 from chainjig.genlayer.redaction import redact
@@ -36,13 +37,16 @@ def fetch(request: WebRequest, timeout: float) -> WebAnswer:
 def _send(request: WebRequest, timeout: float) -> WebAnswer:
     import requests
 
-    deadline = time.monotonic() + timeout
+    deadline, sent = time.monotonic() + timeout, with_grants(request)
     try:
         with http_session(request.url) as session:
-            options = {"headers": request.headers, "data": request.body, "timeout": timeout}
-            with session.request(request.method, request.url, stream=True, **options) as response:
-                body = _read(request, response, deadline)
-        headers = {name.lower(): text.encode("latin-1") for name, text in response.headers.items()}
+            options = {"headers": sent.headers, "data": sent.body, "timeout": timeout}
+            with session.request(sent.method, sent.url, stream=True, **options) as response:
+                body = without_grants(request, _read(request, response, deadline))
+        headers = {
+            name.lower(): without_grants(request, text.encode("latin-1"))
+            for name, text in response.headers.items()
+        }
         return WebAnswer(response.status_code, headers, body)
     except (requests.RequestException, TimeoutError, ValueError) as error:
         cause = failure_cause(error)

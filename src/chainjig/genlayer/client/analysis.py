@@ -15,7 +15,7 @@ from chainjig.core.progress import progress_bar
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import sim_config_for
 from chainjig.genlayer.notices import notice
-from chainjig.genlayer.redaction import Secrets
+from chainjig.genlayer.redaction import Secrets, redact
 
 FORMAT = 1
 _SOURCES = {"mock": "mocks", "recording": "recordings", "live": "live requests"}
@@ -168,11 +168,12 @@ def _save(summary: MethodStatsSummary, results: list[dict[str, Any]]) -> None:
     test = re.sub(r"[^A-Za-z0-9]+", "_", scope.label)[-100:].strip("_")
     folder = active.config.folder("artifacts") / "analysis" / f"{test}_{digest(scope.label)[:6]}"
     path = Path(folder, f"{summary.method}_{scope.count(f'analysis {summary.method}') + 1}.json")
-    details = asdict(summary) | {"args": Secrets().learn(repr(summary.args))}
+    details = asdict(summary) | {"args": redact(repr(summary.args))}
     report = {"format": FORMAT, "summary": details, "runs": results}
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        write_whole(path, Secrets().hide(json.dumps(report, indent=2)).encode(), mode=0o666)
+        text = Secrets(active.run.credentials).hide(json.dumps(report, indent=2))
+        write_whole(path, text.encode(), mode=0o666)
     except OSError as error:
         # The runs may have cost money, so the summary must still come back.
         notice(f"analyze could not write {error.filename}: {error.strerror}")
