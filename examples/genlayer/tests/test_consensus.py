@@ -44,6 +44,7 @@ def test_a_majority_pays_the_claim_once_it_is_final(bounty, gl_client, accounts)
     receipt = bounty.claim(args=[PAGE], account=hunter).transact(
         transaction_context=validators_saying(True, True, True, False, False),
         wait_transaction_status="FINALIZED",
+        wait_triggered_transactions=True,
     )
 
     assert tx_execution_succeeded(receipt)

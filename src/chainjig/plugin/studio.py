@@ -106,7 +106,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     label = f"{item.path.name}::{item.nodeid.partition('::')[2]}"
     run.scope = Scope(label, item.path, direct=direct)
     if run.studio is not None:
-        run.studio.calls.clear()
+        run.studio.begin_test()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -139,16 +139,10 @@ def pytest_runtest_makereport(
     return (yield)
 
 
-def _check_unmade(unmade: list[tuple[bool, str]], call: pytest.CallInfo[None]) -> None:
-    if call.excinfo is not None or not unmade:
-        return
-    from chainjig.genlayer.notices import notice
-
-    for message in (message for writes, message in unmade if not writes):
-        notice(message)
-    if unsent := dict.fromkeys(message for writes, message in unmade if writes):
+def _check_unmade(unmade: list[str], call: pytest.CallInfo[None]) -> None:
+    if unmade and call.excinfo is None:
         try:
-            pytest.fail("\n".join(unsent), pytrace=False)
+            pytest.fail("\n".join(dict.fromkeys(unmade)), pytrace=False)
         except pytest.fail.Exception:
             call.excinfo = pytest.ExceptionInfo.from_current()
 

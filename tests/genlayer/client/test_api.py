@@ -130,6 +130,10 @@ def test_misuse_is_refused_before_anything_is_sent(embedded, oracle, saying):
         (lambda: send(wait_transaction_status="DONE"), InputError, "no transaction status"),
         (lambda: send(transaction_context={"validator": []}), InputError, "mean 'validators'"),
         (lambda: send(transaction_context={"genvm_datetime": "noon"}), InputError, "ISO 8601"),
+        (lambda: send(wait_retries=0), InputError, "wait_retries must be"),
+        (lambda: send(wait_interval="1s"), InputError, "wait_interval must be"),
+        (lambda: contract.all().call("final"), InputError, "or latest-final"),
+        (lambda: tx_execution_failed({"status": "open"}), InputError, "takes the receipt"),
         (lambda: tx_execution_failed("0x12"), InputError, "takes the receipt"),
         (lambda: tx_execution_failed({}, match_std_err="("), InputError, "regular expression"),
     ]:
@@ -157,21 +161,22 @@ def test_a_faulty_mock_is_refused_where_it_is_written(llm_mocks, web_mocks, mess
 
 
 @pytest.mark.parametrize(
-    ("receipt", "succeeded"),
+    ("receipt", "succeeded", "failed"),
     [
-        ({"status_name": "FINALIZED", "result_name": "MAJORITY_AGREE"}, True),
-        ({"status_name": "UNDETERMINED", "result_name": "MAJORITY_DISAGREE"}, False),
-        ({"status_name": "FINALIZED", "result_name": "NO_MAJORITY"}, False),
-        ({"status_name": "PROPOSING"}, False),
-        ({"status": 6}, False),
+        ({"status_name": "FINALIZED", "result_name": "MAJORITY_AGREE"}, True, False),
+        ({"status_name": "UNDETERMINED", "result_name": "MAJORITY_DISAGREE"}, False, True),
+        ({"status_name": "FINALIZED", "result_name": "NO_MAJORITY"}, False, True),
+        ({"status_name": "PROPOSING"}, False, False),
+        ({"status": 1}, False, False),
+        ({"status": 6}, False, True),
     ],
 )
-def test_success_needs_consensus_on_studio_and_on_a_testnet(receipt, succeeded):
+def test_success_needs_consensus_on_studio_and_on_a_testnet(receipt, succeeded, failed):
     studio = {"consensus_data": {"leader_receipt": [{"execution_result": "SUCCESS"}]}}
     testnet = {"consensus_data": {}, "tx_execution_result_name": "FINISHED_WITH_RETURN"}
     for shape in studio, testnet:
         assert tx_execution_succeeded(shape | receipt) is succeeded
-        assert tx_execution_failed(shape | receipt) is not succeeded
+        assert tx_execution_failed(shape | receipt) is failed
     assert not tx_execution_succeeded(receipt)
 
 
@@ -303,6 +308,8 @@ class TestOtherNetworks:
         assert (stats.answer_sources, stats.distinct_answers) == ({"mock": 2}, 2)
         with pytest.raises(UnsupportedError, match="timeout"):
             contract.ask(args=["?"]).transact(transaction_context=saying(None))
+        with pytest.raises(InputError, match="no plugin and no plugin_config"):
+            contract.ask(args=["?"]).analyze("openai", "gpt-4o", config={"temperature": 0})
         assert load_fixture(create_account) != load_fixture(create_account)
         assert not [name for name, _ in calls if "chainjig" in name or "fund" in name]
         assert "--nondet has no effect on studionet" in str(take_notices())
@@ -329,6 +336,17 @@ class TestOtherNetworks:
         with pytest.raises(UnsupportedError, match="takes no transaction_context"):
             contract.ask(args=["?"]).transact(transaction_context=saying("a"))
         assert all(method.startswith("eth_") for method in calls)
+
+    def test_a_read_spells_the_address_as_studio_needs_it(self, embedded, oracle, needs):
+        address, config = oracle().deploy().address, get_general_config()
+        contract = oracle().build_contract(address.lower())
+        contract.note(args=["x"]).analyze(runs=1)
+        assert (contract.all().call(), take_notices()) == ([], {})
+        own = needs("genlayer_py").create_client(
+            config.get_chain(), config.get_rpc_url(), create_account()
+        )
+        own.read_contract(address.lower(), "all")
+        assert f"finds no contract at {address.lower()}: write {address}" in str(take_notices())
 
     def test_a_client_of_the_tests_own_reaches_the_embedded_one(self, embedded, oracle, needs):
         contract, config = oracle().deploy(), get_general_config()

@@ -51,16 +51,20 @@ def test_the_example_the_fixtures_and_unsent_writes(needs, example):
 
         def test_crash(bounty):
             assert bounty.claim(args=[]).transact()["status_name"] == "FINALIZED"
+
+        def test_unread(bounty):
+            assert bounty.status() is not None
         """
     )
     result = example.run(GLTEST, "--network", "embedded", "-W", "error")
-    result.assert_outcomes(passed=9, failed=2, errors=1)
+    result.assert_outcomes(passed=9, failed=3, errors=1)
     result.stdout.fnmatch_lines(
         [
             "test_more.py:12: Bounty.pledge was built and never sent. Add .transact() to it.",
             "test_more.py:19: Bounty.pledge was built and never sent. Add .transact() to it.",
             "*GenLayer Studio calls*",
             "accounts[[]0[]] -> Bounty.claim()  ACCEPTED, failed: exit_code 1",
+            "test_more.py:28: Bounty.status was built and never called. Add .call() to it.",
             "*a transaction failed before its method began*",
         ]
     )

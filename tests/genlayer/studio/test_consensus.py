@@ -1,5 +1,6 @@
 import pytest
 
+from chainjig.core.errors import InputError
 from chainjig.genlayer import MockNotFoundError, TimeLimitError
 from chainjig.genlayer.notices import take_notices
 from gltest import get_default_account, get_gl_client, get_validator_factory
@@ -53,6 +54,29 @@ def test_rotations_stop_at_the_limit_and_copies_are_reported(oracle, saying):
     moved = contract.ask(args=["?"]).transact(transaction_context=context)
     assert rounds(moved) == ["Leader Rotation", "Accepted"]
     assert "a real Studio would have stopped" in str(take_notices())
+
+
+@pytest.mark.parametrize(("answers", "reported"), [("aaaaa", False), ("aaaab", True)])
+def test_an_outcome_that_depends_on_the_leader_is_reported(oracle, saying, answers, reported):
+    oracle().deploy().ask(args=["?"]).transact(transaction_context=saying(*answers))
+    assert ("draws the leader at random" in str(take_notices())) is reported
+
+
+def test_no_mock_answers_an_empty_prompt(oracle, saying):
+    receipt = oracle().deploy().ask(args=[" \n"]).transact(transaction_context=saying(*"aaaaa"))
+    assert tx_execution_failed(receipt, match_std_err="EMPTY_PROMPT")
+
+
+@pytest.mark.parametrize("mock", ["yes", '```json\n{"a": 1}\n```'])
+def test_the_mock_of_a_json_prompt_must_parse(factory, saying, mock):
+    contract = factory("""
+        @gl.public.write
+        def ask(self):
+            gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt("?", response_format="json"))
+    """).deploy()
+    with pytest.raises(InputError, match="Studio would fail to parse"):
+        contract.ask().transact(transaction_context=saying(mock))
+    assert tx_execution_succeeded(contract.ask().transact(transaction_context=saying('{"a": 1}')))
 
 
 def test_the_largest_stake_leads(oracle, saying):

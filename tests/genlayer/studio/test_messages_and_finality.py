@@ -90,6 +90,28 @@ def test_a_failed_message_is_reported_and_a_missing_mock_undoes_all(oracle, rela
     assert get_gl_client().get_balance(sender.address) == 0
 
 
+def test_a_read_that_did_not_wait_for_a_message_is_reported(any_network, oracle, relay):
+    def too_early(read):
+        take_notices()
+        read()
+        return "add wait_triggered_transactions=True" in str(take_notices())
+
+    sender, target, payee = relay(), oracle().deploy(), create_account().address
+    send = sender.send(args=[target.address, "note", "x", "accepted"]).transact
+    read = target.all().call
+    send(wait_triggered_transactions=True)
+    assert not too_early(read)
+    send()
+    assert too_early(read)
+    target.note(args=["behind it in the queue"]).transact()
+    assert not too_early(read)
+
+    (payment,) = finalize(sender.pay(args=[payee]).transact(value=1))["triggered_transactions"]
+    assert too_early(lambda: get_gl_client().get_balance(payee))
+    get_gl_client().wait_for_transaction_receipt(payment)
+    assert not too_early(lambda: get_gl_client().get_balance(payee))
+
+
 def test_endless_messages_end(relay, monkeypatch):
     monkeypatch.setattr("chainjig.genlayer.studio.network.MAX_MESSAGES", 20)
     with pytest.raises(TimeLimitError, match=r"more than 20 others.*Relay.echo"):

@@ -25,6 +25,7 @@ from chainjig.genlayer.client.transport import (
     HttpProvider,
     raised,
 )
+from chainjig.genlayer.client.unawaited import Unawaited
 from chainjig.genlayer.errors import NonceError, UnfundedAccountError
 from chainjig.genlayer.notices import notice
 
@@ -85,6 +86,11 @@ def _plainly(method: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _checksummed(address: Any) -> Any:
+    """For a read, Studio finds a contract by this spelling only."""
+    return Web3.to_checksum_address(address) if Web3.is_address(address) else address
+
+
 class Client(GenLayerClient):  # type: ignore[misc]
     #: Whether the network is the embedded one or `chainjig studio`.
     is_ours = False
@@ -93,6 +99,7 @@ class Client(GenLayerClient):  # type: ignore[misc]
         # genlayer-py's constructor has no way to take a provider.
         self.chain, self.local_account, self.provider = chain, account, provider
         self._sending = threading.Lock()
+        self.unawaited = Unawaited(provider)
         Eth.__init__(self, Web3(provider=provider))
 
     def greet(self) -> None:
@@ -122,10 +129,18 @@ class Client(GenLayerClient):  # type: ignore[misc]
         # genlayer-py 0.18 reads as the client's own account, whichever it is given.
         reader = copy.copy(self)
         reader.local_account = account or self.local_account
-        arguments = address, function_name, args, kwargs, account, *more
+        self.unawaited.reading(address)
+        arguments = _checksummed(address), function_name, args, kwargs, account, *more
         return GenLayerClient.read_contract(reader, *arguments, **options)
 
-    simulate_write_contract = _plainly(GenLayerClient.simulate_write_contract)
+    @_plainly
+    def simulate_write_contract(self, address: str, *args: Any, **options: Any) -> Any:
+        return super().simulate_write_contract(_checksummed(address), *args, **options)
+
+    def get_balance(self, account: Any, *args: Any, **options: Any) -> Any:
+        self.unawaited.reading(account)
+        return super().get_balance(account, *args, **options)
+
     get_contract_schema_for_code = _plainly(GenLayerClient.get_contract_schema_for_code)
 
     def write_contract(self, *args: Any, **options: Any) -> Any:
@@ -175,6 +190,8 @@ class Client(GenLayerClient):  # type: ignore[misc]
         receipt = super().wait_for_transaction_receipt(
             transaction_hash, status, interval, retries, full_transaction
         )
+        if self.is_ours:
+            self.unawaited.waited_for(receipt)
         # The embedded network has printed it already.
         if "chainjig_report" in receipt and isinstance(self.provider, HttpProvider):
             print(receipt["chainjig_report"], file=sys.stderr)

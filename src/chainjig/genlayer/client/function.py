@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from chainjig.core.errors import InputError, place
 from chainjig.core.trace import TraceNode
 from chainjig.genlayer.client.analysis import MethodStatsSummary, analyze
-from chainjig.genlayer.client.sending import checked_number, leader_only, send_and_wait
+from chainjig.genlayer.client.sending import checked_number, leader_only, one_of, send_and_wait
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import sim_config_for
 from chainjig.genlayer.errors import UnsentWriteError
@@ -49,7 +49,7 @@ class ContractFunction:
             f"{place(frame.f_code.co_filename, frame.f_lineno)}: {target} was built and never "
             + ("called. Add .call() to it." if read_only else "sent. Add .transact() to it.")
         )
-        self._session.unmade[self._number] = not read_only, self._unmade
+        self._session.unmade[self._number] = self._unmade
 
     def call(self, transaction_hash_variant: Any = None, transaction_context: Any = None) -> Any:
         """Read, and give the value."""
@@ -57,7 +57,11 @@ class ContractFunction:
         client = self._session.client
         from genlayer_py.types import TransactionHashVariant
 
-        variant = TransactionHashVariant(transaction_hash_variant or "latest-nonfinal")
+        variant = one_of(
+            TransactionHashVariant,
+            transaction_hash_variant or "latest-nonfinal",
+            "hash variant. Use latest-nonfinal or latest-final",
+        )
         sim_config, result = sim_config_for(transaction_context), "raised"
         try:
             value = client.read_contract(
@@ -141,7 +145,5 @@ class ContractFunction:
 
     def __del__(self) -> None:
         # Under pytest the plugin fails the test. A script has only this.
-        if self._session.run.root is None:
-            writes, message = self._session.unmade.pop(self._number, (False, ""))
-            if writes:
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
+        if self._session.run.root is None and self._session.unmade.pop(self._number, ""):
+            warnings.warn(self._unmade, RuntimeWarning, stacklevel=2)

@@ -8,6 +8,10 @@ from chainjig.core.errors import InputError, shorten
 from chainjig.genlayer.redaction import redact
 
 _AGREED_STATUSES = ("ACCEPTED", "FINALIZED", "READY_TO_FINALIZE", "5", "7", "11")
+_UNDECIDED_STATUSES = (
+    "PENDING PROPOSING COMMITTING REVEALING APPEAL_REVEALING APPEAL_COMMITTING 1 2 3 4 9 10"
+).split()
+_RECEIPT_FIELDS = {"consensus_data", "status_name", "tx_id", "hash", "tx_execution_result_name"}
 _AGREED_RESULTS = ("AGREE", "MAJORITY_AGREE")
 
 
@@ -21,11 +25,15 @@ def tx_execution_succeeded(
 def tx_execution_failed(
     result: Mapping[str, Any], match_std_out: str | None = None, match_std_err: str | None = None
 ) -> bool:
-    """The transaction did not succeed, and the leader's output has the patterns.
+    """The transaction is decided and did not succeed, and the leader's output has the patterns.
 
     The contract's error counts as a part of stderr.
     """
-    return _matches(result, match_std_out, match_std_err) and not _succeeded(result)
+    matches = _matches(result, match_std_out, match_std_err)
+    # Any view's dict, given by mistake, would pass for a failure.
+    if result and not _RECEIPT_FIELDS & result.keys():
+        raise _no_receipt(result)
+    return matches and not _succeeded(result) and _status(result) not in _UNDECIDED_STATUSES
 
 
 def _succeeded(receipt: Mapping[str, Any]) -> bool:
@@ -38,9 +46,17 @@ def _succeeded(receipt: Mapping[str, Any]) -> bool:
 
 def _agreed(receipt: Mapping[str, Any]) -> bool:
     """A transaction with no consensus ends as FINALIZED too, so the votes must be looked at."""
-    status = _name(receipt.get("status_name") or receipt.get("status") or "ACCEPTED")
     votes = _name(receipt.get("result_name") or "AGREE")
-    return status in _AGREED_STATUSES and votes in _AGREED_RESULTS
+    return _status(receipt) in _AGREED_STATUSES and votes in _AGREED_RESULTS
+
+
+def _status(receipt: Mapping[str, Any]) -> str:
+    return _name(receipt.get("status_name") or receipt.get("status") or "ACCEPTED")
+
+
+def _no_receipt(given: object) -> InputError:
+    shown = shorten(redact(repr(given)), 80)
+    return InputError(f"This takes the receipt that .transact() returns, not {shown}.")
 
 
 def _name(value: Any) -> str:
@@ -66,9 +82,7 @@ def _matches(receipt: Any, stdout: str | None, stderr: str | None) -> bool:
     if hasattr(receipt, "refuse_as_result"):
         receipt.refuse_as_result()
     if not isinstance(receipt, Mapping):
-        raise InputError(
-            f"This takes the receipt that .transact() returns, not {shorten(repr(receipt), 80)}."
-        )
+        raise _no_receipt(receipt)
     checks = (
         (stdout, [_output(receipt, "stdout")]),
         (stderr, [_output(receipt, "stderr"), _error(receipt)]),

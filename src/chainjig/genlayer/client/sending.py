@@ -1,5 +1,6 @@
 """Sends a transaction and waits for it."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +24,12 @@ def send_and_wait(
     client, network = active.client, active.config.network
     interval = network.wait_interval if interval is None else interval
     retries = network.wait_retries if retries is None else retries
-    # Checked before sending, so that a refusal changes nothing.
+    # Checked before sending, so that a refusal changes nothing. Our own networks use neither
+    # number, and a real one would trip over them.
+    if type(interval) not in (int, float) or not 0 <= interval < math.inf:
+        raise InputError(f"wait_interval must be a number of milliseconds, not {interval!r}.")
+    if type(retries) is not int or retries < 1:
+        raise InputError(f"wait_retries must be a whole number from 1 up, not {retries!r}.")
     status = _status(status)
     triggered_status = triggered_status and _status(triggered_status)
     action = f"{active.name_of(checked_account(account))} -> {action}"
@@ -49,12 +55,14 @@ def _node(action: str, receipt: Any, *children: TraceNode) -> TraceNode:
 def _status(given: Any) -> Any:
     from genlayer_py.types import TransactionStatus
 
+    return one_of(TransactionStatus, given, "transaction status. Use ACCEPTED or FINALIZED")
+
+
+def one_of(choices: Any, given: Any, wanted: str) -> Any:
     try:
-        return TransactionStatus(given)
+        return choices(given)
     except ValueError:
-        raise InputError(
-            f"{given!r} is no transaction status. Use ACCEPTED or FINALIZED."
-        ) from None
+        raise InputError(f"{given!r} is no {wanted}.") from None
 
 
 def checked_account(account: Any) -> Any:

@@ -29,8 +29,8 @@ class Session:
         self.run = run
         #: The current test's latest calls.
         self.calls: deque[TraceNode] = deque(maxlen=_KEPT_CALLS)
-        #: Calls that were built and not yet made, by id: whether each writes, and a message.
-        self.unmade: dict[int, tuple[bool, str]] = {}
+        #: Calls that were built and not yet made, by id, each with a message.
+        self.unmade: dict[int, str] = {}
         #: What `load_fixture` has set up.
         self.fixtures: dict[Any, Any] = {}
         self.cleanup = ExitStack()
@@ -102,7 +102,12 @@ class Session:
         names = (f"accounts[{n}]" for n, one in enumerate(self.accounts) if one.address == address)
         return next(names, str(address))
 
-    def take_unmade(self) -> list[tuple[bool, str]]:
+    def begin_test(self) -> None:
+        self.calls.clear()
+        if self._client is not None:
+            self._client.unawaited.clear()
+
+    def take_unmade(self) -> list[str]:
         unmade, self.unmade = self.unmade, {}
         return list(unmade.values())
 

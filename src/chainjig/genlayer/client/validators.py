@@ -26,6 +26,7 @@ _TABLES = {
     COMPARATIVE: COMPARATIVE,
     NON_COMPARATIVE: NON_COMPARATIVE,
 }
+_SETTINGS = ("config", "plugin", "plugin_config")
 _LUA_MAGIC = re.compile(r"[\^$()%.\[\]*+\-?]")
 
 
@@ -146,7 +147,18 @@ def sim_config_for(context: Any) -> dict[str, Any] | None:
     # Studio would pass over a misspelt key, and run the test with no mocks.
     if any(validator.times_out for validator in read_context(config).validators):
         raise UnsupportedError("Only chainjig's own networks can mock a validator's timeout.")
-    return {**config, "validators": list(map(_with_plain_keys, config.get("validators") or ()))}
+    return {**config, "validators": list(map(_for_studio, config.get("validators") or ()))}
+
+
+def _for_studio(validator: dict[str, Any]) -> dict[str, Any]:
+    """Given only some of these, Studio drops them, mocks and all (backend/consensus/worker.py)."""
+    missing = [name for name in _SETTINGS if validator.get(name) is None]
+    if 0 < len(missing) < len(_SETTINGS):
+        raise InputError(
+            f"A validator has no {' and no '.join(missing)}. Studio would pass over its other "
+            f"settings, and ask its default provider. Give all of {', '.join(_SETTINGS)}, or none."
+        )
+    return _with_plain_keys(validator)
 
 
 def _with_plain_keys(validator: dict[str, Any]) -> dict[str, Any]:

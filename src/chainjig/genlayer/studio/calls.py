@@ -6,6 +6,7 @@ from typing import Any
 
 from chainjig.core.errors import InputError, shorten
 from chainjig.genlayer.errors import ContractNotFoundError, InvalidContractError, TimeLimitError
+from chainjig.genlayer.notices import notice
 from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.proxies import StorageType
@@ -60,6 +61,9 @@ def try_out(network: Network, given: Any, *, with_state: bool) -> tuple[Proposal
         context,
         None if payload.code is None else state.program_of(payload.code),
     )._replace(readonly=kind == "read")
+    if kind != "deploy" and given["to"] != request.to.as_hex:
+        # It looks the text up as it is (backend/database_handler/contract_snapshot.py).
+        notice(f"a real Studio finds no contract at {given['to']}: write {request.to.as_hex}")
     mark, state.final_only = len(state.journal.entries), variant == "latest-final"
     try:
         with state.viewed(request.to, StorageType.DEFAULT):

@@ -30,6 +30,10 @@ _OUT_OF_VALIDATORS = (
     "a rotation or an appeal needed more validators than the transaction context lists, and "
     "copies stood in; a real Studio would have stopped there"
 )
+_LEADER_MATTERS = (
+    "a transaction was accepted with votes against it; a real Studio draws the leader at random, "
+    "so the outcome there may differ"
+)
 
 
 class Network:
@@ -106,10 +110,11 @@ class Network:
         later = sum(message.value for message in record.messages(on_finality=True))
         state.add(state.promised, record.request.to.as_bytes, later)
         state.save(self._send(record, on_finality=False))
-        if record.decision == records.ACCEPTED and record.drawn > (
-            record.pool.size or record.drawn
-        ):
-            notice(_OUT_OF_VALIDATORS)
+        if record.decision == records.ACCEPTED:
+            if record.drawn > (record.pool.size or record.drawn):
+                notice(_OUT_OF_VALIDATORS)
+            if any(ballot.vote != records.AGREE for ballot in record.rounds[-1].ballots):
+                notice(_LEADER_MATTERS)
         self._tell(record)
         self.on_decided(record)
 

@@ -1,15 +1,17 @@
 """What one validator sees of the web and its LLM, in one run."""
 
+import json
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from chainjig.core.errors import nearest, shorten
+from chainjig.core.errors import InputError, nearest, shorten
 from chainjig.genlayer.answers.outside import Outside, UnrecordedError
 from chainjig.genlayer.errors import MockNotFoundError
 from chainjig.genlayer.notices import notice, notice_unless_object
 from chainjig.genlayer.redaction import quoted, redact
 from chainjig.genlayer.run import Run
 from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.nondet import nondet_failure
 from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.studio.validators import COMPARATIVE, NON_COMPARATIVE, PROMPTS, Seat
 
@@ -38,8 +40,13 @@ class Node:
 
     def ask(self, prompt: Prompt) -> str:
         answer: str
+        # Studio checks this before it looks for a mock (backend/node/llm.lua).
+        if not (prompt.text.strip() or prompt.images or prompt.instructions):
+            raise nondet_failure("EMPTY_PROMPT", reason="empty_prompt")
         if self._validator.llm_mocks:
             answer, source = self._mocked(PROMPTS, prompt.text), MOCK
+            if prompt.response_format == "json":
+                _require_json(answer)
         else:
             answer, source = self._outside(Outside.ask, prompt, f"prompt:{quoted(prompt.text)}")
         if prompt.response_format == "json":
@@ -104,3 +111,14 @@ class Node:
                 f"No mock and no recording answers this {asked}\n{unrecorded.advice()}\n"
                 "Or give the transaction mock validators, in its transaction_context."
             ) from None
+
+
+def _require_json(mock: str) -> None:
+    """Studio parses the mock as it is, fence and all (backend/node/llm.lua)."""
+    try:
+        json.loads(mock)
+    except ValueError:
+        raise InputError(
+            f"A prompt asks for JSON, and its mock is {shorten(redact(mock), 80)!r}. Studio would "
+            "fail to parse that, and the contract would never see it. Give JSON, or a dict."
+        ) from None
