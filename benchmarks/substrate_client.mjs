@@ -10,11 +10,14 @@ const [bob, dave] = ["//Bob", "//Dave"].map((uri) => keyring.addFromUri(uri));
 
 setTimeout(() => process.exit(1), 300_000);
 
+// Chopsticks reports a block before it is the head, so asking it for the nonce can give a stale one.
+let nonce = (await api.query.system.account(bob.address)).nonce.toNumber();
+
 function transfer() {
   return new Promise((resolve, reject) => {
     const sending = api.tx.balances
       .transferKeepAlive(dave.address, 10n ** 9n)
-      .signAndSend(bob, ({ status, dispatchError }) => {
+      .signAndSend(bob, { nonce: nonce++ }, ({ status, dispatchError }) => {
         if (dispatchError) reject(new Error(dispatchError.toString()));
         if (status.isInBlock) resolve(sending.then((stop) => stop()));
       });
@@ -36,6 +39,7 @@ async function median(count, action) {
 const block = await median(Number(blocks), () => provider.send("dev_newBlock", []));
 const before = (await api.query.system.account(dave.address)).data.free.toBigInt();
 const included = await median(Number(transfers), transfer);
+await provider.send("dev_newBlock", []);
 const after = (await api.query.system.account(dave.address)).data.free.toBigInt();
 if (after - before !== 10n ** 9n * (BigInt(transfers) + 1n)) throw new Error("transfers were lost");
 console.log(JSON.stringify({ block, transfer: included }));
