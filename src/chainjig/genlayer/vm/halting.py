@@ -2,6 +2,10 @@
 
 import re
 from types import CodeType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import ast
 
 #: The name under which contracts' builtins hold `Halt`.
 HALT_NAME = "__halt__"
@@ -21,7 +25,12 @@ def compile_contract(content: bytes, filename: str) -> CodeType:
         return compile(content, filename, "exec", dont_inherit=True, optimize=0)
     import ast
 
-    tree = ast.parse(content, filename)
+    return compile_tree(ast.parse(content, filename), filename)
+
+
+def compile_tree(tree: "ast.Module", filename: str) -> CodeType:
+    import ast
+
     for node in ast.walk(tree):
         if isinstance(node, ast.Try) and node.handlers:
             # Without this, `while True:` around a bare `except:` would outlive any time limit.
