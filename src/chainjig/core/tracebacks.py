@@ -10,7 +10,7 @@ def is_ours(entry: TracebackType | None) -> bool:
     if entry is None:
         return False
     module: str = entry.tb_frame.f_globals.get("__name__", "")
-    if module == "contextlib":
+    if module in ("contextlib", "functools"):
         return is_ours(entry.tb_next)
     return module.startswith(("chainjig.", "gltest."))
 
