@@ -1,6 +1,7 @@
 """The bittensor SDK's `Substrate` protocol over dicts, for `Client(substrate=...)`."""
 
 import asyncio
+import copy
 import functools
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -56,6 +57,14 @@ def _noticed(
     return noting
 
 
+def _forked(attributes: dict[str, Any]) -> dict[str, Any]:
+    """What the containers hold is never changed in place, so it is shared."""
+    return {
+        name: copy.copy(part) if isinstance(part, dict | list | Store) else part
+        for name, part in attributes.items()
+    }
+
+
 class FakeSubstrate:
     """It records submissions, and never applies them."""
 
@@ -99,6 +108,15 @@ class FakeSubstrate:
             raise UnsupportedError(self.notices[-1])
 
         return lacking
+
+    def snapshot(self) -> Any:
+        """For `revert`, any number of times."""
+        return _forked({name: part for name, part in vars(self).items() if name != "notices"})
+
+    def revert(self, snapshot: Any) -> None:
+        notices = self.notices
+        vars(self).clear()
+        vars(self).update(_forked(snapshot), notices=notices)
 
     def seed(self, module: str, item: str, params: Sequence[Any] | None, value: Any) -> None:
         self._store.seed(module, item, params, value, self.block)

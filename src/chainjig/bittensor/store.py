@@ -23,6 +23,14 @@ class Store:
         self._from_seed_map: defaultdict[tuple[str, str], set[Key]] = defaultdict(set)
         self._first_block: int | None = None
 
+    def __copy__(self) -> "Store":
+        twin = Store(self._rules)
+        for item, entries in self._entries.items():
+            twin._entries[item] = {key: versions[:] for key, versions in entries.items()}
+        twin._from_seed_map.update({item: set(keys) for item, keys in self._from_seed_map.items()})
+        twin._defaults, twin._first_block = dict(self._defaults), self._first_block
+        return twin
+
     def _put(self, module: str, item: str, key: Key, stored: Any, block: int) -> None:
         if self._first_block is None:
             self._first_block = block
