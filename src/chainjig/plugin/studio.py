@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from chainjig.core.errors import ChainjigError
 from chainjig.genlayer.run import CHAIN_TYPES, NONDET_MODES, RUNS, Run, Scope
 from chainjig.plugin.reporting import WITNESSES, Witness, visible_progress
 
@@ -147,25 +148,29 @@ def _check_unmade(unmade: list[str], call: pytest.CallInfo[None]) -> None:
             call.excinfo = pytest.ExceptionInfo.from_current()
 
 
+def _from_session(getter: str) -> Any:
+    """No line of the user's leads here, so a traceback would show only pytest's own."""
+    from chainjig.genlayer.client import session
+
+    try:
+        return getattr(session, getter)()
+    except ChainjigError as error:
+        raise pytest.fail.Exception(f"{type(error).__name__}: {error}", pytrace=False) from None
+
+
 @pytest.fixture(scope="session")
 def gl_client() -> Any:
     """genlayer-py's client, on the network in use."""
-    from chainjig.genlayer.client.session import get_gl_client
-
-    return get_gl_client()
+    return _from_session("get_gl_client")
 
 
 @pytest.fixture(scope="session")
 def default_account() -> Any:
     """The account that Studio tests send from."""
-    from chainjig.genlayer.client.session import get_default_account
-
-    return get_default_account()
+    return _from_session("get_default_account")
 
 
 @pytest.fixture(scope="session")
 def accounts() -> Any:
     """The GenLayer network's accounts."""
-    from chainjig.genlayer.client.session import get_accounts
-
-    return get_accounts()
+    return _from_session("get_accounts")

@@ -112,6 +112,7 @@ def test_a_missing_mock_is_no_failed_deploy(embedded, factory):
 
 def test_misuse_is_refused_before_anything_is_sent(embedded, oracle, saying):
     contract, key = oracle().deploy(), "0x" + "ab" * 32
+    bad_url = {"validators": [{"plugin_config": {"api_url": f"http://[{key}"}}]}
 
     def send(**options):
         return contract.note(args=["x"]).transact(**options)
@@ -130,6 +131,7 @@ def test_misuse_is_refused_before_anything_is_sent(embedded, oracle, saying):
         (lambda: send(wait_transaction_status="DONE"), InputError, "no transaction status"),
         (lambda: send(transaction_context={"validator": []}), InputError, "mean 'validators'"),
         (lambda: send(transaction_context={"genvm_datetime": "noon"}), InputError, "ISO 8601"),
+        (lambda: send(transaction_context=bad_url), InputError, "api_url must be a URL"),
         (lambda: send(wait_retries=0), InputError, "wait_retries must be"),
         (lambda: send(wait_interval="1s"), InputError, "wait_interval must be"),
         (lambda: contract.all().call("final"), InputError, "or latest-final"),

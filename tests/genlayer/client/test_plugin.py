@@ -5,12 +5,23 @@ import json
 import shutil
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from chainjig.genlayer import MissingExtraError
+from chainjig.genlayer.extra import require
+
 ROOT = Path(__file__).parents[3]
 GLTEST = Path(sys.executable).with_name("gltest")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def clients():
+    """pytester unloads what a test imports, and these do not survive a second import."""
+    with suppress(MissingExtraError):
+        require("genlayer_py"), require("openai")
 
 
 @pytest.fixture
@@ -71,6 +82,29 @@ def test_the_example_the_fixtures_and_unsent_writes(needs, example):
     assert kept.exists()
 
 
+def test_the_commands_options_and_the_fixtures_over_http(served, example):
+    network, url = served
+    (example.path / "contracts").rename(example.mkdir("custom") / "path")
+    example.makefile(".yaml", **{"gltest.config": "networks:\n  default: testnet_asimov\n"})
+    example.makepyfile(
+        test_one="""
+        from gltest import get_contract_factory
+        from gltest.assertions import tx_execution_succeeded
+
+        def test_workflow(gl_client, default_account, accounts):
+            bounty = get_contract_factory("Bounty").deploy(args=["Write"], account=default_account)
+            receipt = bounty.pledge(account=accounts[1]).transact(value=5)
+            assert tx_execution_succeeded(receipt)
+            assert (receipt["sender"], receipt["leader_only"]) == (accounts[1].address, True)
+            assert gl_client.get_balance(bounty.address) == 5
+        """
+    )
+    where = "--network", "studionet", "--rpc-url", url, "--chain-type", "localnet"
+    how = "--contracts-dir", "custom/path", "--leader-only", "-v"
+    example.run(GLTEST, "test_one.py", *where, *how).assert_outcomes(passed=1)
+    assert len(network.state.accounts) == 1
+
+
 def test_direct_tests_read_no_configuration_and_load_no_client(example):
     example.makefile(".yaml", **{"gltest.config": "not: [valid"})
     example.makeconftest("def pytest_addoption(parser): parser.addoption('--network')")
@@ -88,6 +122,16 @@ def test_direct_tests_read_no_configuration_and_load_no_client(example):
     )
     result = example.runpytest_subprocess("tests/test_bounty.py", "test_zz.py", "--network=finney")
     result.assert_outcomes(passed=5)
+
+
+def test_a_fixtures_error_is_one_line(pytester):
+    pytester.makepyfile("def test_it(accounts): pass")
+    result = pytester.runpytest_subprocess("--showlocals", "--rpc-url", "me:hunter2@127.0.0.1")
+    result.stdout.fnmatch_lines(
+        ["*ERROR at setup*", "InputError: --rpc-url must be a URL*", "*short test summary*"],
+        consecutive=True,
+    )
+    result.stdout.no_fnmatch_line("*hunter2*")
 
 
 def test_a_bad_option_is_a_usage_error(pytester):

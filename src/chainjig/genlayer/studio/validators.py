@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from chainjig.core.errors import InputError, did_you_mean
+from chainjig.genlayer.answers.http import checked_url
 from chainjig.genlayer.answers.provider import Provider
 from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
 from chainjig.genlayer.redaction import endpoint, redact
@@ -59,14 +60,14 @@ def read_validator(given: Any) -> Validator:
             provider = Provider(fields["provider"], fields["model"], config, plugin, settings)
     shown = {name: fields[name] for name in ("provider", "model", "plugin") if name in fields}
     numbers = {k: v for k, v in fields.get("config", {}).items() if isinstance(v, int | float)}
-    url = {"api_url": endpoint(str(settings["api_url"]))} if settings.get("api_url") else {}
+    url = settings.get("api_url") and checked_url(settings["api_url"], "A validator's api_url")
     return Validator(
         fields.get("stake", 0),
         provider,
         llm_mocks if any(llm_mocks.values()) else {},
         read_web_mocks(web.get(WEB, {})),
         times_out,
-        shown | {"config": numbers, "plugin_config": url},
+        shown | {"config": numbers, "plugin_config": {"api_url": endpoint(url)} if url else {}},
     )
 
 
