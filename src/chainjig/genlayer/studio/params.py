@@ -1,6 +1,5 @@
 """Checks the parameters of JSON-RPC calls."""
 
-import math
 import re
 from typing import Any
 
@@ -46,6 +45,6 @@ def amount(given: Any, role: str) -> int:
 
 
 def seconds(given: Any, role: str) -> float:
-    if type(given) not in (int, float) or not 0 <= given < math.inf:
+    if type(given) not in (int, float) or not 0 <= given < 10**12:
         raise _refusal(role, "a number of seconds", given)
     return float(given)

@@ -20,7 +20,7 @@ def storage_changes(metadata: Metadata, state: State, values: Any) -> dict[bytes
     changes: dict[bytes, bytes | None] = {}
     for spelling, items in values.items():
         pallet = metadata.pallet(_spelt(spelling, metadata.pallets))
-        if not isinstance(items, dict):
+        if not isinstance(items, dict) or not isinstance(items.get("$removePrefix", []), list):
             raise InputError(_FORMS)
 
         def storage(name: str, pallet: Any = pallet) -> Storage:
