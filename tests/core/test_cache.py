@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from chainjig.core.cache import cached, cached_json, digest
-from chainjig.core.errors import ChainjigError
 
 WORKER = """
 import time
@@ -59,10 +58,23 @@ def test_parallel_processes_build_an_entry_once():
     assert outputs == ["built\ncontent\n", "content\n", "content\n"]
 
 
-def test_a_cache_that_cannot_be_written_names_the_way_out(cache):
+def test_a_cache_that_cannot_be_written_is_named_once_and_stops_nothing(cache, monkeypatch, capsys):
+    monkeypatch.setattr("chainjig.core.cache.UNSAVED", {})
     cache.write_text("a file")
-    with pytest.raises(ChainjigError, match=r"my cache: .* Set CHAINJIG_CACHE"):
-        cached("kind/entry", bytes)
+    assert [cached("kind/entry", lambda word=word: word) for word in (b"a", b"b")] == [b"a", b"a"]
+    assert cached("other", lambda: b"c") == b"c"
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "my cache: Not a directory" in line
+
+
+def test_a_writer_that_is_killed_leaves_no_entry_and_no_lock_held():
+    script = (
+        "import os, pathlib; from chainjig.core.cache import cached\n"
+        "pathlib.Path.replace = lambda *paths: os.kill(os.getpid(), 9)\n"
+        "cached('entry', lambda: b'lost')"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+    assert cached("entry", lambda: b"whole") == b"whole"
 
 
 def test_a_key_tells_where_its_parts_end():

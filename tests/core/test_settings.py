@@ -42,7 +42,7 @@ def test_times():
     [
         ("fuz.runs = 1", "[tool.chainjig] has no key 'fuz'. Did you mean 'fuzz'?"),
         ("ton.gas-limit = 1", "ton] has no key 'gas-limit'. Did you mean 'gas_limit'?"),
-        ("fuzz.xyz = 1", "has no key 'xyz'. It has runs, time, seed."),
+        ("fuzz.xyz = 1", "has no key 'xyz'. It has runs, time, seed, steps."),
         ("fuzz = 1", "[tool.chainjig.fuzz] must be a table, not 1."),
         ("fuzz.runs = 0", "runs must be a whole number above 0, not 0."),
         ("fuzz.runs = true", "runs must be a whole number above 0, not True."),

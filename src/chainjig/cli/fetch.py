@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from chainjig.cli.errors import refusing_bad_input
+from chainjig.core.errors import ChainjigError
 
 
 @refusing_bad_input()
@@ -20,12 +21,14 @@ def fetch(
     ] = None,
 ) -> None:
     """Download the Tolk compiler, the TVM and the project's runtime, and compile them."""
-    from chainjig.core.cache import cache_folder
+    from chainjig.core.cache import UNSAVED, cache_folder
     from chainjig.core.settings import project_root
 
     root = project_root()
     for engine in itertools.chain(_prepare(root, tolk or []), _prepare_runtimes(root)):
         typer.echo(engine)
+    if UNSAVED:
+        raise ChainjigError("The cache could not be filled, so the tests will not run offline.")
     typer.echo(f"Ready for offline use, in {cache_folder()}", err=True)
 
 

@@ -14,6 +14,9 @@ from chainjig.core.errors import ChainjigError, place
 
 _CHECKSUM_SIZE = 4
 
+#: The entries that this process could not write.
+UNSAVED: dict[Path, bytes] = {}
+
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("CHAINJIG_CACHE"):
@@ -39,25 +42,23 @@ def cached(
     path = cache_folder() / name
     if (content := _read(path)) is not None and is_current(content):
         return content
+    if path in UNSAVED and is_current(UNSAVED[path]):
+        return UNSAVED[path]
     from filelock import FileLock
 
-    lock = FileLock(f"{path}.lock")
-    try:
-        # Private to the user, as some entries are machine code.
-        for folder in (cache_folder(), path.parent):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock.acquire()
-    except OSError as error:
-        raise _unwritable(error) from None
-    try:
+    with contextlib.ExitStack() as stack:
+        # With no lock the work may be done twice, but each entry is still written whole.
+        with contextlib.suppress(OSError):
+            # Private to the user, as some entries are machine code.
+            for folder in (cache_folder(), path.parent):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            stack.enter_context(FileLock(f"{path}.lock"))
         if (content := _read(path)) is None or not is_current(content):
             content = build()
             try:
                 write_whole(path, content + _checksum(content))
             except OSError as error:
-                raise _unwritable(error) from None
-    finally:
-        lock.release()
+                _keep_in_memory(path, content, error)
     return content
 
 
@@ -112,8 +113,13 @@ def _read(path: Path) -> bytes | None:
     return content if stored[-_CHECKSUM_SIZE:] == _checksum(content) else None
 
 
-def _unwritable(error: OSError) -> ChainjigError:
-    return ChainjigError(
-        f"Cannot write to the cache in {cache_folder()}: {error.strerror}. "
-        "Set CHAINJIG_CACHE to another folder."
-    )
+def _keep_in_memory(path: Path, content: bytes, error: OSError) -> None:
+    """A cache that is full, or baked read-only into an image, must not stop the tests."""
+    from chainjig.core.progress import tell
+
+    if not UNSAVED:
+        tell(
+            f"Cannot write to the cache in {cache_folder()}: {error.strerror}. Each run will do "
+            "this work again. Set CHAINJIG_CACHE to another folder."
+        )
+    UNSAVED[path] = content

@@ -17,6 +17,10 @@ def _stream() -> IO[str]:
     return STREAMS[-1] if STREAMS else sys.stderr
 
 
+def tell(text: str) -> None:
+    print(f"chainjig: {text}", file=_stream(), flush=True)
+
+
 def _live_display(*columns: Any) -> Any:
     from rich.console import Console
     from rich.progress import Progress
@@ -31,7 +35,7 @@ def _live_display(*columns: Any) -> Any:
 def waiting(text: str) -> Iterator[None]:
     """For a slow step that cannot tell how far it has come."""
     if not _stream().isatty():
-        print(f"chainjig: {text}...", file=_stream(), flush=True)
+        tell(f"{text}...")
         yield
         return
     from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -54,7 +58,7 @@ def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
             return
         if not _stream().isatty():
             due = time.monotonic() + _SECONDS_BETWEEN_LINES
-            print(f"chainjig: {label}: {share:.0%}, {text}", file=_stream(), flush=True)
+            tell(f"{label}: {share:.0%}, {text}")
             return
         if display is None:
             from rich.progress import BarColumn, TaskProgressColumn, TextColumn
