@@ -20,12 +20,7 @@ demo: $(READY)
 	cd examples/substrate && $(BIN)/pytest --chain-trace tests && $(BIN)/chainjig substrate check
 
 bench: $(READY)
-	$(BIN)/python benchmarks/genlayer_direct.py $(BENCH_ARGS)
-	$(BIN)/python benchmarks/genlayer_studio.py
-	$(BIN)/python benchmarks/tolk.py
-	$(BIN)/python benchmarks/ton_sandbox.py
-	$(BIN)/python benchmarks/substrate_offline.py
-	$(BIN)/python benchmarks/substrate_node.py
+	$(BIN)/python benchmarks/run_all.py $(BENCH_ARGS)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

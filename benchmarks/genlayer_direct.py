@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import Scratch, report
+from harness import Scratch, plot, report
 
 HERE = Path(__file__).parent
 TESTS = 200
@@ -117,6 +117,10 @@ def measure_genlayer_test(project, python):
     contracts, _, ratio = project.compare(
         (python, "test_contract.py"), (sys.executable, "test_empty.py", "-p", "no:chainjig"), 3
     )
+    _, _, speedup = project.compare(
+        (python, "test_contract.py"), (sys.executable, "test_contract.py"), 3
+    )
+    plot(f"{TESTS} GenLayer tests, against genlayer-test", speedup)
     # It is too slow for the sizes above; smaller ones only flatter it.
     calls = project.calls(python, 1_000, 10_000, 20)
     print(

@@ -1,11 +1,15 @@
 """What the benchmarks share: timing whole pytest processes in a scratch folder."""
 
+import json
 import os
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+#: The variable that names a file for the chart's figures.
+SPEEDUPS = "CHAINJIG_BENCH_SPEEDUPS"
 
 
 class Scratch:
@@ -43,3 +47,8 @@ class Scratch:
 def report(name, figure, target, met):
     print(f"{'ok    ' if met else 'MISSED'} {name}: {figure} (target: {target})", flush=True)
     return met
+
+
+def plot(label, times_as_fast):
+    with Path(os.environ.get(SPEEDUPS, os.devnull)).open("a") as log:
+        print(json.dumps([label, times_as_fast]), file=log)

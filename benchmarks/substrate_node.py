@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import Scratch, report
+from harness import Scratch, plot, report
 
 from chainjig.bittensor import Subnet
 from chainjig.substrate import Node, NodeError
@@ -87,6 +87,7 @@ def against_chopsticks(scratch, source):
     ):
         we, they = (statistics.median(pair[side][key] for pair in pairs) for side in (0, 1))
         figure = f"{we * 1000:.1f} ms against {they * 1000:,.0f}, {they / we:.0f} times as fast"
+        plot(f"Substrate: {name}, against Chopsticks", they / we)
         yield report(name, figure, f"{target} times", they / we >= target)
 
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from harness import Scratch, report
+from harness import Scratch, plot, report
 from scalecodec.base import RuntimeConfigurationObject, ScaleBytes
 from scalecodec.type_registry import load_type_registry_preset
 
@@ -28,6 +28,7 @@ def compare(name, ours, theirs, count, target):
     pairs = [(seconds(ours, count), seconds(theirs, count)) for _ in range(5)]
     we, they = map(statistics.median, zip(*pairs, strict=True))
     figure = f"{we * 1000:.3g} ms against {they * 1000:.4g}, {they / we:.0f} times as fast"
+    plot(f"Substrate: {name}, against scalecodec", they / we)
     return report(name, figure, f"{target} times", they / we >= target)
 
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import Scratch, report
+from harness import Scratch, plot, report
 
 from chainjig.core.settings import Settings
 from chainjig.ton.runner.file import TolkFile
@@ -88,6 +88,7 @@ def measure(project, rounds):
         rows = [(ours, node, ours / node) for ours, node in pairs]
         ours, node, ratio = map(statistics.median, zip(*rows, strict=True))
         figure = f"{ours:,.0f} runs a second, {ratio:.0f} times Node's {node:,.0f}"
+        plot(f"Tolk fuzzing ({test.removeprefix('testFuzz_')}), against jest-tolk's call", ratio)
         yield report(test, figure, f"{target} times", ratio >= target)
     python = sys.executable
     tolk, empty, ratio = project.compare(

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import Scratch, report
+from harness import Scratch, plot, report
 
 from chainjig.ton import Sandbox, to_nano
 from chainjig.ton.engine.packages import sandbox_package
@@ -102,6 +102,7 @@ def measure(folder, rounds):
     with node.process:
         ours, theirs, ratio = in_turns(small.rate, node.rate, rounds)
     figure = f"{ours:,.0f} transactions a second, {ratio:.2f} times @ton/sandbox's {theirs:,.0f}"
+    plot("TON token transfers, against @ton/sandbox", ratio)
     yield report("token transfers", figure, "2 times", ratio >= 2)
     print(f"       a get-method: {small.microseconds(small.wallet.get.balance):,.0f} µs")
 
