@@ -31,6 +31,10 @@ class ProviderError(ChainjigError):
     """An LLM provider gave no answer."""
 
 
+class UnusableAnswerError(ProviderError):
+    """A model was asked for JSON or a verdict, and gave what a node would not deliver."""
+
+
 class NetworkError(ChainjigError):
     """The chosen network cannot be reached, or does not speak JSON-RPC."""
 

@@ -171,6 +171,23 @@ class TestProviderFailures:
         with pytest.raises(ProviderError, match="no true or false as its result: Perhaps"):
             contract("gl.eq_principle.prompt_comparative(lambda: 1, 'same')").run()
 
+    @pytest.mark.parametrize("unusable", ["Sure!", "[1]"])
+    def test_only_an_object_answers_a_json_prompt(
+        self, embedded, llm, start_run, factory, unusable
+    ):
+        llm(unusable, unusable, "```json\n{}\n```", unusable, "{}", "{}")
+        run = start_run(nondet="record")
+        call = "gl.nondet.exec_prompt('?', response_format='json')"
+        ask = factory(f"@gl.public.write\ndef ask(self): {LEAD.format(call)}").deploy().ask()
+        with pytest.raises(ProviderError, match="asked for a JSON object, and gave"):
+            ask.transact()
+        assert recorded() == []
+        run.options["nondet"] = "live"
+        with pytest.raises(ProviderError, match="None of the 1 runs ended"):
+            ask.analyze(runs=1)
+        stats = ask.analyze(runs=4)
+        assert (stats.success_rate, stats.server_error_runs) == (75, 1)
+
     def test_no_model_no_key_and_no_server(
         self, needs, start_run, contract, monkeypatch, closed_port
     ):

@@ -8,7 +8,7 @@ from typing import Any
 from chainjig.core.errors import shorten
 from chainjig.genlayer.answers.http import failure_cause, is_loopback
 from chainjig.genlayer.answers.provider import Provider
-from chainjig.genlayer.errors import ProviderError
+from chainjig.genlayer.errors import ProviderError, UnusableAnswerError
 from chainjig.genlayer.extra import require
 from chainjig.genlayer.redaction import endpoint, redact
 from chainjig.genlayer.sdk.nondet import without_fence
@@ -33,13 +33,10 @@ def judge(provider: Provider, judgement: Judgement, timeout: float) -> bool:
     parts = (
         f"<{tag}>\n{text}\n</{tag}>" for tag, text in zip(labels, judgement.texts, strict=True)
     )
-    reply = ask(provider, Prompt("\n".join(parts), "json", [], f"{task} {_VERDICT}"), timeout)
-    try:
-        verdict = json.loads(without_fence(reply))["result"]
-    except (ValueError, LookupError, TypeError):
-        verdict = None
+    reply = _reply(provider, Prompt("\n".join(parts), "json", [], f"{task} {_VERDICT}"), timeout)
+    verdict = (_object_in(reply) or {}).get("result")
     if not isinstance(verdict, bool):
-        raise ProviderError(
+        raise UnusableAnswerError(
             f"{provider.model} was asked to judge, and gave no true or false as its result: "
             f"{shorten(redact(reply), 300)}\nUse a more capable model, or mock the judge."
         )
@@ -47,6 +44,25 @@ def judge(provider: Provider, judgement: Judgement, timeout: float) -> bool:
 
 
 def ask(provider: Provider, prompt: Prompt, timeout: float) -> str:
+    reply = _reply(provider, prompt, timeout)
+    # To a node this is the provider's failure, and no contract sees it (genvm, llm/providers.rs).
+    if prompt.response_format == "json" and _object_in(reply) is None:
+        raise UnusableAnswerError(
+            f"{provider.model} was asked for a JSON object, and gave: "
+            f"{shorten(redact(reply), 300)}\nUse a more capable model, or mock the prompt."
+        )
+    return reply
+
+
+def _object_in(reply: str) -> dict[str, Any] | None:
+    try:
+        parsed = json.loads(without_fence(reply))
+    except (ValueError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def _reply(provider: Provider, prompt: Prompt, timeout: float) -> str:
     url, key = provider.base_url(), provider.api_key()
     openai = require("openai", "A real LLM")
     try:

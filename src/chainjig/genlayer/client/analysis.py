@@ -14,6 +14,7 @@ from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.core.progress import progress_bar
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import sim_config_for
+from chainjig.genlayer.errors import UnusableAnswerError
 from chainjig.genlayer.notices import notice
 from chainjig.genlayer.redaction import Secrets, redact
 
@@ -97,6 +98,8 @@ def analyze(call: dict[str, Any], context: dict[str, Any], runs: int) -> MethodS
             turn = [validators[number % len(validators)]] if validators else []
             results.append(_run(call, config | {"validators": turn}, is_first=not number))
             update((number + 1) / runs, f"run {number + 1} of {runs}")
+    if all("server_error" in result for result in results):
+        raise UnusableAnswerError(f"None of the {runs} runs ended. {results[0]['server_error']}")
     summary = _summarize(call, validators, results, time.perf_counter() - started)
     if summary.answer_sources and summary.caveat:
         notice(f"the reliability of {summary.method} is no model's: {summary.caveat}")
@@ -110,6 +113,8 @@ def _run(call: dict[str, Any], config: dict[str, Any], *, is_first: bool) -> dic
 
     try:
         receipt = client.simulate_write_contract(**call, sim_config=config)
+    except UnusableAnswerError as error:
+        return {"server_error": str(error), "answers": []}
     except CallError as error:
         # A request that the network refuses outright would only be refused again.
         if error.receipt is None and is_first:

@@ -58,7 +58,8 @@ def describe_failure(receipt: dict[str, Any]) -> str:
 
 def raised(kind: type[ChainjigError], message: str) -> ChainjigError:
     error: ChainjigError = _REFUSALS.get(kind, kind)(message)
-    if kind not in _REFUSALS:
+    # `analyze` counts unusable answers, and on a real network they fail the transaction too.
+    if kind not in _REFUSALS and kind is not errors.UnusableAnswerError:
         notice_fault(error)
     return error
 
