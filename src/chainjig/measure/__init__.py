@@ -1,0 +1,1 @@
+"""Costs with their baseline, and coverage, for any chain."""

@@ -1,0 +1,84 @@
+"""A run's costs, and how they compare with a baseline's."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """Of the calls that one test made to one operation."""
+
+    least: int
+    most: int
+
+    def __str__(self) -> str:
+        return f"{self.least:,}" if self.least == self.most else f"{self.least:,}..{self.most:,}"
+
+
+class Key(NamedTuple):
+    chain: str
+    operation: str
+    #: A test's id or, for a code size, the source's path.
+    owner: str
+
+
+#: By the metric's name. One that is absent is 0.
+Amounts = dict[str, Span]
+Costs = dict[Key, Amounts]
+ZERO = Span(0, 0)
+
+
+def joined(parts: Iterable[Amounts]) -> Amounts:
+    every, spans = list(parts), {}
+    for metric in dict.fromkeys(metric for part in every for metric in part):
+        least, most = zip(*(part.get(metric, ZERO) for part in every), strict=True)
+        spans[metric] = Span(min(least), max(most))
+    return spans
+
+
+def by_operation(costs: Costs) -> dict[tuple[str, str], Amounts]:
+    groups: dict[tuple[str, str], list[Amounts]] = {}
+    for key in sorted(costs):
+        groups.setdefault(key[:2], []).append(costs[key])
+    return {name: joined(parts) for name, parts in groups.items()}
+
+
+class Change(NamedTuple):
+    key: Key
+    metric: str
+    before: int
+    after: int
+
+
+class Comparison(NamedTuple):
+    compared: int
+    rises: list[Change]
+    falls: list[Change]
+    #: Those that the baseline has no entry for.
+    new: list[Key]
+
+
+def compare(baseline: Costs, measured: Costs, tolerance: Fraction) -> Comparison:
+    """Each test is held to its own entry, so it does not matter which others ran."""
+    overall, compared, new = by_operation(baseline), 0, []
+    changes: list[Change] = []
+    for key, amounts in sorted(measured.items()):
+        if key in baseline:
+            compared += 1
+            changes += _changes(key, baseline[key], amounts)
+            continue
+        new.append(key)
+        if (others := overall.get(key[:2])) is not None:
+            # Or else renaming a test would excuse it.
+            compared += 1
+            tops = ((name, others.get(name, ZERO).most, one.most) for name, one in amounts.items())
+            changes += (Change(key, *top) for top in tops if top[2] > top[1])
+    rises = [one for one in changes if one.after > one.before * (1 + tolerance)]
+    falls = [one for one in changes if one.after < one.before * (1 - tolerance)]
+    return Comparison(compared, rises, falls, new)
+
+
+def _changes(key: Key, before: Amounts, after: Mapping[str, Span]) -> Iterator[Change]:
+    for metric in {**after, **before}:
+        ends = zip(before.get(metric, ZERO), after.get(metric, ZERO), strict=True)
+        yield from (Change(key, metric, *pair) for pair in dict.fromkeys(ends))

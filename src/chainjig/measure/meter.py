@@ -1,0 +1,69 @@
+"""Where the chains note what each call cost. It is off unless a run asks for costs."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+
+class Cost(NamedTuple):
+    chain: str
+    #: Such as `Counter.Increase`.
+    operation: str
+    amounts: dict[str, int]
+    #: The source that alone decides it, as for a code size. Any other cost belongs to a test.
+    file: str | None = None
+
+
+#: A function is called when the test or set-up ends, by when it has named its contracts.
+Note = Cost | Callable[[], Cost | None]
+
+
+class Meter:
+    def __init__(self) -> None:
+        #: Whether the run wants costs at all.
+        self.asked = False
+        #: Whether calls count just now. A chain looks at this before it does any other work.
+        self.on = False
+        self._in_setup = False
+        self._notes: list[Note] = []
+
+    def note(self, *notes: Note) -> None:
+        if self.on and (self._in_setup or not _is_drawn_at_random()):
+            self._notes += notes
+
+    def start(self, *, on: bool) -> None:
+        self.on, self._notes = on, []
+
+    def stop(self) -> Sequence[Cost]:
+        notes, self._notes, self.on = self._notes, [], False
+        costs = (note if isinstance(note, Cost) else note() for note in notes)
+        return [cost for cost in costs if cost]
+
+    @contextmanager
+    def keeping(self) -> Iterator[list[Cost]]:
+        """Around a set-up that tests share. The list gets its costs, to `note` for each of them.
+
+        So a test costs the same whether it ran the set-up or found it done.
+        """
+        outer = self.on, self._in_setup, self._notes
+        self.on, self._in_setup, self._notes = self.asked, True, []
+        kept: list[Cost] = []
+        try:
+            yield kept
+            kept += self.stop()
+        finally:
+            self.on, self._in_setup, self._notes = outer
+
+
+def _is_drawn_at_random() -> bool:
+    hypothesis = sys.modules.get("hypothesis")
+    return hypothesis is not None and bool(hypothesis.currently_in_test_context())
+
+
+def outcome_name(operation: str, succeeded: bool) -> str:
+    """A refusal is cheap, and must not hide among the calls that did the work."""
+    return operation if succeeded else f"{operation} (failed)"
+
+
+METER = Meter()
