@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ class Loaded(NamedTuple):
     before: object
     after: Any
     result: Any
+    #: What its calls cost, in a run that asks.
+    costs: Sequence[Any] = ()
     #: Those that had been loaded when it ended, as it may load others itself.
     beside: tuple["Loaded", ...] = ()
 

@@ -31,6 +31,14 @@ def _seed(value: object) -> int:
     return value
 
 
+def _percent(value: object) -> float:
+    """With its sign, as 2 and 0.02 could each be meant for 2%."""
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d{1,6})?) ?%|0", str(value))
+    if match is None:
+        raise ValueError('a percentage in quotes, such as "2%"')
+    return float(match[1] or 0)
+
+
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError("text in quotes")
@@ -98,12 +106,20 @@ class SubstrateSettings:
 
 
 @dataclass(frozen=True)
+class CostsSettings:
+    baseline: str = "chainjig-costs.json"
+    #: In percent.
+    tolerance: float = 0
+
+
+@dataclass(frozen=True)
 class Settings:
     #: The folder that relative paths start from.
     root: Path
     fuzz: FuzzSettings = field(default_factory=FuzzSettings)
     ton: TonSettings = field(default_factory=TonSettings)
     substrate: SubstrateSettings = field(default_factory=SubstrateSettings)
+    costs: CostsSettings = field(default_factory=CostsSettings)
 
 
 _TABLES: dict[str, tuple[type, dict[str, Callable[[object], Any]]]] = {
@@ -117,6 +133,7 @@ _TABLES: dict[str, tuple[type, dict[str, Callable[[object], Any]]]] = {
         dict.fromkeys(("metadata", "runtime", "preset", "bindings", "golden"), _text)
         | {"sources": _texts, "pallets": _texts, "raw_only": _calls, "classified_errors": _names},
     ),
+    "costs": (CostsSettings, {"baseline": _text, "tolerance": _percent}),
 }
 
 

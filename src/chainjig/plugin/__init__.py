@@ -23,6 +23,7 @@ sys.meta_path.insert(0, _PlainImports())
 pytest_plugins = [
     "chainjig.plugin.reporting",
     "chainjig.plugin.fuzz",
+    "chainjig.plugin.measure",
     "chainjig.plugin.genlayer",
     "chainjig.plugin.ton",
     "chainjig.plugin.substrate",

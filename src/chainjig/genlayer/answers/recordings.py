@@ -7,12 +7,13 @@ import difflib
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 from chainjig.core.cache import cache_folder, digest, write_whole
 from chainjig.core.errors import InputError, place, shorten
+from chainjig.core.saved import tell_saved
 from chainjig.genlayer.answers.questions import Question, read_answer
 
 FORMAT = 1
@@ -51,20 +52,16 @@ class Recording:
     @contextmanager
     def editing(self) -> Iterator[dict[str, Any]]:
         """Answers cost money, so those that came before a failure are saved too."""
-        from filelock import FileLock
-
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-            with FileLock(cache_folder() / "locks" / f"{digest(str(self.path.resolve()))}.lock"):
+            with _lock(self.path):
                 content = self.read()
                 before = json.dumps(content)
                 try:
                     yield content
                 finally:
                     if content["answers"] and json.dumps(content) != before:
-                        text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
-                        write_whole(self.path, text.encode(errors="backslashreplace"), mode=0o666)
+                        _write(self.path, content)
+                        tell_saved("recording", self.path, content)
         except OSError as error:
             raise InputError(f"Cannot record to {error.filename}: {error.strerror}.") from None
 
@@ -94,6 +91,35 @@ class Recording:
         if not shown:
             return f"{opening}. It differs in a hidden value, or was renamed."
         return "\n    ".join([f"{opening} (- recorded, + asked):", *shown])
+
+
+def adopt(path: Path, content: dict[str, Any]) -> None:
+    """Take a worker's recording, unless the one here is as good. Raises OSError.
+
+    Answers are never mixed: a test passed on one recording's, in their order.
+    """
+    with _lock(path):
+        if not path.is_file() or _worth(content) > _worth(_load(path)):
+            _write(path, content)
+
+
+def _worth(content: dict[str, Any]) -> tuple[bool, bool, int]:
+    answers = content["answers"]
+    outage = any(isinstance(answer, dict) and "outage" in answer for answer in answers)
+    return not content.get(UNFINISHED), not outage, len(answers)
+
+
+def _lock(path: Path) -> AbstractContextManager[object]:
+    from filelock import FileLock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return FileLock(cache_folder() / "locks" / f"{digest(str(path.resolve()))}.lock")
+
+
+def _write(path: Path, content: dict[str, Any]) -> None:
+    text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+    write_whole(path, text.encode(errors="backslashreplace"), mode=0o666)
 
 
 def _load(path: Path) -> dict[str, Any]:

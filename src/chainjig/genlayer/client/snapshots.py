@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from chainjig.core.errors import ChainjigError, InputError
 from chainjig.genlayer.client.session import session
+from chainjig.measure.meter import METER
 
 T = TypeVar("T")
 
@@ -58,7 +59,7 @@ def load_fixture(fixture: Callable[[], T]) -> T:
     if shared or active.config.network.chain_type != "localnet":
         return fixture()
     if fixture in active.fixtures:
-        snapshot, result = active.fixtures.pop(fixture)
+        snapshot, result, spent = active.fixtures.pop(fixture)
         try:
             snapshot.restore()
         except InvalidSnapshotError:
@@ -69,12 +70,15 @@ def load_fixture(fixture: Callable[[], T]) -> T:
                 other: saved
                 for other, saved in active.fixtures.items()
                 if saved[0].snapshot_id < snapshot.snapshot_id
-            } | {fixture: (snapshot, result)}
+            } | {fixture: (snapshot, result, spent)}
+            METER.note(*spent)
             return result  # type: ignore[no-any-return]
     code = getattr(fixture, "__code__", None)
-    with active.run.within(active.run.scope_of(name, code.co_filename if code else None)):
+    scope = active.run.scope_of(name, code.co_filename if code else None)
+    with active.run.within(scope), METER.keeping() as spent:
         result = fixture()
-    active.fixtures[fixture] = take_snapshot(), result
+    active.fixtures[fixture] = take_snapshot(), result, spent
+    METER.note(*spent)
     return result
 
 

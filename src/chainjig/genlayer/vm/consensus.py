@@ -14,11 +14,13 @@ from chainjig.core.tracebacks import entries
 from chainjig.genlayer.sdk.results import root_cause
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm.contract_line import contract_line
+from chainjig.genlayer.vm.costs import metered
 from chainjig.genlayer.vm.execution import supervise
 from chainjig.genlayer.vm.frame import run_parcel
 from chainjig.genlayer.vm.sandbox.imports import BUILTINS
 from chainjig.genlayer.vm.transaction import Block, Surroundings, Transaction
 from chainjig.genlayer.vm.world import World
+from chainjig.measure.meter import METER
 
 
 class Vote(NamedTuple):
@@ -35,6 +37,10 @@ class Vote(NamedTuple):
 def vote(world: World, block: Block, surroundings: Surroundings) -> Vote:
     run = Transaction(world, block.request, surroundings)
     arguments = block.program, block.request, block.validator, block.outcome
+    if METER.on:
+        return Vote(
+            block, run, metered(supervise, run, run_parcel, *arguments, voter=block.program)
+        )
     return Vote(block, run, supervise(run, run_parcel, *arguments))
 
 

@@ -8,6 +8,7 @@ from chainjig.core.tracebacks import without_our_frames
 from chainjig.genlayer.sdk.storage.root import CODE
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm import limits
+from chainjig.genlayer.vm.costs import metered
 from chainjig.genlayer.vm.frame import Frame, run_request
 from chainjig.genlayer.vm.halting import Halt
 from chainjig.genlayer.vm.program import Instance, Program, program_for
@@ -15,6 +16,7 @@ from chainjig.genlayer.vm.source import source_of_code
 from chainjig.genlayer.vm.transaction import Transaction
 from chainjig.genlayer.vm.watchdog import WATCHDOG
 from chainjig.genlayer.vm.world import PROGRAM
+from chainjig.measure.meter import METER
 
 # Contracts share `sys.modules`, their spare executions and the watchdog.
 _ONE_AT_A_TIME = threading.RLock()
@@ -29,7 +31,10 @@ def execute(transaction: Transaction) -> Outcome:
     try:
         if request.deploys is not None:
             world.create_account(request.to, request.deploys)
-        outcome = transaction.outcome = supervise(transaction, run_request, request)
+        if METER.on:
+            outcome = transaction.outcome = metered(supervise, transaction, run_request, request)
+        else:
+            outcome = transaction.outcome = supervise(transaction, run_request, request)
     except BaseException:
         world.journal.undo_to(transaction.mark)
         raise

@@ -69,7 +69,8 @@ def source_of_code(code: bytes, near: Source | None = None) -> Source:
     for path in (path for folder in folders for path in folder.glob("*.py")):
         if path.is_file() and path.stat().st_size == len(code) and path.read_bytes() == code:
             return _unpack(code, str(path))
-    return _unpack(code, f"deployed-code-{hashlib.sha256(code).hexdigest()[:8]}.py")
+    # In brackets, or coverage.py would look for a file of this name.
+    return _unpack(code, f"<deployed code {hashlib.sha256(code).hexdigest()[:8]}>")
 
 
 def _unpack(code: bytes, location: str) -> Source:

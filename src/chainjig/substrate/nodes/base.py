@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 from chainjig.core.errors import ChainjigError, InputError
 from chainjig.core.fixtures import Fixtures, Loaded, detached, run_setup
 from chainjig.core.trace import render_trace
+from chainjig.measure.meter import METER
 from chainjig.substrate.errors import InvalidTransactionError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.events import Event, Receipt, receipt_of, weight_type
@@ -382,10 +383,12 @@ class BaseNode(abc.ABC):
         before = self.state_at(None), self.head, self._extras()
         if (loaded := self._fixtures.find(setup, before)) is None:
             # Not under the lock, as it may use a client.
-            result = run_setup(setup, self)
-            self._fixtures.keep(loaded := Loaded(setup, before, self.snapshot(), result))
+            with METER.keeping() as spent:
+                result = run_setup(setup, self)
+            self._fixtures.keep(loaded := Loaded(setup, before, self.snapshot(), result, spent))
         else:
             self.revert(loaded.after)
+        METER.note(*loaded.costs)
         return detached(loaded.result)  # type: ignore[no-any-return]
 
     def restart(self, snapshot: Snapshot) -> None:

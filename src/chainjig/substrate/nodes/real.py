@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
+from chainjig.measure.meter import METER
 from chainjig.substrate.client import is_url
 from chainjig.substrate.errors import DispatchError, RuntimeCallError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.base import START_MILLISECONDS, BaseNode, locked
+from chainjig.substrate.nodes.costs import cost_of
 from chainjig.substrate.nodes.events import Receipt
 from chainjig.substrate.nodes.root import root_call
 from chainjig.substrate.runtime.author import author_for
@@ -172,6 +174,13 @@ class Node(BaseNode):
             time_limit=self.time_limit,
             downward=downward,
         )
+
+    def _append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
+        if METER.on:
+            for extrinsic in submitted:
+                tip = self.metadata.extrinsics.decode(extrinsic).tip
+                METER.note(cost_of(self._receipt(self.metadata, block, state, extrinsic), tip))
+        super()._append(block, state, submitted)
 
     def _extras(self) -> Any:
         return self._not_before

@@ -1,0 +1,27 @@
+"""Turns on costs, coverage and the return of workers' files, each only in a run that needs it."""
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("chainjig").addoption(
+        "--costs",
+        choices=("report", "check", "update"),
+        help="print what each call costs, compare that with the baseline, or rewrite the baseline",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "no_costs: leave this test out of --costs")
+    if config.getoption("costs") and not config.getoption("help"):
+        from chainjig.plugin import costs
+
+        costs.install(config)
+    if hasattr(config, "workerinput"):
+        from chainjig.plugin.workers import Sender
+
+        config.pluginmanager.register(Sender(config), "chainjig-sender")
+    elif config.getoption("tx", None):
+        from chainjig.plugin.workers import Receiver
+
+        config.pluginmanager.register(Receiver(config), "chainjig-receiver")
