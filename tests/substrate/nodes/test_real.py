@@ -10,9 +10,11 @@ from chainjig.substrate import (
     DispatchError,
     InvalidTransactionError,
     Keypair,
+    Metadata,
     Node,
     RuntimeCallError,
 )
+from chainjig.substrate.nodes.events import Event, inner_error
 from chainjig.substrate.sources import open_source
 
 UNIT = 10**12
@@ -193,3 +195,16 @@ def test_a_spec_as_windows_saves_it_gives_the_same_chain(node, project):
     for encoding in ("utf-8-sig", "utf-16"):
         with Node(project(f"{encoding}.json", text.encode(encoding))) as other:
             assert other.genesis_hash == node.genesis_hash
+
+
+@pytest.mark.parametrize(
+    ("name", "result", "error"),
+    [
+        ("Whitelist.WhitelistedCallDispatched", {"Err": {"error": "BadOrigin"}}, "BadOrigin"),
+        ("Proxy.ProxyExecuted", {"Err": "BadOrigin"}, "BadOrigin"),
+        ("Proxy.ProxyExecuted", {"Ok": ()}, None),
+    ],
+)
+def test_any_pallet_may_tell_of_a_call_that_failed(packaged_metadata, name, result, error):
+    metadata = Metadata.load(packaged_metadata["v15/kusama"])
+    assert inner_error(metadata, [Event(name, {"result": result})]) == error

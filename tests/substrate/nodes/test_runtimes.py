@@ -81,3 +81,21 @@ def test_presets_and_patches(runtime_file):
         Node(kusama, patch={"balances": {"nope": 1}})
     with pytest.raises(InputError, match="A patch must be JSON"):
         Node(kusama, patch={"balances": b""})
+
+
+def test_a_failure_inside_a_batch_of_roots_is_no_success(chain):
+    args = {"source": "//Nobody", "dest": "//Poor", "value": AMOUNT}
+    with pytest.raises(DispatchError, match=r"InsufficientBalance|FundsUnavailable"):
+        chain.sudo("Utility", "batch", calls=[("Balances", "force_transfer", args)])
+
+
+def test_a_receipt_of_roots_has_only_the_calls_own_events(name, chain):
+    def names(*call, **args):
+        found = [event.name for event in chain.sudo(*call, **args).events]
+        return [event for event in found if event != "Scheduler.Dispatched"]
+
+    args = {"source": "//Dave", "dest": "//Eve", "value": AMOUNT}
+    assert names("Balances", "force_transfer", **args).count("Balances.Transfer") == 1
+    if name != "subtensor":
+        # Asset Hub pays the last author at the start of each block.
+        assert names("System", "set_storage", items=[(b"key", b"value")]) == []

@@ -1,5 +1,6 @@
 """Events, and what they say of an extrinsic."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +10,6 @@ from chainjig.substrate.metadata import Failure, Metadata
 from chainjig.substrate.scale.values import Call, as_call
 from chainjig.substrate.state.blocks import Block
 
-# Their extrinsic succeeds even if a call that it carries fails.
-_WRAPPERS = {"Sudid", "SudoAsDone", "ProxyExecuted", "MultisigExecuted", "DispatchedAs"}
 _BATCH_FAILURES = ("Utility.BatchInterrupted", "Utility.ItemFailed")
 _OUTCOMES = ("System.ExtrinsicSuccess", "System.ExtrinsicFailed")
 
@@ -34,12 +33,6 @@ class Event:
         if isinstance(self.attributes, dict) and not self.attributes.keys() & {"Ok", "Err"}:
             return tuple(self.attributes.values())
         return self.attributes if isinstance(self.attributes, tuple) else (self.attributes,)
-
-    @property
-    def error(self) -> Any:
-        """The `DispatchError` in its last value, if that is a failed result."""
-        result = self.values[-1]
-        return result.get("Err") if isinstance(result, dict) else None
 
 
 @dataclass(frozen=True)
@@ -71,6 +64,22 @@ def weight_type(metadata: Metadata) -> int:
     return metadata.registry.field(success.fields[0].type, "weight")
 
 
+def inner_error(metadata: Metadata, events: Iterable[Event]) -> Any:
+    """The first `DispatchError` of a call that another carried, which succeeds all the same."""
+    for event in events:
+        last = event.values[-1] if event.values else None
+        if event.name in _BATCH_FAILURES:
+            return last
+        if isinstance(last, dict) and "Err" in last:
+            # By its type, as any pallet can carry a call, and not every result is a call's.
+            pallet, name = event.name.split(".")
+            result = metadata.variants(metadata.pallet(pallet).events_type)[name].fields[-1].type
+            kind = metadata.registry[metadata.variants(result)["Err"].fields[0].type].path[-1:]
+            if kind in (("DispatchError",), ("DispatchErrorWithPostInfo",)):
+                return last["Err"] if kind == ("DispatchError",) else last["Err"]["error"]
+    return None
+
+
 def receipt_of(metadata: Metadata, block: Block, index: int, all_events: list[Event]) -> Receipt:
     extrinsic = metadata.extrinsics.decode(block.extrinsics[index])
     events = tuple(event for event in all_events if event.extrinsic_index == index)
@@ -80,13 +89,10 @@ def receipt_of(metadata: Metadata, block: Block, index: int, all_events: list[Ev
             # With one unnamed field, the attributes are the dispatch info itself.
             info = event.attributes if "weight" in event.attributes else event.values[-1]
             weight = info["weight"]
-            error = event.values[0] if event.name == _OUTCOMES[1] else error
+            error = event.values[0] if event.name == _OUTCOMES[1] else None
         elif event.name.endswith((".TransactionFeePaid", ".AssetTxFeePaid")):
             fee = event.values[1]
-        elif event.name.split(".")[1] in _WRAPPERS:
-            error = error or event.error
-        elif event.name in _BATCH_FAILURES:
-            error = error or event.values[-1]
+    error = error or inner_error(metadata, events)
     failure = None if error is None else metadata.failure(error)
     signer = extrinsic.address if isinstance(extrinsic.address, str) else None
     if fee is None and events and events[0].name == "Balances.Withdraw":

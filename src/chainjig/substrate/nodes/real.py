@@ -11,7 +11,7 @@ from chainjig.substrate.errors import DispatchError, RuntimeCallError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.base import START_MILLISECONDS, BaseNode, locked
 from chainjig.substrate.nodes.costs import cost_of
-from chainjig.substrate.nodes.events import Receipt
+from chainjig.substrate.nodes.events import Receipt, inner_error
 from chainjig.substrate.nodes.root import root_call
 from chainjig.substrate.runtime.author import author_for
 from chainjig.substrate.runtime.genesis import DEV_ACCOUNTS, genesis_state
@@ -292,12 +292,11 @@ class Node(BaseNode):
         plan = root_call(metadata, call, self.query, self.head.number + 1)
         prepared = self._changed(plan.changes)
         block, state, _ = self._build((), prepared, plan.downward)
-        events = self._events(metadata, state)
-        error = plan.error_in(events)
+        events = tuple(plan.events_in(self._events(metadata, state)))
         self._commit(prepared, block, state)
-        shown = tuple(event for event in events if not event.name.startswith("System.Extrinsic"))
+        error = inner_error(metadata, events)
         failure = None if error is None else metadata.failure(error)
-        receipt = Receipt(metadata.decode_call(call), block, shown, failure)
+        receipt = Receipt(metadata.decode_call(call), block, events, failure)
         self._traced.append(lambda: receipt)
         return _checked(receipt)
 

@@ -10,7 +10,6 @@ from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.registry import Shape
 
 _LONGEST_INLINE_CALL = 128
-_SCHEDULER_GAVE_UP = ("CallUnavailable", "PermanentlyOverweight", "CallLookupFailed")
 #: Half of what a parachain's block has: its runtime refuses a message that asks for much more.
 _TRANSACT_WEIGHT = 100_000_000_000
 
@@ -19,8 +18,8 @@ class RootCall(NamedTuple):
     #: What to store before the block, and the relay chain's messages to give it.
     changes: dict[bytes, bytes | None]
     downward: list[bytes]
-    #: Finds the call's `DispatchError` among the block's events, or None if it succeeded.
-    error_in: Callable[[list[Event]], Any]
+    #: Picks the call's own events from the block's. One of them tells of a failure.
+    events_in: Callable[[list[Event]], list[Event]]
 
 
 def root_call(metadata: Metadata, call: bytes, query: Callable[..., Any], number: int) -> RootCall:
@@ -52,19 +51,24 @@ def _scheduled(metadata: Metadata, call: bytes, query: Callable[..., Any], numbe
         bounded = {"Lookup": {"hash": blake2_256(call), "len": len(call)}}
         put("Preimage", "PreimageFor", [(blake2_256(call), len(call))], call)
     agenda = query("Scheduler", "Agenda", [number])
-    task = {"maybe_id": None, "priority": 0, "call": bounded, "maybe_periodic": None}
-    put("Scheduler", "Agenda", [number], [*agenda, task | {"origin": {"system": "Root"}}])
+    task = {"maybe_id": None, "priority": 0, "maybe_periodic": None, "origin": {"system": "Root"}}
+    # The first task does nothing, but its event shows where those of the call start.
+    calls = {"Inline": metadata.encode_call("System", "remark", [b""])}, bounded
+    put("Scheduler", "Agenda", [number], [*agenda, *(task | {"call": one} for one in calls)])
 
-    def error_in(events: list[Event]) -> Any:
-        for event in events:
-            pallet, name = event.name.split(".")
-            if pallet == "Scheduler" and event.values[0] == (number, len(agenda)):
-                if name in _SCHEDULER_GAVE_UP:
-                    raise UnsupportedError(f"The scheduler would not make the call: {name}.")
-                return event.error
-        raise UnsupportedError("The scheduler did not make the call as Root.")
+    def events_in(events: list[Event]) -> list[Event]:
+        ends = [
+            index
+            for index, event in enumerate(events)
+            if event.name.startswith("Scheduler.")
+            and event.values[0] in ((number, len(agenda)), (number, len(agenda) + 1))
+        ]
+        outcome = events[ends[-1]].name if len(ends) == len(calls) else "it put the call off"
+        if outcome != "Scheduler.Dispatched":
+            raise UnsupportedError(f"The scheduler did not make the call as Root: {outcome}.")
+        return events[ends[0] + 1 : ends[1] + 1]
 
-    return RootCall(changes, [], error_in)
+    return RootCall(changes, [], events_in)
 
 
 def _from_the_relay_chain(metadata: Metadata, call: bytes) -> RootCall:
@@ -82,8 +86,9 @@ def _from_the_relay_chain(metadata: Metadata, call: bytes) -> RootCall:
     versioned = metadata.call(send, "send").fields[1].type
     newest = registry[versioned].variants[-1]
     instructions = metadata.variants(registry[registry.unwrap(newest.fields[0].type)].inner[0])
-    # XCM drops a call's result, but a batch reports it in an event.
-    batch = metadata.encode_call("Utility", "batch", {"calls": [call]})
+    # XCM drops a call's result, but a batch reports it. An empty one shows where its events start.
+    nothing = metadata.encode_call("Utility", "batch", {"calls": []})
+    batch = metadata.encode_call("Utility", "batch", {"calls": [nothing, call]})
     origin, weight, encoded = instructions["Transact"].fields
     limit: Any = {"ref_time": _TRANSACT_WEIGHT, "proof_size": 2**19}
     if registry.shape(weight.type) is not Shape.STRUCT:
@@ -93,11 +98,13 @@ def _from_the_relay_chain(metadata: Metadata, call: bytes) -> RootCall:
     if "UnpaidExecution" in instructions:
         program.insert(0, {"UnpaidExecution": {"weight_limit": "Unlimited", "check_origin": None}})
 
-    def error_in(events: list[Event]) -> Any:
-        batches = [event for event in events if event.name.startswith("Utility.Batch")]
-        if not batches:
+    def events_in(events: list[Event]) -> list[Event]:
+        ends = [at for at, event in enumerate(events) if event.name.startswith("Utility.Batch")]
+        if not ends:
             told = [event for event in events if "Queue" in event.name.split(".")[0]]
             raise UnsupportedError(f"The parachain did not take the call from its relay: {told}")
-        return batches[-1].values[1] if batches[-1].name == "Utility.BatchInterrupted" else None
+        # Each of the two calls that succeeds has an `ItemCompleted` after it.
+        own = events[ends[0] + 2 : ends[-1] + 1]
+        return own if own[-1].name == "Utility.BatchInterrupted" else own[:-2]
 
-    return RootCall({}, [metadata.codec.encode(versioned, {newest.name: program})], error_in)
+    return RootCall({}, [metadata.codec.encode(versioned, {newest.name: program})], events_in)
