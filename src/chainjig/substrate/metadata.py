@@ -13,11 +13,11 @@ from chainjig.substrate.scale.extrinsics import Extrinsics
 from chainjig.substrate.scale.keys import multisig_id
 from chainjig.substrate.scale.model import ApiMethod, Constant, Model, Pallet
 from chainjig.substrate.scale.parse import parse
-from chainjig.substrate.scale.registry import Registry, Variant
+from chainjig.substrate.scale.registry import Registry, Shape, Variant
 from chainjig.substrate.scale.ss58 import ss58_encode
 from chainjig.substrate.scale.storage import Storage
 from chainjig.substrate.scale.values import Call, as_call, unknown
-from chainjig.substrate.scale.wire import Reader, from_hex
+from chainjig.substrate.scale.wire import Reader, from_hex, to_hex
 from chainjig.substrate.version import RuntimeVersion
 
 T = TypeVar("T")
@@ -46,7 +46,8 @@ class Metadata:
             records = self.registry[system.storage["Events"].value_type]
             self.registry.event_type = self.registry.field(records.inner[0], "event")
         prefix = system.constants.get("SS58Prefix") if system else None
-        self.ss58_format = int.from_bytes(prefix.value, "little") if prefix else 42
+        # sp-core drops the top two bits, and chains that show no such address do set them.
+        self.ss58_format = int.from_bytes(prefix.value, "little") % 2**14 if prefix else 42
         self.codec = Codec(self.registry, self.ss58_format)
         self._loose = Codec(self.registry, self.ss58_format, loose=True)
         self._storage: dict[tuple[str, str], Storage] = {}
@@ -103,6 +104,18 @@ class Metadata:
     @functools.cached_property
     def extrinsics(self) -> Extrinsics:
         return Extrinsics(self.codec, self.model.extrinsic)
+
+    @functools.cached_property
+    def key_scheme(self) -> str | None:
+        """What a name such as `//Alice` stands for. None for an unknown kind of account."""
+        if not self.has_storage("System", "Account"):
+            return None
+        account = self.storage("System", "Account").key_types[0]
+        if self.registry.shape(account) is Shape.ACCOUNT:
+            return "sr25519"
+        inner = self.registry.unwrap(account)
+        is_short = self.registry.shape(inner) is Shape.BYTE_ARRAY
+        return "ethereum" if is_short and self.registry[inner].length == 20 else None
 
     def pallet(self, name: str) -> Pallet:
         return _named("The chain has no pallet", name, self.pallets)
@@ -194,11 +207,13 @@ class Metadata:
         return Failure(None, f"error {number} of pallet {detail['index']}", "")
 
     def address(self, account: Any) -> str:
-        """In this chain's SS58 format, of an address, a key pair or a name such as `//Alice`."""
-        return ss58_encode(account_id(account), self.ss58_format)
+        """As this chain shows it, of an address, a key pair or a name such as `//Alice`."""
+        data = account_id(account, self.key_scheme)
+        return to_hex(data) if len(data) == 20 else ss58_encode(data, self.ss58_format)
 
     def multisig_address(self, signatories: Iterable[Any], threshold: int) -> str:
-        return self.address(multisig_id(map(account_id, signatories), threshold))
+        accounts = [account_id(account, self.key_scheme) for account in signatories]
+        return self.address(multisig_id(accounts, threshold)[: len(accounts[0])])
 
 
 def _named(lacking: str, name: str, known: Mapping[str, T]) -> T:

@@ -70,6 +70,17 @@ def test_a_bare_subtensor_gets_a_development_genesis(runtime_file, project):
         assert node.balance("//Poor") == AMOUNT
 
 
+def test_an_upgrade_fails_if_a_migration_over_several_blocks_does(runtime_file):
+    with Node(runtime_file("asset-hub")) as node:
+        head = node.advance()
+        cursor = {"index": 0, "inner_cursor": None, "started_at": 1}
+        node.seed("MultiBlockMigrations", "Cursor", [], {"Active": cursor})
+        node.seed("System", "LastRuntimeUpgrade", [], None)
+        with pytest.raises(RuntimeCallError, match="migration failed in block 2"):
+            node.upgrade(runtime_file("asset-hub"), check_version=False)
+        assert node.head == head
+
+
 def test_presets_and_patches(runtime_file):
     kusama = runtime_file("kusama")
     with Node(kusama, "local_testnet", {"staking": {"validatorCount": 7}}) as node:

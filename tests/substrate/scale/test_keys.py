@@ -114,3 +114,22 @@ def test_an_unknown_extension_with_data_is_not_guessed(edit, subtensor, side):
     changed.model = changed.model._replace(extrinsic=layout)
     with pytest.raises(UnsupportedError, match="CheckMood"):
         changed.done().extrinsics.signing_payload(b"", Terms(bytes(32), 1, 1))
+
+
+def test_an_unknown_extension_that_is_a_flag_is_switched_off(edit, subtensor):
+    changed, layout = edit(), subtensor.model.extrinsic
+    flag = subtensor.storage("Timestamp", "DidUpdate").item.value_type
+    added = Extension("RestrictOrigins", flag, layout.extensions[0].explicit_type)
+    changed.model = changed.model._replace(
+        extrinsic=layout._replace(extensions=(*layout.extensions, added))
+    )
+    extrinsics, call = changed.done().extrinsics, subtensor.encode_call("System", "remark", [b""])
+    signed = extrinsics.sign(call, Keypair.from_uri("//Alice"), Terms(bytes(32), 1, 1))
+    assert extrinsics.decode(signed).fields["RestrictOrigins"] is False
+
+
+def test_an_ss58_prefix_loses_its_top_bits_as_in_sp_core(subtensor):
+    mythos = subtensor.with_constant("System", "SS58Prefix", 29972)
+    assert mythos.address("//Alice") == ss58.ss58_encode(
+        Keypair.from_uri("//Alice").public_key, 13588
+    )

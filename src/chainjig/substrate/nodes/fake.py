@@ -129,8 +129,13 @@ class FakeNode(BaseNode):
             raise refusal("AncientBirthBlock")
         signature = extrinsic.signature
         kind, data = next(iter(signature.items())) if isinstance(signature, dict) else ("", "")
-        if kind.lower() not in SCHEMES or extrinsic.address.startswith("0x"):
-            raise UnsupportedError("The fake node checks only MultiSignature's three schemes.")
+        scheme, kind = self.metadata.key_scheme, kind.lower()
+        if scheme == "ethereum" and isinstance(signature, str) and len(from_hex(signature)) == 65:
+            kind, data = scheme, signature
+        elif scheme != "sr25519" or kind not in SCHEMES:
+            raise UnsupportedError(
+                "The fake node checks only MultiSignature's three schemes, and Ethereum's."
+            )
         if extrinsic.fields.get("mode") == {"mode": "Enabled"}:
             raise UnsupportedError("The fake node cannot check a signature over a metadata hash.")
         version = self._runtime.version
@@ -143,7 +148,7 @@ class FakeNode(BaseNode):
         payload = self.metadata.extrinsics.signing_payload(
             extrinsic.call_data, terms, extrinsic.explicit_data
         )
-        if not is_signed_by(account_id(extrinsic.address), kind.lower(), from_hex(data), payload):
+        if not is_signed_by(account_id(extrinsic.address, scheme), kind, from_hex(data), payload):
             raise refusal("BadProof")
 
     def _build(self, extrinsics: Sequence[bytes]) -> Built:

@@ -4,17 +4,19 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
+from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.measure.meter import METER
 from chainjig.substrate.client import is_url
 from chainjig.substrate.errors import DispatchError, RuntimeCallError
 from chainjig.substrate.metadata import Metadata
+from chainjig.substrate.nodes.accounts import dev_accounts, endow, sudo_holder
 from chainjig.substrate.nodes.base import START_MILLISECONDS, BaseNode, locked
 from chainjig.substrate.nodes.costs import cost_of
 from chainjig.substrate.nodes.events import Receipt, inner_error
+from chainjig.substrate.nodes.migrations import finish_migrations
 from chainjig.substrate.nodes.root import root_call
 from chainjig.substrate.runtime.author import author_for
-from chainjig.substrate.runtime.genesis import DEV_ACCOUNTS, genesis_state
+from chainjig.substrate.runtime.genesis import genesis_state
 from chainjig.substrate.runtime.runtime import TIME_LIMIT, Runtime, runtime_of
 from chainjig.substrate.runtime.validity import Validity, read_validity, refusal
 from chainjig.substrate.scale.extrinsics import Terms
@@ -34,7 +36,6 @@ if TYPE_CHECKING:
 #: How many of the latest blocks keep their state. Each costs some tens of kilobytes.
 HISTORY = 1024
 _EXTERNAL_SOURCE = b"\2"
-_MAX_MIGRATION_BLOCKS = 10_000
 
 
 class NodePallet(NamedTuple):
@@ -73,7 +74,7 @@ class Node(BaseNode):
         name = spec.get("name") or opened.metadata.runtime_version.spec_name
         super().__init__(History(genesis, state, history), genesis.hash, str(name))
         self.properties |= spec.get("properties") or {}
-        self._endow(is_live="raw" in spec.get("genesis", {}))
+        endow(self, is_live="raw" in spec.get("genesis", {}))
 
     @classmethod
     def fork(cls, url: str, block: int | str | None = None, **options: Any) -> "Node":
@@ -93,7 +94,7 @@ class Node(BaseNode):
             super().__init__(first, remote.genesis_hash, remote.chain_name)
             self.properties |= remote.properties
             self._not_before = 0 if self._clock() else START_MILLISECONDS
-            self._endow(is_live=True)
+            endow(self, is_live=True)
             if remote.offline:
                 self.notices.append(
                     f"Forked from block {self.head.number:,} in the cache. {remote.offline}"
@@ -101,30 +102,6 @@ class Node(BaseNode):
         except BaseException:
             remote.close()
             raise
-
-    def _endow(self, *, is_live: bool) -> None:
-        """On top of the first block's state, whose root and hash stay those of the real chain."""
-        metadata = self.metadata
-        if not self._has_dev_accounts():
-            return
-        if metadata.has_constant("Balances", "ExistentialDeposit"):
-            least = metadata.constant("Balances", "ExistentialDeposit")
-            is_narrow = len(metadata.constant_item("Balances", "ExistentialDeposit").value) <= 8
-            for account in DEV_ACCOUNTS:
-                # On a live chain anyone can empty these accounts, and does.
-                if self.balance(account) <= (1000 * least if is_live else 0):
-                    self.set_balance(account, 10**15 if is_narrow else max(10**18, least * 10**9))
-        has_sudo = metadata.has_storage("Sudo", "Key")
-        if has_sudo and not self._sudo_key() and (is_live or not self.query("Sudo", "Key")):
-            self.seed("Sudo", "Key", [], DEV_ACCOUNTS[0])
-
-    def _has_dev_accounts(self) -> bool:
-        accounts = self.metadata.storage("System", "Account")
-        return self.metadata.registry.name(accounts.key_types[0]) == "AccountId32"
-
-    def _sudo_key(self) -> str | None:
-        key = self.query("Sudo", "Key")
-        return next((uri for uri in DEV_ACCOUNTS if self.metadata.address(uri) == key), None)
 
     def close(self) -> None:
         super().close()
@@ -230,11 +207,11 @@ class Node(BaseNode):
         period: int | None = None,
     ) -> bytes:
         """An extrinsic, valid for `period` blocks or else for ever. `call` is as for `submit`."""
-        keypair = Keypair.from_uri(signer) if isinstance(signer, str) else signer
+        if (scheme := self.metadata.key_scheme) is None:
+            raise UnsupportedError("chainjig signs for accounts of 32 or 20 bytes: use a client.")
+        keypair = Keypair.from_uri(signer, scheme) if isinstance(signer, str) else signer
         if not hasattr(keypair, "sign"):
             raise InputError(f"A signer is a name such as //Alice or a key pair, not {signer!r}.")
-        if not self._has_dev_accounts():
-            raise UnsupportedError("chainjig signs only for 32-byte accounts: use a client here.")
         era = mortal_era(period, self.head.number) if period else IMMORTAL
         birth = 0 if isinstance(era, str) else era_birth(era, self.head.number)
         start = self.history.find(birth)
@@ -274,14 +251,15 @@ class Node(BaseNode):
             encoded = self._encode(pallet, call, args)
             if not self.metadata.has_storage("Sudo", "Key"):
                 return self._as_root(encoded)
-            if holder := self._sudo_key():
+            # With no such accounts, `submit` says why.
+            if (holder := sudo_holder(self)) or not dev_accounts(self.metadata):
                 return self.submit(holder, "Sudo", "sudo", call=encoded)
-            key = self.query("Sudo", "Key")
-            self.seed("Sudo", "Key", [], DEV_ACCOUNTS[0])
+            key, signer = self.query("Sudo", "Key"), dev_accounts(self.metadata)[0]
+            self.seed("Sudo", "Key", [], signer)
             try:
-                return self.submit(DEV_ACCOUNTS[0], "Sudo", "sudo", call=encoded)
+                return self.submit(signer, "Sudo", "sudo", call=encoded)
             finally:
-                if self._sudo_key() == DEV_ACCOUNTS[0]:
+                if sudo_holder(self) == signer:
                     self.seed("Sudo", "Key", [], key)
 
     def _as_root(self, call: bytes) -> Receipt:
@@ -321,7 +299,7 @@ class Node(BaseNode):
         before, prepared = self.snapshot(), self._changed({CODE: opened.runtime.code})
         try:
             self._commit(prepared, *self._build((), prepared)[:2])
-            self._finish_migrations()
+            finish_migrations(self)
         except BaseException as error:
             if self.head is not before.moment.head:
                 self.revert(before)
@@ -329,17 +307,6 @@ class Node(BaseNode):
                 raise RuntimeCallError(f"The upgrade to {new} failed. {error}") from None
             raise
         return self.head
-
-    def _finish_migrations(self) -> None:
-        if not self.metadata.has_storage("MultiBlockMigrations", "Cursor"):
-            return
-        for _ in range(_MAX_MIGRATION_BLOCKS):
-            if (cursor := self.query("MultiBlockMigrations", "Cursor")) is None:
-                return
-            if cursor == "Stuck":
-                raise RuntimeCallError("A multi-block migration failed, and the chain is stuck.")
-            self.advance()
-        raise ChainjigError(f"The migrations had not ended after {_MAX_MIGRATION_BLOCKS:,} blocks.")
 
 
 def _checked(receipt: Receipt) -> Receipt:

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from chainjig.core.errors import UnsupportedError
 from chainjig.substrate.errors import InvalidTransactionError, RuntimeCallError
 from chainjig.substrate.runtime.relay import (
     RELAY_SLOT_MILLISECONDS,
@@ -52,6 +53,11 @@ class Author:
                 return default
             return Reader(self._runtime.call(name, b"", Overlay(state))).unsigned(size)
 
+        if "AuthorInherent" in self._pallets:
+            raise UnsupportedError(
+                "This chain's blocks need Nimbus, as Moonbeam's do, and chainjig builds only for "
+                "Aura and BABE. Its state can be read, and `fake_node` takes its extrinsics."
+            )
         # By pallet, as Subtensor has the APIs of both.
         engine = next((name for name in ("Aura", "Babe") if name in self._pallets), None)
         api = {"Aura": "AuraApi_slot_duration", "Babe": "BabeApi_configuration"}.get(engine or "")

@@ -15,7 +15,6 @@ from chainjig.substrate.sources import Source, naming
 from chainjig.substrate.state.overlay import Overlay
 from chainjig.substrate.state.state import CODE, Child, State
 
-DEV_ACCOUNTS = ("//Alice", "//Bob", "//Charlie", "//Dave", "//Eve", "//Ferdie")
 _DEV_PRESETS = ("development", "local_testnet")
 
 
@@ -72,13 +71,14 @@ def _config(runtime: Runtime, genesis: Any, preset: str | None) -> Any:
         # Asset Hub's preset would make over 100,000 keys for stakers that few tests want.
         has_stakers = "devStakers" in (config.get("staking") or {})
         return _merge(config, {"staking": {"devStakers": None}}) if has_stakers else config
-    return _merge(defaults, _development_patch(defaults))
+    is_ethereum = runtime.metadata.key_scheme == "ethereum"
+    return _merge(defaults, _development_patch(defaults, is_ethereum=is_ethereum))
 
 
-def _development_patch(defaults: dict[str, Any]) -> dict[str, Any]:
+def _development_patch(defaults: dict[str, Any], *, is_ethereum: bool) -> dict[str, Any]:
     """For a runtime with no such preset. The node funds the accounts afterwards."""
     alice, finality = Keypair.from_uri("//Alice"), Keypair.from_uri("//Alice", "ed25519")
-    patch: dict[str, Any] = {"sudo": {"key": alice.ss58_address}}
+    patch: dict[str, Any] = {"sudo": {"key": None if is_ethereum else alice.ss58_address}}
     # With sessions, that pallet sets the authorities.
     if "session" not in defaults:
         patch |= {

@@ -146,6 +146,8 @@ class Encoder:
         size, name = self._registry[type_id].length, self._registry.name(type_id)
 
         def write(value: Any, depth: int) -> bytes:
+            if size == 20 and isinstance(value, str) and value.startswith("//"):
+                return account_id(value, "ethereum")
             data = _as_bytes(getattr(value, "public_key", value), name)
             if len(data) != size:
                 raise CodecError(f"expected {name}, got {len(data):,} bytes")
@@ -374,17 +376,18 @@ class Encoder:
         return write
 
 
-def account_id(value: Any) -> bytes:
+def account_id(value: Any, scheme: str | None = "sr25519") -> bytes:
     """From an address, a public key, a key pair of any library, or a name such as `//Alice`."""
     value = getattr(value, "public_key", value)
     if isinstance(value, str) and value.startswith("//"):
         from chainjig.substrate.scale.keys import Keypair
 
-        return Keypair.from_uri(value).public_key
+        return Keypair.from_uri(value, scheme or "sr25519").public_key
     if isinstance(value, str):
         value = from_hex(value) if value.startswith("0x") else ss58_decode(value)
-    if not isinstance(value, bytes | bytearray) or len(value) != 32:
-        raise expected("AccountId32: an SS58 address or 32 bytes", value)
+    size, text = (20, "hex") if scheme == "ethereum" else (32, "an SS58 address")
+    if not isinstance(value, bytes | bytearray) or len(value) != size:
+        raise expected(f"AccountId{size}: {text} or {size} bytes", value)
     return bytes(value)
 
 

@@ -158,7 +158,10 @@ class Extrinsics:
 
     def _switched_off(self, extension: Extension) -> bytes:
         registry = self._codec.registry
-        for variant in registry[registry.unwrap(extension.explicit_type, named_too=True)].variants:
+        switch = registry.unwrap(extension.explicit_type, named_too=True)
+        if registry.shape(switch) is Shape.BOOL:
+            return b"\0"
+        for variant in registry[switch].variants:
             if variant.name in ("None", "Disabled") and not variant.fields:
                 return bytes((variant.number,))
         raise self._unknown(extension)

@@ -2,20 +2,25 @@
 
 import functools
 import hashlib
+import hmac
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from chainjig.core.errors import InputError, shorten
-from chainjig.substrate.scale.hashing import blake2_256
+from chainjig.substrate.scale.hashing import blake2_256, keccak
 from chainjig.substrate.scale.ss58 import ss58_encode
-from chainjig.substrate.scale.wire import listed, sized
+from chainjig.substrate.scale.wire import listed, sized, to_hex
 
 #: In the order of `MultiSignature`'s variants.
 SCHEMES = ("ed25519", "sr25519", "ecdsa")
 # What the public development phrase, "bottom drive obey lake ...", stands for under BIP-39.
 _DEV_ENTROPY = bytes.fromhex("1a486a5fbe53639984cb64b070755f7b")
+_DEV_PHRASE = b"bottom drive obey lake curtain smoke basket hold race lonely fit walk"
+#: Frontier's development accounts: the phrase's first six, as an Ethereum wallet derives them.
+ETHEREUM_NAMES = ("//Alith", "//Baltathar", "//Charleth", "//Dorothy", "//Ethan", "//Faith")
+_HARDENED = 2**31
 _HARD_DERIVATION = {"ed25519": b"Ed25519HDKD", "ecdsa": b"Secp256k1HDKD"}
 
 
@@ -25,7 +30,7 @@ class Keypair:
 
     uri: str
     scheme: str
-    #: The account's id. For ecdsa that is the hash of the public key.
+    #: The account's id. For ecdsa that is the public key's hash, and for ethereum its address.
     public_key: bytes = field(repr=False)
     _secret: bytes = field(repr=False)
 
@@ -35,7 +40,7 @@ class Keypair:
 
     @property
     def ss58_address(self) -> str:
-        return ss58_encode(self.public_key)
+        return (to_hex if self.scheme == "ethereum" else ss58_encode)(self.public_key)
 
     @property
     def ss58_format(self) -> int:
@@ -43,7 +48,7 @@ class Keypair:
 
     @property
     def crypto_type(self) -> int:
-        return SCHEMES.index(self.scheme)
+        return SCHEMES.index("ecdsa" if self.scheme == "ethereum" else self.scheme)
 
     def sign(self, message: bytes) -> bytes:
         if self.scheme == "sr25519":
@@ -56,13 +61,20 @@ class Keypair:
             return SigningKey(self._secret).sign(message).signature
         from coincurve import PrivateKey
 
-        return PrivateKey(self._secret).sign_recoverable(blake2_256(message), hasher=None)
+        hash_of = keccak if self.scheme == "ethereum" else blake2_256
+        return PrivateKey(self._secret).sign_recoverable(hash_of(message), hasher=None)
 
 
 @functools.lru_cache(maxsize=4096)
 def _derive(uri: str, scheme: str) -> Keypair:
+    if scheme == "ethereum":
+        from coincurve import PrivateKey
+
+        is_named = uri in ETHEREUM_NAMES
+        seed = _wallet_key(ETHEREUM_NAMES.index(uri)) if is_named else _derive(uri, "ecdsa")._secret
+        return Keypair(uri, scheme, _ethereum_address(PrivateKey(seed).public_key), seed)
     if scheme not in SCHEMES:
-        raise InputError(f"The scheme must be one of {', '.join(SCHEMES)}, not {scheme!r}.")
+        raise InputError(f"The scheme must be {', '.join(SCHEMES)} or ethereum, not {scheme!r}.")
     if not re.fullmatch(r"(//[^/]+)(//?[^/]+)*", uri):
         # Anything else may be a real secret, which must stay out of logs.
         shown = f", not {shorten(uri, 40)!r}" if re.fullmatch(r"/?\w{1,16}", uri) else ""
@@ -93,6 +105,24 @@ def _derive(uri: str, scheme: str) -> Keypair:
 @functools.cache
 def _dev_seed() -> bytes:
     return hashlib.pbkdf2_hmac("sha512", _DEV_ENTROPY, b"mnemonic", 2048)[:32]
+
+
+def _wallet_key(index: int) -> bytes:
+    """BIP-32, on the path m/44'/60'/0'/0/index."""
+    from coincurve import PrivateKey
+
+    seed = hashlib.pbkdf2_hmac("sha512", _DEV_PHRASE, b"mnemonic", 2048)
+    halves = hmac.digest(b"Bitcoin seed", seed, "sha512")
+    key = PrivateKey(halves[:32])
+    for step in (_HARDENED + 44, _HARDENED + 60, _HARDENED, 0, index):
+        parent = b"\0" + key.secret if step >= _HARDENED else key.public_key.format()
+        halves = hmac.digest(halves[32:], parent + step.to_bytes(4), "sha512")
+        key = key.add(halves[:32])
+    return key.secret
+
+
+def _ethereum_address(public_key: Any) -> bytes:
+    return keccak(public_key.format(False)[1:])[12:]
 
 
 def _chain_code(name: str) -> bytes:
@@ -132,14 +162,17 @@ def recover_ecdsa(signature: bytes, digest: bytes) -> Any:
 
 
 def is_signed_by(account: bytes, scheme: str, signature: bytes, message: bytes) -> bool:
-    """As `MultiSignature::verify` in sp-runtime."""
-    if scheme != "ecdsa":
+    """As `MultiSignature::verify` in sp-runtime, or `EthereumSignature::verify` in Frontier."""
+    if scheme in ("sr25519", "ed25519"):
         return (verify_sr25519 if scheme == "sr25519" else verify_ed25519)(
             signature, message, account
         )
     recovery_id = signature[64] - 27 if signature[64] > 26 else signature[64]
-    signer = recover_ecdsa(signature[:64] + bytes((recovery_id,)), blake2_256(message))
-    return signer is not None and blake2_256(signer.format()) == account
+    digest = keccak(message) if scheme == "ethereum" else blake2_256(message)
+    if (signer := recover_ecdsa(signature[:64] + bytes((recovery_id,)), digest)) is None:
+        return False
+    is_ethereum = scheme == "ethereum"
+    return account == (_ethereum_address(signer) if is_ethereum else blake2_256(signer.format()))
 
 
 def multisig_id(signatories: Iterable[bytes], threshold: int) -> bytes:
