@@ -126,3 +126,9 @@ def test_fixtures_replay_as_tests(run, pytester):
     result.assert_outcomes(passed=19, failed=1)
     result.stdout.fnmatch_lines(["calls[[]System.remark[]] *byte 3*", "  vector: *"])
     run("", "data/shape_corpus/corpus.json").assert_outcomes(passed=12)
+
+
+def test_fixtures_in_a_linked_folder_replay_too(run, pytester, tmp_path):
+    shutil.copytree(STORED, tmp_path / "data", ignore=shutil.ignore_patterns("chain"))
+    (pytester.path / "data").symlink_to(tmp_path / "data")
+    run("", golden="data/golden.json").assert_outcomes(passed=20)

@@ -48,6 +48,11 @@ def success_result(block: int = 100) -> Any:
     return sdk("result").ExtrinsicResult(True, "Success", fee=fee, **_position(block))
 
 
+def unawaited_result() -> Any:
+    """All that the SDK knows of a submission that it did not wait for."""
+    return sdk("result").ExtrinsicResult(True, "Submitted (not waiting).")
+
+
 def failure_result(name: str, message: str, block: int | None) -> Any:
     """With no block, the extrinsic was refused and not included."""
     results = sdk("result")

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import functools
-from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Concatenate, NamedTuple, NoReturn, ParamSpec, TypeVar
 
@@ -13,6 +12,7 @@ from chainjig.bittensor.calls import (
     block_hash_of,
     failure_result,
     success_result,
+    unawaited_result,
 )
 from chainjig.bittensor.loose import LooseRules
 from chainjig.bittensor.sdk import sdk
@@ -33,6 +33,8 @@ T = TypeVar("T")
 _FIRST_BLOCK = 100
 #: A program that waits for what never happens then fails, and does not hang.
 _MAX_STREAMED_BLOCKS = 10_000
+#: Turns of the event loop in which other tasks may submit the nonces before one that waits.
+_TURNS_TO_FILL_A_GAP = 1000
 
 
 class Submission(NamedTuple):
@@ -79,7 +81,8 @@ class FakeSubstrate:
         self._constants: dict[tuple[str, str], Any] = {}
         self._results: dict[tuple[str, str], Any] = {}
         self._events: dict[int, list[Any]] = {}
-        self._nonces: Counter[str] = Counter()
+        #: The nonces that each address has used, which may have gaps.
+        self._nonces: dict[str, frozenset[int]] = {}
         self._prepared: dict[bytes, Any] = {}
         self.token_symbols: dict[int, str] = {}
         self.connected = self.closed = False
@@ -155,6 +158,7 @@ class FakeSubstrate:
     def advance(self, blocks: int = 1) -> None:
         if type(blocks) is not int or blocks < 0:
             raise InputError(f"advance takes a whole number of blocks, 0 or more, not {blocks!r}.")
+        self._store.start_at(self.block)
         self.block += blocks
         self.finalized += blocks
 
@@ -166,7 +170,12 @@ class FakeSubstrate:
 
     def unused(self) -> list[str]:
         """What the test asked for that never happened."""
-        return [f"the queued failure {r.message!r}" for r in self.pending_results if not r.success]
+        failures = [
+            r
+            for r in (*self.pending_results, *self.inner_results)
+            if r is not None and not r.success
+        ]
+        return [f"the queued failure {result.message!r}" for result in failures]
 
     def trace(self) -> str:
         return "\n".join(f"{signer}: {call!r}" for call, signer, _ in self.submissions)
@@ -223,6 +232,9 @@ class FakeSubstrate:
             self.advance(max(number - (self.finalized if finalized else self.block), 0))
             yield {"header": self._header(number)}
             await asyncio.sleep(0)
+        # A chain's blocks never end, so a program would take an end for what it waited for.
+        self.notices.append(f"The program still waited after {_MAX_STREAMED_BLOCKS:,} blocks.")
+        raise ChainjigError(self.notices[-1])
 
     async def events(self, block_hash: str | None = None) -> list[dict[str, Any]]:
         number = self._number(block_hash)
@@ -303,7 +315,10 @@ class FakeSubstrate:
 
     def _nonce(self, address: str) -> int:
         seeded = self._store.read("System", "Account", [address], None) if self.metadata else {}
-        return max(self._nonces[address], int(seeded.get("nonce", 0)))
+        nonce = int(seeded.get("nonce", 0))
+        while nonce in self._nonces.get(address, ()):
+            nonce += 1
+        return nonce
 
     async def mev_next_key(self) -> bytes | None:
         return self.mev_key
@@ -321,14 +336,31 @@ class FakeSubstrate:
     async def find_extrinsic(self, extrinsic_hash: str, block_hash: str) -> Any:
         return self.inner_results.pop(0) if self.inner_results else success_result(self.block)
 
-    def _record(self, call: Any, signer: str, options: dict[str, Any]) -> Any:
-        expected, nonce = self._nonce(signer), options.get("nonce")
-        if self.metadata and nonce is not None and nonce < expected:
+    async def _record(self, call: Any, signer: str, options: dict[str, Any], waits: bool) -> Any:
+        nonce = self._nonce(signer) if options.get("nonce") is None else options["nonce"]
+        if self.metadata and (nonce < self._nonce(signer) or nonce in self._nonces.get(signer, ())):
             return _refused("Stale")
+        if self.metadata and waits:
+            await self._wait_for_earlier(signer, nonce)
+        # A shielded call is signed ahead, and takes the nonce after its carrier's.
+        ahead = {one.options["nonce"] for one in self.signed[-1:] if one.signer == signer}
+        self._nonces[signer] = self._nonces.get(signer, frozenset()) | {nonce} | ahead & {nonce + 1}
         self.submissions.append(Submission(call, signer, options))
-        self._nonces[signer] = max(expected, nonce or 0) + 1
         self.advance()
-        return self.pending_results.pop(0) if self.pending_results else success_result(self.block)
+        result = self.pending_results.pop(0) if self.pending_results else success_result(self.block)
+        # Who does not wait hears only of a refusal, and never that the call failed.
+        is_refused = not result.success and result.block_hash is None
+        return result if waits or is_refused else unawaited_result()
+
+    async def _wait_for_earlier(self, signer: str, nonce: int) -> None:
+        for _ in range(_TURNS_TO_FILL_A_GAP):
+            if nonce <= self._nonce(signer):
+                return
+            await asyncio.sleep(0)
+        raise ChainjigError(
+            f"The nonce is {nonce}, but the next of {signer} is {self._nonce(signer)}. "
+            "On a chain this submission would wait for ever."
+        )
 
     @_noticed
     async def submit(
@@ -342,7 +374,11 @@ class FakeSubstrate:
         wait_for_finalization: bool = True,
     ) -> Any:
         self._rules.check_composed(call)
-        return self._record(call, keypair.ss58_address, {"nonce": nonce, "period": period})
+        options, waits = (
+            {"nonce": nonce, "period": period},
+            wait_for_inclusion or wait_for_finalization,
+        )
+        return await self._record(call, keypair.ss58_address, options, waits)
 
     async def submit_signed(
         self,
@@ -352,7 +388,8 @@ class FakeSubstrate:
         wait_for_inclusion: bool = True,
         wait_for_finalization: bool = True,
     ) -> Any:
-        return self._record(extrinsic, keypair.ss58_address, {"signed": True})
+        waits = wait_for_inclusion or wait_for_finalization
+        return await self._record(extrinsic, keypair.ss58_address, {"signed": True}, waits)
 
     @_noticed
     async def prepare(
@@ -409,8 +446,9 @@ class FakeSubstrate:
             is_ours and is_signed_by(unsigned.public_key, SCHEMES[kind], signed, unsigned.payload)
         ):
             return _refused("BadProof")
-        call = self._prepared[unsigned.payload]
-        return self._record(call, unsigned.address, {"nonce": unsigned.nonce, "signed": True})
+        call, options = self._prepared[unsigned.payload], {"nonce": unsigned.nonce, "signed": True}
+        waits = wait_for_inclusion or wait_for_finalization
+        return await self._record(call, unsigned.address, options, waits)
 
     def multisig_account(self, signatories: list[str], threshold: int) -> Any:
         return sdk("_transport.codec").multisig_account(signatories, threshold)
@@ -426,7 +464,9 @@ class FakeSubstrate:
         wait_for_finalization: bool = True,
     ) -> Any:
         self._rules.check_composed(call)
-        return self._record(call, keypair.ss58_address, {"multisig": multisig_account.ss58_address})
+        options = {"multisig": multisig_account.ss58_address}
+        waits = wait_for_inclusion or wait_for_finalization
+        return await self._record(call, keypair.ss58_address, options, waits)
 
 
 def _refused(reason: str) -> Any:

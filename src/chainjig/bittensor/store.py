@@ -31,9 +31,12 @@ class Store:
         twin._defaults, twin._first_block = dict(self._defaults), self._first_block
         return twin
 
-    def _put(self, module: str, item: str, key: Key, stored: Any, block: int) -> None:
+    def start_at(self, block: int) -> None:
         if self._first_block is None:
             self._first_block = block
+
+    def _put(self, module: str, item: str, key: Key, stored: Any, block: int) -> None:
+        self.start_at(block)
         # What a test sets up before the chain moves stands for all earlier blocks too.
         since = float("-inf") if block == self._first_block else block
         self._entries[module, item].setdefault(key, []).append((since, stored))

@@ -20,7 +20,8 @@ def collect_golden(path: Path, parent: pytest.Collector) -> "GoldenFile | None":
     config = parent.config
     if _PATHS not in config.stash:
         config.stash[_PATHS] = _configured(config.rootpath)
-    if path in config.stash[_PATHS] or (parent.session.isinitpath(path) and _is_fixture(path)):
+    is_named = parent.session.isinitpath(path)
+    if path.resolve() in config.stash[_PATHS] or (is_named and _is_fixture(path)):
         return GoldenFile.from_parent(parent, path=path)
     return None
 

@@ -9,7 +9,7 @@ import pytest
 from bittensor._substrate import Substrate
 
 from chainjig.bittensor import ComposedCall, FakeSubstrate, success_result
-from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
 from chainjig.substrate import CodecError, NotSeededError, UnknownNameError
 
 BOB = "5FHneW46xGXgs5mUiveU4sbTyGBzmstUspZC92UhjJM694ty"
@@ -167,3 +167,60 @@ def test_an_offline_signature_is_checked(any_fake, wallet):
     ]
     assert [result.success for result in results] == [False, True]
     assert len(any_fake.submissions) == 1
+
+
+def remark(fake, wallet, **options):
+    async def submit():
+        call = await fake.compose(bittensor.calls.System.remark(b"hi"))
+        return await fake.submit(call, wallet.coldkey, **options)
+
+    return submit()
+
+
+def test_a_program_that_does_not_wait_learns_no_more_than_from_a_node(
+    any_fake, fake, wallet, bittensor_client
+):
+    async def program(client):
+        options = {"wait_for_inclusion": False, "wait_for_finalization": False}
+        async with client:
+            return await client.submit_call(bittensor.calls.System.remark(b""), wallet, **options)
+
+    for chain in any_fake, fake:
+        chain.queue_error("BadOrigin")
+    result = run(program(client_of(any_fake)))
+    assert result == run(program(bittensor_client(fake.url)))
+    assert (result.success, result.block_hash) == (True, None)
+
+
+def test_a_nonce_waits_for_those_before_it(typed, wallet):
+    async def out_of_order():
+        return await asyncio.gather(*(remark(typed, wallet, nonce=n) for n in (2, 1, 0)))
+
+    assert all(result.success for result in run(out_of_order()))
+    assert [submission.options["nonce"] for submission in typed.submissions] == [0, 1, 2]
+    assert run(remark(typed, wallet, nonce=2)).error.name == "Stale"
+    with pytest.raises(ChainjigError, match=r"The nonce is 4, but the next of .* is 3"):
+        run(remark(typed, wallet, nonce=4))
+
+
+def test_a_shielded_call_uses_two_nonces(typed, wallet):
+    inner = run(typed.compose(bittensor.calls.System.remark(b"")))
+    run(typed.sign_extrinsic(inner, wallet.coldkey, nonce=1, period=8))
+    run(remark(typed, wallet, nonce=0))
+    assert run(typed.account_next_index(wallet.coldkey.ss58_address)) == 2
+
+
+def test_a_wait_that_never_ends_fails(typed):
+    async def program():
+        async for _ in client_of(typed).blocks():
+            pass
+
+    with pytest.raises(ChainjigError, match="still waited after 10,000 blocks"):
+        run(program())
+
+
+def test_a_first_seed_does_not_change_blocks_that_have_passed(typed):
+    earlier = run(typed.block_hash())
+    typed.advance()
+    typed.seed("SubtensorModule", "NetworksAdded", [1], True)
+    assert run(typed.query("SubtensorModule", "NetworksAdded", [1], earlier)) is False

@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 import pytest
@@ -137,3 +138,16 @@ def test_any_chains_metadata_will_do(other_metadata, rpc, signed):
         fake.queue_error("Balances.InsufficientBalance")
         rpc(fake.url)("author_submitExtrinsic", signed(fake))
         assert "failed: Balances.InsufficientBalance" in fake.trace()
+
+
+def test_a_client_reads_a_constant_that_was_seeded_after_a_revert(fake, bittensor_client):
+    async def deposit():
+        async with bittensor_client(fake.url) as client:
+            return await client.constant(("Balances", "ExistentialDeposit"))
+
+    start = fake.snapshot()
+    assert asyncio.run(deposit()) == 500
+    for amount in 1, 2:
+        fake.revert(start)
+        fake.seed_constant("Balances", "ExistentialDeposit", amount)
+        assert asyncio.run(deposit()) == amount

@@ -28,10 +28,9 @@ def frontier(edit, subtensor):
     short, long = (changed.new_type(Kind.ARRAY, (), inner=byte, length=n) for n in (20, 65))
     changed.type(account, path=("account", "AccountId20"), fields=(Field(None, short),))
     layout = changed.model.extrinsic._replace(address_type=account, signature_type=long)
-    # The others have constants with accounts of 32 bytes in them.
-    kept = {name: subtensor.pallets[name] for name in ("System", "Balances", "Aura", "Sudo")}
-    changed.model = changed.model._replace(extrinsic=layout, pallets=kept)
-    return changed.done()
+    changed.model = changed.model._replace(extrinsic=layout)
+    # One of its constants is an account of 32 bytes.
+    return changed.pallet("LimitOrders", constants={}).done()
 
 
 def wallet_key(index):

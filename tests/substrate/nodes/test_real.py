@@ -208,3 +208,18 @@ def test_a_spec_as_windows_saves_it_gives_the_same_chain(node, project):
 def test_any_pallet_may_tell_of_a_call_that_failed(packaged_metadata, name, result, error):
     metadata = Metadata.load(packaged_metadata["v15/kusama"])
     assert inner_error(metadata, [Event(name, {"result": result})]) == error
+
+
+def test_a_fixtures_timer_runs_in_each_test_and_no_option_leaks(node, socket_to):
+    def ticking(node):
+        node.start_timer(0.005)
+
+    start, limit = node.snapshot(), node.time_limit
+    for _ in range(2):
+        node.load_fixture(ticking)
+        socket = socket_to(node)
+        socket.ask("chain_subscribeNewHeads")
+        assert socket.news() != socket.news()
+        node.time_limit = 100
+        node.restart(start)
+        assert node.time_limit == limit

@@ -67,6 +67,7 @@ class BaseNode(abc.ABC):
         self._service: Service | None = None
         self._is_closed, self._fixtures = False, Fixtures()
         self._timer: threading.Event | None = None
+        self._timer_seconds: float | None = None
         self._traced: deque[Callable[[], Receipt]] = deque(maxlen=_TRACED_EXTRINSICS)
 
     @abc.abstractmethod
@@ -285,6 +286,7 @@ class BaseNode(abc.ABC):
             raise InputError(f"The time between blocks must be seconds above 0, not {seconds!r}.")
         self.stop_timer()
         stopped = self._timer = threading.Event()
+        self._timer_seconds = seconds
 
         def tick() -> None:
             while not stopped.wait(seconds):
@@ -301,7 +303,7 @@ class BaseNode(abc.ABC):
     def stop_timer(self) -> None:
         if self._timer is not None:
             self._timer.set()
-        self._timer = None
+        self._timer = self._timer_seconds = None
 
     @locked
     def receive(self, extrinsic: bytes, watcher: Watcher, *, at_once: bool = False) -> None:
@@ -380,14 +382,18 @@ class BaseNode(abc.ABC):
 
     def load_fixture(self, setup: Callable[..., T]) -> T:
         """Runs `setup(node)` once. After that, restores the chain that it left and its result."""
-        before = self.state_at(None), self.head, self._extras()
+        before = self.state_at(None), self.head, self._extras(), self._timer_seconds
         if (loaded := self._fixtures.find(setup, before)) is None:
             # Not under the lock, as it may use a client.
             with METER.keeping() as spent:
                 result = run_setup(setup, self)
-            self._fixtures.keep(loaded := Loaded(setup, before, self.snapshot(), result, spent))
+            after = self.snapshot(), self._timer_seconds
+            self._fixtures.keep(loaded := Loaded(setup, before, after, result, spent))
         else:
-            self.revert(loaded.after)
+            snapshot, seconds = loaded.after
+            self.revert(snapshot)
+            if seconds is not None:
+                self.start_timer(seconds)
         METER.note(*loaded.costs)
         return detached(loaded.result)  # type: ignore[no-any-return]
 

@@ -18,12 +18,13 @@ DEFAULT_FEE = 100_000
 
 
 class FakeRuntime:
-    """A shallow copy is a snapshot, as nothing that it holds is changed in place."""
+    """A shallow copy is a snapshot."""
 
     def __init__(self, metadata: Metadata) -> None:
         self.metadata, self.version, self.fee = metadata, metadata.runtime_version, DEFAULT_FEE
         self._results: dict[str, Any] = {}
-        self._was_read = False
+        #: The spec versions that clients have cached. No snapshot takes that back.
+        self._read: set[int] = set()
 
     def set_fee(self, fee: int) -> None:
         self._encode_balance(fee)
@@ -31,11 +32,11 @@ class FakeRuntime:
 
     def seed_constant(self, pallet: str, name: str, value: Any) -> None:
         metadata = self.metadata.with_constant(pallet, name, value)
-        if self._was_read and (pallet, name) != ("System", "Version"):
+        if self.version.spec_version in self._read and (pallet, name) != ("System", "Version"):
             version = metadata.constant("System", "Version")
-            version["spec_version"] += 1
+            version["spec_version"] = max(self._read) + 1
             metadata = metadata.with_constant("System", "Version", version)
-        self.metadata, self.version, self._was_read = metadata, metadata.runtime_version, False
+        self.metadata, self.version = metadata, metadata.runtime_version
 
     def seed_result(self, api: str, method: str, value: Any) -> None:
         metadata = self.metadata
@@ -73,11 +74,11 @@ class FakeRuntime:
         raise MissingExportError(name)
 
     def _metadata(self, state: State, data: bytes) -> bytes:
-        self._was_read = True
+        self._read.add(self.version.spec_version)
         return sized(self.metadata.as_version(14) or b"")
 
     def _metadata_at_version(self, state: State, data: bytes) -> bytes:
-        self._was_read = True
+        self._read.add(self.version.spec_version)
         found = self.metadata.as_version(Reader(data).unsigned(4))
         return optional(found and sized(found))
 

@@ -160,10 +160,10 @@ class Node(BaseNode):
         super()._append(block, state, submitted)
 
     def _extras(self) -> Any:
-        return self._not_before
+        return self._not_before, self.time_limit
 
     def _restore_extras(self, extras: Any) -> None:
-        self._not_before = extras
+        self._not_before, self.time_limit = extras
 
     def _clock(self) -> int:
         has_clock = self.metadata.has_storage("Timestamp", "Now")

@@ -12,7 +12,6 @@ import wasmtime
 
 from chainjig.substrate.errors import RuntimeCallError
 
-PAGE_SIZE = 2**16
 _TABLE_SIZE = 128
 _LARGEST_ORDER = 25
 _LOW_HALF = 2**32 - 1
