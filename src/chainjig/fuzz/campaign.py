@@ -39,13 +39,24 @@ class Plan:
     seconds: float = math.inf
 
     @classmethod
-    def choose(cls, options: FuzzSettings, own_runs: int | None, settings: FuzzSettings) -> "Plan":
+    def choose(
+        cls,
+        options: FuzzSettings,
+        own_runs: int | None,
+        settings: FuzzSettings,
+        default_runs: int = DEFAULT_RUNS,
+    ) -> "Plan":
         """The command line beats a test's own number, which beats the project's settings."""
-        sources = options, FuzzSettings(own_runs), settings, FuzzSettings(DEFAULT_RUNS)
+        sources = options, FuzzSettings(own_runs), settings, FuzzSettings(default_runs)
         budget = next(source for source in sources if source.runs or source.time)
         seeds = options.seed, settings.seed, random.SystemRandom().getrandbits(32)
         seed = next(seed for seed in seeds if seed is not None)
         return cls(seed, budget.runs or math.inf, budget.time or math.inf)
+
+    def shard(self, index: int, count: int) -> "Plan":
+        """One of several parts that run side by side: each has all the time, and its own seed."""
+        runs = self.runs if math.isinf(self.runs) else math.ceil(self.runs / count)
+        return Plan(self.seed + index, runs, self.seconds)
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,19 @@ class Generator(ABC):
     def from_json(self, data: Any) -> Any:
         """Raises ValueError for what this generator could not have drawn."""
 
+    def build(self, value: Any) -> Any:
+        """The value as a chain takes it."""
+        return value
 
-def _require(condition: object, data: Any) -> None:
+    def parts(self, value: Any) -> Sequence[tuple["Generator", Any]]:
+        """The values that it is made of, each with its generator."""
+        return ()
+
+    def with_part(self, value: Any, index: int, part: Any) -> Any:
+        return (*value[:index], part, *value[index + 1 :])
+
+
+def require(condition: object, data: Any) -> None:
     if not condition:
         raise ValueError(data)
 
@@ -92,7 +103,7 @@ class Integers(Generator):
         yield from (sign * smaller for smaller in sorted(sizes) if smaller < size)
 
     def from_json(self, data: Any) -> Any:
-        _require(type(data) is int and self.low <= data <= self.high, data)
+        require(type(data) is int and self.low <= data <= self.high, data)
         return data
 
 
@@ -112,7 +123,7 @@ class Choice(Generator):
         return iter(self._options[: self._options.index(value)])
 
     def from_json(self, data: Any) -> Any:
-        _require(any(type(data) is type(one) and data == one for one in self._options), data)
+        require(any(type(data) is type(one) and data == one for one in self._options), data)
         return data
 
 
@@ -141,7 +152,7 @@ class BitStrings(Generator):
 
     def from_json(self, data: Any) -> Any:
         pattern = f"[01]{{{self._shortest},{self._longest}}}"
-        _require(isinstance(data, str) and re.fullmatch(pattern, data), data)
+        require(isinstance(data, str) and re.fullmatch(pattern, data), data)
         return data
 
 
@@ -165,6 +176,15 @@ class Nullable(Generator):
 
     def from_json(self, data: Any) -> Any:
         return None if data is None else self._inner.from_json(data)
+
+    def build(self, value: Any) -> Any:
+        return None if value is None else self._inner.build(value)
+
+    def parts(self, value: Any) -> Sequence[tuple[Generator, Any]]:
+        return () if value is None else [(self._inner, value)]
+
+    def with_part(self, value: Any, index: int, part: Any) -> Any:
+        return part
 
 
 class Variants(Generator):
@@ -193,11 +213,20 @@ class Variants(Generator):
         return {value[0]: self._variants[value[0]].to_json(value[1])}
 
     def from_json(self, data: Any) -> tuple[str, Any]:
-        _require(
+        require(
             isinstance(data, dict) and len(data) == 1 and data.keys() <= {*self._variants}, data
         )
         ((name, inner),) = data.items()
         return name, self._variants[name].from_json(inner)
+
+    def build(self, value: tuple[str, Any]) -> Any:
+        return self._variants[value[0]].build(value[1])
+
+    def parts(self, value: tuple[str, Any]) -> Sequence[tuple[Generator, Any]]:
+        return [(self._variants[value[0]], value[1])]
+
+    def with_part(self, value: tuple[str, Any], index: int, part: Any) -> Any:
+        return value[0], part
 
 
 class Sequences(Generator):
@@ -219,8 +248,14 @@ class Sequences(Generator):
         return list(map(self._item.to_json, value))
 
     def from_json(self, data: Any) -> tuple[Any, ...]:
-        _require(isinstance(data, list) and len(data) <= self._longest, data)
+        require(isinstance(data, list) and len(data) <= self._longest, data)
         return tuple(map(self._item.from_json, data))
+
+    def build(self, value: tuple[Any, ...]) -> Any:
+        return list(map(self._item.build, value))
+
+    def parts(self, value: tuple[Any, ...]) -> Sequence[tuple[Generator, Any]]:
+        return [(self._item, item) for item in value]
 
 
 class Record(Generator):
@@ -228,6 +263,11 @@ class Record(Generator):
 
     def __init__(self, fields: Mapping[str, Generator]) -> None:
         self._names, self._fields = list(fields), list(fields.values())
+        self._builders = [
+            (name, field.build)
+            for name, field in fields.items()
+            if type(field).build is not Generator.build
+        ]
 
     def edges(self) -> Iterator[tuple[Any, ...]]:
         """Every edge of each field meets every edge of each other one.
@@ -267,9 +307,18 @@ class Record(Generator):
         return {name: field.to_json(part) for name, field, part in parts}
 
     def from_json(self, data: Any) -> tuple[Any, ...]:
-        _require(isinstance(data, dict) and data.keys() == set(self._names), data)
+        require(isinstance(data, dict) and data.keys() == set(self._names), data)
         pairs = zip(self._names, self._fields, strict=True)
         return tuple(field.from_json(data[name]) for name, field in pairs)
+
+    def build(self, value: tuple[Any, ...]) -> Any:
+        built = dict(zip(self._names, value, strict=True))
+        for name, build in self._builders:
+            built[name] = build(built[name])
+        return built
+
+    def parts(self, value: tuple[Any, ...]) -> Sequence[tuple[Generator, Any]]:
+        return list(zip(self._fields, value, strict=True))
 
 
 def _one_simpler(kinds: Sequence[Generator], value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:

@@ -1,0 +1,200 @@
+"""Measures `explore` on planted bugs, guided and blind, and its speed. Exits with 1 on a miss."""
+
+import argparse
+import contextlib
+import io
+import statistics
+import sys
+import tempfile
+import time
+
+from harness import report
+from hypothesis import HealthCheck, Phase, settings, stateful
+from hypothesis import strategies as st
+from planted import cases
+
+from chainjig.core.progress import STREAMS
+from chainjig.fuzz.campaign import Plan
+from chainjig.fuzz.explore.campaign import Campaign, ExplorationError
+from chainjig.genlayer.direct import DirectVM
+from chainjig.genlayer.direct.addresses import address_bytes
+from chainjig.genlayer.explore.chain import GenLayerChain
+from chainjig.genlayer.sdk.address import Address
+from chainjig.ton import Sandbox
+from chainjig.ton.explore.chain import TonChain
+
+
+def campaign_on(chain, case, path, seed):
+    targets, invariant, senders = case.deploy(chain, path)
+    adapter = GenLayerChain if isinstance(chain, DirectVM) else TonChain
+    return Campaign(adapter(targets, senders), invariant, seed)
+
+
+def hunt(campaign, plan, guided=True):
+    """The length of the shrunk failure, or None."""
+    try:
+        campaign.run(plan, guided=guided)
+    except ExplorationError as error:
+        if not error.steps:
+            raise
+        return len(error.steps)
+    return None
+
+
+def planted(name, new_chain, case, options):
+    words, met = [], True
+    for guided in (True, False)[: 1 if options.no_blind else 2]:
+        times, calls, least = [], [], 0
+        for seed in range(options.seeds):
+            campaign = campaign_on(new_chain(), case, cases.CONTRACTS / case.file, seed)
+            if length := hunt(campaign, Plan(seed, seconds=options.seconds), guided):
+                times.append(campaign.summary.seconds)
+                calls.append(campaign.summary.calls)
+                least += length == case.fewest
+        text = f"{'guided' if guided else 'blind'} {len(times)}/{options.seeds}"
+        if times:
+            text += f", {least} least, median {statistics.median(calls):,.0f} calls"
+            text += f" in {statistics.median(times):.2f} s, longest {max(times):.2f} s"
+        words.append(text)
+        met &= not guided or least >= 0.9 * options.seeds
+    with tempfile.TemporaryDirectory() as folder:
+        mended = campaign_on(new_chain(), case, case.mended(folder), 0)
+        passes = hunt(mended, Plan(0, seconds=options.seconds / 3)) is None
+    words.append(f"the mended one {'passes' if passes else 'FAILS'}")
+    target = f"9 in 10 within {options.seconds:g} s, in {case.fewest} steps"
+    return report(f"{name}, {case.bug}", "; ".join(words), target, met and passes)
+
+
+def rate(work):
+    start = time.process_time()
+    return work() / (time.process_time() - start)
+
+
+def in_turns(first, second, rounds):
+    rows = [(a, b, a / b) for a, b in ((first(seed), second(seed)) for seed in range(rounds))]
+    return map(statistics.median, zip(*rows, strict=True))
+
+
+def hypothesis_steps(path):
+    """The same contract, methods, senders and invariant, as a careful user would write them."""
+    vm, taken = DirectVM(), [0]
+    (token,), holds, _ = cases.ledger(vm, path)
+    start = vm.snapshot()
+    people = [Address(address_bytes(name)) for name in ("default_sender", "alice", "bob")]
+    senders, amounts = st.sampled_from(people), st.integers(0, 2**256 - 1)
+    accounts = st.sampled_from([*people, token.address, Address(bytes(20))])
+
+    def call(sender, method, *arguments):
+        taken[0] += 1
+        vm.sender = sender
+        with contextlib.suppress(Exception):
+            method(*arguments)
+
+    class Machine(stateful.RuleBasedStateMachine):
+        @stateful.rule(sender=senders, to=accounts, amount=amounts)
+        def mint(self, sender, to, amount):
+            call(sender, token.mint, to, amount)
+
+        @stateful.rule(sender=senders, to=accounts, amount=amounts)
+        def transfer(self, sender, to, amount):
+            call(sender, token.transfer, to, amount)
+
+        @stateful.rule(sender=senders, amount=amounts)
+        def burn(self, sender, amount):
+            call(sender, token.burn, amount)
+
+        @stateful.invariant()
+        def supply_is_conserved(self):
+            assert holds()
+
+        def teardown(self):
+            vm.revert(start)
+
+    chosen = settings(
+        max_examples=40,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    stateful.run_state_machine_as_test(Machine, settings=chosen)
+    return taken[0]
+
+
+def genlayer_speed(folder, rounds):
+    case = cases.GENLAYER[0]
+    path = case.mended(folder)
+
+    def ours(seed):
+        return rate(lambda: campaign_on(DirectVM(), case, path, seed).run(Plan(seed, 200)).calls)
+
+    fast, slow, ratio = in_turns(ours, lambda _: rate(lambda: hypothesis_steps(path)), rounds)
+    figure = f"{fast:,.0f} steps a second, {ratio:.1f} times a Hypothesis machine's {slow:,.0f}"
+    return report("GenLayer speed", figure, "3 times", ratio >= 3)
+
+
+def ton_speed(new_chain, folder, rounds):
+    """In transactions, so that a refused message, which is cut short, gives no advantage."""
+    case = cases.TON[0]
+    path = case.mended(folder)
+
+    def transactions(ton, work):
+        network, count = ton._network, [0]
+
+        def counting(*arguments):
+            count[0] += 1
+            return type(network).run(network, *arguments)
+
+        network.run = counting
+        try:
+            return rate(lambda: work() and count[0])
+        finally:
+            del network.run
+
+    def ours(seed):
+        campaign = campaign_on(ton := new_chain(), case, path, seed)
+        return transactions(ton, lambda: campaign.run(Plan(seed, 20)))
+
+    def plain(seed):
+        (token,), _, _ = case.deploy(ton := new_chain(), path)
+        owner, alice = ton.treasury("owner"), ton.treasury("alice")
+        owner.send(token, token.messages.Mint(to=owner, amount=10**9))
+        transfer = token.messages.Transfer
+        sends = (owner.send(token, transfer(to=alice, amount=1)) for _ in range(1000))
+        return transactions(ton, lambda: sum(1 for _ in sends))
+
+    fast, slow, ratio = in_turns(ours, plain, rounds)
+    figure = f"{fast:,.0f} transactions a second, {ratio:.0%} of plain sends' {slow:,.0f}"
+    return report("TON speed", figure, "70%", ratio >= 0.7)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seconds", type=float, default=30, help="for each campaign")
+    parser.add_argument("--rounds", type=int, default=7, help="turns on each side of a speed")
+    parser.add_argument("--no-blind", action="store_true", help="its misses take the longest")
+    parser.add_argument("--only", default="", help="a part of a line's name, such as TON or speed")
+    options = parser.parse_args()
+    STREAMS.append(io.StringIO())
+    met = []
+    with Sandbox() as ton, tempfile.TemporaryDirectory() as folder:
+
+        def empty_ton():
+            ton.reset()
+            return ton
+
+        if options.only in "GenLayer speed":
+            met.append(genlayer_speed(folder, options.rounds))
+        if options.only in "TON speed":
+            met.append(ton_speed(empty_ton, folder, options.rounds))
+        chains = ("GenLayer", DirectVM, cases.GENLAYER), ("TON", empty_ton, cases.TON)
+        for name, new_chain, planted_cases in chains:
+            for case in planted_cases:
+                if options.only in f"{name}, {case.bug}":
+                    met.append(planted(name, new_chain, case, options))
+    sys.exit(0 if all(met) else 1)
+
+
+if __name__ == "__main__":
+    main()

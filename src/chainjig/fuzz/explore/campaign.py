@@ -1,0 +1,225 @@
+"""One call of `explore`: the saved failures, the search, and the report."""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from chainjig.core.errors import InputError, place, shorten
+from chainjig.core.progress import progress_bar
+from chainjig.core.tracebacks import without_our_frames
+from chainjig.fuzz.campaign import Plan
+from chainjig.fuzz.explore.chain import Chain, Effect, Method
+from chainjig.fuzz.explore.memory import Memory, numbers_in
+from chainjig.fuzz.explore.reduce import Reducer
+from chainjig.fuzz.explore.reprint import CallSite
+from chainjig.fuzz.explore.script import Script
+from chainjig.fuzz.explore.search import Search
+from chainjig.fuzz.explore.steps import StepKinds, Steps, needs_argument
+from chainjig.fuzz.explore.summary import Summary
+from chainjig.fuzz.explore.walk import Broken, FalseInvariantError, Invariant, Position, Walker
+from chainjig.fuzz.failures import SavedFailures
+from chainjig.fuzz.generators import Generator
+
+DEFAULT_STEPS = 50
+_Taken = tuple[Method, dict[str, Any], Effect]
+
+
+class ExplorationError(AssertionError):
+    """Its cause is the invariant's error, or that of a step which was no revert."""
+
+    #: As they are saved.
+    steps: Sequence[Any] = ()
+    #: The source of a test that takes them.
+    test: str | None = None
+
+
+@dataclass
+class Setting:
+    """What only a test runner knows."""
+
+    label: str = "explore"
+    site: CallSite | None = None
+    saved: Callable[[Generator], SavedFailures] | None = None
+    #: The errors by which an invariant may fail.
+    failures: tuple[type[BaseException], ...] = (Exception,)
+
+
+class Campaign:
+    def __init__(
+        self,
+        chain: Chain,
+        invariant: Any,
+        seed: int,
+        *,
+        exclude: Sequence[str] = (),
+        arguments: Any = None,
+        setting: Setting | None = None,
+    ) -> None:
+        self._chain, self._setting = chain, setting or Setting()
+        self._invariants = _invariants(invariant)
+        codes = (getattr(one, "__code__", None) for one in self._invariants)
+        own = [number for code in codes if code for number in numbers_in(code)]
+        self._memory = Memory(seed, [*chain.constants, *own], chain.now(), chain.reads_time)
+        self._kinds = StepKinds(
+            chain, self._memory, exclude, {} if arguments is None else arguments
+        )
+        self._walker = Walker(chain, self._kinds, self._invariants, self._setting.failures)
+        self.summary: Summary | None = None
+
+    def run(self, plan: Plan, longest: int = DEFAULT_STEPS, *, guided: bool = True) -> Summary:
+        """Leaves the chain as it found it, or as the failure left it."""
+        walker, make_saved = self._walker, self._setting.saved
+        saved = make_saved(self._kinds) if make_saved else None
+        self._check_start()
+        for steps in saved.load() if saved else ():
+            assert saved is not None
+            self._replay(steps, f"Replayed from {place(str(saved.path))}.")
+        search, found = Search(walker, self._memory, longest), None
+        summary = self.summary = search.summary
+        summary.seeds = [plan.seed]
+        with self._chain.watching(), progress_bar(self._setting.label) as update:
+            try:
+                search.run(plan.runs * longest, plan.seconds, update, guided=guided)
+            except Broken as broken:
+                found, summary.cut_short = broken, True
+            self._chain.restore(walker.start.state)
+        if found is None:
+            self._require_success(summary)
+            return summary
+        shrunk = self._shrunk(found)
+        origin = f"Found at call {summary.calls:,} with --fuzz-seed {plan.seed}"
+        if len(shrunk.steps) < len(found.steps):
+            origin += f", and shrunk from {len(found.steps)} steps"
+        origin += "."
+        if saved and (shrunk.invariant is not None or not self._advice(shrunk)):
+            origin += f"\n{saved.keep(shrunk.steps, plan.seed)}"
+        raise self._failure(shrunk, origin)
+
+    def _shrunk(self, found: Broken) -> Broken:
+        with self._chain.watching(), progress_bar(self._setting.label) as update:
+            again = self._walker.replay(found.steps, check_first=True)
+            if again is None or (again.kind, again.steps) != (found.kind, found.steps):
+                raise self._unrepeatable(found)
+            return Reducer(self._walker, self._memory, found, update).reduce()
+
+    def replay(self, data: Any) -> None:
+        try:
+            steps = self._kinds.from_json(data)
+        except ValueError as error:
+            raise InputError(
+                f"The steps to replay do not fit the targets, at {shorten(str(error), 200)}."
+            ) from None
+        self._check_start()
+        self._replay(steps, "These are the steps that explore.replay was given.")
+
+    def _replay(self, steps: Steps, origin: str) -> None:
+        with self._chain.watching():
+            broken = self._walker.replay(steps, check_first=not steps)
+            self._chain.restore(self._walker.start.state)
+        if broken is not None and not steps:
+            text = f"{self._subject(broken)} fails before any step is taken."
+            raise ExplorationError(text) from without_our_frames(broken.error)
+        if broken is not None:
+            raise self._failure(broken, origin)
+
+    def _check_start(self) -> None:
+        self._replay((), "")
+
+    def _unrepeatable(self, found: Broken) -> ExplorationError:
+        steps = "".join(f"\n  {step}" for step in self._kinds.to_json(found.steps))
+        error = ExplorationError(
+            f"{self._subject(found)} failed, but not in the same way when the same steps were "
+            "taken again. The search goes back and forth between states, so an invariant must go "
+            f"by the chain alone, and remember nothing from its last call. The steps:{steps}"
+        )
+        error.__cause__ = without_our_frames(found.error)
+        return error
+
+    def _require_success(self, summary: Summary) -> None:
+        methods = self._kinds.methods
+        telling = [name for name, one in methods.items() if not one.minor]
+        telling = telling or [name for name, one in methods.items() if one.owner]
+        if all(summary.methods[name].calls == summary.methods[name].reverts for name in telling):
+            raise ExplorationError(
+                "No call succeeded, so the invariant was never put to the test. Give `senders` who "
+                "have the right, set up the state that the methods need, or supply `arguments`."
+                f"\n\n{summary}"
+            )
+
+    def _subject(self, broken: Broken) -> str:
+        if broken.invariant is None:
+            return broken.steps[-1][0]
+        name = getattr(self._invariants[broken.invariant], "__name__", "<lambda>")
+        return "The invariant" if name == "<lambda>" else name
+
+    def _advice(self, broken: Broken) -> str | None:
+        return self._chain.advice(broken.error) if isinstance(broken.error, Exception) else None
+
+    def _failure(self, broken: Broken, origin: str) -> ExplorationError:
+        taken, again = self._take_in_the_open(broken.steps)
+        if again is None or again.kind[:2] != broken.kind[:2]:
+            return self._unrepeatable(broken)
+        count = f"{len(taken)} step{'s' * (len(taken) > 1)}"
+        check, saved = None, self._kinds.to_json(broken.steps)
+        if broken.invariant is None:
+            lines = [
+                f"{self._subject(broken)} ended in {type(broken.error).__name__}, which is not a "
+                f"revert, in a sequence of {count}.",
+                *filter(None, [self._advice(broken)]),
+            ]
+        else:
+            lines = [f"{self._subject(broken)} fails after {count}."]
+            check = broken.invariant, isinstance(broken.error, FalseInvariantError)
+
+        def spell(script: Script) -> None:
+            for step in taken:
+                self._chain.spell(script, *step)
+            self._chain.end_script(script)
+
+        site = self._setting.site
+        test = site.reprint(self._memory, spell, check, saved) if site else None
+        shown = f"As a test, to paste beside this one:\n\n{test}" if test else None
+        error = ExplorationError(
+            "\n".join([*lines, origin, shown or "\n".join(f"  {step}" for step in saved)])
+        )
+        error.steps, error.test, error.__cause__ = saved, test, without_our_frames(broken.error)
+        return error
+
+    def _take_in_the_open(self, steps: Steps) -> tuple[list[_Taken], Broken | None]:
+        """As the printed test will: with no probes, and into the test's own trace."""
+        chain, taken = self._chain, []
+        chain.restore(self._walker.start.state)
+        for name, inputs in steps:
+            method, fields = self._kinds.methods[name], self._kinds.records[name].build(inputs)
+            try:
+                taken.append((method, fields, chain.run(method, dict(fields))))
+            except chain.faults as fault:
+                return [*taken, (method, fields, Effect())], Broken(steps, fault, None)
+        try:
+            self._walker.check(Position(None, None, chain))
+        except Broken as broken:
+            return taken, broken
+        return taken, None
+
+
+def default_runs(chain: Chain, longest: int) -> int:
+    return math.ceil(chain.default_calls / longest)
+
+
+def _invariants(given: Any) -> list[Invariant]:
+    found = list(given) if isinstance(given, list | tuple) else [given]
+    for one in found or [given]:
+        if not callable(one):
+            raise InputError(
+                f"`invariant` is a function, or a list of them, not {shorten(repr(one), 100)}. "
+                "Give the function itself, without calling it."
+            )
+        name = getattr(one, "__name__", "The invariant")
+        lazy = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+        if any(test(one) for test in lazy):
+            raise InputError(f"{name} has `async` or `yield`, so calling it would check nothing.")
+        if needs_argument(one):
+            raise InputError(f"{name} must take no arguments. It can use the test's variables.")
+    return found

@@ -1,0 +1,123 @@
+"""What the search needs of a chain."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from chainjig.fuzz.generators import Generator
+
+if TYPE_CHECKING:
+    from chainjig.fuzz.explore.script import Script
+
+#: Fields of a step that are no parameter of its method.
+SENDER, VALUE = "@sender", "@value"
+#: The step that moves the clock, and its one field.
+WARP, SECONDS = "warp", "seconds"
+
+
+class Method(NamedTuple):
+    #: The target's name, or empty for `warp`.
+    owner: str
+    name: str
+    #: Each is made only if the user supplies no values, as it may raise UnsupportedError.
+    fields: Mapping[str, Callable[[], Generator]]
+    #: The chain's own description of it.
+    detail: Any = None
+    #: A bare payment or a wait. It is drawn less often, and its success shows nothing.
+    minor: bool = False
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.owner}.{self.name}" if self.owner else self.name
+
+
+class Effect(NamedTuple):
+    """What a step did."""
+
+    #: Why the chain refused it, if it did.
+    revert: str | None = None
+    #: False promises that the step might as well not have been taken.
+    changed: bool = True
+    #: The branches, events and errors that it reached.
+    reached: Sequence[Hashable] = ()
+    #: Each place in storage that it wrote, with the value.
+    written: Sequence[tuple[Hashable, Any]] = ()
+    #: Other values that it gave.
+    seen: Sequence[Any] = ()
+    #: Each comparison, with how far apart its sides were.
+    near: Sequence[tuple[Hashable, int]] = ()
+    #: What failed after the call itself had succeeded.
+    later: str | None = None
+    #: What the chain needs to print the step.
+    detail: Any = None
+
+
+class Name(NamedTuple):
+    """An account, by a name that lasts from run to run, or else by its address."""
+
+    text: str
+
+
+class Chain(ABC):
+    #: How many calls a campaign makes by default: a few seconds' worth.
+    default_calls: int
+    #: What `comparisons` takes, in steps.
+    cost_of_comparisons = 0
+    #: Errors of a step that are no revert, and so fail the campaign.
+    faults: tuple[type[Exception], ...]
+
+    #: The rest are set by the adapter, from the state that the campaign starts in.
+    methods: list[Method]
+    senders: list[str]
+    #: The accounts that arguments are drawn from, the senders first.
+    accounts: list[str]
+    #: The numbers, texts and bytes in the sources.
+    constants: list[Any]
+    #: Those in storage.
+    stored: list[Any]
+    #: False if no target reads the clock.
+    reads_time: bool = True
+
+    @abstractmethod
+    def account(self, name: str) -> Any:
+        """As an argument. Raises ValueError for what names none."""
+
+    @abstractmethod
+    def name_of(self, value: Any) -> str | None:
+        """None for what is no account."""
+
+    @abstractmethod
+    def now(self) -> int:
+        """The Unix time."""
+
+    @abstractmethod
+    def save(self) -> Any: ...
+
+    @abstractmethod
+    def restore(self, state: Any) -> None:
+        """States may be restored in any order."""
+
+    @abstractmethod
+    def run(self, method: Method, fields: dict[str, Any]) -> Effect: ...
+
+    @abstractmethod
+    def watching(self) -> AbstractContextManager[None]:
+        """Steps tell what they reached only in here, and leave nothing in the test's trace."""
+
+    def comparisons(self) -> Sequence[tuple[Hashable, Any, Any]]:
+        """Each place where the last step compared two values, with them. It may be slow."""
+        return ()
+
+    def advice(self, fault: Exception) -> str | None:
+        """The way out of a fault that lies in the test's set-up, and not in the contract."""
+        return None
+
+    @abstractmethod
+    def spell(
+        self, script: "Script", method: Method, fields: dict[str, Any], effect: Effect
+    ) -> None:
+        """Add the lines of a test that take this step."""
+
+    def end_script(self, script: "Script") -> None:  # noqa: B027
+        """Add what must come between the last step and the invariant."""

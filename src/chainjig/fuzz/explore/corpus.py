@@ -1,0 +1,103 @@
+"""The sequences that are worth going on from: the shortest to reach each thing."""
+
+import bisect
+import itertools
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from chainjig.fuzz.explore.chain import Effect, Name
+from chainjig.fuzz.explore.memory import Memory
+from chainjig.fuzz.explore.walk import Position
+
+_MOST_ON_A_SHELF = 3000
+_PICKS_BETWEEN_WEIGHINGS = 30
+#: Up to here a stored number may be a stage or a count, and so each is a state of its own.
+_SMALL = 16
+
+
+class _Shelf:
+    """What has seldom been reached or picked is picked most."""
+
+    def __init__(self) -> None:
+        self.best: dict[Hashable, Position] = {}
+        self.hits: Counter[Hashable] = Counter()
+        self._keys: list[Hashable] = []
+        self._weights: list[float] = []
+        self._picks_left = 0
+
+    def offer(self, keys: Sequence[Hashable], position: Position) -> bool:
+        """Whether any of them is new."""
+        best, hits, is_new = self.best, self.hits, False
+        for key in keys:
+            if (known := best.get(key)) is not None:
+                hits[key] += 1
+                if position.depth < known.depth:
+                    best[key] = position
+            elif len(best) < _MOST_ON_A_SHELF:
+                self.put(key, position)
+                is_new = True
+        return is_new
+
+    def put(self, key: Hashable, position: Position) -> None:
+        self.best[key], self.hits[key] = position, 1
+        self._picks_left = min(self._picks_left, len(self.best) // 200)
+
+    def pick(self, dice: Memory) -> Position:
+        if self._picks_left <= 0:
+            self._keys, self._picks_left = list(self.best), _PICKS_BETWEEN_WEIGHINGS
+            self._weights = list(itertools.accumulate(1 / self.hits[key] for key in self._keys))
+        self._picks_left -= 1
+        key = self._keys[bisect.bisect_left(self._weights, dice.random() * self._weights[-1])]
+        self.hits[key] += 1
+        return self.best[key]
+
+
+class Corpus:
+    def __init__(self, start: Position, words: Sequence[str]) -> None:
+        """`words` are the texts that may be the names of states."""
+        self._start, self._words = start, set(words)
+        self._code, self._values, self._records, self._shapes = (_Shelf() for _ in range(4))
+        code, values, records = self._code, self._values, self._records
+        self._shelves = [code] * 3 + [values] * 3 + [records, records, self._shapes]
+        self._reached: set[Hashable] = set()
+        self._least: dict[Hashable, int] = {}
+
+    def consider(self, position: Position, effect: Effect) -> tuple[bool, bool]:
+        """Whether the step, which led to `position`, reached new code, and a new kind of state."""
+        if is_new := not self._reached.issuperset(effect.reached):
+            self._reached.update(effect.reached)
+        if not effect.changed or effect.revert is not None:
+            return is_new, False
+        is_first_success = self._code.offer(effect.reached, position)
+        values, small, scores = [], {}, list(effect.near)
+        for place, value in effect.written:
+            kind = type(value)
+            if kind is int and abs(value) > _SMALL:
+                scores.append((place, -value))
+                value = "about", value.bit_length() // 16, value < 0
+            elif kind is int or kind is bool or (kind is str and value in self._words):
+                small[place] = value
+            elif kind is not Name:
+                value = bool(value)
+            values.append((place, value))
+        has_new_value = self._values.offer(values, position)
+        if small:
+            position.shape = position.shape | small
+            self._shapes.offer([frozenset(position.shape.items())], position)
+        least = self._least
+        for key, score in scores:
+            known = least.get(key)
+            if known is None or score < known:
+                least[key] = score
+                self._records.put(key, position)
+            elif score == known and position.depth < self._records.best[key].depth:
+                self._records.best[key] = position
+        return is_new or is_first_success, is_first_success or has_new_value
+
+    def keep(self, key: Any, position: Position) -> None:
+        self._code.offer([key], position)
+
+    def pick(self, dice: Memory) -> Position:
+        shelf: _Shelf = dice.pick(self._shelves)
+        return shelf.pick(dice) if shelf.best and dice.random() < 0.92 else self._start

@@ -1,0 +1,96 @@
+"""Python that takes a sequence's steps, in the names that the test already has."""
+
+import keyword
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from chainjig.fuzz.explore.memory import Memory
+
+
+class Script:
+    def __init__(self, things: Mapping[str, Any], taken: Iterable[str], memory: Memory) -> None:
+        """`things` are the test's objects, by an expression for each. The best come first."""
+        self._things, self._taken, self._memory = things, set(taken), memory
+        #: Imports and the like, which come before the steps.
+        self.opening: list[str] = []
+        self.lines: list[str] = []
+        #: Those that the test must have as parameters.
+        self.fixtures: list[str] = []
+        self._declared: dict[str, str] = {}
+
+    def find(self, is_meant: Callable[[Any], bool]) -> str | None:
+        return next((text for text, thing in self._things.items() if is_meant(thing)), None)
+
+    def fixture(self, name: str, is_meant: Callable[[Any], bool]) -> str:
+        if is_meant(self._things.get(name)):
+            return name
+        if (found := self.find(is_meant)) is None and name not in self.fixtures:
+            self.fixtures.append(name)
+        return found or name
+
+    def imported(self, module: str, name: str) -> str:
+        """Under another name if the test has this one, which an import inside it would hide."""
+        line = f"from {module} import {name}"
+        if line not in self._declared:
+            alias = self._declared[line] = self._unused(name)
+            self.opening.insert(0, line if alias == name else f"{line} as {alias}")
+        return self._declared[line]
+
+    def declare(self, name: str, expression: str) -> str:
+        if expression not in self._declared:
+            name = self._declared[expression] = self._unused(name)
+            self.opening.append(f"{name} = {expression}")
+        return self._declared[expression]
+
+    def _unused(self, name: str) -> str:
+        name = name if is_name(name) else "account"
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
+
+    def value(self, value: Any, special: Callable[[Any], str | None], clock: str | None) -> str:
+        """`special` spells the chain's own kinds, and `clock` is the expression for its time."""
+
+        def spell(part: Any) -> str:
+            if (text := special(part)) is not None:
+                return text
+            if clock and type(part) is int and self._memory.is_moment(part):
+                offset = part - self._memory.start
+                return f"{self.declare('start', clock)} {'-+'[offset >= 0]} {abs(offset)}"
+            if type(part) is int and part > 2**32:
+                return _large(part)
+            if isinstance(part, Mapping):
+                pairs = type(part).items(part)
+                return f"{{{', '.join(f'{spell(key)}: {spell(item)}' for key, item in pairs)}}}"
+            if isinstance(part, list):
+                return f"[{', '.join(map(spell, part))}]"
+            if isinstance(part, tuple):
+                return f"({', '.join(map(spell, part))}{',' * (len(part) == 1)})"
+            if part is None or type(part) in (bool, int, str, bytes):
+                return repr(part)
+            return self.find(lambda thing: thing is part) or repr(part)
+
+        return spell(value)
+
+
+def _large(number: int) -> str:
+    for less in (0, 1):
+        if (number + less).bit_count() == 1:
+            return f"2**{(number + less).bit_length() - 1}{' - 1' * less}"
+    return f"{number:_}"
+
+
+def is_name(text: str) -> bool:
+    """Python folds some letters together in names, so only ASCII is sure to stay as it is."""
+    return text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
+
+
+def attribute(owner: str, name: str) -> str:
+    return f"{owner}.{name}" if is_name(name) else f"getattr({owner}, {name!r})"
+
+
+def keywords(spelt: Mapping[str, str]) -> list[str]:
+    odd = ", ".join(f"{name!r}: {text}" for name, text in spelt.items() if not is_name(name))
+    plain = [f"{name}={text}" for name, text in spelt.items() if is_name(name)]
+    return [*plain, f"**{{{odd}}}"] if odd else plain

@@ -1,0 +1,200 @@
+"""Goes on from the sequences that reached something new, and varies them."""
+
+import gc
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from chainjig.fuzz.explore.chain import Effect
+from chainjig.fuzz.explore.corpus import Corpus
+from chainjig.fuzz.explore.memory import Memory, Pool
+from chainjig.fuzz.explore.solver import Solver
+from chainjig.fuzz.explore.steps import Step
+from chainjig.fuzz.explore.summary import Summary
+from chainjig.fuzz.explore.walk import Position, Walker
+from chainjig.fuzz.generators import Generator
+
+_MOST_MODELS = 24
+#: Of the calls: while there is something new to look at, and after that.
+_SOLVERS_SHARE, _IDLE_SOLVERS_SHARE = 0.3, 0.06
+_SECONDS_BETWEEN_UPDATES = 0.1
+
+
+class _Spent(Exception):
+    """The budget has run out."""
+
+
+class Search:
+    def __init__(self, walker: Walker, memory: Memory, longest: int) -> None:
+        self._walker, self._dice, self._longest = walker, memory, longest
+        self._kinds, self._start = walker.kinds, walker.start
+        self._start.seen = Pool().plus(walker.chain.stored)
+        methods = self._kinds.methods
+        self._names = [name for name, one in methods.items() for _ in range(1 if one.minor else 2)]
+        self._major = [name for name, one in methods.items() if not one.minor]
+        self.summary = Summary.of(methods)
+        self._corpus = Corpus(self._start, memory.source.texts)
+        self._solver = Solver(walker, memory, self._take, self._corpus)
+        #: For each method, steps that got further than any before, and the latest to succeed.
+        self._models: dict[str, list[Step]] = {name: [] for name in methods}
+        self._latest: dict[str, Step] = {}
+        #: Steps that reached new code, whose comparisons have not been looked at.
+        self._fresh: deque[tuple[Position, Step]] = deque(maxlen=64)
+        #: New states, each with a method that has not been tried there.
+        self._untried: deque[tuple[Position, str]] = deque(maxlen=256)
+        self._is_guided, self._calls, self._solving_calls = True, 0, 0
+
+    def run(
+        self,
+        calls: float,
+        seconds: float,
+        update: Callable[[float, str], None],
+        *,
+        guided: bool = True,
+        hints: Sequence[Step] = (),
+    ) -> None:
+        """Raises Broken. Without guidance, every sequence is new and random."""
+        self._budget, self._update, self._is_guided = (calls, seconds), update, guided
+        self._began = self._next_look = time.monotonic()
+        for step in hints:
+            self._models[step[0]].append(step)
+        # At the usual threshold, the collector takes an eighth of a fast campaign's time.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(thresholds[0] and max(thresholds[0], 10_000), *thresholds[1:])
+        try:
+            while True:
+                if guided:
+                    self._vary(self._corpus.pick(self._dice))
+                else:
+                    self._extend(self._start, self._longest)
+        except _Spent:
+            pass
+        finally:
+            gc.set_threshold(*thresholds)
+            self.summary.calls, self.summary.seconds = self._calls, time.monotonic() - self._began
+
+    def _vary(self, at: Position) -> None:
+        dice = self._dice
+        roll = dice.random()
+        share = _SOLVERS_SHARE if self._fresh or self._untried else _IDLE_SOLVERS_SHARE
+        looking = self._solver.looks * self._walker.chain.cost_of_comparisons
+        if self._solving_calls + looking < share * self._calls:
+            self._solve(at)
+        elif at.depth and (roll > 0.7 or at.depth >= self._longest):
+            self._mutate(at)
+        else:
+            # Most bugs are a step or two away, but some need a long walk through the known.
+            self._extend(at, dice.pick((1, 1, 2, 2, 3, 4, 6, 10)) if roll > 0.02 else self._longest)
+
+    def _solve(self, at: Position) -> None:
+        before = self._calls
+        if self._fresh:
+            self._solver.solve(*self._fresh.pop())
+        else:
+            at, name = self._untried.pop() if self._untried else (at, None)
+            self._solver.solve(
+                at if at.depth < self._longest else self._start, self._draw(at, name)
+            )
+        self._solving_calls += self._calls - before
+
+    def _extend(self, at: Position, count: int) -> None:
+        for _ in range(min(count, self._longest - at.depth)):
+            at = self._take(at, self._draw(at))
+
+    def _mutate(self, end: Position) -> None:
+        dice, line = self._dice, end.line()
+        index = end.depth - 1 - int(dice.random() ** 2 * end.depth)
+        at, steps = line[index], [position.step for position in line[index + 1 :]]
+        roll = dice.random()
+        if roll < 0.35:
+            steps[0] = self._changed(at, steps[0])
+        elif roll < 0.55:
+            steps.insert(0, self._draw(at))
+        elif roll < 0.62:
+            del steps[0]
+        elif roll < 0.7:
+            steps.append(steps.pop(0))
+        elif roll < 0.85:
+            # The last few again: twice is a double spend, and many times fill a counter.
+            at, steps = end, steps[:3] * dice.pick((1, 1, 1, 2, 4, 12))
+        else:
+            at, steps = end, list(self._corpus.pick(dice).steps()[-dice.pick((1, 2, 4, 8)) :])
+        for step in steps:
+            if at.depth < self._longest:
+                at = self._take(at, step)
+        self._extend(at, dice.pick((0, 1, 2)))
+
+    def _draw(self, at: Position, name: str | None = None) -> Step:
+        dice = self._dice
+        name = name or str(dice.pick(self._names))
+        roll = dice.random()
+        if roll < 0.45 and self._is_guided and (models := self._models[name]):
+            model: Step = self._latest.get(name, models[-1]) if roll < 0.15 else dice.recent(models)
+            return model if dice.random() < 0.25 else self._changed(at, model)
+        self._turn_to(at, name)
+        return name, self._kinds.records[name].draw(dice)
+
+    def _changed(self, at: Position, step: Step) -> Step:
+        dice, (name, inputs) = self._dice, step
+        record = self._kinds.records[name]
+        self._turn_to(at, name)
+        for _ in range(dice.pick((1, 1, 2)) if inputs else 0):
+            inputs = self._with_new_part(record, inputs)
+        return name, inputs
+
+    def _with_new_part(self, kind: Generator, value: Any) -> Any:
+        dice, parts = self._dice, kind.parts(value)
+        index = int(dice.random() * len(parts))
+        inner, part = parts[index]
+        goes_deeper = inner.parts(part) and dice.random() < 0.75
+        new = self._with_new_part(inner, part) if goes_deeper else inner.draw(dice)
+        return kind.with_part(value, index, new)
+
+    def _turn_to(self, at: Position, name: str) -> None:
+        self._dice.seen, self._dice.now = at.seen, at.now
+        self._dice.turn_to(name)
+
+    def _take(self, at: Position, step: Step) -> Position:
+        self._count_call()
+        here, effect = self._walker.take(at, step)
+        name = step[0]
+        self.summary.count(name, effect)
+        if here is not at:
+            here.seen, here.shape = at.seen.plus(_values(step, effect)), at.shape
+        if not self._is_guided:
+            return here
+        if effect.revert is None:
+            self._latest[name] = step
+        is_new_code, is_new_state = self._corpus.consider(here, effect)
+        if is_new_code:
+            models = self._models[name]
+            models.append(step)
+            del models[:-_MOST_MODELS]
+            self._fresh.append((at, step))
+        if is_new_state:
+            self._untried += ((here, one) for one in self._major)
+        return here
+
+    def _count_call(self) -> None:
+        calls, seconds = self._budget
+        if self._calls >= calls:
+            raise _Spent
+        if (now := time.monotonic()) >= self._next_look:
+            spent = now - self._began
+            if spent >= seconds and self._calls:
+                raise _Spent
+            self._next_look = now + min(_SECONDS_BETWEEN_UPDATES, seconds - spent)
+            self._update(max(self._calls / calls, spent / seconds), f"{self._calls:,} calls")
+        self._calls += 1
+
+
+def _values(step: Step, effect: Effect) -> list[Any]:
+    found, pending = [], [step[1]]
+    while pending:
+        for part in pending.pop():
+            if type(part) is tuple:
+                pending.append(part)
+            else:
+                found.append(part)
+    return [*found, *[value for _, value in effect.written], *effect.seen]

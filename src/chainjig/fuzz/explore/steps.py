@@ -1,0 +1,153 @@
+"""The steps that a campaign may take: the targets' methods, as the user has narrowed them."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from chainjig.core.errors import InputError, UnsupportedError, did_you_mean, shorten
+from chainjig.fuzz.explore.chain import SECONDS, SENDER, WARP, Chain, Method
+from chainjig.fuzz.explore.memory import Memory
+from chainjig.fuzz.explore.values import Accounts, Computed, Given, Numbers, Waits
+from chainjig.fuzz.generators import Generator, Record, Sequences, Variants
+
+#: A method's full name, and a drawn value for each of its fields.
+Step = tuple[str, tuple[Any, ...]]
+Steps = tuple[Step, ...]
+EVERY_METHOD = "*"
+_MOMENT = "seconds after the start"
+_MOST_GIVEN = 10_000
+
+
+class StepKinds(Sequences):
+    """The generator of whole sequences."""
+
+    def __init__(self, chain: Chain, memory: Memory, exclude: Iterable[str], arguments: Any):
+        self._chain, self._memory = chain, memory
+        offered = [*chain.methods, Method("", WARP, {SECONDS: Waits}, minor=True)]
+        left_out = [one for name in exclude for one in _called(name, offered, "exclude")]
+        given = _given_by_method(offered, arguments)
+        if not chain.reads_time and WARP not in given:
+            left_out.append(offered[-1])
+        self.methods = {one.full_name: one for one in offered if one not in left_out}
+        if all(name == WARP for name in self.methods):
+            reason = "`exclude` leaves no" if chain.methods else "the targets have no"
+            raise InputError(f"There is nothing to explore: {reason} method that changes state.")
+        self.records = {
+            name: self._record(method, given.get(name, {})) for name, method in self.methods.items()
+        }
+        self.step = Variants(self.records)
+        super().__init__(self.step, 1_000_000)
+
+    def _record(self, method: Method, given: Mapping[str, Any]) -> Record:
+        fields = {}
+        for name, make in method.fields.items():
+            where = f"arguments[{method.full_name!r}][{name!r}]"
+            try:
+                fields[name] = self._given(name, given[name], where) if name in given else make()
+            except UnsupportedError as error:
+                raise UnsupportedError(
+                    f"Cannot draw {name} of {method.full_name}: {error}. Give its values with "
+                    f"arguments={{{method.name!r}: {{{name!r}: [...]}}}}, or leave the method out "
+                    f"with exclude=[{method.name!r}]."
+                ) from None
+        return Record(fields)
+
+    def _given(self, field: str, values: Any, where: str) -> Generator:
+        if isinstance(values, range) and values.step == 1 and values:
+            return Numbers(values.start, values.stop - 1)
+        if callable(values) and field != SENDER:
+            return Computed(_taking_dice(values))
+        if not isinstance(values, list | tuple | range) or not values or values[_MOST_GIVEN:]:
+            raise InputError(
+                f"{where} is a list of up to {_MOST_GIVEN:,} values, a range or a function, not "
+                f"{shorten(repr(values), 100)}. For one value, write a list of it."
+            )
+        names = list(map(self._chain.name_of, values))
+        if field == SENDER:
+            if strangers := [name for name in names if name not in self._chain.senders]:
+                who = strangers[0] or repr(values[names.index(None)])
+                raise InputError(f"{where} has {who}, which is not among `senders`.")
+            return senders_among([name for name in names if name])
+        labelled: dict[str, Any] = {}
+        for index, (name, value) in enumerate(zip(names, values, strict=True)):
+            label = name or repr(value)
+            # A label must be the same in the next run, and one with a place in memory is not.
+            is_fit = label not in labelled and len(label) < 200 and " at 0x" not in label
+            labelled[label if is_fit else f"item {index}"] = value
+        return Given(labelled)
+
+    def to_json(self, value: Steps) -> Any:
+        return self._relative(super().to_json(value))
+
+    def _relative(self, data: Any) -> Any:
+        if isinstance(data, list):
+            return list(map(self._relative, data))
+        if isinstance(data, dict) and data.keys() != {"seed"}:
+            return {key: self._relative(part) for key, part in data.items()}
+        is_moment = type(data) is int and self._memory.is_moment(data)
+        return {_MOMENT: data - self._memory.start} if is_moment else data
+
+    def from_json(self, data: Any) -> Steps:
+        return super().from_json(self._absolute(data))
+
+    def _absolute(self, data: Any) -> Any:
+        if isinstance(data, list):
+            return list(map(self._absolute, data))
+        if not isinstance(data, dict):
+            return data
+        if type(data.get(_MOMENT)) is int:
+            return self._memory.start + data[_MOMENT]
+        return {key: self._absolute(part) for key, part in data.items()}
+
+
+def senders_among(names: list[str]) -> Generator:
+    return Accounts(names, str, learns=False)
+
+
+def _called(name: Any, methods: Sequence[Method], option: str) -> list[Method]:
+    found = [one for one in methods if name in (one.name, one.full_name)]
+    if not found:
+        known = list(dict.fromkeys(one.name for one in methods))
+        hint = did_you_mean(str(name), [*known, *(one.full_name for one in methods)])
+        raise InputError(
+            f"`{option}` names {name!r}, which is no step of the targets."
+            + (hint or f" They have {shorten(', '.join(known), 600)}.")
+        )
+    return found
+
+
+def _given_by_method(methods: Sequence[Method], arguments: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(arguments, Mapping) or not all(
+        isinstance(fields, Mapping) for fields in arguments.values()
+    ):
+        raise InputError(
+            "`arguments` has a dict for each method, as in {'mint': {'amount': [1, 100]}}, not "
+            f"{shorten(repr(arguments), 100)}."
+        )
+    given: dict[str, dict[str, Any]] = {}
+    # The more exact name wins.
+    for name in sorted(arguments, key=lambda name: (name != EVERY_METHOD, "." in str(name))):
+        meant = methods if name == EVERY_METHOD else _called(name, methods, "arguments")
+        known = list(dict.fromkeys(field for one in meant for field in one.fields))
+        for field, values in arguments[name].items():
+            if field not in known:
+                hint = did_you_mean(str(field), known) or f" It has {', '.join(known)}."
+                raise InputError(f"arguments[{name!r}] has no parameter {field!r}.{hint}")
+            for method in meant:
+                if field in method.fields:
+                    given.setdefault(method.full_name, {})[field] = values
+    return given
+
+
+def _taking_dice(function: Callable[..., Any]) -> Callable[[Any], Any]:
+    return function if needs_argument(function) else lambda dice: function()
+
+
+def needs_argument(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return True
+    except ValueError:
+        pass
+    return False

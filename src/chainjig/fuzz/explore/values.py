@@ -1,0 +1,375 @@
+"""Generators of arguments, which draw on what a campaign remembers."""
+
+import datetime
+import random
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from chainjig.fuzz.explore.chain import Name
+from chainjig.fuzz.explore.memory import Memory
+from chainjig.fuzz.generators import Choice, Dice, Generator, Sequences, Variants, require
+
+_SMALL = (0, 0, 1, 1, 1, 2, 2, 3, 4, 5, 7, 10)
+_IDS = ("a", "a", "b", "b", "c", "0", "1", "2")
+_ODD_TEXTS = (
+    *("", " ", "A", "-1", "100", "true", "{}", "[]", '["a", "b"]', '{"a": 1}', "a,b", "a:b"),
+    *("https://example.com/a", 'it\'s "so"\n', "é😀", "some words " * 6, "x" * 300),
+)
+#: Where a value lies in another: the index of each part that leads to it.
+Path = tuple[int, ...]
+
+
+def _memory(dice: Dice) -> Memory:
+    assert isinstance(dice, Memory)
+    return dice
+
+
+class Leaf(Generator):
+    def __init__(self, simplest: Any) -> None:
+        self._simplest = simplest
+
+    def edges(self) -> Iterator[Any]:
+        return iter([self._simplest])
+
+
+class Numbers(Leaf):
+    """`usual` is the range that the type means, where the chain lets any number through."""
+
+    #: Whether the simplest is the smallest.
+    bisects = True
+
+    def __init__(self, low: int, high: int, usual: tuple[int, int] | None = None) -> None:
+        super().__init__(min(max(low, 0), high))
+        self.low, self.high = low, high
+        least, most = self._usual = usual or (low, high)
+        self._edges = (least, most, most, most - 1, most // 2 + 1, most + 1, least - 1, -1, 0)
+        self._bits = max(most.bit_length(), 1)
+
+    def draw(self, dice: Dice) -> int:
+        for _ in range(4):
+            value = self._any(_memory(dice))
+            if self.low < 0 and dice.random() < 0.04:
+                value = -value
+            if self.low <= value <= self.high:
+                break
+        else:
+            value = dice.randint(*self._usual)
+        dice.last = value
+        return value
+
+    def _any(self, dice: Memory) -> int:
+        roll, pick = dice.random(), dice.pick
+        value: int
+        if roll < 0.2:
+            value = pick(_SMALL)
+        elif roll < 0.5 and (seen := dice.seen.numbers):
+            value = dice.recent(seen)
+            if roll < 0.25:
+                other = pick(seen)
+                value = pick((value // 2, 2 * value, value + other, abs(value - other)))
+            elif roll < 0.3:
+                value += pick((1, -1))
+        elif roll < 0.6 and dice.compared.numbers:
+            value = pick(dice.compared.numbers) + pick((0, 0, 1, -1))
+        elif roll < 0.73 and dice.source.numbers:
+            value = pick(dice.source.numbers) + pick((0, 0, 0, 1, -1))
+        elif roll < 0.78:
+            value = pick(self._edges)
+        elif roll < 0.81:
+            value = dice.last
+        elif roll < 0.84 and dice.has_clock:
+            value = dice.now + dice.span()
+        elif roll < 0.89:
+            value = pick((1, 1, 2, 5)) * 10 ** int(dice.random() ** 2 * 20)
+        elif roll < 0.95:
+            value = dice.getrandbits(pick((4, 7, 10)))
+        else:
+            value = dice.getrandbits(1 + int(dice.random() * self._bits))
+        return value
+
+    def simpler(self, value: int) -> Iterator[int]:
+        """Only a few: the shrinker bisects what is left."""
+        smaller = [size for size in (0, 1, 2, 3) if size < abs(value)]
+        if value < 0:
+            smaller = [*smaller, 1, -value, *(-size for size in smaller[1:])]
+        return (option for option in smaller if self.low <= option <= self.high)
+
+    def from_json(self, data: Any) -> Any:
+        require(type(data) is int and self.low <= data <= self.high, data)
+        return data
+
+
+class Payments(Numbers):
+    """The value that goes with a call. For `share` of the draws it is one of `often`."""
+
+    def __init__(self, high: int, often: Sequence[int], share: float) -> None:
+        super().__init__(0, high)
+        self._often, self._share = often, share
+
+    def draw(self, dice: Dice) -> int:
+        if dice.random() < self._share:
+            return int(_memory(dice).pick(self._often))
+        return super().draw(dice)
+
+
+class Waits(Numbers):
+    def __init__(self) -> None:
+        super().__init__(1, 10**9 - 1)
+
+    def draw(self, dice: Dice) -> int:
+        return max(_memory(dice).span(), 1)
+
+
+class Accounts(Leaf):
+    """Names. With `learns`, also those of the accounts that a sequence has met."""
+
+    def __init__(self, names: list[str], find: Callable[[str], Any], *, learns: bool) -> None:
+        super().__init__(Name(names[0]))
+        self.names, self._find, self._learns = list(map(Name, names)), find, learns
+
+    def draw(self, dice: Dice) -> Name:
+        memory = _memory(dice)
+        if memory.seen.accounts and dice.random() < 0.4:
+            name = Name(memory.recent(memory.seen.accounts))
+            if name in self.names or (self._learns and could_draw(self, name)):
+                return name
+        # The first are the senders, who can go on to use what they were given.
+        return self.names[int(dice.random() ** (1.5 if self._learns else 1) * len(self.names))]
+
+    def simpler(self, value: Name) -> Iterator[Name]:
+        return iter(self.names[: self.names.index(value) if value in self.names else None])
+
+    def build(self, value: Name) -> Any:
+        return self._find(value.text)
+
+    def to_json(self, value: Name) -> Any:
+        return value.text
+
+    def from_json(self, data: Any) -> Name:
+        require(isinstance(data, str) and (self._learns or Name(data) in self.names), data)
+        self._find(data)
+        return Name(data)
+
+
+class Texts(Leaf):
+    """Text, or for `share` of the draws the name of an account whose address is given as text."""
+
+    def __init__(self, accounts: Generator | None = None, share: float = 0.1) -> None:
+        super().__init__("")
+        self.accounts, self._share = accounts, share
+
+    def draw(self, dice: Dice) -> Any:
+        memory = _memory(dice)
+        if self.accounts and dice.random() < self._share:
+            return self.accounts.draw(dice)
+        roll, pick = dice.random(), memory.pick
+        if roll < 0.3 and memory.seen.texts:
+            text = memory.recent(memory.seen.texts)
+            return pick((text.upper(), text.lower(), f"{text} ")) if roll < 0.02 else text
+        if roll < 0.5 and memory.compared.texts:
+            return pick(memory.compared.texts)
+        if roll < 0.7 and memory.source.texts:
+            text = pick(memory.source.texts)
+            return text + pick(_IDS) if roll > 0.66 else text
+        if roll < 0.85:
+            return pick(_IDS)
+        if roll < 0.88 and memory.seen.numbers:
+            return str(memory.recent(memory.seen.numbers))
+        if roll < 0.9 and memory.has_clock:
+            moment = datetime.datetime.fromtimestamp(memory.now + memory.span(), datetime.UTC)
+            return moment.strftime(pick(("%Y-%m-%d", "%Y-%m-%dT00:00:00Z")))
+        return pick(_ODD_TEXTS)
+
+    def simpler(self, value: Any) -> Iterator[Any]:
+        if isinstance(value, Name):
+            assert self.accounts is not None
+            yield from ("", "a", "b")
+            yield from self.accounts.simpler(value)
+            return
+        yield from (one for one in ("", "a", "b") if (len(one), one) < (len(value), value))
+        yield from _shorter(value)
+        if value.strip("a") and len(value) > 1:
+            yield "a" * len(value)
+
+    def build(self, value: Any) -> Any:
+        return self.accounts.build(value) if self.accounts and isinstance(value, Name) else value
+
+    def to_json(self, value: Any) -> Any:
+        return {"address of": value.text} if isinstance(value, Name) else value
+
+    def from_json(self, data: Any) -> Any:
+        if self.accounts and isinstance(data, dict):
+            return self.accounts.from_json(data.get("address of"))
+        require(isinstance(data, str), data)
+        data.encode()
+        return data
+
+
+class Blobs(Leaf):
+    """Bytes, of one size if that is given."""
+
+    def __init__(self, size: int | None = None) -> None:
+        super().__init__(bytes(size or 0))
+        self._size = size
+
+    def draw(self, dice: Dice) -> bytes:
+        memory, roll = _memory(dice), dice.random()
+        pool = memory.pick((memory.seen, memory.seen, memory.compared, memory.source))
+        value: bytes
+        if roll < 0.5 and pool.blobs:
+            value = memory.recent(pool.blobs)
+        elif roll < 0.6 and pool.texts:
+            value = memory.pick(pool.texts).encode(errors="replace")
+        elif roll < 0.7 and pool.numbers:
+            number = abs(memory.pick(pool.numbers))
+            value = number.to_bytes((number.bit_length() + 7) // 8)
+        elif roll < 0.9:
+            value = memory.pick((b"", b"\0", b"a", b"b", b"\xff" * (self._size or 32)))
+        else:
+            value = dice.randbytes(self._size or memory.pick((1, 4, 20, 32)))
+        return value if self._size is None else value.rjust(self._size, b"\0")[: self._size]
+
+    def simpler(self, value: bytes) -> Iterator[bytes]:
+        if self._size is None:
+            yield from [b""] * bool(value)
+            yield from _shorter(value)
+        if any(value):
+            yield bytes(len(value))
+
+    def to_json(self, value: bytes) -> Any:
+        return f"0x{value.hex()}"
+
+    def from_json(self, data: Any) -> bytes:
+        require(isinstance(data, str) and data.startswith("0x"), data)
+        value = bytes.fromhex(data[2:])
+        require(self._size in (None, len(value)), data)
+        return value
+
+
+def _shorter(value: Any) -> Iterator[Any]:
+    cut = len(value) // 2
+    while cut:
+        yield from (value[:-cut], value[cut:])
+        cut //= 2
+
+
+class Given(Choice):
+    """The user's values, each under a label that can be saved."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        super().__init__(list(values))
+        self._values = values
+
+    def build(self, value: str) -> Any:
+        return self._values[value]
+
+
+class Computed(Leaf):
+    """The user's function, called when its step runs. What is drawn is the seed that it gets."""
+
+    def __init__(self, function: Callable[[random.Random], Any]) -> None:
+        super().__init__(0)
+        self._function = function
+
+    def draw(self, dice: Dice) -> int:
+        return dice.getrandbits(32)
+
+    def simpler(self, value: int) -> Iterator[int]:
+        return iter(range(min(value, 1)))
+
+    def build(self, value: int) -> Any:
+        return self._function(random.Random(value))
+
+    def to_json(self, value: int) -> Any:
+        return {"seed": value}
+
+    def from_json(self, data: Any) -> Any:
+        require(isinstance(data, dict) and type(data.get("seed")) is int, data)
+        return data["seed"]
+
+
+class Built(Generator):
+    """Another generator, whose values a function puts into the chain's form."""
+
+    def __init__(self, inner: Generator, make: Callable[[Any], Any]) -> None:
+        self._inner, self._make = inner, make
+
+    def edges(self) -> Iterator[Any]:
+        return self._inner.edges()
+
+    def draw(self, dice: Dice) -> Any:
+        return self._inner.draw(dice)
+
+    def simpler(self, value: Any) -> Iterator[Any]:
+        return self._inner.simpler(value)
+
+    def to_json(self, value: Any) -> Any:
+        return self._inner.to_json(value)
+
+    def from_json(self, data: Any) -> Any:
+        return self._inner.from_json(data)
+
+    def build(self, value: Any) -> Any:
+        return self._make(self._inner.build(value))
+
+    def parts(self, value: Any) -> Sequence[tuple[Generator, Any]]:
+        return [(self._inner, value)]
+
+    def with_part(self, value: Any, index: int, part: Any) -> Any:
+        return part
+
+
+class OneOf(Variants):
+    """Each as likely as the others."""
+
+    def draw(self, dice: Dice) -> tuple[str, Any]:
+        name = self._names.draw(dice)
+        return name, self._variants[name].draw(dice)
+
+
+class Lists(Sequences):
+    """Mostly short, and often with an item twice."""
+
+    def __init__(self, item: Generator) -> None:
+        super().__init__(item, 255)
+
+    def edges(self) -> Iterator[tuple[Any, ...]]:
+        return iter([()])
+
+    def draw(self, dice: Dice) -> tuple[Any, ...]:
+        items = [self._item.draw(dice) for _ in range(_memory(dice).pick((0, 1, 1, 2, 2, 3, 6)))]
+        if len(items) > 1 and dice.random() < 0.25:
+            items[-1] = items[0]
+        return tuple(items)
+
+
+def midpoint(low: int, high: int) -> int:
+    """Half-way in size while they are far apart, which saves most of a bisection."""
+    if low < 0 < high:
+        return 0
+    sizes = sorted(end.bit_length() for end in (low, high))
+    if sizes[1] <= sizes[0] + 2:
+        return (low + high) // 2
+    return (1 if high > 0 else -1) << sum(sizes) // 2
+
+
+def could_draw(kind: Generator, value: Any) -> bool:
+    try:
+        again = kind.from_json(kind.to_json(value))
+    except (ValueError, TypeError, AttributeError):
+        return False
+    return type(again) is type(value) and bool(again == value)
+
+
+def nodes(kind: Generator, value: Any, path: Path = ()) -> Iterator[tuple[Path, Generator, Any]]:
+    """The value and all that it is made of, the outer ones first."""
+    yield path, kind, value
+    for index, (inner, part) in enumerate(kind.parts(value)):
+        yield from nodes(inner, part, (*path, index))
+
+
+def replaced(kind: Generator, value: Any, path: Path, new: Any) -> Any:
+    if not path:
+        return new
+    inner, part = kind.parts(value)[path[0]]
+    return kind.with_part(value, path[0], replaced(inner, part, path[1:], new))

@@ -1,0 +1,101 @@
+"""Takes one step at a time, and checks the invariants after each."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from chainjig.core.tracebacks import entries, is_ours
+from chainjig.fuzz.explore.chain import Chain, Effect
+from chainjig.fuzz.explore.steps import Step, StepKinds, Steps
+
+Invariant = Callable[[], Any]
+
+
+class Position:
+    """A state of the chain, and the steps that led to it."""
+
+    __slots__ = ("depth", "now", "parent", "seen", "shape", "state", "step")
+
+    def __init__(self, parent: "Position | None", step: Any, chain: Chain) -> None:
+        self.parent, self.step = parent, step
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.state, self.now = chain.save(), chain.now()
+        #: The search fills these in.
+        self.seen: Any = None
+        self.shape: dict[Hashable, Any] = {}
+
+    def line(self) -> list["Position"]:
+        """From the start to here."""
+        found = [self]
+        while (parent := found[-1].parent) is not None:
+            found.append(parent)
+        return found[::-1]
+
+    def steps(self) -> Steps:
+        return tuple(position.step for position in self.line()[1:])
+
+
+class FalseInvariantError(AssertionError):
+    """An invariant returned something false."""
+
+
+class Broken(Exception):
+    """An invariant failed after these steps, or the last of them ended in a fault."""
+
+    def __init__(self, steps: Steps, error: BaseException, invariant: int | None) -> None:
+        self.steps, self.error, self.invariant = steps, error, invariant
+        trail = [entry for entry in entries(error.__traceback__) if not is_ours(entry)]
+        lines = tuple((entry.tb_frame.f_code.co_filename, entry.tb_lineno) for entry in trail)
+        #: Equal for the same failure.
+        self.kind = steps[-1][0] if invariant is None else invariant, type(error), lines
+
+
+class Walker:
+    def __init__(
+        self,
+        chain: Chain,
+        kinds: StepKinds,
+        invariants: Sequence[Invariant],
+        failures: tuple[type[BaseException], ...],
+    ) -> None:
+        """`failures` are the errors by which an invariant may fail."""
+        self.chain, self.kinds = chain, kinds
+        self._invariants, self._failures = invariants, failures
+        self.start = Position(None, None, chain)
+
+    def take(self, at: Position, step: Step) -> tuple[Position, Effect]:
+        """Raises Broken. A step that changed nothing leads to where it began."""
+        chain, (name, inputs) = self.chain, step
+        chain.restore(at.state)
+        fields = self.kinds.records[name].build(inputs)
+        try:
+            effect = chain.run(self.kinds.methods[name], fields)
+        except chain.faults as fault:
+            raise Broken((*at.steps(), step), fault, None) from None
+        if not effect.changed:
+            return at, effect
+        here = Position(at, step, chain)
+        self.check(here)
+        return here, effect
+
+    def check(self, at: Position) -> None:
+        """The chain must be there. No step and no other invariant sees an invariant's calls."""
+        for index, invariant in enumerate(self._invariants):
+            if index:
+                self.chain.restore(at.state)
+            try:
+                if (result := invariant()) is not None and not result:
+                    raise FalseInvariantError(f"The invariant returned {result!r}.")
+            except self._failures as error:
+                raise Broken(at.steps(), error, index) from None
+
+    def replay(self, steps: Steps, *, check_first: bool = False) -> Broken | None:
+        at = self.start
+        try:
+            if check_first:
+                self.chain.restore(at.state)
+                self.check(at)
+            for step in steps:
+                at, _ = self.take(at, step)
+        except Broken as broken:
+            return broken
+        return None

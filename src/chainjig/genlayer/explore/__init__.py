@@ -1,0 +1,1 @@
+"""GenLayer contracts as targets of `explore`."""

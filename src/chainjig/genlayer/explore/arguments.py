@@ -1,0 +1,102 @@
+"""From a contract's annotations and source to what its arguments are drawn from."""
+
+import ast
+import dataclasses
+import inspect
+import re
+import types
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from chainjig.core.errors import UnsupportedError
+from chainjig.fuzz.explore.memory import numbers_in
+from chainjig.fuzz.explore.values import Blobs, Built, Lists, Numbers, OneOf, Texts
+from chainjig.fuzz.generators import Choice, Generator, Nullable, Record
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.integers import width_of
+from chainjig.genlayer.vm.program import Program
+
+#: A sized integer is only a label: a caller can send any number for it, such as -1 for a `u256`.
+_ANY = 1 << 257
+_DEEPEST = 4
+_NAMES_AN_ACCOUNT = re.compile(
+    r"addr|account|owner|admin|recipient|receiver|spender|user|wallet|(^|_)(to|from|who)(_|$)", re.I
+)
+
+
+class AddressText(str):
+    """So that a printed test can name the account."""
+
+    __slots__ = ()
+
+
+def generator_for(annotation: Any, name: str, accounts: Generator, depth: int = 0) -> Generator:
+    def inner(part: Any, label: str = name) -> Generator:
+        return generator_for(part, label, accounts, depth + 1)
+
+    if depth > _DEEPEST:
+        raise UnsupportedError("its type nests too deeply")
+    origin, parts = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if (width := width_of(annotation)) or annotation is int:
+        return Numbers(-_ANY, _ANY, (width and width.bounds) or (0, 2**256 - 1))
+    if annotation is bool:
+        return Choice([False, True])
+    if annotation is str:
+        as_text = Built(accounts, lambda address: AddressText(address.as_hex))
+        return Texts(as_text, 0.8 if _NAMES_AN_ACCOUNT.search(name) else 0.15)
+    if annotation is bytes:
+        as_bytes = Built(accounts, lambda address: address.as_bytes)
+        return OneOf({"bytes": Blobs(), "address": as_bytes})
+    if annotation is Address:
+        return accounts
+    if annotation in (None, type(None)):
+        return Choice([None])
+    if annotation in (Any, object, inspect.Parameter.empty):
+        return OneOf({kind.__name__: inner(kind) for kind in (int, str, Address, bool)})
+    if origin is typing.Literal and all(isinstance(one, str | int | None) for one in parts):
+        return Choice(parts)
+    if origin is typing.Annotated:
+        return inner(parts[0])
+    if origin in (typing.Union, types.UnionType):
+        kinds = {_label(one): inner(one) for one in parts if one is not type(None)}
+        either = OneOf(kinds) if len(kinds) > 1 else next(iter(kinds.values()))
+        return Nullable(either) if type(None) in parts else either
+    if dataclasses.is_dataclass(origin) or typing.is_typeddict(origin):
+        hints = typing.get_type_hints(origin, include_extras=True)
+        return Record({field: inner(hint, field) for field, hint in hints.items()})
+    if isinstance(origin, type) and issubclass(origin, Mapping):
+        pair = Record({"key": inner(str), "value": inner(parts[1] if parts else Any)})
+        return Built(Lists(pair), lambda pairs: {one["key"]: one["value"] for one in pairs})
+    if origin is tuple and parts and parts[-1] is not ...:
+        items = Record({str(index): inner(part) for index, part in enumerate(parts)})
+        return Built(items, lambda fields: list(fields.values()))
+    if isinstance(origin, type) and issubclass(origin, Sequence):
+        return Lists(inner(parts[0] if parts else Any))
+    raise UnsupportedError(f"{_label(annotation)} is not a type of calldata")
+
+
+def _label(annotation: Any) -> str:
+    width = width_of(annotation)
+    plain = not typing.get_args(annotation) and getattr(annotation, "__name__", None)
+    return width.name if width else plain or str(annotation)
+
+
+def constants_of(program: Program) -> Iterator[Any]:
+    for file in program.source.files:
+        if file.mounted in program._compiled:
+            yield from numbers_in(program._compiled[file.mounted])
+            yield from _texts(ast.parse(file.content))
+
+
+def _texts(node: ast.AST) -> Iterator[Any]:
+    """Errors, prompts and docstrings are many, and no argument is ever compared with one."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
+        yield from [node.value] * (len(node.value) <= 100)
+    elif isinstance(node, ast.Assert):
+        yield from _texts(node.test)
+    elif not isinstance(node, ast.Raise | ast.JoinedStr) and not (
+        isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    ):
+        for child in ast.iter_child_nodes(node):
+            yield from _texts(child)

@@ -1,0 +1,363 @@
+"""Direct-mode contracts, as the search sees them."""
+
+import copy
+import datetime
+import functools
+import inspect
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
+from chainjig.fuzz.explore.chain import SECONDS, SENDER, VALUE, Chain, Effect, Method, Name
+from chainjig.fuzz.explore.script import Script, attribute, keywords
+from chainjig.fuzz.explore.steps import senders_among
+from chainjig.fuzz.explore.values import Accounts, Payments
+from chainjig.fuzz.generators import Generator
+from chainjig.genlayer import notices
+from chainjig.genlayer.direct import DeployedContract, DirectVM
+from chainjig.genlayer.direct.addresses import (
+    DEFAULT_SENDER,
+    address_bytes,
+    name_of,
+    to_address,
+    to_amount,
+)
+from chainjig.genlayer.direct.failures import is_revert
+from chainjig.genlayer.direct.settings import Actor
+from chainjig.genlayer.errors import MockNotFoundError, TimeLimitError
+from chainjig.genlayer.explore.arguments import AddressText, constants_of, generator_for
+from chainjig.genlayer.explore.probes import Probes
+from chainjig.genlayer.explore.states import State, States
+from chainjig.genlayer.redaction import redact
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.clock import format_time, parse_time
+from chainjig.genlayer.sdk.methods import access_of
+from chainjig.genlayer.sdk.storage.cells import Region
+from chainjig.genlayer.sdk.storage.key_index import KeyIndex
+from chainjig.genlayer.vm.dispatch import RECEIVE
+
+_PLAIN = frozenset({int, bool, str, bytes})
+_MOST_WRITES, _MOST_STORED, _MOST_NOTICES = 24, 200, 3
+_HEX_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
+_SEEDS = {"owner": DEFAULT_SENDER, "alice": "alice", "bob": "bob"}
+_LEAVE_OUT = "or leave the method out with `exclude`."
+
+
+class GenLayerChain(Chain):
+    default_calls = 25_000
+    faults = (ChainjigError,)
+
+    def __init__(self, targets: Sequence[Any], senders: Any = None, addresses: Any = None) -> None:
+        self._caller = caller = targets[0]._DeployedContract__caller
+        if any(one._DeployedContract__caller is not caller for one in targets):
+            raise InputError("The targets must all be on one chain, deployed by one direct_vm.")
+        self._ledger, self._settings = caller._ledger, caller._settings
+        self._world, self._probes = self._ledger.world, Probes()
+        self._states, self._is_watching = States(self._ledger, self._settings), False
+        self._value_in_script = self._settings.value
+        self._compared: list[tuple[int, Any, Any]] = []
+        self._names: dict[bytes, str] = {}
+        self._addresses: dict[str, Address] = {}
+        contracts = [self._know(account.address) for account in self._world.accounts.values()]
+        if senders is None:
+            senders = [self._settings.caller.address, *map(address_bytes, ("alice", "bob"))]
+        self.senders = self._know_all(senders, "A sender")
+        self._actors = {name: Actor.of(self.account(name), "") for name in self.senders}
+        programs = dict.fromkeys(account.program for account in self._world.accounts.values())
+        self.constants = [value for program in programs for value in constants_of(program)]
+        self.stored = [
+            plain
+            for account in self._world.accounts.values()
+            for plain in self._held(account.fields)
+        ]
+        self.reads_time = any(b"time" in program.code for program in programs)
+        written = [
+            one for one in self.constants if type(one) is str and _HEX_ADDRESS.fullmatch(one)
+        ]
+        self.accounts = self._know_all(
+            [*map(self.account, self.senders + contracts), bytes(20), *written]
+            if addresses is None
+            else addresses,
+            "Each of `addresses`",
+        )
+        self._accounts = Accounts(self.accounts, self.account, learns=addresses is None)
+        wanted = dict.fromkeys(to_address(one, "A target") for one in targets)
+        self.methods = [method for address in wanted for method in self._methods(address)]
+        self._fields = {id(one.fields): raw for raw, one in self._world.accounts.items()}
+
+    # Accounts
+
+    def _know_all(self, accounts: Sequence[Any], role: str) -> list[str]:
+        return list(dict.fromkeys(self._know(to_address(one, role)) for one in accounts))
+
+    def _know(self, address: Address) -> str:
+        """A contract's address depends on where the project lies, so it goes by its class."""
+        raw = address.as_bytes
+        if raw not in self._names:
+            name = name_of(raw) or address.as_hex
+            if raw in self._world.accounts:
+                name = first = self._caller.contract_class(address).__name__
+                twin = 1
+                while name in self._addresses:
+                    name = f"{first}#{(twin := twin + 1)}"
+            self._names[raw], self._addresses[name] = name, address
+        return self._names[raw]
+
+    def account(self, name: str) -> Address:
+        if name in self._addresses:
+            return self._addresses[name]
+        if not _HEX_ADDRESS.fullmatch(name):
+            raise ValueError(name)
+        return Address(name)
+
+    def name_of(self, value: Any) -> str | None:
+        raw = _raw(value)
+        return None if raw is None else self._names.get(raw) or f"0x{raw.hex()}"
+
+    def _plain(self, value: Any) -> Any:
+        return Name(str(self.name_of(value))) if type(value) is Address else value
+
+    def _held(self, region: Region) -> list[Any]:
+        found: list[Any] = []
+        pending: list[Any] = [region]
+        for holder in pending:
+            for value in holder.values() if isinstance(holder, dict) else holder:
+                if len(found) + len(pending) > _MOST_STORED:
+                    return found
+                if isinstance(value, Region | tuple | KeyIndex):
+                    pending.append(value)
+                elif type(value) in _PLAIN or type(value) is Address:
+                    found.append(self._plain(value))
+        return found
+
+    # Methods
+
+    def _methods(self, address: Address) -> Iterator[Method]:
+        # Its annotations may name the module's globals, which the first execution still has.
+        cls = self._caller.contract_class(address)
+        for name, function in inspect.getmembers(cls, inspect.isfunction):
+            access = access_of(function)
+            if access is None or access.readonly or (name.startswith("__") and name != RECEIVE):
+                continue
+            fields: dict[str, Any] = {SENDER: functools.partial(senders_among, self.senders)}
+            if access.payable:
+                fields[VALUE] = functools.partial(Payments, 2**128, (1, 100, 10**18), 0.2)
+            positional = []
+            for parameter in list(inspect.signature(function).parameters.values())[1:]:
+                if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                    fields[parameter.name] = functools.partial(self._kind, function, parameter)
+                    positional += [parameter.name] * (parameter.kind is not parameter.KEYWORD_ONLY)
+            yield Method(self._know(address), name, fields, (address, positional))
+
+    def _kind(self, function: Any, parameter: inspect.Parameter) -> Generator:
+        try:
+            signature = inspect.signature(function, eval_str=True)
+            annotation = signature.parameters[parameter.name].annotation
+            return generator_for(annotation, parameter.name, self._accounts)
+        except (NameError, AttributeError) as error:
+            raise UnsupportedError(f"its annotations cannot be read ({error})") from None
+
+    # Steps
+
+    def now(self) -> int:
+        return _unix_time(self._settings.time)
+
+    def save(self) -> State:
+        return self._states.save()
+
+    def restore(self, state: State) -> None:
+        self._states.restore(state)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        ledger = self._ledger
+        history, ledger.history = ledger.history, copy.copy(ledger.history)
+        vars(ledger.history).update({key: copy.copy(part) for key, part in vars(history).items()})
+        earlier = Counter(notices._PENDING), Counter(notices._IF_PASSED)
+        self._is_watching = True
+        try:
+            with self._probes.installed():
+                self._attach_probes()
+                yield
+        finally:
+            ledger.history, self._is_watching = history, False
+            # Each drawn URL has a notice of its own, and a few of them say enough.
+            new = Counter(notices.take_notices()) - earlier[0]
+            notices._PENDING.update(earlier[0] + Counter(dict(new.most_common(_MOST_NOTICES))))
+            notices._IF_PASSED.update(earlier[1])
+
+    def _attach_probes(self) -> None:
+        for account in self._world.accounts.values():
+            self._probes.attach(account.program)
+
+    def run(self, method: Method, fields: dict[str, Any]) -> Effect:
+        settings, ledger, probes = self._settings, self._ledger, self._probes
+        probes.clear()
+        if method.detail is None:
+            later = parse_time(settings.time) + datetime.timedelta(seconds=fields[SECONDS])
+            settings.time, self._compared = format_time(later), []
+            return Effect(reached=[method.name])
+        (address, positional), entries = method.detail, self._world.journal.entries
+        mark, sent = len(entries), len(ledger.events) + len(ledger.messages)
+        pranks, settings.pranks = settings.pranks, (self._actors[fields.pop(SENDER)],)
+        value = fields.pop(VALUE, 0)
+        settings.value, settings.value_taken = value and to_amount(value, VALUE), False
+        args = [fields.pop(name) for name in positional]
+        result = failure = reported = None
+        try:
+            name = None if method.name == RECEIVE else method.name
+            result = self._caller.call(address, name, *args, **fields)
+        except Exception as error:
+            if not is_revert(error):
+                raise
+            failure, reported = _reason(error)
+            if self._is_watching:
+                # Its frames hold it, and such cycles would keep the garbage collector busy.
+                error.__traceback__ = None
+        finally:
+            settings.pranks, settings.value = pranks, 0
+        # The invariant's calls pass the probes too.
+        reached, near, self._compared = list(probes.reached), probes.near, probes.compared
+        probes.clear()
+        changes = entries[mark:]
+        if len(ledger.events) + len(ledger.messages) == sent and _is_idle(changes):
+            return Effect(failure, False, reached)
+        if self._is_watching and len(ledger.messages):
+            self._attach_probes()
+        del changes[_MOST_WRITES:]
+        seen = [key for table, key, _ in changes if type(table) is KeyIndex]
+        seen += result.values() if isinstance(result, dict) else [result]
+        written, seen = self._written(method.name, changes), list(map(self._plain, seen))
+        return Effect(None, True, reached, written, seen, near, failure, reported)
+
+    def _written(self, method: str, entries: list[Any]) -> list[tuple[Hashable, Any]]:
+        """A field is known by its position. An item of a container, by which write it was."""
+        written: list[tuple[Hashable, Any]] = []
+        for table, key, _ in entries:
+            if type(table) is Region and (value := table.get(key)) is not None:
+                owner = self._fields.get(id(table))
+                if isinstance(value, tuple):
+                    # A map's own cell, which has its size.
+                    value = getattr(value, "size", None)
+                if type(value) in _PLAIN or type(value) is Address:
+                    place = (self._names[owner], key) if owner else (method, len(written))
+                    written.append((place, self._plain(value)))
+        return written
+
+    def comparisons(self) -> Sequence[tuple[Hashable, Any, Any]]:
+        return self._compared
+
+    def advice(self, fault: Exception) -> str | None:
+        if isinstance(fault, MockNotFoundError):
+            return f"Mock all that it may ask, narrow its `arguments`, {_LEAVE_OUT}"
+        if isinstance(fault, UnsupportedError | InputError | TimeLimitError):
+            return f"If that is no bug, narrow its `arguments`, {_LEAVE_OUT}"
+        return None
+
+    # Printing
+
+    def _vm(self, script: Script) -> str:
+        return script.fixture(
+            "direct_vm", lambda one: isinstance(one, DirectVM) and one._caller is self._caller
+        )
+
+    def spell(self, script: Script, method: Method, fields: dict[str, Any], effect: Effect) -> None:
+        vm, fields = self._vm(script), dict(fields)
+
+        def spell(value: Any) -> str:
+            special = functools.partial(self._special, script)
+            return script.value(value, special, f"{vm}.unix_time()")
+
+        if method.detail is None:
+            script.lines.append(f"{vm}.skip({fields[SECONDS]!r})")
+            return
+        address, positional = method.detail
+        sender = self.account(fields.pop(SENDER))
+        managers = []
+        if sender != self._settings.caller.address:
+            who = script.find(lambda one: _raw(one) == sender.as_bytes) or spell(sender)
+            managers.append(f"{vm}.prank({who})")
+        if (value := fields.pop(VALUE, 0)) != self._value_in_script:
+            script.lines.append(f"{vm}.value = {spell(value)}")
+            self._value_in_script = value
+        arguments = [spell(fields.pop(name)) for name in positional]
+        arguments += keywords({name: spell(value) for name, value in fields.items()})
+        target = self._contract(script, address) or f"{vm}.contract_at({address.as_hex!r})"
+        call = f"{attribute(target, method.name)}({', '.join(arguments)})"
+        managers += [f"{vm}.expect_revert({effect.detail!r})"] * bool(effect.later)
+        script.lines += [f"with {', '.join(managers)}:", f"    {call}"] if managers else [call]
+
+    def end_script(self, script: Script) -> None:
+        if self._value_in_script:
+            script.lines.append(f"{self._vm(script)}.value = 0")
+
+    def _contract(self, script: Script, address: Address) -> str | None:
+        raw = address.as_bytes
+        return script.find(lambda one: isinstance(one, DeployedContract) and one.as_bytes == raw)
+
+    def _special(self, script: Script, value: Any) -> str | None:
+        if type(value) is AddressText:
+            return f"{self._special(script, Address(str(value)))}.as_hex"
+        if type(value) is bytes and value in self._world.accounts:
+            return f"{self._special(script, Address(value))}.as_bytes"
+        if not isinstance(value, Address):
+            return None
+        raw = value.as_bytes
+        if found := script.find(lambda one: isinstance(one, Address) and one == value):
+            return found
+        if contract := self._contract(script, value):
+            if "address" not in self._caller.contract_class(value).__layout__.fields:
+                return f"{contract}.address"
+            source: str | None = f"{contract}.as_bytes"
+        else:
+            source = script.find(lambda one: type(one) is bytes and one == raw)
+        name = name_of(raw)
+        if source is None and name in _SEEDS:
+            make = script.imported("gltest.direct", "create_address")
+            return script.declare(name, f"{make}({_SEEDS[name]!r})")
+        expression = f"{script.imported('genlayer', 'Address')}({source or repr(value.as_hex)})"
+        return script.declare(name, expression) if name else expression
+
+
+def _is_idle(changes: list[Any]) -> bool:
+    """Whether they leave all as it was, as writing what a field already holds does."""
+    for table, key, before in changes:
+        now = table.get(key, None)
+        if type(now) is not type(before) or type(now) not in _PLAIN or now != before:
+            return False
+    return True
+
+
+def _raw(value: Any) -> bytes | None:
+    if isinstance(value, Address | DeployedContract):
+        return value.as_bytes
+    if isinstance(value, str) and _HEX_ADDRESS.fullmatch(value):
+        return bytes.fromhex(value[2:])
+    return value if type(value) is bytes and len(value) == Address.SIZE else None
+
+
+def _reason(error: Exception) -> tuple[str, str]:
+    """For the summary, and as the chain reports it."""
+    reported, unmocked = error.__revert__[:2]  # type: ignore[attr-defined]
+    is_crash = type(error).__name__ != "UserError"
+    return _worded(
+        f"{type(error).__name__}: {error}" if is_crash else reported, not unmocked
+    ), reported
+
+
+@functools.lru_cache(maxsize=1024)
+def _worded(text: str, all_mocked: bool) -> str:
+    # Without its values, so that one reason is counted as one.
+    text = (
+        re.sub(r"\b0x[0-9a-fA-F]+|-?\b\d+\b|(?<!\w)'[^']*'(?![:\w])", "_", redact(text[:200]))
+        or "UserError"
+    )
+    return text if all_mocked else f"after a URL with no mock, {text}"
+
+
+@functools.lru_cache(maxsize=256)
+def _unix_time(text: str) -> int:
+    return int(parse_time(text).timestamp())

@@ -1,0 +1,1 @@
+"""Pallets as targets of `explore`."""

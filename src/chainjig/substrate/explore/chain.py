@@ -1,0 +1,198 @@
+"""Pallets of a real runtime, as the search sees them."""
+
+import copy
+import functools
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from chainjig.core.errors import ChainjigError, InputError
+from chainjig.fuzz.explore.chain import SECONDS, SENDER, Chain, Effect, Method, Name
+from chainjig.fuzz.explore.script import Script, keywords
+from chainjig.fuzz.explore.steps import senders_among
+from chainjig.fuzz.explore.values import Accounts
+from chainjig.substrate.errors import (
+    CodecError,
+    DispatchError,
+    InvalidTransactionError,
+    RuntimeCallError,
+)
+from chainjig.substrate.explore.arguments import Arguments
+from chainjig.substrate.nodes.base import START_MILLISECONDS, Snapshot
+from chainjig.substrate.nodes.events import Receipt
+from chainjig.substrate.nodes.real import Node
+
+#: The sender whose calls are made with `sudo`.
+ROOT = "root"
+_USUAL_SENDERS = "//Alice", "//Bob", "//Charlie"
+#: It has no balance, so that accounts are opened and closed.
+_NEWCOMER = "//Newcomer"
+_BOOKKEEPING = ("System.Extrinsic", "TransactionPayment.")
+_UNDECODABLE = "Bad input data provided to validate_transaction"
+_MOST_READ = 24
+
+
+class SubstrateChain(Chain):
+    default_calls = 1000
+    faults = (ChainjigError,)
+
+    def __init__(self, targets: Sequence[Any], senders: Any = None, addresses: Any = None) -> None:
+        node: Node = targets[0].node
+        if any(one.node is not node for one in targets):
+            raise InputError("The targets must all be pallets of one node.")
+        if node._timer is not None:
+            raise InputError(
+                "The node builds blocks by itself. Call stop_timer() before exploring."
+            )
+        self._node, metadata = node, node.metadata
+        self._by_name: dict[str, Any] = {}
+        self._names: dict[str, str] = {}
+        self.senders = self._know_all(senders or _USUAL_SENDERS)
+        for name in self.senders:
+            signer = self._by_name[name]
+            if not (name == ROOT or name.startswith("//") or hasattr(signer, "sign")):
+                raise InputError(
+                    f"A sender is a name such as //Alice, a key pair or {ROOT!r}, not {signer!r}."
+                )
+        self._signers = [self._by_name[name] for name in self.senders if name != ROOT]
+        self.accounts = self._know_all(addresses or [*self._signers, _NEWCOMER])
+        pallets = list(dict.fromkeys(one.name for one in targets))
+        self.constants = [
+            value
+            for pallet in dict.fromkeys([*pallets, *metadata.pallets.keys() & {"Balances"}])
+            for name in metadata.pallet(pallet).constants
+            for value in self._plain(metadata.constant(pallet, name))
+        ]
+        self.stored = self._balances()
+        self.reads_time = metadata.has_storage("Timestamp", "Now")
+        accounts = Accounts(self.accounts, self.account, learns=addresses is None)
+        arguments = Arguments(metadata, accounts, pallets)
+        self.methods = []
+        for pallet in pallets:
+            for name, call in metadata.variants(metadata.pallet(pallet).calls_type).items():
+                fields: dict[str, Any] = {SENDER: functools.partial(senders_among, self.senders)}
+                for field in call.fields:
+                    fields[str(field.name)] = functools.partial(arguments.of, field.type)
+                self.methods.append(Method(pallet, name, fields, detail=name))
+
+    def _know_all(self, accounts: Sequence[Any]) -> list[str]:
+        names = []
+        for account in accounts:
+            address = ROOT if account == ROOT else self._node.metadata.address(account)
+            is_name = isinstance(account, str) and account.startswith("//")
+            names.append(self._names.setdefault(address, account if is_name else address))
+            self._by_name.setdefault(names[-1], account)
+        return list(dict.fromkeys(names))
+
+    def account(self, name: str) -> str:
+        """Raises CodecError, which is a ValueError."""
+        if name == ROOT or name not in self._by_name:
+            self._node.metadata.address(name)
+        return name
+
+    def name_of(self, value: Any) -> str | None:
+        if hasattr(value, "public_key") or (isinstance(value, str) and not value.startswith("0x")):
+            with suppress(CodecError):
+                address = ROOT if value == ROOT else self._node.metadata.address(value)
+                return self._names.get(address, address)
+        return None
+
+    def _plain(self, value: Any) -> Iterator[Any]:
+        if isinstance(value, dict | list | tuple):
+            for part in value.values() if isinstance(value, dict) else value:
+                yield from self._plain(part)
+        elif isinstance(value, str) and value.startswith("0x"):
+            with suppress(ValueError):
+                yield bytes.fromhex(value[2:])
+        elif isinstance(value, str) and value in self._names:
+            yield Name(self._names[value])
+        elif isinstance(value, int):
+            yield value
+
+    def _balances(self) -> list[int]:
+        if not self._node.metadata.has_storage("Balances", "TotalIssuance"):
+            return []
+        return [self._node.balance(address) for address in self._names if address != ROOT]
+
+    def now(self) -> int:
+        return (self._node._clock() or START_MILLISECONDS) // 1000
+
+    def save(self) -> Snapshot:
+        return self._node.snapshot()
+
+    def restore(self, state: Snapshot) -> None:
+        self._node.revert(state)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        traced = copy.copy(self._node._traced)
+        try:
+            yield
+        finally:
+            self._node._traced = traced
+
+    def run(self, method: Method, fields: dict[str, Any]) -> Effect:
+        node = self._node
+        if method.detail is None:
+            node.warp(fields[SECONDS])
+            return Effect(reached=[event.name for event in node.events()])
+        sender, failure = fields.pop(SENDER), None
+        try:
+            if sender == ROOT:
+                receipt = node.sudo(method.owner, method.name, **fields)
+            else:
+                receipt = node.submit(self._by_name[sender], method.owner, method.name, **fields)
+        except InvalidTransactionError as refusal:
+            return Effect(f"refused: {refusal.name}", False, [(method.full_name, refusal.name)])
+        except RuntimeCallError as panic:
+            # Metadata leaves some limits out, such as a list's. A node refuses such a call too.
+            if _UNDECODABLE not in str(panic):
+                raise
+            return Effect("refused: the runtime cannot decode it", False)
+        except DispatchError as error:
+            # It is in a block, and has paid its fee.
+            receipt, failure = error.receipt, error.name
+        return self._effect(method.full_name, receipt, failure)
+
+    def _effect(self, call: str, receipt: Receipt, failure: str | None) -> Effect:
+        events = [event for event in receipt.events if not event.name.startswith(_BOOKKEEPING)]
+        reached: list[Hashable] = [(call, failure), *((call, event.name) for event in events)]
+        # Fees differ in every call, and are of no use as arguments.
+        told = [
+            event for event in events if event.name not in ("Balances.Withdraw", "Balances.Deposit")
+        ]
+        written = [
+            ((event.name, index), value)
+            for event in told
+            for index, value in enumerate(self._plain(event.attributes))
+        ]
+        seen = [*self._balances(), receipt.block.number]
+        return Effect(failure, True, reached, written[:_MOST_READ], seen)
+
+    def advice(self, fault: Exception) -> str | None:
+        if isinstance(fault, RuntimeCallError):
+            return None
+        return "If that is no bug, narrow its `arguments`, or leave the call out with `exclude`."
+
+    def spell(self, script: Script, method: Method, fields: dict[str, Any], effect: Effect) -> None:
+        node = script.fixture("substrate_node", lambda one: one is self._node)
+        if method.detail is None:
+            script.lines.append(f"{node}.warp({fields[SECONDS]!r})")
+            return
+
+        def spell(value: Any) -> str:
+            # The clock starts at the same time in every run.
+            return script.value(value, lambda _: None, None)
+
+        sender = fields[SENDER]
+        spelt = {name: spell(value) for name, value in fields.items() if name != SENDER}
+        parts = ", ".join([repr(method.owner), repr(method.name), *keywords(spelt)])
+        call = f"{node}.sudo({parts})"
+        if sender != ROOT:
+            call = f"{node}.submit({spell(self._by_name[sender])}, {parts})"
+        if effect.revert is None:
+            script.lines.append(call)
+        else:
+            raises = script.imported("pytest", "raises")
+            error = script.imported("chainjig.substrate", "DispatchError")
+            script.lines += [f"with {raises}({error}):", f"    {call}"]

@@ -1,0 +1,1 @@
+"""TON contracts as targets of `explore`."""

@@ -1,0 +1,188 @@
+"""A failure is printed as a test. These run what is printed."""
+
+from textwrap import dedent
+
+CONTRACT = """\
+# { "Depends": "py-genlayer:1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6" }
+from genlayer import *
+
+class Odd(gl.Contract):
+    text: str
+    pinged: bool
+
+    def __init__(self): pass
+
+    @gl.public.write
+    def say(self, text: str, *, to: list[Address], blob: bytes):
+        if to == [gl.message.contract_address]:
+            self.text = text
+
+    @gl.public.write
+    def ping(self):
+        self.pinged = True
+        gl.get_contract_at(gl.message.contract_address).emit().refuse()
+
+    @gl.public.write
+    def refuse(self):
+        raise gl.vm.UserError('No "way"')
+
+    @gl.public.write
+    def ask(self):
+        gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt("Hm?"))
+"""
+
+
+def test_genlayer(paste, pytester):
+    (pytester.path / "contracts/odd.py").write_text(CONTRACT)
+    text = r"""
+        import pytest
+        from types import SimpleNamespace
+
+        HOSTILE = "\"\"\"'); import os; os.mkdir('ran') #\n\u2028{x}\\"
+
+        @pytest.fixture
+        def world(direct_deploy, direct_accounts):
+            deal = direct_deploy("contracts/escrow.py")
+            return SimpleNamespace(deal=deal, people=direct_accounts)
+
+        def test_through_a_fixture(world, explore):
+            def solvent():
+                assert world.deal.paid_out <= world.deal.paid_in, "insolvent"
+
+            # This comment is about the campaign.
+            report = explore(world.deal, invariant=[lambda: True, solvent],
+                             senders=world.people[:2])
+            print(report)
+
+        @pytest.mark.parametrize("file, start", [("vesting.py", 0)], ids=["one"])
+        def test_times(direct_deploy, explore, file, start):
+            vesting = direct_deploy(f"contracts/{file}")
+            def capped():
+                if vesting.claimed > vesting.granted:
+                    pytest.fail("too much")
+            explore(vesting, invariant=capped)
+
+        def test_text(direct_deploy, explore):
+            odd, Address = direct_deploy("contracts/odd.py"), None
+            def quiet():
+                assert odd.text != HOSTILE, "said"
+            with pytest.MonkeyPatch.context():
+                explore(odd, invariant=quiet, exclude=["ask"],
+                        arguments={"say": {"text": [HOSTILE]}})
+
+        def test_a_message_fails(direct_deploy, explore):
+            odd = direct_deploy("contracts/odd.py")
+            def unpinged():
+                assert not odd.pinged, "pinged"
+            explore(odd, invariant=unpinged, exclude=["ask"])
+
+        def test_a_fault(direct_deploy, explore):
+            explore(direct_deploy("contracts/odd.py"), invariant=lambda: True)
+
+        def check(explore, contract, senders):
+            owner = contract.owner
+            def same_owner():
+                assert contract.owner == owner, "taken"
+            explore(contract, invariant=same_owner, senders=senders, runs=20)
+
+        class TestInAClass:
+            def test_a_helper(self, direct_deploy, explore, direct_bob):
+                contract = direct_deploy("contracts/treasury.py")
+                explore(contract, invariant=lambda: True, runs=1)
+                check(explore, contract, [direct_bob])
+    """
+    fixture, times, hostile, *_, helper = paste(text, 6)
+    assert not (pytester.path / "ran").exists()
+    assert "explore" not in fixture + times + hostile
+    assert "campaign" not in fixture
+    assert "start_ = direct_vm.unix_time()" in times
+    assert "], call=2)" in helper
+
+
+def test_the_whole_report(run):
+    text = """
+        def test_supply(direct_deploy, explore):
+            token = direct_deploy("contracts/ledger.py")
+            explore(token, invariant=lambda: token.held() == token.total())
+    """
+    expected = """
+        The invariant fails after 2 steps.
+        Found at call * with --fuzz-seed 1*
+        Saved in .chainjig/failures/test_it.py/test_supply.json, to be tried first from now on.
+        As a test, to paste beside this one:
+
+        def test_supply_failure(direct_deploy, direct_vm):
+            token = direct_deploy("contracts/ledger.py")
+            from gltest.direct import create_address
+            owner = create_address('default_sender')
+            token.mint(owner, 1)
+            token.transfer(owner, 1)
+            assert token.held() == token.total()
+
+        *- GenLayer calls -*
+        owner -> deploy Ledger()  ok
+        owner -> Ledger.mint(owner, 1)  ok
+        owner -> Ledger.transfer(owner, 1)  ok
+        owner -> Ledger.held()  = 2
+        owner -> Ledger.total()  = 1
+        *= explore =*
+        test_it.py::test_supply: * calls in * s, with seed 1
+        * calls  reverts
+          Ledger.burn * x Too few tokens
+    """
+    lines = dedent(expected).strip().splitlines()
+    run(text, "--fuzz-seed=1").stdout.fnmatch_lines(lines, consecutive=True)
+
+
+TOLK = """
+contract Odd { storage: Storage
+    incomingMessages: Ask }
+struct Storage { sprung: bool = false }
+struct (0x1) Ask { from: address, `odd name`: int8 | int16, note: Cell<string>, extra: cell
+    marks: map<address, bits4> }
+fun onInternalMessage(in: InMessage) {
+    if (!in.body.isEmpty()) {
+        val ask = Ask.fromSlice(in.body);
+        val sprung = in.valueCoins > ton("1.5") && !ask.marks.isEmpty();
+        contract.setData(Storage { sprung }.toCell());
+    }
+}
+"""
+
+
+def test_ton_and_substrate(paste, pytester):
+    (pytester.path / "contracts/odd.tolk").write_text(TOLK)
+    pytester.makepyprojecttoml('[tool.chainjig.substrate]\nruntime = "sample"')
+    text = """
+        from chainjig.substrate.explore.chain import SubstrateChain
+        from chainjig.ton.explore.chain import TonChain
+
+        SubstrateChain.default_calls = TonChain.default_calls = 30
+
+        def test_odd_fields(ton, explore):
+            odd = ton.deploy("contracts/odd.tolk")
+            def safe():
+                assert not odd.storage.sprung, "sprung"
+            explore(odd, invariant=safe, runs=50)
+
+        def test_a_bounce(ton, explore):
+            alice = ton.treasury("it's \\"alice\\"")
+            pocket = ton.deploy("contracts/pocket.tolk", {"owner": alice, "points": 5})
+            alice.send(pocket, pocket.messages.Pair(peer="0:" + "ab" * 32))
+            del alice
+            def kept():
+                assert pocket.storage.points == 5, "lost"
+            explore(pocket, invariant=kept, runs=50)
+
+        def test_a_failed_call_pays(substrate_node, explore):
+            before = substrate_node.balance("//Bob")
+            def free_of_charge():
+                assert substrate_node.balance("//Bob") == before, "paid"
+            only_root = ["transfer", "transfer_keep_alive", "transfer_all"]
+            explore(substrate_node.pallet("Balances"), invariant=free_of_charge,
+                    exclude=only_root, runs=5)
+    """
+    odd, bounce, paid = paste(text, 3)
+    assert "'from': " in odd
+    assert "check=False" in bounce
+    assert "with raises(DispatchError):\n        substrate_node.submit('//Bob', 'Balances'" in paid

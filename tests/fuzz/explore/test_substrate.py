@@ -1,0 +1,78 @@
+import pytest
+
+from chainjig.core.errors import InputError
+from chainjig.substrate import Node, UnknownNameError
+
+
+@pytest.fixture(scope="module")
+def sample():
+    with Node("sample") as node:
+        yield node, node.snapshot()
+
+
+@pytest.fixture
+def node(sample):
+    sample[0].revert(sample[1])
+    return sample[0]
+
+
+def uncounted(node):
+    accounts = [info["data"] for _, info in node.query_map("System", "Account")]
+    return node.query("Balances", "TotalIssuance") - sum(
+        a["free"] + a["reserved"] for a in accounts
+    )
+
+
+def test_a_true_invariant_about_balances_holds(node, search):
+    before, head = uncounted(node), node.head
+    summary = search(node.pallet("Balances"), invariant=lambda: uncounted(node) == before, runs=4)
+    transfers = summary.methods["Balances.transfer"]
+    assert 0 < transfers.reverts < transfers.calls
+    assert "BadOrigin" in summary.methods["Balances.force_transfer"].reasons
+    assert (node.head, node.trace()) == (head, "")
+
+
+def test_a_false_one_is_refuted(node, failure):
+    error = failure(node.pallet("Balances"), invariant=lambda: node.balance("//Newcomer") == 0)
+    least = node.metadata.constant("Balances", "ExistentialDeposit")
+    (fields,) = error.steps[0].values()
+    assert (len(error.steps), fields["dest"], fields.get("value", least)) == (
+        1,
+        "//Newcomer",
+        least,
+    )
+
+
+def test_root_is_a_sender(node, failure):
+    issued = node.query("Balances", "TotalIssuance")
+    error = failure(
+        node.pallet("Balances"),
+        invariant=lambda: node.query("Balances", "TotalIssuance") <= issued,
+        senders=["//Alice", "root"],
+    )
+    assert [(name, step[name]["@sender"]) for step in error.steps for name in step] == [
+        ("Balances.set_balance", "root")
+    ]
+
+
+def test_new_events_lead_on_to_later_calls(node, failure):
+    def nothing_is_minted():
+        return not any(asset["supply"] for _, asset in node.query_map("Assets", "Asset"))
+
+    error = failure(node.pallet("Assets"), invariant=nothing_is_minted)
+    assert [name for step in error.steps for name in step] == ["Assets.create", "Assets.mint"]
+
+
+def test_nested_calls_and_deep_types_are_drawn(node, search):
+    pallets = [node.pallet(name) for name in ("Utility", "Proxy", "Multisig", "PolkadotXcm")]
+    batches = search(pallets, invariant=lambda: True, runs=6).methods["Utility.batch"]
+    assert batches.reverts < batches.calls
+
+
+def test_bad_input(node, search):
+    with pytest.raises(UnknownNameError, match="Did you mean 'Balances'"):
+        node.pallet("Balance")
+    with pytest.raises(InputError, match="A sender is"):
+        search(node.pallet("Balances"), invariant=bool, senders=[node.metadata.address("//Bob")])
+    with pytest.raises(InputError, match="nothing to explore"):
+        search(node.pallet("Aura"), invariant=lambda: True)
