@@ -11,7 +11,7 @@ from chainjig.substrate import FakeNode, InvalidTransactionError, Keypair, Runti
 from chainjig.substrate.fixtures.record import Recorder
 from chainjig.substrate.nodes.accounts import endow
 from chainjig.substrate.nodes.migrations import finish_migrations
-from chainjig.substrate.runtime.author import Author
+from chainjig.substrate.runtime import author
 from chainjig.substrate.scale.extrinsics import Terms
 from chainjig.substrate.scale.keys import ETHEREUM_NAMES
 from chainjig.substrate.scale.registry import Field, Kind
@@ -67,7 +67,13 @@ def test_a_chain_with_ethereums_accounts(frontier):
 def test_a_nimbus_chain_is_refused_by_name(node):
     runtime = SimpleNamespace(metadata=SimpleNamespace(pallets={"AuthorInherent": None}))
     with pytest.raises(UnsupportedError, match="Nimbus"):
-        Author(runtime).build(node.head, node.state_at(None), (), not_before=0, time_limit=1)
+        author.Author(runtime).build(node.head, node.state_at(None), (), not_before=0, time_limit=1)
+
+
+def test_a_chain_with_a_longer_header_than_ours_is_refused_by_name(node, monkeypatch):
+    monkeypatch.setattr(author, "encode_header", lambda *args, **parts: bytes(40))
+    with pytest.raises(UnsupportedError, match="a header of their own"):
+        node.advance()
 
 
 def test_a_failed_migration_is_seen_though_the_pallet_has_another_name_and_goes_on():

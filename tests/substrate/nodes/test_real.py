@@ -188,6 +188,9 @@ def test_a_source_with_no_genesis_is_refused(project, subtensor):
         Node(project("metadata.scale", subtensor.data))
     with pytest.raises(InputError, match="too old to build its own genesis"):
         Node(project("runtime.wasm", open_source("sample").code))
+    plain = {"genesis": {"runtime": {"system": {"code": f"0x{open_source('sample').code.hex()}"}}}}
+    with pytest.raises(InputError, match="too old to build its own genesis"):
+        Node(project("plain.json", json.dumps(plain)))
 
 
 def test_a_spec_as_windows_saves_it_gives_the_same_chain(node, project):
@@ -223,3 +226,11 @@ def test_a_fixtures_timer_runs_in_each_test_and_no_option_leaks(node, socket_to)
         node.time_limit = 100
         node.restart(start)
         assert node.time_limit == limit
+
+
+def test_a_waiting_extrinsic_that_no_longer_decodes_is_dropped(node, monkeypatch):
+    statuses = []
+    node.receive(node.sign("//Alice", TRANSFER, nonce=5), statuses.append)
+    monkeypatch.setattr(node.pool.pending[0], "data", b"\4\7")
+    assert node.advance().number == 1
+    assert statuses == ["future", "invalid"]

@@ -4,6 +4,7 @@ import pytest
 
 from chainjig.core.errors import InputError
 from chainjig.substrate import DispatchError, Node, RuntimeCallError
+from chainjig.substrate.runtime import genesis
 from chainjig.substrate.scale.wire import listed
 from chainjig.substrate.sources import open_source
 
@@ -70,6 +71,16 @@ def test_a_bare_subtensor_gets_a_development_genesis(runtime_file, project):
         assert node.balance("//Poor") == AMOUNT
 
 
+@pytest.mark.parametrize("name", ["kusama", "asset-hub"])
+def test_a_runtime_with_sessions_but_no_preset_gets_an_authority(name, runtime_file, monkeypatch):
+    monkeypatch.setattr(genesis, "_DEV_PRESETS", ())
+    # A source of its own, as a genesis is cached by that.
+    with Node(open_source(runtime_file(name)).code) as node:
+        assert node.query("Session", "Validators") == [node.metadata.address("//Alice")]
+        node.submit("//Dave", "Balances", "transfer_keep_alive", dest="//Poor", value=AMOUNT)
+        assert node.balance("//Poor") == AMOUNT
+
+
 def test_an_upgrade_fails_if_a_migration_over_several_blocks_does(runtime_file):
     with Node(runtime_file("asset-hub")) as node:
         head = node.advance()
@@ -90,6 +101,8 @@ def test_presets_and_patches(runtime_file):
         Node(kusama, "developmen")
     with pytest.raises(InputError, match="unknown field `nope`"):
         Node(kusama, patch={"balances": {"nope": 1}})
+    with pytest.raises(InputError, match=r"""expected u32, at the end of .*Count": "7"`"""):
+        Node(kusama, patch={"staking": {"validatorCount": "7"}})
     with pytest.raises(InputError, match="A patch must be JSON"):
         Node(kusama, patch={"balances": b""})
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from chainjig.substrate.errors import InvalidTransactionError
+from chainjig.substrate.errors import CodecError, InvalidTransactionError, RuntimeCallError
 from chainjig.substrate.runtime.validity import Validity
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.wire import to_hex
@@ -65,7 +65,8 @@ class Pool:
         for entry in list(self.pending):
             try:
                 entry.validity = validate(entry.data)
-            except InvalidTransactionError:
+            # After an upgrade, the runtime may not even decode it.
+            except (InvalidTransactionError, CodecError, RuntimeCallError):
                 self.remove(entry, "invalid")
 
     def clear(self, status: str) -> None:

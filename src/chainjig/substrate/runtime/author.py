@@ -54,10 +54,7 @@ class Author:
             return Reader(self._runtime.call(name, b"", Overlay(state))).unsigned(size)
 
         if "AuthorInherent" in self._pallets:
-            raise UnsupportedError(
-                "This chain's blocks need Nimbus, as Moonbeam's do, and chainjig builds only for "
-                "Aura and BABE. Its state can be read, and `fake_node` takes its extrinsics."
-            )
+            raise _cannot_build("Nimbus, as Moonbeam's do")
         # By pallet, as Subtensor has the APIs of both.
         engine = next((name for name in ("Aura", "Babe") if name in self._pallets), None)
         api = {"Aura": "AuraApi_slot_duration", "Babe": "BabeApi_configuration"}.get(engine or "")
@@ -100,7 +97,13 @@ class Author:
                 downward=downward,
             )
         header = encode_header(from_hex(parent.hash), parent.number + 1, digest=digest)
-        is_migrating = call("Core_initialize_block", header) == _ONLY_INHERENTS
+        try:
+            is_migrating = call("Core_initialize_block", header) == _ONLY_INHERENTS
+        except RuntimeCallError as error:
+            # The words of sp-api, for arguments that do not decode.
+            if "Bad input data" in str(error):
+                raise _cannot_build("a header of their own, as Avail's do") from None
+            raise
         overlay.begin()
         data = listed(name + sized(value) for name, value in sorted(inherents.items()))
         reader = Reader(call("BlockBuilder_inherent_extrinsics", data))
@@ -118,6 +121,12 @@ class Author:
                 refused[extrinsic] = error
         block = Block.of(call("BlockBuilder_finalize_block"), body, parent)
         return Built(block, overlay.settle(self._runtime.version.state_version), refused)
+
+
+def _cannot_build(need: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"chainjig cannot build this chain's blocks, which need {need}. Its state can be read."
+    )
 
 
 def _apply(

@@ -2,13 +2,14 @@
 
 import functools
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from chainjig.core.errors import InputError, shorten
 from chainjig.substrate.errors import RuntimeCallError
+from chainjig.substrate.runtime.development import development_patch
 from chainjig.substrate.runtime.runtime import Runtime
-from chainjig.substrate.scale.keys import Keypair
 from chainjig.substrate.scale.values import unknown
 from chainjig.substrate.scale.wire import Reader, from_hex, optional, sized
 from chainjig.substrate.sources import Source, naming
@@ -16,6 +17,7 @@ from chainjig.substrate.state.overlay import Overlay
 from chainjig.substrate.state.state import CODE, Child, State
 
 _DEV_PRESETS = ("development", "local_testnet")
+_TOO_OLD = "this runtime is too old to build its own genesis. Use a raw chain spec, or fork a node"
 
 
 def genesis_state(source: Source, preset: str | None, patch: Mapping[str, Any] | None) -> State:
@@ -71,22 +73,7 @@ def _config(runtime: Runtime, genesis: Any, preset: str | None) -> Any:
         # Asset Hub's preset would make over 100,000 keys for stakers that few tests want.
         has_stakers = "devStakers" in (config.get("staking") or {})
         return _merge(config, {"staking": {"devStakers": None}}) if has_stakers else config
-    is_ethereum = runtime.metadata.key_scheme == "ethereum"
-    return _merge(defaults, _development_patch(defaults, is_ethereum=is_ethereum))
-
-
-def _development_patch(defaults: dict[str, Any], *, is_ethereum: bool) -> dict[str, Any]:
-    """For a runtime with no such preset. The node funds the accounts afterwards."""
-    alice, finality = Keypair.from_uri("//Alice"), Keypair.from_uri("//Alice", "ed25519")
-    patch: dict[str, Any] = {"sudo": {"key": None if is_ethereum else alice.ss58_address}}
-    # With sessions, that pallet sets the authorities.
-    if "session" not in defaults:
-        patch |= {
-            "aura": {"authorities": [alice.ss58_address]},
-            "babe": {"authorities": [[alice.ss58_address, 1]]},
-            "grandpa": {"authorities": [[finality.ss58_address, 1]]},
-        }
-    return {pallet: fields for pallet, fields in patch.items() if pallet in defaults}
+    return _merge(defaults, development_patch(defaults, runtime.metadata))
 
 
 def _preset_names(runtime: Runtime) -> list[str]:
@@ -104,9 +91,7 @@ def _preset(runtime: Runtime, name: str | None) -> Any:
         return json.loads(reader.maybe(reader.sized) or "{}")
     if "GenesisBuilder_create_default_config" in runtime.exports:
         return json.loads(Reader(runtime.call("GenesisBuilder_create_default_config")).sized())
-    raise InputError(
-        "this runtime is too old to build its own genesis. Use a raw chain spec, or fork a node"
-    )
+    raise InputError(_TOO_OLD)
 
 
 def _merge(config: Any, patch: Any) -> Any:
@@ -119,12 +104,19 @@ def _merge(config: Any, patch: Any) -> Any:
 def _build(runtime: Runtime, config: Any) -> State:
     overlay, name = Overlay(State()), "GenesisBuilder_build_state"
     name = name if name in runtime.exports else "GenesisBuilder_build_config"
+    if name not in runtime.exports:
+        raise InputError(_TOO_OLD)
+    text = json.dumps(config)
     try:
         # Presets with many stakers take long.
-        result = runtime.call(name, sized(json.dumps(config).encode()), overlay, time_limit=300)
+        result = runtime.call(name, sized(text.encode()), overlay, time_limit=300)
     except RuntimeCallError as error:
         raise InputError(f"the runtime refuses its genesis config. {error}") from None
     if (reader := Reader(result)).flag():
-        raise InputError(f"the runtime refuses its genesis config: {shorten(reader.text(), 600)}")
+        # Its position is in the merged config, which the user never sees.
+        words, _, column = reader.text().partition(" at line 1 column ")
+        end = int(re.sub(r"\D.*", "", column, flags=re.DOTALL) or 0)
+        where = f", at the end of `{text[max(end - 80, 0) : end]}`" if end else ""
+        raise InputError(f"the runtime refuses its genesis config: {shorten(words, 600)}{where}")
     overlay.top.set(CODE, runtime.code)
     return overlay.settle(runtime.version.state_version)
