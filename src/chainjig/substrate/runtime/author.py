@@ -99,9 +99,9 @@ class Author:
         header = encode_header(from_hex(parent.hash), parent.number + 1, digest=digest)
         try:
             is_migrating = call("Core_initialize_block", header) == _ONLY_INHERENTS
-        except RuntimeCallError as error:
+        except RuntimeCallError as panic:
             # The words of sp-api, for arguments that do not decode.
-            if "Bad input data" in str(error):
+            if "Bad input data" in str(panic):
                 raise _cannot_build("a header of their own, as Avail's do") from None
             raise
         overlay.begin()
