@@ -7,7 +7,12 @@ from typer.testing import CliRunner
 from chainjig.cli import app
 
 ROOT = Path(__file__).parents[2]
-EXAMPLE = ["contracts/bounty.py", "tests/test_bounty.py", "tests/test_consensus.py"]
+EXAMPLE = [
+    "contracts/bounty.py",
+    "tests/test_bounty.py",
+    "tests/test_consensus.py",
+    "tests/test_invariants.py",
+]
 
 
 def chainjig(*args):
@@ -49,9 +54,9 @@ def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
     run(tools / "pip", "install", "--constraint", ROOT / "constraints.txt", ROOT)
     run(tools / "chainjig", "init", "genlayer")
     output = run(tools / "gltest", "-rs", "-W", "error")
-    assert "4 passed, 1 skipped" in output
+    assert "5 passed, 1 skipped" in output
     assert "pip install 'chainjig[studio]'" in output
     run(tools / "chainjig", "init", "ton", "ton")
-    assert "11 passed" in run(tools / "pytest", "ton")
+    assert "12 passed" in run(tools / "pytest", "ton")
     run(tools / "chainjig", "init", "substrate", "substrate")
-    assert "2 passed, 1 skipped" in run(tools / "pytest", "substrate")
+    assert "3 passed, 1 skipped" in run(tools / "pytest", "substrate")

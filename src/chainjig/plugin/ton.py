@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from chainjig.core.errors import ChainjigError
-from chainjig.plugin.fuzz import fuzz_options
+from chainjig.plugin.fuzz import fuzz_options, shards
 from chainjig.plugin.reporting import NOTICES, WITNESSES, Witness, visible_progress
 
 if TYPE_CHECKING:
@@ -106,13 +106,18 @@ class TolkModule(pytest.File):
         with _in_our_words(self.config, self.CollectError):
             file = TolkFile(self.path, _toolchain(self.config))
         for test in file.tests:
-            yield TolkItem.from_parent(self, name=test.name, file=file, test=test)
+            parts = shards(self.config) if test.is_fuzz else {}
+            names = {f"{test.name}[{label}]": shard for label, shard in parts.items()}
+            for name, shard in (names or {test.name: (0, 1)}).items():
+                yield TolkItem.from_parent(self, name=name, file=file, test=test, shard=shard)
 
 
 class TolkItem(pytest.Item):
-    def __init__(self, *, file: "TolkFile", test: "TolkTest", **arguments: Any) -> None:
+    def __init__(
+        self, *, file: "TolkFile", test: "TolkTest", shard: tuple[int, int], **arguments: Any
+    ) -> None:
         super().__init__(**arguments)
-        self._file, self._test = file, test
+        self._file, self._test, self._shard = file, test, shard
         if scope := test.annotations.scope:
             self.extra_keyword_matches.add(scope)
             self.user_properties.append(("scope", scope))
@@ -121,7 +126,7 @@ class TolkItem(pytest.Item):
         from chainjig.ton.runner.run import run_test
 
         with _in_our_words(self.config, Failed):
-            result = run_test(self._file, self._test, fuzz_options(self.config))
+            result = run_test(self._file, self._test, fuzz_options(self.config), self._shard)
         self.stash[NOTICES] = result.notices
         if result.tally:
             self.user_properties.append(("runs", result.tally.passed))

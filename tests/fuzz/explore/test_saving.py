@@ -142,3 +142,13 @@ def test_processes_that_save_at_once_lose_nothing(own_cache, tmp_path):
     workers = [subprocess.Popen([sys.executable, "-c", code, path, name]) for name in "abc"]
     assert [worker.wait() for worker in workers] == [0, 0, 0]
     assert len(json.loads(path.read_text())["failures"]) == 120
+
+
+def test_a_tolk_campaign_is_split_too(run, pytester):
+    source = "get fun testFuzz_a(x: uint8) { assert (x < 9) throw 7; }\nget fun test_b() {}"
+    pytester.makefile(".tolk", a_test=source)
+    result = run(None, "--fuzz-shards=2", "--fuzz-seed=3", "-k", "shard2of2 or test_b")
+    result.assert_outcomes(passed=1, failed=1, deselected=1)
+    result.stdout.fnmatch_lines(
+        ["Found on run * with --fuzz-seed 4*", "Saved in *testFuzz_a.json*"]
+    )

@@ -68,7 +68,7 @@ def test_the_example_the_fixtures_and_unsent_writes(needs, example):
         """
     )
     result = example.run(GLTEST, "--network", "embedded", "-W", "error")
-    result.assert_outcomes(passed=9, failed=3, errors=1)
+    result.assert_outcomes(passed=10, failed=3, errors=1)
     result.stdout.fnmatch_lines(
         [
             "test_more.py:12: Bounty.pledge was built and never sent. Add .transact() to it.",

@@ -32,7 +32,12 @@ class Result:
     tally: Tally | None = None
 
 
-def run_test(file: TolkFile, test: TolkTest, options: FuzzSettings | None = None) -> Result:
+def run_test(
+    file: TolkFile,
+    test: TolkTest,
+    options: FuzzSettings | None = None,
+    shard: tuple[int, int] = (0, 1),
+) -> Result:
     """`options` are the command line's. Raises ChainjigError for a test that cannot be run."""
     if problems := test.annotations.problems:
         raise InputError("\n".join(f"{place(str(file.path), at)}: {text}" for at, text in problems))
@@ -53,7 +58,7 @@ def run_test(file: TolkFile, test: TolkTest, options: FuzzSettings | None = None
         runner = _Runner(file, test)
     except UnsupportedError as error:
         raise UnsupportedError(f"{where}: {error}") from None
-    return runner.fuzz(options or FuzzSettings()) if test.parameters else runner.once()
+    return runner.fuzz(options or FuzzSettings(), shard) if test.parameters else runner.once()
 
 
 class _Runner:
@@ -83,9 +88,9 @@ class _Runner:
                 return Result(skipped="test.assume was given false")
         return Result(self._explain((), run))
 
-    def fuzz(self, options: FuzzSettings) -> Result:
+    def fuzz(self, options: FuzzSettings, shard: tuple[int, int]) -> Result:
         test, generator, result = self._test, self._inputs.generator, Result()
-        plan = Plan.choose(options, test.annotations.runs, self._settings.fuzz)
+        plan = Plan.choose(options, test.annotations.runs, self._settings.fuzz).shard(*shard)
         root = self._settings.root
         saved = SavedFailures(root, self._file.path, test.name, generator, result.notices.append)
         earlier = saved.load()
@@ -110,11 +115,7 @@ class _Runner:
 
     def _shrink_and_save(self, finding: Finding, run: int, plan: Plan, saved: SavedFailures) -> str:
         value = shrink(self._inputs.generator, self._check, finding)
-        try:
-            saved.add(value, plan.seed)
-            kept = f"Saved in {place(str(saved.path))}, to be tried first from now on."
-        except OSError as error:
-            kept = f"It could not be saved in {place(str(saved.path))}: {error.strerror}."
+        kept = saved.keep(value, plan.seed)
         shrunk = "" if value == finding.value else ", then shrunk"
         return self._report(
             value, f"Found on run {run:,} with --fuzz-seed {plan.seed}{shrunk}.\n{kept}"
