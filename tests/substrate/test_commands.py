@@ -62,3 +62,10 @@ def test_pull_follows_the_settings_and_loses_no_file(chainjig, project, settings
     mine = project("runtime.wasm", "mine")
     assert (chainjig("pull", "sample").exit_code, mine.read_text()) == (2, "mine")
     assert Metadata.load("chain/subtensor.scale").data == fake.metadata.data
+
+
+def test_pull_says_so_if_the_tests_would_not_use_what_it_saved(chainjig, settings):
+    settings(metadata="metadata.scale", runtime="sample")
+    said = chainjig("pull", "sample").stderr
+    assert "`runtime` names something else: set it to 'runtime.wasm'" in said
+    assert "`metadata`" not in said

@@ -40,6 +40,11 @@ _ANSWERS: dict[str, dict[str, Any]] = {
     "SubnetRegistrationRuntimeApi": {"get_network_registration_cost": _TAO},
     "BetaBasketRuntimeApi": {"get_validator_basket": []},
 }
+#: The variants of `DispatchError` that belong to no pallet, and so are not in the bindings.
+_DISPATCH_ERRORS = (
+    "Other CannotLookup BadOrigin ConsumerRemaining NoProviders TooManyConsumers Token Arithmetic "
+    "Transactional Exhausted Corruption Unavailable RootNotAllowed Trie"
+).split()
 #: The modules of the SDK's bindings, and the words for what each holds.
 _KINDS = {
     "storage": ("pallet with storage", "storage item"),
@@ -148,7 +153,8 @@ class LooseRules:
         """Its bare name, and its docs."""
         errors = sdk("_generated.errors").ERRORS.values()
         known = {f"{error.pallet}.{error.name}": error.docs for error in errors}
-        if "." in name and name not in known:
+        is_known = name in known or name.partition(".")[0] in _DISPATCH_ERRORS
+        if self._check_names and not is_known:
             raise UnknownNameError(unknown("The installed SDK knows no error", name, known))
         return name.rpartition(".")[2], known.get(name, name)
 

@@ -48,7 +48,7 @@ def node(
         contextlib.suppress(KeyboardInterrupt),
         Node(source, preset, _read(patch), block=start) as chain,
     ):
-        chain.start_at_present()
+        chain.follow_the_clock()
         if block_time is not None:
             chain.start_timer(block_time)
         server = chain.serve(port)

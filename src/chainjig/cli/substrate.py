@@ -72,8 +72,14 @@ def pull(source: Source = LOCAL_NODE, out: Folder = None) -> None:
     from chainjig.substrate.sources import open_source
 
     opened = open_source(source, with_code=True)
-    _write(_project().pulled_files(opened, out))
+    project = _project()
+    _write(files := project.pulled_files(opened, out))
     _say(f"Pulled {opened.metadata.runtime_version}.", err=True)
+    # Or the tests would go on with the old ones.
+    for name, path in zip(("metadata", "runtime"), files, strict=False):
+        setting = getattr(project.settings, name)
+        if out is None and setting and project.root / setting != path:
+            _say(f"The setting `{name}` names something else: set it to {path.name!r}.", err=True)
 
 
 @app.command()
@@ -181,7 +187,7 @@ def drift(source: Source = LOCAL_NODE, bindings: Folder = None) -> None:
 
     project = _project()
     folder = project.bindings(bindings)
-    advice = "Mend the lines shown, then run `chainjig substrate regen` with the same source."
+    advice = "Mend the lines shown, then run `chainjig substrate pull` and `regen` on that source."
     _finish([check_drift(project, folder, _load(source))], advice)
 
 

@@ -126,6 +126,7 @@ def test_with_metadata_unseeded_items_are_as_on_the_chain(typed):
         lambda fake: fake.seed_constant("Balances", "ExistentialDeposi", 5),
         lambda fake: fake.seed_runtime("SwapRuntimeApi", "current_alpha_pric", 5),
         lambda fake: fake.queue_error("Balances.Expendabilty"),
+        lambda fake: fake.queue_error("Expendability"),
         lambda fake: run(fake.query("SubtensorModule", "Tempi", [1])),
         lambda fake: run(fake.compose(("System", "remarc", {"remark": b""}))),
     ],
@@ -224,3 +225,8 @@ def test_a_first_seed_does_not_change_blocks_that_have_passed(typed):
     typed.advance()
     typed.seed("SubtensorModule", "NetworksAdded", [1], True)
     assert run(typed.query("SubtensorModule", "NetworksAdded", [1], earlier)) is False
+
+
+def test_an_error_of_no_pallet_can_be_queued(any_fake, wallet):
+    any_fake.queue_error("Token.FundsUnavailable")
+    assert run(remark(any_fake, wallet)).error.name == "FundsUnavailable"

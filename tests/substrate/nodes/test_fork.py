@@ -1,11 +1,16 @@
 """Forks of our own nodes, over loopback, and upgrades."""
 
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from chainjig.core.errors import InputError
 from chainjig.substrate import Node, NodeError, RuntimeCallError
 from chainjig.substrate.runtime.code import unpack
 from chainjig.substrate.sources import open_source
+from chainjig.substrate.state.remote import Remote
 
 UNIT = 10**12
 
@@ -126,3 +131,17 @@ def test_an_upgrade_that_fails_leaves_the_old_runtime(origin, newer):
     with pytest.raises(RuntimeCallError, match="The upgrade to statemine 901 failed"):
         origin.upgrade(newer)
     assert (origin.head, origin.metadata.runtime_version.spec_version) == (head, 900)
+
+
+def test_workers_can_start_one_cache_together(origin):
+    def read(remote):
+        with contextlib.closing(remote):
+            barrier.wait(30)
+            return remote.get(b"key", None)
+
+    barrier = threading.Barrier(4)
+    with ThreadPoolExecutor(4) as workers:
+        for _ in range(10):
+            origin.advance()
+            remotes = [Remote(origin.url, None) for _ in range(4)]
+            assert list(workers.map(read, remotes)) == [None] * 4

@@ -234,3 +234,11 @@ def test_a_waiting_extrinsic_that_no_longer_decodes_is_dropped(node, monkeypatch
     monkeypatch.setattr(node.pool.pending[0], "data", b"\4\7")
     assert node.advance().number == 1
     assert statuses == ["future", "invalid"]
+
+
+def test_a_node_that_follows_the_clock_catches_up_after_a_pause(node, monkeypatch):
+    node.follow_the_clock()
+    for seconds in 4_200_000_000, 4_200_003_600:
+        monkeypatch.setattr("time.time", lambda seconds=seconds: seconds)
+        node.advance()
+        assert node.query("Timestamp", "Now") == seconds * 1000

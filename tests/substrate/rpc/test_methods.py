@@ -67,6 +67,8 @@ def test_pages_of_keys_meet_with_no_gap(either, rpc):
         (["state_getKeysPaged", "0x", -1], -32602),
         (["state_queryStorageAt", "0x00"], -32602),
         (["system_accountNextIndex", "nobody"], -32602),
+        (["system_accountNextIndex", "//Alice"], -32602),
+        (["system_accountNextIndex", "0x" + 64 * "1"], -32602),
         (["chain_getBlockHash", 1.5], -32602),
         (["author_submitExtrinsic", "0x0c0102"], 1002),
         (["dev_newBlock", {"count": 10**9}], -32602),

@@ -58,6 +58,7 @@ class Node(BaseNode):
         if history is not None and (type(history) is not int or history < 2):
             raise InputError(f"`history` is 2 blocks or more, or None for all; not {history!r}.")
         self.time_limit, self._not_before = time_limit, START_MILLISECONDS
+        self._follows_clock = False
         self._remote: Remote | None = None
         self._running: tuple[bytes, Runtime] | None = None
         if is_url(source):
@@ -142,12 +143,12 @@ class Node(BaseNode):
     def _build(
         self, extrinsics: Sequence[bytes], on: State | None = None, downward: Sequence[bytes] = ()
     ) -> Built:
-        state = on or self.state_at(None)
+        state, now = on or self.state_at(None), round(time.time() * 1000)
         return author_for(self._runtime(state)).build(
             self.head,
             state,
             extrinsics,
-            not_before=self._not_before,
+            not_before=max(self._not_before, now if self._follows_clock else 0),
             time_limit=self.time_limit,
             downward=downward,
         )
@@ -160,10 +161,10 @@ class Node(BaseNode):
         super()._append(block, state, submitted)
 
     def _extras(self) -> Any:
-        return self._not_before, self.time_limit
+        return self._not_before, self._follows_clock, self.time_limit
 
     def _restore_extras(self, extras: Any) -> None:
-        self._not_before, self.time_limit = extras
+        self._not_before, self._follows_clock, self.time_limit = extras
 
     def _clock(self) -> int:
         has_clock = self.metadata.has_storage("Timestamp", "Now")
@@ -185,9 +186,9 @@ class Node(BaseNode):
         """A target for `explore`."""
         return NodePallet(self, self.metadata.pallet(name).name)
 
-    def start_at_present(self) -> None:
-        """The next block has the time of day, in place of the fixed start."""
-        self._not_before = round(time.time() * 1000)
+    def follow_the_clock(self) -> None:
+        """From now on no block is earlier than the time of day."""
+        self._follows_clock = True
 
     def _encode(self, pallet: Any, name: str | None, arguments: dict[str, Any]) -> bytes:
         if name is not None:

@@ -16,6 +16,7 @@ from chainjig.substrate.nodes.pool import ALREADY_IMPORTED, PRIORITY_TOO_LOW, Wa
 from chainjig.substrate.rpc.dev_storage import storage_changes
 from chainjig.substrate.rpc.subscriptions import VERSIONS, Subscriptions
 from chainjig.substrate.scale.hashing import blake2_256
+from chainjig.substrate.scale.ss58 import ss58_decode
 from chainjig.substrate.scale.wire import Reader, from_hex, to_hex
 from chainjig.substrate.state.blocks import UnknownBlockError
 from chainjig.substrate.state.state import CHILD_ROOTS, Child, State
@@ -110,7 +111,9 @@ class Methods:
         return {"startingBlock": 0, "currentBlock": head, "highestBlock": head}
 
     def system_accountNextIndex(self, account: Any) -> int:
-        return self._node.nonce(account)
+        # A node knows no development names, and takes 32 bytes only as SS58.
+        is_hex = self._node.metadata.key_scheme != "sr25519"
+        return self._node.nonce(from_hex(account) if is_hex else ss58_decode(str(account)))
 
     def chain_getBlockHash(self, hash: Any = None) -> Any:
         if isinstance(hash, list):

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any, Self
 
+from filelock import FileLock
+
 from chainjig.core.cache import cache_folder, cached_json, digest
 from chainjig.core.errors import ChainjigError, InputError
 from chainjig.substrate.client import Client, RefusedError
@@ -101,11 +103,15 @@ class Remote:
         with self._lock:
             try:
                 if self._database is None:
-                    self._database = sqlite3.connect(self._path, 30, check_same_thread=False)
-                    self._database.executescript(_TABLES)
+                    self._database = sqlite3.connect(
+                        self._path, timeout=30, check_same_thread=False
+                    )
+                    # SQLite does not wait its turn to change the journal's mode.
+                    with FileLock(self._path.with_suffix(".lock")):
+                        self._database.executescript(_TABLES)
                 with self._database as database:
                     return [database.execute(statement, row).fetchone() for row in rows][-1]
-            except sqlite3.Error as error:
+            except (sqlite3.Error, OSError) as error:
                 raise ChainjigError(
                     f"The fork's cache cannot be used: {error}. Delete {self._path}."
                 ) from None
