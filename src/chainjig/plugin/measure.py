@@ -1,5 +1,7 @@
 """Turns on costs, coverage and the return of workers' files, each only in a run that needs it."""
 
+import sys
+
 import pytest
 
 
@@ -25,3 +27,13 @@ def pytest_configure(config: pytest.Config) -> None:
         from chainjig.plugin.workers import Receiver
 
         config.pluginmanager.register(Receiver(config), "chainjig-receiver")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """By now pytest-cov has started coverage.py, on a worker too."""
+    api = getattr(sys.modules.get("coverage"), "Coverage", None)
+    if api is not None and (running := api.current()) is not None:
+        from chainjig.plugin import coverage
+
+        coverage.install(session.config, running)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from chainjig.core.cache import cached_json, digest
 from chainjig.core.errors import place
 from chainjig.core.npm import Package
+from chainjig.measure.coverage import COVER
 from chainjig.ton import boc
 from chainjig.ton.cells import CellError
 from chainjig.ton.engine import acton
@@ -27,7 +28,17 @@ _GLUE, _WASM, _STDLIB = "dist/tolkfiftlib.js", "dist/tolkfiftlib.wasm.js", "dist
 _BUILT_IN = ("@stdlib/", "@fiftlib/")
 _LONGEST_BREAK = 4
 #: Raise this with any change to what a cache entry holds.
-_ENTRY_FORMAT = 2
+_ENTRY_FORMAT = 3
+#: The assembler keeps debug marks by their cell's hash, so of equal cells only the last has any.
+#: This has it keep the others too, each under the start of that hash and a count.
+_KEEP_MARKS = {
+    "variable @alldebugmarks": """variable @alldebugmarks  variable @displaced  0 @displaced !
+        { dup @alldebugmarks @ 256 udict@ { over 64 >> 64 << @displaced @ + @displaced 1+!
+          @alldebugmarks @ 256 udict! drop @alldebugmarks ! } if } : @keepmarks""",
+    "@alldebugmarks @ 256 b>udict!": "@keepmarks @alldebugmarks @ 256 b>udict!",
+}
+#: How many digits of a cell's hash name it in BUILDS.
+HASH_DIGITS = 16
 
 
 @dataclass(frozen=True)
@@ -41,7 +52,8 @@ class Compiled:
     sources: dict[str, str]
     #: From Tolk 1.4.
     abi: dict[str, Any] | None
-    #: With `debug=True`, from Tolk 1.4: the marks, where the code has them, and the files by id.
+    #: With `debug=True`, from Tolk 1.4: the marks, where the code and the Fift have them, the files
+    #: by id, and where each function is declared.
     debug: dict[str, Any] | None
 
     def line(self, path: str, number: int) -> str:
@@ -52,6 +64,17 @@ class Compiled:
                 if text.startswith(")"):
                     return first + " ".join(rest[:count]) + text
         return first
+
+
+@dataclass(frozen=True, eq=False)
+class Traceable:
+    compiled: Compiled
+    #: Compiles the same texts with `debug=True`.
+    with_marks: Callable[[], Compiled]
+
+
+#: What was compiled while coverage is measured, by its hash and then by its entry file.
+BUILDS: dict[str, dict[str, Traceable]] = {}
 
 
 def read_source(path: str) -> str:
@@ -119,7 +142,19 @@ class Compiler:
             )
         finally:
             self._under_way.pop()
-        return Compiled(**stored)
+        compiled = Compiled(**stored)
+        if COVER.on and not debug:
+            same: Any = {"redirect": redirect, "allow_no_main": allow_no_main}
+            marked = functools.partial(
+                self.compile, Path(path), provided=compiled.sources, debug=True, **same
+            )
+            name = compiled.code_hash.upper()[:HASH_DIGITS]
+            BUILDS.setdefault(name, {})[path] = Traceable(compiled, marked)
+            for source in compiled.sources:
+                COVER.arcs.setdefault(source, set())
+            if compiled.abi is None:
+                COVER.unmeasured |= dict.fromkeys(compiled.sources, "it needs Tolk 1.4")
+        return compiled
 
     def is_current(self, entry: Path, compiled: Compiled) -> bool:
         """Whether each of its sources still reads the same."""
@@ -165,11 +200,13 @@ class Compiler:
             raise CompileError(re.sub(rf"(?<![\w./]){here}/(?=\S)", "", message))
         debug = None
         if answer.get("debugMarksJson"):
-            files = answer["symbolTypesJson"]["files"]
+            symbols = answer["symbolTypesJson"]
             debug = {
                 "marks": answer["debugMarksJson"],
                 "code": answer["debugMarksBase64"],
-                "files": files,
+                "files": symbols["files"],
+                "functions": [function["ident_loc"] for function in symbols["functions"]],
+                "fift": answer["fiftCode"],
             }
         code, code_hash, abi = answer["codeBoc64"], answer["codeHashHex"], answer.get("abiJson")
         return Compiled(code, code_hash, loader.imports, loader.sources, abi, debug)
@@ -184,6 +221,9 @@ class Compiler:
             path = process.memory.read_string(pointer).decode(errors="replace")
             try:
                 text, out = self._read(path, loader) if reads else loader.resolve(path), content
+                if reads and path == "@fiftlib/Asm.fif" and options["withDebugMarks"]:
+                    for old, new in _KEEP_MARKS.items():
+                        text = text.replace(old, new, 1)
             except CompileError as problem:
                 text, out = str(problem), error
             process.memory.write_word(out, process.new_string(text.encode()))

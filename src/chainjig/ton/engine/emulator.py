@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from chainjig.core.npm import Package
 from chainjig.ton.engine.config import Config
@@ -44,6 +44,10 @@ class Context(NamedTuple):
     libraries: str = ""
     #: A BOC in base64, in place of the emulator's own.
     config: str | None = None
+
+
+class LogReader(Protocol):
+    def feed(self, log: str, *, is_last: bool) -> None: ...
 
 
 class GetResult(NamedTuple):
@@ -120,8 +124,12 @@ class Emulator:
         data: str = _EMPTY_CELL,
         locate: bool = False,
         prints: bool = True,
+        reader: LogReader | None = None,
     ) -> GetResult:
-        """`code`, `stack` and `data` are BOCs in base64. `locate` logs each instruction's place."""
+        """`code`, `stack` and `data` are BOCs in base64. `locate` logs each instruction's place.
+
+        `reader` gets all of the log, however long that is.
+        """
         params = {
             "code": code,
             "data": data,
@@ -137,6 +145,7 @@ class Emulator:
 
         def call(machine: "Machine", prints: bool) -> Any:
             config = context.config or self.config.boc
+            machine.thinner.tap = functools.partial(reader.feed, is_last=False) if reader else None
             return machine.run_get_method(params | {"debug_enabled": prints}, stack, config)
 
         output = self._run(call, prints)
@@ -148,6 +157,10 @@ class Emulator:
                     "get-method return less, or a cell."
                 )
             raise EngineError(f"The TVM refused to start: {reason}")
+        if reader:
+            from chainjig.ton.engine.long_logs import THINNED
+
+            reader.feed(output["vm_log"].rpartition(THINNED)[2], is_last=True)
         return GetResult(
             output["vm_exit_code"], int(output["gas_used"]), output["vm_log"], output["stack"]
         )
@@ -163,6 +176,7 @@ class Emulator:
                 "ignore_chksig": False,
                 "debug_enabled": prints,
             }
+            machine.thinner.tap = None
             return machine.run_transaction(
                 params, job.account, job.message, job.libraries, job.config, log
             )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from chainjig.ton.boc import from_base64
 from chainjig.ton.bridge import hash_of
@@ -35,8 +35,9 @@ def _lines(compiled: Compiled) -> dict[_Place, tuple[str, int]]:
         if mark["kind"] == "loc" and not files[mark["range"][0]].startswith("@")
     }
     cells = {
-        cell_hash: sorted(pair for pair in _marks_in(entry) if pair[0] in ranges)
-        for cell_hash, entry, _ in leaves(from_base64(debug["code"]), _HASH_BITS)
+        cell_hash: sorted(pair for pair in marks if pair[0] in ranges)
+        for cell_hash, is_last, marks in marked_cells(compiled)
+        if is_last
     }
     placed = {ranges[mark] for marks in cells.values() for mark, _ in marks}
     texts = {path: text.split("\n") for path, text in compiled.sources.items()}
@@ -45,10 +46,10 @@ def _lines(compiled: Compiled) -> dict[_Place, tuple[str, int]]:
         return texts[path][line - 1][column - 1 : end - 1 if line == last_line else None]
 
     displaced = {written(*one) for one in set(ranges.values()) - placed}
-    bodies = _method_bodies(from_base64(compiled.code))
+    bodies = method_bodies(from_base64(compiled.code))
     lines: dict[_Place, tuple[str, int]] = {}
     for cell_hash, marks in cells.items():
-        homes = bodies.get(cell_hash, [])
+        homes = [home[1:] for home in bodies.get(cell_hash, [])]
         # Equal code is one cell, which has the marks of its last source only.
         if marks and len(homes) < 2 and written(*ranges[marks[-1][0]]) not in displaced:
             for running_hash, shift in [(cell_hash, 0), *homes]:
@@ -57,16 +58,33 @@ def _lines(compiled: Compiled) -> dict[_Place, tuple[str, int]]:
     return lines
 
 
+def marked_cells(compiled: Compiled) -> Iterator[tuple[int, bool, list[tuple[int, int]]]]:
+    """Each one's hash, whether it is the last of its equals, and its marks.
+
+    Only the last has its whole hash. The others have a count in place of its last 64 bits.
+    """
+    debug: Any = compiled.debug
+    for cell_hash, entry, _ in leaves(from_base64(debug["code"]), _HASH_BITS):
+        yield cell_hash, cell_hash % 2**64 >= 2**24, list(_marks_in(entry))
+
+
 def _marks_in(entry: RawCell) -> Iterator[tuple[int, int]]:
     """Each mark's id, with an offset that it stands at."""
     for mark, offsets, _ in leaves(entry.refs[0], _MARK_ID_BITS) if entry.refs else ():
         yield from ((mark, at) for at, _, _ in leaves(offsets.refs[0], _OFFSET_BITS))
 
 
-def _method_bodies(code: RawCell) -> dict[int, list[tuple[int, int]]]:
+class Home(NamedTuple):
+    method_id: int
+    leaf_hash: int
+    label_size: int
+
+
+def method_bodies(code: RawCell) -> dict[int, list[Home]]:
     """Marks name a method's body alone, but it runs inside a dictionary's leaf, after the label."""
-    bodies: dict[int, list[tuple[int, int]]] = {}
-    for _, leaf, body in leaves(code.refs[0] if code.refs else None, _METHOD_ID_BITS):
-        label_size = leaf.size - body.left
-        bodies.setdefault(hash_of(body.load_rest()), []).append((hash_of(leaf), label_size))
+    bodies: dict[int, list[Home]] = {}
+    for key, leaf, body in leaves(code.refs[0] if code.refs else None, _METHOD_ID_BITS):
+        method_id = key - (key >> _METHOD_ID_BITS - 1 << _METHOD_ID_BITS)
+        home = Home(method_id, hash_of(leaf), leaf.size - body.left)
+        bodies.setdefault(hash_of(body.load_rest()), []).append(home)
     return bodies

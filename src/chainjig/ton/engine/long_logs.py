@@ -7,7 +7,7 @@ string that it appends to, and drop the lines of instructions from the middle.
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from chainjig.ton.errors import LongLogError
 from chainjig.wasm.emscripten.memory import Memory
@@ -16,6 +16,7 @@ _MEGABYTE = 2**20
 _LONGEST_WHOLE_LOG, _MOST_PRINTED = 6 * _MEGABYTE, 20 * _MEGABYTE
 #: The end tells where a run stopped.
 _KEPT_AT_THE_END = 2**16
+THINNED = "\nexecute (thinned)"
 _STARTS = b"execute ", b"code cell hash"
 _WORTH_KEEPING = re.compile(rb"\n(?:#DEBUG#|execute DEBUGSTR|Child VM finished)[^\n]*")
 
@@ -23,6 +24,8 @@ _WORTH_KEEPING = re.compile(rb"\n(?:#DEBUG#|execute DEBUGSTR|Child VM finished)[
 class LogThinner:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
+        #: Gets each stretch of the log before it is thinned. THINNED then marks that one's end.
+        self.tap: Callable[[str], None] | None = None
         #: The size that each likely string had at the last look, by its place in the stack.
         self._sizes: dict[int, int] = {}
 
@@ -51,7 +54,11 @@ class LogThinner:
         address = self._memory.read_word(field)
         log = self._memory.read(address, size)
         start, end = log.index(b"\n"), log.rindex(b"\nexecute ", 0, size - _KEPT_AT_THE_END)
-        thinned = b"".join([log[:start], *_WORTH_KEEPING.findall(log, start, end), log[end:]])
+        kept = [log[:start], *_WORTH_KEEPING.findall(log, start, end)]
+        if self.tap:
+            self.tap(log[: end + 1].decode(errors="replace").rpartition(THINNED)[2])
+            kept.append(THINNED.encode())
+        thinned = b"".join([*kept, log[end:]])
         if len(thinned) > _MOST_PRINTED:
             raise LongLogError(
                 f"The run printed more than {_MOST_PRINTED // _MEGABYTE} MB, so it was stopped. "

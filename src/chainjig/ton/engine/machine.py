@@ -21,7 +21,8 @@ class Machine:
 
     def __init__(self, program: Build) -> None:
         self.process = Process(program)
-        self.process.on_heartbeat = LogThinner(self.process.memory).thin
+        self.thinner = LogThinner(self.process.memory)
+        self.process.on_heartbeat = self.thinner.thin
         self._configs: dict[str, int] = {}
         self._emulators: dict[tuple[str, int], int] = {}
         self._libraries: dict[int, str] = {}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from chainjig.ton.cells import MAX_BITS, MAX_REFS, RawCell
-from chainjig.ton.engine.emulator import Context, Emulator, method_id
+from chainjig.ton.engine.emulator import Context, Emulator, LogReader, method_id
 from chainjig.ton.errors import EngineError, LongLogError
 
 #: More than any account on the chain may spend. An endless loop takes many seconds to use it.
@@ -113,7 +113,12 @@ class Driver:
         self._one_input = _code_cells(steps)
 
     def run(
-        self, inputs: Sequence[Sequence[Any]], gas: int, *, locate: bool = False
+        self,
+        inputs: Sequence[Sequence[Any]],
+        gas: int,
+        *,
+        locate: bool = False,
+        reader: LogReader | None = None,
     ) -> Iterator[Run]:
         """Each input has a value for each slot. `gas` is at most MAX_GAS."""
         size = largest = max(_MAX_CHAIN * self._inputs_in_a_cell // (1 + sum(self._starts_cell)), 1)
@@ -121,7 +126,7 @@ class Driver:
         while done < len(inputs):
             batch = inputs[done : done + size]
             try:
-                log = self._call(batch, gas, locate)
+                log = self._call(batch, gas, locate, reader)
             except LongLogError:
                 if len(batch) == 1:
                     raise
@@ -137,11 +142,20 @@ class Driver:
             done += len(logs)
             size = min(2 * len(logs), largest)
 
-    def _call(self, inputs: Sequence[Sequence[Any]], gas: int, locate: bool) -> str:
+    def _call(
+        self, inputs: Sequence[Sequence[Any]], gas: int, locate: bool, reader: LogReader | None
+    ) -> str:
         program = self._program(inputs, gas).to_boc()
         budget = max(gas + _DRIVERS_OWN_GAS, _GAS_FOR_A_CALL)
         return self._emulator.run_get_method(
-            program, 0, _EMPTY_STACK, budget, self._context, data=self._code, locate=locate
+            program,
+            0,
+            _EMPTY_STACK,
+            budget,
+            self._context,
+            data=self._code,
+            locate=locate,
+            reader=reader,
         ).log
 
     def _program(self, inputs: Sequence[Sequence[Any]], gas: int) -> RawCell:

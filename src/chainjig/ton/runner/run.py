@@ -10,6 +10,8 @@ from chainjig.core.settings import FuzzSettings
 from chainjig.fuzz.campaign import Finding, Outcome, Plan, Tally, run_campaign
 from chainjig.fuzz.failures import SavedFailures
 from chainjig.fuzz.shrink import shrink
+from chainjig.measure.coverage import COVER
+from chainjig.measure.meter import METER, Cost
 from chainjig.ton.engine.emulator import Context
 from chainjig.ton.exit_codes import OUT_OF_GAS
 from chainjig.ton.runner.driver import MAX_GAS, Driver, Run
@@ -81,8 +83,12 @@ class _Runner:
 
     def once(self) -> Result:
         run = self._run((), self._gas)
+        if COVER.on:
+            self._cover([()])
         match self._judge(run):
             case Outcome.PASSED:
+                name = f"{self._file.path.name.removesuffix('.tolk')}.{self._test.name}"
+                METER.note(Cost("TON", name, {"gas": run.gas_used}))
                 return Result(prints=show_prints(run, self._file))
             case Outcome.REJECTED:
                 return Result(skipped="test.assume was given false")
@@ -135,9 +141,19 @@ class _Runner:
         return next(self._driver.run([self._inputs.flatten(value)], gas, locate=locate))
 
     def _check(self, values: Sequence[tuple[Any, ...]]) -> Iterator[Hashable]:
+        if COVER.on:
+            self._cover(values)
         return map(
             self._judge, self._driver.run(list(map(self._inputs.flatten, values)), self._gas)
         )
+
+    def _cover(self, values: Sequence[tuple[Any, ...]]) -> None:
+        from chainjig.ton.coverage.runs import Follower
+
+        if self._file.compiled.abi is not None:
+            inputs, reader = list(map(self._inputs.flatten, values)), Follower(self._file.path)
+            for _ in self._driver.run(inputs, self._gas, locate=True, reader=reader):
+                pass
 
     def _judge(self, run: Run) -> Hashable:
         # With all of its gas the test might have ended, so this cannot count as the expected -14.

@@ -12,14 +12,15 @@ from pytoniq_core import Address, Cell
 from chainjig.core.errors import InputError
 from chainjig.core.fixtures import Fixtures, Loaded, detached, run_setup
 from chainjig.core.settings import load_settings
+from chainjig.measure.meter import METER
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import valid
 from chainjig.ton.abi.values import naming
 from chainjig.ton.bridge import Key, hash_of, key_of, to_cell
 from chainjig.ton.cells import library_cell
-from chainjig.ton.sandbox import layouts, wallets
+from chainjig.ton.sandbox import costs, layouts, wallets
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, storage_cell
-from chainjig.ton.sandbox.code import Code, CodeLoader
+from chainjig.ton.sandbox.code import UNNAMED, Code, CodeLoader
 from chainjig.ton.sandbox.configs import ConfigParams, read_config, with_param
 from chainjig.ton.sandbox.expecting import ExpectedExit
 from chainjig.ton.sandbox.getters import GET_METHOD_GAS
@@ -118,6 +119,8 @@ class Sandbox:
         """A .tolk file's code and ABI, or ready code: a BOC, its file, or a cell."""
         code = self._codes.load(source, self._folders)
         self._network.directory.learn(code)
+        if METER.on and code.name != UNNAMED:
+            METER.note(costs.of_code(code))
         return code
 
     def prepare(
@@ -375,17 +378,19 @@ class Sandbox:
         network = self._network
         before = self._settings(), network.state, replace(network.directory), network.is_idle
         if (loaded := self._fixtures.find(setup, before)) is None:
-            result = run_setup(setup, self)
+            with METER.keeping() as spent:
+                result = run_setup(setup, self)
             if not network.is_idle:
                 raise InputError("A set-up must finish its cascades. Start one after load_fixture.")
             after = self._settings(), network.state, replace(network.directory)
-            self._fixtures.keep(loaded := Loaded(setup, before, after, result))
+            self._fixtures.keep(loaded := Loaded(setup, before, after, result, spent))
         else:
             (self.get_method_gas, network.max_transactions), state, directory = loaded.after
             network.revert(Snapshot(state, (), network.directory))
             if before == loaded.before:
                 vars(network.directory).update(vars(directory))
             network.note(f"load the fixture {getattr(setup, '__name__', setup)}")
+        METER.note(*loaded.costs)
         return detached(loaded.result)  # type: ignore[no-any-return]
 
     def _settings(self) -> tuple[int, int]:

@@ -27,6 +27,8 @@ _JSON_KEYS = "hex", "codeBoc64", "codeBoc", "code_boc64"
 _OTHER_LANGUAGES = {".fc": "FunC", ".func": "FunC", ".tact": "Tact", ".fif": "Fift"}
 _NO_ABI = "has no ABI, which only a source compiled by Tolk 1.4 has"
 _MOST_REMEMBERED = 256
+#: The name of code that came from no file.
+UNNAMED = "contract"
 
 
 class Namespace:
@@ -71,6 +73,11 @@ class Code(HasCell):
 
     def __repr__(self) -> str:
         return f"<code of {self.name}>"
+
+    @property
+    def path(self) -> Path | None:
+        """That of its Tolk source."""
+        return self._origin[1] if self._origin else None
 
     def to_cell(self) -> Cell:
         return self.code
@@ -130,11 +137,9 @@ class CodeLoader:
         if isinstance(source, Code):
             return source
         if isinstance(source, Cell):
-            return self._known.get(source) or self._keep(
-                source, Code(from_cell(source), "contract")
-            )
+            return self._known.get(source) or self._keep(source, Code(from_cell(source), UNNAMED))
         if (content := as_boc(source)) is not None:
-            return self._from_boc(content, "contract", "The code")
+            return self._from_boc(content, UNNAMED, "The code")
         if not isinstance(source, (str, os.PathLike)):
             raise InputError(
                 "Code is the path of a .tolk or BOC file, a BOC, a cell or the result of "

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from chainjig.core.errors import ChainjigError, InputError, did_you_mean
 from chainjig.core.trace import TraceNode
+from chainjig.measure.coverage import COVER
+from chainjig.measure.meter import METER
 from chainjig.ton.abi import stack
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import checked_fields, valid
@@ -17,6 +19,7 @@ from chainjig.ton.bridge import address_of
 from chainjig.ton.cells import RawCell
 from chainjig.ton.engine.emulator import Context, GetResult, method_id
 from chainjig.ton.exit_codes import OUT_OF_GAS
+from chainjig.ton.sandbox import costs
 from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.failures import GetMethodFailed
 from chainjig.ton.sandbox.runs import Run
@@ -80,6 +83,8 @@ class Getter:
             entries = self._entries(arguments, named)
         call = GetCall(self, entries, arguments, named)
         self._account._chain._network.remember(call._nodes)
+        if METER.on:
+            METER.note(functools.partial(costs.of_get_call, call))
         if call.exit_code not in (0, 1):
             raise GetMethodFailed(call._explain, [call])
         return call
@@ -159,6 +164,12 @@ class GetCall(Run):
             result = self._call(self._context, prints=False)
         self.exit_code, self.gas_used = result.exit_code, result.gas_used
         self._end_of_log, self._stack = result.log[-500:], result.stack
+        if COVER.on:
+            from chainjig.ton.coverage.runs import Follower
+
+            code = self._directory.running(self._init.code)
+            reader = Follower(code.path if code else None)
+            self._call(self._context, locate=True, prints=False, reader=reader)
 
     @property
     def stack(self) -> list[Any]:

@@ -1,17 +1,21 @@
 """Delivers messages to accounts, each in a transaction of the emulator."""
 
+import functools
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
 from chainjig.core.errors import InputError
 from chainjig.core.trace import TraceNode, render_trace
+from chainjig.measure.coverage import COVER
+from chainjig.measure.meter import METER
 from chainjig.ton import dictionaries
 from chainjig.ton.bridge import Key
 from chainjig.ton.cells import RawCell
 from chainjig.ton.engine.config import Config
 from chainjig.ton.engine.emulator import LOG_END, LOG_WITH_PLACES, Emulator, Job, JobResult
 from chainjig.ton.errors import EngineError
+from chainjig.ton.sandbox import costs
 from chainjig.ton.sandbox.directory import Directory
 from chainjig.ton.sandbox.failures import ExternalRejected
 from chainjig.ton.sandbox.layouts import (
@@ -129,6 +133,8 @@ class Network:
         self.state = state
         trace._queue.popleft()
         trace.transactions.append(transaction)
+        if METER.on:
+            METER.note(functools.partial(costs.of_transaction, transaction))
         for envelope in transaction._outcome.sent:
             if envelope.to is not None:
                 trace._queue.append(
@@ -173,13 +179,25 @@ class Network:
         result = JobResult("") if refused else self.emulator.run_transaction(job, log)
         if result.transaction is None or result.account is None:
             rejected = Delivery(message, job, result, self.emulator, state.libraries)
+            if COVER.on:
+                self._cover(rejected, 0)
             raise ExternalRejected(lambda: _explain_rejection(rejected), [rejected])
         transaction = Transaction(message, job, result, self.emulator, state.libraries)
         transaction._conclude(read_transaction(result.transaction))
+        if COVER.on and account is None:
+            self._cover(transaction, transaction.gas_used)
         state = state._replace(logical_time=job.logical_time, paid_until=state.now)
         return transaction, state if account else self._with_account(
             state, envelope.to, result.account
         )
+
+    def _cover(self, run: Delivery, gas_used: int) -> None:
+        from chainjig.ton.coverage.runs import follow_transaction
+
+        if run.exit_code is not None and not self.directory.is_treasury(run._envelope.to or 0):
+            code = self.directory.running(run._cells()[0])
+            log = run._end_of_log if self.locating else None
+            follow_transaction(self.emulator, run._job, gas_used, log, code.path if code else None)
 
     def _with_account(self, state: State, key: Key, account: str) -> State:
         libraries = state.libraries

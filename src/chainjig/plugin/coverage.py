@@ -1,0 +1,155 @@
+"""Adds Tolk to what coverage.py measures. It traces GenLayer contracts by itself."""
+
+import functools
+import os
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+from coverage.files import GlobMatcher, canonical_filename, relative_filename
+
+import chainjig
+from chainjig.core.errors import place
+from chainjig.measure.coverage import COVER, Arc, Cover
+
+_PLUGIN, _UNMEASURED = "chainjig.ton.coverage", "chainjig_unmeasured"
+_NOT_THE_PROJECTS = "node_modules", "site-packages"
+
+
+def install(config: pytest.Config, running: Any) -> None:
+    """`running` is the Coverage that has been started."""
+    controller = getattr(config.pluginmanager.get_plugin("_cov"), "cov_controller", None)
+    # pytest-cov has a second one for its reports, which reads its settings only when it is used.
+    reporting = getattr(controller, "combining_cov", None)
+    if reporting is not None and _PLUGIN not in (plugins := reporting.get_option("run:plugins")):
+        reporting.set_option("run:plugins", [*plugins, _PLUGIN])
+    if controller is not None:
+        _leave_ourselves_out(running := controller.cov, reporting)
+    if controller is None and _PLUGIN not in running.get_option("run:plugins"):
+        # `coverage run`: its reports come from another process, which could not read our data.
+        return
+    config.add_cleanup(functools.partial(vars(COVER).update, dict(vars(COVER))))
+    vars(COVER).update(vars(Cover()), on=True)
+    recorder = _Recorder(config, running, reporting)
+    config.pluginmanager.register(recorder, "chainjig-coverage")
+
+
+def _leave_ourselves_out(running: Any, reporting: Any) -> None:
+    """Installed from a checkout, chainjig would count as the user's code under a bare --cov."""
+    home = Path(chainjig.__file__).resolve().parent.parent
+    chosen = (running.get_option(f"run:{name}") for name in ("source", "source_pkgs", "include"))
+    if any(chosen) or home.is_relative_to(Path.cwd()):
+        return
+    ours = [f"{home / package}/*" for package in ("chainjig", "gltest", "gltest_cli")]
+    # It has started, so its settings are no longer read. Tracing us would slow every test.
+    rules = running._inorout
+    rules.omit_match = GlobMatcher([*rules.omit, *ours], "omit")
+    if reporting is not None:
+        reporting.set_option("report:omit", [*reporting.get_option("report:omit"), *ours])
+
+
+class _Recorder:
+    def __init__(self, config: pytest.Config, running: Any, reporting: Any) -> None:
+        self._config, self._running, self._reporting = config, running, reporting
+        self._has_contexts = config.getoption("cov_context", None) == "test"
+        self._arcs: dict[str | None, dict[str, set[Arc]]] = {}
+        self._unmeasured: dict[str, str] = {}
+
+    def _phase(self, item: pytest.Item, name: str) -> Generator[None, None, None]:
+        is_off = item.get_closest_marker("no_cover") or "no_cover" in getattr(
+            item, "fixturenames", ()
+        )
+        try:
+            return (yield)
+        finally:
+            # pytest-cov's own names for a test's contexts, and its own rule for `no_cover`.
+            context = f"{item.nodeid}|{name}" if self._has_contexts else None
+            self._keep(context, counts=not (is_off and name == "run"))
+
+    def _keep(self, context: str | None, *, counts: bool = True) -> None:
+        for path, arcs in COVER.take().items():
+            kept = self._arcs.setdefault(context, {}).setdefault(path, set())
+            kept |= arcs if counts else set()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        return (yield from self._phase(item, "setup"))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        return (yield from self._phase(item, "run"))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        return (yield from self._phase(item, "teardown"))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        output = getattr(node, "workeroutput", {})
+        self._unmeasured |= output.get(_UNMEASURED, {})
+        if self._reporting is not None and (there := output.get("cov_worker_path")):
+            # pytest-cov 7 gives this alias to the Coverage that does not combine the data.
+            paths = self._reporting.get_option("paths")
+            here = self._running.get_option("paths").get("source", [os.curdir])[0]
+            self._reporting.set_option("paths", {f"chainjig {there}": [here, there], **paths})
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        """Inside pytest-cov's wrapper, which then saves and reports."""
+        result = yield
+        self._keep(None)
+        root = self._config.rootpath
+        self._unmeasured |= {
+            os.path.relpath(path, root): reason
+            for path, reason in COVER.unmeasured.items()
+            if self._is_wanted(path)
+        }
+        getattr(self._config, "workeroutput", {})[_UNMEASURED] = self._unmeasured
+        if not hasattr(self._config, "workerinput"):
+            # As coverage.py lists the Python under a source that never ran.
+            for path in self._tolk_in_sources():
+                self._arcs.setdefault(None, {}).setdefault(path, set())
+        self._save({os.path.normpath(root / name) for name in self._unmeasured})
+        return result
+
+    def _tolk_in_sources(self) -> Iterator[str]:
+        for source in self._running._inorout.source_dirs:
+            for folder, inner, files in os.walk(source):
+                inner[:] = (one for one in inner if one[0] != "." and one not in _NOT_THE_PROJECTS)
+                yield from (str(Path(folder, name)) for name in files if name.endswith(".tolk"))
+
+    def _is_wanted(self, path: str) -> bool:
+        """By coverage.py's `source`, `include` and `omit`, for which it has no public test."""
+        file = Path(path)
+        is_own = file.is_file() and not any(part in _NOT_THE_PROJECTS for part in file.parts)
+        return is_own and self._running._check_include_omit_etc(canonical_filename(path), None)
+
+    def _save(self, unmeasured: set[str]) -> None:
+        paths = {path for files in self._arcs.values() for path in files} - unmeasured
+        names = {path: canonical_filename(path) for path in paths if self._is_wanted(path)}
+        if not names:
+            return
+        from chainjig.ton.coverage.reporter import TRACER
+
+        running = self._running
+        if running.get_option("run:relative_files"):
+            names = {path: relative_filename(name) for path, name in names.items()}
+        # It may have seen no Python at all.
+        quiet = [*running.get_option("run:disable_warnings"), "no-data-collected"]
+        running.set_option("run:disable_warnings", quiet)
+        data, static = running.get_data(), running.get_option("run:context")
+        for context, files in self._arcs.items():
+            data.set_context("|".join(filter(None, [static, context])))
+            arcs = {names[path]: found for path, found in files.items() if path in names}
+            if running.get_option("run:branch"):
+                data.add_arcs(arcs)
+            else:
+                data.add_lines({name: {line for line, _ in found} for name, found in arcs.items()})
+        data.touch_files(names.values(), TRACER)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for reason in dict.fromkeys(self._unmeasured.values()):
+            files = sorted(name for name, why in self._unmeasured.items() if why == reason)
+            shown = ", ".join(place(str(self._config.rootpath / name)) for name in files)
+            terminalreporter.line(f"No coverage of {shown}: {reason}.", yellow=True)

@@ -1,0 +1,10 @@
+"""Coverage of Tolk. This package is the plugin that coverage.py's `plugins` setting names."""
+
+from typing import Any
+
+
+def coverage_init(registry: Any, options: object) -> None:
+    from chainjig.ton.coverage.reporter import TolkPlugin
+
+    # As a file tracer it would be disabled under sys.monitoring, and it traces no Python.
+    registry.add_configurer(TolkPlugin())

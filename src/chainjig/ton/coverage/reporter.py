@@ -1,0 +1,102 @@
+"""Describes a Tolk file to coverage.py's reports."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import coverage
+from coverage.exceptions import NoSource, NotPython
+
+from chainjig.measure.coverage import Arc
+from chainjig.ton.coverage.outline import Outline, outline_of
+from chainjig.ton.coverage.syntax import BLOCK
+from chainjig.ton.tokens import tokens
+
+MODULE = "chainjig.ton.coverage"
+_KEYWORDS = """
+    asm assert catch const contract do else enum fun get global if import lazy match repeat return
+    struct throw try type val var while
+""".split()
+
+
+class TolkPlugin(coverage.CoveragePlugin):
+    def file_reporter(self, filename: str) -> "TolkReporter":
+        return TolkReporter(filename)
+
+
+# coverage.py names a plugin after its class. That name is all that its error says, when one of its
+# commands meets our data and the plugin is not in its settings.
+TolkPlugin.__name__ = f'Tolk (needs plugins = ["{MODULE}"] in [tool.coverage.run])'
+TRACER = f"{MODULE}.{TolkPlugin.__name__}"
+
+
+class TolkReporter(coverage.FileReporter):
+    def __init__(self, filename: str) -> None:
+        # With relative_files, coverage.py gives a path from the project's root.
+        super().__init__(str(Path(filename).absolute()))
+
+    def source(self) -> str:
+        try:
+            return Path(self.filename).read_text("utf-8-sig", errors="replace")
+        except OSError as error:
+            raise NoSource(f"No source for code: {self.filename!r}: {error.strerror}.") from None
+
+    @functools.cached_property
+    def _outline(self) -> Outline:
+        try:
+            return outline_of(self.source())
+        except RecursionError:
+            raise NotPython(f"{self.filename!r} nests too deeply to be reported.") from None
+
+    @functools.cached_property
+    def _words(self) -> dict[Arc, str]:
+        return dict(self._outline.branches.values())
+
+    def lines(self) -> set[int]:
+        return self._outline.statements
+
+    def excluded_lines(self) -> set[int]:
+        return self._outline.excluded
+
+    def no_branch_lines(self) -> set[int]:
+        return self._outline.no_branch
+
+    def arcs(self) -> set[Arc]:
+        return set(self._words)
+
+    def translate_arcs(self, arcs: Iterable[Arc]) -> set[Arc]:
+        return set(arcs) & self._words.keys()
+
+    def exit_counts(self) -> dict[int, int]:
+        return Counter(line for line, _ in self._words)
+
+    def arc_description(self, start: int, end: int) -> str:
+        return self._words[start, end]
+
+    def missing_arc_description(self, start: int, end: int, executed_arcs: Any = None) -> str:
+        return f"line {start} didn't {self._words[start, end]}"
+
+    def code_region_kinds(self) -> list[tuple[str, str]]:
+        return [("function", "functions")]
+
+    def code_regions(self) -> Iterator[coverage.CodeRegion]:
+        for function in self._outline.functions:
+            lines = {node.line for node in function.body.walk() if node.kind != BLOCK}
+            yield coverage.CodeRegion("function", function.name, function.line, lines)
+
+    def source_token_lines(self) -> list[list[tuple[str, str]]]:
+        text, done = self.source().removesuffix("\n"), 0
+        lines: list[list[tuple[str, str]]] = [[]]
+        for token in tokens(text):
+            kind = {"comment": "com", "string": "str"}.get(token.kind or "", "txt")
+            gap, done = text[done : token.end - len(token.text)], token.end
+            for style, part in (
+                ("txt", gap),
+                ("key" if token.text in _KEYWORDS else kind, token.text),
+            ):
+                for piece in filter(None, re.split("(\n)", part)):
+                    lines.append([]) if piece == "\n" else lines[-1].append((style, piece))
+        return lines
