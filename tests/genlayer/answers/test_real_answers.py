@@ -315,8 +315,9 @@ class TestSecrets:
         "sending", ["url + '/?apikey=' + key", "url + '/?token=' + key", "url, headers=bearer"]
     )
     def test_an_echo_reaches_no_prompt_table_trace_or_analysis(
-        self, embedded, site, llm, start_run, factory, capsys, sending
+        self, embedded, site, llm, start_run, factory, capsys, caplog, sending
     ):
+        caplog.set_level("DEBUG")
         key, ticks = "s3cret-0123456789", itertools.count()
         url = site(lambda asked: (200, {}, f"{asked.path} {asked.headers['Authorization']}")).url
         llm(lambda request: f"{request.json['messages'][0]['content']} {next(ticks)}")
@@ -335,7 +336,7 @@ class TestSecrets:
             files = [*RECORDINGS.iterdir(), *Path("artifacts").rglob("*.json")]
             texts = [capsys.readouterr().err, run.studio.trace(), *map(Path.read_text, files)]
             assert all("<hidden" in text for text in texts)
-            assert "s3cret" not in f"{files} {texts}"
+            assert "s3cret" not in f"{files} {texts} {caplog.text}"
 
     def test_a_carried_value_hidden_on_suspicion_still_tells_prompts_apart(
         self, site, llm, start_run, contract

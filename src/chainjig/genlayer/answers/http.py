@@ -1,10 +1,34 @@
 """What every outgoing request shares."""
 
 import ipaddress
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
 
 from chainjig.core.errors import InputError
+
+_HTTP_LIBRARIES = ("httpcore", "httpx", "openai", "urllib3")
+_is_ours = ContextVar("is_ours", default=False)
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """These libraries log whole URLs and headers, and pytest shows a failing test's log."""
+    for name, logger in list(logging.root.manager.loggerDict.items()):
+        if name.startswith(_HTTP_LIBRARIES) and isinstance(logger, logging.Logger):
+            logger.addFilter(_is_not_ours)
+    token = _is_ours.set(True)
+    try:
+        yield
+    finally:
+        _is_ours.reset(token)
+
+
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    return not _is_ours.get()
 
 
 def checked_url(url: object, role: str) -> str:

@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from chainjig.core.errors import shorten
-from chainjig.genlayer.answers.http import failure_cause, is_loopback
+from chainjig.genlayer.answers.http import failure_cause, is_loopback, unlogged
 from chainjig.genlayer.answers.provider import Provider
 from chainjig.genlayer.errors import ProviderError, UnusableAnswerError
 from chainjig.genlayer.extra import require
@@ -66,9 +66,9 @@ def _reply(provider: Provider, prompt: Prompt, timeout: float) -> str:
     url, key = provider.base_url(), provider.api_key()
     openai = require("openai", "A real LLM")
     try:
-        reply = _client(url, key).chat.completions.create(
-            model=provider.model, timeout=timeout, **_request(provider, prompt)
-        )
+        chat = _client(url, key).chat.completions
+        with unlogged():
+            reply = chat.create(model=provider.model, timeout=timeout, **_request(provider, prompt))
         text = reply.choices[0].message.content
         if isinstance(text, str):
             return text

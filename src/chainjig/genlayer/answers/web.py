@@ -8,7 +8,7 @@ from typing import Any
 
 from chainjig.core.errors import UnsupportedError
 from chainjig.genlayer.answers.grants import with_grants, without_grants
-from chainjig.genlayer.answers.http import failure_cause, http_session
+from chainjig.genlayer.answers.http import failure_cause, http_session, unlogged
 from chainjig.genlayer.notices import notice
 from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.wire import WebAnswer, WebRequest
@@ -39,7 +39,7 @@ def _send(request: WebRequest, timeout: float) -> WebAnswer:
 
     deadline, sent = time.monotonic() + timeout, with_grants(request)
     try:
-        with http_session(request.url) as session:
+        with http_session(request.url) as session, unlogged():
             options = {"headers": sent.headers, "data": sent.body, "timeout": timeout}
             with session.request(sent.method, sent.url, stream=True, **options) as response:
                 body = without_grants(request, _read(request, response, deadline))

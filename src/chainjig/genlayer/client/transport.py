@@ -12,7 +12,7 @@ from genlayer_py.provider import GenLayerProvider
 from chainjig.core import errors as core_errors
 from chainjig.core.errors import ChainjigError, InputError, shorten
 from chainjig.genlayer import errors
-from chainjig.genlayer.answers.http import failure_cause, http_session, is_loopback
+from chainjig.genlayer.answers.http import failure_cause, http_session, is_loopback, unlogged
 from chainjig.genlayer.errors import NetworkError
 from chainjig.genlayer.notices import notice_fault
 from chainjig.genlayer.redaction import endpoint, redact
@@ -118,9 +118,10 @@ class HttpProvider(GenLayerProvider):  # type: ignore[misc]
         body = _encoded(method, {"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         headers = {"Content-Type": "application/json", "User-Agent": "genlayer-py"}
         try:
-            response = self.http.post(
-                self.url, data=body, headers=headers, timeout=_TIMEOUT, allow_redirects=False
-            )
+            with unlogged():
+                response = self.http.post(
+                    self.url, data=body, headers=headers, timeout=_TIMEOUT, allow_redirects=False
+                )
         except requests.RequestException as error:
             problem = f"cannot be reached ({failure_cause(error)})."
             if is_loopback(self.url):
