@@ -17,7 +17,7 @@ from chainjig.substrate.scale.registry import Registry, Shape, Variant
 from chainjig.substrate.scale.ss58 import ss58_encode
 from chainjig.substrate.scale.storage import Storage
 from chainjig.substrate.scale.values import Call, as_call, unknown
-from chainjig.substrate.scale.wire import Reader, from_hex, to_hex
+from chainjig.substrate.scale.wire import Reader, bytes_or_hex, from_hex, to_hex
 from chainjig.substrate.version import RuntimeVersion
 
 T = TypeVar("T")
@@ -69,8 +69,7 @@ class Metadata:
 
     def decode(self, type_id: int, data: bytes | str) -> Any:
         """Unlike calls and storage, it takes the over-wide compacts of the SDK's shape corpus."""
-        data = from_hex(data) if isinstance(data, str) else data
-        return self._strictly_if_possible(lambda codec: codec.decode(type_id, data))
+        return self._strictly_if_possible(lambda codec: codec.decode(type_id, bytes_or_hex(data)))
 
     def encode(self, type_id: int, value: Any) -> bytes:
         """The reverse of `decode`."""

@@ -154,6 +154,8 @@ def _from_content(name: str, content: bytes) -> Source:
             raise InputError(f"its JSON is damaged or cut short: {error}") from None
         if isinstance(document, dict):
             if "genesis" in document:
+                if not isinstance(document.get("properties") or {}, dict):
+                    raise InputError("its `properties` are not a JSON object")
                 return Source(name, code=_code_in(document["genesis"]), spec=document)
             if isinstance(document.get("metadata"), dict):
                 return Source(name, _metadata_in(document["metadata"]), golden=document)

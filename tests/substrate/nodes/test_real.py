@@ -175,6 +175,7 @@ def test_a_closed_node_serves_nobody(node):
         ({"preset": "development"}, "a chain spec takes no preset"),
         ({"patch": {"sudo": {}}}, "a raw one no patch"),
         ({"block": 3}, "Only a fork"),
+        ({"time_limit": None}, "`time_limit` is seconds"),
         ({"history": 0}, "`history` is 2 blocks or more"),
     ],
 )
@@ -242,3 +243,29 @@ def test_a_node_that_follows_the_clock_catches_up_after_a_pause(node, monkeypatc
         monkeypatch.setattr("time.time", lambda seconds=seconds: seconds)
         node.advance()
         assert node.query("Timestamp", "Now") == seconds * 1000
+
+
+def test_raw_data_is_bytes_or_hex_and_nothing_else(node):
+    node.seed_raw({"0x0102": "0x03"})
+    node.submit_extrinsic(f"0x{node.sign('//Bob', TRANSFER).hex()}")
+    assert (node.state_at(None).get(b"\1\2"), node.balance("//Poor")) == (b"\3", UNIT)
+    for misuse in lambda: node.seed_raw({b"key": 32}), lambda: node.metadata.decode(0, 32):
+        with pytest.raises(CodecError, match="expected bytes"):
+            misuse()
+
+
+def test_a_spec_with_parts_of_the_wrong_kind_is_refused():
+    spec = open_source("sample").spec
+    raw = spec["genesis"]["raw"] | {"childrenDefault": [1]}
+    for change in {"properties": [1]}, {"genesis": {"raw": raw}}:
+        with pytest.raises(InputError, match=r"`properties` are not|\[1\] for a table"):
+            Node(json.dumps(spec | change).encode())
+
+
+def test_the_trace_says_what_a_program_waited_for(node, socket_to):
+    assert node.trace() == ""
+    socket = socket_to(node)
+    socket.ask("author_submitExtrinsic", f"0x{node.sign('//Bob', TRANSFER, nonce=3).hex()}")
+    socket.ask("chain_subscribeNewHeads")
+    assert "wait for an earlier nonce: 1" in node.trace()
+    assert "`start_timer`" in node.trace()

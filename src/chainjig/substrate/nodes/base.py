@@ -18,7 +18,7 @@ from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.events import Event, Receipt, receipt_of, weight_type
 from chainjig.substrate.nodes.pool import Pending, Pool, Watcher
 from chainjig.substrate.runtime.validity import Validity
-from chainjig.substrate.scale.wire import Reader
+from chainjig.substrate.scale.wire import Reader, bytes_or_hex
 from chainjig.substrate.state.blocks import Block, Built, History, Moment, UnknownBlockError
 from chainjig.substrate.state.state import State
 from chainjig.substrate.version import RuntimeVersion
@@ -247,9 +247,11 @@ class BaseNode(abc.ABC):
         self.seed_raw({storage.key(params): storage.stored(value) for params, value in entries})
 
     @locked
-    def seed_raw(self, changes: Mapping[bytes, bytes | None]) -> None:
-        """By storage key. None removes an entry."""
-        changed = self._changed(changes)
+    def seed_raw(self, changes: Mapping[Any, Any]) -> None:
+        """By storage key, in bytes or hex. None removes an entry."""
+        changed = self._changed(
+            {bytes_or_hex(k): None if v is None else bytes_or_hex(v) for k, v in changes.items()}
+        )
         # This fails, with nothing changed, if they hold code that cannot run.
         self.version_of(changed)
         self.history.replace_state(changed)
@@ -363,8 +365,13 @@ class BaseNode(abc.ABC):
 
     @locked
     def trace(self) -> str:
-        """The latest extrinsics, with their events."""
-        return render_trace(receipt().as_trace() for receipt in self._traced)
+        """The latest extrinsics with their events, and what a program may have waited for."""
+        lines = [render_trace(receipt().as_trace() for receipt in self._traced)]
+        if early := len(self.pool.pending) - len(self.pool.ready()):
+            lines.append(f"Extrinsics that still wait for an earlier nonce: {early}.")
+        if self._timer is None and self._service and self._service.subscriptions.had_heads:
+            lines.append("A client asked for new blocks. For it to get some, use `start_timer`.")
+        return "\n".join(filter(None, lines))
 
     @locked
     def snapshot(self) -> Snapshot:

@@ -22,7 +22,7 @@ from chainjig.substrate.runtime.validity import Validity, read_validity, refusal
 from chainjig.substrate.scale.extrinsics import Terms
 from chainjig.substrate.scale.keys import Keypair
 from chainjig.substrate.scale.values import IMMORTAL, era_birth, mortal_era
-from chainjig.substrate.scale.wire import from_hex
+from chainjig.substrate.scale.wire import bytes_or_hex, from_hex
 from chainjig.substrate.sources import SourceName, naming, open_source
 from chainjig.substrate.state import trie
 from chainjig.substrate.state.blocks import Block, Built, History, encode_header
@@ -57,6 +57,8 @@ class Node(BaseNode):
         """`source` is a runtime, a chain spec, `sample`, or a node's URL to fork at `block`."""
         if history is not None and (type(history) is not int or history < 2):
             raise InputError(f"`history` is 2 blocks or more, or None for all; not {history!r}.")
+        if not isinstance(time_limit, int | float) or not time_limit > 0:
+            raise InputError(f"`time_limit` is seconds above 0, not {time_limit!r}.")
         self.time_limit, self._not_before = time_limit, START_MILLISECONDS
         self._follows_clock = False
         self._remote: Remote | None = None
@@ -234,8 +236,9 @@ class Node(BaseNode):
             return self.submit_extrinsic(self.sign(signer, self._encode(pallet, call, args)))
 
     @locked
-    def submit_extrinsic(self, extrinsic: bytes) -> Receipt:
+    def submit_extrinsic(self, data: bytes | str) -> Receipt:
         """Raises InvalidTransactionError if no block takes it, and DispatchError if it fails."""
+        extrinsic = bytes_or_hex(data)
         statuses: list[Any] = []
         self.receive(extrinsic, statuses.append, at_once=True)
         for waiting in [entry for entry in self.pool.pending if entry.data == extrinsic]:

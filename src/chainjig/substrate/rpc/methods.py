@@ -243,6 +243,7 @@ class Methods:
         def poll(is_new_head: bool) -> Any:
             return self._node.head.header_json() if is_new_head else None
 
+        self._subscriptions.had_heads = True
         return self._subscriptions.add(self._websocket(), topic, poll)
 
     def chain_subscribeNewHeads(self) -> str:

@@ -31,6 +31,7 @@ class Subscriptions:
         self._lock = lock
         self._all: dict[str, _Subscription] = {}
         self._numbers = itertools.count(1)
+        self.had_heads = False
 
     def add(self, connection: Connection, topic: str, poll: Poll | None = None) -> str:
         """One that has a `poll` is told the present state at once."""

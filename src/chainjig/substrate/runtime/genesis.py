@@ -44,13 +44,16 @@ def _genesis_state(source: Source, preset: str | None, patch_text: str) -> State
 
 
 def _from_raw(raw: dict[str, Any], version: int) -> State:
-    def unhex(entries: Any) -> dict[bytes, bytes | None]:
+    def table(entries: Any) -> Any:
         if not isinstance(entries, dict):
             raise InputError(f"its raw genesis has {shorten(repr(entries), 60)} for a table")
-        return {from_hex(key): from_hex(value) for key, value in entries.items()}
+        return entries.items()
+
+    def unhex(entries: Any) -> dict[bytes, bytes | None]:
+        return {from_hex(key): from_hex(value) for key, value in table(entries)}
 
     changes: dict[Child, dict[bytes, bytes | None]] = {None: unhex(raw["top"])}
-    for name, entries in (raw.get("childrenDefault") or {}).items():
+    for name, entries in table(raw.get("childrenDefault") or {}):
         changes[from_hex(name)] = unhex(entries)
     return State().updated(changes, version)
 

@@ -40,6 +40,10 @@ def to_hex(data: bytes) -> str:
     return "0x" + data.hex()
 
 
+def bytes_or_hex(data: bytes | str) -> bytes:
+    return bytes(data) if isinstance(data, bytes | bytearray | memoryview) else from_hex(data)
+
+
 def from_hex(text: str) -> bytes:
     try:
         return bytes.fromhex(text.removeprefix("0x"))
