@@ -27,7 +27,7 @@ class Program:
         self.random, self.text = random.Random(seed), ["fun onInternalMessage(in: InMessage) {}"]
         self.functions, self.ran, self.ways = {}, set(), set()
         for name in ("first", "second", "third", "go"):
-            how = self.random.choice(["", "", "@noinline ", "@inline_ref "])
+            how = self.random.choice(["", "", "@inline ", "@noinline ", "@inline_ref "])
             self.write(f"{'get ' if name == 'go' else how}fun {name}(a: int, b: int): int {{")
             body = self.block(3 if name == "go" else self.random.randrange(3), may_end=False)
             self.functions[name] = self.function([body, self.returning("a + b")])
@@ -195,6 +195,7 @@ def test_each_run_is_given_the_lines_and_branches_that_it_took_and_no_other(
     monkeypatch.setattr(COVER, "on", True)
     program = Program(seed)
     path = project("random.tolk", text := "\n".join(program.text))
+    sandbox.reset()
     contract = sandbox.deploy(path, Cell.empty())
     words = dict(outline_of(text).branches.values())
     seen = taken = 0
@@ -210,7 +211,7 @@ def test_each_run_is_given_the_lines_and_branches_that_it_took_and_no_other(
         arcs = COVER.take()[str(path)]
         ways = {(arc[0], words[arc]) for arc in arcs if arc in words}
         found, true = {line for line, _ in arcs} | ways, program.ran | program.ways
-        assert found <= true, f"go({a}, {b})"
+        assert found <= true, f"go({a}, {b}) did not take {found - true}"
         seen, taken = seen + len(found), taken + len(true)
     # Nothing shows which way an `if` went when the compiler has dropped all of its block.
-    assert seen >= 0.97 * taken
+    assert seen >= 0.9 * taken

@@ -14,6 +14,8 @@ from chainjig.core.errors import place
 from chainjig.measure.coverage import COVER, Arc, Cover
 
 _PLUGIN, _UNMEASURED = "chainjig.ton.coverage", "chainjig_unmeasured"
+#: Into the folder of each remote worker.
+_COPIED_BY_XDIST = "pytest", "_pytest"
 _NOT_THE_PROJECTS = "node_modules", "site-packages"
 
 
@@ -25,7 +27,7 @@ def install(config: pytest.Config, running: Any) -> None:
     if reporting is not None and _PLUGIN not in (plugins := reporting.get_option("run:plugins")):
         reporting.set_option("run:plugins", [*plugins, _PLUGIN])
     if controller is not None:
-        _leave_ourselves_out(running := controller.cov, reporting)
+        _leave_tools_out(config, running := controller.cov, reporting)
     if controller is None and _PLUGIN not in running.get_option("run:plugins"):
         # `coverage run`: its reports come from another process, which could not read our data.
         return
@@ -35,18 +37,27 @@ def install(config: pytest.Config, running: Any) -> None:
     config.pluginmanager.register(recorder, "chainjig-coverage")
 
 
-def _leave_ourselves_out(running: Any, reporting: Any) -> None:
-    """Installed from a checkout, chainjig would count as the user's code under a bare --cov."""
-    home = Path(chainjig.__file__).resolve().parent.parent
+def _leave_tools_out(config: pytest.Config, running: Any, reporting: Any) -> None:
+    """coverage.py takes whatever is not in site-packages for the user's own code."""
+    home, here = Path(chainjig.__file__).resolve().parent.parent, Path.cwd()
+    ours: list[str] = []
     chosen = (running.get_option(f"run:{name}") for name in ("source", "source_pkgs", "include"))
-    if any(chosen) or home.is_relative_to(Path.cwd()):
+    if not any(chosen) and not home.is_relative_to(here):
+        # Where chainjig is installed from a checkout.
+        ours += (f"{home / package}/*" for package in ("chainjig", "gltest", "gltest_cli"))
+    if hasattr(config, "workerinput") and Path(pytest.__file__).parent.parent == here:
+        ours += (f"{here / package}/*" for package in _COPIED_BY_XDIST)
+    if not ours:
         return
-    ours = [f"{home / package}/*" for package in ("chainjig", "gltest", "gltest_cli")]
-    # It has started, so its settings are no longer read. Tracing us would slow every test.
+    # It has started, so its settings are no longer read. Tracing these would slow every test.
     rules = running._inorout
     rules.omit_match = GlobMatcher([*rules.omit, *ours], "omit")
     if reporting is not None:
-        reporting.set_option("report:omit", [*reporting.get_option("report:omit"), *ours])
+        _omit(reporting, ours)
+
+
+def _omit(reporting: Any, patterns: list[str]) -> None:
+    reporting.set_option("report:omit", [*(reporting.get_option("report:omit") or ()), *patterns])
 
 
 class _Recorder:
@@ -93,6 +104,7 @@ class _Recorder:
             paths = self._reporting.get_option("paths")
             here = self._running.get_option("paths").get("source", [os.curdir])[0]
             self._reporting.set_option("paths", {f"chainjig {there}": [here, there], **paths})
+            _omit(self._reporting, [f"{Path(there, name)}/*" for name in _COPIED_BY_XDIST])
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:

@@ -1,15 +1,16 @@
 """Where a build's debug marks stand in the cells that the TVM runs."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from chainjig.ton.boc import from_base64
 from chainjig.ton.coverage.listing import Listing
 from chainjig.ton.engine.compiler import HASH_DIGITS, Compiled
-from chainjig.ton.engine.lines import marked_cells, method_bodies
+from chainjig.ton.engine.lines import method_bodies
+from chainjig.ton.engine.marks import Placed, marked_cells
 
-#: Each offset in a cell, with a mark that stands there.
-_Marks = set[tuple[int, int]]
+#: How far a block starts from the instruction that holds it.
+_OPENING_BITS = 8, 16
 
 
 class MarkedCell(NamedTuple):
@@ -21,17 +22,18 @@ class MarkedCell(NamedTuple):
 
 
 def cells_of(compiled: Compiled, listing: Listing) -> dict[str, list[MarkedCell]]:
+    debug: Any = compiled.debug
     bodies = method_bodies(from_base64(compiled.code))
     homes_of = {_name(body): homes for body, homes in bodies.items()}
     method_ids = set(listing.methods.values())
     blocks = [
-        (_name(cell_hash), {(at, mark) for mark, at in marks if mark in listing.instructions})
-        for cell_hash, _, marks in marked_cells(compiled)
+        (_name(cell_hash), {(at, mark) for at, mark in marks if mark in listing.instructions})
+        for cell_hash, _, marks in marked_cells(debug["code"])
     ]
-    _part_twins([block for block in blocks if block[1]], listing)
+    _part_equals([block for block in blocks if block[1]], listing)
     cells: dict[str, list[MarkedCell]] = {}
     for name, marks in (block for block in blocks if block[1]):
-        first = min(marks)[1]
+        first = listing.in_order(marks)[0][1]
         method = listing.methods.get(first)
         homes = [
             (_name(home.leaf_hash), home.label_size)
@@ -40,38 +42,39 @@ def cells_of(compiled: Compiled, listing: Listing) -> dict[str, list[MarkedCell]
         ]
         for running, shift in [(name, 0), *homes]:
             cell = MarkedCell(str(shift), {}, listing.before[first])
-            for offset, mark in sorted(marks):
+            for offset, mark in listing.in_order(marks):
                 cell.marks.setdefault(str(offset + shift), []).append(mark)
             cells.setdefault(running, []).append(cell)
     return cells
 
 
-def _part_twins(blocks: list[tuple[str, _Marks]], listing: Listing) -> None:
-    """Where an `if` and its `else` have equal code, the assembler gives both the second's marks."""
+def _part_equals(blocks: list[tuple[str, Placed]], listing: Listing) -> None:
+    """An `if`'s block is copied into its parent only after the `else` has been assembled.
 
-    def origin(block: tuple[str, _Marks]) -> tuple[str, int]:
-        return block[0], id(listing.before[min(block[1])[1]])
-
-    groups = (list(group) for _, group in itertools.groupby(sorted(blocks, key=origin), origin))
-    pairs = (sorted((marks for _, marks in group), key=min) for group in groups if len(group) == 2)
+    If that has equal code anywhere in it, the assembler copies the wrong marks along.
+    """
+    equals: dict[str, list[tuple[int, int, Placed]]] = {}
+    for name, marks in blocks:
+        equals.setdefault(name, []).append((*listing.in_order(marks)[0], marks))
+    groups = (sorted(group, key=lambda block: block[1]) for group in equals.values())
+    pairs = [pair for group in groups for pair in itertools.combinations(group, 2)]
+    twins: list[Placed] = []
     # Inner ones first.
-    for one, other in sorted(pairs, key=lambda pair: len(pair[0])):
-        if not one or not other:
-            continue
-        first, second = sorted((one.copy(), other.copy()), key=lambda marks: min(marks)[1])
-        offset, leader = min(second)
-        holders = [marks for _, marks in blocks if marks is not one and marks is not other]
-        if any(mark == min(first)[1] for marks in holders for _, mark in marks):
-            continue
-        for marks in holders:
-            starts = sorted(at - offset for at, mark in marks if mark == leader)
-            is_paired = len(starts) % 2 == 0
-            for start in starts[::2] if is_paired else starts:
-                marks -= {(start + at, mark) for at, mark in second}
-                marks |= {(start + at, mark) for at, mark in first if is_paired}
-        # As cells of their own nothing tells them apart, so neither may count.
-        one.clear()
-        other.clear()
+    pairs.sort(key=lambda pair: len(pair[0][2]))
+    for (_, first, right), (offset, leader, wrong) in pairs:
+        jump = listing.before[first]
+        is_the_else = listing.before[leader] is jump and leader != first
+        for _, parent in blocks if leader != first else ():
+            for at in [at for at, mark in parent if [mark] == jump]:
+                starts = sorted(one - offset for one, mark in parent if mark == leader and one > at)
+                if starts and starts[0] - at in _OPENING_BITS:
+                    parent -= {(starts[0] + one, mark) for one, mark in wrong}
+                    # Or else one of the two is a cell of its own, and nothing tells which.
+                    if len(starts) > 1 or not is_the_else:
+                        parent |= {(starts[0] + one, mark) for one, mark in right}
+        twins += (right, wrong) * is_the_else
+    for marks in twins:
+        marks.clear()
 
 
 def _name(cell_hash: int) -> str:

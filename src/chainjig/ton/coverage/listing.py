@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _MARK = re.compile(r"(\d+) MARK_\w+")
@@ -19,15 +20,21 @@ class Listing(NamedTuple):
     before: dict[int, list[int]]
     #: The id of each method, by its first mark.
     methods: dict[int, int]
+    #: The number of each mark's function, in the order of their definitions.
+    functions: dict[int, int]
+
+    def in_order(self, marks: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+        """Offsets and marks. An inline function is defined before its caller, and runs after."""
+        return sorted(marks, key=lambda one: (one[0], -self.functions[one[1]], one[1]))
 
 
 def read_listing(fift: str) -> Listing:
-    listing, ids = Listing({}, {}, {}), {}
+    listing, ids = Listing({}, {}, {}, {}), {}
     callers: defaultdict[str, list[int]] = defaultdict(list)
     # For each block that is open: the last mark in it, or else what leads to it.
     latest: list[list[int]] = [[]]
     waiting: list[int] = []
-    method = None
+    method, count = None, 0
     for line in map(str.strip, fift.split("\n")):
         if mark := _MARK.match(line):
             waiting.append(int(mark[1]))
@@ -35,10 +42,11 @@ def read_listing(fift: str) -> Listing:
             ids[declared[2]] = int(declared[1])
         elif procedure := _PROCEDURE.match(line):
             latest, method = [[], callers[procedure[1]]], ids.get(procedure[1])
+            count += 1
         elif line and not line.startswith("//"):
             for number in () if line.startswith("}>") else waiting:
                 listing.instructions[number], listing.before[number] = line, latest[-1]
-                latest[-1] = [number]
+                latest[-1], listing.functions[number] = [number], count
                 if method is not None:
                     listing.methods[number], method = method, None
             waiting = []

@@ -51,7 +51,7 @@ class Tracer:
             if self._marks is None or (equals := self._marks.cells.get(cell)) is None:
                 continue
             if offset == equals[0].start or cell not in self._running:
-                self._running[cell] = max(equals, key=self._recency) if equals[1:] else equals[0]
+                self._running[cell] = self._likeliest(equals) if equals[1:] else equals[0]
             self._steps += 1
             for mark in self._running[cell].marks.get(offset, ()):
                 self._passed[mark] = self._steps
@@ -62,8 +62,13 @@ class Tracer:
         self._leave(0)
         return frozenset().union(*self._credits)
 
-    def _recency(self, cell: MarkedCell) -> int:
-        return max((self._passed.get(mark, 0) for mark in cell.before), default=0)
+    def _likeliest(self, equals: list[MarkedCell]) -> MarkedCell:
+        """The one that was led into last. If none was, an unmarked one, so that none counts."""
+
+        def recency(cell: MarkedCell) -> int:
+            return max((self._passed.get(mark, 0) for mark in cell.before), default=0)
+
+        return max([MarkedCell("", {}, []), *equals], key=recency)
 
     def _see(self, sighting: Sighting) -> None:
         copy, node, frames = sighting.copy, sighting.node, self._frames

@@ -15,7 +15,7 @@ from chainjig.core.npm import Package
 from chainjig.measure.coverage import COVER
 from chainjig.ton import boc
 from chainjig.ton.cells import CellError
-from chainjig.ton.engine import acton
+from chainjig.ton.engine import acton, marks
 from chainjig.ton.engine.packages import generation_of, hosting, load_build
 from chainjig.ton.errors import CompileError, EngineError
 from chainjig.wasm.errors import AbortError, TooDeepError
@@ -28,15 +28,7 @@ _GLUE, _WASM, _STDLIB = "dist/tolkfiftlib.js", "dist/tolkfiftlib.wasm.js", "dist
 _BUILT_IN = ("@stdlib/", "@fiftlib/")
 _LONGEST_BREAK = 4
 #: Raise this with any change to what a cache entry holds.
-_ENTRY_FORMAT = 3
-#: The assembler keeps debug marks by their cell's hash, so of equal cells only the last has any.
-#: This has it keep the others too, each under the start of that hash and a count.
-_KEEP_MARKS = {
-    "variable @alldebugmarks": """variable @alldebugmarks  variable @displaced  0 @displaced !
-        { dup @alldebugmarks @ 256 udict@ { over 64 >> 64 << @displaced @ + @displaced 1+!
-          @alldebugmarks @ 256 udict! drop @alldebugmarks ! } if } : @keepmarks""",
-    "@alldebugmarks @ 256 b>udict!": "@keepmarks @alldebugmarks @ 256 b>udict!",
-}
+_ENTRY_FORMAT = 5
 #: How many digits of a cell's hash name it in BUILDS.
 HASH_DIGITS = 16
 
@@ -222,8 +214,7 @@ class Compiler:
             try:
                 text, out = self._read(path, loader) if reads else loader.resolve(path), content
                 if reads and path == "@fiftlib/Asm.fif" and options["withDebugMarks"]:
-                    for old, new in _KEEP_MARKS.items():
-                        text = text.replace(old, new, 1)
+                    text = marks.keeping_all(text)
             except CompileError as problem:
                 text, out = str(problem), error
             process.memory.write_word(out, process.new_string(text.encode()))

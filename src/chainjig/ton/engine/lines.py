@@ -1,7 +1,6 @@
 """From the TVM's places in code to lines of source, through the debug marks of Tolk 1.4."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from chainjig.ton.boc import from_base64
@@ -9,11 +8,12 @@ from chainjig.ton.bridge import hash_of
 from chainjig.ton.cells import RawCell
 from chainjig.ton.dictionaries import leaves
 from chainjig.ton.engine.compiler import Compiled
+from chainjig.ton.engine.marks import marked_cells
 
 _PLACE = re.compile(r"^code cell hash: (\w+) offset: (\d+)$", re.MULTILINE)
 #: A cell's hash, and an offset in its bits.
 _Place = tuple[int, int]
-_METHOD_ID_BITS, _HASH_BITS, _MARK_ID_BITS, _OFFSET_BITS = 19, 256, 32, 10
+_METHOD_ID_BITS = 19
 
 
 class Lines:
@@ -35,8 +35,8 @@ def _lines(compiled: Compiled) -> dict[_Place, tuple[str, int]]:
         if mark["kind"] == "loc" and not files[mark["range"][0]].startswith("@")
     }
     cells = {
-        cell_hash: sorted(pair for pair in marks if pair[0] in ranges)
-        for cell_hash, is_last, marks in marked_cells(compiled)
+        cell_hash: sorted((mark, at) for at, mark in marks if mark in ranges)
+        for cell_hash, is_last, marks in marked_cells(debug["code"])
         if is_last
     }
     placed = {ranges[mark] for marks in cells.values() for mark, _ in marks}
@@ -56,22 +56,6 @@ def _lines(compiled: Compiled) -> dict[_Place, tuple[str, int]]:
                 # Of several marks on one instruction, the last is the nearest to it.
                 lines |= {(running_hash, at + shift): ranges[mark][:2] for mark, at in marks}
     return lines
-
-
-def marked_cells(compiled: Compiled) -> Iterator[tuple[int, bool, list[tuple[int, int]]]]:
-    """Each one's hash, whether it is the last of its equals, and its marks.
-
-    Only the last has its whole hash. The others have a count in place of its last 64 bits.
-    """
-    debug: Any = compiled.debug
-    for cell_hash, entry, _ in leaves(from_base64(debug["code"]), _HASH_BITS):
-        yield cell_hash, cell_hash % 2**64 >= 2**24, list(_marks_in(entry))
-
-
-def _marks_in(entry: RawCell) -> Iterator[tuple[int, int]]:
-    """Each mark's id, with an offset that it stands at."""
-    for mark, offsets, _ in leaves(entry.refs[0], _MARK_ID_BITS) if entry.refs else ():
-        yield from ((mark, at) for at, _, _ in leaves(offsets.refs[0], _OFFSET_BITS))
 
 
 class Home(NamedTuple):

@@ -1,0 +1,260 @@
+"""Whole pytest runs with --costs, in this process. A GenLayer contract keeps them quick."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CONTRACT = """
+class Notes(gl.Contract):
+    notes: DynArray[str]
+
+    def __init__(self):
+        pass
+
+    @gl.public.write
+    def add(self, text: str):
+        self.notes.append(text)
+
+    @gl.public.write
+    def clear(self):
+        self.notes.clear()
+"""
+TESTS = """
+import pytest
+
+@pytest.fixture
+def notes(direct_deploy):
+    return direct_deploy("contracts/notes.py")
+
+def test_short(notes):
+    notes.add("ab")
+
+def test_long(notes):
+    notes.add("abcd")
+    notes.add("abcdefgh")
+"""
+SHORT, LONG = "tests/test_it.py::test_short", "tests/test_it.py::test_long"
+
+
+class Project:
+    def __init__(self, pytester, source):
+        self.pytester, self.baseline = pytester, pytester.path / "chainjig-costs.json"
+        pytester.makepyfile(**{"contracts/notes": source(CONTRACT), "tests/test_it": TESTS})
+
+    def run(self, mode, *options):
+        # pytester forgets the modules that a run imported, so the engine must be there already.
+        import gltest.direct.vm  # noqa: F401
+
+        options = "--import-mode=importlib", "-pno:cacheprovider", *options
+        result = self.pytester.runpytest("--costs", mode, *options, no_reraise_ctrlc=True)
+        result.said = str(result.stdout).partition("= costs =")[2]
+        return result
+
+    def edit(self, name, old, new):
+        text = (path := self.pytester.path / name).read_text()
+        assert old in text
+        path.write_text(text.replace(old, new))
+
+    def add_tests(self, text):
+        self.edit("tests/test_it.py", "def test_short", f"{text}\ndef test_short")
+
+    def make_dearer(self):
+        self.edit("contracts/notes.py", "append(text)", "append(text + '!')")
+
+    def entries(self, operation="Notes.add"):
+        return json.loads(self.baseline.read_text())["costs"]["GenLayer"].get(operation, {})
+
+
+@pytest.fixture
+def notes(pytester, source):
+    return Project(pytester, source)
+
+
+@pytest.fixture
+def saved(notes):
+    assert notes.run("update").ret == 0
+    return notes
+
+
+def test_a_report_needs_no_baseline_and_writes_none(notes):
+    result = notes.run("report")
+
+    assert result.ret == 0
+    result.stdout.re_match_lines(
+        [
+            "GenLayer +calls +llm calls +storage writes +text bytes +web requests$",
+            r"Notes.add +3 +0 +2 +2\.\.8 +0$",
+        ]
+    )
+    assert not notes.baseline.exists()
+
+
+def test_a_rise_fails_until_it_is_accepted(saved):
+    assert saved.entries()[LONG] == {"storage_writes": 2, "text_bytes": [4, 8]}
+    assert saved.run("check").ret == 0
+    saved.make_dearer()
+    before = saved.baseline.read_text()
+
+    result = saved.run("check")
+
+    assert result.ret == 1
+    assert f"Notes.add: text bytes 2 -> 3 (+50.00%) in {SHORT} and 1 more" in result.said
+    assert "Costs rose by more than 0% in 2 of 4 entries" in result.said
+    assert saved.baseline.read_text() == before
+    assert "0 new, 2 changed, 0 removed" in saved.run("update").said
+    assert saved.run("check").ret == 0
+
+
+def test_a_fall_and_a_new_method_pass_and_are_shown(saved):
+    saved.edit("contracts/notes.py", "append(text)", "append(text[1:])")
+    saved.add_tests("def test_clear(notes): notes.clear()")
+
+    result = saved.run("check")
+
+    assert result.ret == 0
+    assert "text bytes 2 -> 1 (-50.00%)" in result.said
+    assert "Not in the baseline yet: 2 entries, of Notes.__init__, Notes.clear." in result.said
+
+
+def test_the_settings_move_the_baseline_and_allow_a_rise(notes, pytester):
+    pytester.makepyprojecttoml('[tool.chainjig.costs]\nbaseline = "ci/c.json"\ntolerance = "25%"')
+    notes.run("update")
+    notes.make_dearer()
+
+    assert (pytester.path / "ci/c.json").is_file()
+    assert notes.run("check", "-k", "long").ret == 0
+    assert notes.run("check", "-k", "short").ret == 1
+
+
+def test_a_check_that_compared_nothing_fails(notes):
+    result = notes.run("check")
+    assert (result.ret, "There is no chainjig-costs.json" in result.said) == (1, True)
+
+    notes.run("update")
+    notes.add_tests("def test_plain(): pass")
+    result = notes.run("check", "-k", "plain")
+    assert (result.ret, "No cost was measured" in result.said) == (1, True)
+
+    notes.edit("contracts/notes.py", "class Notes", "class Renamed")
+    result = notes.run("check")
+    assert (result.ret, "Nothing was checked" in result.said) == (1, True)
+
+
+@pytest.mark.parametrize("mode", ["check", "update"])
+def test_a_damaged_baseline_stops_the_run_before_it_starts(saved, mode):
+    saved.baseline.write_text("{")
+
+    result = saved.run(mode)
+
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["ERROR: Cannot read chainjig-costs.json as JSON*"])
+
+
+@pytest.mark.parametrize("selection", [["-k", "short"], [SHORT], ["--deselect", LONG]])
+def test_a_partial_update_keeps_what_it_did_not_measure(saved, selection):
+    before = saved.entries()
+    assert saved.run("check", *selection).ret == 0
+    saved.make_dearer()
+
+    saved.run("update", *selection)
+
+    assert saved.entries() == before | {SHORT: {"storage_writes": 2, "text_bytes": 3}}
+
+
+@pytest.mark.parametrize("end", ["assert False", "pytest.skip()", "pytest.xfail()"])
+def test_a_test_that_did_not_pass_keeps_its_entries(saved, end):
+    before = saved.baseline.read_text()
+    saved.edit("tests/test_it.py", 'notes.add("abcdefgh")', f'notes.add("x" * 99); {end}')
+
+    saved.run("update")
+
+    assert saved.baseline.read_text() == before
+
+
+def test_an_interrupted_run_changes_nothing(saved):
+    before = saved.baseline.read_text()
+    saved.make_dearer()
+    saved.edit("tests/test_it.py", 'notes.add("abcd")', "raise KeyboardInterrupt")
+
+    result = saved.run("update")
+
+    assert result.ret == pytest.ExitCode.INTERRUPTED
+    assert saved.baseline.read_text() == before
+
+
+def test_entries_go_with_their_test_and_their_call(notes, pytester):
+    pytester.makepyfile(**{"tests/test_other": TESTS})
+    notes.run("update")
+    (pytester.path / "tests/test_other.py").unlink()
+    notes.edit("tests/test_it.py", "def test_long", "def helper")
+    notes.edit("tests/test_it.py", 'notes.add("ab")', "notes.clear()")
+
+    notes.run("update")
+
+    assert notes.entries() == {}
+    assert list(notes.entries("Notes.__init__")) == [SHORT]
+
+
+def test_calls_that_are_drawn_at_random_do_not_count(saved):
+    before = saved.entries()
+    saved.add_tests(
+        """
+from hypothesis import given, settings, strategies
+
+@settings(max_examples=3, database=None)
+@given(strategies.text("abc"))
+def test_given(notes, text): notes.add(text)
+
+def test_explores(notes, explore): explore(notes, invariant=lambda: True, runs=2)
+
+@pytest.mark.no_costs
+def test_marked(notes): notes.add("random")
+"""
+    )
+
+    saved.pytester.runpytest_subprocess("--costs", "update").assert_outcomes(passed=5)
+
+    assert saved.entries() == before
+
+
+def test_each_subtest_counts(notes):
+    if not hasattr(pytest, "Subtests"):
+        pytest.skip("needs pytest 9")
+    notes.add_tests(
+        """
+def test_parts(notes, subtests):
+    for text in ("a", "abc"):
+        with subtests.test():
+            notes.add(text)
+    notes.add("ab")
+"""
+    )
+
+    notes.run("update")
+
+    assert notes.entries()["tests/test_it.py::test_parts"]["text_bytes"] == [1, 3]
+
+
+def test_it_is_the_same_baseline_from_the_tests_folder(saved, monkeypatch):
+    before = saved.baseline.read_text()
+    saved.edit("tests/test_it.py", "contracts/", "../contracts/")
+    monkeypatch.chdir("tests")
+
+    assert "Compared 4 entries" in saved.run("check").said
+    saved.run("update")
+
+    assert saved.baseline.read_text() == before
+    assert not Path("chainjig-costs.json").exists()
+
+
+def test_a_run_that_asks_for_nothing_loads_none_of_it(notes):
+    script = "import pytest, sys; pytest.main(['-q']); print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+
+    ours = {name for name in run.stdout.split() if name.startswith(("chainjig.", "coverage"))}
+    assert "chainjig.measure.meter" in ours
+    unwanted = "coverage", "chainjig.plugin.co", "chainjig.plugin.workers", "chainjig.measure.b"
+    assert not [name for name in ours if name.startswith(unwanted)]
