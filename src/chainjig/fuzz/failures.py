@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -11,12 +10,11 @@ from urllib.parse import quote
 
 from chainjig.core.cache import cache_folder, digest, write_whole
 from chainjig.core.errors import InputError, place
+from chainjig.core.saved import tell_saved
 from chainjig.fuzz.generators import Generator
 
 FORMAT = 1
 FOLDER = Path(".chainjig", "failures")
-#: Each file and entry saved since the plugin last looked. A worker may be on another machine.
-JUST_SAVED: deque[tuple[Path, dict[str, Any]]] = deque(maxlen=100)
 
 
 class SavedFailures:
@@ -50,7 +48,7 @@ class SavedFailures:
     def add(self, value: Any, seed: int) -> None:
         """Raises OSError."""
         entry = {"seed": seed, "inputs": self._generator.to_json(value)}
-        JUST_SAVED.append((self.path, entry))
+        tell_saved("failure", self.path, entry)
         add_entry(self.path, entry)
 
     def keep(self, value: Any, seed: int) -> str:

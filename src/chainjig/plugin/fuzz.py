@@ -1,11 +1,9 @@
 """What every chain's campaigns share: options, the `explore` fixture, and reports from workers."""
 
 import argparse
-import os
 import re
 import sys
 from collections.abc import Callable, Generator, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -34,7 +32,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(_Collector(config), "chainjig-campaigns")
+    config.pluginmanager.register(_Collector(), "chainjig-campaigns")
 
 
 @pytest.fixture
@@ -80,13 +78,11 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if call.when != "call" or (failures := sys.modules.get("chainjig.fuzz.failures")) is None:
+    if call.when != "call":
         return report
-    saved = [(os.path.relpath(at, item.config.rootpath), one) for at, one in failures.JUST_SAVED]
-    failures.JUST_SAVED.clear()
-    if saved or SUMMARIES in item.stash:
+    if SUMMARIES in item.stash:
         # Attributes of a report travel from xdist's workers with it.
-        report.chainjig_campaigns = item.stash.get(SUMMARIES, []), saved  # type: ignore[attr-defined]
+        report.chainjig_campaigns = item.stash[SUMMARIES]  # type: ignore[attr-defined]
     campaigns = sys.modules.get("chainjig.fuzz.explore.campaign")
     error = call.excinfo.value if call.excinfo else None
     if report.failed and campaigns and isinstance(error, campaigns.ExplorationError):
@@ -108,38 +104,20 @@ def _show_for_pasting(item: pytest.Item, report: pytest.TestReport, error: BaseE
 class _Collector:
     """On the controller, where there are workers."""
 
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
+    def __init__(self) -> None:
         self._summaries: dict[str, Summary] = {}
-        self._problems: list[str] = []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        summaries, saved = getattr(report, "chainjig_campaigns", ((), ()))
-        for name, data in summaries:
+        for name, data in getattr(report, "chainjig_campaigns", ()):
             from chainjig.fuzz.explore.summary import Summary
 
             self._summaries.setdefault(name, Summary({})).add_json(data)
-        for path, entry in saved if hasattr(report, "node") else ():
-            self._save(Path(path), entry)
-
-    def _save(self, path: Path, entry: dict[str, Any]) -> None:
-        """A worker with a checkout of its own has saved it only there."""
-        from chainjig.core.errors import InputError
-        from chainjig.fuzz.failures import FOLDER, add_entry
-
-        if ".." not in path.parts and not path.is_absolute() and FOLDER.parts[0] in path.parts:
-            try:
-                add_entry(self._config.rootpath / path, entry)
-            except (OSError, InputError) as error:
-                self._problems.append(f"A worker's failure could not be saved in {path}: {error}")
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._summaries or self._problems:
+        if self._summaries:
             terminalreporter.section("explore")
         for name, summary in sorted(self._summaries.items()):
             terminalreporter.line(f"{name}: {summary}")
-        for problem in self._problems:
-            terminalreporter.line(problem)
 
 
 def fuzz_options(config: pytest.Config) -> "FuzzSettings":
