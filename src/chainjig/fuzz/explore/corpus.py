@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -60,31 +60,45 @@ class Corpus:
         self._code, self._values, self._records, self._shapes = (_Shelf() for _ in range(4))
         code, values, records = self._code, self._values, self._records
         self._shelves = [code] * 3 + [values] * 3 + [records, records, self._shapes]
-        self._reached: set[Hashable] = set()
+        #: By method, as each must get past the checks that they share.
+        self._reached: defaultdict[str, set[Hashable]] = defaultdict(set)
         self._least: dict[Hashable, int] = {}
 
-    def consider(self, position: Position, effect: Effect) -> tuple[bool, bool]:
+    def consider(self, method: str, position: Position, effect: Effect) -> tuple[bool, bool]:
         """Whether the step, which led to `position`, reached new code, and a new kind of state."""
-        if is_new := not self._reached.issuperset(effect.reached):
-            self._reached.update(effect.reached)
+        reached = self._reached[method]
+        if is_new := not reached.issuperset(effect.reached):
+            reached.update(effect.reached)
+        # A step that is refused still shows how near the state is to letting it through.
+        self._note_records(effect.near, position)
         if not effect.changed or effect.revert is not None:
+            if is_new and position.depth:
+                self._code.put((method, len(reached)), position)
             return is_new, False
         is_first_success = self._code.offer(effect.reached, position)
-        values, small, scores = [], {}, list(effect.near)
-        for place, value in effect.written:
+        has_new_value = self._note_values(effect.written, position)
+        return is_new or is_first_success, is_first_success or has_new_value
+
+    def _note_values(self, written: Sequence[tuple[Hashable, Any]], position: Position) -> bool:
+        values, small, heights = [], {}, []
+        for place, value in written:
             kind = type(value)
+            if kind is int:
+                heights.append((place, -value))
             if kind is int and abs(value) > _SMALL:
-                scores.append((place, -value))
                 value = "about", value.bit_length() // 16, value < 0
             elif kind is int or kind is bool or (kind is str and value in self._words):
                 small[place] = value
             elif kind is not Name:
                 value = bool(value)
             values.append((place, value))
-        has_new_value = self._values.offer(values, position)
         if small:
             position.shape = position.shape | small
             self._shapes.offer([frozenset(position.shape.items())], position)
+        self._note_records(heights, position)
+        return self._values.offer(values, position)
+
+    def _note_records(self, scores: Sequence[tuple[Hashable, int]], position: Position) -> None:
         least = self._least
         for key, score in scores:
             known = least.get(key)
@@ -93,7 +107,13 @@ class Corpus:
                 self._records.put(key, position)
             elif score == known and position.depth < self._records.best[key].depth:
                 self._records.best[key] = position
-        return is_new or is_first_success, is_first_success or has_new_value
+
+    def is_setback(self, before: Position, after: Position) -> bool:
+        """Whether a step led back to a state that fewer steps reach, as a reset does."""
+        if after.shape == before.shape:
+            return False
+        shortest = self._shapes.best.get(frozenset(after.shape.items()))
+        return shortest is not None and shortest.depth <= before.depth
 
     def keep(self, key: Any, position: Position) -> None:
         self._code.offer([key], position)

@@ -47,6 +47,7 @@ class Memory(Dice):
         #: What the method that is being drawn has compared its values with.
         self.compared = Pool()
         self._compared: dict[str, Pool] = {}
+        self.last_account = Name("")
         self.start = self.now = start
         #: Without one no times are drawn, as they differ from run to run.
         self.has_clock = has_clock

@@ -17,6 +17,7 @@ from chainjig.fuzz.generators import Generator
 _SECONDS = 20.0
 #: Above this, the passes that try pairs of steps wait for the others to do their work.
 _SHORT = 12
+_MOST_ROUNDS = 4
 _Node = tuple[Path, Generator, Any]
 
 
@@ -37,11 +38,13 @@ class Reducer:
 
     def reduce(self) -> Broken:
         with contextlib.suppress(_OutOfTime):
-            while True:
+            length = 0
+            while len(self._steps) != length:
                 self._drop()
-                if self._simplify() or self._trade() or self._search():
-                    continue
-                break
+                self._simplify()
+                length = len(self._steps)
+                if not self._trade() and not self._search():
+                    self._polish()
         return self._best
 
     @property
@@ -93,6 +96,34 @@ class Reducer:
                 steps = replaced(self._kinds, steps, path, value)
         return steps
 
+    def _polish(self) -> None:
+        """Values that hold each other up can give way by turns for ever, so this has a limit."""
+        for _ in range(_MOST_ROUNDS):
+            if not self._lower_pairs() | self._simplify():
+                return
+
+    def _lower_pairs(self) -> bool:
+        """Take the same from two numbers, which keeps a sum or a difference as it is."""
+        before = self._steps
+        for pair in itertools.combinations(range(min(len(self._large()), _SHORT)), 2):
+            steps, large = self._steps, self._large()
+            if pair[1] < len(large):
+                group = [large[index] for index in pair]
+                least = min(value for _, _, value in group)
+                for size in (size for size in (0, 1, *self._sizes()) if size < least):
+                    if self._fails(self._with(steps, [(n, n[2] - least + size) for n in group])):
+                        break
+        return self._steps != before
+
+    def _large(self) -> list[_Node]:
+        numbers = (node for node in self._nodes(self._steps) if isinstance(node[1], Numbers))
+        return [node for node in numbers if node[2] > 3 and node[1].bisects]  # type: ignore[attr-defined]
+
+    def _sizes(self) -> list[int]:
+        """The least that will do is often a constant, or the number after one."""
+        known = {*self._memory.source.numbers[:30], *(10**digits for digits in (1, 2, 3, 6, 9))}
+        return sorted({abs(number) + step for number in known for step in (0, 1)})
+
     def _simplify(self) -> bool:
         before, index = self._steps, 0
         while index < len(everything := self._nodes(self._steps)):
@@ -130,10 +161,7 @@ class Reducer:
             fits = all(could_draw(kind, sign * size) for _, kind, _ in group)
             return fits and self._fails(self._with(steps, [(one, sign * size) for one in group]))
 
-        # The least is often a constant, or the number after one.
-        known = {*self._memory.source.numbers[:30], *(10**digits for digits in (1, 2, 3, 6, 9))}
-        sizes = sorted({abs(number) + step for number in known for step in (0, 1)})
-        high = next((size for size in sizes if low < size < high and fails(size)), high)
+        high = next((size for size in self._sizes() if low < size < high and fails(size)), high)
         # A number that can be neither halved nor made one less is likely to be exact.
         smaller = (size for size in (high // 2, high - 1) if size > low and fails(size))
         high = next(smaller, low)

@@ -12,6 +12,7 @@ from chainjig.fuzz.explore.memory import Memory, Pool
 from chainjig.fuzz.explore.solver import Solver
 from chainjig.fuzz.explore.steps import Step
 from chainjig.fuzz.explore.summary import Summary
+from chainjig.fuzz.explore.values import could_draw
 from chainjig.fuzz.explore.walk import Position, Walker
 from chainjig.fuzz.generators import Generator
 
@@ -39,11 +40,15 @@ class Search:
         #: For each method, steps that got further than any before, and the latest to succeed.
         self._models: dict[str, list[Step]] = {name: [] for name in methods}
         self._latest: dict[str, Step] = {}
+        #: The last value that any method took for a parameter, by its name. Ids travel so.
+        self._accepted: dict[str, Any] = {}
+        self._fields = {name: list(one.fields) for name, one in methods.items()}
         #: Steps that reached new code, whose comparisons have not been looked at.
         self._fresh: deque[tuple[Position, Step]] = deque(maxlen=64)
         #: New states, each with a method that has not been tried there.
         self._untried: deque[tuple[Position, str]] = deque(maxlen=256)
-        self._is_guided, self._calls, self._solving_calls = True, 0, 0
+        self._is_guided = True
+        self._calls = self._solving_calls = self._last_news = 0
 
     def run(
         self,
@@ -85,7 +90,8 @@ class Search:
             self._mutate(at)
         else:
             # Most bugs are a step or two away, but some need a long walk through the known.
-            self._extend(at, dice.pick((1, 1, 2, 2, 3, 4, 6, 10)) if roll > 0.02 else self._longest)
+            is_long = roll < (0.06 if self._calls > 2 * self._last_news + 300 else 0.01)
+            self._extend(at, self._longest if is_long else dice.pick((1, 1, 1, 2, 2, 3, 4, 8)))
 
     def _solve(self, at: Position) -> None:
         before = self._calls
@@ -100,7 +106,10 @@ class Search:
 
     def _extend(self, at: Position, count: int) -> None:
         for _ in range(min(count, self._longest - at.depth)):
-            at = self._take(at, self._draw(at))
+            here = self._take(at, self._draw(at))
+            # What lies past a setback has been looked at from the shorter way there.
+            if not (self._corpus.is_setback(at, here) and self._dice.random() < 0.7):
+                at = here
 
     def _mutate(self, end: Position) -> None:
         dice, line = self._dice, end.line()
@@ -133,7 +142,16 @@ class Search:
             model: Step = self._latest.get(name, models[-1]) if roll < 0.15 else dice.recent(models)
             return model if dice.random() < 0.25 else self._changed(at, model)
         self._turn_to(at, name)
-        return name, self._kinds.records[name].draw(dice)
+        record = self._kinds.records[name]
+        inputs = record.draw(dice)
+        if roll > 0.8:
+            parts = zip(self._fields[name], record.parts(inputs), strict=True)
+            inputs = tuple(self._borrowed(field, *part) for field, part in parts)
+        return name, inputs
+
+    def _borrowed(self, field: str, kind: Generator, drawn: Any) -> Any:
+        value = self._accepted.get(field, drawn)
+        return value if self._dice.random() < 0.7 and could_draw(kind, value) else drawn
 
     def _changed(self, at: Position, step: Step) -> Step:
         dice, (name, inputs) = self._dice, step
@@ -166,11 +184,13 @@ class Search:
             return here
         if effect.revert is None:
             self._latest[name] = step
-        is_new_code, is_new_state = self._corpus.consider(here, effect)
-        if is_new_code:
-            models = self._models[name]
+            self._accepted.update(zip(self._fields[name], step[1], strict=True))
+        is_new_code, is_new_state = self._corpus.consider(name, here, effect)
+        if is_new_code or is_new_state:
+            self._last_news, models = self._calls, self._models[name]
             models.append(step)
             del models[:-_MOST_MODELS]
+        if is_new_code:
             self._fresh.append((at, step))
         if is_new_state:
             self._untried += ((here, one) for one in self._major)

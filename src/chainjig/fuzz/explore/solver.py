@@ -70,18 +70,25 @@ class Solver:
         swaps = list(dict.fromkeys(self._swaps(arguments, sides)))
         for argument, value in self._some(swaps, _MOST_SWAPS):
             self._try(argument, value)
-        # One that has resisted is tried ever more seldom. The last are those that stopped the step.
-        open_sites = [
-            site
-            for site, (left, right) in sides.items()
-            if type(left) is type(right) is int
-            and any((site, sign) not in self._outcomes for sign in (-1, 0, 1))
-            and self._dice.random() * self._attempts[site] < 1
-        ][-_MOST_SITES:]
+            if type(value) is int:
+                # An inequality turns only past its bound.
+                self._try(argument, value + (1 if value > argument.value else -1))
+        # The last are those that stopped the step.
+        open_sites = [site for site in sides if self._is_due(site, _gap(sides, site))]
+        del open_sites[:-_MOST_SITES]
         self._attempts.update(open_sites)
         numbers = [(one, None) for one in arguments if isinstance(one.kind, Numbers)]
         for argument, _ in self._some(numbers, _MOST_PROBED) if open_sites else ():
             self._probe(argument, {site: _gap(sides, site) for site in open_sites})
+
+    def _is_due(self, site: Hashable, gap: int | None) -> bool:
+        """Ever more seldom. One that is solved may still need it along with other conditions."""
+        if gap is None or (self._is_solved(site) and (not gap or self._dice.random() > 0.2)):
+            return False
+        return self._dice.random() * self._attempts[site] < 1
+
+    def _is_solved(self, site: Hashable) -> bool:
+        return all((site, sign) in self._outcomes for sign in (-1, 0, 1))
 
     def _some(self, options: list[tuple[_Argument, Any]], most: int) -> list[tuple[_Argument, Any]]:
         """Those of the last step first, and one or two of earlier steps."""
@@ -94,7 +101,8 @@ class Solver:
         """An argument that is one side as it stands can be made the other."""
         for pair in sides.values():
             for mine, other in (pair, pair[::-1]) if pair[0] != pair[1] else ():
-                for argument in arguments:
+                # Flags are everywhere, so an argument equals one by chance.
+                for argument in arguments if not {mine, other} <= {-1, 0, 1} else ():
                     for value in _stand_ins(argument.value, mine, other):
                         if argument.takes(value):
                             yield argument, value
@@ -137,7 +145,7 @@ class Solver:
             if turn == 0 and new[1] and abs(new[1] * (new[0] - old[0])) <= abs(old[1] - new[1]):
                 # It is within one step, so no whole number closes it.
                 break
-        if any((site, sign) not in self._outcomes for sign in (-1, 0, 1)):
+        if not self._is_solved(site):
             for step in (1, -1):
                 self._try(argument, new[0] + step)
 
@@ -180,7 +188,16 @@ def _stand_ins(value: Any, mine: Any, other: Any) -> Iterator[Any]:
         if len(value) == mine and 0 <= other <= _LONGEST_TEXT:
             filler = "a" if isinstance(value, str) else b"a"
             yield from (value.ljust(size, filler)[:size] for size in (other, other + 1))
-        elif value == str(mine):
+        if value == str(mine):
             yield str(other)
-    elif type(value) is type(mine) is type(other) is str and mine and mine in value:
-        yield value.replace(mine, other, 1)
+        elif isinstance(value, bytes) and 0 <= mine < 256 and 0 <= other < 256 and mine in value:
+            at = value.rindex(mine)
+            yield value[:at] + bytes([other]) + value[at + 1 :]
+    elif type(value) is type(mine) is type(other) and type(value) in (str, bytes):
+        if value.strip().lower() == mine.lower():
+            yield other
+        elif value.startswith(mine):
+            yield other + value[len(mine) :]
+        elif mine and mine in value:
+            before, _, after = value.rpartition(mine)
+            yield before + other + after

@@ -129,12 +129,20 @@ class Accounts(Leaf):
 
     def draw(self, dice: Dice) -> Name:
         memory = _memory(dice)
-        if memory.seen.accounts and dice.random() < 0.4:
+        memory.last_account = self._any(memory)
+        return memory.last_account
+
+    def _any(self, memory: Memory) -> Name:
+        roll = memory.random()
+        # Mostly the step's own sender.
+        if roll < 0.15 and memory.last_account in self.names:
+            return memory.last_account
+        if roll > 0.65 and memory.seen.accounts:
             name = Name(memory.recent(memory.seen.accounts))
             if name in self.names or (self._learns and could_draw(self, name)):
                 return name
         # The first are the senders, who can go on to use what they were given.
-        return self.names[int(dice.random() ** (1.5 if self._learns else 1) * len(self.names))]
+        return self.names[int(memory.random() ** (1.5 if self._learns else 1) * len(self.names))]
 
     def simpler(self, value: Name) -> Iterator[Name]:
         return iter(self.names[: self.names.index(value) if value in self.names else None])
@@ -356,7 +364,7 @@ def midpoint(low: int, high: int) -> int:
 def could_draw(kind: Generator, value: Any) -> bool:
     try:
         again = kind.from_json(kind.to_json(value))
-    except (ValueError, TypeError, AttributeError):
+    except (ValueError, TypeError, AttributeError, LookupError):
         return False
     return type(again) is type(value) and bool(again == value)
 

@@ -20,6 +20,7 @@ from chainjig.genlayer.vm.program import Program
 #: A sized integer is only a label: a caller can send any number for it, such as -1 for a `u256`.
 _ANY = 1 << 257
 _DEEPEST = 4
+_CONVERSION = re.compile(rb"(?i)addr\w*\((\w+)")
 _NAMES_AN_ACCOUNT = re.compile(
     r"addr|account|owner|admin|recipient|receiver|spender|user|wallet|(^|_)(to|from|who)(_|$)", re.I
 )
@@ -31,9 +32,13 @@ class AddressText(str):
     __slots__ = ()
 
 
-def generator_for(annotation: Any, name: str, accounts: Generator, depth: int = 0) -> Generator:
+def generator_for(
+    annotation: Any, name: str, accounts: Generator, converted: set[str], depth: int = 0
+) -> Generator:
+    """`converted` are the names of texts that the contract makes addresses of."""
+
     def inner(part: Any, label: str = name) -> Generator:
-        return generator_for(part, label, accounts, depth + 1)
+        return generator_for(part, label, accounts, converted, depth + 1)
 
     if depth > _DEEPEST:
         raise UnsupportedError("its type nests too deeply")
@@ -44,7 +49,8 @@ def generator_for(annotation: Any, name: str, accounts: Generator, depth: int = 
         return Choice([False, True])
     if annotation is str:
         as_text = Built(accounts, lambda address: AddressText(address.as_hex))
-        return Texts(as_text, 0.8 if _NAMES_AN_ACCOUNT.search(name) else 0.15)
+        share = 0.95 if name in converted else 0.7 if _NAMES_AN_ACCOUNT.search(name) else 0.1
+        return Texts(as_text, share)
     if annotation is bytes:
         as_bytes = Built(accounts, lambda address: address.as_bytes)
         return OneOf({"bytes": Blobs(), "address": as_bytes})
@@ -82,21 +88,30 @@ def _label(annotation: Any) -> str:
     return width.name if width else plain or str(annotation)
 
 
+def made_addresses(program: Program) -> list[str]:
+    return [
+        name.decode() for file in program.source.files for name in _CONVERSION.findall(file.content)
+    ]
+
+
 def constants_of(program: Program) -> Iterator[Any]:
     for file in program.source.files:
         if file.mounted in program._compiled:
             yield from numbers_in(program._compiled[file.mounted])
-            yield from _texts(ast.parse(file.content))
+            yield from _literals(ast.parse(file.content))
 
 
-def _texts(node: ast.AST) -> Iterator[Any]:
+def _literals(node: ast.AST) -> Iterator[Any]:
     """Errors, prompts and docstrings are many, and no argument is ever compared with one."""
-    if isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
-        yield from [node.value] * (len(node.value) <= 100)
-    elif isinstance(node, ast.Assert):
-        yield from _texts(node.test)
-    elif not isinstance(node, ast.Raise | ast.JoinedStr) and not (
-        isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    ):
-        for child in ast.iter_child_nodes(node):
-            yield from _texts(child)
+    match node:
+        case ast.Raise() | ast.JoinedStr() | ast.Expr(ast.Constant()):
+            pass
+        case ast.Constant(str() | bytes() as text):
+            yield from [text] * (len(text) <= 100)
+        case ast.Constant(number):
+            yield number
+        case ast.Assert(test):
+            yield from _literals(test)
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from _literals(child)

@@ -28,7 +28,12 @@ from chainjig.genlayer.direct.addresses import (
 from chainjig.genlayer.direct.failures import is_revert
 from chainjig.genlayer.direct.settings import Actor
 from chainjig.genlayer.errors import MockNotFoundError, TimeLimitError
-from chainjig.genlayer.explore.arguments import AddressText, constants_of, generator_for
+from chainjig.genlayer.explore.arguments import (
+    AddressText,
+    constants_of,
+    generator_for,
+    made_addresses,
+)
 from chainjig.genlayer.explore.probes import Probes
 from chainjig.genlayer.explore.states import State, States
 from chainjig.genlayer.redaction import redact
@@ -73,6 +78,7 @@ class GenLayerChain(Chain):
             for account in self._world.accounts.values()
             for plain in self._held(account.fields)
         ]
+        self._converted = {name for program in programs for name in made_addresses(program)}
         self.reads_time = any(b"time" in program.code for program in programs)
         written = [
             one for one in self.constants if type(one) is str and _HEX_ADDRESS.fullmatch(one)
@@ -156,7 +162,7 @@ class GenLayerChain(Chain):
         try:
             signature = inspect.signature(function, eval_str=True)
             annotation = signature.parameters[parameter.name].annotation
-            return generator_for(annotation, parameter.name, self._accounts)
+            return generator_for(annotation, parameter.name, self._accounts, self._converted)
         except (NameError, AttributeError) as error:
             raise UnsupportedError(f"its annotations cannot be read ({error})") from None
 
@@ -224,7 +230,7 @@ class GenLayerChain(Chain):
         probes.clear()
         changes = entries[mark:]
         if len(ledger.events) + len(ledger.messages) == sent and _is_idle(changes):
-            return Effect(failure, False, reached)
+            return Effect(failure, False, reached, near=near)
         if self._is_watching and len(ledger.messages):
             self._attach_probes()
         del changes[_MOST_WRITES:]

@@ -4,6 +4,8 @@ It runs only while a campaign searches. A failure is then taken again on the con
 """
 
 import ast
+import functools
+import itertools
 import operator
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -23,7 +25,9 @@ _OPERATORS: dict[type[ast.cmpop], Any] = {
     ast.In: lambda item, among: item in among,
     ast.NotIn: lambda item, among: item not in among,
 }
-_MOST_NOTED = 200
+_PLAIN, _SEQUENCES = (int, str, bytes), (str, bytes, list, tuple)
+_CONTAINERS = tuple, list, dict, set, frozenset
+_MOST_NOTED, _MOST_ITEMS, _LONGEST = 200, 16, 300
 #: Nothing can interrupt Python while it makes one huge value.
 _LARGEST = 1 << 20
 
@@ -43,7 +47,9 @@ class Probes:
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        names = {f"__{one.__name__}__": one for one in (self.went, self.compare, self.grow)}
+        names = {
+            f"__{one.__name__}__": one for one in (self.went, self.compare, self.affix, self.grow)
+        }
         BUILTINS.update(names)
         try:
             with self._undo:
@@ -82,19 +88,53 @@ class Probes:
                 self.near.append((2 * site + (left > right), abs(left - right)))
             return result
         self.reached[8 * site + (result is True)] = None
-        if has_room and kind in (int, str, bytes):
-            if type(right) is kind:
-                self.compared.append((site, left, right))
-            elif type(right) in (tuple, list, dict, set, frozenset) and len(right) <= 16:
-                alike = sorted(item for item in right if type(item) is kind)
-                self.compared += ((site, left, item) for item in alike)
+        if not has_room:
+            return result
+        if kind is type(right) and kind in _SEQUENCES and len(left) + len(right) <= _LONGEST:
+            self._note_sequences(site, left, right)
+        elif kind in _PLAIN and type(right) in _CONTAINERS and len(right) <= _MOST_ITEMS:
+            alike = sorted(item for item in right if type(item) is kind)
+            self.compared += ((site, left, item) for item in alike)
         return result
+
+    def _note_sequences(self, site: int, left: Any, right: Any) -> None:
+        if type(left) in _PLAIN:
+            self.compared.append((site, left, right))
+        elif all(type(item) in _PLAIN for item in (*left, *right)):
+            self.compared += ((site, *pair) for pair in zip(left, right, strict=False))
+            left, right = tuple(left), tuple(right)
+        else:
+            return
+        self.near.append((2 * site, -_overlap(left, right)))
+
+    def affix(self, site: int, subject: Any, name: str) -> Any:
+        """`subject.startswith` or `subject.endswith`."""
+        method = getattr(subject, name)
+
+        def noting(wanted: Any) -> Any:
+            for one in wanted if type(wanted) is tuple else [wanted]:
+                if type(one) is type(subject) and type(one) in (str, bytes):
+                    cut = subject[: len(one)] if name == "startswith" else subject[-len(one) :]
+                    self.compared += [(site, cut, one)] * (len(self.compared) < _MOST_NOTED)
+            return method(wanted)
+
+        return noting
 
     def grow(self, site: int, times: Any) -> Any:
         """An exponent, a shift or a count of repeats. A node would run out of memory or time."""
         if type(times) is int and times > _LARGEST:
             raise MemoryError("the result is too large for a node")
         return times
+
+
+@functools.lru_cache(maxsize=1024)
+def _overlap(left: Any, right: Any) -> int:
+    """How far one has come towards the other: from their starts, or as its end begins the other."""
+    pairs = zip(left, right, strict=False)
+    common = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+    sizes = range(min(len(left), len(right), _MOST_ITEMS), common, -1)
+    joins = (size for size in sizes if left[-size:] == right[:size] or right[-size:] == left[:size])
+    return next(joins, common)
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -141,7 +181,16 @@ class _Rewriter(ast.NodeTransformer):
                 return self._probe("compare", node, *sides, compares=compares)
         elif isinstance(node, ast.BinOp) and not isinstance(node.right, ast.Constant):
             self._bound(node)
+        elif isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
+            self._watch_affix(node)
         return node
+
+    def _watch_affix(self, node: ast.Call) -> None:
+        match node.func, node.args[0]:
+            case _, ast.Starred():
+                pass
+            case ast.Attribute(subject, "startswith" | "endswith" as name), _:
+                node.func = self._probe("affix", node.func, subject, ast.Constant(name))
 
     def _bound(self, node: ast.BinOp) -> None:
         base = getattr(node.left, "value", None) if isinstance(node.left, ast.Constant) else None
