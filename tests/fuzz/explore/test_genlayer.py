@@ -42,6 +42,7 @@ def arguments_of(error):
             [7 * 10**9 + 1, 7 * 10**9 + 1 + 2**40],
         ),
         ("s: str", "s == 'open'[::-1] + 'x'", ["nepox"]),
+        ("s: str", "s.startswith('ni'[::-1]) and s.endswith(chr(126))", ["in~"]),
         ("s: str", "len(s) == 77", ["a" * 77]),
         ("b: bytes", "b == bytes([1, 2, 250])", [{"bytes": "0x0102fa"}]),
         ("xs: list[int]", "len(xs) != len(set(xs))", [[0, 0]]),
@@ -73,6 +74,26 @@ def test_a_lock_whose_stages_share_their_code(trap, failure):
     contract = trap(turn, "idle(self): pass")
     error = failure(contract, invariant=lambda: not contract.sprung, runs=300)
     assert arguments_of(error) == [[pow(7, stage + 9, 99991)] for stage in range(6)]
+
+
+def test_an_order_that_is_kept_as_text(trap, failure):
+    press = (
+        "{0}(self):\n    self.log = self.log[-4:] + '{0}'\n    self.sprung = self.log == 'dbeac'"
+    )
+    contract = trap(*map(press.format, "abcdefgh"), fields="log: str")
+    error = failure(contract, invariant=lambda: not contract.sprung, runs=200)
+    assert [name for step in error.steps for name in step] == [f"C.{key}" for key in "dbeac"]
+
+
+def test_amounts_that_depend_on_each_other_shrink_together(trap, failure):
+    contract = trap(
+        "put(self, n: u256):\n    assert n > 0\n    self.count = n",
+        "take(self, n: u256): self.sprung = self.count > 0 and n - self.count == 123456789",
+    )
+    error = failure(
+        contract, invariant=lambda: not contract.sprung, arguments={"put": {"n": range(1, 2**99)}}
+    )
+    assert arguments_of(error) == [[1], [123456790]]
 
 
 def test_a_count_is_climbed_and_steps_is_a_limit(trap, failure, search):

@@ -104,6 +104,12 @@ def test_an_endless_cascade_is_no_revert(trap, failure, ton):
     assert type(failure(contract, invariant=lambda: True).__cause__) is EndlessCascade
 
 
+def test_a_given_value_of_the_wrong_type_is_no_revert(trap, failure):
+    contract = trap("x: uint8", "")
+    error = failure(contract, invariant=lambda: True, arguments={"Ask": {"x": [1, 256]}})
+    assert "256 is out of range" in str(error.__cause__)
+
+
 def test_a_cascade_under_way_is_refused(trap, search, ton):
     contract = trap("", "")
     ton.treasury("alice").start(contract)

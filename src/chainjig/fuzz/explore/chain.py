@@ -66,6 +66,8 @@ class Chain(ABC):
     cost_of_comparisons = 0
     #: Errors of a step that are no revert, and so fail the campaign.
     faults: tuple[type[Exception], ...]
+    #: Those that take seconds to happen, and depend on how fast the machine is.
+    timeouts: tuple[type[Exception], ...] = ()
 
     #: The rest are set by the adapter, from the state that the campaign starts in.
     methods: list[Method]

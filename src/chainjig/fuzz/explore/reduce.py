@@ -41,6 +41,9 @@ class Reducer:
             length = 0
             while len(self._steps) != length:
                 self._drop()
+                if isinstance(self._best.error, self._walker.chain.timeouts):
+                    # The least value that times out now would not in the next run.
+                    break
                 self._simplify()
                 length = len(self._steps)
                 if not self._trade() and not self._search():

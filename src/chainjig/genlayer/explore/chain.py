@@ -54,6 +54,7 @@ _LEAVE_OUT = "or leave the method out with `exclude`."
 class GenLayerChain(Chain):
     default_calls = 25_000
     faults = (ChainjigError,)
+    timeouts = (TimeLimitError,)
 
     def __init__(self, targets: Sequence[Any], senders: Any = None, addresses: Any = None) -> None:
         self._caller = caller = targets[0]._DeployedContract__caller

@@ -3,7 +3,7 @@
 import copy
 import functools
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -17,6 +17,7 @@ from chainjig.fuzz.explore.values import Accounts
 from chainjig.fuzz.generators import Choice, Generator
 from chainjig.ton.abi import packing
 from chainjig.ton.abi import types as t
+from chainjig.ton.abi.checks import valid
 from chainjig.ton.abi.values import class_of
 from chainjig.ton.bridge import Key, address_of, as_address, key_of
 from chainjig.ton.cells import CellError
@@ -32,6 +33,7 @@ from chainjig.ton.sandbox.matching import address_in
 from chainjig.ton.sandbox.network import Snapshot
 from chainjig.ton.sandbox.trace import Trace
 from chainjig.ton.sandbox.transactions import Transaction
+from chainjig.ton.sandbox.wallets import body_cell
 
 #: The step that sends a message with no body.
 PLAIN = "plain"
@@ -93,11 +95,10 @@ class TonChain(Chain):
 
     def _usual_senders(self) -> list[Treasury]:
         ton, labels = self._ton, self._labels()
-        found = [
-            ton.treasury(label.name, workchain=address_of(key).wc)
-            for key, label in labels
-            if label.is_treasury and self._network.account(key).status == "active"
-        ][:_MOST_CONTRACTS]
+        wallets = ((key, self._network.account(key).init) for key, one in labels if one.is_treasury)
+        # A wallet's data is its id.
+        found = [Treasury(ton, key, init.data.bits) for key, init in wallets if init]
+        del found[_MOST_CONTRACTS:]
         for name in ("alice", "bob"):
             if len(found) < 3 and name not in (label.name for _, label in labels):
                 found.append(treasury := ton.treasury(name))
@@ -191,10 +192,11 @@ class TonChain(Chain):
                 return Effect("the clock would pass its last second", False)
             self._ton.now += fields[SECONDS]
             return Effect(reached=[method.name])
+        send = self._sending(method, fields)
         try:
-            trace = self._start(method, fields)
+            trace = send()
         except InputError as error:
-            # Such as a message that is too large for a cell, or a sender with too little.
+            # A message that is too large for a cell, or a sender with too little.
             return Effect(f"not sent: {re.sub(r'[0-9][0-9.,]*', '_', str(error))}", False)
         try:
             first = trace._advance()
@@ -220,15 +222,21 @@ class TonChain(Chain):
         revert, later = (None, why) if first.success else (why, None)
         return Effect(revert, True, self._reached(), written, seen, later=later)
 
-    def _start(self, method: Method, fields: dict[str, Any]) -> Trace:
+    def _sending(self, method: Method, fields: dict[str, Any]) -> Callable[[], Trace]:
+        """Raises InputError for a value of the user's that is of the wrong type."""
         contract, kind, is_external = method.detail
-        sender, value = fields.pop(SENDER, None), fields.pop(VALUE, 0)
-        body = fields[BODY] if kind is None else class_of(kind)(fields)
+        sender, value = fields.pop(SENDER, None), valid(VALUE, t.COINS, fields.pop(VALUE, 0))
+        if kind is None:
+            body_cell(body := fields[BODY])
+        else:
+            body = class_of(kind)(fields)
         if is_external:
-            return self._ton.start_external(contract, body, check=False)  # type: ignore[no-any-return]
+            return functools.partial(self._ton.start_external, contract, body, check=False)
         account = self._by_name[sender]
         origin = account if isinstance(account, Treasury) else key_of(address_in(account, "sender"))
-        return self._ton._start(origin, contract, body, value, True, False, False)  # type: ignore[no-any-return]
+        return functools.partial(
+            self._ton._start, origin, contract, body, value, True, False, False
+        )
 
     def _is_treasury(self, transaction: Transaction) -> bool:
         return bool(self._directory.is_treasury(transaction._envelope.to))
