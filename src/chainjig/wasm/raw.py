@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import wasmtime
 from wasmtime import _ffi
 
+from chainjig.core.threads import pause, start_thread
 from chainjig.wasm.errors import AbortError, TooSlowError
 from chainjig.wasm.modules import engine
 from chainjig.wasm.signals import run_held_interrupts
@@ -33,11 +33,10 @@ def ticking_engine() -> wasmtime.Engine:
     ticking = engine(interruptible=True)
 
     def tick() -> None:
-        while True:
-            time.sleep(_TICK_SECONDS)
+        while pause(_TICK_SECONDS):
             ticking.increment_epoch()
 
-    threading.Thread(target=tick, name="chainjig clock", daemon=True).start()
+    start_thread("clock", tick)
     return ticking
 
 

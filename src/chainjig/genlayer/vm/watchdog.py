@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from chainjig.core.threads import pause, start_thread
 from chainjig.genlayer.errors import TimeLimitError
 from chainjig.genlayer.vm.contract_line import contract_line
 from chainjig.genlayer.vm.halting import TimeUp
@@ -39,7 +40,7 @@ class Watchdog:
         self.call = (threading.get_ident(), transaction)
         if not self._awake:
             self._awake = True
-            threading.Thread(target=self._watch, name="chainjig-watchdog", daemon=True).start()
+            start_thread("watchdog", self._watch)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -56,8 +57,7 @@ class Watchdog:
 
     def _watch(self) -> None:
         watched, since, idle = None, 0.0, 0
-        while True:
-            time.sleep(_TICK)
+        while pause(_TICK):
             call = self.call
             idle = idle + 1 if call is None else 0
             if idle >= _IDLE_TICKS:
