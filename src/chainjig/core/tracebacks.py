@@ -5,6 +5,9 @@ from typing import TypeVar
 
 ErrorT = TypeVar("ErrorT", bound=BaseException)
 
+#: A longer traceback, as from endless recursion, loses its middle.
+_AT_EACH_END = 25
+
 
 def is_ours(entry: TracebackType | None) -> bool:
     if entry is None:
@@ -37,10 +40,10 @@ def without_our_frames(error: ErrorT) -> ErrorT:
 
 
 def _filtered(first: TracebackType | None) -> TracebackType | None:
-    kept = None
-    for entry in reversed(entries(first)):
-        if not is_ours(entry):
-            # An interrupt can land on an instruction that has no line of its own.
-            line = entry.tb_lineno or entry.tb_frame.f_code.co_firstlineno
-            kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, line)
+    theirs, kept = [entry for entry in entries(first) if not is_ours(entry)], None
+    del theirs[_AT_EACH_END:-_AT_EACH_END]
+    for entry in reversed(theirs):
+        # An interrupt can land on an instruction that has no line of its own.
+        line = entry.tb_lineno or entry.tb_frame.f_code.co_firstlineno
+        kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, line)
     return kept

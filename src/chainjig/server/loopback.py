@@ -1,16 +1,15 @@
 """A JSON-RPC server over HTTP and WebSocket that only this machine's own programs can use."""
 
 import asyncio
-import ipaddress
 import socket
 import threading
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import urlsplit
 
 from aiohttp import WSMsgType, web
 
 from chainjig.core.errors import InputError
+from chainjig.core.hosts import is_loopback
 from chainjig.server.jsonrpc import HangUp, Params, answer, notification
 
 #: Room for the largest runtime, in hex.
@@ -73,7 +72,9 @@ class Server:
 
     def wait(self) -> None:
         """Until another thread closes it, or Ctrl-C."""
-        self._thread.join()
+        # On Windows, Ctrl-C does not end a wait that has no timeout.
+        while self._thread.is_alive():
+            self._thread.join(0.2)
 
     def close(self) -> None:
         if not self._loop.is_closed():
@@ -100,8 +101,8 @@ class Server:
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         # A web page can reach loopback too: by its own origin, or by a name that it rebinds.
         origin = request.headers.get("Origin")
-        if not _is_loopback(f"//{request.headers.get('Host', '')}") or (
-            origin is not None and not _is_loopback(origin)
+        if not is_loopback(f"//{request.headers.get('Host', '')}") or (
+            origin is not None and not is_loopback(origin)
         ):
             return web.Response(status=403, text="The Host and the Origin must be loopback.\n")
         if request.path.rstrip("/") != self._path:
@@ -157,11 +158,3 @@ class Server:
             self._connections.discard(connection)
             sender.cancel()
             await asyncio.gather(sender, return_exceptions=True)
-
-
-def _is_loopback(url: str) -> bool:
-    try:
-        host = urlsplit(url).hostname or ""
-        return f".{host}".endswith(".localhost") or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
