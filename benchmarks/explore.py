@@ -23,6 +23,9 @@ from chainjig.genlayer.sdk.address import Address
 from chainjig.ton import Sandbox
 from chainjig.ton.explore.chain import TonChain
 
+#: Each miss takes the whole time, so blind search is given up if it starts with this many.
+BLIND_MISSES = 3
+
 
 def campaign_on(chain, case, path, seed):
     targets, invariant, senders = case.deploy(chain, path)
@@ -45,13 +48,16 @@ def planted(name, new_chain, case, options):
     words, met = [], True
     for guided in (True, False)[: 1 if options.no_blind else 2]:
         times, calls, least = [], [], 0
-        for seed in range(options.seeds):
+        for seed in range(tries := options.seeds):
+            if not guided and not times and seed == BLIND_MISSES:
+                tries = seed
+                break
             campaign = campaign_on(new_chain(), case, cases.CONTRACTS / case.file, seed)
             if length := hunt(campaign, Plan(seed, seconds=options.seconds), guided):
                 times.append(campaign.summary.seconds)
                 calls.append(campaign.summary.calls)
                 least += length == case.fewest
-        text = f"{'guided' if guided else 'blind'} {len(times)}/{options.seeds}"
+        text = f"{'guided' if guided else 'blind'} {len(times)}/{tries}"
         if times:
             text += f", {least} least, median {statistics.median(calls):,.0f} calls"
             text += f" in {statistics.median(times):.2f} s, longest {max(times):.2f} s"

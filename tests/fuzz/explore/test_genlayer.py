@@ -211,7 +211,7 @@ def test_a_campaign_in_which_nothing_succeeded_fails(trap, failure):
 
 def test_an_invariant_that_is_false_at_the_start(trap, failure):
     contract = trap("f(self): self.count += 1")
-    assert "before any step" in str(failure(contract, invariant=lambda: contract.count))
+    assert "before any step" in str(failure(contract, invariant=lambda: contract.count > 0))
 
 
 def test_an_invariant_with_a_memory_is_not_blamed_on_the_contract(trap, failure):
@@ -289,6 +289,10 @@ def test_a_type_that_cannot_be_drawn_has_two_ways_out(trap, search):
     search(contract, invariant=lambda: True, arguments={"f": {"x": [1]}}, runs=1)
 
 
+def forgetful(supply=1):
+    supply == 2  # noqa: B015
+
+
 async def coroutine():
     pass
 
@@ -300,6 +304,8 @@ async def coroutine():
         ({"invariant": []}, "a list of them"),
         ({"invariant": lambda state: True}, "no arguments"),
         ({"invariant": coroutine}, "would check nothing"),
+        ({"invariant": forgetful}, "Add `assert`"),
+        ({"invariant": lambda: (False, False)}, "return True or False"),
         ({"exclude": ["mnit"]}, "Did you mean 'mint'"),
         ({"exclude": "mint"}, "nothing to explore"),
         ({"arguments": {"mint": {"amuont": [1]}}}, "Did you mean 'amount'"),

@@ -1,6 +1,7 @@
 """A failure is printed as a test. These run what is printed."""
 
-from textwrap import dedent
+import re
+from pathlib import Path
 
 CONTRACT = """\
 # { "Depends": "py-genlayer:1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6" }
@@ -99,39 +100,17 @@ def test_genlayer(paste, pytester):
     assert "], call=2)" in helper
 
 
-def test_the_whole_report(run):
+def test_the_report_is_as_the_docs_show_it(run):
     text = """
         def test_supply(direct_deploy, explore):
             token = direct_deploy("contracts/ledger.py")
             explore(token, invariant=lambda: token.held() == token.total())
     """
-    expected = """
-        The invariant fails after 2 steps.
-        Found at call * with --fuzz-seed 1*
-        Saved in .chainjig/failures/test_it.py/test_supply.json, to be tried first from now on.
-        As a test, to paste beside this one:
-
-        def test_supply_failure(direct_deploy, direct_vm):
-            token = direct_deploy("contracts/ledger.py")
-            from gltest.direct import create_address
-            owner = create_address('default_sender')
-            token.mint(owner, 1)
-            token.transfer(owner, 1)
-            assert token.held() == token.total()
-
-        *- GenLayer calls -*
-        owner -> deploy Ledger()  ok
-        owner -> Ledger.mint(owner, 1)  ok
-        owner -> Ledger.transfer(owner, 1)  ok
-        owner -> Ledger.held()  = 2
-        owner -> Ledger.total()  = 1
-        *= explore =*
-        test_it.py::test_supply: * calls in * s, with seed 1
-        * calls  reverts
-          Ledger.burn * x Too few tokens
-    """
-    lines = dedent(expected).strip().splitlines()
-    run(text, "--fuzz-seed=1").stdout.fnmatch_lines(lines, consecutive=True)
+    page = (Path(__file__).parents[3] / "docs/exploring.md").read_text()
+    shown = page.partition("```text\n")[2].partition("```")[0]
+    # Any change to the search changes the counts.
+    lines = re.sub(r" +[\d,.]+(?= |,|$)|(?<=[-=])[-=]+|, and shrunk.*", "*", shown, flags=re.M)
+    run(text, "--fuzz-seed=1").stdout.fnmatch_lines(lines.splitlines(), consecutive=True)
 
 
 TOLK = """

@@ -1,6 +1,8 @@
 """One call of `explore`: the saved failures, the search, and the report."""
 
+import dis
 import inspect
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -222,4 +224,17 @@ def _invariants(given: Any) -> list[Invariant]:
             raise InputError(f"{name} has `async` or `yield`, so calling it would check nothing.")
         if needs_argument(one):
             raise InputError(f"{name} must take no arguments. It can use the test's variables.")
+        if line := _idle_comparison(one):
+            raise InputError(
+                f"{line}: {name} compares, and does nothing with the result. Add `assert`."
+            )
     return found
+
+
+def _idle_comparison(function: Any) -> str | None:
+    code = getattr(function, "__code__", None)
+    pairs = itertools.pairwise(dis.get_instructions(code)) if code else ()
+    for one, following in pairs:
+        if (one.opname, following.opname) == ("COMPARE_OP", "POP_TOP"):
+            return place(code.co_filename, one.positions and one.positions.lineno)  # type: ignore[union-attr]
+    return None

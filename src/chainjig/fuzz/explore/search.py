@@ -175,9 +175,10 @@ class Search:
 
     def _take(self, at: Position, step: Step) -> Position:
         self._count_call()
-        here, effect = self._walker.take(at, step)
         name = step[0]
-        self.summary.count(name, effect)
+        self.summary.methods[name].calls += 1
+        here, effect = self._walker.take(at, step)
+        self.summary.note(name, effect)
         if here is not at:
             here.seen, here.shape = at.seen.plus(_values(step, effect)), at.shape
         if not self._is_guided:

@@ -30,9 +30,8 @@ class Summary:
     def of(cls, names: Iterable[str]) -> "Summary":
         return cls({name: Counts() for name in names})
 
-    def count(self, name: str, effect: Effect) -> None:
+    def note(self, name: str, effect: Effect) -> None:
         counts = self.methods[name]
-        counts.calls += 1
         counts.reverts += effect.revert is not None
         reason = effect.revert or (effect.later and f"later, {effect.later}")
         if reason and (reason in counts.reasons or len(counts.reasons) < _MOST_REASONS):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from chainjig.core.errors import InputError, shorten
 from chainjig.core.tracebacks import entries, is_ours
 from chainjig.fuzz.explore.chain import Chain, Effect
 from chainjig.fuzz.explore.steps import Step, StepKinds, Steps
@@ -35,7 +36,7 @@ class Position:
 
 
 class FalseInvariantError(AssertionError):
-    """An invariant returned something false."""
+    """An invariant returned False."""
 
 
 class Broken(Exception):
@@ -83,10 +84,16 @@ class Walker:
             if index:
                 self.chain.restore(at.state)
             try:
-                if (result := invariant()) is not None and not result:
-                    raise FalseInvariantError(f"The invariant returned {result!r}.")
+                if (result := invariant()) is False:
+                    raise FalseInvariantError("The invariant returned False.")
             except self._failures as error:
                 raise Broken(at.steps(), error, index) from None
+            # A tuple of comparisons, or a method that was not called, would be true for ever.
+            if result is not None and result is not True:
+                raise InputError(
+                    f"An invariant returned {shorten(repr(result), 100)}. Have it use `assert`, "
+                    "or return True or False."
+                )
 
     def replay(self, steps: Steps, *, check_first: bool = False) -> Broken | None:
         at = self.start

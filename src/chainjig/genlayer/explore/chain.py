@@ -236,6 +236,7 @@ class GenLayerChain(Chain):
             self._attach_probes()
         del changes[_MOST_WRITES:]
         seen = [key for table, key, _ in changes if type(table) is KeyIndex]
+        seen += (table[key] for table, key, _ in changes if table is self._world.balances)
         seen += result.values() if isinstance(result, dict) else [result]
         written, seen = self._written(method.name, changes), list(map(self._plain, seen))
         return Effect(None, True, reached, written, seen, near, failure, reported)
