@@ -58,6 +58,31 @@ def test_arguments_are_found_and_made_simplest(trap, failure, parameters, condit
     assert arguments_of(failure(contract, invariant=lambda: not contract.sprung)) == [least]
 
 
+def test_annotations_that_are_text(trap, failure):
+    top = "import dataclasses\n@dataclasses.dataclass\nclass Order:\n    size: 'u32'"
+    contract = trap("f(self, order: 'Order'): self.sprung = order['size'] > 8", top=top)
+    assert arguments_of(failure(contract, invariant=lambda: not contract.sprung)) == [[{"size": 9}]]
+
+
+def test_a_contract_that_a_step_deployed_is_met(trap, failure, source):
+    child = source("""
+        class Child(gl.Contract):
+            def __init__(self): pass
+
+            @gl.public.write
+            def poke(self, n: int):
+                if n * 5 == 123455: gl.get_contract_at(gl.message.sender_address).emit().done()
+    """)
+    contract = trap(
+        f"spawn(self): self.child = gl.deploy_contract(code={child.encode()!r}, salt_nonce=1)",
+        "poke(self, to: Address, n: int): gl.get_contract_at(to).emit().poke(n)",
+        "done(self): self.sprung = gl.message.sender_address == self.child",
+        fields="child: Address",
+    )
+    error = failure(contract, invariant=lambda: not contract.sprung)
+    assert [name for step in error.steps for name in step] == ["C.spawn", "C.poke"]
+
+
 def test_the_newer_sdk(trap, failure):
     contract = trap("f(self, x: u8, to: Address): self.sprung = x == 200", v03=True)
     assert arguments_of(failure(contract, invariant=lambda: not contract.sprung)) == [
@@ -236,7 +261,10 @@ NONDET = (
         (NONDET.format("gl.nondet.web.get('https://example.com').status"), MockNotFoundError),
         (NONDET.format("__import__('random').getrandbits(64)"), ConsensusError),
         (NONDET.format("__import__('genlayer_embeddings')"), UnsupportedError),
-        ("f(self, x: int):\n    self.count += 1\n    while x == 5: pass", TimeLimitError),
+        (
+            "f(self, x: int):\n    self.count += 1\n    while x == 5:\n        y = x\n        z = y",
+            TimeLimitError,
+        ),
     ],
 )
 def test_what_is_no_revert_fails_the_campaign(trap, failure, direct_vm, method, fault):

@@ -81,6 +81,7 @@ class Reducer:
         return False
 
     def _drop(self) -> None:
+        self._fails(self._steps[-1:])
         size = len(self._steps) // 2
         while size:
             before, index = len(self._steps), 0

@@ -46,8 +46,12 @@ class Broken(Exception):
         self.steps, self.error, self.invariant = steps, error, invariant
         trail = [entry for entry in entries(error.__traceback__) if not is_ours(entry)]
         lines = tuple((entry.tb_frame.f_code.co_filename, entry.tb_lineno) for entry in trail)
-        #: Equal for the same failure.
-        self.kind = steps[-1][0] if invariant is None else invariant, type(error), lines
+        #: Equal for the same failure. A fault has no lines, as a time limit strikes at any.
+        self.kind = (
+            (steps[-1][0], type(error), ())
+            if invariant is None
+            else (invariant, type(error), lines)
+        )
 
 
 class Walker:

@@ -32,13 +32,19 @@ class AddressText(str):
     __slots__ = ()
 
 
-def generator_for(
-    annotation: Any, name: str, accounts: Generator, converted: set[str], depth: int = 0
-) -> Generator:
-    """`converted` are the names of texts that the contract makes addresses of."""
+class Context(typing.NamedTuple):
+    accounts: Generator
+    #: The names of texts that the contract makes addresses of.
+    converted: set[str]
+    #: The method's globals, for annotations that are text.
+    names: dict[str, Any]
+
+
+def generator_for(annotation: Any, name: str, context: Context, depth: int = 0) -> Generator:
+    accounts, converted, names = context
 
     def inner(part: Any, label: str = name) -> Generator:
-        return generator_for(part, label, accounts, converted, depth + 1)
+        return generator_for(part, label, context, depth + 1)
 
     if depth > _DEEPEST:
         raise UnsupportedError("its type nests too deeply")
@@ -69,7 +75,7 @@ def generator_for(
         either = OneOf(kinds) if len(kinds) > 1 else next(iter(kinds.values()))
         return Nullable(either) if type(None) in parts else either
     if dataclasses.is_dataclass(origin) or typing.is_typeddict(origin):
-        hints = typing.get_type_hints(origin, include_extras=True)
+        hints = typing.get_type_hints(origin, names, include_extras=True)
         return Record({field: inner(hint, field) for field, hint in hints.items()})
     if isinstance(origin, type) and issubclass(origin, Mapping):
         pair = Record({"key": inner(str), "value": inner(parts[1] if parts else Any)})

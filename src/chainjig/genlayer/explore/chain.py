@@ -30,6 +30,7 @@ from chainjig.genlayer.direct.settings import Actor
 from chainjig.genlayer.errors import MockNotFoundError, TimeLimitError
 from chainjig.genlayer.explore.arguments import (
     AddressText,
+    Context,
     constants_of,
     generator_for,
     made_addresses,
@@ -163,7 +164,8 @@ class GenLayerChain(Chain):
         try:
             signature = inspect.signature(function, eval_str=True)
             annotation = signature.parameters[parameter.name].annotation
-            return generator_for(annotation, parameter.name, self._accounts, self._converted)
+            context = Context(self._accounts, self._converted, inspect.unwrap(function).__globals__)
+            return generator_for(annotation, parameter.name, context)
         except (NameError, AttributeError) as error:
             raise UnsupportedError(f"its annotations cannot be read ({error})") from None
 
