@@ -262,7 +262,7 @@ NONDET = (
         (NONDET.format("__import__('random').getrandbits(64)"), ConsensusError),
         (NONDET.format("__import__('genlayer_embeddings')"), UnsupportedError),
         (
-            "f(self, x: int):\n    self.count += 1\n    while x == 5:\n        y = x\n        z = y",
+            "f(self, x: int):\n    self.count += 1\n    while x == 5:\n     y = 1\n     z = 1",
             TimeLimitError,
         ),
     ],
