@@ -13,6 +13,15 @@ CHAIN_TYPES = ("localnet", "studionet", "testnet_asimov", "testnet_bradbury")
 #: One for the leader and one for each vote. With fewer, a vote replays the leader's own answer.
 DEFAULT_SAMPLES = 6
 DEFAULT_TIMEOUT = 60.0
+CONFIG_FILE = "gltest.config.yaml"
+CONTRACT_FOLDERS = ("contracts", "intelligent-contracts")
+
+
+def projects_around(path: Path) -> Iterator[Path]:
+    """The folders that hold this path and look like a project's root, the nearest first."""
+    for folder in path, *path.parents:
+        if any((folder / mark).exists() for mark in (CONFIG_FILE, *CONTRACT_FOLDERS)):
+            yield folder
 
 
 class Scope:
@@ -46,8 +55,10 @@ class Scope:
 
 class Run:
     def __init__(self, root: Path | None = None, **options: Any) -> None:
-        #: pytest's root folder, where the configuration is if the working directory has none.
+        #: pytest's root folder. A script has none.
         self.root = root
+        #: The folder that holds all the tests that were asked for.
+        self.tests = root
         #: The command line's options, with underscores.
         self.options = {name: value for name, value in options.items() if value is not None}
         self.scope = Scope("script")
@@ -56,6 +67,14 @@ class Run:
         #: Studio mode's session, once something has needed it.
         self.studio: Any = None
         self.showing_progress: Callable[[], AbstractContextManager[None]] = nullcontext
+
+    @property
+    def homes(self) -> list[Path]:
+        """Where the configuration may be. With none, paths start from the first."""
+        homes = [Path.cwd(), self.root or Path.cwd()]
+        if self.tests and (project := next(projects_around(self.tests), None)):
+            homes.insert(len(homes) if Path("contracts").is_dir() else 0, project)
+        return homes
 
     @property
     def nondet(self) -> str:

@@ -5,7 +5,10 @@ from __future__ import annotations
 import argparse
 import itertools
 import math
+import os
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -48,8 +51,14 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "N",
         "help": "how often to poll for a receipt",
     },
-    "--nondet": {"choices": NONDET_MODES, "help": "the source of unmocked LLM and web answers"},
-    "--nondet-model": {"metavar": "NAME", "help": "the model to ask under record and live"},
+    "--nondet": {
+        "choices": NONDET_MODES,
+        "help": "the source of unmocked LLM and web answers; replay, from recordings/, by default",
+    },
+    "--nondet-model": {
+        "metavar": "NAME",
+        "help": "the model to ask under record and live, with OPENAI_API_KEY and OPENAI_BASE_URL",
+    },
     "--nondet-samples": {
         "type": partial(_number, int, 1),
         "metavar": "N",
@@ -93,6 +102,12 @@ def pytest_configure(config: pytest.Config) -> None:
     names = (name[2:].replace("-", "_") for name in ours)
     run = Run(config.rootpath, **{name: config.getoption(name, None) for name in names})
     run.showing_progress = partial(visible_progress, config)
+    asked = [
+        (config.invocation_params.dir / arg.partition("::")[0]).resolve() for arg in config.args
+    ]
+    # Paths on different drives have nothing in common.
+    with suppress(ValueError):
+        run.tests = Path(os.path.commonpath(asked))
     config.stash[_RUN] = run
     RUNS.append(run)
     config.add_cleanup(run.close)

@@ -164,3 +164,13 @@ def test_workers_record_together_and_lose_nothing(example, llm, site, monkeypatc
     assert (len(files), sorted(json.loads(text)["n"] for text in answers)) == (8, [*range(12)])
     example.runpytest_subprocess("tests/test_real.py").assert_outcomes(passed=4)
     assert (len(model.requests), len(pages.requests)) == (12, 12)
+
+
+def test_a_project_is_found_from_outside_it(needs, pytester):
+    needs("genlayer_py")
+    shutil.copytree(ROOT / "examples/genlayer", pytester.path / "app")
+    outcome = pytester.runpytest("app", "--ignore", "app/tests/test_invariants.py")
+    assert (outcome.ret, outcome.parseoutcomes()["passed"]) == (0, 7)
+    (pytester.path / "app/gltest.config.yaml").write_text("networks:\n  default: nowhere\n")
+    outcome = pytester.runpytest("app/tests/test_consensus.py")
+    outcome.stdout.fnmatch_lines(["*gltest.config.yaml: networks.default names the unknown*"])

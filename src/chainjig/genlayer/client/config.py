@@ -6,14 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from coincurve.utils import GROUP_ORDER_INT
+
 from chainjig.core.errors import InputError, did_you_mean
 from chainjig.genlayer.answers.http import checked_url
-from chainjig.genlayer.client.config_file import NAME, ConfigFile, without_keys
+from chainjig.genlayer.client.config_file import ConfigFile, without_keys
 from chainjig.genlayer.redaction import keep_secret, secrets_of_endpoint
-from chainjig.genlayer.run import CHAIN_TYPES, Run
+from chainjig.genlayer.run import CHAIN_TYPES, CONFIG_FILE, Run
 
 EMBEDDED = "embedded"
-_CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class NetworkConfig:
 class Config:
     def __init__(self, run: Run) -> None:
         self._options = run.options
-        self.file = ConfigFile([Path.cwd(), run.root or Path.cwd()])
+        self.file = ConfigFile(run.homes)
 
     def folder(self, name: str) -> Path:
         """Of "contracts" or "artifacts"."""
@@ -64,7 +65,7 @@ class Config:
         problem = f"names the unknown network {name!r}.{did_you_mean(name, known)}"
         problem += f" The networks are {', '.join(known)}."
         if "network" in options:
-            raise InputError(without_keys(f"--network {problem} Add others to {NAME}."))
+            raise InputError(without_keys(f"--network {problem} Add others to {CONFIG_FILE}."))
         raise file.error("networks.default", problem)
 
     @cached_property
@@ -155,7 +156,7 @@ class _Section:
         if not re.fullmatch(r"[0-9a-fA-F]{64}", digits):
             found = "an address" if len(digits) == 40 else f"{len(digits)} characters"
             raise self.error(key, f"must be a private key of 64 hex digits, and has {found}.")
-        if not 0 < int(digits, 16) < _CURVE_ORDER:
+        if not 0 < int(digits, 16) < GROUP_ORDER_INT:
             raise self.error(key, "is outside the range of private keys.")
         keep_secret(digits, "private key")
         return f"0x{digits.lower()}"

@@ -10,8 +10,8 @@ import dotenv.parser
 import yaml
 
 from chainjig.core.errors import InputError, did_you_mean, place
+from chainjig.genlayer.run import CONFIG_FILE
 
-NAME = "gltest.config.yaml"
 MAX_SIZE = 2**20
 _ROOT_KEYS = ("networks", "paths", "environment")
 _PATH_KEYS = ("contracts", "artifacts")
@@ -48,15 +48,15 @@ class ConfigFile:
     """The layout is checked at once, and a value when it is used."""
 
     def __init__(self, folders: list[Path]) -> None:
-        candidates = [folder / NAME for folder in folders]
+        candidates = [folder / CONFIG_FILE for folder in folders]
         self.path = next((path for path in candidates if path.exists()), candidates[0])
         self.folder = self.path.parent
         if not self.path.exists() and (misnamed := self.path.with_suffix(".yml")).exists():
-            raise InputError(f"{place(str(misnamed))} is not read. Rename it to {NAME}.")
+            raise InputError(f"{place(str(misnamed))} is not read. Rename it to {CONFIG_FILE}.")
         root = self._section(self._parse() if self.path.exists() else None, "", _ROOT_KEYS)
         self.paths = self._section(root.get("paths"), "paths", _PATH_KEYS)
         networks = self._section(root.get("networks"), "networks", None)
-        if networks.get("default", NAME) in (None, ""):
+        if "default" in networks and networks["default"] in (None, ""):
             raise self.error("networks.default", "is empty. Name a network, such as embedded.")
         self.default = networks.pop("default", None)
         self.networks = {
