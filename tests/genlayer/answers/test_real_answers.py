@@ -165,6 +165,39 @@ class TestProviderFailures:
             assert asker.run("?") == "a"
         assert (len(server.requests), recorded()[0]["answers"]) == (4, ["a"] * 3)
 
+    def test_each_answer_is_saved_at_once_and_needs_no_cache(
+        self, llm, start_run, contract, project, monkeypatch
+    ):
+        monkeypatch.setenv("CHAINJIG_CACHE", str(project("a file", "") / "cache"))
+        llm(lambda request: str([len(file["answers"]) for file in recorded()]))
+        start_run(nondet="record", nondet_samples=3).scope.direct = True
+        contract(LEAD.format("gl.nondet.exec_prompt('?')")).run()
+        assert recorded()[0]["answers"] == ["[]", "[1]", "[2]"]
+        assert "direct mode has one validator" in "".join(take_notices())
+
+    def test_openais_variables_reach_no_other_provider(self, embedded, llm, oracle, monkeypatch):
+        monkeypatch.setenv("OPENAI_ORG_ID", "mine")
+        monkeypatch.setenv("OPENAI_PROJECT_ID", "mine")
+        monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer mine\nX-Team: mine")
+        server = llm("Yes")
+        settings = {"provider": "other", "model": "m", "plugin_config": {"api_url": server.url}}
+        oracle().deploy().ask(args=["?"]).analyze(runs=1, **settings)
+        assert "mine" not in str(server.requests[0].headers)
+
+    @pytest.mark.parametrize(
+        ("message", "ending", "cause"),
+        [({"content": ""}, "length", "length"), ({"refusal": "I cannot"}, "stop", "I cannot")],
+    )
+    def test_an_answer_with_no_text_says_why(
+        self, llm, start_run, contract, message, ending, cause
+    ):
+        reply = json.dumps({"choices": [{"message": message, "finish_reason": ending}]})
+        llm().answer = lambda request: (200, {"Content-Type": "application/json"}, reply)
+        start_run(nondet="record")
+        with pytest.raises(ProviderError, match=f"no text .*{cause}"):
+            contract(ASK).run("?")
+        assert recorded() == []
+
     def test_a_judge_must_give_a_verdict(self, llm, start_run, contract):
         llm("Perhaps")
         start_run(nondet="live")

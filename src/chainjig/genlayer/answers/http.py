@@ -1,6 +1,5 @@
 """What every outgoing request shares."""
 
-import ipaddress
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from chainjig.core.errors import InputError
+from chainjig.core.hosts import is_loopback
 
 _HTTP_LIBRARIES = ("httpcore", "httpx", "openai", "urllib3")
 _is_ours = ContextVar("is_ours", default=False)
@@ -40,14 +40,6 @@ def checked_url(url: object, role: str) -> str:
     except ValueError:
         pass
     raise InputError(f"{role} must be a URL that starts with http:// or https:// and a host.")
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def http_session(url: str) -> Any:

@@ -6,7 +6,8 @@ import json
 from typing import Any
 
 from chainjig.core.errors import shorten
-from chainjig.genlayer.answers.http import failure_cause, is_loopback, unlogged
+from chainjig.core.hosts import is_loopback
+from chainjig.genlayer.answers.http import failure_cause, unlogged
 from chainjig.genlayer.answers.provider import Provider
 from chainjig.genlayer.errors import ProviderError, UnusableAnswerError
 from chainjig.genlayer.extra import require
@@ -66,13 +67,17 @@ def _reply(provider: Provider, prompt: Prompt, timeout: float) -> str:
     url, key = provider.base_url(), provider.api_key()
     openai = require("openai", "A real LLM")
     try:
-        chat = _client(url, key).chat.completions
+        chat = _client(url, key, provider.follows_environment).chat.completions
         with unlogged():
             reply = chat.create(model=provider.model, timeout=timeout, **_request(provider, prompt))
-        text = reply.choices[0].message.content
-        if isinstance(text, str):
+        choice = reply.choices[0]
+        # A reasoning model can spend all its tokens before it says anything.
+        if isinstance(text := choice.message.content, str) and (
+            text or choice.finish_reason != "length"
+        ):
             return text
-        problem = "gave an answer with no text"
+        cause = getattr(choice.message, "refusal", None) or f"finish_reason: {choice.finish_reason}"
+        problem = f"gave an answer with no text ({shorten(redact(str(cause)), 300)})"
     except openai.APITimeoutError:
         problem = f"timed out after {timeout:g} s. Try again, or raise --nondet-timeout"
     except openai.APIConnectionError as error:
@@ -92,14 +97,19 @@ def _reply(provider: Provider, prompt: Prompt, timeout: float) -> str:
 
 
 @functools.cache
-def _client(url: str, key: str) -> Any:
+def _client(url: str, key: str, follows_environment: bool) -> Any:
     import atexit
 
     import openai
 
     transport = openai.DefaultHttpxClient(trust_env=not is_loopback(url), follow_redirects=False)
     atexit.register(transport.close)
-    return openai.OpenAI(base_url=url, api_key=key, http_client=transport)
+    client = openai.OpenAI(base_url=url, api_key=key, http_client=transport)
+    if not follows_environment:
+        # The client takes these from the environment for any URL, an Authorization header too.
+        client.organization = client.project = None
+        client._custom_headers = {}
+    return client
 
 
 def _request(provider: Provider, prompt: Prompt) -> dict[str, Any]:

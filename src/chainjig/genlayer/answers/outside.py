@@ -16,6 +16,10 @@ from chainjig.genlayer.vm.transaction import OutageError
 from chainjig.genlayer.vm.watchdog import WATCHDOG
 
 RECORDING, LIVE = "recording", "live"
+_ONE_VOTE = (
+    "a question's recorded answers differ, and direct mode has one validator: Studio mode shows "
+    "whether five agree"
+)
 
 
 class UnrecordedError(Exception):
@@ -86,6 +90,8 @@ class Outside:
                 answers = self._record(recording, live)
         if answers:
             self.source = RECORDING
+            if run.scope.direct and any(answer != answers[0] for answer in answers):
+                notice(_ONE_VOTE)
             return questions.read_answer(question, answers[run.scope.count(digest) % len(answers)])
         if run.nondet == "replay" and self._provider is None:
             raise UnrecordedError(recording)
@@ -113,6 +119,7 @@ class Outside:
             if question.kind == "web":
                 if not answers or any("outage" in answer for answer in answers):
                     answers[:] = self._sample_page(question, live)
+                    recording.save(content)
                 return answers
             # Too few answers would agree too easily, so a failure must leave its mark.
             if not answers:
@@ -124,7 +131,10 @@ class Outside:
                     questions.lines(question.secrets.hide(answer)) if is_text else answer
                 )
                 content["models"] = sorted({*content.get("models", ()), self._llm().model})
-            content.pop(UNFINISHED, None)
+                # Answers cost money, and not even a kill may lose one.
+                recording.save(content)
+            if content.pop(UNFINISHED, None):
+                recording.save(content)
         return answers
 
     def _sample_page(self, question: Question, live: Callable[[], Any]) -> list[Any]:

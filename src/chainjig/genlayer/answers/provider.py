@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chainjig.core.errors import InputError, UnsupportedError, did_you_mean
-from chainjig.genlayer.answers.http import checked_url, is_loopback
+from chainjig.core.hosts import is_loopback
+from chainjig.genlayer.answers.http import checked_url
 from chainjig.genlayer.errors import ProviderError
 from chainjig.genlayer.redaction import endpoint, keep_secret, secrets_of_endpoint
 from chainjig.genlayer.run import Run
@@ -47,6 +48,11 @@ class Provider:
             )
         return cls("openai", model)
 
+    @property
+    def follows_environment(self) -> bool:
+        """Whether the OPENAI_ variables are meant for it."""
+        return self.name == "openai" and not self.plugin_config.get("api_url")
+
     def base_url(self) -> str:
         if self.plugin not in _PLUGINS:
             raise UnsupportedError(
@@ -54,7 +60,7 @@ class Provider:
                 "plugin='openai-compatible', with the provider's compatible endpoint as api_url."
             )
         url = self.plugin_config.get("api_url")
-        if not url and self.name == "openai" and (url := os.environ.get("OPENAI_BASE_URL")):
+        if self.follows_environment and (url := os.environ.get("OPENAI_BASE_URL")):
             secrets_of_endpoint(checked_url(url, "OPENAI_BASE_URL"))
             return url
         if not url and self.name not in _KNOWN:
@@ -83,7 +89,7 @@ class Provider:
         # A provider's usual key goes to its usual endpoint only.
         if self.plugin_config.get("api_url") or self.name not in _KNOWN:
             return []
-        return ["OPENAI_API_KEY"] * (self.name == "openai") + [_KNOWN[self.name][1]]
+        return ["OPENAI_API_KEY"] * self.follows_environment + [_KNOWN[self.name][1]]
 
     def api_key(self) -> str:
         variables, url = self.key_variables(), self.base_url()

@@ -5,13 +5,15 @@ Workers that record at once thus share no file unless they ask the same, and the
 
 import difflib
 import json
+import os
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from chainjig.core.cache import cache_folder, digest, write_whole
+from chainjig.core.cache import digest, write_whole
 from chainjig.core.errors import InputError, place, shorten
 from chainjig.core.saved import tell_saved
 from chainjig.genlayer.answers.questions import Question, read_answer
@@ -51,19 +53,17 @@ class Recording:
 
     @contextmanager
     def editing(self) -> Iterator[dict[str, Any]]:
-        """Answers cost money, so those that came before a failure are saved too."""
+        """The content, which no other process will `save` meanwhile."""
         try:
             with _lock(self.path):
-                content = self.read()
-                before = json.dumps(content)
-                try:
-                    yield content
-                finally:
-                    if content["answers"] and json.dumps(content) != before:
-                        _write(self.path, content)
-                        tell_saved("recording", self.path, content)
+                yield self.read()
         except OSError as error:
-            raise InputError(f"Cannot record to {error.filename}: {error.strerror}.") from None
+            where = error.filename or self.path
+            raise InputError(f"Cannot record to {where}: {error.strerror}.") from None
+
+    def save(self, content: dict[str, Any]) -> None:
+        _write(self.path, content)
+        tell_saved("recording", self.path, content)
 
     def nearest(self) -> str | None:
         """How the most similar recorded question differs from this one."""
@@ -113,8 +113,8 @@ def _lock(path: Path) -> AbstractContextManager[object]:
     from filelock import FileLock
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    return FileLock(cache_folder() / "locks" / f"{digest(str(path.resolve()))}.lock")
+    # Not in the project, where it would be committed, nor in the cache, which may be read-only.
+    return FileLock(Path(tempfile.gettempdir(), f"chainjig-{digest(str(path.resolve()))}.lock"))
 
 
 def _write(path: Path, content: dict[str, Any]) -> None:
@@ -160,12 +160,8 @@ def _focused(diff: list[str]) -> list[str]:
     shown = []
     for line in diff:
         rivals = [other for other in diff if {other[0], line[0]} == {"+", "-"}]
-        shared = max((_shared_start(line[1:], other[1:]) for other in rivals), default=0)
+        starts = (os.path.commonprefix([line[1:], one[1:]]) for one in rivals)  # noqa: RUF071
+        shared = max(map(len, starts), default=0)
         skipped = shared - 60 if shared > 120 else 0
         shown.append(f"{line[0]} {'...' * bool(skipped)}{shorten(line[1 + skipped :], 240)}")
     return shown
-
-
-def _shared_start(first: str, second: str) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((at for at, (a, b) in pairs if a != b), min(len(first), len(second)))
