@@ -1,6 +1,6 @@
 """Errors that fail a GenLayer test. None is a revert, so `expect_revert` accepts none."""
 
-from chainjig.core.errors import ChainjigError
+from chainjig.core.errors import ChainjigError, UnsupportedError
 
 
 class ConsensusError(ChainjigError):
@@ -21,6 +21,10 @@ class PicklingError(ChainjigError):
 
 class TimeLimitError(ChainjigError):
     """A call, or the messages that it set off, did not come to an end."""
+
+
+class MemoryLimitError(UnsupportedError):
+    """A call used more memory than chainjig lets it."""
 
 
 class InvalidContractError(ChainjigError):

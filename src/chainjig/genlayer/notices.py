@@ -1,7 +1,8 @@
 """What a passing test took on trust. The plugin prints these after the run."""
 
-import re
 from collections import Counter
+
+from chainjig.genlayer.sdk.nondet import without_fence
 
 _PENDING: Counter[str] = Counter()
 _IF_PASSED: Counter[str] = Counter()
@@ -10,7 +11,6 @@ ASSUMED_VERDICT = (
     "assumed LLM judge verdicts: with no mock_judge, a judge agrees when both answers are equal"
 )
 NOT_AN_OBJECT = "a JSON prompt was answered with no JSON object, which a node may never deliver"
-_JSON_OBJECT = re.compile(r"\s*(```(json)?)?\s*\{.*\}\s*(```)?\s*", re.DOTALL)
 
 
 def notice(text: str) -> None:
@@ -18,7 +18,8 @@ def notice(text: str) -> None:
 
 
 def notice_unless_object(answer: str) -> None:
-    if not _JSON_OBJECT.fullmatch(answer):
+    bare = without_fence(answer).strip()
+    if not (bare.startswith("{") and bare.endswith("}")):
         notice(NOT_AN_OBJECT)
 
 

@@ -172,3 +172,24 @@ def test_an_argument_that_contains_itself(contract):
     loop.append(loop)
     with pytest.raises(ValueError, match=r"C\.run contains itself"):
         contract("pass").run(loop)
+
+
+@pytest.mark.parametrize(
+    ("save", "problem"),
+    [
+        (lambda text: text.replace("\n", "\r").encode(), "ends its lines with CR alone"),
+        (lambda text: f"# coding: latin-1\n{text}".encode("latin-1"), "is not UTF-8 at line 7"),
+    ],
+)
+def test_a_source_that_only_python_can_read_is_reported(
+    project, source, direct_deploy, save, problem
+):
+    assert direct_deploy(project("c.py", save(source(GREETER)))).run() == "héllo\nthere"
+    assert problem in "".join(take_notices())
+
+
+def test_a_map_made_before_any_is_declared_serves_only_as_a_default(contract):
+    c = contract("self.m['a'] = 1\nreturn len(self.m)", "m: TreeMap[str, u8] = TreeMap()")
+    assert c.run() == 1
+    with pytest.raises(AttributeError, match="has no type here"):
+        contract("TreeMap()['a'] = 1").run()

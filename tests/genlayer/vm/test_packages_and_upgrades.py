@@ -116,3 +116,12 @@ def test_an_upgrade_to_broken_code_succeeds_and_breaks_the_contract(upgradable):
     upgradable.upgrade(b"def broken(:")
     with pytest.raises(InvalidContractError, match="SyntaxError"):
         upgradable.old()
+
+
+def test_a_compressed_zip_is_refused_as_on_the_chain(project, direct_deploy):
+    with zipfile.ZipFile("app.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("runner.json", RUNNER)
+        for path, text in FILES.items():
+            archive.writestr(f"contract/{path}", text)
+    with pytest.raises(InvalidContractError, match="with no compression"):
+        direct_deploy("app.zip")

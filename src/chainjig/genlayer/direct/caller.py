@@ -1,8 +1,9 @@
 """Turns a test's deploys and method calls into requests."""
 
 import copy
-import itertools
 import os
+from bisect import bisect_left
+from pathlib import Path
 from typing import Any
 
 from chainjig.core.errors import InputError
@@ -37,10 +38,10 @@ class Caller:
     def deploy(self, path: str | os.PathLike[str], args: Any, kwargs: Any) -> DeployedContract:
         location = locate(path)
         program = program_at(location)
-        # Suites hard-code the first address. A later copy of the contract needs another.
-        seeds = (f"{location}#{twin}" if twin else str(location) for twin in itertools.count())
-        raw = next(raw for raw in map(address_bytes, seeds) if raw not in self._accounts)
-        address = self.address = Address(raw)
+        # Copies are undone newest first, so those that stand have the lowest numbers.
+        numbers = range(len(self._accounts) + 1)
+        twin = bisect_left(numbers, True, key=lambda n: _twin(location, n) not in self._accounts)
+        address = self.address = Address(_twin(location, twin))
         call = _call(None, args, kwargs, location.name)
         self._ledger.submit(self._request(address, call, self._settings.value, deploys=program))
         return DeployedContract(self, address)
@@ -129,6 +130,11 @@ class Caller:
             readonly,
             deploys,
         )
+
+
+def _twin(location: Path, number: int) -> bytes:
+    """Suites hard-code the first address. A later copy of the contract needs another."""
+    return address_bytes(f"{location}#{number}" if number else str(location))
 
 
 def _call(method: str | None, args: Any, kwargs: Any, contract: str) -> Call:

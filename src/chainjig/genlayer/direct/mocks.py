@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from chainjig.core.errors import InputError
@@ -24,6 +24,8 @@ T = TypeVar("T")
 Kind = Literal["web", "llm", "judge"]
 Pattern = str | re.Pattern[str]
 
+_LEADING_WILDCARD = re.compile(r"^((?:\(\?[ims]+\))?)\.\*\??+(?![+\s#])")
+
 
 @dataclass(eq=False)
 class Mock:
@@ -36,6 +38,11 @@ class Mock:
     #: None matches every HTTP method.
     method: str | None = None
     used: bool = False
+
+    def __post_init__(self) -> None:
+        # A search needs no leading `.*`, with which a miss takes the square of a line's length.
+        bare = _LEADING_WILDCARD.sub(r"\1", self.pattern.pattern)
+        self.search = re.compile(bare, self.pattern.flags).search
 
     def __str__(self) -> str:
         method = f" for {self.method}" if self.method else ""
@@ -79,7 +86,7 @@ class Mocks:
 
     def match(self, kind: Kind, text: str, method: str | None = None) -> Mock | None:
         for mock in self.registered:
-            if mock.kind == kind and mock.method in (None, method) and mock.pattern.search(text):
+            if mock.kind == kind and mock.method in (None, method) and mock.search(text):
                 mock.used = True
                 return mock
         return None
@@ -179,22 +186,25 @@ class Mocks:
         candidates = [mock for mock in self.registered if mock.kind == kind]
         if not candidates:
             return f"None is registered: add one with direct_vm.mock_{kind}(pattern, response)."
-        closest = max(candidates, key=lambda mock: _likeness(mock.pattern, text))
+        triples = _triples(text)
+        closest = max(candidates, key=lambda mock: (bool(mock.search(text)), _share(mock, triples)))
         hint = f"The nearest is {redact(str(closest))}."
         for flag in (re.DOTALL, re.IGNORECASE):
             relaxed = re.compile(closest.pattern.pattern, closest.pattern.flags | flag)
-            if relaxed.search(text) and not closest.pattern.search(text):
+            if replace(closest, pattern=relaxed).search(text) and not closest.search(text):
                 return f"{hint} It would match with {'(?s)' if flag is re.S else '(?i)'} in front."
         return hint
 
 
-def _likeness(pattern: re.Pattern[str], text: str) -> float:
-    """The share of a pattern's letter triples that the text has."""
-    if pattern.search(text):
-        return 2.0
-    literal, text = pattern.pattern.replace("\\", "").lower(), text.lower()
-    triples = [literal[start : start + 3] for start in range(max(len(literal) - 2, 1))]
-    return sum(triple in text for triple in triples) / len(triples)
+def _triples(text: str) -> set[str]:
+    text = text.lower()
+    return {text[start : start + 3] for start in range(max(len(text) - 2, 1))}
+
+
+def _share(mock: Mock, triples: set[str]) -> float:
+    """How many of its pattern's letter triples are among these."""
+    own = _triples(mock.pattern.pattern.replace("\\", ""))
+    return len(own & triples) / len(own)
 
 
 def _compile(kind: Kind, pattern: Pattern) -> re.Pattern[str]:

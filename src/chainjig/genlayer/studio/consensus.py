@@ -114,7 +114,8 @@ def _refusal(state: State, request: Request) -> Outcome | None:
 
 def refusal_of(program: Program) -> str | None:
     """Studio runs in debug mode, so it does resolve the `test` and `latest` runners."""
-    problem = header_problem(program.source.runner, program.code)
+    # A zip that gave no files has no runner either, and loading it says why.
+    problem = program.files and header_problem(program.source.runner, program.code)
     return f"{place(program.source.location)} {problem}" if problem else None
 
 

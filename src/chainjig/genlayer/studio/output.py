@@ -6,8 +6,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 from chainjig.genlayer.sdk.host import RUNNING
-
-_MAX_KEPT = 2**20
+from chainjig.genlayer.vm.sandbox.interpreter import MAX_OUTPUT
 
 
 class Tap:
@@ -21,7 +20,7 @@ class Tap:
     def write(self, text: str) -> int:
         by_contract = RUNNING.get() is not None
         if by_contract:
-            if self._size > _MAX_KEPT:
+            if self._size > MAX_OUTPUT:
                 return len(text)
             self._size += len(text)
             self._pieces.append(text)

@@ -1,10 +1,12 @@
 """Runs a request as the leader, under the time limit."""
 
 import threading
+import traceback
 from collections.abc import Callable
 from typing import Any
 
 from chainjig.core.tracebacks import without_our_frames
+from chainjig.genlayer.errors import MemoryLimitError
 from chainjig.genlayer.sdk.storage.root import CODE
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm import limits
@@ -72,4 +74,7 @@ def supervise(transaction: Transaction, run: Callable[..., Outcome], *args: Any)
         finally:
             WATCHDOG.call = outer
     assert transaction.fault is not None
+    if isinstance(transaction.fault, MemoryLimitError):
+        # Or the report would keep what the contract piled up, and print it.
+        traceback.clear_frames(trail)
     raise without_our_frames(transaction.fault.with_traceback(trail)) from None

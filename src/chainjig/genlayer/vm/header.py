@@ -7,7 +7,7 @@ import re
 
 from chainjig.genlayer.sdk.generation import V02, V03, Generation
 
-_EXAMPLE = '# { "Depends": "py-genlayer:<hash>" }'
+ZIP_MARK = b"PK\x03\x04"
 _PINNED = {
     "1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6": V02,
     "kzybg95x1gn21dw72m7hyg0maaap04n4nx55j9yt6fkdqxtz6bz0": V03,
@@ -25,7 +25,7 @@ _V03_STYLE = re.compile(
 
 def runner_text(code: bytes) -> str:
     """The JSON that GenVM reads: every leading comment line, less a version line."""
-    lines = code.decode("utf-8-sig", errors="replace").splitlines()
+    lines = re.split(r"\r?\n", code.decode("utf-8-sig", errors="replace"))
     comments = [line[1:] for line in itertools.takewhile(lambda line: line[:1] == "#", lines)]
     if comments and comments[0].strip().startswith("v"):
         del comments[0]
@@ -53,12 +53,21 @@ def deployment_problem(runner: str, code: bytes) -> str | None:
 def header_problem(runner: str, code: bytes) -> str | None:
     """Why even a node in debug mode would."""
     if _RUNNER.search(runner) is None:
-        return f"has no runner header, and the chain needs one: start the file with {_EXAMPLE}"
+        pin = next(pin for pin, known in _PINNED.items() if known is generation_of(runner, code))
+        header = f'# {{ "Depends": "py-genlayer:{pin}" }}'
+        return f"has no runner header, and the chain needs one: start the file with {header}"
     if code.startswith(codecs.BOM_UTF8):
         return "starts with a byte order mark, which hides its header from the chain"
     try:
+        if not code.startswith(ZIP_MARK):
+            code.decode()
         json.loads(runner)
+    except UnicodeDecodeError as error:
+        line = code.count(b"\n", 0, error.start) + 1
+        return f"is not UTF-8 at line {line}, and the chain reads nothing else: save it as UTF-8"
     except ValueError:
+        if "\r" in runner:
+            return "ends its lines with CR alone, so the chain sees one line: save it with LF"
         return (
             "has a runner header that the chain cannot read, as all the leading comment lines "
             "are one JSON text: put a blank line after the header"

@@ -15,6 +15,7 @@ from chainjig.genlayer.vm import limits
 from chainjig.genlayer.vm.dispatch import describe_target
 from chainjig.genlayer.vm.halting import Halt, TimeUp
 from chainjig.genlayer.vm.program import Instance
+from chainjig.genlayer.vm.sandbox import interpreter
 from chainjig.genlayer.vm.source import in_contract
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class Lifecycle:
             raise Halt
         RUNNING.set(cast("Host", self))
         spare = self.program.spare
-        fresh = not spare
+        fresh, settings = not spare, interpreter.settings()
         instance = self.instance = Instance(self.program) if fresh else spare.pop()
         try:
             instance.enter()
@@ -91,6 +92,10 @@ class Lifecycle:
             if self._halted_by is not None:
                 outcome = outcome_of(self._halted_by)
         finally:
+            if interpreter.settings() != settings:
+                interpreter.restore(*settings)
+                # Its top level may be what sets them, and must then run for every call.
+                self.program.reusable = False
             instance.leave()
         return outcome
 

@@ -35,7 +35,7 @@ def _syntax_error(error: SyntaxError, source: Source) -> str:
         return f"{text}. Save the contract as UTF-8 text."
     if error.text:
         text += f"\n    {error.text.strip()}"
-    if sys.version_info < _CHAIN_PYTHON:
+    if sys.version_info < _CHAIN_PYTHON and "character" not in error.msg:
         text += "\nIf this is syntax of Python 3.13, which the chain has, run pytest on 3.13."
     return text
 

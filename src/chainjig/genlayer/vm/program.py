@@ -70,7 +70,10 @@ class Instance:
     def load(self) -> None:
         location = place(self.program.source.location)
         if self.program.file_of("contract") is None:
-            raise InvalidContractError(f"{location} is not a zip that holds contract/__init__.py.")
+            raise InvalidContractError(
+                f"{location} is not a zip that holds contract/__init__.py with no compression, "
+                "which is the only kind that the chain reads. Make it with `zip -0`."
+            )
         guard_host()
         try:
             self.import_module("contract")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chainjig.genlayer.errors import InvalidContractError
-from chainjig.genlayer.vm.header import runner_text
+from chainjig.genlayer.vm.header import ZIP_MARK, runner_text
 
 #: Where GenVM mounts a contract.
 SINGLE_FILE = "/contract.py"
@@ -74,14 +74,16 @@ def source_of_code(code: bytes, near: Source | None = None) -> Source:
 
 
 def _unpack(code: bytes, location: str) -> Source:
-    if not code.startswith(b"PK\x03\x04"):
+    if not code.startswith(ZIP_MARK):
         return Source(location, (SourceFile(SINGLE_FILE, location, code),), runner_text(code))
     import zipfile
 
     try:
         with zipfile.ZipFile(io.BytesIO(code)) as archive:
-            contents = {name: archive.read(name) for name in archive.namelist()}
-    except zipfile.BadZipFile:
+            # GenVM reads no compressed zip (v0.1.8, executor/src/ustar.rs).
+            plain = all(one.compress_type == zipfile.ZIP_STORED for one in archive.infolist())
+            contents = {name: archive.read(name) for name in archive.namelist() if plain}
+    except (zipfile.BadZipFile, RuntimeError):
         # An upgrade may store any bytes: the error comes when the code is run.
         contents = {}
     files = tuple(

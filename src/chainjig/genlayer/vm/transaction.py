@@ -89,6 +89,8 @@ class Transaction:
     root: Root | None = None
     #: The value of the messages sent so far.
     spent = 0
+    #: How many characters it has printed.
+    printed = 0
     #: What a validator made of the leader's task, if it performed it.
     own_answer: Outcome | None = None
     #: An unmocked URL whose outage ended a VM.

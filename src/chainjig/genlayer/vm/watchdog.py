@@ -1,5 +1,6 @@
-"""Ends a call that never returns."""
+"""Ends a call that never returns, or that eats memory."""
 
+import ctypes
 import os
 import sys
 import threading
@@ -7,12 +8,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from chainjig.core.errors import ChainjigError
 from chainjig.core.threads import pause, start_thread
-from chainjig.genlayer.errors import TimeLimitError
+from chainjig.genlayer.errors import MemoryLimitError, TimeLimitError
 from chainjig.genlayer.vm.contract_line import contract_line
 from chainjig.genlayer.vm.halting import TimeUp
 from chainjig.genlayer.vm.transaction import Transaction
 
+if sys.platform != "win32":
+    import resource
+
+#: A call may not take the process's peak past this many bytes, nor far past an earlier peak.
+MEMORY_LIMIT = 2**31
+_MEMORY_SLACK = 2**27
 _TICK = 0.05
 _IDLE_TICKS = 10
 #: Code that changes shared state in several steps, and must not be cut off between them.
@@ -56,7 +64,7 @@ class Watchdog:
         self._awake = False
 
     def _watch(self) -> None:
-        watched, since, idle = None, 0.0, 0
+        watched, since, idle, ceiling = None, 0.0, 0, 0
         while pause(_TICK):
             call = self.call
             idle = idle + 1 if call is None else 0
@@ -68,19 +76,15 @@ class Watchdog:
                 self._awake = True
             if call is None or call is not watched:
                 watched, since = call, time.process_time()
+                ceiling = max(MEMORY_LIMIT, _peak_memory() + _MEMORY_SLACK)
+            elif _peak_memory() > ceiling:
+                self._interrupt(call, _out_of_memory(call))
             elif time.process_time() - since > call[1].world.time_limit:
-                self._interrupt(call)
+                self._interrupt(call, _out_of_time(call))
 
-    def _interrupt(self, call: Call) -> None:
-        import ctypes
-
+    def _interrupt(self, call: Call, fault: ChainjigError) -> None:
         # The fault stands even if the contract swallows the halt, and stops any further VM.
-        transaction, line = call[1], contract_line(sys._current_frames().get(call[0]))
-        transaction.fault = transaction.fault or TimeLimitError(
-            f"The call did not return within the time limit of {transaction.world.time_limit:g} s "
-            f"of CPU time. It was at {line}. If that is no endless loop, raise "
-            f"{transaction.world.time_limit_setting}."
-        )
+        call[1].fault = call[1].fault or fault
         thread, raise_in = ctypes.c_ulong(call[0]), ctypes.pythonapi.PyThreadState_SetAsyncExc
         while self.call is call:
             # The exception lands where the thread now stands.
@@ -91,6 +95,33 @@ class Watchdog:
                     raise_in(thread, ctypes.py_object(TimeUp))
                 return
             time.sleep(0)
+
+
+def _peak_memory() -> int:
+    """Not the current size: reading that gives up the GIL, and a hog doubles at each turn."""
+    if sys.platform == "win32":
+        return 0
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def _line_of(call: Call) -> str:
+    return contract_line(sys._current_frames().get(call[0]))
+
+
+def _out_of_time(call: Call) -> TimeLimitError:
+    world = call[1].world
+    return TimeLimitError(
+        f"The call did not return within the time limit of {world.time_limit:g} s of CPU time. It "
+        f"was at {_line_of(call)}. If that is no endless loop, raise {world.time_limit_setting}."
+    )
+
+
+def _out_of_memory(call: Call) -> MemoryLimitError:
+    return MemoryLimitError(
+        f"The call took this process past {MEMORY_LIMIT / 2**30:g} GB of memory. It was at "
+        f"{_line_of(call)}. Look there for something that grows without end."
+    )
 
 
 WATCHDOG = Watchdog()

@@ -56,8 +56,9 @@ class TreeMap(MutableMapping[K, V]):
         host = RUNNING.get()
         layout = host.layouts.first.get(TreeMap) if host else None
         if layout is None:
-            raise TypeError("TreeMap() has no type here: use gl.storage.inmem_allocate")
-        self.__place__ = (Region(), 0, layout)
+            self.__class__ = _Untyped
+        else:
+            self.__place__ = (Region(), 0, layout)
 
     def _state(self) -> _State:
         region, at, _ = self.__place__
@@ -201,3 +202,12 @@ class TreeMapLayout(Layout):
         for node in range(state.nodes):
             at = node * self.stride
             self.value.copy(source.below(source_at), at, target.below(target_at), at)
+
+
+class _Untyped(TreeMap[Any, Any]):
+    """Made before any map is declared. It fails only when used, so it can be a field's default."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError("TreeMap() has no type here: use gl.storage.inmem_allocate")

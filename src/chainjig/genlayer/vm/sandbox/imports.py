@@ -14,7 +14,7 @@ from chainjig.genlayer.sdk import clock
 from chainjig.genlayer.sdk.faces import package_for
 from chainjig.genlayer.sdk.host import RUNNING, unsupported
 from chainjig.genlayer.vm.halting import HALT_NAME, Halt
-from chainjig.genlayer.vm.sandbox import entropy, files, guard, running_frame
+from chainjig.genlayer.vm.sandbox import entropy, files, guard, interpreter, running_frame
 
 #: GenVM runs CPython 3.13 for WASI. These need an OS library, or were removed by 3.13.
 _ABSENT = frozenset(
@@ -121,6 +121,7 @@ _OVERRIDES: dict[str, Callable[[], dict[str, Any]]] = {
 BUILTINS: dict[str, Any] = vars(builtins) | {
     "__import__": _import,
     "open": files.open_file,
+    "print": interpreter.limited_print,
     "exit": sys.exit,
     "quit": sys.exit,
     HALT_NAME: Halt,
