@@ -1,8 +1,8 @@
 """The names that users of genlayer-test import, as a thin face on chainjig.genlayer."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from chainjig.core.lazy import lazy_names
 from chainjig.genlayer import finder
 from chainjig.genlayer.rival import refuse_genlayer_test
 
@@ -24,15 +24,13 @@ __all__ = [
     "get_gl_client",
     "get_validator_factory",
 ]
-_MODULES = {
-    "get_contract_factory": "contracts",
-    "get_gl_client": "clients",
-    "get_validator_factory": "validators",
-}
-
-
-def __getattr__(name: str) -> Any:
-    """Direct tests import this package too, and must not pay for Studio mode."""
-    if name not in __all__:
-        raise AttributeError(f"module 'gltest' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"gltest.{_MODULES.get(name, 'accounts')}"), name)
+# Direct tests import this package too, and must not pay for Studio mode.
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "accounts": "create_account create_accounts get_accounts get_default_account",
+        "clients": "get_gl_client",
+        "contracts": "get_contract_factory",
+        "validators": "get_validator_factory",
+    },
+)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from chainjig.core.errors import ChainjigError
+from chainjig.cli.errors import refusing_bad_input
 from chainjig.genlayer.run import DEFAULT_SAMPLES, DEFAULT_TIMEOUT, Run
 
 
@@ -17,6 +17,7 @@ class Nondet(enum.StrEnum):
     LIVE = "live"
 
 
+@refusing_bad_input()
 def studio(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 4000,
     finality_window: Annotated[
@@ -45,11 +46,7 @@ def studio(
         nondet_samples=nondet_samples,
         nondet_timeout=nondet_timeout,
     )
-    try:
-        server = _start(run, port, finality_window, time_limit)
-    except ChainjigError as error:
-        typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(2) from None
+    server = _start(run, port, finality_window, time_limit)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         typer.echo(f"http://127.0.0.1:{server.port}/api")

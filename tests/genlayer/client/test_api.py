@@ -366,3 +366,9 @@ def test_without_the_extra_one_line_says_what_to_install(start_run, oracle, monk
         MissingExtraError, match=r"^Studio mode needs: pip install 'chainjig\[studio\]'"
     ):
         oracle().deploy()
+
+
+@pytest.mark.parametrize("argument", [1.5, {1: 2}])
+def test_an_argument_that_is_not_calldata_says_what_is(embedded, oracle, argument):
+    with pytest.raises(InputError, match=r"is not calldata: .*CalldataAddress"):
+        oracle().deploy().note(args=[argument]).transact()

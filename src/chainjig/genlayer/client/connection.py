@@ -16,7 +16,7 @@ from genlayer_py.types import TransactionStatus
 from web3 import Web3
 from web3.eth import Eth
 
-from chainjig.core.errors import ChainjigError
+from chainjig.core.errors import ChainjigError, InputError
 from chainjig.genlayer.client.config import NetworkConfig
 from chainjig.genlayer.client.transport import (
     TRAIL,
@@ -35,6 +35,10 @@ if TYPE_CHECKING:
 #: What each of the session's accounts starts with on our own networks: a million GEN.
 STARTING_BALANCE = 10**24
 _SEND_ATTEMPTS = 50
+_CALLDATA = (
+    "Calldata has None, bool, int, str, bytes, lists, dicts with text keys, and addresses as "
+    "gltest.types.CalldataAddress(account.address)."
+)
 _NO_FUNDS = re.compile(r"insufficient (funds|balance)|enough (funds|balance)", re.IGNORECASE)
 
 
@@ -82,6 +86,10 @@ def _plainly(method: Callable[..., Any]) -> Callable[..., Any]:
             return method(*args, **options)
         except (ChainjigError, CallError) as error:
             raise error.with_traceback(getattr(error, TRAIL, None)) from None
+        except GenLayerError as error:
+            if not str(error).startswith(("invalid type", "key is not string")):
+                raise
+            raise raised(InputError, f"An argument is not calldata: {error}. {_CALLDATA}") from None
 
     return call
 

@@ -151,7 +151,7 @@ class ContractFactory:
         """Takes what `deploy_contract_tx` does, and raises DeploymentError if it fails."""
         receipt = self.deploy_contract_tx(args, account, *more, **options)
         if not tx_execution_succeeded(receipt):
-            problem = f"The deploy of {self.contract_name} is {summarize(receipt)}"
+            problem = f"The deploy of {self.contract_name} did not succeed: {summarize(receipt)}"
             raise DeploymentError(problem, receipt)
         return self.build_contract(extract_contract_address(receipt), account)
 

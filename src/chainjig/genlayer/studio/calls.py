@@ -29,6 +29,7 @@ from chainjig.genlayer.vm.world import Account
 from chainjig.server.jsonrpc import RpcError
 
 EXECUTION_FAILED = -32000
+_NOT_FINAL = 'its deploy is not final. Deploy it with wait_transaction_status="FINALIZED"'
 _VARIANTS = ("latest-nonfinal", "latest-final")
 
 
@@ -38,7 +39,7 @@ def contract_at(state: State, address: Address) -> Account:
     deploy, cause = state.first_record(address), "none was deployed there on this network"
     if deploy is not None:
         failed = not deploy.succeeded
-        cause = f"its deploy failed: {failure_of(deploy)}" if failed else "its deploy is not final"
+        cause = f"its deploy failed: {failure_of(deploy)}" if failed else _NOT_FINAL
     raise ContractNotFoundError(f"Contract {address.as_hex} not found: {cause}.")
 
 

@@ -8,7 +8,7 @@ from chainjig.genlayer.studio.records import Record
 from chainjig.genlayer.studio.state import State
 
 #: Seconds, as in Studio's sample configuration.
-STUDIO_WINDOW = 30.0
+_STUDIO_WINDOW = 30.0
 
 
 class Windows:
@@ -17,8 +17,8 @@ class Windows:
     A window stops when its test ends: what one test left open does not disturb the next.
     """
 
-    def __init__(self, state: State, seconds: float) -> None:
-        self.seconds = seconds
+    def __init__(self, state: State) -> None:
+        self.seconds = _STUDIO_WINDOW
         self._state = state
         self._clock = 0.0
         self._idle_since = time.monotonic()

@@ -15,7 +15,7 @@ from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import Call
 from chainjig.genlayer.studio import calls, params, receipts, records, signed
-from chainjig.genlayer.studio.finality import STUDIO_WINDOW, Windows
+from chainjig.genlayer.studio.finality import Windows
 from chainjig.genlayer.studio.network import CHAIN_ID, Network
 from chainjig.genlayer.studio.records import Record, Terms
 from chainjig.genlayer.studio.state import State
@@ -35,17 +35,12 @@ def _to_stderr(text: str) -> None:
 
 class Studio:
     def __init__(
-        self,
-        run: Run,
-        *,
-        finality_window: float = STUDIO_WINDOW,
-        shared: bool = False,
-        log: Callable[[str], None] = _to_stderr,
+        self, run: Run, *, shared: bool = False, log: Callable[[str], None] = _to_stderr
     ) -> None:
         """`shared` is for a server, where one client's fault must not fail another's call."""
         self.state = State(run)
         self._network = Network(self.state, log)
-        self._windows = Windows(self.state, finality_window)
+        self._windows = Windows(self.state)
         self._network.on_decided = self._windows.open
         self._shared = shared
         self._lock = threading.RLock()

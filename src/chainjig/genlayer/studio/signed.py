@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import coincurve
 import rlp
+from coincurve.utils import GROUP_ORDER_INT
 from eth_abi.abi import decode
 from eth_abi.exceptions import DecodingError
 
@@ -51,7 +52,6 @@ ABI = [
     },
 ]
 
-_CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 #: By type: the number of fields, and the positions of the nonce and the recipient.
 _LAYOUTS = {0: (9, 0, 3), 1: (11, 1, 4), 2: (12, 1, 5)}
 
@@ -92,7 +92,7 @@ def read_signed(raw: bytes) -> Signed:
 
 def _signer(digest: bytes, parity: int, r: int, s: int) -> Address:
     # EIP-2 allows only the lower of the two values of s that fit.
-    if parity in (0, 1) and 0 < r < _CURVE_ORDER and 0 < s <= _CURVE_ORDER // 2:
+    if parity in (0, 1) and 0 < r < GROUP_ORDER_INT and 0 < s <= GROUP_ORDER_INT // 2:
         signature = r.to_bytes(32) + s.to_bytes(32) + bytes([parity])
         try:
             key = coincurve.PublicKey.from_signature_and_message(signature, digest, hasher=None)
