@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -31,8 +32,9 @@ def project_of(example):
 @pytest.mark.parametrize("name", sorted(set(map(project_of, examples_in("python")))))
 def test_every_python_example_passes(name, own_cache, pytester, runtime_file):
     examples = [text for text in examples_in("python") if project_of(text) == name]
-    if any("get_contract_factory" in text for text in examples):
-        pytest.importorskip("genlayer_py")
+    # Not imported: pytester would unload it, and `requests` does not survive a second import.
+    if "get_contract_factory" in "".join(examples) and not find_spec("genlayer_py"):
+        pytest.skip("needs genlayer-py")
     options = [f"--runtime={runtime_file('subtensor')}"] if name == "subnet" else []
     if name not in ("subnet", "bittensor"):
         shutil.copytree(ROOT / "examples" / name, pytester.path, dirs_exist_ok=True)
