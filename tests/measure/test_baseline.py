@@ -46,7 +46,7 @@ def test_it_reads_the_same_however_it_was_saved(project, content):
         (TEXT.replace('    "TON"', '<<<<<<< HEAD\n    "TON"'), "a merge conflict"),
         (TEXT.replace("test_a_bounce", "test_a_transfer"), "test_a_transfer' is there twice"),
         ("[]", 'must have "format"'),
-        ('{"format": true, "costs": {}}', 'must have "format"'),
+        ('{"format": true, "costs": {}}', "format must be 1, not true"),
         (TEXT.replace('"format": 1', '"format": 2'), "has format 2.*Upgrade chainjig"),
         (TEXT.replace("3061", '"3,061"'), "code_bits of Wallet in contracts/wallet.tolk must be"),
         (TEXT.replace("3061", "NaN"), "a whole number"),

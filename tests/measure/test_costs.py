@@ -7,6 +7,11 @@ from pathlib import Path
 
 import pytest
 
+# pytester forgets the modules that a run imported, which an audit hook cannot outlive.
+import chainjig.genlayer.vm.sandbox.guard
+import chainjig.plugin.costs  # noqa: F401
+import gltest.direct.vm  # noqa: F401
+
 CONTRACT = """
 class Notes(gl.Contract):
     notes: DynArray[str]
@@ -45,9 +50,6 @@ class Project:
         pytester.makepyfile(**{"contracts/notes": source(CONTRACT), "tests/test_it": TESTS})
 
     def run(self, mode, *options):
-        # pytester forgets the modules that a run imported, so the engine must be there already.
-        import gltest.direct.vm  # noqa: F401
-
         options = "--import-mode=importlib", "-pno:cacheprovider", *options
         result = self.pytester.runpytest("--costs", mode, *options, no_reraise_ctrlc=True)
         result.said = str(result.stdout).partition("= costs =")[2]

@@ -34,8 +34,10 @@ def read_baseline(path: Path) -> Costs | None:
             "Upgrade chainjig."
         )
     try:
-        if type(version) is not int or document.keys() != {"format", "costs"}:
-            raise ValueError('it must have "format", a number, and "costs", and nothing else')
+        if not isinstance(document, dict) or document.keys() != {"format", "costs"}:
+            raise ValueError('it must have "format" and "costs", and nothing else')
+        if type(version) is not int:
+            raise ValueError(f"format must be {FORMAT}, not {shorten(json.dumps(version), 60)}")
         return dict(_entries(document["costs"]))
     except ValueError as error:
         raise InputError(f"{shown} is not a baseline of costs: {error}. {_REMEDY}") from None

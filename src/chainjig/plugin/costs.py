@@ -1,5 +1,7 @@
 """`--costs`. Each test's costs travel on its report to the process that keeps the baseline."""
 
+from __future__ import annotations
+
 import functools
 import os
 from collections import Counter
@@ -35,7 +37,7 @@ def install(config: pytest.Config) -> None:
     vars(METER).update(vars(Meter()), asked=True)
 
 
-def _relative(path: "str | Path", root: Path) -> str:
+def _relative(path: str | Path, root: Path) -> str:
     return Path(os.path.relpath(path, root)).as_posix()
 
 
@@ -66,7 +68,9 @@ class _Gauge:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         explores = "explore" in getattr(item, "fixturenames", ())
-        METER.start(on=not explores and not item.get_closest_marker("no_costs"))
+        # The meter knows Hypothesis's own thread, but not a server's that it calls.
+        is_given = hasattr(getattr(item, "obj", None), "is_hypothesis_test")
+        METER.start(on=not (explores or is_given or item.get_closest_marker("no_costs")))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(

@@ -1,6 +1,7 @@
 """Adds Tolk to what coverage.py measures. It traces GenLayer contracts by itself."""
 
 import functools
+import glob
 import os
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -28,6 +29,8 @@ def install(config: pytest.Config, running: Any) -> None:
         reporting.set_option("run:plugins", [*plugins, _PLUGIN])
     if controller is not None:
         _leave_tools_out(config, running := controller.cov, reporting)
+        if getattr(controller, "is_collocated", None) is False:
+            _keep_to_its_own_data(running)
     if controller is None and _PLUGIN not in running.get_option("run:plugins"):
         # `coverage run`: its reports come from another process, which could not read our data.
         return
@@ -54,6 +57,15 @@ def _leave_tools_out(config: pytest.Config, running: Any, reporting: Any) -> Non
     rules.omit_match = GlobMatcher([*rules.omit, *ours], "omit")
     if reporting is not None:
         _omit(reporting, ours)
+
+
+def _keep_to_its_own_data(running: Any) -> None:
+    """pytest-cov has a remote worker merge and delete every data file in its checkout.
+
+    That takes the files which other workers there are still writing. Only subprocesses need it.
+    """
+    if not getattr(running.config, "patch", None) and not running.get_option("run:concurrency"):
+        running.combine = lambda: None
 
 
 def _omit(reporting: Any, patterns: list[str]) -> None:
@@ -126,8 +138,11 @@ class _Recorder:
         return result
 
     def _tolk_in_sources(self) -> Iterator[str]:
-        for source in self._running._inorout.source_dirs:
-            for folder, inner, files in os.walk(source):
+        config = self._running.config
+        patterns = [*(config.source or ()), *getattr(config, "source_dirs", ())]
+        matches = (one for name in patterns for one in glob.glob(name, recursive=True))  # noqa: PTH207
+        for source in {*patterns, *matches}:
+            for folder, inner, files in os.walk(Path(source).absolute()):
                 inner[:] = (one for one in inner if one[0] != "." and one not in _NOT_THE_PROJECTS)
                 yield from (str(Path(folder, name)) for name in files if name.endswith(".tolk"))
 

@@ -42,6 +42,11 @@ def test_a_dependency_is_its_present_source_and_never_a_stale_build(ton, project
     assert ton.compile(parent) is ton.compile(parent)
 
 
+def test_a_dependency_is_known_by_name_wherever_it_is_deployed(ton, family):
+    parent, _ = family()
+    assert ton.deploy(ton.deploy(parent).get.child()).name == "child"
+
+
 def test_a_library_dependency_must_be_published_as_on_the_chain(ton, family):
     depends = '{ name = "NFTItemV2", kind = "library_ref", function = "ref", path = "out/a.tolk" }'
     parent, child = family(depends, "../out/a", "ref")

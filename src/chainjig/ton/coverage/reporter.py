@@ -82,7 +82,7 @@ class TolkReporter(coverage.FileReporter):
     def code_region_kinds(self) -> list[tuple[str, str]]:
         return [("function", "functions")]
 
-    def code_regions(self) -> Iterator[coverage.CodeRegion]:
+    def code_regions(self) -> Iterator["coverage.CodeRegion"]:
         for function in self._outline.functions:
             lines = {node.line for node in function.body.walk() if node.kind != BLOCK}
             yield coverage.CodeRegion("function", function.name, function.line, lines)

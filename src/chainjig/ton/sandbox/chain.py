@@ -118,6 +118,9 @@ class Sandbox:
     def compile(self, source: Any) -> Code:
         """A .tolk file's code and ABI, or ready code: a BOC, its file, or a cell."""
         code = self._codes.load(source, self._folders)
+        # So that the contracts which it deploys have their names and types.
+        for dependency in code.dependencies if source is not code else ():
+            self.compile(dependency)
         self._network.directory.learn(code)
         if METER.on and code.name != UNNAMED:
             METER.note(costs.of_code(code))

@@ -16,6 +16,7 @@ from chainjig.ton.abi.model import Abi
 from chainjig.ton.abi.values import class_of
 from chainjig.ton.bridge import HasCell, from_cell, to_cell
 from chainjig.ton.cells import BOC_MAGIC, CellError, RawCell
+from chainjig.ton.engine import acton
 from chainjig.ton.engine.compiler import Compiled, Compiler
 from chainjig.ton.engine.lines import Lines
 from chainjig.ton.errors import CompileError
@@ -78,6 +79,14 @@ class Code(HasCell):
     def path(self) -> Path | None:
         """That of its Tolk source."""
         return self._origin[1] if self._origin else None
+
+    @functools.cached_property
+    def dependencies(self) -> list[Path]:
+        """The sources of the contracts whose code it carries, in an Acton project."""
+        if self.path is None or self.compiled is None:
+            return []
+        generated = acton.project_of(self.path.absolute()).generated
+        return [one.source for path, one in generated.items() if path in self.compiled.sources]
 
     def to_cell(self) -> Cell:
         return self.code

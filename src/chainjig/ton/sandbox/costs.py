@@ -22,7 +22,9 @@ def of_transaction(transaction: Transaction) -> Cost | None:
     name = f"{_contract(directory, to, transaction._typing)}.{_message(transaction)}"
     # The storage fee is for the time since the last transaction, whatever this one does.
     amounts = {"gas": transaction.gas_used, "fee": transaction.fees - transaction.storage_fee}
-    return Cost(_CHAIN, outcome_name(name, transaction.success), amounts)
+    # A contract that refuses the empty message is deployed all the same.
+    succeeded = transaction.success or name.endswith("(deploy)")
+    return Cost(_CHAIN, outcome_name(name, succeeded), amounts)
 
 
 def of_get_call(call: "GetCall") -> Cost:
