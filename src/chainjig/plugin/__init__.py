@@ -3,6 +3,10 @@
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pytest
 
 
 class _PlainImports:
@@ -20,11 +24,10 @@ class _PlainImports:
 
 sys.meta_path.insert(0, _PlainImports())
 
-pytest_plugins = [
-    "chainjig.plugin.reporting",
-    "chainjig.plugin.fuzz",
-    "chainjig.plugin.measure",
-    "chainjig.plugin.genlayer",
-    "chainjig.plugin.ton",
-    "chainjig.plugin.substrate",
-]
+_PARTS = "reporting", "fuzz", "measure", "genlayer", "studio", "ton", "substrate"
+
+
+def pytest_addoption(pluginmanager: "pytest.PytestPluginManager") -> None:
+    """Not `pytest_plugins`, for each name in which pytest 9 searches every installed package."""
+    for part in _PARTS:
+        pluginmanager.import_plugin(f"{__name__}.{part}")

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
     from gltest.direct import VMContext
 
-pytest_plugins = ["chainjig.plugin.studio"]
-
 
 def pytest_addoption() -> None:
     """The earliest hook: before conftests import `genlayer`, or genlayer-test clears a folder."""

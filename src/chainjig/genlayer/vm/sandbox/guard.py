@@ -30,10 +30,12 @@ _TRUSTED |= {"linecache", "pdb", "bdb"}
 
 def install(contract_builtins: dict[str, Any]) -> None:
     """An audit hook cannot be removed, so it does nothing unless a contract is running."""
+    # It is still called while Python shuts down, when this module's names are gone.
+    refusals, running = _REFUSALS, RUNNING
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _REFUSALS and RUNNING.get() and _by_contract(sys._getframe(1)):
-            number, reason = _REFUSALS[event]
+        if event in refusals and running.get() and _by_contract(sys._getframe(1)):
+            number, reason = refusals[event]
             raise OSError(number, f"{reason} ({event})")
 
     def _by_contract(frame: FrameType | None) -> bool:
