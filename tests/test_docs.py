@@ -6,6 +6,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
+
+from chainjig.cli import app
+from chainjig.core.settings import _TABLES
 
 ROOT = Path(__file__).parent.parent
 
@@ -49,3 +53,28 @@ def test_every_tolk_example_passes(own_cache, pytester):
     shutil.copytree(ROOT / "examples/ton/contracts", pytester.path / "contracts")
     pytester.makefile(".tolk", **{f"tests/{n}_test": text for n, text in enumerate(examples)})
     pytester.runpytest_subprocess().assert_outcomes(passed="".join(examples).count("get fun test"))
+
+
+def test_the_reference_names_every_fixture_option_setting_and_command(pytester):
+    fixtures = pytester.runpytest_subprocess("--fixtures").stdout.str()
+    helps = pytester.runpytest_subprocess("--help").stdout.str().split("\n\n")
+    groups = "\n".join(text for text in helps if re.match(r".*chainjig\)?:\n", text))
+    names = [
+        *re.findall(r"^(\w+) .*chainjig.plugin", fixtures, re.MULTILINE),
+        *re.findall(r"^  (--[\w-]+)", groups, re.MULTILINE),
+        *(f"{table}.{key}" for table, (_, keys) in _TABLES.items() for key in keys),
+        *(f"chainjig {name}" for name in get_command(app).commands),
+    ]
+    assert {"ton", "--tolk", "--network", "ton.tolk", "chainjig init"} <= set(names)
+    text = (ROOT / "docs/reference.md").read_text()
+    assert [name for name in names if not re.search(rf"`{name}[` ]", text)] == []
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return ["", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)]
+
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+            assert anchor in anchors(page.parent / target if target else page), (page, target)
