@@ -15,8 +15,8 @@ def locate(name: str | os.PathLike[str]) -> Path:
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"A contract is named by its path, not by {name!r}.")
     for folder in _folders():
-        if (folder / name).exists():
-            return (folder / name).resolve()
+        if (path := folder / name).exists():
+            return path.resolve()
     searched = [one for folder in _folders() for one in (folder, (folder / name).parent)]
     nearby = {path.name.lower(): path for one in reversed(searched) for path in one.glob("*.py")}
     meant = nearest(Path(name).name.lower(), nearby)

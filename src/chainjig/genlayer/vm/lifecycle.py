@@ -39,6 +39,7 @@ class Lifecycle:
     _halted_by: BaseException | None = None
     #: Whether the code has used the host, so that its result may differ in another transaction.
     _used_host = False
+    _settings: tuple[int, int, bool] | None = None
 
     def __init__(
         self,
@@ -70,7 +71,9 @@ class Lifecycle:
             raise Halt
         RUNNING.set(cast("Host", self))
         spare = self.program.spare
-        fresh, settings = not spare, interpreter.settings()
+        fresh = not spare
+        if self.program.reaches_interpreter:
+            self.watch_interpreter()
         instance = self.instance = Instance(self.program) if fresh else spare.pop()
         try:
             instance.enter()
@@ -92,12 +95,17 @@ class Lifecycle:
             if self._halted_by is not None:
                 outcome = outcome_of(self._halted_by)
         finally:
-            if interpreter.settings() != settings:
-                interpreter.restore(*settings)
+            if self._settings is not None and interpreter.settings() != self._settings:
+                interpreter.restore(*self._settings)
                 # Its top level may be what sets them, and must then run for every call.
                 self.program.reusable = False
             instance.leave()
         return outcome
+
+    def watch_interpreter(self) -> None:
+        """Have its settings put back at the end. Most contracts never need to pay for this."""
+        self.program.reaches_interpreter = True
+        self._settings = self._settings or interpreter.settings()
 
     def _result(self, value: Any) -> Any:
         try:

@@ -35,6 +35,8 @@ class Program:
         #: Executions that are just as they were when the module finished loading.
         self.spare: list[Instance] = []
         self.reusable = True
+        #: Whether it has imported `sys` or `gc`.
+        self.reaches_interpreter = False
         self._compiled: dict[str, CodeType] = {}
 
     def file_of(self, module: str) -> SourceFile | None:

@@ -70,6 +70,8 @@ def _import_module(name: str, package: str | None = None) -> Any:
         raise _absent(name, f"SDK {frame.generation.value} has none")
     if top in ("genlayer_embeddings", "genlayermodelwrappers", "_genlayer_wasi"):
         unsupported(f"chainjig does not model {top}. Test this contract on a GenLayer node.")
+    if top in ("sys", "gc"):
+        frame.watch_interpreter()
     if top in _BUNDLED:
         if importlib.util.find_spec(top) is None:
             unsupported(f"This contract imports {top}: pip install {_BUNDLED[top]}")
