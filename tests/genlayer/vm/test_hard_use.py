@@ -3,11 +3,12 @@
 import gc
 import subprocess
 import sys
+import time
 from traceback import extract_tb
 
 import pytest
 
-from chainjig.genlayer import MockNotFoundError
+from chainjig.genlayer import MockNotFoundError, TimeLimitError
 
 ASK = "return gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt(arg))"
 
@@ -62,6 +63,24 @@ def test_the_interpreters_settings_last_for_one_call(contract, at_top):
     read = "return sys.getrecursionlimit()"
     c = contract(read, top=change) if at_top else contract(f"{change}\n{read}")
     assert (c.run(), c.run(), settings()) == (7777, 7777, before)
+
+
+def test_the_time_limit_spares_the_finaliser_of_a_tests_object(contract, direct_vm):
+    class Slow:
+        def __del__(self):
+            until = time.process_time() + 0.3
+            while time.process_time() < until:
+                pass
+            finished.append(True)
+
+    c, finished = contract("import gc\nwhile True: gc.collect()"), []
+    direct_vm.time_limit = 0.01
+    gc.collect()
+    cycle = Slow()
+    cycle.itself, cycle = cycle, None
+    with pytest.raises(TimeLimitError):
+        c.run()
+    assert finished == [True]
 
 
 def test_a_call_prints_a_megabyte_at_most(contract, capsys):

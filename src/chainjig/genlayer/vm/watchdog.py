@@ -5,14 +5,17 @@ import os
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 from chainjig.core.errors import ChainjigError
 from chainjig.core.threads import pause, start_thread
 from chainjig.genlayer.errors import MemoryLimitError, TimeLimitError
 from chainjig.genlayer.vm.contract_line import contract_line
 from chainjig.genlayer.vm.halting import TimeUp
+from chainjig.genlayer.vm.sandbox.imports import BUILTINS
 from chainjig.genlayer.vm.transaction import Transaction
 
 if sys.platform != "win32":
@@ -89,12 +92,23 @@ class Watchdog:
         while self.call is call:
             # The exception lands where the thread now stands.
             frame = sys._current_frames().get(call[0])
-            module = frame.f_globals.get("__name__", "") if frame else None
-            if module is not None and not module.startswith((*_DELICATE, *_COLLECTING)):
+            if frame is not None and _can_stop(frame):
                 if self.call is call:
                     raise_in(thread, ctypes.py_object(TimeUp))
                 return
             time.sleep(0)
+
+
+def _can_stop(frame: FrameType) -> bool:
+    if frame.f_globals.get("__name__", "").startswith((*_DELICATE, *_COLLECTING)):
+        return False
+    # The collector also runs the finalisers of other tests' objects.
+    for caller, _ in traceback.walk_stack(frame):
+        if caller.f_builtins is BUILTINS:
+            break
+        if caller.f_code.co_name == "__del__":
+            return False
+    return True
 
 
 def _peak_memory() -> int:
