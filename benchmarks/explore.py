@@ -117,7 +117,6 @@ def hypothesis_steps(path):
             vm.revert(start)
 
     chosen = settings(
-        max_examples=40,
         database=None,
         deadline=None,
         phases=[Phase.generate],
@@ -128,11 +127,12 @@ def hypothesis_steps(path):
 
 
 def genlayer_speed(folder, rounds):
+    """Each side with its default budget."""
     case = cases.GENLAYER[0]
     path = case.mended(folder)
 
     def ours(seed):
-        return rate(lambda: campaign_on(DirectVM(), case, path, seed).run(Plan(seed, 200)).calls)
+        return rate(lambda: campaign_on(DirectVM(), case, path, seed).run(Plan(seed, 500)).calls)
 
     fast, slow, ratio = in_turns(ours, lambda _: rate(lambda: hypothesis_steps(path)), rounds)
     figure = f"{fast:,.0f} steps a second, {ratio:.1f} times a Hypothesis machine's {slow:,.0f}"

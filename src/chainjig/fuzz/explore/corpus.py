@@ -2,8 +2,9 @@
 
 import bisect
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from chainjig.fuzz.explore.chain import Effect, Name
@@ -16,41 +17,50 @@ _PICKS_BETWEEN_WEIGHINGS = 30
 _SMALL = 16
 
 
+@dataclass(slots=True)
+class _Entry:
+    position: Position
+    #: For a record, of which the lowest is kept.
+    score: int
+    hits: int = 1
+
+
 class _Shelf:
     """What has seldom been reached or picked is picked most."""
 
     def __init__(self) -> None:
-        self.best: dict[Hashable, Position] = {}
-        self.hits: Counter[Hashable] = Counter()
-        self._keys: list[Hashable] = []
+        self.entries: dict[Hashable, _Entry] = {}
+        self._weighed: list[_Entry] = []
         self._weights: list[float] = []
         self._picks_left = 0
 
     def offer(self, keys: Sequence[Hashable], position: Position) -> bool:
         """Whether any of them is new."""
-        best, hits, is_new = self.best, self.hits, False
+        is_new, depth, find = False, position.depth, self.entries.get
         for key in keys:
-            if (known := best.get(key)) is not None:
-                hits[key] += 1
-                if position.depth < known.depth:
-                    best[key] = position
-            elif len(best) < _MOST_ON_A_SHELF:
+            if (entry := find(key)) is not None:
+                entry.hits += 1
+                if depth < entry.position.depth:
+                    entry.position = position
+            elif len(self.entries) < _MOST_ON_A_SHELF:
                 self.put(key, position)
                 is_new = True
         return is_new
 
-    def put(self, key: Hashable, position: Position) -> None:
-        self.best[key], self.hits[key] = position, 1
-        self._picks_left = min(self._picks_left, len(self.best) // 200)
+    def put(self, key: Hashable, position: Position, score: int = 0) -> None:
+        self.entries[key] = _Entry(position, score)
+        # Weighing a long shelf for each new entry would cost more than the steps do.
+        self._picks_left = min(self._picks_left, len(self.entries) // 50)
 
     def pick(self, dice: Memory) -> Position:
         if self._picks_left <= 0:
-            self._keys, self._picks_left = list(self.best), _PICKS_BETWEEN_WEIGHINGS
-            self._weights = list(itertools.accumulate(1 / self.hits[key] for key in self._keys))
+            self._weighed = list(self.entries.values())
+            self._weights = list(itertools.accumulate([1 / one.hits for one in self._weighed]))
+            self._picks_left = _PICKS_BETWEEN_WEIGHINGS + len(self._weighed) // 10
         self._picks_left -= 1
-        key = self._keys[bisect.bisect_left(self._weights, dice.random() * self._weights[-1])]
-        self.hits[key] += 1
-        return self.best[key]
+        entry = self._weighed[bisect.bisect_left(self._weights, dice.random() * self._weights[-1])]
+        entry.hits += 1
+        return entry.position
 
 
 class Corpus:
@@ -62,7 +72,6 @@ class Corpus:
         self._shelves = [code] * 3 + [values] * 3 + [records, records, self._shapes]
         #: By method, as each must get past the checks that they share.
         self._reached: defaultdict[str, set[Hashable]] = defaultdict(set)
-        self._least: dict[Hashable, int] = {}
 
     def consider(self, method: str, position: Position, effect: Effect) -> tuple[bool, bool]:
         """Whether the step, which led to `position`, reached new code, and a new kind of state."""
@@ -92,32 +101,31 @@ class Corpus:
             elif kind is not Name:
                 value = bool(value)
             values.append((place, value))
-        if small:
+        if not small.items() <= position.shape.items():
             position.shape = position.shape | small
-            self._shapes.offer([frozenset(position.shape.items())], position)
+            position.shape_key = frozenset(position.shape.items())
+            self._shapes.offer([position.shape_key], position)
         self._note_records(heights, position)
         return self._values.offer(values, position)
 
     def _note_records(self, scores: Sequence[tuple[Hashable, int]], position: Position) -> None:
-        least = self._least
+        find = self._records.entries.get
         for key, score in scores:
-            known = least.get(key)
-            if known is None or score < known:
-                least[key] = score
-                self._records.put(key, position)
-            elif score == known and position.depth < self._records.best[key].depth:
-                self._records.best[key] = position
+            if (entry := find(key)) is None or score < entry.score:
+                self._records.put(key, position, score)
+            elif score == entry.score and position.depth < entry.position.depth:
+                entry.position = position
 
     def is_setback(self, before: Position, after: Position) -> bool:
         """Whether a step led back to a state that fewer steps reach, as a reset does."""
-        if after.shape == before.shape:
+        if after.shape is before.shape:
             return False
-        shortest = self._shapes.best.get(frozenset(after.shape.items()))
-        return shortest is not None and shortest.depth <= before.depth
+        shortest = self._shapes.entries.get(after.shape_key)
+        return shortest is not None and shortest.position.depth <= before.depth
 
     def keep(self, key: Any, position: Position) -> None:
         self._code.offer([key], position)
 
     def pick(self, dice: Memory) -> Position:
         shelf: _Shelf = dice.pick(self._shelves)
-        return shelf.pick(dice) if shelf.best and dice.random() < 0.92 else self._start
+        return shelf.pick(dice) if shelf.entries and dice.random() < 0.92 else self._start

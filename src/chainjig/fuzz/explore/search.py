@@ -157,7 +157,7 @@ class Search:
         dice, (name, inputs) = self._dice, step
         record = self._kinds.records[name]
         self._turn_to(at, name)
-        for _ in range(dice.pick((1, 1, 2)) if inputs else 0):
+        for _ in range(1 + (dice.random() < 0.3) if inputs else 0):
             inputs = self._with_new_part(record, inputs)
         return name, inputs
 
@@ -170,7 +170,7 @@ class Search:
         return kind.with_part(value, index, new)
 
     def _turn_to(self, at: Position, name: str) -> None:
-        self._dice.seen, self._dice.now = at.seen, at.now
+        self._dice.seen, self._dice.now = at.seen or _seen(at), at.now
         self._dice.turn_to(name)
 
     def _take(self, at: Position, step: Step) -> Position:
@@ -179,8 +179,6 @@ class Search:
         self.summary.methods[name].calls += 1
         here, effect = self._walker.take(at, step)
         self.summary.note(name, effect)
-        if here is not at:
-            here.seen, here.shape = at.seen.plus(_values(step, effect)), at.shape
         if not self._is_guided:
             return here
         if effect.revert is None:
@@ -210,12 +208,21 @@ class Search:
         self._calls += 1
 
 
+def _seen(at: Position) -> Pool:
+    """Worked out when a step is first drawn there, as for many positions none is."""
+    waiting = []
+    while at.seen is None and at.parent is not None:
+        waiting.append(at)
+        at = at.parent
+    pool: Pool = at.seen
+    for position in reversed(waiting):
+        pool = position.seen = pool.plus(_values(position.step, position.effect))
+    return pool
+
+
 def _values(step: Step, effect: Effect) -> list[Any]:
-    found, pending = [], [step[1]]
-    while pending:
-        for part in pending.pop():
-            if type(part) is tuple:
-                pending.append(part)
-            else:
-                found.append(part)
+    found = [*step[1]]
+    for part in found:
+        if type(part) is tuple:
+            found += part
     return [*found, *[value for _, value in effect.written], *effect.seen]

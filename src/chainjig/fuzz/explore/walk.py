@@ -14,15 +14,19 @@ Invariant = Callable[[], Any]
 class Position:
     """A state of the chain, and the steps that led to it."""
 
-    __slots__ = ("depth", "now", "parent", "seen", "shape", "state", "step")
+    __slots__ = ("depth", "effect", "now", "parent", "seen", "shape", "shape_key", "state", "step")
 
-    def __init__(self, parent: "Position | None", step: Any, chain: Chain) -> None:
+    def __init__(
+        self, parent: "Position | None", step: Any, chain: Chain, effect: Any = None
+    ) -> None:
         self.parent, self.step = parent, step
         self.depth: int = parent.depth + 1 if parent else 0
         self.state, self.now = chain.save(), chain.now()
-        #: The search fills these in.
+        #: What the step did. The search fills in the rest.
+        self.effect = effect
         self.seen: Any = None
-        self.shape: dict[Hashable, Any] = {}
+        self.shape: dict[Hashable, Any] = parent.shape if parent else {}
+        self.shape_key: Hashable = None
 
     def line(self) -> list["Position"]:
         """From the start to here."""
@@ -78,7 +82,7 @@ class Walker:
             raise Broken((*at.steps(), step), fault, None) from None
         if not effect.changed:
             return at, effect
-        here = Position(at, step, chain)
+        here = Position(at, step, chain, effect)
         self.check(here)
         return here, effect
 

@@ -26,7 +26,6 @@ from chainjig.genlayer.direct.addresses import (
     to_amount,
 )
 from chainjig.genlayer.direct.failures import is_revert
-from chainjig.genlayer.direct.settings import Actor
 from chainjig.genlayer.errors import MockNotFoundError, TimeLimitError
 from chainjig.genlayer.explore.arguments import (
     AddressText,
@@ -39,13 +38,17 @@ from chainjig.genlayer.explore.probes import Probes
 from chainjig.genlayer.explore.states import State, States
 from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.clock import format_time, parse_time
 from chainjig.genlayer.sdk.methods import access_of
 from chainjig.genlayer.sdk.storage.cells import Region
 from chainjig.genlayer.sdk.storage.key_index import KeyIndex
+from chainjig.genlayer.sdk.wire import Call
 from chainjig.genlayer.vm.dispatch import RECEIVE
+from chainjig.genlayer.vm.transaction import Request
 
 _PLAIN = frozenset({int, bool, str, bytes})
+_SENDABLE = frozenset({int, bool, bytes, Address})
 _MOST_WRITES, _MOST_STORED, _MOST_NOTICES = 24, 200, 3
 _HEX_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
 _SEEDS = {"owner": DEFAULT_SENDER, "alice": "alice", "bob": "bob"}
@@ -72,7 +75,6 @@ class GenLayerChain(Chain):
         if senders is None:
             senders = [self._settings.caller.address, *map(address_bytes, ("alice", "bob"))]
         self.senders = self._know_all(senders, "A sender")
-        self._actors = {name: Actor.of(self.account(name), "") for name in self.senders}
         programs = dict.fromkeys(account.program for account in self._world.accounts.values())
         self.constants = [value for program in programs for value in constants_of(program)]
         self.stored = [
@@ -94,7 +96,9 @@ class GenLayerChain(Chain):
         self._accounts = Accounts(self.accounts, self.account, learns=addresses is None)
         wanted = dict.fromkeys(to_address(one, "A target") for one in targets)
         self.methods = [method for address in wanted for method in self._methods(address)]
-        self._fields = {id(one.fields): raw for raw, one in self._world.accounts.items()}
+        self._fields = {
+            id(one.fields): self._names[raw] for raw, one in self._world.accounts.items()
+        }
 
     # Accounts
 
@@ -211,14 +215,20 @@ class GenLayerChain(Chain):
             return Effect(reached=[method.name])
         (address, positional), entries = method.detail, self._world.journal.entries
         mark, sent = len(entries), len(ledger.events) + len(ledger.messages)
-        pranks, settings.pranks = settings.pranks, (self._actors[fields.pop(SENDER)],)
-        value = fields.pop(VALUE, 0)
-        settings.value, settings.value_taken = value and to_amount(value, VALUE), False
+        sender, value = self._addresses[fields.pop(SENDER)], fields.pop(VALUE, 0)
         args = [fields.pop(name) for name in positional]
+        name = None if method.name == RECEIVE else method.name
+        # As `Caller.call` would under a prank, less the look-ups that a known method does not need.
+        call = Call(name, args, fields)
+        if fields or not _SENDABLE.issuperset(map(type, args)):
+            call = Call(name, detach(args), detach(fields))
+        origin = settings.origin.address if settings.origin else sender
+        value = value and to_amount(value, VALUE)
+        request = Request(address, call, sender, origin, value, settings.time, settings.chain_id)
+        settings.value = 0
         result = failure = reported = None
         try:
-            name = None if method.name == RECEIVE else method.name
-            result = self._caller.call(address, name, *args, **fields)
+            result = ledger.submit(request)
         except Exception as error:
             if not is_revert(error):
                 raise
@@ -226,36 +236,36 @@ class GenLayerChain(Chain):
             if self._is_watching:
                 # Its frames hold it, and such cycles would keep the garbage collector busy.
                 error.__traceback__ = None
-        finally:
-            settings.pranks, settings.value = pranks, 0
         # The invariant's calls pass the probes too.
         reached, near, self._compared = list(probes.reached), probes.near, probes.compared
         probes.clear()
         changes = entries[mark:]
-        if len(ledger.events) + len(ledger.messages) == sent and _is_idle(changes):
+        if len(ledger.events) + len(ledger.messages) == sent and (not changes or _is_idle(changes)):
             return Effect(failure, False, reached, near=near)
         if self._is_watching and len(ledger.messages):
             self._attach_probes()
-        del changes[_MOST_WRITES:]
-        seen = [key for table, key, _ in changes if type(table) is KeyIndex]
-        seen += (table[key] for table, key, _ in changes if table is self._world.balances)
-        seen += result.values() if isinstance(result, dict) else [result]
-        written, seen = self._written(method.name, changes), list(map(self._plain, seen))
+        written, seen = self._read(method.name, changes[:_MOST_WRITES])
+        if result is not None:
+            seen += map(self._plain, result.values() if isinstance(result, dict) else [result])
         return Effect(None, True, reached, written, seen, near, failure, reported)
 
-    def _written(self, method: str, entries: list[Any]) -> list[tuple[Hashable, Any]]:
+    def _read(self, method: str, changes: list[Any]) -> tuple[list[Any], list[Any]]:
         """A field is known by its position. An item of a container, by which write it was."""
         written: list[tuple[Hashable, Any]] = []
-        for table, key, _ in entries:
-            if type(table) is Region and (value := table.get(key)) is not None:
-                owner = self._fields.get(id(table))
-                if isinstance(value, tuple):
+        seen = []
+        for table, key, _ in changes:
+            if type(table) is Region:
+                if isinstance(value := table.get(key), tuple):
                     # A map's own cell, which has its size.
                     value = getattr(value, "size", None)
-                if type(value) in _PLAIN or type(value) is Address:
-                    place = (self._names[owner], key) if owner else (method, len(written))
-                    written.append((place, self._plain(value)))
-        return written
+                if type(value) in _PLAIN or type(value := self._plain(value)) is Name:
+                    owner = self._fields.get(id(table))
+                    written.append(((owner, key) if owner else (method, len(written)), value))
+            elif type(table) is KeyIndex:
+                seen.append(self._plain(key))
+            elif table is self._world.balances:
+                seen.append(table[key])
+        return written, seen
 
     def comparisons(self) -> Sequence[tuple[Hashable, Any, Any]]:
         return self._compared

@@ -33,12 +33,14 @@ class States:
     def restore(self, wanted: State) -> None:
         here, ledger = self._current, self._ledger
         assert here is not None
-        self._journal.undo_to(here.mark)
+        if len(self._journal.entries) > here.mark:
+            self._journal.undo_to(here.mark)
         if here is not wanted:
             self._travel(here, wanted)
             self._current = wanted
-        ledger.events[:], ledger.messages[:] = wanted.events, wanted.messages
-        del ledger.blocks[wanted.blocks :]
+        if ledger.events or ledger.messages or ledger.blocks or wanted.events or wanted.messages:
+            ledger.events[:], ledger.messages[:] = wanted.events, wanted.messages
+            del ledger.blocks[wanted.blocks :]
         ledger.world._draws, ledger.mocks.registered = wanted.draws, wanted.mocks
         vars(self._settings).update(wanted.settings)
 
@@ -51,13 +53,17 @@ class States:
                 continue
             if here.changes is None:
                 here.changes = changes = []
-                for index in range(here.mark - 1, here.parent.mark - 1, -1):
-                    table, key, _ = journal.entries[index]
+                for _ in range(here.mark - here.parent.mark):
+                    table, key, before = journal.entries.pop()
                     changes.append((table, key, table.get(key, ABSENT)))
-                    journal.undo_to(index)
+                    if before is ABSENT:
+                        del table[key]
+                    else:
+                        table[key] = before
                 changes.reverse()
+            else:
+                journal.undo_to(here.parent.mark)
             here = here.parent
-            journal.undo_to(here.mark)
         for state in reversed(down):
             for change in state.changes:
                 journal.set(*change)
