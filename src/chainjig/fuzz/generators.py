@@ -262,7 +262,7 @@ class Record(Generator):
     """Tuples with a value for each field."""
 
     def __init__(self, fields: Mapping[str, Generator]) -> None:
-        self._names, self._fields = list(fields), list(fields.values())
+        self._names, self.fields = list(fields), list(fields.values())
         self._builders = [
             (name, field.build)
             for name, field in fields.items()
@@ -274,7 +274,7 @@ class Record(Generator):
 
         The rows are lines over a prime field, as two columns then take every pair of values.
         """
-        columns = [list(itertools.islice(one.edges(), _MAX_NESTED_EDGES)) for one in self._fields]
+        columns = [list(itertools.islice(one.edges(), _MAX_NESTED_EDGES)) for one in self.fields]
         size = _prime_from(max([len(columns), *map(len, columns)]))
         seen = set()
         for slope, start in itertools.product(range(size), repeat=2):
@@ -287,15 +287,15 @@ class Record(Generator):
                 yield row
 
     def draw(self, dice: Dice) -> tuple[Any, ...]:
-        return tuple([field.draw(dice) for field in self._fields])
+        return tuple([field.draw(dice) for field in self.fields])
 
     def simpler(self, value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
         yield from self._twins_simpler(value)
-        yield from _one_simpler(self._fields, value)
+        yield from _one_simpler(self.fields, value)
 
     def _twins_simpler(self, value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
         """A failure that needs two equal values is lost when either changes alone."""
-        for (first, one), (second, other) in itertools.combinations(enumerate(self._fields), 2):
+        for (first, one), (second, other) in itertools.combinations(enumerate(self.fields), 2):
             alike = one is other or (isinstance(one, Integers) and isinstance(other, Integers))
             if alike and value[first] == value[second]:
                 allowed = set(other.simpler(value[second]))
@@ -303,12 +303,12 @@ class Record(Generator):
                     yield tuple(twin if at in (first, second) else v for at, v in enumerate(value))
 
     def to_json(self, value: tuple[Any, ...]) -> Any:
-        parts = zip(self._names, self._fields, value, strict=True)
+        parts = zip(self._names, self.fields, value, strict=True)
         return {name: field.to_json(part) for name, field, part in parts}
 
     def from_json(self, data: Any) -> tuple[Any, ...]:
         require(isinstance(data, dict) and data.keys() == set(self._names), data)
-        pairs = zip(self._names, self._fields, strict=True)
+        pairs = zip(self._names, self.fields, strict=True)
         return tuple(field.from_json(data[name]) for name, field in pairs)
 
     def build(self, value: tuple[Any, ...]) -> Any:
@@ -318,7 +318,7 @@ class Record(Generator):
         return built
 
     def parts(self, value: tuple[Any, ...]) -> Sequence[tuple[Generator, Any]]:
-        return list(zip(self._fields, value, strict=True))
+        return list(zip(self.fields, value, strict=True))
 
 
 def _one_simpler(kinds: Sequence[Generator], value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:

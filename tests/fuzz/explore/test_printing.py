@@ -109,7 +109,9 @@ def test_the_report_is_as_the_docs_show_it(run):
     page = (Path(__file__).parents[3] / "docs/exploring.md").read_text()
     shown = page.partition("```text\n")[2].partition("```")[0]
     # Any change to the search changes the counts.
-    lines = re.sub(r" +[\d,.]+(?= |,|$)|(?<=[-=])[-=]+|, and shrunk.*", "*", shown, flags=re.M)
+    lines = re.sub(
+        r"(?<=Found at call ).*|(?<=supply: ).*|(?<=  Ledger\.).*|(?<=[-=])[-=]+", "*", shown
+    )
     run(text, "--fuzz-seed=1").stdout.fnmatch_lines(lines.splitlines(), consecutive=True)
 
 

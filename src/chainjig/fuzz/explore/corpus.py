@@ -74,12 +74,12 @@ class Corpus:
         self._reached: defaultdict[str, set[Hashable]] = defaultdict(set)
 
     def consider(self, method: str, position: Position, effect: Effect) -> tuple[bool, bool]:
-        """Whether the step, which led to `position`, reached new code, and a new kind of state."""
+        """Whether the step to `position` got further than any, and to a new kind of state."""
         reached = self._reached[method]
         if is_new := not reached.issuperset(effect.reached):
             reached.update(effect.reached)
         # A step that is refused still shows how near the state is to letting it through.
-        self._note_records(effect.near, position)
+        is_new |= self._note_records(effect.near, position)
         if not effect.changed or effect.revert is not None:
             if is_new and position.depth:
                 self._code.put((method, len(reached)), position)
@@ -108,13 +108,16 @@ class Corpus:
         self._note_records(heights, position)
         return self._values.offer(values, position)
 
-    def _note_records(self, scores: Sequence[tuple[Hashable, int]], position: Position) -> None:
-        find = self._records.entries.get
+    def _note_records(self, scores: Sequence[tuple[Hashable, int]], position: Position) -> bool:
+        """Whether one that is nearly won was beaten."""
+        find, is_close = self._records.entries.get, False
         for key, score in scores:
             if (entry := find(key)) is None or score < entry.score:
                 self._records.put(key, position, score)
+                is_close |= abs(score) <= _SMALL
             elif score == entry.score and position.depth < entry.position.depth:
                 entry.position = position
+        return is_close
 
     def is_setback(self, before: Position, after: Position) -> bool:
         """Whether a step led back to a state that fewer steps reach, as a reset does."""

@@ -16,7 +16,7 @@ from chainjig.fuzz.explore.values import could_draw
 from chainjig.fuzz.explore.walk import Position, Walker
 from chainjig.fuzz.generators import Generator
 
-_MOST_MODELS = 24
+_MOST_MODELS, _MOST_RETRIES = 24, 6
 #: Of the calls: while there is something new to look at, and after that.
 _SOLVERS_SHARE, _IDLE_SOLVERS_SHARE = 0.3, 0.06
 _SECONDS_BETWEEN_UPDATES = 0.1
@@ -40,9 +40,8 @@ class Search:
         #: For each method, steps that got further than any before, and the latest to succeed.
         self._models: dict[str, list[Step]] = {name: [] for name in methods}
         self._latest: dict[str, Step] = {}
-        #: The last value that any method took for a parameter, by its name. Ids travel so.
-        self._accepted: dict[str, Any] = {}
         self._fields = {name: list(one.fields) for name, one in methods.items()}
+        self._generators = {name: one.fields for name, one in self._kinds.records.items()}
         #: Steps that reached new code, whose comparisons have not been looked at.
         self._fresh: deque[tuple[Position, Step]] = deque(maxlen=64)
         #: New states, each with a method that has not been tried there.
@@ -96,11 +95,18 @@ class Search:
     def _solve(self, at: Position) -> None:
         before = self._calls
         if self._fresh:
-            self._solver.solve(*self._fresh.pop())
+            at, step = self._fresh.pop()
+            self._solver.solve(at, step)
+            # What stopped it may be no comparison of numbers, such as a check of its sender.
+            name, inputs = step
+            for index, kind in list(enumerate(self._generators[name]))[:_MOST_RETRIES]:
+                self._turn_to(at, name)
+                if (other := kind.draw(self._dice)) != inputs[index]:
+                    self._take(at, (name, (*inputs[:index], other, *inputs[index + 1 :])))
         else:
-            at, name = self._untried.pop() if self._untried else (at, None)
+            at, method = self._untried.pop() if self._untried else (at, None)
             self._solver.solve(
-                at if at.depth < self._longest else self._start, self._draw(at, name)
+                at if at.depth < self._longest else self._start, self._draw(at, method)
             )
         self._solving_calls += self._calls - before
 
@@ -135,23 +141,30 @@ class Search:
         self._extend(at, dice.pick((0, 1, 2)))
 
     def _draw(self, at: Position, name: str | None = None) -> Step:
+        """A method that is asked for is new to this state, and takes more from the last steps."""
         dice = self._dice
-        name = name or str(dice.pick(self._names))
-        roll = dice.random()
+        borrows = self._is_guided and dice.random() < (0.8 if name else 0.35)
+        name, roll = name or str(dice.pick(self._names)), dice.random()
         if roll < 0.45 and self._is_guided and (models := self._models[name]):
             model: Step = self._latest.get(name, models[-1]) if roll < 0.15 else dice.recent(models)
-            return model if dice.random() < 0.25 else self._changed(at, model)
-        self._turn_to(at, name)
-        record = self._kinds.records[name]
-        inputs = record.draw(dice)
-        if roll > 0.8:
-            parts = zip(self._fields[name], record.parts(inputs), strict=True)
-            inputs = tuple(self._borrowed(field, *part) for field, part in parts)
-        return name, inputs
+            step = model if dice.random() < 0.25 else self._changed(at, model)
+        else:
+            self._turn_to(at, name)
+            step = name, self._kinds.records[name].draw(dice)
+        return self._borrowing(at, step) if borrows and at.depth else step
 
-    def _borrowed(self, field: str, kind: Generator, drawn: Any) -> Any:
-        value = self._accepted.get(field, drawn)
-        return value if self._dice.random() < 0.7 and could_draw(kind, value) else drawn
+    def _borrowing(self, at: Position, step: Step) -> Step:
+        """With what earlier steps had for parameters of the same names. Ids travel so."""
+        name, inputs = step[0], list(step[1])
+        for index, field in enumerate(self._fields[name]):
+            earlier = at if self._dice.random() < 0.7 else self._start
+            while earlier.parent is not None and field not in self._fields[earlier.step[0]]:
+                earlier = earlier.parent
+            if earlier.parent is not None:
+                value = earlier.step[1][self._fields[earlier.step[0]].index(field)]
+                if could_draw(self._generators[name][index], value):
+                    inputs[index] = value
+        return name, tuple(inputs)
 
     def _changed(self, at: Position, step: Step) -> Step:
         dice, (name, inputs) = self._dice, step
@@ -183,7 +196,6 @@ class Search:
             return here
         if effect.revert is None:
             self._latest[name] = step
-            self._accepted.update(zip(self._fields[name], step[1], strict=True))
         is_new_code, is_new_state = self._corpus.consider(name, here, effect)
         if is_new_code or is_new_state:
             self._last_news, models = self._calls, self._models[name]

@@ -71,8 +71,7 @@ class Solver:
         for argument, value in self._some(swaps, _MOST_SWAPS):
             self._try(argument, value)
             if type(value) is int:
-                # An inequality turns only past its bound.
-                self._try(argument, value + (1 if value > argument.value else -1))
+                self._pass(argument, value, sides)
         # The last are those that stopped the step.
         open_sites = [site for site in sides if self._is_due(site, _gap(sides, site))]
         del open_sites[:-_MOST_SITES]
@@ -80,6 +79,16 @@ class Solver:
         numbers = [(one, None) for one in arguments if isinstance(one.kind, Numbers)]
         for argument, _ in self._some(numbers, _MOST_PROBED) if open_sites else ():
             self._probe(argument, {site: _gap(sides, site) for site in open_sites})
+
+    def _pass(self, argument: _Argument, bound: int, before: Sides) -> None:
+        """An inequality turns only past its bound. If an equality is lost there, win it back."""
+        way = 1 if bound > argument.value else -1
+        for value in (bound + way, bound + way * abs(bound)):
+            after = self._try(argument, value)
+            lost = {site: _gap(after, site) for site in after if _gap(before, site) == 0}
+            if not (lost := {site: gap for site, gap in lost.items() if gap}):
+                return
+            self._probe(argument._replace(value=value), lost)
 
     def _is_due(self, site: Hashable, gap: int | None) -> bool:
         """Ever more seldom. One that is solved may still need it along with other conditions."""
@@ -196,8 +205,11 @@ def _stand_ins(value: Any, mine: Any, other: Any) -> Iterator[Any]:
     elif type(value) is type(mine) is type(other) and type(value) in (str, bytes):
         if value.strip().lower() == mine.lower():
             yield other
-        elif value.startswith(mine):
-            yield other + value[len(mine) :]
         elif mine and mine in value:
             before, _, after = value.rpartition(mine)
             yield before + other + after
+        # Adding to it keeps what an earlier check has accepted.
+        if value.startswith(mine):
+            yield other + value
+        if value.endswith(mine):
+            yield value + other

@@ -257,7 +257,8 @@ class Blobs(Leaf):
 def _shorter(value: Any) -> Iterator[Any]:
     cut = len(value) // 2
     while cut:
-        yield from (value[:-cut], value[cut:])
+        starts = range(0, len(value), cut)[:16]
+        yield from (value[:-cut], *(value[:at] + value[at + cut :] for at in starts))
         cut //= 2
 
 

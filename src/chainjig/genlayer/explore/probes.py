@@ -105,7 +105,8 @@ class Probes:
             left, right = tuple(left), tuple(right)
         else:
             return
-        self.near.append((2 * site, -_overlap(left, right)))
+        alike, joined = _likeness(left, right)
+        self.near += (2 * site, -alike), (2 * site + 1, -joined)
 
     def affix(self, site: int, subject: Any, name: str) -> Any:
         """`subject.startswith` or `subject.endswith`."""
@@ -128,13 +129,18 @@ class Probes:
 
 
 @functools.lru_cache(maxsize=1024)
-def _overlap(left: Any, right: Any) -> int:
-    """How far one has come towards the other: from their starts, or as its end begins the other."""
-    pairs = zip(left, right, strict=False)
-    common = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
-    sizes = range(min(len(left), len(right), _MOST_ITEMS), common, -1)
+def _likeness(left: Any, right: Any) -> tuple[int, int]:
+    """How many items are equal in place, and by how many the end of one begins the other."""
+    sizes = range(min(len(left), len(right), _MOST_ITEMS), 0, -1)
     joins = (size for size in sizes if left[-size:] == right[:size] or right[-size:] == left[:size])
-    return next(joins, common)
+    return sum(map(operator.eq, left, right)), next(joins, 0)
+
+
+def _is_simple(node: ast.expr) -> bool:
+    match node:
+        case ast.Attribute(inner) | ast.Call(ast.Name("len" | "int"), [inner]):
+            return _is_simple(inner)
+    return isinstance(node, ast.Name | ast.Constant)
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -175,15 +181,29 @@ class _Rewriter(ast.NodeTransformer):
             if at < len(node.body):
                 mark = ast.Expr(self._probe("went", node.body[at], ast.Constant(True)))
                 node.body.insert(at, ast.copy_location(mark, node.body[at]))
-        elif isinstance(node, ast.Compare) and len(node.ops) == 1:
-            if compares := _OPERATORS.get(type(node.ops[0])):
-                sides = node.left, node.comparators[0]
-                return self._probe("compare", node, *sides, compares=compares)
+        elif isinstance(node, ast.Compare):
+            return self._comparison(node)
         elif isinstance(node, ast.BinOp) and not isinstance(node.right, ast.Constant):
             self._bound(node)
         elif isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
             self._watch_affix(node)
         return node
+
+    def _comparison(self, node: ast.Compare) -> ast.expr:
+        """`a < x < b` becomes two, where it does no harm to work `x` out twice."""
+        sides, operators = (
+            [node.left, *node.comparators],
+            [_OPERATORS.get(type(one)) for one in node.ops],
+        )
+        if not all(operators) or not all(map(_is_simple, sides[1:-1])):
+            return node
+        links = [
+            self._probe("compare", node, *pair, compares=compares)
+            for pair, compares in zip(itertools.pairwise(sides), operators, strict=True)
+        ]
+        return (
+            links[0] if len(links) == 1 else ast.copy_location(ast.BoolOp(ast.And(), links), node)
+        )
 
     def _watch_affix(self, node: ast.Call) -> None:
         match node.func, node.args[0]:

@@ -63,7 +63,7 @@ class SubstrateChain(Chain):
             for name in metadata.pallet(pallet).constants
             for value in self._plain(metadata.constant(pallet, name))
         ]
-        self.stored = self._balances()
+        self.stored = self._balances([name for name in self._names if name != ROOT])
         self.reads_time = metadata.has_storage("Timestamp", "Now")
         accounts = Accounts(self.accounts, self.account, learns=addresses is None)
         arguments = Arguments(metadata, accounts, pallets)
@@ -109,10 +109,10 @@ class SubstrateChain(Chain):
         elif isinstance(value, int):
             yield value
 
-    def _balances(self) -> list[int]:
+    def _balances(self, addresses: list[str]) -> list[int]:
         if not self._node.metadata.has_storage("Balances", "TotalIssuance"):
             return []
-        return [self._node.balance(address) for address in self._names if address != ROOT]
+        return list(map(self._node.balance, addresses))
 
     def now(self) -> int:
         return (self._node._clock() or START_MILLISECONDS) // 1000
@@ -166,7 +166,8 @@ class SubstrateChain(Chain):
             for event in told
             for index, value in enumerate(self._plain(event.attributes))
         ]
-        seen = [*self._balances(), receipt.block.number]
+        # Few, or they would crowd out the ids that later calls need.
+        seen = [receipt.block.number, *self._balances([receipt.signer] if receipt.signer else [])]
         return Effect(failure, True, reached, written[:_MOST_READ], seen)
 
     def advice(self, fault: Exception) -> str | None:
