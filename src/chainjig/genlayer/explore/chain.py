@@ -12,14 +12,12 @@ from typing import Any
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
 from chainjig.fuzz.explore.chain import SECONDS, SENDER, VALUE, Chain, Effect, Method, Name
-from chainjig.fuzz.explore.script import Script, attribute, keywords
+from chainjig.fuzz.explore.script import Script
 from chainjig.fuzz.explore.steps import senders_among
 from chainjig.fuzz.explore.values import Accounts, Payments
 from chainjig.fuzz.generators import Generator
 from chainjig.genlayer import notices
-from chainjig.genlayer.direct import DeployedContract, DirectVM
 from chainjig.genlayer.direct.addresses import (
-    DEFAULT_SENDER,
     address_bytes,
     name_of,
     to_address,
@@ -28,13 +26,13 @@ from chainjig.genlayer.direct.addresses import (
 from chainjig.genlayer.direct.failures import is_revert
 from chainjig.genlayer.errors import MockNotFoundError, TimeLimitError
 from chainjig.genlayer.explore.arguments import (
-    AddressText,
     Context,
     constants_of,
     generator_for,
     made_addresses,
 )
 from chainjig.genlayer.explore.probes import Probes
+from chainjig.genlayer.explore.spelling import HEX_ADDRESS, Speller, raw_address
 from chainjig.genlayer.explore.states import State, States
 from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.address import Address
@@ -50,8 +48,6 @@ from chainjig.genlayer.vm.transaction import Request
 _PLAIN = frozenset({int, bool, str, bytes})
 _SENDABLE = frozenset({int, bool, bytes, Address})
 _MOST_WRITES, _MOST_STORED, _MOST_NOTICES = 24, 200, 3
-_HEX_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
-_SEEDS = {"owner": DEFAULT_SENDER, "alice": "alice", "bob": "bob"}
 _LEAVE_OUT = "or leave the method out with `exclude`."
 
 
@@ -67,7 +63,7 @@ class GenLayerChain(Chain):
         self._ledger, self._settings = caller._ledger, caller._settings
         self._world, self._probes = self._ledger.world, Probes()
         self._states, self._is_watching = States(self._ledger, self._settings), False
-        self._value_in_script = self._settings.value
+        self._speller = Speller(caller, self.account)
         self._compared: list[tuple[int, Any, Any]] = []
         self._names: dict[bytes, str] = {}
         self._addresses: dict[str, Address] = {}
@@ -84,9 +80,7 @@ class GenLayerChain(Chain):
         ]
         self._converted = {name for program in programs for name in made_addresses(program)}
         self.reads_time = any(b"time" in program.code for program in programs)
-        written = [
-            one for one in self.constants if type(one) is str and _HEX_ADDRESS.fullmatch(one)
-        ]
+        written = [one for one in self.constants if type(one) is str and HEX_ADDRESS.fullmatch(one)]
         self.accounts = self._know_all(
             [*map(self.account, self.senders + contracts), bytes(20), *written]
             if addresses is None
@@ -121,12 +115,12 @@ class GenLayerChain(Chain):
     def account(self, name: str) -> Address:
         if name in self._addresses:
             return self._addresses[name]
-        if not _HEX_ADDRESS.fullmatch(name):
+        if not HEX_ADDRESS.fullmatch(name):
             raise ValueError(name)
         return Address(name)
 
     def name_of(self, value: Any) -> str | None:
-        raw = _raw(value)
+        raw = raw_address(value)
         return None if raw is None else self._names.get(raw) or f"0x{raw.hex()}"
 
     def _plain(self, value: Any) -> Any:
@@ -277,69 +271,11 @@ class GenLayerChain(Chain):
             return f"If that is no bug, narrow its `arguments`, {_LEAVE_OUT}"
         return None
 
-    # Printing
-
-    def _vm(self, script: Script) -> str:
-        return script.fixture(
-            "direct_vm", lambda one: isinstance(one, DirectVM) and one._caller is self._caller
-        )
-
     def spell(self, script: Script, method: Method, fields: dict[str, Any], effect: Effect) -> None:
-        vm, fields = self._vm(script), dict(fields)
-
-        def spell(value: Any) -> str:
-            special = functools.partial(self._special, script)
-            return script.value(value, special, f"{vm}.unix_time()")
-
-        if method.detail is None:
-            script.lines.append(f"{vm}.skip({fields[SECONDS]!r})")
-            return
-        address, positional = method.detail
-        sender = self.account(fields.pop(SENDER))
-        managers = []
-        if sender != self._settings.caller.address:
-            who = script.find(lambda one: _raw(one) == sender.as_bytes) or spell(sender)
-            managers.append(f"{vm}.prank({who})")
-        if (value := fields.pop(VALUE, 0)) != self._value_in_script:
-            script.lines.append(f"{vm}.value = {spell(value)}")
-            self._value_in_script = value
-        arguments = [spell(fields.pop(name)) for name in positional]
-        arguments += keywords({name: spell(value) for name, value in fields.items()})
-        target = self._contract(script, address) or f"{vm}.contract_at({address.as_hex!r})"
-        call = f"{attribute(target, method.name)}({', '.join(arguments)})"
-        managers += [f"{vm}.expect_revert({effect.detail!r})"] * bool(effect.later)
-        script.lines += [f"with {', '.join(managers)}:", f"    {call}"] if managers else [call]
+        self._speller.step(script, method, fields, effect)
 
     def end_script(self, script: Script) -> None:
-        if self._value_in_script:
-            script.lines.append(f"{self._vm(script)}.value = 0")
-
-    def _contract(self, script: Script, address: Address) -> str | None:
-        raw = address.as_bytes
-        return script.find(lambda one: isinstance(one, DeployedContract) and one.as_bytes == raw)
-
-    def _special(self, script: Script, value: Any) -> str | None:
-        if type(value) is AddressText:
-            return f"{self._special(script, Address(str(value)))}.as_hex"
-        if type(value) is bytes and value in self._world.accounts:
-            return f"{self._special(script, Address(value))}.as_bytes"
-        if not isinstance(value, Address):
-            return None
-        raw = value.as_bytes
-        if found := script.find(lambda one: isinstance(one, Address) and one == value):
-            return found
-        if contract := self._contract(script, value):
-            if "address" not in self._caller.contract_class(value).__layout__.fields:
-                return f"{contract}.address"
-            source: str | None = f"{contract}.as_bytes"
-        else:
-            source = script.find(lambda one: type(one) is bytes and one == raw)
-        name = name_of(raw)
-        if source is None and name in _SEEDS:
-            make = script.imported("gltest.direct", "create_address")
-            return script.declare(name, f"{make}({_SEEDS[name]!r})")
-        expression = f"{script.imported('genlayer', 'Address')}({source or repr(value.as_hex)})"
-        return script.declare(name, expression) if name else expression
+        self._speller.end(script)
 
 
 def _is_idle(changes: list[Any]) -> bool:
@@ -349,14 +285,6 @@ def _is_idle(changes: list[Any]) -> bool:
         if type(now) is not type(before) or type(now) not in _PLAIN or now != before:
             return False
     return True
-
-
-def _raw(value: Any) -> bytes | None:
-    if isinstance(value, Address | DeployedContract):
-        return value.as_bytes
-    if isinstance(value, str) and _HEX_ADDRESS.fullmatch(value):
-        return bytes.fromhex(value[2:])
-    return value if type(value) is bytes and len(value) == Address.SIZE else None
 
 
 def _reason(error: Exception) -> tuple[str, str]:
