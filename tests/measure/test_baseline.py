@@ -52,6 +52,7 @@ def test_it_reads_the_same_however_it_was_saved(project, content):
         (TEXT.replace("3061", "NaN"), "a whole number"),
         (TEXT.replace("3061", "-1"), "a whole number"),
         (TEXT.replace("[4365, 5235]", "[5235, 4365]"), r"\[least, most\], not \[5235, 4365\]"),
+        (TEXT.replace("[4365, 5235]", '{"least": 1}'), "numbers least, most, calls, total"),
         (TEXT.replace("{}", "0"), "Bounty.status in .* must be an object"),
     ],
     ids=lambda value: value[:12],
@@ -87,6 +88,9 @@ def test_an_interrupted_write_leaves_the_old_one(project, monkeypatch):
         ("a", Span(100, 201), 0, [(200, 201)]),
         # The cheap path got dearer, and the dear one would hide that.
         ("a", Span(101, 200), 0, [(100, 101)]),
+        ("a", Span(100, 200, 3, 451), 0, [(450, 451)]),
+        # The test makes one more call, so its total says nothing.
+        ("a", Span(100, 200, 4, 600), 0, []),
         ("a", Span(107, 214), 7, []),
         ("a", Span(107, 215), 7, [(200, 215)]),
         ("renamed", Span(900, 900), 0, []),
@@ -95,7 +99,7 @@ def test_an_interrupted_write_leaves_the_old_one(project, monkeypatch):
 )
 def test_what_counts_as_a_rise(owner, gas, percent, rises):
     baseline = {
-        Key("TON", "C.Go", "a"): {"gas": Span(100, 200)},
+        Key("TON", "C.Go", "a"): {"gas": Span(100, 200, 3, 450)},
         Key("TON", "C.Go", "b"): {"gas": Span(900, 900)},
     }
 

@@ -237,7 +237,8 @@ def test_parts(notes, subtests):
 
     notes.run("update")
 
-    assert notes.entries()["tests/test_it.py::test_parts"]["text_bytes"] == [1, 3]
+    written = notes.entries()["tests/test_it.py::test_parts"]["text_bytes"]
+    assert written == {"least": 1, "most": 3, "calls": 3, "total": 6}
 
 
 def test_it_is_the_same_baseline_from_the_tests_folder(saved, monkeypatch):
@@ -260,3 +261,16 @@ def test_a_run_that_asks_for_nothing_loads_none_of_it(notes):
     assert "chainjig.measure.meter" in ours
     unwanted = "coverage", "chainjig.plugin.co", "chainjig.plugin.workers", "chainjig.measure.b"
     assert not [name for name in ours if name.startswith(unwanted)]
+
+
+def test_a_rise_between_the_cheapest_call_and_the_dearest_fails(notes):
+    notes.edit("tests/test_it.py", 'add("abcd")', 'add("abcd"); notes.add("abcde")')
+    assert notes.run("update").ret == 0
+    assert notes.entries()[LONG]["text_bytes"] == {"least": 4, "most": 8, "calls": 3, "total": 17}
+    assert notes.run("check").ret == 0
+    notes.edit("contracts/notes.py", "append(text)", "append(text + '!' * (len(text) == 5))")
+
+    result = notes.run("check")
+
+    assert result.ret == 1
+    assert f"Notes.add: total text bytes 17 -> 18 (+5.88%) in {LONG}" in result.said

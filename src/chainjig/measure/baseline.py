@@ -9,7 +9,7 @@ from typing import Any
 
 from chainjig.core.cache import cache_folder, digest, write_together
 from chainjig.core.errors import InputError, place, shorten
-from chainjig.measure.costs import ZERO, Amounts, Costs, Key, Span
+from chainjig.measure.costs import Amounts, Costs, Key, Span
 
 FORMAT = 1
 _REMEDY = "Mend it, or delete it and run pytest --costs update."
@@ -72,6 +72,11 @@ def _table(value: object, name: str) -> Iterable[tuple[str, Any]]:
 
 
 def _span(value: Any, name: str) -> Span:
+    if isinstance(value, dict):
+        if value.keys() != set(Span._fields) or set(map(type, value.values())) != {int}:
+            raise ValueError(f"{name} must have the whole numbers {', '.join(Span._fields)}")
+        span = _span([value["least"], value["most"]], name)
+        return span._replace(calls=value["calls"], total=value["total"])
     ends = value if isinstance(value, list) else [value, value]
     if list(map(type, ends)) != [int, int] or not 0 <= ends[0] <= ends[1]:
         shown = shorten(json.dumps(value), 60)
@@ -95,19 +100,20 @@ def update_baseline(path: Path, measured: Costs, is_outdated: Callable[[str], bo
     return old
 
 
+def _written(span: Span) -> object:
+    """The shortest form that accounts for every call."""
+    if span.least == span.most:
+        return span.most
+    return span._asdict() if span.calls > 2 else [span.least, span.most]
+
+
 def _text(costs: Costs) -> str:
     """An entry to a line, so that a diff shows just what changed."""
 
     def nested(keys: Iterable[Key], depth: int) -> str:
         if depth == len(Key._fields):
             spans = sorted(costs[next(iter(keys))].items())
-            return json.dumps(
-                {
-                    name: one if one.least < one.most else one.most
-                    for name, one in spans
-                    if one != ZERO
-                }
-            )
+            return json.dumps({name: _written(one) for name, one in spans if one.most})
         indent = "  " * (depth + 1)
         lines = (
             f"{indent}  {json.dumps(name, ensure_ascii=False)}: {nested(group, depth + 1)}"

@@ -10,6 +10,9 @@ class Span(NamedTuple):
 
     least: int
     most: int
+    #: They show a rise between the two ends. Both are 0 where a baseline does not have them.
+    calls: int = 0
+    total: int = 0
 
     def __str__(self) -> str:
         return f"{self.least:,}" if self.least == self.most else f"{self.least:,}..{self.most:,}"
@@ -31,8 +34,8 @@ ZERO = Span(0, 0)
 def joined(parts: Iterable[Amounts]) -> Amounts:
     every, spans = list(parts), {}
     for metric in dict.fromkeys(metric for part in every for metric in part):
-        least, most = zip(*(part.get(metric, ZERO) for part in every), strict=True)
-        spans[metric] = Span(min(least), max(most))
+        least, most, calls, total = zip(*(part.get(metric, ZERO) for part in every), strict=True)
+        spans[metric] = Span(min(least), max(most), sum(calls), sum(total))
     return spans
 
 
@@ -80,5 +83,8 @@ def compare(baseline: Costs, measured: Costs, tolerance: Fraction) -> Comparison
 
 def _changes(key: Key, before: Amounts, after: Mapping[str, Span]) -> Iterator[Change]:
     for metric in {**after, **before}:
-        ends = zip(before.get(metric, ZERO), after.get(metric, ZERO), strict=True)
+        old, new = before.get(metric, ZERO), after.get(metric, ZERO)
+        ends = (old.least, new.least), (old.most, new.most)
         yield from (Change(key, metric, *pair) for pair in dict.fromkeys(ends))
+        if old.calls and old.calls == new.calls:
+            yield Change(key, f"total_{metric}", old.total, new.total)

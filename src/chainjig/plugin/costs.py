@@ -108,7 +108,7 @@ class _Gauge:
         for chain, operation, amounts, file in costs:
             root = self._config.rootpath
             source = _relative(file, root) if file and Path(file).is_relative_to(root) else ""
-            spans = {metric: Span(amount, amount) for metric, amount in amounts.items()}
+            spans = {metric: Span(amount, amount, 1, amount) for metric, amount in amounts.items()}
             groups.setdefault((chain, operation, source), []).append(spans)
         return [
             [*key, len(parts), {metric: list(span) for metric, span in joined(parts).items()}]
@@ -186,7 +186,7 @@ class _Books:
             for chain, operation, source, count, amounts in rows:
                 key = Key(chain, operation, self._owner(source or test))
                 spans = {metric: Span(*span) for metric, span in amounts.items()}
-                costs[key] = joined([costs.get(key, spans), spans])
+                costs[key] = joined([costs[key], spans]) if key in costs else spans
                 calls[chain, operation] += count
         return costs, calls
 
