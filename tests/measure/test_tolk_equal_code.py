@@ -42,6 +42,13 @@ def test_equal_blocks_in_two_places(lines_of, body):
     assert [go(5, y) for y in (1, 2, 3)] == [{1, 2, 5}, {1, 3, 4, 5}, {1, 3, 5}]
 
 
+def test_hundreds_of_equal_blocks(lines_of):
+    ifs = (line for number in range(300) for line in (f"if (y == {number}) {{", "x += 1; }"))
+    go = lines_of("get fun go(x: int, y: int) {", *ifs, "return x; }")
+
+    assert go(5, 123) == {*range(2, 603, 2), 249}
+
+
 def test_an_if_and_its_else_with_equal_code(lines_of):
     go = lines_of(
         "get fun go(x: int, y: int) { if (y > 0) {", "x += 1; } else {", "x += 1; } return x; }"

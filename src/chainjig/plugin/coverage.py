@@ -134,7 +134,7 @@ class _Recorder:
             # As coverage.py lists the Python under a source that never ran.
             for path in self._tolk_in_sources():
                 self._arcs.setdefault(None, {}).setdefault(path, set())
-        self._save({os.path.normpath(root / name) for name in self._unmeasured})
+        self._save({Path(os.path.normpath(root / name)) for name in self._unmeasured})
         return result
 
     def _tolk_in_sources(self) -> Iterator[str]:
@@ -152,8 +152,10 @@ class _Recorder:
         is_own = file.is_file() and not any(part in _NOT_THE_PROJECTS for part in file.parts)
         return is_own and self._running._check_include_omit_etc(canonical_filename(path), None)
 
-    def _save(self, unmeasured: set[str]) -> None:
-        paths = {path for files in self._arcs.values() for path in files} - unmeasured
+    def _save(self, unmeasured: set[Path]) -> None:
+        paths = {path for files in self._arcs.values() for path in files}
+        # The compiler's paths have forward slashes on Windows too.
+        paths = {path for path in paths if Path(path) not in unmeasured}
         names = {path: canonical_filename(path) for path in paths if self._is_wanted(path)}
         if not names:
             return
@@ -168,7 +170,10 @@ class _Recorder:
         data, static = running.get_data(), running.get_option("run:context")
         for context, files in self._arcs.items():
             data.set_context("|".join(filter(None, [static, context])))
-            arcs = {names[path]: found for path, found in files.items() if path in names}
+            arcs: dict[str, set[Arc]] = {}
+            # One file may have two paths, as through a link.
+            for path in files.keys() & names.keys():
+                arcs.setdefault(names[path], set()).update(files[path])
             if running.get_option("run:branch"):
                 data.add_arcs(arcs)
             else:

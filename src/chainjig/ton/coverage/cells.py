@@ -1,13 +1,12 @@
 """Where a build's debug marks stand in the cells that the TVM runs."""
 
-import itertools
 from typing import Any, NamedTuple
 
 from chainjig.ton.boc import from_base64
 from chainjig.ton.coverage.listing import Listing
 from chainjig.ton.engine.compiler import HASH_DIGITS, Compiled
 from chainjig.ton.engine.lines import method_bodies
-from chainjig.ton.engine.marks import Placed, marked_cells
+from chainjig.ton.engine.marks import Placed, holders_of, marked_cells
 
 #: How far a block starts from the instruction that holds it.
 _OPENING_BITS = 8, 16
@@ -57,22 +56,31 @@ def _part_equals(blocks: list[tuple[str, Placed]], listing: Listing) -> None:
     for name, marks in blocks:
         equals.setdefault(name, []).append((*listing.in_order(marks)[0], marks))
     groups = (sorted(group, key=lambda block: block[1]) for group in equals.values())
-    pairs = [pair for group in groups for pair in itertools.combinations(group, 2)]
-    twins: list[Placed] = []
+    starters = [(one, group, at) for group in groups for at, one in enumerate(group[:-1])]
     # Inner ones first.
-    pairs.sort(key=lambda pair: len(pair[0][2]))
-    for (_, first, right), (offset, leader, wrong) in pairs:
+    starters.sort(key=lambda starter: len(starter[0][2]))
+    holders = holders_of(marks for _, marks in blocks)
+    twins: list[Placed] = []
+    for (_, first, right), group, position in starters:
         jump = listing.before[first]
-        is_the_else = listing.before[leader] is jump and leader != first
-        for _, parent in blocks if leader != first else ():
-            for at in [at for at, mark in parent if [mark] == jump]:
-                starts = sorted(one - offset for one, mark in parent if mark == leader and one > at)
-                if starts and starts[0] - at in _OPENING_BITS:
-                    parent -= {(starts[0] + one, mark) for one, mark in wrong}
-                    # Or else one of the two is a cell of its own, and nothing tells which.
-                    if len(starts) > 1 or not is_the_else:
-                        parent |= {(starts[0] + one, mark) for one, mark in right}
-        twins += (right, wrong) * is_the_else
+        jumpers = holders[jump[0]] if len(jump) == 1 else set()
+        for offset, leader, wrong in group[position + 1 :]:
+            if leader == first:
+                continue
+            is_the_else = listing.before[leader] is jump
+            for index in sorted(jumpers & holders[leader]):
+                parent = blocks[index][1]
+                for at in [at for at, mark in parent if mark == jump[0]]:
+                    after = (one for one, mark in parent if mark == leader and one > at)
+                    starts = sorted(one - offset for one in after)
+                    if starts and starts[0] - at in _OPENING_BITS:
+                        parent -= {(starts[0] + one, mark) for one, mark in wrong}
+                        # Or else one of the two is a cell of its own, and nothing tells which.
+                        if len(starts) > 1 or not is_the_else:
+                            parent |= {(starts[0] + one, mark) for one, mark in right}
+                            for _, mark in right:
+                                holders[mark].add(index)
+            twins += (right, wrong) * is_the_else
     for marks in twins:
         marks.clear()
 

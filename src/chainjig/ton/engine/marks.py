@@ -1,6 +1,7 @@
 """Where the assembler put a build's debug marks, with those that it would lose or misplace."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from chainjig.ton.boc import from_base64
@@ -56,14 +57,24 @@ def marked_cells(boc: str) -> list[MarkedBlock]:
         for key, entry, _ in leaves(from_base64(boc), _HASH_BITS)
     ]
     every = [block.marks for block in blocks]
-    for end in sorted({mark for marks in every for _, mark in marks if mark >= _SPLITS})[::2]:
-        own = min((marks for marks in every if _offsets(end, marks)), key=len)
+    holders = holders_of(every)
+    for end in sorted(mark for mark in holders if mark >= _SPLITS)[::2]:
+        own = min((every[index] for index in sorted(holders[end])), key=len)
         last = max(_offsets(end, own))
         moved = {mark for at, mark in own if at == last and mark < _SPLITS}
-        for marks in every:
+        for marks in (every[index] for index in holders[end] | holders[end + 1]):
             marks -= {(at, mark) for at in _offsets(end, marks) for mark in moved}
             marks |= {(at, mark) for at in _offsets(end + 1, marks) for mark in moved}
     return blocks
+
+
+def holders_of(blocks: Iterable[Placed]) -> defaultdict[int, set[int]]:
+    """For each mark, the positions of the blocks that have it. A build may have thousands."""
+    holders: defaultdict[int, set[int]] = defaultdict(set)
+    for index, marks in enumerate(blocks):
+        for _, mark in marks:
+            holders[mark].add(index)
+    return holders
 
 
 def _offsets(wanted: int, marks: Placed) -> list[int]:
