@@ -1,6 +1,9 @@
+import threading
+
 import pytest
 
 from chainjig.ton import TransactionFailed
+from chainjig.ton.engine.compiler import Compiler
 from chainjig.ton.errors import CompileError
 
 CHILD = "fun onInternalMessage(in: InMessage) {{}}\nget fun number() {{ return {}; }}"
@@ -89,3 +92,34 @@ def test_a_fault_in_a_dependency_has_its_own_place(ton, family):
     child.write_text(CHILD.format("oops"))
     with pytest.raises(CompileError, match=r"child\.tolk:2:\d+: error: undefined symbol `oops`"):
         ton.compile(parent)
+
+
+def test_two_workers_on_a_cycle_do_not_wait_for_each_other(ton, project):
+    pairs = ("A", "B"), ("B", "A")
+    entry = '[contracts.{0}]\nsrc = "{0}.tolk"\ndepends = ["{1}"]\n'
+    project("Acton.toml", "".join(entry.format(*pair) for pair in pairs))
+    both_locked, errors = threading.Barrier(2, timeout=20), []
+
+    class Worker(Compiler):
+        def _compile(self, *arguments):
+            if len(self._under_way) == 1:
+                both_locked.wait()
+            return super()._compile(*arguments)
+
+    def work(source):
+        try:
+            Worker(ton._toolchain.compiler.package).compile(source)
+        except CompileError as error:
+            errors.append(str(error))
+
+    sources = [
+        project(f"{name}.tolk", PARENT.format(f"gen/{other}.code", f"{other.lower()}CompiledCode"))
+        for name, other in pairs
+    ]
+    threads = [threading.Thread(target=work, args=[one], daemon=True) for one in sources]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(20)
+
+    assert ["depends on its own code" in error for error in errors] == [True, True]

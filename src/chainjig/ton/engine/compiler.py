@@ -125,6 +125,8 @@ class Compiler:
         key = digest(_ENTRY_FORMAT, self._fingerprint, options, self._mappings, sorted(texts))
         if path in self._under_way:
             raise CompileError(f"{place(path)} depends on its own code")
+        if parents := self._parents_that_others_need(entry):
+            key = digest(key, parents)
         self._under_way.append(path)
         try:
             stored = cached_json(
@@ -147,6 +149,15 @@ class Compiler:
             if compiled.abi is None:
                 COVER.unmeasured |= dict.fromkeys(compiled.sources, "it needs Tolk 1.4")
         return compiled
+
+    def _parents_that_others_need(self, entry: Path) -> list[str]:
+        """Their entries are locked, and in a cycle another worker waits for them with ours locked.
+
+        So under such a parent, a dependency has an entry of its own.
+        """
+        generated = acton.project_of(entry.absolute()).generated if self._under_way else {}
+        needed = {one.source.as_posix() for one in generated.values()}
+        return [parent for parent in self._under_way if parent in needed]
 
     def is_current(self, entry: Path, compiled: Compiled) -> bool:
         """Whether each of its sources still reads the same."""
