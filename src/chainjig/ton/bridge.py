@@ -17,6 +17,15 @@ _STANDARD = 0b100
 _ADDRESS_TEXT = re.compile(r"-?\d{1,3}:[\da-fA-F]{64}|[\w+/-]{48}", re.ASCII)
 
 
+class _Address(Address):
+    """pytoniq-core's never equals its own text, so a `!=` with that could not fail."""
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(as_address(other) if isinstance(other, str) else other)
+
+    __hash__ = Address.__hash__
+
+
 class HasAddress:
     """Stands for its address wherever one is wanted."""
 
@@ -102,7 +111,7 @@ def key_of(address: Address) -> Key:
 
 def address_of(key: Key) -> Address:
     data = key.to_bytes(33)
-    return Address((int.from_bytes(data[:1], signed=True), data[1:]))
+    return _Address((int.from_bytes(data[:1], signed=True), data[1:]))
 
 
 def store_key(cell: RawCell, key: Key) -> None:

@@ -312,3 +312,17 @@ def test_the_tvm_version_is_the_one_that_runs(ton):
     for asked, running in ((11, 11), (14, 13)):
         ton.set_config_param(8, begin_cell().store_uint(0xC4 << 32 | asked, 40).store_uint(0, 64))
         assert ton.tvm_version == running
+
+
+def test_an_account_equals_its_address_as_text(ton, alice):
+    for text in (alice.address.to_str(), alice.address.to_str(is_user_friendly=False)):
+        assert (alice == text, text != alice, ton.treasury("bob") == text) == (True, False, False)
+        assert (alice.address == text, alice.address != text) == (True, False)
+
+
+def test_nothing_is_in_a_workchain_that_does_not_exist(ton, alice):
+    nowhere = "5:" + "ab" * 32
+    with pytest.raises(InputError, match="sender is in workchain 5"):
+        ton.send_as(nowhere, alice)
+    with pytest.raises(InputError, match="address is in workchain 5"):
+        ton.set_account(nowhere, balance=1)

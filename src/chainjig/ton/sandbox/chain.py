@@ -16,7 +16,7 @@ from chainjig.measure.meter import METER
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import valid
 from chainjig.ton.abi.values import naming
-from chainjig.ton.bridge import Key, hash_of, key_of, to_cell
+from chainjig.ton.bridge import Key, address_of, hash_of, key_of, to_cell
 from chainjig.ton.cells import library_cell
 from chainjig.ton.sandbox import costs, layouts, wallets
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, storage_cell
@@ -34,6 +34,7 @@ from chainjig.ton.toolchain import Toolchain
 T = TypeVar("T")
 Place = Account | Address | str
 _ONE_TON = 10**9
+_WORKCHAINS = 0, -1
 _TREASURY_BALANCE = 1_000_000 * _ONE_TON
 _TIME = t.IntType("uint32", 32, signed=False)
 _SEED = t.IntType("uint256", 256, signed=False)
@@ -43,8 +44,15 @@ def _key(subject: str, place: Any) -> Key:
     return place._key if isinstance(place, Account) else key_of(address_in(place, subject))
 
 
+def _existing(subject: str, place: Any) -> Key:
+    key = _key(subject, place)
+    if (workchain := address_of(key).wc) not in _WORKCHAINS:
+        raise InputError(f"{subject} is in workchain {workchain}, and TON has only 0 and -1.")
+    return key
+
+
 def _key_for(init: StateInit, workchain: int) -> Key:
-    if workchain not in (0, -1):
+    if workchain not in _WORKCHAINS:
         raise InputError(f"workchain is 0 or -1, not {workchain!r}.")
     with naming("The contract"):
         return (workchain & 0xFF) << 256 | hash_of(init.to_raw())
@@ -184,7 +192,7 @@ class Sandbox:
         self, address: Place, *, code: Any = None, storage: Any = None, balance: int | None = None
     ) -> Any:
         """Change the parts that are given, with no transaction. Gives the account."""
-        key, network = _key("address", address), self._network
+        key, network = _existing("address", address), self._network
         account, label = network.account(key), network.directory.labels.get(key)
         new = None if code is None else self.compile(code)
         if new is None and not isinstance(address, Account) and label and label.code:
@@ -252,7 +260,7 @@ class Sandbox:
         If `bounced`, a typed message is cut as a bounce cuts it. A cell is sent as it is.
         """
         body = wallets.bounced_body(body) if bounced else body
-        key = _key("sender", sender)
+        key = _existing("sender", sender)
         return self._start(key, to, body, value, bounce, deploy, check, bounced)._run()
 
     def _start(

@@ -97,7 +97,10 @@ def send_from(network: Network, sender: Key, number: int | None, draft: RawCell)
         transaction, state = network.run(message, lent)
     except ExternalRejected:
         if is_oversized(message._envelope.cell):
-            raise InputError(f"No wallet can send so large a message: {OVERSIZED}.") from None
+            raise InputError(
+                f"No wallet can send so large a message: {OVERSIZED}. For a large storage, "
+                "deploy a small one and then assign contract.storage."
+            ) from None
         raise _refusal(network, sender, _NOT_ENOUGH) from None
     if not transaction._outcome.sent:
         raise _refusal(network, sender, transaction.action_code or _NOT_ENOUGH)
