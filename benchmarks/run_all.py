@@ -22,6 +22,7 @@ BENCHMARKS = (
     "ton_sandbox",
     "substrate_offline",
     "substrate_node",
+    "explore",
 )
 LEFT, DECADE, ROW = 380, 110, 24
 
