@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from harness import report
+from harness import plot, report
 from hypothesis import HealthCheck, Phase, settings, stateful
 from hypothesis import strategies as st
 from planted import cases
@@ -136,6 +136,7 @@ def genlayer_speed(folder, rounds):
 
     fast, slow, ratio = in_turns(ours, lambda _: rate(lambda: hypothesis_steps(path)), rounds)
     figure = f"{fast:,.0f} steps a second, {ratio:.1f} times a Hypothesis machine's {slow:,.0f}"
+    plot("Exploring a GenLayer token, against Hypothesis", ratio)
     return report("GenLayer speed", figure, "3 times", ratio >= 3)
 
 

@@ -16,13 +16,13 @@ from harness import SPEEDUPS
 
 HERE = Path(__file__).parent
 BENCHMARKS = (
+    "explore",
     "genlayer_direct",
     "genlayer_studio",
     "tolk",
     "ton_sandbox",
     "substrate_offline",
     "substrate_node",
-    "explore",
 )
 LEFT, DECADE, ROW = 380, 110, 24
 
