@@ -9,6 +9,8 @@ from chainjig.core.cache import cache_folder
 
 HEADER = '# { "Depends": "py-genlayer:1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6" }\n'
 V03_HEADER = '# { "Depends": "py-genlayer:kzybg95x1gn21dw72m7hyg0maaap04n4nx55j9yt6fkdqxtz6bz0" }\n'
+# Read now, as pytester moves the home folder.
+USERS_CACHE = cache_folder()
 RUNTIMES = {
     "subtensor": "aura-dev.json",
     "kusama": "kusama_runtime-v2000002.compact.compressed.wasm",
@@ -44,7 +46,7 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture
 def own_cache(tmp_path_factory, monkeypatch):
     """A cache that shares the user's downloads and machine code, as those are slow to make."""
-    mine, users = tmp_path_factory.mktemp("cache"), cache_folder()
+    mine, users = tmp_path_factory.mktemp("cache"), USERS_CACHE
     for kind in ("npm", "wasm", "tvm", "substrate"):
         for folder in (users, users / kind):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -230,3 +230,28 @@ def test_a_first_seed_does_not_change_blocks_that_have_passed(typed):
 def test_an_error_of_no_pallet_can_be_queued(any_fake, wallet):
     any_fake.queue_error("Token.FundsUnavailable")
     assert run(remark(any_fake, wallet)).error.name == "FundsUnavailable"
+
+
+def test_events_batches_and_fees_reach_the_program(typed, wallet):
+    client, block = client_of(typed), typed.block
+    event = {"SubtensorModule": {"WeightsSet": (1, 2)}}
+    typed.seed_events(block, [{"phase": {"ApplyExtrinsic": 1}, "event": event, "topics": []}])
+    typed.advance()
+    (record,) = run(typed.events(run(typed.block_hash(block))))
+    assert (record["event_id"], record["attributes"]) == ("WeightsSet", (1, 2))
+    assert run(typed.events()) == []
+
+    typed.seed("SubtensorModule", "Tempo", [2], 99)
+    assert run(client.query_batch(("SubtensorModule", "Tempo"), [[1], [2]])) == [10, 99]
+    call = run(client.compose(bittensor.calls.System.remark(b"hi")))
+    assert run(typed.estimate_fee(call, wallet.coldkey)) == typed.fee
+    assert run(client.decode_scale("u16", "0x0101")) == 257
+
+
+def test_a_multisig_submission_names_its_account(typed, wallet):
+    signatories = [wallet.coldkey.ss58_address, BOB]
+    account = typed.multisig_account(signatories, 2)
+    call = run(typed.compose(bittensor.calls.System.remark(b"hi")))
+    assert run(typed.submit_multisig(call, wallet.coldkey, account)).success
+    address = typed.metadata.multisig_address(signatories, 2)
+    assert typed.submissions[-1].options == {"multisig": address}
