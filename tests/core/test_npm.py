@@ -54,6 +54,12 @@ def test_npm_is_also_found_beside_the_interpreter(npm, package):
     assert package.read("dist/a.js") == b"text"
 
 
+def test_a_project_that_asks_for_pnpm_does_not_stop_npm(npm, package):
+    """npm 11 checks `devEngines` before any command, and only --force makes that a warning."""
+    npm(f'case " $* " in *" --force "*) {PACK};; *) echo "code EBADDEVENGINES" >&2;; esac')
+    assert package.read("dist/a.js") == b"text"
+
+
 def test_a_damaged_tarball_is_downloaded_again(npm, package, cache, tmp_path):
     npm(PACK)
     package.tarball()

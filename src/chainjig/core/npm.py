@@ -73,6 +73,9 @@ class Package:
             command = [npm, "pack", f"{self.name}@{self.version}", "--ignore-scripts"]
             command += ["--pack-destination", folder, "--fetch-retries=1"]
             command += ["--fetch-retry-mintimeout=1000", "--prefer-offline"]
+            # Or else npm refuses to run in a project whose `devEngines` asks for pnpm. It must run
+            # there, for the registry in the project's .npmrc.
+            command += ["--force"]
             try:
                 complaint = subprocess.run(
                     command,
