@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 import coverage
 import pytest
 
+from chainjig.ton.coverage.outline import Outline
+
 CONTRACT = """import "sums"
 contract Till { storage: Storage, incomingMessages: Request }
 struct Storage { total: int32 }
@@ -271,3 +273,8 @@ def test_an_older_compiler_is_named_and_its_files_are_not_called_untested(pytest
     result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines(["No coverage of a_test.tolk: it needs Tolk 1.4."])
     result.stdout.no_fnmatch_line("a_test.tolk * 0%")
+
+
+def test_an_endless_loop_is_never_partial():
+    loops = "while (true) {}", "do {} while ( true );", "while (trueish) {}"
+    assert Outline("\n".join(["fun f() {", *loops, "}"])).no_branch == {2, 3}

@@ -14,6 +14,7 @@ from chainjig.ton.tokens import tokens
 RETURNED, THROWN = Node(EXIT, 0, 0), Node(EXIT, 0, 0)
 Edge = tuple[Node, Node]
 _PRAGMA = re.compile(r"pragma:?\s*no (cover|branch)", re.IGNORECASE)
+_ENDLESS = re.compile(r"while\s*\(\s*true\s*\)")
 
 
 class Branch(NamedTuple):
@@ -37,6 +38,11 @@ class Outline:
             if token.kind == "comment" and (found := _PRAGMA.search(token.text))
         ]
         self.no_branch = {line for kind, line in pragmas if kind == "branch"}
+        self.no_branch |= {
+            node.line
+            for node in self.following
+            if node.kind in ("while", UNTIL) and _ENDLESS.match(text, node.start)
+        }
         excluded = set(self._excluded({line for kind, line in pragmas if kind == "cover"}))
         self.excluded = {node.line for node in excluded if node.kind != BLOCK}
         self.statements = {node.line for node in self.following if node.kind != BLOCK}
