@@ -35,5 +35,7 @@ def shorten(text: str, limit: int) -> str:
 
 def place(path: str, line: int | None = None) -> str:
     """`file:line` for a message, relative to the working directory if the file is inside it."""
-    shown = path.removeprefix(os.getcwd() + os.sep)  # noqa: PTH109
+    here = os.getcwd() + os.sep  # noqa: PTH109
+    # The Tolk compiler's paths have forward slashes on Windows too.
+    shown = path.removeprefix(here if path.startswith(here) else here.replace(os.sep, "/"))
     return shown if line is None else f"{shown}:{line}"
