@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import wasmtime
 
@@ -40,3 +43,14 @@ def test_machine_code_that_wasmtime_refuses_is_compiled_again(load, tmp_path):
     load("a", 1)
     cached(f"wasm/{only_entry(tmp_path).name}", lambda: b"foreign", is_current=lambda _: False)
     assert [load("a", 2), load("a", 3)] == [2, 2]
+
+
+def test_an_object_that_outlives_wasmtimes_modules_ends_in_silence():
+    script = (
+        "import atexit, wasmtime\n"
+        "atexit.register(lambda: (setattr(wasmtime._module, 'ffi', None), kept.clear()))\n"
+        "from chainjig.wasm.modules import engine\n"
+        "kept = [wasmtime.Module(engine(), '(module)')]"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

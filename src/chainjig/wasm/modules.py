@@ -1,5 +1,6 @@
 """Compiles a module to machine code once for each user and machine."""
 
+import atexit
 import functools
 import importlib.metadata
 import platform
@@ -7,11 +8,18 @@ import sys
 from collections.abc import Callable
 
 import wasmtime
+from wasmtime._managed import Managed
 
 from chainjig.core.cache import cached, digest
 
 # wasmtime takes at most 2 MB, and it must fit well inside the thread's own stack.
 _NATIVE_STACK = 2**20 if sys.platform == "win32" else 2**21
+
+
+@atexit.register
+def _leave_the_rest_to_the_system() -> None:
+    """Python may clear wasmtime's modules before it frees the objects whose finalisers use them."""
+    Managed.__del__ = lambda self: None  # type: ignore[method-assign]
 
 
 @functools.cache
