@@ -366,3 +366,16 @@ def test_the_clock_moves_by_an_amount(direct_vm):
     assert direct_vm.unix_time() == 1893456090
     with pytest.raises(InputError, match="skip takes seconds"):
         direct_vm.skip(-1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_step_that_worked_is_tried_with_two_parameters_equal(trap, failure, seed):
+    contract = trap(
+        "move(self, source: u256, amount: u8, target: u256):\n"
+        "    assert source ^ 0x1234567890 == 0x9876543210\n"
+        "    self.count += 1\n"
+        "    self.sprung = [True, False][len({source, target}) - 1]"
+    )
+    error = failure(contract, invariant=lambda: not contract.sprung, seed=seed, runs=5)
+    ((source, _, target),) = arguments_of(error)
+    assert source == target

@@ -1,6 +1,7 @@
 """Goes on from the sequences that reached something new, and varies them."""
 
 import gc
+import itertools
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -42,10 +43,12 @@ class Search:
         self._latest: dict[str, Step] = {}
         self._fields = {name: list(one.fields) for name, one in methods.items()}
         self._generators = {name: one.fields for name, one in self._kinds.records.items()}
+        self._alike = {name: _alike(kinds) for name, kinds in self._generators.items()}
         #: Steps that reached new code, whose comparisons have not been looked at.
         self._fresh: deque[tuple[Position, Step]] = deque(maxlen=64)
         #: New states, each with a method that has not been tried there.
         self._untried: deque[tuple[Position, str]] = deque(maxlen=256)
+        self._equalled: deque[tuple[Position, Step]] = deque(maxlen=64)
         self._is_guided = True
         self._calls = self._solving_calls = self._last_news = 0
 
@@ -85,6 +88,8 @@ class Search:
         looking = self._solver.looks * self._walker.chain.cost_of_comparisons
         if self._solving_calls + looking < share * self._calls:
             self._solve(at)
+        elif self._equalled and dice.random() < 0.25:
+            self._take(*self._equalled.pop())
         elif at.depth and (roll > 0.7 or at.depth >= self._longest):
             self._mutate(at)
         else:
@@ -174,6 +179,16 @@ class Search:
             inputs = self._with_new_part(record, inputs)
         return name, inputs
 
+    def _twins(self, step: Step) -> list[Step]:
+        """With two of its parameters made equal. Code forgets that `to` may be `from`."""
+        name, inputs = step
+        return [
+            (name, (*inputs[:target], inputs[source], *inputs[target + 1 :]))
+            for source, target in self._alike[name]
+            if inputs[source] != inputs[target]
+            and could_draw(self._generators[name][target], inputs[source])
+        ]
+
     def _with_new_part(self, kind: Generator, value: Any) -> Any:
         dice, parts = self._dice, kind.parts(value)
         index = int(dice.random() * len(parts))
@@ -205,6 +220,7 @@ class Search:
             self._fresh.append((at, step))
         if is_new_state:
             self._untried += ((here, one) for one in self._major)
+            self._equalled += ((at, twin) for twin in self._twins(step))
         return here
 
     def _count_call(self) -> None:
@@ -218,6 +234,12 @@ class Search:
             self._next_look = now + min(_SECONDS_BETWEEN_UPDATES, seconds - spent)
             self._update(max(self._calls / calls, spent / seconds), f"{self._calls:,} calls")
         self._calls += 1
+
+
+def _alike(kinds: Sequence[Generator]) -> list[tuple[int, int]]:
+    """Pairs of parameters that have one type."""
+    types = [(type(kind), getattr(kind, "high", None)) for kind in kinds]
+    return [(a, b) for a, b in itertools.permutations(range(len(kinds)), 2) if types[a] == types[b]]
 
 
 def _seen(at: Position) -> Pool:
