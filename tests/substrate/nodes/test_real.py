@@ -57,6 +57,7 @@ def test_a_failed_call_pays_its_fee_and_nothing_else(node):
     error = caught.value
     assert (error.pallet, error.name) == ("Balances", "InsufficientBalance")
     assert before > node.balance("//Bob") == before - error.receipt.fee
+    assert node.trace().startswith("#1 //Bob: Balances.transfer(dest='//Poor', value=")
     assert "failed: Balances.InsufficientBalance" in node.trace()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from chainjig.core.errors import shorten
 from chainjig.core.trace import TraceNode
 from chainjig.substrate.metadata import Failure, Metadata
+from chainjig.substrate.scale.keys import with_names
 from chainjig.substrate.scale.values import Call, as_call
 from chainjig.substrate.state.blocks import Block
 
@@ -48,15 +49,20 @@ class Receipt:
     weight: Any = None
 
     def as_trace(self) -> TraceNode:
-        arguments = ", ".join(f"{k}={shorten(repr(v), 60)}" for k, v in self.call.params.items())
-        action = f"#{self.block.number} {self.signer or 'root'}: {self.call.name}({arguments})"
+        arguments = ", ".join(f"{k}={_shown(v, 60)}" for k, v in self.call.params.items())
+        signer = with_names(self.signer or "root")
+        action = f"#{self.block.number} {signer}: {self.call.name}({arguments})"
         error = self.failure and ".".join(filter(None, self.failure[:2]))
         events = tuple(
-            TraceNode(event.name, shorten(repr(event.attributes), 200))
+            TraceNode(event.name, _shown(event.attributes, 200))
             for event in self.events
             if event.name not in _OUTCOMES
         )
         return TraceNode(action, f"failed: {error}" if error else "ok", events)
+
+
+def _shown(value: Any, most: int) -> str:
+    return shorten(with_names(repr(value)[: 10 * most]), most)
 
 
 def weight_type(metadata: Metadata) -> int:

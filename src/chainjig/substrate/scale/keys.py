@@ -10,8 +10,8 @@ from typing import Any
 
 from chainjig.core.errors import InputError, shorten
 from chainjig.substrate.scale.hashing import blake2_256, keccak
-from chainjig.substrate.scale.ss58 import ss58_encode
-from chainjig.substrate.scale.wire import listed, sized, to_hex
+from chainjig.substrate.scale.ss58 import ss58_decode, ss58_encode
+from chainjig.substrate.scale.wire import from_hex, listed, sized, to_hex
 
 #: In the order of `MultiSignature`'s variants.
 SCHEMES = ("ed25519", "sr25519", "ecdsa")
@@ -22,6 +22,8 @@ _DEV_PHRASE = b"bottom drive obey lake curtain smoke basket hold race lonely fit
 ETHEREUM_NAMES = ("//Alith", "//Baltathar", "//Charleth", "//Dorothy", "//Ethan", "//Faith")
 _HARDENED = 2**31
 _HARD_DERIVATION = {"ed25519": b"Ed25519HDKD", "ecdsa": b"Secp256k1HDKD"}
+_ADDRESS = re.compile(r"\b(?:0x[0-9a-f]{40}|[1-9A-HJ-NP-Za-km-z]{46,50})\b")
+_URIS: dict[bytes, str] = {}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Keypair:
 
     @staticmethod
     def from_uri(uri: str, scheme: str = "sr25519") -> "Keypair":
-        return _derive(uri, scheme)
+        keypair = _derive(uri, scheme)
+        _URIS[keypair.public_key] = uri
+        return keypair
 
     @property
     def ss58_address(self) -> str:
@@ -63,6 +67,19 @@ class Keypair:
 
         hash_of = keccak if self.scheme == "ethereum" else blake2_256
         return PrivateKey(self._secret).sign_recoverable(hash_of(message), hasher=None)
+
+
+def with_names(text: str) -> str:
+    """With //Alice and the like in place of the addresses of the keys that have been made."""
+
+    def name(found: re.Match[str]) -> str:
+        address = found[0]
+        try:
+            return _URIS[(from_hex if address.startswith("0x") else ss58_decode)(address)]
+        except (InputError, KeyError):
+            return address
+
+    return _ADDRESS.sub(name, text)
 
 
 @functools.lru_cache(maxsize=4096)
