@@ -1,8 +1,11 @@
 """`chainjig node`: a chain on loopback, for any client."""
 
 import contextlib
+import gc
+import importlib
 import json
 import signal
+import threading
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,8 +37,13 @@ def node(
     ] = None,
 ) -> None:
     """Run a Substrate chain on 127.0.0.1, until Ctrl-C."""
+    # Starting up makes many objects and little garbage.
+    gc.disable()
     from chainjig.substrate.nodes.real import Node
 
+    # Much of this import and of loading a runtime is outside the GIL, so the two overlap.
+    importing = threading.Thread(target=importlib.import_module, args=["aiohttp.web"])
+    importing.start()
     if source is None:
         from chainjig.core.settings import project_root
         from chainjig.substrate.project import Project
@@ -51,7 +59,10 @@ def node(
         chain.follow_the_clock()
         if block_time is not None:
             chain.start_timer(block_time)
+        importing.join()
         server = chain.serve(port)
+        gc.freeze()
+        gc.enable()
         for notice in chain.notices:
             typer.echo(notice, err=True)
         typer.echo(f"{chain.metadata.runtime_version} at block {chain.head.number:,}.", err=True)
