@@ -376,6 +376,6 @@ def test_a_step_that_worked_is_tried_with_two_parameters_equal(trap, failure, se
         "    self.count += 1\n"
         "    self.sprung = [True, False][len({source, target}) - 1]"
     )
-    error = failure(contract, invariant=lambda: not contract.sprung, seed=seed, runs=5)
+    error = failure(contract, invariant=lambda: not contract.sprung, seed=seed, runs=8)
     ((source, _, target),) = arguments_of(error)
     assert source == target
