@@ -380,6 +380,7 @@ class FakeSubstrate:
         )
         return await self._record(call, keypair.ss58_address, options, waits)
 
+    @_noticed
     async def submit_signed(
         self,
         extrinsic: Any,
@@ -389,7 +390,8 @@ class FakeSubstrate:
         wait_for_finalization: bool = True,
     ) -> Any:
         waits = wait_for_inclusion or wait_for_finalization
-        return await self._record(extrinsic, keypair.ss58_address, {"signed": True}, waits)
+        options = {"signed": True} | self._rules.signed_terms(extrinsic)
+        return await self._record(extrinsic, keypair.ss58_address, options, waits)
 
     @_noticed
     async def prepare(

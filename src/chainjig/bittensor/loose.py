@@ -149,6 +149,9 @@ class LooseRules:
     def check_composed(self, call: Any) -> None:
         pass
 
+    def signed_terms(self, extrinsic: Any) -> dict[str, Any]:
+        return {}
+
     def error(self, name: str) -> tuple[str, str]:
         """Its bare name, and its docs."""
         errors = sdk("_generated.errors").ERRORS.values()

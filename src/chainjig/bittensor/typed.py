@@ -143,6 +143,15 @@ class TypedRules:
             raise CodecError(f"the real client takes only what `compose` gave, not {call!r}")
         self._metadata.decode_call(call if isinstance(call, bytes) else call.data)
 
+    def signed_terms(self, extrinsic: Any) -> dict[str, Any]:
+        if not isinstance(extrinsic, sdk("_transport.contract").SignedExtrinsic):
+            kind = type(extrinsic).__name__
+            raise CodecError(f"the real client takes only a SignedExtrinsic here, not {kind}")
+        decoded = self._metadata.extrinsics.decode(extrinsic.data)
+        if decoded.address is None:
+            raise CodecError("the extrinsic has no signature")
+        return {"nonce": decoded.fields["nonce"]}
+
     def error(self, name: str) -> tuple[str, str]:
         failure = self._metadata.failure(Outcomes(self._metadata).failure(name).error)
         return failure.name, failure.docs or failure.name

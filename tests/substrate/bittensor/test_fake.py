@@ -7,6 +7,7 @@ import sys
 import bittensor
 import pytest
 from bittensor._substrate import Substrate
+from bittensor._transport.contract import SignedExtrinsic
 
 from chainjig.bittensor import ComposedCall, FakeSubstrate, success_result
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
@@ -255,3 +256,15 @@ def test_a_multisig_submission_names_its_account(typed, wallet):
     assert run(typed.submit_multisig(call, wallet.coldkey, account)).success
     address = typed.metadata.multisig_address(signatories, 2)
     assert typed.submissions[-1].options == {"multisig": address}
+
+
+def test_an_extrinsic_that_was_signed_elsewhere_is_decoded(typed, wallet, fake, signed):
+    def submit(extrinsic):
+        return run(typed.submit_signed(extrinsic, wallet.coldkey))
+
+    data = bytes.fromhex(signed(fake)[2:])
+    for wrong in data, SignedExtrinsic(data[:-1], "0x"):
+        with pytest.raises(CodecError):
+            submit(wrong)
+    first, again = (submit(SignedExtrinsic(data, "0x")) for _ in range(2))
+    assert (first.success, again.error.name, len(typed.submissions)) == (True, "Stale", 1)
