@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from planted import cases
 
 from chainjig.core.progress import STREAMS
+from chainjig.explore.campaign import Campaign, ExplorationError
 from chainjig.fuzz.campaign import Plan
-from chainjig.fuzz.explore.campaign import Campaign, ExplorationError
 from chainjig.genlayer.direct import DirectVM
 from chainjig.genlayer.direct.addresses import address_bytes
 from chainjig.genlayer.explore.chain import GenLayerChain

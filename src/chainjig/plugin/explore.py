@@ -8,11 +8,11 @@ import pytest
 
 from chainjig.core.errors import InputError, shorten
 from chainjig.core.settings import count, load_settings
+from chainjig.explore.adapter import Chain
+from chainjig.explore.campaign import DEFAULT_STEPS, Campaign, Setting, default_runs
+from chainjig.explore.reprint import CallSite
+from chainjig.explore.summary import Summary
 from chainjig.fuzz.campaign import Plan
-from chainjig.fuzz.explore.campaign import DEFAULT_STEPS, Campaign, Setting, default_runs
-from chainjig.fuzz.explore.chain import Chain
-from chainjig.fuzz.explore.reprint import CallSite
-from chainjig.fuzz.explore.summary import Summary
 from chainjig.fuzz.failures import SavedFailures
 from chainjig.fuzz.generators import Generator
 from chainjig.plugin.fuzz import SUMMARIES, fuzz_options, whole_name

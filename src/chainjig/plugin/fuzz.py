@@ -10,7 +10,7 @@ import pytest
 
 if TYPE_CHECKING:
     from chainjig.core.settings import FuzzSettings
-    from chainjig.fuzz.explore.summary import Summary
+    from chainjig.explore.summary import Summary
     from chainjig.plugin.explore import Explore
 
 #: Each campaign of a test: its name, and its summary as plain data.
@@ -83,7 +83,7 @@ def pytest_runtest_makereport(
     if SUMMARIES in item.stash:
         # Attributes of a report travel from xdist's workers with it.
         report.chainjig_campaigns = item.stash[SUMMARIES]  # type: ignore[attr-defined]
-    campaigns = sys.modules.get("chainjig.fuzz.explore.campaign")
+    campaigns = sys.modules.get("chainjig.explore.campaign")
     error = call.excinfo.value if call.excinfo else None
     if report.failed and campaigns and isinstance(error, campaigns.ExplorationError):
         _show_for_pasting(item, report, error)
@@ -109,7 +109,7 @@ class _Collector:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         for name, data in getattr(report, "chainjig_campaigns", ()):
-            from chainjig.fuzz.explore.summary import Summary
+            from chainjig.explore.summary import Summary
 
             self._summaries.setdefault(name, Summary({})).add_json(data)
 

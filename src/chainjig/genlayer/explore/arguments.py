@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from chainjig.core.errors import UnsupportedError
-from chainjig.fuzz.explore.memory import numbers_in
-from chainjig.fuzz.explore.values import Blobs, Built, Lists, Numbers, OneOf, Texts
+from chainjig.explore.memory import numbers_in
+from chainjig.explore.values import Blobs, Built, Lists, Numbers, OneOf, Texts
 from chainjig.fuzz.generators import Choice, Generator, Nullable, Record
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.integers import width_of

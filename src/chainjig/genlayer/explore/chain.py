@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
-from chainjig.fuzz.explore.chain import SECONDS, SENDER, VALUE, Chain, Effect, Method, Name
-from chainjig.fuzz.explore.script import Script
-from chainjig.fuzz.explore.steps import senders_among
-from chainjig.fuzz.explore.values import Accounts, Payments
+from chainjig.explore.adapter import SECONDS, SENDER, VALUE, Chain, Effect, Method, Name
+from chainjig.explore.script import Script
+from chainjig.explore.steps import senders_among
+from chainjig.explore.values import Accounts, Payments
 from chainjig.fuzz.generators import Generator
 from chainjig.genlayer import notices
 from chainjig.genlayer.direct.addresses import (

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from chainjig.fuzz.explore.chain import SECONDS, SENDER, VALUE, Effect, Method
-from chainjig.fuzz.explore.script import Script, attribute, keywords
+from chainjig.explore.adapter import SECONDS, SENDER, VALUE, Effect, Method
+from chainjig.explore.script import Script, attribute, keywords
 from chainjig.genlayer.direct import DeployedContract, DirectVM
 from chainjig.genlayer.direct.addresses import DEFAULT_SENDER, name_of
 from chainjig.genlayer.direct.caller import Caller

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from chainjig.core.errors import UnsupportedError
-from chainjig.fuzz.explore.values import Blobs, Built, Lists, Numbers, OneOf, Texts
+from chainjig.explore.values import Blobs, Built, Lists, Numbers, OneOf, Texts
 from chainjig.fuzz.generators import Choice, Generator, Nullable, Record
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.scale.registry import Field, Shape, are_named

@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from chainjig.core.errors import ChainjigError, InputError
-from chainjig.fuzz.explore.chain import SECONDS, SENDER, Chain, Effect, Method, Name
-from chainjig.fuzz.explore.script import Script, keywords
-from chainjig.fuzz.explore.steps import senders_among
-from chainjig.fuzz.explore.values import Accounts
+from chainjig.explore.adapter import SECONDS, SENDER, Chain, Effect, Method, Name
+from chainjig.explore.script import Script, keywords
+from chainjig.explore.steps import senders_among
+from chainjig.explore.values import Accounts
 from chainjig.substrate.errors import (
     CodecError,
     DispatchError,

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from chainjig.core.errors import UnsupportedError
-from chainjig.fuzz.explore.values import Built, Lists, Numbers, OneOf, Payments, Texts
+from chainjig.explore.values import Built, Lists, Numbers, OneOf, Payments, Texts
 from chainjig.fuzz.generators import BitStrings, Choice, Generator, Nullable, Record
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.values import Variant, as_key

@@ -10,10 +10,10 @@ from typing import Any
 from pytoniq_core import Address
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
-from chainjig.fuzz.explore.chain import SECONDS, SENDER, VALUE, Chain, Effect, Method, Name
-from chainjig.fuzz.explore.script import Script
-from chainjig.fuzz.explore.steps import senders_among
-from chainjig.fuzz.explore.values import Accounts
+from chainjig.explore.adapter import SECONDS, SENDER, VALUE, Chain, Effect, Method, Name
+from chainjig.explore.script import Script
+from chainjig.explore.steps import senders_among
+from chainjig.explore.values import Accounts
 from chainjig.fuzz.generators import Choice, Generator
 from chainjig.ton.abi import packing
 from chainjig.ton.abi import types as t

@@ -5,8 +5,8 @@ from typing import Any
 
 from pytoniq_core import Address, Cell
 
-from chainjig.fuzz.explore.chain import SECONDS, SENDER, VALUE, Effect, Method
-from chainjig.fuzz.explore.script import Script, attribute, keywords
+from chainjig.explore.adapter import SECONDS, SENDER, VALUE, Effect, Method
+from chainjig.explore.script import Script, attribute, keywords
 from chainjig.ton.abi.values import Member, Struct, Variant
 from chainjig.ton.bridge import Key, key_of
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury

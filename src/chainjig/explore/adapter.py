@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from chainjig.fuzz.generators import Generator
 
 if TYPE_CHECKING:
-    from chainjig.fuzz.explore.script import Script
+    from chainjig.explore.script import Script
 
 #: Fields of a step that are no parameter of its method.
 SENDER, VALUE = "@sender", "@value"

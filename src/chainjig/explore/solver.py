@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
-from chainjig.fuzz.explore.corpus import Corpus
-from chainjig.fuzz.explore.memory import Memory
-from chainjig.fuzz.explore.steps import Step
-from chainjig.fuzz.explore.values import (
+from chainjig.explore.corpus import Corpus
+from chainjig.explore.memory import Memory
+from chainjig.explore.steps import Step
+from chainjig.explore.values import (
     Blobs,
     Numbers,
     Path,
@@ -17,7 +17,7 @@ from chainjig.fuzz.explore.values import (
     nodes,
     replaced,
 )
-from chainjig.fuzz.explore.walk import Position, Walker
+from chainjig.explore.walk import Position, Walker
 from chainjig.fuzz.generators import Generator
 
 _STEPS_BACK, _MOST_SWAPS, _MOST_PROBED, _MOST_SITES = 6, 6, 3, 3

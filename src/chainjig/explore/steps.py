@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from chainjig.core.errors import InputError, UnsupportedError, did_you_mean, shorten
-from chainjig.fuzz.explore.chain import SECONDS, SENDER, WARP, Chain, Method
-from chainjig.fuzz.explore.memory import Memory
-from chainjig.fuzz.explore.values import Accounts, Computed, Given, Numbers, Waits
+from chainjig.explore.adapter import SECONDS, SENDER, WARP, Chain, Method
+from chainjig.explore.memory import Memory
+from chainjig.explore.values import Accounts, Computed, Given, Numbers, Waits
 from chainjig.fuzz.generators import Generator, Record, Sequences, Variants
 
 #: A method's full name, and a drawn value for each of its fields.

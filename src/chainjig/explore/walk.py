@@ -5,8 +5,8 @@ from typing import Any
 
 from chainjig.core.errors import InputError, shorten
 from chainjig.core.tracebacks import entries, is_ours
-from chainjig.fuzz.explore.chain import Chain, Effect
-from chainjig.fuzz.explore.steps import Step, StepKinds, Steps
+from chainjig.explore.adapter import Chain, Effect
+from chainjig.explore.steps import Step, StepKinds, Steps
 
 Invariant = Callable[[], Any]
 

@@ -4,7 +4,7 @@ import keyword
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from chainjig.fuzz.explore.memory import Memory
+from chainjig.explore.memory import Memory
 
 
 class Script:

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from chainjig.fuzz.explore.chain import Name
-from chainjig.fuzz.explore.memory import Memory
-from chainjig.fuzz.explore.search import Search
-from chainjig.fuzz.explore.steps import Step, Steps
-from chainjig.fuzz.explore.values import Numbers, Path, could_draw, midpoint, nodes, replaced
-from chainjig.fuzz.explore.walk import Broken, Position, Walker
+from chainjig.explore.adapter import Name
+from chainjig.explore.memory import Memory
+from chainjig.explore.search import Search
+from chainjig.explore.steps import Step, Steps
+from chainjig.explore.values import Numbers, Path, could_draw, midpoint, nodes, replaced
+from chainjig.explore.walk import Broken, Position, Walker
 from chainjig.fuzz.generators import Generator
 
 _SECONDS = 20.0

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
-from chainjig.fuzz.explore.memory import Memory
-from chainjig.fuzz.explore.script import Script, is_name
+from chainjig.explore.memory import Memory
+from chainjig.explore.script import Script, is_name
 
 _FIXTURE = "explore"
 _MOST_INSIDE = 50

@@ -7,14 +7,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from chainjig.fuzz.explore.chain import Effect
-from chainjig.fuzz.explore.corpus import Corpus
-from chainjig.fuzz.explore.memory import Memory, Pool
-from chainjig.fuzz.explore.solver import Solver
-from chainjig.fuzz.explore.steps import Step
-from chainjig.fuzz.explore.summary import Summary
-from chainjig.fuzz.explore.values import could_draw
-from chainjig.fuzz.explore.walk import Position, Walker
+from chainjig.explore.adapter import Effect
+from chainjig.explore.corpus import Corpus
+from chainjig.explore.memory import Memory, Pool
+from chainjig.explore.solver import Solver
+from chainjig.explore.steps import Step
+from chainjig.explore.summary import Summary
+from chainjig.explore.values import could_draw
+from chainjig.explore.walk import Position, Walker
 from chainjig.fuzz.generators import Generator
 
 _MOST_MODELS, _MOST_RETRIES = 24, 6

@@ -5,8 +5,8 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from chainjig.fuzz.explore.chain import Name
-from chainjig.fuzz.explore.memory import Memory
+from chainjig.explore.adapter import Name
+from chainjig.explore.memory import Memory
 from chainjig.fuzz.generators import Choice, Dice, Generator, Sequences, Variants, require
 
 _SMALL = (0, 0, 1, 1, 1, 2, 2, 3, 4, 5, 7, 10)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from chainjig.fuzz.explore.chain import Effect
+from chainjig.explore.adapter import Effect
 
 _MOST_REASONS, _REASONS_SHOWN, _WIDEST = 50, 2, 60
 

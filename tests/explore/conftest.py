@@ -5,11 +5,11 @@ from textwrap import dedent
 
 import pytest
 
+from chainjig.explore.campaign import Campaign, ExplorationError
 from chainjig.fuzz.campaign import Plan
-from chainjig.fuzz.explore.campaign import Campaign, ExplorationError
 from chainjig.plugin.explore import _chain_of
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[2]
 PRINTED = re.compile(r"to paste beside this one:\n\n(.*?)\n(?=[-_=]{3,} )", re.DOTALL)
 
 

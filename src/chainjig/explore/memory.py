@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
-from chainjig.fuzz.explore.chain import Name
+from chainjig.explore.adapter import Name
 from chainjig.fuzz.generators import Dice
 
 MINUTE, HOUR, DAY, YEAR = 60, 3600, 86400, 365 * 86400

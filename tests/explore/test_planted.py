@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-CASES = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/planted/cases.py"))
+CASES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/planted/cases.py"))
 EVERY_CASE = [
     pytest.param(fixture, case, id=case.file)
     for fixture, cases in (("direct_vm", CASES["GENLAYER"]), ("ton", CASES["TON"]))

@@ -11,16 +11,16 @@ from typing import Any
 from chainjig.core.errors import InputError, place, shorten
 from chainjig.core.progress import progress_bar
 from chainjig.core.tracebacks import without_our_frames
+from chainjig.explore.adapter import Chain, Effect, Method
+from chainjig.explore.memory import Memory, numbers_in
+from chainjig.explore.reduce import Reducer
+from chainjig.explore.reprint import CallSite
+from chainjig.explore.script import Script
+from chainjig.explore.search import Search
+from chainjig.explore.steps import StepKinds, Steps, needs_argument
+from chainjig.explore.summary import Summary
+from chainjig.explore.walk import Broken, FalseInvariantError, Invariant, Position, Walker
 from chainjig.fuzz.campaign import Plan
-from chainjig.fuzz.explore.chain import Chain, Effect, Method
-from chainjig.fuzz.explore.memory import Memory, numbers_in
-from chainjig.fuzz.explore.reduce import Reducer
-from chainjig.fuzz.explore.reprint import CallSite
-from chainjig.fuzz.explore.script import Script
-from chainjig.fuzz.explore.search import Search
-from chainjig.fuzz.explore.steps import StepKinds, Steps, needs_argument
-from chainjig.fuzz.explore.summary import Summary
-from chainjig.fuzz.explore.walk import Broken, FalseInvariantError, Invariant, Position, Walker
 from chainjig.fuzz.failures import SavedFailures
 from chainjig.fuzz.generators import Generator
 

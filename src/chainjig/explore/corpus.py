@@ -7,9 +7,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from chainjig.fuzz.explore.chain import Effect, Name
-from chainjig.fuzz.explore.memory import Memory
-from chainjig.fuzz.explore.walk import Position
+from chainjig.explore.adapter import Effect, Name
+from chainjig.explore.memory import Memory
+from chainjig.explore.walk import Position
 
 _MOST_ON_A_SHELF = 3000
 _PICKS_BETWEEN_WEIGHINGS = 30
