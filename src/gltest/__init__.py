@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from chainjig.core.lazy import lazy_names
 from chainjig.genlayer import finder
-from chainjig.genlayer.rival import refuse_genlayer_test
+from chainjig.genlayer.finder import refuse_genlayer_test
 
 if TYPE_CHECKING:
     from gltest.accounts import create_account, create_accounts, get_accounts, get_default_account

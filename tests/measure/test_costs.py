@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 # pytester forgets the modules that a run imported, which an audit hook cannot outlive.
-import chainjig.genlayer.vm.sandbox.guard
+import chainjig.genlayer.vm.isolation.interpreter
 import chainjig.plugin.costs  # noqa: F401
 import gltest.direct.vm  # noqa: F401
 

@@ -1,9 +1,13 @@
 """Serves `import genlayer` to tests. Contracts get the SDK through their own `__import__`."""
 
+import functools
+import importlib.metadata
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+
+from chainjig.core.errors import ChainjigError
 
 
 class _SdkFinder:
@@ -14,14 +18,14 @@ class _SdkFinder:
     ) -> ModuleSpec | None:
         if name != "genlayer" and not name.startswith("genlayer."):
             return None
-        from chainjig.genlayer.sdk.faces import modules_for_tests
+        from chainjig.genlayer.sdk.layouts import modules_for_tests
 
         if name not in modules_for_tests():
             return None
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        from chainjig.genlayer.sdk.faces import modules_for_tests
+        from chainjig.genlayer.sdk.layouts import modules_for_tests
 
         return modules_for_tests()[spec.name]
 
@@ -36,3 +40,13 @@ def install() -> None:
     """Go first in line: PyPI has an empty `genlayer` package that would shadow the SDK."""
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
+
+
+@functools.cache
+def refuse_genlayer_test() -> None:
+    if any(importlib.metadata.distributions(name="genlayer-test")):
+        raise ChainjigError(
+            "genlayer-test is installed alongside chainjig, and each overwrites the other's "
+            "`gltest` package. Run `pip uninstall genlayer-test chainjig`, then install chainjig "
+            "again. To keep both, give each its own virtual environment."
+        )

@@ -10,7 +10,7 @@ import pytest
 
 from chainjig.core.errors import ChainjigError
 from chainjig.genlayer import UnusedMockError, finder
-from chainjig.genlayer.rival import refuse_genlayer_test
+from chainjig.genlayer.finder import refuse_genlayer_test
 from chainjig.plugin.reporting import WITNESSES, Witness
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Any
 
 from chainjig.genlayer.direct import DeployedContract
 from chainjig.genlayer.direct.addresses import address_bytes
-from chainjig.genlayer.direct.locate import locate, program_at
+from chainjig.genlayer.direct.caller import locate, program_at
 from chainjig.genlayer.sdk.address import Address
 from gltest.direct.vm import ACTIVE, VMContext
 

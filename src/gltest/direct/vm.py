@@ -13,7 +13,7 @@ from chainjig.genlayer.direct.addresses import to_address
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.clock import read_time
-from chainjig.genlayer.sdk.faces import modules_for_tests
+from chainjig.genlayer.sdk.layouts import modules_for_tests
 from chainjig.genlayer.sdk.message import BETWEEN_CALLS
 from chainjig.genlayer.sdk.results import Return, unpack_outcome
 from chainjig.genlayer.sdk.wire import EmittedEvent, Message

@@ -3,24 +3,26 @@
 import copy
 import os
 from bisect import bisect_left
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from chainjig.core.errors import InputError
+from chainjig.core.errors import InputError, nearest, place
 from chainjig.genlayer.direct.addresses import address_bytes
 from chainjig.genlayer.direct.contract import DeployedContract
 from chainjig.genlayer.direct.failures import failure_of
 from chainjig.genlayer.direct.ledger import Ledger
-from chainjig.genlayer.direct.locate import locate, program_at
 from chainjig.genlayer.direct.settings import Settings
 from chainjig.genlayer.errors import ContractNotFoundError
+from chainjig.genlayer.run import CONTRACT_FOLDERS, current_run, projects_around
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import EncodingError, detach
 from chainjig.genlayer.sdk.methods import access_of
 from chainjig.genlayer.sdk.wire import RETURN, Call
 from chainjig.genlayer.vm.dispatch import bind, resolve
 from chainjig.genlayer.vm.execution import evaluate
-from chainjig.genlayer.vm.program import Instance, Program
+from chainjig.genlayer.vm.program import Instance, Program, program_for
+from chainjig.genlayer.vm.source import read_source
 from chainjig.genlayer.vm.transaction import Request, Transaction
 from chainjig.genlayer.vm.world import Account
 
@@ -149,3 +151,35 @@ def _call(method: str | None, args: Any, kwargs: Any, contract: str) -> Call:
     except RecursionError:
         target = f"{contract}.{method or '__init__'}"
         raise InputError(f"An argument of {target} contains itself, or is too deep.") from None
+
+
+def locate(name: str | os.PathLike[str]) -> Path:
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"A contract is named by its path, not by {name!r}.")
+    for folder in _folders():
+        if (path := folder / name).exists():
+            return path.resolve()
+    searched = [one for folder in _folders() for one in (folder, (folder / name).parent)]
+    nearby = {path.name.lower(): path for one in reversed(searched) for path in one.glob("*.py")}
+    meant = nearest(Path(name).name.lower(), nearby)
+    hint = f" Did you mean {place(str(nearby[meant]))}?" if meant else ""
+    raise ContractNotFoundError(
+        f"Contract not found: {os.fspath(name)}.{hint} A path is tried in the working directory "
+        f"({Path.cwd()}) and in the test's project, and in their folders "
+        f"{' and '.join(CONTRACT_FOLDERS)}."
+    )
+
+
+def _folders() -> Iterator[Path]:
+    yield from _within(Path.cwd())
+    if test := current_run().scope.file:
+        for project in projects_around(test):
+            yield from _within(project)
+
+
+def _within(project: Path) -> Iterator[Path]:
+    return (project / folder for folder in ("", *CONTRACT_FOLDERS))
+
+
+def program_at(path: Path) -> Program:
+    return program_for(read_source(path))

@@ -8,7 +8,7 @@ from chainjig.genlayer.errors import MockNotFoundError
 from chainjig.genlayer.sdk.results import root_cause
 from chainjig.genlayer.sdk.wire import Outcome
 from chainjig.genlayer.vm.dispatch import ArgumentError
-from chainjig.genlayer.vm.lifecycle import MISSING_MOCK
+from chainjig.genlayer.vm.frame import MISSING_MOCK
 from chainjig.genlayer.vm.transaction import Transaction
 
 _REVERT = "__revert__"

@@ -18,7 +18,7 @@ from chainjig.genlayer.sdk.host import RUNNING
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, EmittedEvent, Message, Outcome
 from chainjig.genlayer.vm.consensus import Vote, explain, vote
 from chainjig.genlayer.vm.execution import execute
-from chainjig.genlayer.vm.lifecycle import MISSING_MOCK
+from chainjig.genlayer.vm.frame import MISSING_MOCK
 from chainjig.genlayer.vm.program import Program, program_for
 from chainjig.genlayer.vm.source import source_of_code
 from chainjig.genlayer.vm.transaction import Block, Request, Transaction

@@ -16,7 +16,7 @@ from chainjig.genlayer.direct.mocks import Mock, Mocks, Pattern
 from chainjig.genlayer.direct.settings import Actor, Settings
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.clock import parse_time, read_time
-from chainjig.genlayer.sdk.faces import undo_patches
+from chainjig.genlayer.sdk.layouts import undo_patches
 from chainjig.genlayer.sdk.results import UserError, UserErrorV03, VMError, outcome_of
 from chainjig.genlayer.sdk.wire import (
     RETURN,

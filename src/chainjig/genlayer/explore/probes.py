@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from chainjig.genlayer.vm.halting import compile_tree
+from chainjig.genlayer.vm.isolation.halting import compile_tree
+from chainjig.genlayer.vm.isolation.imports import BUILTINS
 from chainjig.genlayer.vm.program import Program
-from chainjig.genlayer.vm.sandbox.imports import BUILTINS
 
 _OPERATORS: dict[type[ast.cmpop], Any] = {
     ast.Eq: operator.eq,

@@ -1,5 +1,5 @@
 """What contracts import as `genlayer`, written from the behaviour of the GenVM SDK.
 
-The modules here hold one implementation; `faces` arranges it under each generation's names.
+The modules here hold one implementation; `layouts` arranges it under each generation's names.
 Everything that needs a chain goes through `host.current()`.
 """

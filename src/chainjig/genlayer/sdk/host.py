@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from chainjig.core.errors import ChainjigError, UnsupportedError
-from chainjig.genlayer.sdk.generation import V02, V03, Generation
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -24,6 +24,15 @@ if TYPE_CHECKING:
         WebAnswer,
         WebRequest,
     )
+
+
+class Generation(enum.Enum):
+    V02 = "v0.2"
+    V03 = "v0.3"
+
+
+V02 = Generation.V02
+V03 = Generation.V03
 
 
 class Host(Protocol):

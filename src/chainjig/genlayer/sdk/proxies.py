@@ -7,8 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from chainjig.genlayer.sdk.address import Address, salted_address
 from chainjig.genlayer.sdk.calldata import detach
-from chainjig.genlayer.sdk.generation import V02, V03
-from chainjig.genlayer.sdk.host import current, invalid, unsupported
+from chainjig.genlayer.sdk.host import V02, V03, current, invalid, unsupported
 from chainjig.genlayer.sdk.lazy import Lazy, with_lazy_form
 from chainjig.genlayer.sdk.results import as_result, unpack_outcome
 from chainjig.genlayer.sdk.wire import VM_ERROR, Call, Message

@@ -22,8 +22,8 @@ from chainjig.genlayer.studio.validators import Seat
 from chainjig.genlayer.vm.consensus import Vote, describe, vote
 from chainjig.genlayer.vm.dispatch import ArgumentError
 from chainjig.genlayer.vm.execution import execute
-from chainjig.genlayer.vm.header import header_problem
 from chainjig.genlayer.vm.program import Program
+from chainjig.genlayer.vm.source import header_problem
 from chainjig.genlayer.vm.transaction import Request, Transaction
 
 _MOCKED_TIMEOUT = "it was mocked to time out"

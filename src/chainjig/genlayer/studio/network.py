@@ -12,7 +12,7 @@ from chainjig.genlayer.notices import notice
 from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import format_time
-from chainjig.genlayer.sdk.generation import V02
+from chainjig.genlayer.sdk.host import V02
 from chainjig.genlayer.sdk.wire import VM_ERROR, Call, Message, Outcome
 from chainjig.genlayer.studio import records
 from chainjig.genlayer.studio.consensus import decide, poll

@@ -6,7 +6,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 from chainjig.genlayer.sdk.host import RUNNING
-from chainjig.genlayer.vm.sandbox.interpreter import MAX_OUTPUT
+from chainjig.genlayer.vm.isolation.interpreter import MAX_OUTPUT
 
 
 class Tap:

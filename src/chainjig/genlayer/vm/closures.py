@@ -19,8 +19,8 @@ import cloudpickle
 from chainjig.genlayer.sdk.contract import Contract
 from chainjig.genlayer.sdk.storage.cells import IN_MEMORY, Region
 from chainjig.genlayer.sdk.storage.records import RecordLayout
+from chainjig.genlayer.vm.isolation.imports import BUILTINS
 from chainjig.genlayer.vm.program import Instance
-from chainjig.genlayer.vm.sandbox.imports import BUILTINS
 from chainjig.genlayer.vm.source import in_contract
 
 _GLOBAL_OPS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}

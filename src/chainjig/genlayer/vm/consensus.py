@@ -13,11 +13,10 @@ from chainjig.core.errors import place, shorten
 from chainjig.core.tracebacks import entries
 from chainjig.genlayer.sdk.results import root_cause
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
-from chainjig.genlayer.vm.contract_line import contract_line
 from chainjig.genlayer.vm.costs import metered
 from chainjig.genlayer.vm.execution import supervise
 from chainjig.genlayer.vm.frame import run_parcel
-from chainjig.genlayer.vm.sandbox.imports import BUILTINS
+from chainjig.genlayer.vm.isolation.imports import BUILTINS, contract_line
 from chainjig.genlayer.vm.transaction import Block, Surroundings, Transaction
 from chainjig.genlayer.vm.world import World
 from chainjig.measure.meter import METER

@@ -12,7 +12,7 @@ from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm import limits
 from chainjig.genlayer.vm.costs import metered
 from chainjig.genlayer.vm.frame import Frame, run_request
-from chainjig.genlayer.vm.halting import Halt
+from chainjig.genlayer.vm.isolation.halting import Halt
 from chainjig.genlayer.vm.program import Instance, Program, program_for
 from chainjig.genlayer.vm.source import source_of_code
 from chainjig.genlayer.vm.transaction import Transaction

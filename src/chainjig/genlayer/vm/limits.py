@@ -5,6 +5,7 @@ docs/website/src/spec/03-vm/02-meta-properties.rst.
 """
 
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 
 class Limits(NamedTuple):
@@ -42,3 +43,23 @@ def sandboxed(outer: Limits, *, write: bool, send: bool) -> Limits:
         outer.no_view or "a sandbox cannot call other contracts",
         outer.no_block or "a sandbox cannot start a nondet block",
     )
+
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def url_refusal(url: str) -> str | None:
+    """The cause that the node reports, if it has one."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError:
+        return "MALFORMED_URL"
+    if parts.scheme and parts.scheme not in ("http", "https"):
+        return "SCHEMA_FORBIDDEN"
+    if not parts.scheme or not parts.hostname:
+        return "MALFORMED_URL"
+    # A node's operator can exempt hosts, which a local network does for its own.
+    if port not in (None, 80, 443) and parts.hostname not in _LOOPBACK:
+        return "PORT_FORBIDDEN"
+    return None

@@ -5,6 +5,7 @@ import functools
 import linecache
 import os
 import sys
+import traceback
 from contextvars import ContextVar, copy_context
 from types import CodeType, ModuleType
 from typing import Any
@@ -13,13 +14,11 @@ from chainjig.core.errors import place
 from chainjig.genlayer.errors import InvalidContractError
 from chainjig.genlayer.sdk.host import RUNNING
 from chainjig.genlayer.sdk.storage.cells import ABSENT
-from chainjig.genlayer.sdk.storage.resolve import LayoutTable
-from chainjig.genlayer.vm.halting import compile_contract
-from chainjig.genlayer.vm.header import deployment_problem, generation_of
-from chainjig.genlayer.vm.load_errors import explain_load_failure
-from chainjig.genlayer.vm.residue import Residue
-from chainjig.genlayer.vm.sandbox.imports import BUILTINS, guard_host
-from chainjig.genlayer.vm.source import Source, SourceFile
+from chainjig.genlayer.sdk.storage.resolve import LayoutTable, StorageTypeError
+from chainjig.genlayer.vm.isolation.halting import compile_contract
+from chainjig.genlayer.vm.isolation.imports import BUILTINS, guard_host
+from chainjig.genlayer.vm.module_state import Residue
+from chainjig.genlayer.vm.source import Source, SourceFile, deployment_problem, generation_of
 
 
 class Program:
@@ -147,3 +146,50 @@ class Instance:
     def _show(self, name: str, module: ModuleType) -> None:
         self.displace(sys.modules, name)
         sys.modules[name] = module
+
+
+_CHAIN_PYTHON = (3, 13)
+
+
+def explain_load_failure(error: BaseException, source: Source) -> InvalidContractError:
+    files = {file.shown: file for file in source.files}
+    if isinstance(error, SyntaxError) and (error.filename in files or not error.filename):
+        return InvalidContractError(_syntax_error(error, source))
+    where = place(source.location)
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if file := files.get(frame.f_code.co_filename):
+            where = place(file.shown, line)
+    if isinstance(error, StorageTypeError) and error.field:
+        cls, name = error.field
+        places = (_field_place(file, cls.__name__, name) for file in source.files)
+        where = next(filter(None, places), where)
+    explained = InvalidContractError(f"{where}: {type(error).__name__}: {error}")
+    return explained.with_traceback(error.__traceback__)
+
+
+def _syntax_error(error: SyntaxError, source: Source) -> str:
+    text = (
+        f"{place(error.filename or source.location, error.lineno or 1)}: SyntaxError: {error.msg}"
+    )
+    if "null bytes" in error.msg or "utf-8" in error.msg.lower():
+        return f"{text}. Save the contract as UTF-8 text."
+    if error.text:
+        text += f"\n    {error.text.strip()}"
+    if sys.version_info < _CHAIN_PYTHON and "character" not in error.msg:
+        text += "\nIf this is syntax of Python 3.13, which the chain has, run pytest on 3.13."
+    return text
+
+
+def _field_place(file: SourceFile, class_name: str, field: str) -> str | None:
+    import ast
+
+    try:
+        nodes = ast.walk(ast.parse(file.content))
+    except (SyntaxError, ValueError):
+        return None
+    for node in nodes:
+        if isinstance(node, ast.ClassDef) and node.name == class_name:
+            for statement in node.body:
+                if isinstance(statement, ast.AnnAssign) and ast.unparse(statement.target) == field:
+                    return place(file.shown, statement.lineno)
+    return None

@@ -13,9 +13,8 @@ from types import FrameType
 from chainjig.core.errors import ChainjigError
 from chainjig.core.threads import pause, start_thread
 from chainjig.genlayer.errors import MemoryLimitError, TimeLimitError
-from chainjig.genlayer.vm.contract_line import contract_line
-from chainjig.genlayer.vm.halting import TimeUp
-from chainjig.genlayer.vm.sandbox.imports import BUILTINS
+from chainjig.genlayer.vm.isolation.halting import TimeUp
+from chainjig.genlayer.vm.isolation.imports import BUILTINS, contract_line
 from chainjig.genlayer.vm.transaction import Transaction
 
 if sys.platform != "win32":

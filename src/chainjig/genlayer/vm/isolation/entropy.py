@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from chainjig.genlayer.sdk.host import unsupported
-from chainjig.genlayer.vm.sandbox import running_frame
+from chainjig.genlayer.vm.isolation import running_frame
 
 _WORDS = 624
 

@@ -4,12 +4,12 @@ import datetime
 from functools import partial
 from typing import Any
 
-from chainjig.genlayer.sdk import blocks, clock, debugging, message, proxies, results
+from chainjig.genlayer.sdk import blocks, clock, message, proxies, results
 from chainjig.genlayer.sdk.contract import ContractV03
 from chainjig.genlayer.sdk.events import EventV03
-from chainjig.genlayer.sdk.faces import shared
-from chainjig.genlayer.sdk.faces.package import Package, pick
 from chainjig.genlayer.sdk.integers import V03_INTEGERS
+from chainjig.genlayer.sdk.layouts import shared
+from chainjig.genlayer.sdk.layouts.package import Package, pick
 from chainjig.genlayer.sdk.storage.records import allow_storage
 from chainjig.genlayer.sdk.storage.resolve import Pickled
 
@@ -58,7 +58,7 @@ def build() -> Package:
     add(
         "genlayer.vm",
         shared.RESULTS
-        | pick(debugging, "trace trace_time_micro")
+        | pick(shared, "trace trace_time_micro")
         | {
             "UserError": results.UserErrorV03,
             "VMError": results.VMErrorV03,

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from chainjig.genlayer.sdk import blocks, debugging, events, message, proxies, results, schema, wire
+from chainjig.genlayer.sdk import blocks, events, message, proxies, results, schema, wire
 from chainjig.genlayer.sdk.contract import Contract
-from chainjig.genlayer.sdk.faces import shared
-from chainjig.genlayer.sdk.faces.package import Package, pick
 from chainjig.genlayer.sdk.integers import V02_INTEGERS
+from chainjig.genlayer.sdk.layouts import shared
+from chainjig.genlayer.sdk.layouts.package import Package, pick
 from chainjig.genlayer.sdk.storage.records import allow_storage
 
 
@@ -34,7 +34,7 @@ def build() -> Package:
     contracts = pick(proxies, "contract_interface deploy_contract get_contract_at ContractProxy")
     contracts |= {"Contract": Contract, "BaseContract": Any}
     names = contracts | reexported | shared.DECORATORS | pick(events, "Event")
-    names |= pick(message, "MessageType MessageRawType") | pick(debugging, "trace trace_time_micro")
+    names |= pick(message, "MessageType MessageRawType") | pick(shared, "trace trace_time_micro")
     live = pick(message, "message message_raw")
     star = [*names, *live, "Lazy", "vm", "nondet", "eq_principle", "advanced"]
     add("genlayer.gl", names | types, star=star, live=live, unmodelled=["wasi"])

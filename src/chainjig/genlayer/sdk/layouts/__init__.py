@@ -4,8 +4,8 @@ import functools
 from types import ModuleType
 from typing import Any
 
-from chainjig.genlayer.sdk.faces.package import Package
-from chainjig.genlayer.sdk.generation import V02, V03, Generation
+from chainjig.genlayer.sdk.host import V02, V03, Generation
+from chainjig.genlayer.sdk.layouts.package import Package
 
 _BUILT: list[Package] = []
 
@@ -13,9 +13,9 @@ _BUILT: list[Package] = []
 @functools.cache
 def package_for(generation: Generation) -> Package:
     if generation is V02:
-        from chainjig.genlayer.sdk.faces.v02 import build
+        from chainjig.genlayer.sdk.layouts.v02 import build
     else:
-        from chainjig.genlayer.sdk.faces.v03 import build
+        from chainjig.genlayer.sdk.layouts.v03 import build
     _BUILT.append(build())
     return _BUILT[-1]
 

@@ -1,13 +1,26 @@
 """The groups of names that both generations have."""
 
+import sys
 from typing import Any, Generic, TypeVar
 
 from chainjig.genlayer.sdk import blocks, calldata, evm, evm_abi, methods, nondet, results, wire
 from chainjig.genlayer.sdk.address import Address
-from chainjig.genlayer.sdk.faces.package import pick
 from chainjig.genlayer.sdk.keccak import Keccak256
+from chainjig.genlayer.sdk.layouts.package import pick
 from chainjig.genlayer.sdk.lazy import Lazy
 from chainjig.genlayer.sdk.storage import arrays, resolve, root, tree_map
+
+
+def trace(*objs: object, sep: str = " ") -> None:
+    """Write to the log, which pytest shows with a failure."""
+    # The log is no part of the stderr that a receipt keeps.
+    print(*objs, sep=sep, file=getattr(sys.stderr, "uncaptured", sys.stderr))
+
+
+def trace_time_micro() -> int:
+    """Zero, as in deterministic code on the chain."""
+    return 0
+
 
 T = TypeVar("T")
 Size = TypeVar("Size")

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import IO, TYPE_CHECKING, Any
 
-from chainjig.genlayer.vm.sandbox import running_frame
+from chainjig.genlayer.vm.isolation import running_frame
 
 
 def _normal(path: Any) -> str:

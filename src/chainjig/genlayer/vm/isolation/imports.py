@@ -7,14 +7,15 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
+from chainjig.core.errors import place
 from chainjig.genlayer.sdk import clock
-from chainjig.genlayer.sdk.faces import package_for
 from chainjig.genlayer.sdk.host import RUNNING, unsupported
-from chainjig.genlayer.vm.halting import HALT_NAME, Halt
-from chainjig.genlayer.vm.sandbox import entropy, files, guard, interpreter, running_frame
+from chainjig.genlayer.sdk.layouts import package_for
+from chainjig.genlayer.vm.isolation import entropy, files, interpreter, running_frame
+from chainjig.genlayer.vm.isolation.halting import HALT_NAME, Halt
 
 #: GenVM runs CPython 3.13 for WASI. These need an OS library, or were removed by 3.13.
 _ABSENT = frozenset(
@@ -128,4 +129,11 @@ BUILTINS: dict[str, Any] = vars(builtins) | {
     "quit": sys.exit,
     HALT_NAME: Halt,
 }
-guard_host = functools.cache(lambda: guard.install(BUILTINS))
+guard_host = functools.cache(lambda: interpreter.install_guard(BUILTINS))
+
+
+def contract_line(frame: FrameType | None) -> str:
+    """The innermost of the contract's lines on the stack that ends at `frame`."""
+    while frame is not None and frame.f_builtins is not BUILTINS:
+        frame = frame.f_back
+    return "an unknown line" if frame is None else place(frame.f_code.co_filename, frame.f_lineno)

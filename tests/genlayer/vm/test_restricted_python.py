@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from chainjig.genlayer.vm.sandbox.entropy import twister_state
+from chainjig.genlayer.vm.isolation.entropy import twister_state
 
 
 @pytest.fixture

@@ -1,11 +1,36 @@
-"""Stops a contract that reaches this machine through the standard library."""
+"""What a contract could do to the interpreter that it shares with the tests."""
 
 import errno
+import gc
 import sys
 from types import FrameType
 from typing import Any
 
 from chainjig.genlayer.sdk.host import RUNNING
+
+#: The characters that one node's run may print. An endless loop would fill the disk.
+MAX_OUTPUT = 2**20
+
+
+def limited_print(*values: Any, file: Any = None, **options: Any) -> None:
+    frame: Any = RUNNING.get()
+    if frame is not None and file in (None, sys.stdout, sys.stderr):
+        if frame.transaction.printed > MAX_OUTPUT:
+            return
+        values = tuple(map(str, values))
+        frame.transaction.printed += sum(map(len, values)) + 1
+    print(*values, file=file, **options)
+
+
+def settings() -> tuple[int, int, bool]:
+    return sys.getrecursionlimit(), sys.get_int_max_str_digits(), gc.isenabled()
+
+
+def restore(recursion_limit: int, max_digits: int, collects: bool) -> None:
+    sys.setrecursionlimit(recursion_limit)
+    sys.set_int_max_str_digits(max_digits)
+    (gc.enable if collects else gc.disable)()
+
 
 _FILES = """
     open os.chdir os.chmod os.chown os.link os.listdir os.mkdir os.remove os.rename os.rmdir
@@ -28,7 +53,7 @@ _TRUSTED = {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zip
 _TRUSTED |= {"linecache", "pdb", "bdb"}
 
 
-def install(contract_builtins: dict[str, Any]) -> None:
+def install_guard(contract_builtins: dict[str, Any]) -> None:
     """An audit hook cannot be removed, so it does nothing unless a contract is running."""
     # It is still called while Python shuts down, when this module's names are gone.
     refusals, running = _REFUSALS, RUNNING
