@@ -24,7 +24,7 @@ from chainjig.genlayer.vm.execution import evaluate
 from chainjig.genlayer.vm.program import Instance, Program, program_for
 from chainjig.genlayer.vm.source import read_source
 from chainjig.genlayer.vm.transaction import Request, Transaction
-from chainjig.genlayer.vm.world import Account
+from chainjig.genlayer.vm.world import ContractAccount
 
 _NO_CALL = Call(None, [], {})
 
@@ -76,7 +76,7 @@ class Caller:
         program, taken = program or self._account(address).program, []
 
         def take(instance: Instance) -> None:
-            instance.residue = None
+            instance.module_state = None
             taken.append(instance)
 
         # The first execution is not free to take: its class describes the contract.
@@ -101,7 +101,7 @@ class Caller:
         if outcome.code is not RETURN:
             raise failure_of(transaction, outcome, from_test=True)
 
-    def _account(self, address: Address) -> Account:
+    def _account(self, address: Address) -> ContractAccount:
         account = self._accounts.get(address.as_bytes)
         if account is None:
             raise ContractNotFoundError(

@@ -32,7 +32,7 @@ class AddressText(str):
     __slots__ = ()
 
 
-class Context(typing.NamedTuple):
+class DrawnFrom(typing.NamedTuple):
     accounts: Generator
     #: The names of texts that the contract makes addresses of.
     converted: set[str]
@@ -40,7 +40,7 @@ class Context(typing.NamedTuple):
     names: dict[str, Any]
 
 
-def generator_for(annotation: Any, name: str, context: Context, depth: int = 0) -> Generator:
+def generator_for(annotation: Any, name: str, context: DrawnFrom, depth: int = 0) -> Generator:
     accounts, converted, names = context
 
     def inner(part: Any, label: str = name) -> Generator:

@@ -26,7 +26,7 @@ from chainjig.genlayer.direct.addresses import (
 from chainjig.genlayer.direct.failures import is_revert
 from chainjig.genlayer.errors import MockNotFoundError, TimeLimitError
 from chainjig.genlayer.explore.arguments import (
-    Context,
+    DrawnFrom,
     constants_of,
     generator_for,
     made_addresses,
@@ -162,7 +162,9 @@ class GenLayerChain(Chain):
         try:
             signature = inspect.signature(function, eval_str=True)
             annotation = signature.parameters[parameter.name].annotation
-            context = Context(self._accounts, self._converted, inspect.unwrap(function).__globals__)
+            context = DrawnFrom(
+                self._accounts, self._converted, inspect.unwrap(function).__globals__
+            )
             return generator_for(annotation, parameter.name, context)
         except (NameError, AttributeError) as error:
             raise UnsupportedError(f"its annotations cannot be read ({error})") from None

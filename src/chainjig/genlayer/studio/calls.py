@@ -25,7 +25,7 @@ from chainjig.genlayer.vm.consensus import describe
 from chainjig.genlayer.vm.execution import evaluate
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import Request, Transaction
-from chainjig.genlayer.vm.world import Account
+from chainjig.genlayer.vm.world import ContractAccount
 from chainjig.server.jsonrpc import RpcError
 
 EXECUTION_FAILED = -32000
@@ -33,7 +33,7 @@ _NOT_FINAL = 'its deploy is not final. Deploy it with wait_transaction_status="F
 _VARIANTS = ("latest-nonfinal", "latest-final")
 
 
-def contract_at(state: State, address: Address) -> Account:
+def contract_at(state: State, address: Address) -> ContractAccount:
     if address.as_bytes in state.accounts:
         return state.accounts[address.as_bytes]
     deploy, cause = state.first_record(address), "none was deployed there on this network"

@@ -27,7 +27,7 @@ _GLOBAL_OPS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 _ATTRIBUTES = ("__defaults__", "__kwdefaults__", "__dict__", "__qualname__", "__module__")
 
 
-class Parcel:
+class PickledFunction:
     """A pickled value, which can be opened any number of times."""
 
     def __init__(self, value: object) -> None:

@@ -15,9 +15,9 @@ from chainjig.genlayer.sdk.results import root_cause
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm.costs import metered
 from chainjig.genlayer.vm.execution import supervise
-from chainjig.genlayer.vm.frame import run_parcel
+from chainjig.genlayer.vm.frame import run_pickled
 from chainjig.genlayer.vm.isolation.imports import BUILTINS, contract_line
-from chainjig.genlayer.vm.transaction import Block, Surroundings, Transaction
+from chainjig.genlayer.vm.transaction import AnswerSource, Block, Transaction
 from chainjig.genlayer.vm.world import World
 from chainjig.measure.meter import METER
 
@@ -33,20 +33,20 @@ class Vote(NamedTuple):
         return self.outcome.code is RETURN and self.outcome.value is True
 
 
-def vote(world: World, block: Block, surroundings: Surroundings) -> Vote:
-    run = Transaction(world, block.request, surroundings)
+def vote(world: World, block: Block, answers: AnswerSource) -> Vote:
+    run = Transaction(world, block.request, answers)
     arguments = block.program, block.request, block.validator, block.outcome
     if METER.on:
         return Vote(
-            block, run, metered(supervise, run, run_parcel, *arguments, voter=block.program)
+            block, run, metered(supervise, run, run_pickled, *arguments, voter=block.program)
         )
-    return Vote(block, run, supervise(run, run_parcel, *arguments))
+    return Vote(block, run, supervise(run, run_pickled, *arguments))
 
 
-def lead_again(world: World, block: Block, surroundings: Surroundings) -> Outcome:
+def lead_again(world: World, block: Block, answers: AnswerSource) -> Outcome:
     """What another node makes of the leader's function."""
-    run = Transaction(world, block.request, surroundings)
-    return supervise(run, run_parcel, block.program, block.request, block.leader)
+    run = Transaction(world, block.request, answers)
+    return supervise(run, run_pickled, block.program, block.request, block.leader)
 
 
 def explain(against: Vote) -> str:
@@ -57,7 +57,7 @@ def explain(against: Vote) -> str:
     verdict = describe(against.outcome)
     if own is None:
         # A validator of the contract's own making tells us nothing but its vote.
-        own = lead_again(run.world, block, run.surroundings)
+        own = lead_again(run.world, block, run.answers)
         lines.append(f"  validator: {describe(own)} (its own run of the leader's function)")
         if against.outcome.code is RETURN:
             verdict += _where_it_returned(against)
@@ -98,7 +98,7 @@ def _where_it_returned(against: Vote) -> str:
     profiler = sys.getprofile()
     sys.setprofile(watch)
     try:
-        again = vote(against.run.world, against.block, against.run.surroundings)
+        again = vote(against.run.world, against.block, against.run.answers)
     finally:
         sys.setprofile(profiler)
     return "" if again.agrees else line

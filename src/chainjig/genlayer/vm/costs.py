@@ -6,15 +6,15 @@ from typing import Any
 from chainjig.genlayer.sdk.storage.cells import ABSENT, Region
 from chainjig.genlayer.sdk.wire import RETURN, Judgement, Outcome, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.program import Program
-from chainjig.genlayer.vm.transaction import Surroundings, Transaction
+from chainjig.genlayer.vm.transaction import AnswerSource, Transaction
 from chainjig.measure.meter import METER, Cost, outcome_name
 
 _CHAIN = "GenLayer"
 
 
 class _Counted:
-    def __init__(self, surroundings: Surroundings) -> None:
-        self._outside, self.stand_in_for_view = surroundings, surroundings.stand_in_for_view
+    def __init__(self, answers: AnswerSource) -> None:
+        self._outside, self.stand_in_for_view = answers, answers.stand_in_for_view
         self.amounts = {"llm_calls": 0, "web_requests": 0}
 
     def fetch(self, request: WebRequest) -> WebAnswer:
@@ -34,12 +34,12 @@ def metered(
     run: Callable[..., Outcome], transaction: Transaction, *args: Any, voter: Program | None = None
 ) -> Outcome:
     """Call `run(transaction, *args)` and note its costs. `voter` is the code, for a validator."""
-    outside, request = transaction.surroundings, transaction.request
-    transaction.surroundings = counted = _Counted(outside)
+    outside, request = transaction.answers, transaction.request
+    transaction.answers = counted = _Counted(outside)
     try:
         outcome = run(transaction, *args)
     finally:
-        transaction.surroundings = outside
+        transaction.answers = outside
     account = transaction.world.accounts.get(request.to.as_bytes)
     program = voter or (account.program if account else None)
     method = "__init__" if request.deploys else request.call.method or "__receive__"

@@ -11,7 +11,7 @@ from chainjig.genlayer.sdk.methods import access_of
 from chainjig.genlayer.sdk.storage.layout import view_at
 from chainjig.genlayer.vm.program import Instance
 from chainjig.genlayer.vm.transaction import Request
-from chainjig.genlayer.vm.world import CELLS_IN_USE, Account
+from chainjig.genlayer.vm.world import CELLS_IN_USE, ContractAccount
 
 FALLBACK = "__handle_undefined_method__"
 RECEIVE = "__receive__"
@@ -22,7 +22,7 @@ class ArgumentError(TypeError):
     """A call whose arguments do not fit the method, which therefore never started."""
 
 
-def dispatch(account: Account, request: Request, instance: Instance) -> Any:
+def dispatch(account: ContractAccount, request: Request, instance: Instance) -> Any:
     cls = instance.contract_class
     name, args, kwargs = request.call
     # The request stays as it was sent, whatever the method does to its arguments.
@@ -116,7 +116,7 @@ def _place(method: Any) -> str:
     return place(code.co_filename, code.co_firstlineno) if code else "not a function"
 
 
-def bind(account: Account, cls: Any) -> Any:
+def bind(account: ContractAccount, cls: Any) -> Any:
     """A new contract object over the account's storage."""
     # The same object for every execution of a program, so the usual case is one comparison.
     cells = account.program.contract_class.__layout__.cells

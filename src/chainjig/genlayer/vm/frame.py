@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from chainjig.genlayer.sdk.address import Address
     from chainjig.genlayer.sdk.host import Host
     from chainjig.genlayer.sdk.storage.resolve import LayoutTable
-    from chainjig.genlayer.vm.closures import Parcel
+    from chainjig.genlayer.vm.closures import PickledFunction
     from chainjig.genlayer.vm.program import Program
     from chainjig.genlayer.vm.transaction import Request, Transaction
 
@@ -278,7 +278,7 @@ class Frame(Lifecycle):
         request = self.request._replace(
             to=address, call=call, value=0, readonly=True, deploys=None, stack=stack
         )
-        outcome = self._outside(transaction.surroundings.stand_in_for_view, address, call, state)
+        outcome = self._outside(transaction.answers.stand_in_for_view, address, call, state)
         if outcome is None:
             # A view sees committed state only, and only one contract can have any other.
             world, writer = transaction.world, address == transaction.request.to
@@ -293,26 +293,26 @@ class Frame(Lifecycle):
     # Other VMs
 
     def run_block(self, leader: Callable[[], Any], validator: Callable[[Outcome], Any]) -> Outcome:
-        parcels = self._pack(leader), self._pack(validator)
+        pickles = self._pack(leader), self._pack(validator)
         self._require(self.limits.no_block)
-        outcome = run_parcel(self.transaction, self.program, self.request, parcels[0])
-        block = Block(self.program, self.request, *parcels, outcome, contract_line(sys._getframe()))
+        outcome = run_pickled(self.transaction, self.program, self.request, pickles[0])
+        block = Block(self.program, self.request, *pickles, outcome, contract_line(sys._getframe()))
         self.transaction.blocks.append(block)
         return outcome
 
     def run_sandbox(self, function: Callable[[], Any], *, write: bool, send: bool) -> Outcome:
         self._used_host = True
-        parcel = self._pack(function)
+        pickled = self._pack(function)
         bounds = limits.sandboxed(self.limits, write=write, send=send)
         frame = Frame(self.transaction, self.program, self.request, bounds, SANDBOX)
-        return frame.run(lambda instance: parcel.open(instance)())
+        return frame.run(lambda instance: pickled.open(instance)())
 
-    def _pack(self, function: object) -> Parcel:
+    def _pack(self, function: object) -> PickledFunction:
         # Loading cloudpickle costs more than a test, and many contracts have no block.
-        from chainjig.genlayer.vm.closures import Parcel
+        from chainjig.genlayer.vm.closures import PickledFunction
 
         try:
-            return Parcel(function)
+            return PickledFunction(function)
         except Exception as error:
             if self.transaction.world.check_pickling:
                 self.abort(
@@ -339,7 +339,7 @@ class Frame(Lifecycle):
         if cause := limits.url_refusal(request.url):
             raise nondet_failure(cause, url=request.url)
         try:
-            return self._outside(self.transaction.surroundings.fetch, request)
+            return self._outside(self.transaction.answers.fetch, request)
         except OutageError as outage:
             cause = "WEBPAGE_LOAD_FAILED" if request.render else "SENDING_REQUEST"
             failure = nondet_failure(cause, url=request.url, error=str(outage))
@@ -350,10 +350,10 @@ class Frame(Lifecycle):
 
     def ask(self, prompt: wire.Prompt) -> str:
         self._require(self.limits.no_io)
-        return self._outside(self.transaction.surroundings.ask, prompt)
+        return self._outside(self.transaction.answers.ask, prompt)
 
     def judge(self, judgement: wire.Judgement) -> bool | None:
-        return self._outside(self.transaction.surroundings.judge, judgement)
+        return self._outside(self.transaction.answers.judge, judgement)
 
 
 def run_request(transaction: Transaction, request: Request) -> Outcome:
@@ -371,9 +371,13 @@ def run_request(transaction: Transaction, request: Request) -> Outcome:
     return frame.run(partial(dispatch, account, request))
 
 
-def run_parcel(
-    transaction: Transaction, program: Program, request: Request, parcel: Parcel, *args: Any
+def run_pickled(
+    transaction: Transaction,
+    program: Program,
+    request: Request,
+    pickled: PickledFunction,
+    *args: Any,
 ) -> Outcome:
     """Run one side of a nondet block, in a VM of its own."""
     frame = Frame(transaction, program, request, limits.NONDET, CONSENSUS_STAGE)
-    return frame.run(lambda instance: parcel.open(instance)(*args))
+    return frame.run(lambda instance: pickled.open(instance)(*args))

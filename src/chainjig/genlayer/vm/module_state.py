@@ -35,7 +35,7 @@ _FUNCTIONS = (types.FunctionType, type(functools.cache(print)))
 _WRAPPERS = (property, staticmethod, classmethod, types.MethodType, functools.partial)
 
 
-class Residue:
+class ModuleState:
     def __init__(self, namespaces: Iterable[dict[Any, Any]]) -> None:
         self._live: list[Any] = []
         self._saved: list[Any] = []

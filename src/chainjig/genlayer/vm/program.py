@@ -17,7 +17,7 @@ from chainjig.genlayer.sdk.storage.cells import ABSENT
 from chainjig.genlayer.sdk.storage.resolve import LayoutTable, StorageTypeError
 from chainjig.genlayer.vm.isolation.halting import compile_contract
 from chainjig.genlayer.vm.isolation.imports import BUILTINS, guard_host
-from chainjig.genlayer.vm.module_state import Residue
+from chainjig.genlayer.vm.module_state import ModuleState
 from chainjig.genlayer.vm.source import Source, SourceFile, deployment_problem, generation_of
 
 
@@ -64,7 +64,7 @@ class Instance:
         self.layouts = LayoutTable()
         self.contract_class: Any = None
         #: None when the module's top level depends on the transaction, and cannot be reused.
-        self.residue: Residue | None = None
+        self.module_state: ModuleState | None = None
         self._settings: list[tuple[ContextVar[Any], Any]] = []
         self._displaced: list[tuple[dict[str, Any], str, Any]] = []
 
@@ -88,7 +88,7 @@ class Instance:
         self.program.contract_class = self.program.contract_class or self.contract_class
 
     def keep_for_reuse(self) -> None:
-        self.residue = Residue([self.layouts.first, *map(vars, self.modules.values())])
+        self.module_state = ModuleState([self.layouts.first, *map(vars, self.modules.values())])
         # Such as the precision of `decimal`.
         context = copy_context().items()
         self._settings = [(var, copy.copy(value)) for var, value in context if var is not RUNNING]
@@ -136,7 +136,11 @@ class Instance:
                 names.pop(name, None)
             else:
                 names[name] = before
-        if self.program.reusable and self.residue is not None and not self.residue.changed():
+        if (
+            self.program.reusable
+            and self.module_state is not None
+            and not self.module_state.changed()
+        ):
             self.program.spare.append(self)
 
     def displace(self, names: dict[str, Any], name: str) -> None:

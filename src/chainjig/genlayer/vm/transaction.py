@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         WebAnswer,
         WebRequest,
     )
-    from chainjig.genlayer.vm.closures import Parcel
+    from chainjig.genlayer.vm.closures import PickledFunction
     from chainjig.genlayer.vm.program import Program
     from chainjig.genlayer.vm.world import World
 
@@ -49,7 +49,7 @@ class OutageError(Exception):
         self.missing_mock = missing_mock
 
 
-class Surroundings(Protocol):
+class AnswerSource(Protocol):
     """What a node sees outside the chain. A ChainjigError from any of these fails the test."""
 
     def fetch(self, request: WebRequest) -> WebAnswer:
@@ -69,8 +69,8 @@ class Block(NamedTuple):
 
     program: Program
     request: Request
-    leader: Parcel
-    validator: Parcel
+    leader: PickledFunction
+    validator: PickledFunction
     outcome: Outcome
     #: The contract's file and line.
     place: str
@@ -96,10 +96,10 @@ class Transaction:
     #: An unmocked URL whose outage ended a VM.
     fatal_outage: MockNotFoundError | None = None
 
-    def __init__(self, world: World, request: Request, surroundings: Surroundings) -> None:
+    def __init__(self, world: World, request: Request, answers: AnswerSource) -> None:
         self.world = world
         self.request = request
-        self.surroundings = surroundings
+        self.answers = answers
         #: The journal's length before this transaction's first change.
         self.mark = len(world.journal.entries)
         self.messages: list[Message] = []

@@ -16,7 +16,7 @@ DEFAULT_TIME_LIMIT = 5.0
 MAX_MESSAGES = 10_000
 
 
-class Account:
+class ContractAccount:
     """A deployed contract."""
 
     __slots__ = ("address", "fields", "root")
@@ -38,7 +38,7 @@ class World:
 
     def __init__(self) -> None:
         self.journal = Journal()
-        self.accounts: dict[bytes, Account] = {}
+        self.accounts: dict[bytes, ContractAccount] = {}
         self.balances: dict[bytes, int] = {}
         #: Seconds of CPU time that one call may take.
         self.time_limit = DEFAULT_TIME_LIMIT
@@ -56,8 +56,8 @@ class World:
         if amount:
             self.set_balance(address, self.balance_of(address) + amount)
 
-    def create_account(self, address: Address, program: Program) -> Account:
-        account = Account(address, program, self.journal)
+    def create_account(self, address: Address, program: Program) -> ContractAccount:
+        account = ContractAccount(address, program, self.journal)
         self.journal.set(self.accounts, address.as_bytes, account)
         return account
 

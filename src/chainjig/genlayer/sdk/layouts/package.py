@@ -10,7 +10,7 @@ from chainjig.genlayer.sdk.host import RUNNING, unsupported
 from chainjig.genlayer.sdk.message import overwrite
 
 
-class Face(ModuleType):
+class SdkModule(ModuleType):
     """A module with three kinds of name: fixed, computed on each use, and not modelled."""
 
     def __getattr__(self, name: str) -> Any:
@@ -38,7 +38,7 @@ class Face(ModuleType):
 
 class Package:
     def __init__(self) -> None:
-        self.modules: dict[str, Face] = {}
+        self.modules: dict[str, SdkModule] = {}
         self._pristine: list[tuple[dict[str, Any], dict[str, Any]]] = []
 
     def add(
@@ -49,10 +49,10 @@ class Package:
         star: Iterable[str] | None = None,
         live: dict[str, Callable[[], Any]] | None = None,
         unmodelled: Iterable[str] = (),
-    ) -> Face:
+    ) -> SdkModule:
         """Add a module; its parent must be there. `star` is what `import *` gives."""
-        face = self.modules[name] = Face(name)
-        vars(face).update(
+        module = self.modules[name] = SdkModule(name)
+        vars(module).update(
             names,
             __all__=tuple(names if star is None else star),
             __path__=[],
@@ -63,11 +63,11 @@ class Package:
         parent, _, child = name.rpartition(".")
         if parent:
             # Not setattr: the first import may be a contract's, whose changes are undone.
-            vars(self.modules[parent])[child] = face
-        return face
+            vars(self.modules[parent])[child] = module
+        return module
 
     def seal(self) -> "Package":
-        self._pristine = [(vars(face), _public(vars(face))) for face in self.modules.values()]
+        self._pristine = [(vars(module), _public(vars(module))) for module in self.modules.values()]
         return self
 
     def restore(self) -> None:
