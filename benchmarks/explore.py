@@ -21,7 +21,7 @@ from chainjig.genlayer.direct.addresses import address_bytes
 from chainjig.genlayer.explore.chain import GenLayerChain
 from chainjig.genlayer.sdk.address import Address
 from chainjig.ton import Sandbox
-from chainjig.ton.explore.chain import TonChain
+from chainjig.ton.explore.adapter import TonChain
 
 #: Each miss takes the whole time, so blind search is given up if it starts with this many.
 BLIND_MISSES = 3

@@ -18,7 +18,7 @@ from pathlib import Path
 from harness import Scratch, plot, report
 
 from chainjig.ton import Sandbox, to_nano
-from chainjig.ton.engine.packages import sandbox_package
+from chainjig.ton.packages import sandbox_package
 
 EXAMPLE = Path(__file__).parent.parent / "examples/ton"
 TRANSFERS, ACCOUNTS, TRANSACTIONS = 100, 10_000, 100_000

@@ -6,6 +6,9 @@ from textwrap import dedent, indent
 import pytest
 
 from chainjig.core.cache import cache_folder
+from chainjig.explore.campaign import Campaign, ExplorationError
+from chainjig.fuzz.campaign import Plan
+from chainjig.plugin.explore import _chain_of
 
 HEADER = '# { "Depends": "py-genlayer:1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6" }\n'
 V03_HEADER = '# { "Depends": "py-genlayer:kzybg95x1gn21dw72m7hyg0maaap04n4nx55j9yt6fkdqxtz6bz0" }\n'
@@ -95,3 +98,28 @@ def contract(deploy):
         return deploy(f"{dedent(top)}\nclass C({base}):\n{indent(members, '    ')}\n", v03=v03)
 
     return contract
+
+
+@pytest.fixture
+def search():
+    """A campaign with a fixed seed, which saves nothing."""
+
+    def search(*targets, invariant, seed=1, runs=100, steps=50, guided=True, **options):
+        chain = _chain_of(targets, options.pop("senders", None), options.pop("addresses", None))
+        campaign = Campaign(chain, invariant, seed, **options)
+        return campaign.run(Plan(seed, runs), steps, guided=guided)
+
+    return search
+
+
+@pytest.fixture
+def failure(search, monkeypatch):
+    def failure(*targets, **options):
+        # The search for a shorter failure goes by this, and would take most of the time.
+        chain = type(_chain_of(targets, None, None))
+        monkeypatch.setattr(chain, "default_calls", chain.default_calls // 20)
+        with pytest.raises(ExplorationError) as caught:
+            search(*targets, **options)
+        return caught.value
+
+    return failure

@@ -5,8 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 from chainjig.cli import app
-from chainjig.ton.engine.compiler import Compiler
-from chainjig.ton.engine.packages import tolk_package
+from chainjig.ton.packages import tolk_package
+from chainjig.ton.tolk.compiler import Compiler
 
 TVM = "@ton/sandbox 0.41.0 (TVM 12)"
 

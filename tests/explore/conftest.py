@@ -5,37 +5,8 @@ from textwrap import dedent
 
 import pytest
 
-from chainjig.explore.campaign import Campaign, ExplorationError
-from chainjig.fuzz.campaign import Plan
-from chainjig.plugin.explore import _chain_of
-
 ROOT = Path(__file__).parents[2]
 PRINTED = re.compile(r"to paste beside this one:\n\n(.*?)\n(?=[-_=]{3,} )", re.DOTALL)
-
-
-@pytest.fixture
-def search():
-    """A campaign with a fixed seed, which saves nothing."""
-
-    def search(*targets, invariant, seed=1, runs=100, steps=50, guided=True, **options):
-        chain = _chain_of(targets, options.pop("senders", None), options.pop("addresses", None))
-        campaign = Campaign(chain, invariant, seed, **options)
-        return campaign.run(Plan(seed, runs), steps, guided=guided)
-
-    return search
-
-
-@pytest.fixture
-def failure(search, monkeypatch):
-    def failure(*targets, **options):
-        # The search for a shorter failure goes by this, and would take most of the time.
-        chain = type(_chain_of(targets, None, None))
-        monkeypatch.setattr(chain, "default_calls", chain.default_calls // 20)
-        with pytest.raises(ExplorationError) as caught:
-            search(*targets, **options)
-        return caught.value
-
-    return failure
 
 
 @pytest.fixture

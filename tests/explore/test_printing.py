@@ -136,7 +136,7 @@ def test_ton_and_substrate(paste, pytester):
     pytester.makepyprojecttoml('[tool.chainjig.substrate]\nruntime = "sample"')
     text = """
         from chainjig.substrate.explore.chain import SubstrateChain
-        from chainjig.ton.explore.chain import TonChain
+        from chainjig.ton.explore.adapter import TonChain
 
         SubstrateChain.default_calls = TonChain.default_calls = 30
 

@@ -35,10 +35,10 @@ def fetch(
 def _prepare(root: Path, versions: list[str]) -> Iterator[str]:
     """Gives each engine's name once it is ready."""
     from chainjig.core.settings import load_settings
-    from chainjig.ton.engine.compiler import Compiler
-    from chainjig.ton.engine.config import load_config
-    from chainjig.ton.engine.emulator import Emulator
-    from chainjig.ton.engine.packages import sandbox_package, tolk_package
+    from chainjig.ton.packages import sandbox_package, tolk_package
+    from chainjig.ton.tolk.compiler import Compiler
+    from chainjig.ton.tvm.config import load_config
+    from chainjig.ton.tvm.emulator import Emulator
 
     settings = load_settings(root).ton
     # All are looked up first, so that a mistyped version costs no download.

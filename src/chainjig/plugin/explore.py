@@ -21,7 +21,7 @@ from chainjig.plugin.reporting import NOTICES, visible_progress
 #: Each kind of target, and its adapter.
 _CHAINS = {
     "chainjig.genlayer.direct.contract.DeployedContract": "genlayer.explore.chain:GenLayerChain",
-    "chainjig.ton.sandbox.accounts.Contract": "ton.explore.chain:TonChain",
+    "chainjig.ton.sandbox.accounts.Contract": "ton.explore.adapter:TonChain",
     "chainjig.substrate.nodes.real.NodePallet": "substrate.explore.chain:SubstrateChain",
 }
 _MISFIT = "a sequence that no longer fits the targets, senders and arguments"

@@ -123,7 +123,7 @@ class TolkItem(pytest.Item):
             self.user_properties.append(("scope", scope))
 
     def runtest(self) -> None:
-        from chainjig.ton.runner.run import run_test
+        from chainjig.ton.runner.execute import run_test
 
         with _in_our_words(self.config, Failed):
             result = run_test(self._file, self._test, fuzz_options(self.config), self._shard)

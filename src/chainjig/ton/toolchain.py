@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from chainjig.core.settings import Settings
-from chainjig.ton.engine.compiler import Compiler
-from chainjig.ton.engine.config import load_config
-from chainjig.ton.engine.emulator import Emulator
-from chainjig.ton.engine.packages import sandbox_package, tolk_package
+from chainjig.ton.packages import sandbox_package, tolk_package
+from chainjig.ton.tolk.compiler import Compiler
+from chainjig.ton.tvm.config import load_config
+from chainjig.ton.tvm.emulator import Emulator
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from textwrap import dedent
 import pytest
 
 from chainjig.core.settings import FuzzSettings, Settings
-from chainjig.ton.engine.packages import DEFAULT_TOLK, TOLK_RELEASES
+from chainjig.ton.packages import DEFAULT_TOLK, TOLK_RELEASES
+from chainjig.ton.runner.execute import run_test
 from chainjig.ton.runner.file import TolkFile
-from chainjig.ton.runner.run import run_test
 from chainjig.ton.toolchain import Toolchain
 
 

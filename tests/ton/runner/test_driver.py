@@ -5,8 +5,8 @@ import random
 import pytest
 from pytoniq_core import VmStack
 
-from chainjig.ton.engine.emulator import Context
 from chainjig.ton.runner.driver import Driver, integer_slot
+from chainjig.ton.tvm.emulator import Context
 
 CONTEXT = Context(time=1_800_000_000)
 EVERYTHING = """

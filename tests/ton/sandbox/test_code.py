@@ -8,8 +8,8 @@ from pytoniq_core import Builder
 from chainjig.core.errors import InputError
 from chainjig.core.settings import Settings
 from chainjig.ton import Cell, GetMethodFailed, Sandbox, TransactionFailed, begin_cell
-from chainjig.ton.boc import from_base64
-from chainjig.ton.bridge import from_cell, to_cell
+from chainjig.ton.cells.boc import from_base64
+from chainjig.ton.cells.bridge import from_cell, to_cell
 from chainjig.ton.errors import CompileError
 from chainjig.ton.toolchain import Toolchain
 

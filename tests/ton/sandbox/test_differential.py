@@ -12,7 +12,7 @@ import subprocess
 from pathlib import Path
 
 from chainjig.ton import Address, Cell, ExternalRejected, begin_cell
-from chainjig.ton.engine.packages import sandbox_package
+from chainjig.ton.packages import sandbox_package
 
 TOKEN = Path(__file__).parents[3] / "examples/ton/contracts/token"
 SEEDS, STEPS = range(int(os.environ.get("CHAINJIG_TEST_SEEDS", "4"))), 120

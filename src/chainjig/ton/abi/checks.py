@@ -21,8 +21,8 @@ from chainjig.ton.abi.values import (
     tagged,
     within,
 )
-from chainjig.ton.bridge import RAW_CELLS, HasCell, as_address, as_cell, from_cell, to_cell
-from chainjig.ton.cells import MAX_BITS, CellError, RawCell
+from chainjig.ton.cells.bridge import RAW_CELLS, HasCell, as_address, as_cell, from_cell, to_cell
+from chainjig.ton.cells.raw import MAX_BITS, CellError, RawCell
 
 MAX_ITEMS = 255
 _MAX_EXTERNAL_BITS = 511

@@ -7,10 +7,10 @@ from typing import Any
 
 from pytoniq_core import Cell
 
-from chainjig.ton import dictionaries
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.values import Misfit, Unknowable, as_key, member_of, struct_of, tagged, within
-from chainjig.ton.bridge import (
+from chainjig.ton.cells import dictionaries
+from chainjig.ton.cells.bridge import (
     RAW_CELLS,
     address_of,
     as_cell,
@@ -20,7 +20,7 @@ from chainjig.ton.bridge import (
     store_address,
     to_cell,
 )
-from chainjig.ton.cells import MAX_BITS, MAX_REFS, CellError, RawCell, Reader
+from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, CellError, RawCell, Reader
 
 _BYTES_IN_A_CELL = 127
 _LENGTH_BITS = 8

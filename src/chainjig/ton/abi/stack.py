@@ -9,9 +9,9 @@ from chainjig.ton.abi import packing
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import MAX_ITEMS, alternative_of, checked
 from chainjig.ton.abi.values import Misfit, member_of, struct_of, tagged, within
-from chainjig.ton.bridge import RAW_CELLS, HasCell, as_address, as_cell, from_cell, to_cell
-from chainjig.ton.cells import CellError
-from chainjig.ton.vm_stack import Boxed, Entry
+from chainjig.ton.cells.bridge import RAW_CELLS, HasCell, as_address, as_cell, from_cell, to_cell
+from chainjig.ton.cells.raw import CellError
+from chainjig.ton.cells.stack import Boxed, Entry
 
 
 def push(kind: t.Type, value: Any) -> list[Entry]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from chainjig.ton.cells import MAX_REFS
+from chainjig.ton.cells.raw import MAX_REFS
 
 
 @dataclass(eq=False, repr=False)

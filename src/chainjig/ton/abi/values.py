@@ -10,8 +10,8 @@ from pytoniq_core import Cell
 
 from chainjig.core.errors import InputError, did_you_mean
 from chainjig.ton.abi import types as t
-from chainjig.ton.bridge import RAW_CELLS, HasCell, as_cell, from_cell, to_cell
-from chainjig.ton.cells import CellError, RawCell
+from chainjig.ton.cells.bridge import RAW_CELLS, HasCell, as_cell, from_cell, to_cell
+from chainjig.ton.cells.raw import CellError, RawCell
 
 #: A struct may refer to its own kind, as a wallet's list of 255 actions does.
 _FRAMES_FOR_THE_DEEPEST_CELL = 10_000

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from chainjig.measure.coverage import Arc
-from chainjig.ton.coverage.syntax import BLOCK, EXIT, UNTIL, Function, Node, functions_in
-from chainjig.ton.tokens import tokens
+from chainjig.ton.tolk.syntax import BLOCK, EXIT, UNTIL, Function, Node, functions_in
+from chainjig.ton.tolk.tokens import tokens
 
 #: Where a function returns to, and where an `assert` that fails goes.
 RETURNED, THROWN = Node(EXIT, 0, 0), Node(EXIT, 0, 0)

@@ -12,8 +12,8 @@ from coverage.exceptions import NoSource, NotPython
 
 from chainjig.measure.coverage import Arc
 from chainjig.ton.coverage.outline import Outline, outline_of
-from chainjig.ton.coverage.syntax import BLOCK
-from chainjig.ton.tokens import tokens
+from chainjig.ton.tolk.syntax import BLOCK
+from chainjig.ton.tolk.tokens import tokens
 
 MODULE = "chainjig.ton.coverage"
 _KEYWORDS = """

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from chainjig.measure.coverage import Arc
 from chainjig.ton.coverage.outline import RETURNED, THROWN, Edge, Outline
-from chainjig.ton.coverage.syntax import BLOCK, Function, Node
+from chainjig.ton.tolk.syntax import BLOCK, Function, Node
 
 #: Each arc, with its file.
 Credit = frozenset[tuple[str, Arc]]

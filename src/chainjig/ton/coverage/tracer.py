@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from chainjig.ton.coverage.cells import MarkedCell
-from chainjig.ton.coverage.marks import Marks, Sighting
 from chainjig.ton.coverage.outline import RETURNED, THROWN, is_loop_head
+from chainjig.ton.coverage.placement import MarkedCell
 from chainjig.ton.coverage.routes import Copy, Credit
-from chainjig.ton.coverage.syntax import Node
-from chainjig.ton.engine.compiler import HASH_DIGITS
+from chainjig.ton.coverage.sightings import Marks, Sighting
+from chainjig.ton.tolk.compiler import HASH_DIGITS
+from chainjig.ton.tolk.syntax import Node
 
 _EVENT = re.compile(
     rf"^(?:code cell hash: (\w{{{HASH_DIGITS}}})\w+ offset: (\d+)"

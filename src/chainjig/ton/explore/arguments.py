@@ -10,8 +10,8 @@ from chainjig.explore.values import Built, Lists, Numbers, OneOf, Payments, Text
 from chainjig.fuzz.generators import BitStrings, Choice, Generator, Nullable, Record
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.values import Variant, as_key
-from chainjig.ton.bridge import to_cell
-from chainjig.ton.cells import RawCell
+from chainjig.ton.cells.bridge import to_cell
+from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE
 
 _DEEPEST = 6

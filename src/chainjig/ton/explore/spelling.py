@@ -8,7 +8,7 @@ from pytoniq_core import Address, Cell
 from chainjig.explore.adapter import SECONDS, SENDER, VALUE, Effect, Method
 from chainjig.explore.script import Script, attribute, keywords
 from chainjig.ton.abi.values import Member, Struct, Variant
-from chainjig.ton.bridge import Key, key_of
+from chainjig.ton.cells.bridge import Key, key_of
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury
 from chainjig.ton.sandbox.chain import Sandbox
 from chainjig.ton.units import from_nano, to_nano

@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Iterable, Iterator
 
-from chainjig.ton.tokens import code_words, number_in
+from chainjig.ton.tolk.tokens import code_words, number_in
 
 _NANO_DIGITS = 9
 

@@ -10,9 +10,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from chainjig.ton.cells import MAX_BITS, MAX_REFS, RawCell
-from chainjig.ton.engine.emulator import Context, Emulator, LogReader, method_id
+from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell
 from chainjig.ton.errors import EngineError, LongLogError
+from chainjig.ton.tvm.emulator import Context, Emulator, LogReader, method_id
 
 #: More than any account on the chain may spend. An endless loop takes many seconds to use it.
 MAX_GAS = 100_000_000

@@ -5,7 +5,12 @@ from collections.abc import Callable
 
 from chainjig.core.errors import place, shorten
 from chainjig.fuzz.campaign import Outcome
-from chainjig.ton.engine.logs import (
+from chainjig.ton.runner.driver import MAX_GAS, Run
+from chainjig.ton.runner.file import TolkFile
+from chainjig.ton.runner.scan import TolkTest
+from chainjig.ton.runner.verdict import Assertion, judge, read_log, user_prints
+from chainjig.ton.tvm.exit_codes import OUT_OF_GAS, show_exit_code
+from chainjig.ton.tvm.log import (
     MAX_TEXT,
     last_prints,
     show_address_bits,
@@ -14,11 +19,6 @@ from chainjig.ton.engine.logs import (
     text_of,
     uncaught_cause,
 )
-from chainjig.ton.exit_codes import OUT_OF_GAS, show_exit_code
-from chainjig.ton.runner.driver import MAX_GAS, Run
-from chainjig.ton.runner.file import TolkFile
-from chainjig.ton.runner.log import Assertion, judge, read_log, user_prints
-from chainjig.ton.runner.scan import TolkTest
 
 #: The most that an ordinary account may spend in one transaction.
 _TRANSACTION_GAS = 1_000_000
@@ -131,7 +131,7 @@ class Explainer:
     def _thrown_at(self, gas: int) -> tuple[str, int] | None:
         if (compiled := self._file.with_debug_marks) is None:
             return None
-        from chainjig.ton.engine.lines import Lines
+        from chainjig.ton.tolk.source_map import Lines
 
         return Lines(compiled).last_in(self._rerun(gas, True).log)
 

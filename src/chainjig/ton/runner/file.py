@@ -4,13 +4,13 @@ import functools
 from pathlib import Path
 
 from chainjig.core.errors import InputError, place
-from chainjig.ton.engine.compiler import Compiled, read_source
 from chainjig.ton.errors import CompileError
-from chainjig.ton.exit_codes import exit_code_names
 from chainjig.ton.runner import library
 from chainjig.ton.runner.constants import source_constants
 from chainjig.ton.runner.scan import scan
+from chainjig.ton.tolk.compiler import Compiled, read_source
 from chainjig.ton.toolchain import Toolchain
+from chainjig.ton.tvm.exit_codes import exit_code_names
 
 _HAS_ESCAPES, _NEEDS_NO_MAIN = (1, 3), (1, 4)
 

@@ -5,7 +5,7 @@ from string import Template
 from typing import NamedTuple
 
 from chainjig.core.cache import digest
-from chainjig.ton.engine.packages import Generation
+from chainjig.ton.packages import Generation
 
 PATH = "@chainjig/testing.tolk"
 _IMPORTED_AS = PATH, "@tonkite/jest-tolk/testing.tolk"

@@ -8,8 +8,8 @@ from typing import Any
 from chainjig.core.errors import UnsupportedError
 from chainjig.ton.abi import types as abi_types
 from chainjig.ton.abi.model import Abi
-from chainjig.ton.cells import MAX_BITS, MAX_REFS
-from chainjig.ton.engine.packages import Generation
+from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS
+from chainjig.ton.packages import Generation
 from chainjig.ton.runner import types
 from chainjig.ton.runner.scan import TolkTest
 from chainjig.ton.runner.types import TolkType

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from chainjig.ton.runner.annotations import Annotations, Comment, read_annotations
-from chainjig.ton.tokens import Token, tokens
+from chainjig.ton.tolk.tokens import Token, tokens
 
 _TEST_NAME = re.compile(r"test_.*|testFuzz_.*|.*_test")
 _NEARLY_A_TEST_NAME = re.compile(r"(?i:test(?:fuzz.*|[_ -].*))|[tT]est[A-Z\d].*")

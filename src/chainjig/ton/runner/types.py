@@ -14,7 +14,7 @@ from chainjig.fuzz.generators import (
     Sequences,
     Variants,
 )
-from chainjig.ton.cells import MAX_BITS, MAX_REFS, RawCell, show_bits
+from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell, show_bits
 from chainjig.ton.runner.driver import CELL_SLOT, SLICE_SLOT, Slot, integer_slot, nullable_slot
 
 _CELL_DEPTH = 2

@@ -10,8 +10,16 @@ from chainjig.ton.abi import packing
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import checked
 from chainjig.ton.abi.values import Struct, naming, packed
-from chainjig.ton.bridge import RAW_CELLS, HasAddress, Key, address_of, as_cell, from_cell, to_cell
-from chainjig.ton.cells import CellError, RawCell
+from chainjig.ton.cells.bridge import (
+    RAW_CELLS,
+    HasAddress,
+    Key,
+    address_of,
+    as_cell,
+    from_cell,
+    to_cell,
+)
+from chainjig.ton.cells.raw import CellError, RawCell
 from chainjig.ton.sandbox.code import Code, Namespace
 from chainjig.ton.sandbox.getters import Getters
 from chainjig.ton.sandbox.layouts import AccountState, StateInit, Status

@@ -16,8 +16,8 @@ from chainjig.measure.meter import METER
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import valid
 from chainjig.ton.abi.values import naming
-from chainjig.ton.bridge import Key, address_of, hash_of, key_of, to_cell
-from chainjig.ton.cells import library_cell
+from chainjig.ton.cells.bridge import Key, address_of, hash_of, key_of, to_cell
+from chainjig.ton.cells.raw import library_cell
 from chainjig.ton.sandbox import costs, layouts, wallets
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, storage_cell
 from chainjig.ton.sandbox.code import UNNAMED, Code, CodeLoader

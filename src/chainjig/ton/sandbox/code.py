@@ -10,17 +10,17 @@ from typing import Any
 from pytoniq_core import Cell
 
 from chainjig.core.errors import InputError, did_you_mean, place, shorten
-from chainjig.ton import boc
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.model import Abi
 from chainjig.ton.abi.values import class_of
-from chainjig.ton.bridge import HasCell, from_cell, to_cell
-from chainjig.ton.cells import BOC_MAGIC, CellError, RawCell
-from chainjig.ton.engine import acton
-from chainjig.ton.engine.compiler import Compiled, Compiler
-from chainjig.ton.engine.lines import Lines
+from chainjig.ton.cells import boc
+from chainjig.ton.cells.bridge import HasCell, from_cell, to_cell
+from chainjig.ton.cells.raw import BOC_MAGIC, CellError, RawCell
 from chainjig.ton.errors import CompileError
-from chainjig.ton.exit_codes import exit_code_names
+from chainjig.ton.tolk import acton
+from chainjig.ton.tolk.compiler import Compiled, Compiler
+from chainjig.ton.tolk.source_map import Lines
+from chainjig.ton.tvm.exit_codes import exit_code_names
 
 _BOC_IN_TEXT = "te6cc", BOC_MAGIC.hex(), BOC_MAGIC.hex().upper(), f"0x{BOC_MAGIC.hex()}"
 #: Where Blueprint, tolk-js, func-js and Acton put the code in their JSON.

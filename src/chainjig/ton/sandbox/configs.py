@@ -10,10 +10,10 @@ from pytoniq_core import Cell
 from chainjig.core.errors import InputError, place
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import valid
-from chainjig.ton.bridge import from_cell, to_cell
-from chainjig.ton.cells import CellError, RawCell
-from chainjig.ton.engine.config import Config, params_in
+from chainjig.ton.cells.bridge import from_cell, to_cell
+from chainjig.ton.cells.raw import CellError, RawCell
 from chainjig.ton.sandbox.code import as_boc, find, parse_boc, read_file
+from chainjig.ton.tvm.config import Config, params_in
 
 _NUMBER = t.IntType("int32", 32, signed=True)
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.packing import read_snake, read_struct, unpack
 from chainjig.ton.abi.values import Struct, Unknowable, struct_of
-from chainjig.ton.boc import from_base64
-from chainjig.ton.bridge import Key, address_of, hash_of, to_cell
-from chainjig.ton.cells import CellError, RawCell, Reader
+from chainjig.ton.cells.boc import from_base64
+from chainjig.ton.cells.bridge import Key, address_of, hash_of, to_cell
+from chainjig.ton.cells.raw import CellError, RawCell, Reader
 from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.layouts import Envelope
 from chainjig.ton.sandbox.state import Trie

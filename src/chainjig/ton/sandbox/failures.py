@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from chainjig.ton.sandbox.runs import Run
+from chainjig.ton.sandbox.execution import Run
 
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.trace import Trace

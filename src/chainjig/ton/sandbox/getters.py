@@ -14,17 +14,17 @@ from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import checked_fields, valid
 from chainjig.ton.abi.model import GetMethod
 from chainjig.ton.abi.values import naming
-from chainjig.ton.boc import from_base64
-from chainjig.ton.bridge import address_of
-from chainjig.ton.cells import RawCell
-from chainjig.ton.engine.emulator import Context, GetResult, method_id
-from chainjig.ton.exit_codes import OUT_OF_GAS
+from chainjig.ton.cells.boc import from_base64
+from chainjig.ton.cells.bridge import address_of
+from chainjig.ton.cells.raw import RawCell
+from chainjig.ton.cells.stack import Entry, read_stack, write_stack
 from chainjig.ton.sandbox import costs
 from chainjig.ton.sandbox.code import Code
+from chainjig.ton.sandbox.execution import Run
 from chainjig.ton.sandbox.failures import GetMethodFailed
-from chainjig.ton.sandbox.runs import Run
 from chainjig.ton.sandbox.show import show_value
-from chainjig.ton.vm_stack import Entry, read_stack, write_stack
+from chainjig.ton.tvm.emulator import Context, GetResult, method_id
+from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
 
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.accounts import Account
@@ -165,7 +165,7 @@ class GetCall(Run):
         self.exit_code, self.gas_used = result.exit_code, result.gas_used
         self._end_of_log, self._stack = result.log[-500:], result.stack
         if COVER.on:
-            from chainjig.ton.coverage.runs import Follower
+            from chainjig.ton.coverage.follower import Follower
 
             code = self._directory.running(self._init.code)
             reader = Follower(code.path if code else None)

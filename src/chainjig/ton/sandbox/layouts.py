@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 from pytoniq_core import Cell, ExternalAddress
 
-from chainjig.ton import dictionaries
-from chainjig.ton.boc import from_base64
-from chainjig.ton.bridge import Key, load_address, load_key, store_key, to_cell
-from chainjig.ton.cells import MAX_BITS, MAX_REFS, CellError, RawCell, Reader
+from chainjig.ton.cells import dictionaries
+from chainjig.ton.cells.boc import from_base64
+from chainjig.ton.cells.bridge import Key, load_address, load_key, store_key, to_cell
+from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, CellError, RawCell, Reader
 
 Status = Literal["nonexistent", "uninitialized", "active", "frozen"]
 _STATUSES: tuple[Status, ...] = "uninitialized", "frozen", "active", "nonexistent"

@@ -10,10 +10,10 @@ from chainjig.core.errors import InputError, did_you_mean
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import checked_fields, valid
 from chainjig.ton.abi.values import Struct, field_name, naming
-from chainjig.ton.bridge import RAW_CELLS, as_cell
+from chainjig.ton.cells.bridge import RAW_CELLS, as_cell
 from chainjig.ton.sandbox.directory import Directory
+from chainjig.ton.sandbox.execution import Run
 from chainjig.ton.sandbox.failures import code_of
-from chainjig.ton.sandbox.runs import Run
 from chainjig.ton.sandbox.show import action_of, body_of, fault_of, result_of, show_value
 from chainjig.ton.sandbox.transactions import Message, Transaction
 

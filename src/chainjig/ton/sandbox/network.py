@@ -9,11 +9,9 @@ from chainjig.core.errors import InputError
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.measure.coverage import COVER
 from chainjig.measure.meter import METER
-from chainjig.ton import dictionaries
-from chainjig.ton.bridge import Key
-from chainjig.ton.cells import RawCell
-from chainjig.ton.engine.config import Config
-from chainjig.ton.engine.emulator import LOG_END, LOG_WITH_PLACES, Emulator, Job, JobResult
+from chainjig.ton.cells import dictionaries
+from chainjig.ton.cells.bridge import Key
+from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.errors import EngineError
 from chainjig.ton.sandbox import costs
 from chainjig.ton.sandbox.directory import Directory
@@ -31,6 +29,8 @@ from chainjig.ton.sandbox.show import action_of, receiver_of
 from chainjig.ton.sandbox.state import BLOCK, State
 from chainjig.ton.sandbox.trace import Trace
 from chainjig.ton.sandbox.transactions import Delivery, Message, Transaction
+from chainjig.ton.tvm.config import Config
+from chainjig.ton.tvm.emulator import LOG_END, LOG_WITH_PLACES, Emulator, Job, JobResult
 
 MAX_TRANSACTIONS = 2_000
 #: How many of a test's last actions its report shows.
@@ -192,7 +192,7 @@ class Network:
         )
 
     def _cover(self, run: Delivery, gas_used: int) -> None:
-        from chainjig.ton.coverage.runs import follow_transaction
+        from chainjig.ton.coverage.follower import follow_transaction
 
         if run.exit_code is not None and not self.directory.is_treasury(run._envelope.to or 0):
             code = self.directory.running(run._cells()[0])

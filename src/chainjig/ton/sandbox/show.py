@@ -9,11 +9,11 @@ from pytoniq_core import Address, Builder, Cell, Slice
 from chainjig.core.errors import shorten
 from chainjig.core.trace import TraceNode
 from chainjig.ton.abi.values import Struct, Variant
-from chainjig.ton.bridge import HasAddress, as_cell, key_of
-from chainjig.ton.cells import show_bits
-from chainjig.ton.exit_codes import ACTION_MEANINGS
+from chainjig.ton.cells.bridge import HasAddress, as_cell, key_of
+from chainjig.ton.cells.raw import show_bits
 from chainjig.ton.sandbox.directory import Directory
 from chainjig.ton.sandbox.transactions import Message, Transaction
+from chainjig.ton.tvm.exit_codes import ACTION_MEANINGS
 from chainjig.ton.units import from_nano
 
 _MAX_ITEMS, _MAX_DEPTH, _MAX_TEXT, _MAX_VALUE, _MAX_BITS = 8, 5, 80, 400, 128

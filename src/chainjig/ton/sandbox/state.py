@@ -5,10 +5,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from chainjig.ton import dictionaries
-from chainjig.ton.bridge import Key
-from chainjig.ton.cells import RawCell
-from chainjig.ton.engine.config import Config
+from chainjig.ton.cells import dictionaries
+from chainjig.ton.cells.bridge import Key
+from chainjig.ton.cells.raw import RawCell
+from chainjig.ton.tvm.config import Config
 
 V = TypeVar("V")
 _FAN = 64

@@ -6,14 +6,14 @@ from typing import Any
 from pytoniq_core import Address, Cell, ExternalAddress
 
 from chainjig.ton.abi.values import Struct
-from chainjig.ton.bridge import address_of, to_cell
-from chainjig.ton.cells import RawCell
-from chainjig.ton.engine.emulator import LOG, LOG_WITH_PLACES, LONGEST_LOG, Emulator, Job, JobResult
+from chainjig.ton.cells.bridge import address_of, to_cell
+from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.directory import Decoded, Directory, comment_in
+from chainjig.ton.sandbox.execution import Run
 from chainjig.ton.sandbox.layouts import AccountState, Envelope, Outcome, StateInit
-from chainjig.ton.sandbox.runs import Run
 from chainjig.ton.sandbox.state import Libraries
+from chainjig.ton.tvm.emulator import LOG, LOG_WITH_PLACES, LONGEST_LOG, Emulator, Job, JobResult
 
 _CUT = "(any earlier prints are lost: the emulator keeps only the last megabyte of its log)"
 

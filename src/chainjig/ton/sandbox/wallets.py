@@ -7,14 +7,13 @@ from typing import Any
 from chainjig.core.cache import cached_json
 from chainjig.core.errors import InputError, shorten
 from chainjig.core.npm import Package
-from chainjig.ton import dictionaries
 from chainjig.ton.abi import packing
 from chainjig.ton.abi.values import Struct, naming, packed
-from chainjig.ton.boc import from_base64
-from chainjig.ton.bridge import RAW_CELLS, Key, as_cell, from_cell, to_cell
-from chainjig.ton.cells import RawCell
-from chainjig.ton.engine.packages import embedded_base64, hosting
-from chainjig.ton.exit_codes import ACTION_MEANINGS
+from chainjig.ton.cells import dictionaries
+from chainjig.ton.cells.boc import from_base64
+from chainjig.ton.cells.bridge import RAW_CELLS, Key, as_cell, from_cell, to_cell
+from chainjig.ton.cells.raw import RawCell
+from chainjig.ton.packages import embedded_base64, hosting
 from chainjig.ton.sandbox.directory import BOUNCE_PREFIX
 from chainjig.ton.sandbox.failures import ExternalRejected
 from chainjig.ton.sandbox.layouts import (
@@ -27,6 +26,7 @@ from chainjig.ton.sandbox.layouts import (
 )
 from chainjig.ton.sandbox.network import Network
 from chainjig.ton.sandbox.transactions import Message, Transaction
+from chainjig.ton.tvm.exit_codes import ACTION_MEANINGS
 from chainjig.ton.units import from_nano
 
 _WALLET = "dist/treasury/Treasury.js"

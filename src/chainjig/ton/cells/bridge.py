@@ -7,7 +7,7 @@ from bitarray import bitarray
 from pytoniq_core import Address, Builder, Cell, ExternalAddress, Slice
 from pytoniq_core.boc.tvm_bitarray import TvmBitarray
 
-from chainjig.ton.cells import CellError, ExoticCell, RawCell, Reader
+from chainjig.ton.cells.raw import CellError, ExoticCell, RawCell, Reader
 
 RAW_CELLS = Cell, Slice, Builder
 ADDRESS_BITS = 267

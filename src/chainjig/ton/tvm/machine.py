@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from chainjig.core.errors import InputError
-from chainjig.ton.cells import RawCell
-from chainjig.ton.dictionaries import build
-from chainjig.ton.engine.long_logs import LogThinner
+from chainjig.ton.cells.dictionaries import build
+from chainjig.ton.cells.raw import RawCell
+from chainjig.ton.tvm.thinning import LogThinner
 from chainjig.wasm.emscripten.program import Build, Process
 
 #: Configs are large, and a test may make any number of them.

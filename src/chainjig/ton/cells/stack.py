@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple, TypeAlias
 
-from chainjig.ton.cells import RawCell, Reader
+from chainjig.ton.cells.raw import RawCell, Reader
 
 
 class Boxed(NamedTuple):

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from chainjig.ton.boc import from_base64
-from chainjig.ton.cells import RawCell
-from chainjig.ton.dictionaries import leaves
+from chainjig.ton.cells.boc import from_base64
+from chainjig.ton.cells.dictionaries import leaves
+from chainjig.ton.cells.raw import RawCell
 
 #: Each offset in a cell's bits, with the id of a mark that stands there.
 Placed = set[tuple[int, int]]

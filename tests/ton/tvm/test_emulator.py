@@ -4,9 +4,9 @@ import pytest
 from pytoniq_core import Cell, HashMap, begin_cell
 
 from chainjig.core.errors import InputError
-from chainjig.ton.engine.config import load_config
-from chainjig.ton.engine.emulator import Context, Emulator
 from chainjig.ton.errors import EngineError
+from chainjig.ton.tvm.config import load_config
+from chainjig.ton.tvm.emulator import Context, Emulator
 
 DUMP = 'fun dump(bytes: slice): void asm "STRDUMP DROP";'
 WRAP = 'fun wrap(inner: tuple): tuple asm "SINGLE";'

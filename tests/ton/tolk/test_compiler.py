@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from chainjig.ton.engine.compiler import Compiler
-from chainjig.ton.engine.packages import TOLK_RELEASES, tolk_package
 from chainjig.ton.errors import CompileError
+from chainjig.ton.packages import TOLK_RELEASES, tolk_package
+from chainjig.ton.tolk.compiler import Compiler
 
 MAIN = 'import "{}"\nget fun run(): int {{ return number(); }}\nfun main() {{}}'
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from chainjig.core.cache import cached_json, digest
 from chainjig.core.errors import InputError, place
 from chainjig.core.npm import Package
-from chainjig.ton import boc, dictionaries
-from chainjig.ton.cells import CellError, RawCell, Reader
-from chainjig.ton.engine.packages import embedded_base64, hosting
+from chainjig.ton.cells import boc, dictionaries
+from chainjig.ton.cells.raw import CellError, RawCell, Reader
+from chainjig.ton.packages import embedded_base64, hosting
 
 _DEFAULT = "dist/config/defaultConfig.js"
 #: Raise this with any change to what `Config` holds.

@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from chainjig.ton.coverage.cells import cells_of
-from chainjig.ton.coverage.listing import read_listing
 from chainjig.ton.coverage.outline import outline_of
+from chainjig.ton.coverage.placement import cells_of
 from chainjig.ton.coverage.routes import Copy
-from chainjig.ton.coverage.syntax import Function, Node
-from chainjig.ton.engine.compiler import Compiled
+from chainjig.ton.tolk.compiler import Compiled
+from chainjig.ton.tolk.listing import read_listing
+from chainjig.ton.tolk.syntax import Function, Node
 
 
 class Sighting(NamedTuple):

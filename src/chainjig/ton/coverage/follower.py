@@ -10,15 +10,15 @@ from pathlib import Path
 
 from chainjig.core.cache import digest
 from chainjig.measure.coverage import COVER
-from chainjig.ton.boc import from_base64
-from chainjig.ton.cells import RawCell, Reader
-from chainjig.ton.coverage.marks import Marks
+from chainjig.ton.cells.boc import from_base64
+from chainjig.ton.cells.raw import RawCell, Reader
 from chainjig.ton.coverage.routes import Credit
+from chainjig.ton.coverage.sightings import Marks
 from chainjig.ton.coverage.tracer import Tracer
-from chainjig.ton.engine.compiler import BUILDS, HASH_DIGITS, Traceable
-from chainjig.ton.engine.config import Config, params_in
-from chainjig.ton.engine.emulator import LOG_WITH_PLACES, LONGEST_LOG, Emulator, Job
 from chainjig.ton.errors import CompileError
+from chainjig.ton.tolk.compiler import BUILDS, HASH_DIGITS, Traceable
+from chainjig.ton.tvm.config import Config, params_in
+from chainjig.ton.tvm.emulator import LOG_WITH_PLACES, LONGEST_LOG, Emulator, Job
 
 _CHILD_ENDED = re.compile(r"^Child VM finished.*\n?", re.MULTILINE)
 #: What each log came to. A log has no values in it, so the same path gives the same text.

@@ -3,7 +3,7 @@
 import re
 
 from chainjig.core.errors import shorten
-from chainjig.ton.cells import show_bits
+from chainjig.ton.cells.raw import show_bits
 
 _MAX_PRINTS, MAX_TEXT = 40, 2000
 _UNCAUGHT = re.compile(

@@ -7,7 +7,7 @@ must show. Text that is not Tolk gives some tree, never an error.
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from chainjig.ton.tokens import Token, tokens
+from chainjig.ton.tolk.tokens import Token, tokens
 
 BLOCK, PLAIN, EXIT = "block", "plain", "exit"
 #: The `while (...)` that ends a `do`.

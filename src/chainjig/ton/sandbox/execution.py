@@ -4,12 +4,12 @@ import functools
 from typing import NamedTuple
 
 from chainjig.core.errors import ChainjigError, place
-from chainjig.ton.cells import RawCell
-from chainjig.ton.engine import logs
-from chainjig.ton.exit_codes import show_exit_code
+from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.directory import Directory
 from chainjig.ton.sandbox.state import Libraries
+from chainjig.ton.tvm import log as logs
+from chainjig.ton.tvm.exit_codes import show_exit_code
 
 _NO_LIBRARY = "failed to load library cell"
 

@@ -8,14 +8,14 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from chainjig.core.npm import Package
-from chainjig.ton.engine.config import Config
-from chainjig.ton.engine.packages import NEWEST_TVM, load_build
 from chainjig.ton.errors import EngineError
+from chainjig.ton.packages import NEWEST_TVM, load_build
+from chainjig.ton.tvm.config import Config
 from chainjig.wasm.errors import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
 if TYPE_CHECKING:
-    from chainjig.ton.engine.machine import Machine
+    from chainjig.ton.tvm.machine import Machine
     from chainjig.wasm.emscripten.program import Build, Process
 
 _GLUE = "dist/executor/emulator-emscripten.js"
@@ -102,7 +102,7 @@ class Emulator:
 
     def _machine(self, prints: bool) -> "Machine":
         if prints not in self._machines:
-            from chainjig.ton.engine.machine import Machine
+            from chainjig.ton.tvm.machine import Machine
 
             build = self.build
             with interrupts_held():
@@ -158,7 +158,7 @@ class Emulator:
                 )
             raise EngineError(f"The TVM refused to start: {reason}")
         if reader:
-            from chainjig.ton.engine.long_logs import THINNED
+            from chainjig.ton.tvm.thinning import THINNED
 
             reader.feed(output["vm_log"].rpartition(THINNED)[2], is_last=True)
         return GetResult(

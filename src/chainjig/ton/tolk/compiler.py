@@ -13,11 +13,11 @@ from chainjig.core.cache import cached_json, digest
 from chainjig.core.errors import place
 from chainjig.core.npm import Package
 from chainjig.measure.coverage import COVER
-from chainjig.ton import boc
-from chainjig.ton.cells import CellError
-from chainjig.ton.engine import acton, marks
-from chainjig.ton.engine.packages import generation_of, hosting, load_build
+from chainjig.ton.cells import boc
+from chainjig.ton.cells.raw import CellError
 from chainjig.ton.errors import CompileError, EngineError
+from chainjig.ton.packages import generation_of, hosting, load_build
+from chainjig.ton.tolk import acton, assembler
 from chainjig.wasm.errors import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
@@ -225,7 +225,7 @@ class Compiler:
             try:
                 text, out = self._read(path, loader) if reads else loader.resolve(path), content
                 if reads and path == "@fiftlib/Asm.fif" and options["withDebugMarks"]:
-                    text = marks.keeping_all(text)
+                    text = assembler.keeping_all(text)
             except CompileError as problem:
                 text, out = str(problem), error
             process.memory.write_word(out, process.new_string(text.encode()))

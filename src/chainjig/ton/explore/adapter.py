@@ -19,9 +19,8 @@ from chainjig.ton.abi import packing
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import valid
 from chainjig.ton.abi.values import class_of
-from chainjig.ton.bridge import Key, address_of, as_address, key_of
-from chainjig.ton.cells import CellError
-from chainjig.ton.exit_codes import show_exit_code
+from chainjig.ton.cells.bridge import Key, address_of, as_address, key_of
+from chainjig.ton.cells.raw import CellError
 from chainjig.ton.explore import logs
 from chainjig.ton.explore.arguments import Values, generator_for
 from chainjig.ton.explore.spelling import BODY, Speller
@@ -34,6 +33,7 @@ from chainjig.ton.sandbox.network import Snapshot
 from chainjig.ton.sandbox.trace import Trace
 from chainjig.ton.sandbox.transactions import Transaction
 from chainjig.ton.sandbox.wallets import body_cell
+from chainjig.ton.tvm.exit_codes import show_exit_code
 
 #: The step that sends a message with no body.
 PLAIN = "plain"

@@ -3,12 +3,12 @@
 import re
 from typing import Any, NamedTuple
 
-from chainjig.ton.boc import from_base64
-from chainjig.ton.bridge import hash_of
-from chainjig.ton.cells import RawCell
-from chainjig.ton.dictionaries import leaves
-from chainjig.ton.engine.compiler import Compiled
-from chainjig.ton.engine.marks import marked_cells
+from chainjig.ton.cells.boc import from_base64
+from chainjig.ton.cells.bridge import hash_of
+from chainjig.ton.cells.dictionaries import leaves
+from chainjig.ton.cells.raw import RawCell
+from chainjig.ton.tolk.assembler import marked_cells
+from chainjig.ton.tolk.compiler import Compiled
 
 _PLACE = re.compile(r"^code cell hash: (\w+) offset: (\d+)$", re.MULTILINE)
 #: A cell's hash, and an offset in its bits.

@@ -3,8 +3,8 @@ import threading
 import pytest
 
 from chainjig.ton import TransactionFailed
-from chainjig.ton.engine.compiler import Compiler
 from chainjig.ton.errors import CompileError
+from chainjig.ton.tolk.compiler import Compiler
 
 CHILD = "fun onInternalMessage(in: InMessage) {{}}\nget fun number() {{ return {}; }}"
 PARENT = """import "{}"

@@ -4,10 +4,10 @@ import json
 import pytest
 import wasmtime
 
-from chainjig.ton.engine.compiler import Compiler
-from chainjig.ton.engine.config import load_config
-from chainjig.ton.engine.packages import SANDBOX, TOLK, sandbox_package, tolk_package
 from chainjig.ton.errors import EngineError
+from chainjig.ton.packages import SANDBOX, TOLK, sandbox_package, tolk_package
+from chainjig.ton.tolk.compiler import Compiler
+from chainjig.ton.tvm.config import load_config
 
 CHOICES = "Choose one of 0.99.0, 1.0.0, 1.1.0, 1.2.0, 1.3.0, 1.4.2 with --tolk"
 EMPTY_MODULE = base64.b64encode(wasmtime.wat2wasm("(module)")).decode()

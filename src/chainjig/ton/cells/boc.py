@@ -3,7 +3,7 @@
 import base64
 import binascii
 
-from chainjig.ton.cells import BOC_MAGIC, EXOTIC, MAX_REFS, CellError, ExoticCell, RawCell
+from chainjig.ton.cells.raw import BOC_MAGIC, EXOTIC, MAX_REFS, CellError, ExoticCell, RawCell
 
 _HAS_INDEX, _HAS_CHECKSUM, _WITH_HASHES = 0x80, 0x40, 0x10
 _HASH_AND_DEPTH = 34
@@ -19,7 +19,7 @@ def from_user(content: bytes) -> RawCell:
     """Binary, hex or base64, with every check. Raises CellError."""
     from pytoniq_core.crypto.crc import crc32c
 
-    from chainjig.ton.bridge import to_cell
+    from chainjig.ton.cells.bridge import to_cell
 
     data = content if content.startswith(BOC_MAGIC) else _from_text(content)
     if not data.startswith(BOC_MAGIC):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from chainjig.ton.tokens import code_words, number_in
+from chainjig.ton.tolk.tokens import code_words, number_in
 
 OUT_OF_GAS = -14
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from chainjig.fuzz.campaign import Outcome
-from chainjig.ton.engine.logs import prints, text_of
 from chainjig.ton.runner.driver import Run
 from chainjig.ton.runner.library import Marks
+from chainjig.ton.tvm.log import prints, text_of
 
 _THREW_ZERO = "terminating vm with exit code 0\n"
 _MARK = "execute DEBUGSTR "

@@ -12,14 +12,14 @@ from chainjig.fuzz.failures import SavedFailures
 from chainjig.fuzz.shrink import shrink
 from chainjig.measure.coverage import COVER
 from chainjig.measure.meter import METER, Cost
-from chainjig.ton.engine.emulator import Context
-from chainjig.ton.exit_codes import OUT_OF_GAS
 from chainjig.ton.runner.driver import MAX_GAS, Driver, Run
 from chainjig.ton.runner.explain import Explainer, show_prints
 from chainjig.ton.runner.file import TolkFile
-from chainjig.ton.runner.log import judge
 from chainjig.ton.runner.scan import TolkTest
 from chainjig.ton.runner.types import TolkType, record
+from chainjig.ton.runner.verdict import judge
+from chainjig.ton.tvm.emulator import Context
+from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
 
 _BEYOND_OUR_GAS = "beyond our gas"
 
@@ -148,7 +148,7 @@ class _Runner:
         )
 
     def _cover(self, values: Sequence[tuple[Any, ...]]) -> None:
-        from chainjig.ton.coverage.runs import Follower
+        from chainjig.ton.coverage.follower import Follower
 
         if self._file.compiled.abi is not None:
             inputs, reader = list(map(self._inputs.flatten, values)), Follower(self._file.path)

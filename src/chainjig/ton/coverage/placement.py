@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from chainjig.ton.boc import from_base64
-from chainjig.ton.coverage.listing import Listing
-from chainjig.ton.engine.compiler import HASH_DIGITS, Compiled
-from chainjig.ton.engine.lines import method_bodies
-from chainjig.ton.engine.marks import Placed, holders_of, marked_cells
+from chainjig.ton.cells.boc import from_base64
+from chainjig.ton.tolk.assembler import Placed, holders_of, marked_cells
+from chainjig.ton.tolk.compiler import HASH_DIGITS, Compiled
+from chainjig.ton.tolk.listing import Listing
+from chainjig.ton.tolk.source_map import method_bodies
 
 #: How far a block starts from the instruction that holds it.
 _OPENING_BITS = 8, 16

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 
-from chainjig.ton.cells import MAX_BITS, MAX_REFS, CellError, RawCell, Reader
+from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, CellError, RawCell, Reader
 
 
 def leaves(root: RawCell | None, key_bits: int) -> Iterator[tuple[int, RawCell, Reader]]:

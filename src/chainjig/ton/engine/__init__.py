@@ -1,1 +1,0 @@
-"""The official Tolk compiler and TVM, as WebAssembly in this process."""

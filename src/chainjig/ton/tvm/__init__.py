@@ -1,0 +1,1 @@
+"""The official TVM and transaction emulator, as WebAssembly in this process."""
