@@ -21,7 +21,7 @@ from chainjig.substrate.bindings.emit import emit
 from chainjig.substrate.fixtures.samples import Sampler
 from chainjig.substrate.gates.diff import diff
 from chainjig.substrate.rpc.methods import NAMES
-from chainjig.ton import boc
+from chainjig.ton.cells import boc
 from chainjig.ton.cells.raw import CellError
 from chainjig.ton.runner.scan import scan
 
