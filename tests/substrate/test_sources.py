@@ -1,5 +1,7 @@
+import importlib
 import json
 import socket
+import sys
 import threading
 
 import pytest
@@ -63,9 +65,10 @@ def test_a_missing_file_and_an_old_version_are_clear(project, packaged_metadata)
 
 
 def test_code_that_unpacks_without_end_is_refused(project, own_cache):
-    import zstandard
-
-    bomb = COMPRESSED_MAGIC + zstandard.compress(b"\0asm" + bytes(60 * 2**20))
+    zstd = importlib.import_module(
+        "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+    )
+    bomb = COMPRESSED_MAGIC + zstd.compress(b"\0asm" + bytes(60 * 2**20))
     with pytest.raises(InputError, match="more than 50 MiB"):
         Metadata.load(project("bomb.wasm", bomb))
 

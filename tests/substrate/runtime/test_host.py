@@ -7,8 +7,8 @@ import threading
 
 import pytest
 import wasmtime
-from coincurve import PrivateKey
 
+from chainjig.core import secp256k1
 from chainjig.substrate import Keypair, RuntimeCallError
 from chainjig.substrate.runtime.runtime import Runtime
 from chainjig.substrate.scale.hashing import blake2_256
@@ -140,10 +140,10 @@ def test_signatures(name):
 
 
 def test_ecdsa():
-    secret, digest = PrivateKey(bytes([7] * 32)), At(blake2_256(b"pay"))
+    secret, digest = bytes([7] * 32), At(blake2_256(b"pay"))
     signature, key = (
-        At(secret.sign_recoverable(digest, hasher=None)),
-        At(secret.public_key.format()),
+        At(secp256k1.sign(secret, digest)),
+        At(secp256k1.public_key(secret)),
     )
     for version in (1, 2):
         verify = f"crypto_ecdsa_verify_{version}"
@@ -156,7 +156,7 @@ def test_ecdsa():
     assert (
         recover(signature) == recover(signature[:64] + bytes([signature[64] + 27])) == b"\0" + key
     )
-    assert recover(signature, "_1") == b"\0" + secret.public_key.format(False)[1:]
+    assert recover(signature, "_1") == b"\0" + secp256k1.public_key(secret, compressed=False)[1:]
     assert (recover(signature[:64] + b"\5"), recover(bytes(65))) == (b"\1\1", b"\1\2")
     small, beyond = (signature[:32] + s.to_bytes(32) + b"\0" for s in (5, ORDER + 5))
     assert recover(beyond) == b"\1\0"

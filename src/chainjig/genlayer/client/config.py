@@ -6,8 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from coincurve.utils import GROUP_ORDER_INT
-
+from chainjig.core import secp256k1
 from chainjig.core.errors import InputError, did_you_mean
 from chainjig.genlayer.answers.http import checked_url
 from chainjig.genlayer.client.config_file import ConfigFile, without_keys
@@ -156,7 +155,7 @@ class _Section:
         if not re.fullmatch(r"[0-9a-fA-F]{64}", digits):
             found = "an address" if len(digits) == 40 else f"{len(digits)} characters"
             raise self.error(key, f"must be a private key of 64 hex digits, and has {found}.")
-        if not 0 < int(digits, 16) < GROUP_ORDER_INT:
+        if not 0 < int(digits, 16) < secp256k1.ORDER:
             raise self.error(key, "is outside the range of private keys.")
         keep_secret(digits, "private key")
         return f"0x{digits.lower()}"

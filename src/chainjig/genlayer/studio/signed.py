@@ -2,12 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import coincurve
 import rlp
-from coincurve.utils import GROUP_ORDER_INT
 from eth_abi.abi import decode
 from eth_abi.exceptions import DecodingError
 
+from chainjig.core import secp256k1
 from chainjig.core.errors import InputError
 from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address
@@ -92,13 +91,10 @@ def read_signed(raw: bytes) -> Signed:
 
 def _signer(digest: bytes, parity: int, r: int, s: int) -> Address:
     # EIP-2 allows only the lower of the two values of s that fit.
-    if parity in (0, 1) and 0 < r < GROUP_ORDER_INT and 0 < s <= GROUP_ORDER_INT // 2:
+    if parity in (0, 1) and 0 < r < secp256k1.ORDER and 0 < s <= secp256k1.ORDER // 2:
         signature = r.to_bytes(32) + s.to_bytes(32) + bytes([parity])
-        try:
-            key = coincurve.PublicKey.from_signature_and_message(signature, digest, hasher=None)
-            return Address(keccak256(key.format(compressed=False)[1:])[-Address.SIZE :])
-        except ValueError:
-            pass
+        if key := secp256k1.recover(signature, digest, compressed=False):
+            return Address(keccak256(key[1:])[-Address.SIZE :])
     raise InputError("The transaction's signature is invalid.")
 
 

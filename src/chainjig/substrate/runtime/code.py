@@ -1,6 +1,7 @@
 """A runtime's code as a chain stores it, which may be packed as sp-maybe-compressed-blob does."""
 
 import io
+import sys
 
 from chainjig.core.errors import InputError
 
@@ -11,13 +12,17 @@ _MAX_SIZE = 50 * 2**20
 
 def unpack(code: bytes) -> bytes:
     if code.startswith(COMPRESSED_MAGIC):
-        import zstandard
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
 
         packed = io.BytesIO(code[len(COMPRESSED_MAGIC) :])
         try:
-            code = zstandard.ZstdDecompressor().stream_reader(packed).read(_MAX_SIZE + 1)
-        except zstandard.ZstdError as error:
-            raise InputError(f"its compressed code is damaged: {error}") from None
+            with zstd.ZstdFile(packed) as file:
+                code = file.read(_MAX_SIZE + 1)
+        except (zstd.ZstdError, EOFError) as error:
+            raise InputError(f"its compressed code is damaged or cut short: {error}") from None
         if len(code) > _MAX_SIZE:
             raise InputError("its code unpacks to more than 50 MiB, which is a node's limit")
     if not code.startswith(WASM_MAGIC):

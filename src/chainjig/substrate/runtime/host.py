@@ -8,17 +8,17 @@ import hashlib
 import re
 from collections.abc import Callable
 
+from chainjig.core import secp256k1
 from chainjig.substrate.errors import RuntimeCallError
 from chainjig.substrate.runtime.heap import Heap
 from chainjig.substrate.scale import hashing
-from chainjig.substrate.scale.keys import recover_ecdsa, verify_ed25519, verify_sr25519
+from chainjig.substrate.scale.keys import verify_ed25519, verify_sr25519
 from chainjig.substrate.scale.wire import Reader, optional, sized
 from chainjig.substrate.state import trie
 from chainjig.substrate.state.overlay import Layer, Overlay
 
 _ERRORS_ONLY = 1
 _NOT_RECORDING = 2**64 - 1
-_SECP256K1_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 _BAD_RS, _BAD_V, _BAD_SIGNATURE = b"\1\0", b"\1\1", b"\1\2"
 
 
@@ -154,8 +154,10 @@ def _recover_function(*, compressed: bool, wraps: bool) -> Callable[..., int]:
             result = _BAD_V
         elif not wraps and _wrapped(data) != data:
             result = _BAD_RS
-        elif signer := recover_ecdsa(_wrapped(data), host._heap.at(digest, 32)):
-            result = b"\0" + (signer.format() if compressed else signer.format(False)[1:])
+        elif signer := secp256k1.recover(
+            _wrapped(data), host._heap.at(digest, 32), compressed=compressed
+        ):
+            result = b"\0" + (signer if compressed else signer[1:])
         else:
             result = _BAD_SIGNATURE
         return host._heap.span_of(result)
@@ -165,7 +167,7 @@ def _recover_function(*, compressed: bool, wraps: bool) -> Callable[..., int]:
 
 def _wrapped(signature: bytes) -> bytes:
     """The first versions take an r or an s beyond the curve's order, and reduce it."""
-    r, s = (int.from_bytes(signature[at : at + 32]) % _SECP256K1_ORDER for at in (0, 32))
+    r, s = (int.from_bytes(signature[at : at + 32]) % secp256k1.ORDER for at in (0, 32))
     return r.to_bytes(32) + s.to_bytes(32) + signature[64:]
 
 
@@ -214,8 +216,7 @@ class _Crypto:
         return verify_ed25519(heap.at(signature, 64), heap.read(message), heap.at(key, 32))
 
     def _is_signer(self, signature: bytes, digest: bytes, key: int) -> bool:
-        signer = recover_ecdsa(signature, digest)
-        return signer is not None and signer.format() == self._heap.at(key, 33)
+        return secp256k1.recover(signature, digest) == self._heap.at(key, 33)
 
     def crypto_ecdsa_verify_1(self, signature: int, message: int, key: int) -> int:
         digest = hashing.blake2_256(self._heap.read(message))

@@ -6,8 +6,8 @@ import hmac
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
+from chainjig.core import secp256k1
 from chainjig.core.errors import InputError, shorten
 from chainjig.substrate.scale.hashing import blake2_256, keccak
 from chainjig.substrate.scale.ss58 import ss58_decode, ss58_encode
@@ -63,10 +63,8 @@ class Keypair:
             from nacl.signing import SigningKey
 
             return SigningKey(self._secret).sign(message).signature
-        from coincurve import PrivateKey
-
         hash_of = keccak if self.scheme == "ethereum" else blake2_256
-        return PrivateKey(self._secret).sign_recoverable(hash_of(message), hasher=None)
+        return secp256k1.sign(self._secret, hash_of(message))
 
 
 def with_names(text: str) -> str:
@@ -85,11 +83,10 @@ def with_names(text: str) -> str:
 @functools.lru_cache(maxsize=4096)
 def _derive(uri: str, scheme: str) -> Keypair:
     if scheme == "ethereum":
-        from coincurve import PrivateKey
-
         is_named = uri in ETHEREUM_NAMES
         seed = _wallet_key(ETHEREUM_NAMES.index(uri)) if is_named else _derive(uri, "ecdsa")._secret
-        return Keypair(uri, scheme, _ethereum_address(PrivateKey(seed).public_key), seed)
+        address = _ethereum_address(secp256k1.public_key(seed, compressed=False))
+        return Keypair(uri, scheme, address, seed)
     if scheme not in SCHEMES:
         raise InputError(f"The scheme must be {', '.join(SCHEMES)} or ethereum, not {scheme!r}.")
     if not re.fullmatch(r"(//[^/]+)(//?[^/]+)*", uri):
@@ -114,9 +111,7 @@ def _derive(uri: str, scheme: str) -> Keypair:
         from nacl.signing import SigningKey
 
         return Keypair(uri, scheme, bytes(SigningKey(seed).verify_key), seed)
-    from coincurve import PrivateKey
-
-    return Keypair(uri, scheme, blake2_256(PrivateKey(seed).public_key.format()), seed)
+    return Keypair(uri, scheme, blake2_256(secp256k1.public_key(seed)), seed)
 
 
 @functools.cache
@@ -126,20 +121,18 @@ def _dev_seed() -> bytes:
 
 def _wallet_key(index: int) -> bytes:
     """BIP-32, on the path m/44'/60'/0'/0/index."""
-    from coincurve import PrivateKey
-
     seed = hashlib.pbkdf2_hmac("sha512", _DEV_PHRASE, b"mnemonic", 2048)
     halves = hmac.digest(b"Bitcoin seed", seed, "sha512")
-    key = PrivateKey(halves[:32])
+    key = halves[:32]
     for step in (_HARDENED + 44, _HARDENED + 60, _HARDENED, 0, index):
-        parent = b"\0" + key.secret if step >= _HARDENED else key.public_key.format()
+        parent = b"\0" + key if step >= _HARDENED else secp256k1.public_key(key)
         halves = hmac.digest(halves[32:], parent + step.to_bytes(4), "sha512")
-        key = key.add(halves[:32])
-    return key.secret
+        key = ((int.from_bytes(key) + int.from_bytes(halves[:32])) % secp256k1.ORDER).to_bytes(32)
+    return key
 
 
-def _ethereum_address(public_key: Any) -> bytes:
-    return keccak(public_key.format(False)[1:])[12:]
+def _ethereum_address(uncompressed_key: bytes) -> bytes:
+    return keccak(uncompressed_key[1:])[12:]
 
 
 def _chain_code(name: str) -> bytes:
@@ -168,16 +161,6 @@ def verify_ed25519(signature: bytes, message: bytes, public_key: bytes) -> bool:
     return True
 
 
-def recover_ecdsa(signature: bytes, digest: bytes) -> Any:
-    """The signer's `coincurve.PublicKey`, or None."""
-    from coincurve import PublicKey
-
-    try:
-        return PublicKey.from_signature_and_message(signature, digest, hasher=None)
-    except ValueError:
-        return None
-
-
 def is_signed_by(account: bytes, scheme: str, signature: bytes, message: bytes) -> bool:
     """As `MultiSignature::verify` in sp-runtime, or `EthereumSignature::verify` in Frontier."""
     if scheme in ("sr25519", "ed25519"):
@@ -185,11 +168,12 @@ def is_signed_by(account: bytes, scheme: str, signature: bytes, message: bytes) 
             signature, message, account
         )
     recovery_id = signature[64] - 27 if signature[64] > 26 else signature[64]
-    digest = keccak(message) if scheme == "ethereum" else blake2_256(message)
-    if (signer := recover_ecdsa(signature[:64] + bytes((recovery_id,)), digest)) is None:
-        return False
-    is_ethereum = scheme == "ethereum"
-    return account == (_ethereum_address(signer) if is_ethereum else blake2_256(signer.format()))
+    signature = signature[:64] + bytes((recovery_id,))
+    if scheme == "ethereum":
+        signer = secp256k1.recover(signature, keccak(message), compressed=False)
+        return signer is not None and account == _ethereum_address(signer)
+    signer = secp256k1.recover(signature, blake2_256(message))
+    return signer is not None and account == blake2_256(signer)
 
 
 def multisig_id(signatories: Iterable[bytes], threshold: int) -> bytes:
