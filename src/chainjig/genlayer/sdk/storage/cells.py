@@ -1,66 +1,131 @@
 """Where stored values live, who may touch them, and how a change is undone."""
 
 import copy
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
-from chainjig.genlayer.sdk.host import forbidden
+from chainjig.genlayer.sdk.host import RUNNING, forbidden
 
-ABSENT: Any = object()
+K = TypeVar("K", contravariant=True)
+V = TypeVar("V", contravariant=True)
+
+ABSENT = object()
 
 
-class Table(Protocol):
+class Table(Protocol[K, V]):
     """Anything whose entries the journal can put back."""
 
-    def get(self, key: Any, default: Any, /) -> Any: ...
-    def __setitem__(self, key: Any, value: Any, /) -> None: ...
-    def __delitem__(self, key: Any, /) -> None: ...
+    def get(self, key: K, default: object, /) -> object: ...
+    def __setitem__(self, key: K, value: V, /) -> None: ...
+    def __delitem__(self, key: K, /) -> None: ...
+
+
+#: A table, a key, and the value that the entry had before it changed.
+Change = tuple[Table[Any, Any], Any, object]
+
+
+class Checkpoint:
+    """A state that a journal can restore.
+
+    Each checkpoint links to a neighbour that is nearer to the present state, and nothing links
+    back. The changes that only a dropped checkpoint needed are therefore freed with it.
+    """
+
+    #: The journal's latest checkpoint has no neighbour.
+    neighbour: "Checkpoint | None" = None
+    #: Undoing these turns the neighbour's state into this one.
+    changes: list[Change]
 
 
 class Journal:
-    """The undo log of one chain, and what the running VM may do with its storage."""
+    """The undo log of one chain, and what the running VM may do with its storage.
 
-    __slots__ = ("entries", "no_read", "no_write")
+    A mark is a length of `entries`, and serves to roll back work in progress. Taking or restoring
+    a checkpoint empties `entries`, so it ends every mark.
+    """
+
+    __slots__ = ("_latest", "entries", "no_read", "no_write")
 
     def __init__(self) -> None:
-        self.entries: list[tuple[Table, Any, Any]] = []
+        self.entries: list[Change] = []
         #: Why access is refused, or None when it is allowed.
         self.no_read: str | None = None
         self.no_write: str | None = None
+        self._latest: weakref.ref[Checkpoint] | None = None
 
-    def set(self, table: Table, key: Any, value: Any) -> None:
-        """Change an entry, without asking for permission. ABSENT deletes it."""
-        self.entries.append((table, key, table.get(key, ABSENT)))
-        _assign(table, key, value)
+    def set(self, table: Table[K, V], key: K, value: V) -> None:
+        """Change an entry, without asking for permission."""
+        self.entries.append(_exchange(table, key, value))
+
+    def delete(self, table: Table[K, V], key: K) -> None:
+        self.entries.append(_exchange(table, key, ABSENT))
 
     def undo_to(self, mark: int) -> None:
         entries = self.entries
         while len(entries) > mark:
-            _assign(*entries.pop())
+            table, key, before = entries.pop()
+            if before is ABSENT:
+                del table[key]
+            else:
+                table[key] = before
+
+    def trim(self) -> None:
+        """Forget the changes so far, unless a checkpoint needs them. This ends every mark."""
+        if self._latest is None or self._latest() is None:
+            self.entries.clear()
+
+    def checkpoint(self) -> Checkpoint:
+        """Save the present state. With no change since the last checkpoint, give that one."""
+        latest = self._latest() if self._latest else None
+        if latest is not None and not self.entries:
+            return latest
+        new = Checkpoint()
+        if latest is not None:
+            latest.neighbour, latest.changes = new, self.entries.copy()
+        self.entries.clear()
+        self._latest = weakref.ref(new)
+        return new
+
+    def restore(self, wanted: Checkpoint) -> None:
+        """Go to a checkpoint of this journal, earlier or later. All the others stay usable."""
+        self.undo_to(0)
+        here, way = wanted, []
+        while here.neighbour is not None:
+            way.append(here)
+            here = here.neighbour
+        for step in reversed(way):
+            here.neighbour, here.changes = step, _undo(step.changes)
+            step.neighbour, step.changes = None, []
+            here = step
+        self._latest = weakref.ref(wanted)
 
     @contextmanager
     def rewound_to(self, mark: int) -> Iterator[None]:
         """Show the state as it was at `mark`, then bring the later changes back."""
-        redo = []
-        while len(self.entries) > mark:
-            table, key, before = self.entries.pop()
-            redo.append((table, key, table.get(key, ABSENT)))
-            _assign(table, key, before)
+        redo = _undo(self.entries[mark:])
+        del self.entries[mark:]
         try:
             yield
         finally:
             self.undo_to(mark)
-            for change in reversed(redo):
-                self.set(*change)
+            self.entries += _undo(redo)
 
 
-def _assign(table: Table, key: Any, value: Any) -> None:
+def _exchange(table: Table[Any, Any], key: object, value: object) -> Change:
+    before = table.get(key, ABSENT)
     if value is ABSENT:
         del table[key]
     else:
         table[key] = value
+    return table, key, before
+
+
+def _undo(changes: list[Change]) -> list[Change]:
+    """Undo these changes, and give the ones whose undoing brings them back."""
+    return [_exchange(*change) for change in reversed(changes)]
 
 
 #: The journal of values that live in a VM's memory: always open, and it remembers nothing.
@@ -69,21 +134,24 @@ IN_MEMORY.entries = deque(maxlen=0)  # type: ignore[assignment]
 
 
 class Region(dict[int, Any]):
-    """A run of cells by position. A container's items live in a region of their own."""
+    """A run of cells by position. A container's items live in a region of their own.
+
+    The running VM's limits do not hold for a test that looks in from another thread.
+    """
 
     __slots__ = ("journal",)
 
     def __init__(self, journal: Journal = IN_MEMORY) -> None:
         self.journal = journal
 
-    def read(self, at: int, zero: Any) -> Any:
-        if self.journal.no_read:
+    def read(self, at: int, zero: object) -> Any:
+        if self.journal.no_read and RUNNING.get():
             raise forbidden(self.journal.no_read)
         return self.get(at, zero)
 
-    def write(self, at: int, value: Any) -> None:
+    def write(self, at: int, value: object) -> None:
         journal = self.journal
-        if journal.no_write:
+        if journal.no_write and RUNNING.get():
             raise forbidden(journal.no_write)
         journal.entries.append((self, at, self.get(at, ABSENT)))
         self[at] = value
@@ -95,12 +163,12 @@ class Region(dict[int, Any]):
             child = self[~at] = Region(self.journal)
         return child
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         if self.journal is not IN_MEMORY:
             raise TypeError("cannot pickle live storage: use gl.storage.copy_to_memory first")
         return Region, (), None, None, iter(self.items())
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         """On the chain, a deep copy of a view still points at the same storage."""
         if self.journal is not IN_MEMORY:
             return self

@@ -135,7 +135,7 @@ class TreeMap(MutableMapping[K, V]):
             region.write(at, _State(keys, size - 1, node, free))
         else:
             region.write(at, _State(keys, size - 1, nodes, (node, free)))
-        region.journal.set(keys, keys.stored_key(layout.ordered(key)), ABSENT)
+        region.journal.delete(keys, keys.stored_key(layout.ordered(key)))
 
     def get_or_insert_default(self, key: K) -> Any:
         return self._value(self._node_for(key))
