@@ -17,10 +17,10 @@ from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address
 from chainjig.server.jsonrpc import INTERNAL_ERROR, answer
 from chainjig.substrate import CodecError, FakeNode, Metadata, Node
-from chainjig.substrate.bindings.emit import emit
-from chainjig.substrate.fixtures.samples import Sampler
-from chainjig.substrate.gates.diff import diff
-from chainjig.substrate.rpc.methods import NAMES
+from chainjig.substrate.nodes.rpc.methods import NAMES
+from chainjig.substrate.tools.bindings.emit import emit
+from chainjig.substrate.tools.gates.diff import diff
+from chainjig.substrate.tools.golden.samples import Sampler
 from chainjig.ton.cells import boc
 from chainjig.ton.cells.raw import CellError
 from chainjig.ton.runner.scan import scan

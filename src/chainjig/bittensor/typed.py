@@ -11,12 +11,12 @@ from typing import Any
 from chainjig.bittensor.calls import ComposedCall, block_hash_of
 from chainjig.bittensor.sdk import sdk
 from chainjig.substrate.errors import CodecError, NotSeededError
-from chainjig.substrate.fixtures.codecs import bittensor_core_runtime
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.fake_events import Outcomes
 from chainjig.substrate.scale.extrinsics import Terms
 from chainjig.substrate.scale.values import unknown
 from chainjig.substrate.scale.wire import from_hex
+from chainjig.substrate.tools.golden.codecs import bittensor_core_runtime
 
 _sdk_codec = functools.lru_cache(maxsize=4)(bittensor_core_runtime)
 

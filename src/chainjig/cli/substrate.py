@@ -12,8 +12,8 @@ from chainjig.cli.errors import refusing_bad_input
 from chainjig.core.errors import InputError, place
 
 if TYPE_CHECKING:
-    from chainjig.substrate.gates.checks import Report
     from chainjig.substrate.project import Project
+    from chainjig.substrate.tools.gates.checks import Report
 
 app = typer.Typer(
     no_args_is_help=True, help="Metadata, bindings, fixtures and gates for Substrate."
@@ -86,7 +86,7 @@ def pull(source: Source = LOCAL_NODE, out: Folder = None) -> None:
 @refusing_bad_input()
 def codegen(source: Source = LOCAL_NODE, out: Folder = None) -> None:
     """Write typed bindings for calls, storage, constants, events, errors and runtime APIs."""
-    from chainjig.substrate.bindings.folder import binding_files
+    from chainjig.substrate.tools.bindings.folder import binding_files
 
     folder = _project().bindings(out)
     _write(binding_files(_load(source), folder))
@@ -101,7 +101,7 @@ def record(
     ] = None,
 ) -> None:
     """Write a golden fixture, and a shape corpus beside it."""
-    from chainjig.substrate.fixtures.project import recording
+    from chainjig.substrate.tools.golden.project import recording
 
     project = _project()
     golden = (
@@ -114,8 +114,8 @@ def record(
 @refusing_bad_input()
 def regen(source: Source = LOCAL_NODE, out: Folder = None) -> None:
     """Do both codegen and record, from one block."""
-    from chainjig.substrate.bindings.folder import binding_files
-    from chainjig.substrate.fixtures.project import recording
+    from chainjig.substrate.tools.bindings.folder import binding_files
+    from chainjig.substrate.tools.golden.project import recording
 
     project = _project()
     folder = project.bindings(out)
@@ -138,9 +138,9 @@ def replay(
     ] = "chainjig",
 ) -> None:
     """Check a codec against golden fixtures and shape corpora, with no node."""
-    from chainjig.substrate.fixtures.files import corpus_beside
-    from chainjig.substrate.fixtures.project import vectors_in
-    from chainjig.substrate.fixtures.replay import Mismatch, Unchecked
+    from chainjig.substrate.tools.golden.files import corpus_beside
+    from chainjig.substrate.tools.golden.project import vectors_in
+    from chainjig.substrate.tools.golden.replay import Mismatch, Unchecked
 
     project, failed = _project(), False
     paths = files or [project.golden, corpus_beside(project.golden)]
@@ -174,7 +174,7 @@ def check(
     ] = False,
 ) -> None:
     """Run the gates that need no chain. With no option: all that the project has settings for."""
-    from chainjig.substrate.gates.checks import offline_reports
+    from chainjig.substrate.tools.gates.checks import offline_reports
 
     _finish(offline_reports(_project(), coverage=coverage, names=names))
 
@@ -183,7 +183,7 @@ def check(
 @refusing_bad_input()
 def drift(source: Source = LOCAL_NODE, bindings: Folder = None) -> None:
     """Compare the committed bindings with a chain, and name the lines that are affected."""
-    from chainjig.substrate.gates.checks import check_drift
+    from chainjig.substrate.tools.gates.checks import check_drift
 
     project = _project()
     folder = project.bindings(bindings)
@@ -201,7 +201,7 @@ def diff(
     ] = False,
 ) -> None:
     """Show what changed between two runtimes. It exits with 1 if anything did."""
-    from chainjig.substrate.gates import diff as gate
+    from chainjig.substrate.tools.gates import diff as gate
 
     before, after = _load(old), _load(new)
     changes = gate.diff(before, after)

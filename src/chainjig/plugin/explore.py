@@ -22,7 +22,7 @@ from chainjig.plugin.reporting import NOTICES, visible_progress
 _CHAINS = {
     "chainjig.genlayer.direct.contract.DeployedContract": "genlayer.explore.chain:GenLayerChain",
     "chainjig.ton.sandbox.accounts.Contract": "ton.explore.adapter:TonChain",
-    "chainjig.substrate.nodes.real.NodePallet": "substrate.explore.chain:SubstrateChain",
+    "chainjig.substrate.nodes.real.NodePallet": "substrate.explore.adapter:SubstrateChain",
 }
 _MISFIT = "a sequence that no longer fits the targets, senders and arguments"
 

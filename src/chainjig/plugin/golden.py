@@ -10,7 +10,7 @@ from chainjig.core.errors import ChainjigError
 from chainjig.core.settings import load_settings
 
 if TYPE_CHECKING:
-    from chainjig.substrate.fixtures.replay import Vector
+    from chainjig.substrate.tools.golden.replay import Vector
 
 _PATHS = pytest.StashKey[tuple[Path, ...]]()
 
@@ -33,7 +33,7 @@ def _configured(root: Path) -> tuple[Path, ...]:
         raise pytest.UsageError(str(error)) from None
     if not golden:
         return ()
-    from chainjig.substrate.fixtures.files import corpus_beside
+    from chainjig.substrate.tools.golden.files import corpus_beside
 
     return (root / golden).resolve(), corpus_beside(root / golden).resolve()
 
@@ -46,8 +46,8 @@ def _is_fixture(path: Path) -> bool:
 
 class GoldenFile(pytest.File):
     def collect(self) -> Iterator["GoldenItem"]:
-        from chainjig.substrate.fixtures.project import vectors_in
         from chainjig.substrate.project import Project
+        from chainjig.substrate.tools.golden.project import vectors_in
 
         try:
             project = Project(self.config.rootpath)
@@ -65,7 +65,7 @@ class GoldenItem(pytest.Item):
         self._vector = vector
 
     def runtest(self) -> None:
-        from chainjig.substrate.fixtures.replay import Mismatch, Unchecked
+        from chainjig.substrate.tools.golden.replay import Mismatch, Unchecked
 
         try:
             self._vector.check()

@@ -17,8 +17,8 @@ from chainjig.substrate.scale.registry import Registry, Shape, Variant
 from chainjig.substrate.scale.ss58 import ss58_encode
 from chainjig.substrate.scale.storage import Storage
 from chainjig.substrate.scale.values import Call, as_call, unknown
+from chainjig.substrate.scale.version import RuntimeVersion
 from chainjig.substrate.scale.wire import Reader, bytes_or_hex, from_hex, to_hex
-from chainjig.substrate.version import RuntimeVersion
 
 T = TypeVar("T")
 

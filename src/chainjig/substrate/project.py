@@ -5,11 +5,11 @@ from pathlib import Path
 from chainjig.core.errors import InputError, place
 from chainjig.core.settings import load_settings
 from chainjig.substrate.client import is_url
-from chainjig.substrate.fixtures.files import DEFAULT_GOLDEN
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.runtime.code import COMPRESSED_MAGIC, WASM_MAGIC
 from chainjig.substrate.scale.parse import MAGIC
 from chainjig.substrate.sources import SAMPLE, Source, resolve
+from chainjig.substrate.tools.golden.files import DEFAULT_GOLDEN
 
 TABLE = "[tool.chainjig.substrate] of pyproject.toml"
 

@@ -8,9 +8,9 @@ import pytest
 
 from chainjig.core.errors import InputError
 from chainjig.substrate import Node, NodeError, RuntimeCallError
+from chainjig.substrate.fork import Remote
 from chainjig.substrate.runtime.code import unpack
 from chainjig.substrate.sources import open_source
-from chainjig.substrate.state.remote import Remote
 
 UNIT = 10**12
 

@@ -8,13 +8,13 @@ from substrateinterface import KeypairType
 
 from chainjig.core.errors import UnsupportedError
 from chainjig.substrate import FakeNode, InvalidTransactionError, Keypair, RuntimeCallError
-from chainjig.substrate.fixtures.record import Recorder
+from chainjig.substrate.authoring import author
 from chainjig.substrate.nodes.accounts import endow
 from chainjig.substrate.nodes.migrations import finish_migrations
-from chainjig.substrate.runtime import author
 from chainjig.substrate.scale.extrinsics import Terms
 from chainjig.substrate.scale.keys import ETHEREUM_NAMES
 from chainjig.substrate.scale.registry import Field, Kind
+from chainjig.substrate.tools.golden.record import Recorder
 
 ALITH = "0xf24ff3a9cf04c71dbc94d0b566f7a27b94566cac"
 PHRASE = "bottom drive obey lake curtain smoke basket hold race lonely fit walk"

@@ -4,7 +4,7 @@ import pytest
 
 from chainjig.core.errors import InputError
 from chainjig.substrate import DispatchError, Node, RuntimeCallError
-from chainjig.substrate.runtime import genesis
+from chainjig.substrate.authoring import genesis
 from chainjig.substrate.scale.wire import listed
 from chainjig.substrate.sources import open_source
 

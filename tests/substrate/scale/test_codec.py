@@ -5,12 +5,12 @@ import bittensor_core
 import pytest
 
 from chainjig.substrate import CodecError, Keypair, Metadata, UnknownNameError
-from chainjig.substrate.fixtures.codecs import BittensorCoreCodec
-from chainjig.substrate.fixtures.json_values import plain
-from chainjig.substrate.fixtures.samples import Sampler
 from chainjig.substrate.scale.codec import Codec
 from chainjig.substrate.scale.registry import Field, Kind, Registry, Type, Variant
 from chainjig.substrate.scale.wire import MAX_DEPTH, compact, from_hex
+from chainjig.substrate.tools.golden.codecs import BittensorCoreCodec
+from chainjig.substrate.tools.golden.json_values import plain
+from chainjig.substrate.tools.golden.samples import Sampler
 
 BOB = Keypair.from_uri("//Bob").ss58_address
 

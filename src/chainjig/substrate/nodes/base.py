@@ -18,13 +18,13 @@ from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.events import Event, Receipt, receipt_of, weight_type
 from chainjig.substrate.nodes.pool import Pending, Pool, Watcher
 from chainjig.substrate.runtime.validity import Validity
+from chainjig.substrate.scale.version import RuntimeVersion
 from chainjig.substrate.scale.wire import Reader, bytes_or_hex
 from chainjig.substrate.state.blocks import Block, Built, History, Moment, UnknownBlockError
 from chainjig.substrate.state.state import State
-from chainjig.substrate.version import RuntimeVersion
 
 if TYPE_CHECKING:
-    from chainjig.substrate.rpc.service import Service
+    from chainjig.substrate.nodes.rpc.service import Service
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -110,7 +110,7 @@ class BaseNode(abc.ABC):
         if self._is_closed:
             raise ChainjigError("This node is closed.")
         if self._service is None:
-            from chainjig.substrate.rpc.service import Service
+            from chainjig.substrate.nodes.rpc.service import Service
 
             self._service = Service(self, port)
         elif port not in (0, self._service.port):

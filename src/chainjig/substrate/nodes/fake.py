@@ -17,12 +17,12 @@ from chainjig.substrate.scale.encoder import account_id
 from chainjig.substrate.scale.extrinsics import Extrinsic, Terms
 from chainjig.substrate.scale.keys import SCHEMES, is_signed_by
 from chainjig.substrate.scale.values import IMMORTAL, Call, as_call, era_birth
+from chainjig.substrate.scale.version import RuntimeVersion
 from chainjig.substrate.scale.wire import from_hex, listed
 from chainjig.substrate.sources import SourceName
 from chainjig.substrate.state import trie
 from chainjig.substrate.state.blocks import Block, Built, History, encode_header
 from chainjig.substrate.state.state import State
-from chainjig.substrate.version import RuntimeVersion
 
 _BLOCK_TIMES = ("Aura", "SlotDuration"), ("Babe", "ExpectedBlockTime")
 

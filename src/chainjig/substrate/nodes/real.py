@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.measure.meter import METER
+from chainjig.substrate.authoring.author import author_for
+from chainjig.substrate.authoring.genesis import genesis_state
 from chainjig.substrate.client import is_url
 from chainjig.substrate.errors import DispatchError, RuntimeCallError
 from chainjig.substrate.metadata import Metadata
@@ -15,23 +17,21 @@ from chainjig.substrate.nodes.costs import cost_of
 from chainjig.substrate.nodes.events import Receipt, inner_error
 from chainjig.substrate.nodes.migrations import finish_migrations
 from chainjig.substrate.nodes.root import root_call
-from chainjig.substrate.runtime.author import author_for
-from chainjig.substrate.runtime.genesis import genesis_state
 from chainjig.substrate.runtime.runtime import TIME_LIMIT, Runtime, runtime_of
 from chainjig.substrate.runtime.validity import Validity, read_validity, refusal
 from chainjig.substrate.scale.extrinsics import Terms
 from chainjig.substrate.scale.keys import Keypair
 from chainjig.substrate.scale.values import IMMORTAL, era_birth, mortal_era
+from chainjig.substrate.scale.version import RuntimeVersion
 from chainjig.substrate.scale.wire import bytes_or_hex, from_hex
 from chainjig.substrate.sources import SourceName, naming, open_source
 from chainjig.substrate.state import trie
 from chainjig.substrate.state.blocks import Block, Built, History, encode_header
 from chainjig.substrate.state.overlay import Overlay
 from chainjig.substrate.state.state import CODE, State
-from chainjig.substrate.version import RuntimeVersion
 
 if TYPE_CHECKING:
-    from chainjig.substrate.state.remote import Remote
+    from chainjig.substrate.fork import Remote
 
 #: How many of the latest blocks keep their state. Each costs some tens of kilobytes.
 HISTORY = 1024
@@ -89,7 +89,7 @@ class Node(BaseNode):
         return cls(url, block=block, **options)
 
     def _start_fork(self, url: str, block: int | str | None, history: int | None) -> None:
-        from chainjig.substrate.state.remote import ForkedState, Remote
+        from chainjig.substrate.fork import ForkedState, Remote
 
         remote = self._remote = Remote(url, block)
         try:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from chainjig.core.errors import UnsupportedError
-from chainjig.substrate.errors import InvalidTransactionError, RuntimeCallError
-from chainjig.substrate.runtime.relay import (
+from chainjig.substrate.authoring.relay import (
     RELAY_SLOT_MILLISECONDS,
     babe_pre_digest,
     parachain_inherents,
 )
+from chainjig.substrate.errors import InvalidTransactionError, RuntimeCallError
 from chainjig.substrate.runtime.runtime import Runtime
 from chainjig.substrate.runtime.validity import read_refusal, refusal
 from chainjig.substrate.scale.hashing import item_prefix

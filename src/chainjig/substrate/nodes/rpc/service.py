@@ -9,9 +9,9 @@ from chainjig.server.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, HangUp, Pa
 from chainjig.server.loopback import Connection, Server
 from chainjig.substrate.errors import RuntimeCallError
 from chainjig.substrate.nodes.base import BaseNode
-from chainjig.substrate.rpc.faults import Faults
-from chainjig.substrate.rpc.methods import ALIASES, NAMES, Methods
-from chainjig.substrate.rpc.subscriptions import Subscriptions
+from chainjig.substrate.nodes.rpc.faults import Faults
+from chainjig.substrate.nodes.rpc.methods import ALIASES, NAMES, Methods
+from chainjig.substrate.nodes.rpc.subscriptions import Subscriptions
 from chainjig.substrate.scale.values import unknown
 from chainjig.substrate.state.blocks import UnknownBlockError
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from chainjig.substrate.bindings.annotations import Annotations
-from chainjig.substrate.bindings.canonical import canonical
-from chainjig.substrate.bindings.names import identifiers
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.scale.model import ApiMethod, Constant, Pallet, StorageItem
 from chainjig.substrate.scale.registry import Docs, Variant, are_named
 from chainjig.substrate.scale.storage import key_types
+from chainjig.substrate.tools.bindings.annotations import Annotations
+from chainjig.substrate.tools.bindings.canonical import canonical
+from chainjig.substrate.tools.bindings.names import identifiers
 
 MODULES = ("calls", "constants", "errors", "events", "runtime_apis", "storage", "types")
 #: The module that keeps the metadata, for `drift` to compare with a chain's.

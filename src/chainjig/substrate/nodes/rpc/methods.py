@@ -13,8 +13,8 @@ from chainjig.server.loopback import Connection
 from chainjig.substrate.errors import CodecError, InvalidTransactionError, RuntimeCallError
 from chainjig.substrate.nodes.base import BaseNode
 from chainjig.substrate.nodes.pool import ALREADY_IMPORTED, PRIORITY_TOO_LOW, Watcher
-from chainjig.substrate.rpc.dev_storage import storage_changes
-from chainjig.substrate.rpc.subscriptions import VERSIONS, Subscriptions
+from chainjig.substrate.nodes.rpc.dev_storage import storage_changes
+from chainjig.substrate.nodes.rpc.subscriptions import VERSIONS, Subscriptions
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.ss58 import ss58_decode
 from chainjig.substrate.scale.wire import Reader, from_hex, to_hex

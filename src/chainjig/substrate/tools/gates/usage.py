@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chainjig.core.errors import InputError, place
-from chainjig.substrate.bindings.folder import is_generated
-from chainjig.substrate.bindings.names import identifier
 from chainjig.substrate.project import TABLE, Project
+from chainjig.substrate.tools.bindings.folder import is_generated
+from chainjig.substrate.tools.bindings.names import identifier
 
 _KIND_OF_MODULE = {
     "calls": "call",

@@ -8,7 +8,7 @@ from websockets.exceptions import ConnectionClosed
 
 from chainjig.core.errors import InputError
 from chainjig.substrate import NodeError
-from chainjig.substrate.rpc.methods import ALIASES
+from chainjig.substrate.nodes.rpc.methods import ALIASES
 from chainjig.substrate.scale.wire import from_hex, to_hex
 
 

@@ -3,8 +3,8 @@
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from chainjig.substrate.bindings.names import identifier
 from chainjig.substrate.scale.registry import Field, Registry, Shape, are_named
+from chainjig.substrate.tools.bindings.names import identifier
 
 _FIXED = {
     Shape.INTEGER: "int",

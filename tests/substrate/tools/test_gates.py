@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from chainjig.substrate import FakeNode
-from chainjig.substrate.gates.diff import diff
 from chainjig.substrate.scale.hashing import HASHERS
 from chainjig.substrate.scale.registry import Field, Kind
+from chainjig.substrate.tools.gates.diff import diff
 
 PROGRAM = """\
 from chain import calls, storage as items

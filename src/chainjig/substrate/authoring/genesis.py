@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from chainjig.core.errors import InputError, shorten
+from chainjig.substrate.authoring.development import development_patch
 from chainjig.substrate.errors import RuntimeCallError
-from chainjig.substrate.runtime.development import development_patch
 from chainjig.substrate.runtime.runtime import Runtime
 from chainjig.substrate.scale.values import unknown
 from chainjig.substrate.scale.wire import Reader, from_hex, optional, sized

@@ -1,0 +1,1 @@
+"""How a real node makes its first state and its blocks."""

@@ -1,0 +1,1 @@
+"""What `chainjig substrate` does: bindings, golden files and the gates."""
