@@ -2,7 +2,6 @@
 
 import binascii
 import functools
-from typing import Any
 
 from chainjig.genlayer.sdk.host import running_v02
 from chainjig.genlayer.sdk.keccak import keccak256
@@ -21,14 +20,16 @@ class Address:
     SIZE = 20
     ZERO = _ZeroAddress()
 
-    def __init__(self, val: Any) -> None:
+    def __init__(self, val: "str | bytes | bytearray | memoryview | Address") -> None:
         """From 0x-hex (the checksum is not verified), base64, or 20 bytes."""
         if isinstance(val, str):
             raw = _parse(val)
-        elif isinstance(val, Address) and not running_v02():
-            raw = val._as_bytes
-        else:
+        elif not isinstance(val, Address):
             raw = bytes(val)
+        elif running_v02():
+            raise TypeError("cannot convert 'Address' object to bytes")
+        else:
+            raw = val._as_bytes
         if len(raw) != self.SIZE:
             # The chain raises a bare Exception, which `except ValueError` must not catch here.
             raise Exception(f"invalid address {val!r}: give 0x and 40 hex digits, or 20 bytes")

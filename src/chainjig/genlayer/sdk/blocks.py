@@ -5,7 +5,6 @@ A validator is handed to another VM, so each is a `partial` of a function in thi
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.host import current, running_v03, unsupported
@@ -14,9 +13,10 @@ from chainjig.genlayer.sdk.nondet import checked_text
 from chainjig.genlayer.sdk.results import Return, as_result, unpack_outcome
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, Judgement, Outcome, Prompt
 
-Task = Callable[[], Any]
-Check = Callable[[Any], Any]
-Compare = Callable[[Any, Any], Any]
+Task = Callable[[], object]
+#: Each is given results: a Return, a UserError or a VMError.
+Check = Callable[[object], object]
+Compare = Callable[[object, object], object]
 
 _TASK_INSTRUCTIONS = (
     "You get a task, then criteria, then an input. Perform the task on the input so that the "
@@ -24,18 +24,18 @@ _TASK_INSTRUCTIONS = (
 )
 
 
-def _block(leader: Task, validator: Callable[[Outcome], Any]) -> Lazy[Any]:
+def _block(leader: Task, validator: Callable[[Outcome], object]) -> Lazy[object]:
     outcome = current().run_block(leader, validator)
     return Lazy(lambda: unpack_outcome(outcome))
 
 
-def _sandbox(fn: Task, *, write: bool = False, send: bool = False) -> Lazy[Any]:
+def _sandbox(fn: Task, *, write: bool = False, send: bool = False) -> Lazy[object]:
     outcome = current().run_sandbox(fn, write=write, send=send)
     return Lazy(lambda: as_result(outcome))
 
 
 @with_lazy_form
-def spawn_sandbox(fn: Task, *, allow_write_ops: bool = False) -> Lazy[Any]:
+def spawn_sandbox(fn: Task, *, allow_write_ops: bool = False) -> Lazy[object]:
     return _sandbox(fn, write=allow_write_ops, send=allow_write_ops)
 
 
@@ -47,19 +47,19 @@ def spawn_sandbox_v03(
     allow_write_storage: bool = False,
     allow_send_messages: bool = False,
     allow_register_runners: bool = False,
-) -> Lazy[Any]:
+) -> Lazy[object]:
     if runner != "contract" or allow_register_runners:
         unsupported("chainjig runs a sandbox on the contract's own runner only.")
     return _sandbox(fn, write=allow_write_storage, send=allow_send_messages)
 
 
 @with_lazy_form
-def run_nondet_unsafe(leader_fn: Task, validator_fn: Check, /) -> Lazy[Any]:
+def run_nondet_unsafe(leader_fn: Task, validator_fn: Check, /) -> Lazy[object]:
     """An exception in the validator is a vote against."""
     return _block(leader_fn, partial(_plain_vote, validator_fn))
 
 
-def _plain_vote(check: Check, leader: Outcome) -> Any:
+def _plain_vote(check: Check, leader: Outcome) -> object:
     return check(as_result(leader))
 
 
@@ -71,7 +71,7 @@ def run_nondet(
     *,
     compare_user_errors: Compare | None = None,
     compare_vm_errors: Compare | None = None,
-) -> Lazy[Any]:
+) -> Lazy[object]:
     """The validator must end the way the leader did: so it fails to agree with a failure."""
     vote = partial(_like_for_like_vote, validator_fn, compare_user_errors, compare_vm_errors)
     return _block(leader_fn, vote)
@@ -79,7 +79,7 @@ def run_nondet(
 
 def _like_for_like_vote(
     check: Check, same_user_error: Compare | None, same_vm_error: Compare | None, leader: Outcome
-) -> Any:
+) -> object:
     own = current().run_sandbox(partial(check, as_result(leader)), write=False, send=False)
     if own.code is not RETURN:
         current().report_own_answer(own)
@@ -92,7 +92,7 @@ def _like_for_like_vote(
 
 
 @with_lazy_form
-def strict_eq(fn: Task) -> Lazy[Any]:
+def strict_eq(fn: Task) -> Lazy[object]:
     return _block(fn, partial(_strict_vote, fn))
 
 
@@ -103,11 +103,11 @@ def _strict_vote(fn: Task, leader: Outcome) -> bool:
 
 
 @with_lazy_form
-def prompt_comparative(fn: Task, principle: str) -> Any:
+def prompt_comparative(fn: Task, principle: str) -> Lazy[object]:
     return run_nondet.lazy(fn, partial(_comparative_check, fn, principle))
 
 
-def _comparative_check(fn: Task, principle: str, leader: Any) -> bool:
+def _comparative_check(fn: Task, principle: str, leader: object) -> bool:
     own = fn()
     current().report_own_answer(Outcome(RETURN, own))
     if not isinstance(leader, Return):
@@ -119,7 +119,7 @@ def _comparative_check(fn: Task, principle: str, leader: Any) -> bool:
 
 
 @with_lazy_form
-def prompt_non_comparative(fn: Task, *, task: str, criteria: str) -> Any:
+def prompt_non_comparative(fn: Task, *, task: str, criteria: str) -> Lazy[object]:
     """`fn` only supplies the input: the leader's LLM writes the result."""
     return run_nondet.lazy(
         partial(_perform_task, fn, task, criteria),
@@ -128,11 +128,14 @@ def prompt_non_comparative(fn: Task, *, task: str, criteria: str) -> Any:
 
 
 def _perform_task(fn: Task, task: str, criteria: str) -> str:
-    source = fn()
+    return _ask_for_task(_as_input(fn()), task, criteria)
+
+
+def _as_input(source: object) -> str:
     if not isinstance(source, str):
         wrong_type = TypeError if running_v03() else AssertionError
         raise wrong_type(f"prompt_non_comparative needs a function that gives str, not {source!r}")
-    return _ask_for_task(source, task, criteria)
+    return source
 
 
 def _ask_for_task(source: str, task: str, criteria: str) -> str:
@@ -140,11 +143,11 @@ def _ask_for_task(source: str, task: str, criteria: str) -> str:
     return current().ask(Prompt("\n".join(parts), "text", [], _TASK_INSTRUCTIONS))
 
 
-def _non_comparative_check(fn: Task, task: str, criteria: str, leader: Any) -> bool:
+def _non_comparative_check(fn: Task, task: str, criteria: str, leader: object) -> bool:
     source = fn()
     if not isinstance(leader, Return):
         return False
-    rule = f"{task}\n{criteria}"
+    rule, source = f"{task}\n{criteria}", _as_input(source)
     verdict = current().judge(Judgement(rule, format(leader.calldata), source, comparative=False))
     if verdict is not None:
         return verdict

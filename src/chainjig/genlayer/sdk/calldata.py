@@ -7,21 +7,24 @@ Rules: genvm-manager, docs/website/src/spec/04-contract-interface/01-calldata.rs
 import abc
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from chainjig.core.errors import shorten
 from chainjig.genlayer.sdk.address import Address
+
+K = TypeVar("K")
 
 _ATOM, _POSITIVE, _NEGATIVE, _BYTES, _TEXT, _LIST, _MAP = range(7)
 _NULL, _FALSE, _TRUE, _ADDRESS = range(4)
 _SELF_CONTAINED = frozenset({int, bool, type(None), bytes, Address})
 
-Hook = Callable[[Any], Any]
+Hook = Callable[[object], object]
+_Struct = Callable[[dict[str, object]], object]
 
 
 class CalldataEncodable(abc.ABC):
     @abc.abstractmethod
-    def __to_calldata__(self) -> Any: ...
+    def __to_calldata__(self) -> object: ...
 
 
 class DecodingError(ValueError):
@@ -46,14 +49,12 @@ class EncodingError(TypeError):
 class Struct(dict[str, Any]):
     """A dataclass that has crossed calldata: a dict whose fields can also be read by name."""
 
-    def __init__(self, fields: dict[str, Any]) -> None:
+    def __init__(self, fields: dict[str, object]) -> None:
         super().__init__(fields)
         self.__dict__.update(fields)
 
 
-def detach(
-    value: Any, struct: Callable[[dict[str, Any]], Any] = dict, hook: Hook | None = None
-) -> Any:
+def detach(value: Any, struct: _Struct = dict, hook: Hook | None = None) -> Any:
     """What `decode(encode(value))` gives, without the bytes in between."""
     if hook is not None:
         value = hook(value)
@@ -91,8 +92,8 @@ def _plain_text(text: str) -> str:
         raise EncodingError(f"not calldata encodable {text!a}: it is not valid Unicode") from None
 
 
-def _detach_items(items: Sequence[Any], struct: Hook, hook: Hook | None) -> list[Any]:
-    copy: list[Any] = []
+def _detach_items(items: Sequence[object], struct: _Struct, hook: Hook | None) -> list[object]:
+    copy: list[object] = []
     try:
         for item in items:
             copy.append(detach(item, struct, hook))
@@ -102,7 +103,9 @@ def _detach_items(items: Sequence[Any], struct: Hook, hook: Hook | None) -> list
     return copy
 
 
-def _detach_pairs(pairs: Mapping[Any, Any], struct: Hook, hook: Hook | None) -> dict[str, Any]:
+def _detach_pairs(
+    pairs: Mapping[K, object], struct: _Struct, hook: Hook | None
+) -> dict[str, object]:
     copy = {}
     # By the type, as a Struct may have a field called `items`.
     for key, item in type(pairs).items(pairs):
@@ -116,7 +119,7 @@ def _detach_pairs(pairs: Mapping[Any, Any], struct: Hook, hook: Hook | None) -> 
     return {key: copy[key] for key in sorted(copy)}
 
 
-def encode(x: Any, *, default: Hook | None = None) -> bytes:
+def encode(x: object, *, default: Hook | None = None) -> bytes:
     """`default` is applied to every value first, and may replace it with an encodable one."""
     out = bytearray()
     _write(detach(x, hook=default), out)
@@ -130,7 +133,7 @@ def _write_number(number: int, out: bytearray) -> None:
     out.append(number)
 
 
-def _write(value: Any, out: bytearray) -> None:
+def _write(value: object, out: bytearray) -> None:
     def head(kind: int, number: int) -> None:
         _write_number(number << 3 | kind, out)
 
@@ -157,7 +160,7 @@ def _write(value: Any, out: bytearray) -> None:
             head(_LIST, len(value))
             for item in value:
                 _write(item, out)
-        case _:
+        case dict():
             head(_MAP, len(value))
             for key, item in value.items():
                 raw = key.encode()
@@ -166,7 +169,7 @@ def _write(value: Any, out: bytearray) -> None:
                 _write(item, out)
 
 
-def decode(data: bytes, /, *, memview2bytes: Callable[[memoryview], Any] = bytes) -> Any:
+def decode(data: bytes, /, *, memview2bytes: Callable[[memoryview], object] = bytes) -> Any:
     reader = _Reader(memoryview(data), memview2bytes)
     value = reader.value()
     if reader.at != len(reader.data):
@@ -177,7 +180,7 @@ def decode(data: bytes, /, *, memview2bytes: Callable[[memoryview], Any] = bytes
 @dataclasses.dataclass
 class _Reader:
     data: memoryview
-    convert_bytes: Callable[[memoryview], Any]
+    convert_bytes: Callable[[memoryview], object]
     at: int = 0
 
     def take(self, count: int) -> memoryview:
@@ -195,7 +198,7 @@ class _Reader:
             raise DecodingError(f"calldata has a number padded with zero at byte {self.at - 1}")
         return number | byte << shift
 
-    def value(self) -> Any:
+    def value(self) -> object:
         start = self.at
         number, kind = divmod(self.number(), 8)
         if kind == _POSITIVE:
@@ -214,8 +217,8 @@ class _Reader:
             raise DecodingError(f"calldata has an unknown type at byte {start}")
         return Address(self.take(20)) if number == _ADDRESS else (None, False, True)[number]
 
-    def pairs(self, count: int) -> dict[str, Any]:
-        pairs: dict[str, Any] = {}
+    def pairs(self, count: int) -> dict[str, object]:
+        pairs: dict[str, object] = {}
         for _ in range(count):
             key = str(self.take(self.number()), "utf-8")
             if pairs and key <= next(reversed(pairs)):
@@ -224,7 +227,7 @@ class _Reader:
         return pairs
 
 
-def to_str(d: Any) -> str:
+def to_str(d: object) -> str:
     """A JSON-like rendering, for debugging."""
     import json
 

@@ -2,11 +2,13 @@
 
 import datetime as real
 import time as real_time
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Self, TypeVar
 
 from chainjig.core.errors import InputError
 from chainjig.genlayer.sdk.message import message_raw
+
+Moment = TypeVar("Moment", bound=real.datetime)
+_Fields = tuple[int, int, int, int, int, int, int, int, int] | real_time.struct_time
 
 EPOCH = real.datetime(1970, 1, 1, tzinfo=real.UTC)
 
@@ -39,7 +41,7 @@ def read_time(moment: str | real.datetime) -> str:
 
 
 def _now() -> real.datetime:
-    return parse_time(message_raw()["datetime"])
+    return parse_time(str(message_raw()["datetime"]))
 
 
 class _StandsIn(type):
@@ -72,7 +74,7 @@ class date(real.date, metaclass=_StandsIn):  # noqa: N801 - error messages show 
 class datetime(real.datetime, metaclass=_StandsIn):  # noqa: N801
     @classmethod
     def now(cls, tz: real.tzinfo | None = None) -> Self:
-        return seen_from(_now(), tz, cls)  # type: ignore[no-any-return]
+        return seen_from(_now(), tz, cls)
 
     @classmethod
     def utcnow(cls) -> Self:
@@ -85,19 +87,19 @@ class datetime(real.datetime, metaclass=_StandsIn):  # noqa: N801
     @classmethod
     def fromtimestamp(cls, timestamp: float, tz: real.tzinfo | None = None) -> Self:
         moment = real.datetime.fromtimestamp(timestamp, real.UTC)
-        return seen_from(moment, tz, cls)  # type: ignore[no-any-return]
+        return seen_from(moment, tz, cls)
 
     def timestamp(self) -> float:
         return (as_utc(self) - EPOCH).total_seconds()
 
     def astimezone(self, tz: real.tzinfo | None = None) -> Self:
-        return seen_from(as_utc(self), tz or real.UTC, type(self))  # type: ignore[no-any-return]
+        return seen_from(as_utc(self), tz or real.UTC, type(self))
 
     def __repr__(self) -> str:
         return repr(real.datetime.combine(self.date(), self.timetz()))
 
 
-def seen_from(moment: real.datetime, zone: real.tzinfo | None, cls: Any = datetime) -> Any:
+def seen_from(moment: real.datetime, zone: real.tzinfo | None, cls: type[Moment]) -> Moment:
     """An aware moment as one of our datetimes in `zone`; without a zone, naive and in UTC."""
     local = real.datetime.astimezone(moment, zone or real.UTC)
     return cls.combine(local.date(), local.time(), zone)
@@ -115,17 +117,17 @@ def _gmtime(seconds: float | None = None) -> real_time.struct_time:
     return real_time.gmtime(_seconds() if seconds is None else seconds)
 
 
-def _mktime(fields: Any) -> float:
+def _mktime(fields: _Fields) -> float:
     import calendar
 
     return float(calendar.timegm(fields))
 
 
-def _strftime(pattern: str, fields: Any = None) -> str:
+def _strftime(pattern: str, fields: _Fields | None = None) -> str:
     return real_time.strftime(pattern, fields or _gmtime())
 
 
-def _asctime(fields: Any = None) -> str:
+def _asctime(fields: _Fields | None = None) -> str:
     return real_time.asctime(fields or _gmtime())
 
 
@@ -139,8 +141,8 @@ def _sleep(seconds: float) -> None:
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time")
 
-DATETIME_OVERRIDES = {"date": date, "datetime": datetime}
-TIME_OVERRIDES: dict[str, Callable[..., Any] | int | tuple[str, str]] = {
+DATETIME_OVERRIDES: dict[str, object] = {"date": date, "datetime": datetime}
+TIME_OVERRIDES: dict[str, object] = {
     **dict.fromkeys(_CLOCKS, _seconds),
     **{f"{clock}_ns": _nanoseconds for clock in _CLOCKS},
     "clock_gettime": lambda clock: _seconds(),

@@ -1,7 +1,7 @@
 """The base class of contracts."""
 
 import json
-from typing import Any, ClassVar, NoReturn
+from typing import ClassVar, NoReturn
 
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.host import RUNNING, current
@@ -40,15 +40,15 @@ class Contract:
 
     @property
     def address(self) -> Address:
-        return current().message().contract_address  # type: ignore[no-any-return]
+        return current().message().contract_address
 
     def __receive__(self) -> None:
         """Takes plain transfers, once it is overridden with a public payable method."""
         raise NotImplementedError
 
     def __handle_undefined_method__(
-        self, method_name: str, args: list[Any], kwargs: dict[str, Any]
-    ) -> Any:
+        self, method_name: str, args: list[object], kwargs: dict[str, object]
+    ) -> object:
         """Takes calls to unknown methods, once it is overridden with a public method."""
         raise NotImplementedError
 

@@ -1,7 +1,7 @@
 """Events."""
 
 import inspect
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.host import current, invalid
@@ -39,7 +39,7 @@ class Event:
         # The declaration's body never runs on the chain.
         del cls.__init__
 
-    def __init__(self, /, *indexed: Any, **blob: Any) -> None:
+    def __init__(self, /, *indexed: object, **blob: object) -> None:
         if len(indexed) != len(self.indexed) or blob.keys() & self.indexed:
             raise TypeError(f"event {self.signature} takes its indexed fields by position, once")
         # The chain pairs the values with the sorted names, not with the declared order.
@@ -54,7 +54,7 @@ class Event:
         _emit(self.name, topics, self._blob)
 
 
-def emit_raw_event(topics: list[bytes], blob: Any) -> None:
+def emit_raw_event(topics: list[bytes], blob: object) -> None:
     _emit(None, topics, blob)
 
 
@@ -62,7 +62,7 @@ class EventV03(Event):
     emit_raw = staticmethod(emit_raw_event)
 
 
-def _emit(name: str | None, topics: list[bytes], blob: Any) -> None:
+def _emit(name: str | None, topics: list[bytes], blob: object) -> None:
     topics, blob = calldata.detach(topics), calldata.detach(blob)
     if len(topics) > _MAX_TOPICS:
         raise invalid(f"an event has at most {_MAX_TOPICS} topics, so 3 indexed fields")

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import NoReturn, Protocol
 
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.evm_abi import MethodEncoder
@@ -12,6 +12,11 @@ from chainjig.genlayer.sdk.host import current, invalid, running_v02, unsupporte
 from chainjig.genlayer.sdk.proxies import send
 
 Methods = dict[str, MethodEncoder]
+
+
+class _Interface(Protocol):
+    View: type
+    Write: type
 
 
 class ContractProxy:
@@ -23,21 +28,21 @@ class ContractProxy:
     def balance(self) -> int:
         return current().balance_of(Address(self.address.as_bytes))
 
-    def view(self) -> Any:
+    def view(self) -> SimpleNamespace:
         return SimpleNamespace(**{name: partial(_no_evm, name) for name in self._views})
 
-    def emit(self, **data: Any) -> Any:
+    def emit(self, **data: int) -> SimpleNamespace:
         # v0.2 accepts `value` here and then sends none of it.
         value = 0 if running_v02() else data.get("value", 0)
         writes = self._writes.items()
         return SimpleNamespace(**{name: partial(self._call, value, abi) for name, abi in writes})
 
-    def emit_transfer(self, *value: int, **data: Any) -> None:
+    def emit_transfer(self, *value: int, **data: int) -> None:
         if value and running_v02():
             raise TypeError("emit_transfer takes its value by name: emit_transfer(value=...)")
         self._send(value[0] if value else data.get("value", 0), b"")
 
-    def _call(self, value: int, method: MethodEncoder, *args: Any) -> None:
+    def _call(self, value: int, method: MethodEncoder, *args: object) -> None:
         self._send(value, method.encode_call(args))
 
     def _send(self, value: int, data: bytes) -> None:
@@ -46,11 +51,11 @@ class ContractProxy:
         send("evm", self.address, value, data=data)
 
 
-def _no_evm(name: str, *args: Any) -> NoReturn:
+def _no_evm(name: str, *args: object) -> NoReturn:
     unsupported(f"The contract reads {name}() from an EVM contract, and chainjig runs no EVM.")
 
 
-def contract_interface(declaration: Any) -> Callable[[Address], ContractProxy]:
+def contract_interface(declaration: _Interface) -> Callable[[Address], ContractProxy]:
     return partial(ContractProxy, _methods(declaration.View), _methods(declaration.Write))
 
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from chainjig.genlayer.sdk.address import Address
-from chainjig.genlayer.sdk.integers import width_of
+from chainjig.genlayer.sdk.integers import new_type, width_of
 from chainjig.genlayer.sdk.keccak import keccak256
 
 _WORD = 32
 
-_new_type: Any = typing.NewType
-FIXED_BYTES = {f"bytes{size}": _new_type(f"bytes{size}", bytes) for size in range(1, _WORD + 1)}
+
+FIXED_BYTES = {f"bytes{size}": new_type(f"bytes{size}", bytes) for size in range(1, _WORD + 1)}
 # Pickle finds a NewType by its name in the module that made it.
 globals().update(FIXED_BYTES)
 
-_NAMES = {bool: "bool", Address: "address", str: "string", bytes: "bytes"}
-_NAMES |= {new_type: name for name, new_type in FIXED_BYTES.items()}
+_NAMES: dict[object, str] = {bool: "bool", Address: "address", str: "string", bytes: "bytes"}
+_NAMES |= {fixed: name for name, fixed in FIXED_BYTES.items()}
 
 
 class InplaceTuple:
@@ -40,7 +40,7 @@ class _Type:
         return sum(member.head_size for member in self.members)
 
 
-def _type_of(annotation: Any) -> _Type:
+def _type_of(annotation: object) -> _Type:
     width = width_of(annotation)
     if width and width.bits:
         return _Type(f"{'int' if width.signed else 'uint'}{width.bits}")
@@ -54,13 +54,13 @@ def _type_of(annotation: Any) -> _Type:
     if len(arguments) == 2 and typing.get_origin(arguments[1]) is typing.Literal:
         item, (size,) = _type_of(arguments[0]), typing.get_args(arguments[1])
         return _Type(f"{item.name}[{size}]", item.dynamic, (item,) * size)
-    if len(arguments) == 1 and issubclass(origin, Sequence):
+    if len(arguments) == 1 and isinstance(origin, type) and issubclass(origin, Sequence):
         item = _type_of(arguments[0])
         return _Type(f"{item.name}[]", dynamic=True, item=item)
     raise TypeError(f"{annotation!r} is not an EVM type: use a sized integer, Address, bytes, ...")
 
 
-def _pack(types: Sequence[_Type], values: Sequence[Any]) -> bytes:
+def _pack(types: Sequence[_Type], values: Sequence[object]) -> bytes:
     if len(types) != len(values):
         raise AssertionError(f"expected {len(types)} values, got {len(values)}")
     parts = [_pack_one(kind, value) for kind, value in zip(types, values, strict=True)]
@@ -75,7 +75,7 @@ def _pack(types: Sequence[_Type], values: Sequence[Any]) -> bytes:
     return head + tail
 
 
-def _pack_one(kind: _Type, value: Any) -> Any:
+def _pack_one(kind: _Type, value: Any) -> bytes:
     if kind.members is not None:
         return _pack(kind.members, value)
     if kind.item is not None:
@@ -84,16 +84,16 @@ def _pack_one(kind: _Type, value: Any) -> Any:
         raw = value.encode() if kind.name == "string" else bytes(memoryview(value))
         return len(raw).to_bytes(_WORD) + raw + bytes(-len(raw) % _WORD)
     if kind.name == "address":
-        return value.as_bytes.rjust(_WORD, b"\0")
+        return bytes(value.as_bytes).rjust(_WORD, b"\0")
     if kind.name.startswith("bytes"):
         if f"bytes{len(value)}" != kind.name:
             raise AssertionError(f"expected {kind.name}, got {len(value)} bytes")
         return bytes(memoryview(value)).ljust(_WORD, b"\0")
     number = bool(value) if kind.name == "bool" else value
-    return number.to_bytes(_WORD, "big", signed=kind.name.startswith("int"))
+    return bytes(number.to_bytes(_WORD, "big", signed=kind.name.startswith("int")))
 
 
-def _unpack(types: Sequence[_Type], data: bytes) -> list[Any]:
+def _unpack(types: Sequence[_Type], data: bytes) -> list[object]:
     values, at = [], 0
     for kind in types:
         start = int.from_bytes(data[at : at + _WORD]) if kind.dynamic else at
@@ -102,7 +102,7 @@ def _unpack(types: Sequence[_Type], data: bytes) -> list[Any]:
     return values
 
 
-def _unpack_one(kind: _Type, data: bytes) -> Any:
+def _unpack_one(kind: _Type, data: bytes) -> object:
     if kind.members is not None:
         members = _unpack(kind.members, data)
         return tuple(members) if kind.name.endswith(")") else members
@@ -119,35 +119,35 @@ def _unpack_one(kind: _Type, data: bytes) -> Any:
     return bool(number) if kind.name == "bool" else number
 
 
-def type_name_of(annotation: Any) -> str:
+def type_name_of(annotation: object) -> str:
     return _type_of(annotation).name
 
 
-def signature_of(name: str, params: Any) -> str:
+def signature_of(name: str, params: object) -> str:
     return name + type_name_of(params)
 
 
-def selector_of(name: str, params: Any) -> bytes:
+def selector_of(name: str, params: object) -> bytes:
     return keccak256(signature_of(name, params).encode())[:4]
 
 
-def encode(params: Any, args: Any) -> bytes:
+def encode(params: object, args: object) -> bytes:
     return _pack([_type_of(params)], [args])
 
 
-def decode(expected: Any, encoded: bytes) -> Any:
+def decode(expected: object, encoded: bytes) -> object:
     return _unpack([_type_of(expected)], bytes(encoded))[0]
 
 
 class MethodEncoder:
-    def __init__(self, name: str, params: tuple[Any, ...], ret: Any) -> None:
+    def __init__(self, name: str, params: tuple[object, ...], ret: object) -> None:
         self._name = name
         self._params = tuple.__class_getitem__((InplaceTuple, *params))
         self._result = None if ret in (None, type(None)) else _type_of(ret)
         _type_of(self._params)
 
-    def encode_call(self, args: tuple[Any, ...]) -> bytes:
+    def encode_call(self, args: tuple[object, ...]) -> bytes:
         return selector_of(self._name, self._params) + encode(self._params, args)
 
-    def decode_ret(self, data: bytes) -> Any:
+    def decode_ret(self, data: bytes) -> object:
         return self._result and _unpack([self._result], bytes(data))[0]

@@ -1,7 +1,8 @@
 """The sized integer names. They only label an int: the range is checked when one is stored."""
 
 import typing
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
 
 
 class Width(NamedTuple):
@@ -26,9 +27,9 @@ WIDTHS = [Width(bits, signed) for signed in (False, True) for bits in range(8, 2
 WIDTHS.append(Width(None, signed=True))
 
 # u8("7") is "7" in v0.2, where the names are NewTypes, and 7 in v0.3, where they are aliases.
-_new_type: Any = typing.NewType
-V02_INTEGERS: dict[str, Any] = {width.name: _new_type(width.name, int) for width in WIDTHS}
-V03_INTEGERS: dict[str, Any] = {width.name: Annotated[int, width] for width in WIDTHS}
+new_type: Callable[[str, type], object] = typing.NewType
+V02_INTEGERS: dict[str, object] = {width.name: new_type(width.name, int) for width in WIDTHS}
+V03_INTEGERS: dict[str, object] = {width.name: Annotated[int, width] for width in WIDTHS}
 
 # Pickle finds a NewType by its name in the module that made it.
 globals().update(V02_INTEGERS)
@@ -36,5 +37,5 @@ globals().update(V02_INTEGERS)
 _WIDTH_OF = {names[width.name]: width for names in (V02_INTEGERS, V03_INTEGERS) for width in WIDTHS}
 
 
-def width_of(annotation: Any) -> Width | None:
+def width_of(annotation: object) -> Width | None:
     return _WIDTH_OF.get(annotation) if isinstance(annotation, typing.Hashable) else None

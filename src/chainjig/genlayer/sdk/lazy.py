@@ -2,36 +2,41 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Generic, ParamSpec, Protocol, TypeVar, cast
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
+P = ParamSpec("P")
 
 
 class Lazy(Generic[T]):
     def __init__(self, evaluate: Callable[[], T]) -> None:
-        self._evaluate: Callable[[], T] | None = evaluate
-        self._value: T
-        self._error: Exception | None = None
+        self._evaluate = evaluate
+
+    @functools.cached_property
+    def _ending(self) -> tuple[T] | Exception:
+        try:
+            return (self._evaluate(),)
+        except Exception as error:
+            return error
 
     def get(self) -> T:
         """Evaluate once. Later calls give the same value, or raise the same error."""
-        evaluate, self._evaluate = self._evaluate, None
-        if evaluate is not None:
-            try:
-                self._value = evaluate()
-            except Exception as error:
-                self._error = error
-        if self._error is not None:
-            raise self._error
-        return self._value
+        if isinstance(self._ending, Exception):
+            raise self._ending
+        return self._ending[0]
 
 
-def with_lazy_form(start: Callable[..., Lazy[Any]]) -> Any:
+class WithLazyForm(Protocol[P, T]):
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    def lazy(self, *args: P.args, **kwargs: P.kwargs) -> Lazy[T]: ...
+
+
+def with_lazy_form(start: Callable[P, Lazy[T]]) -> WithLazyForm[P, T]:
     """Turn a function that returns a Lazy into one that waits, with the original as `.lazy`."""
 
     @functools.wraps(start)
-    def wait(*args: Any, **kwargs: Any) -> Any:
+    def wait(*args: P.args, **kwargs: P.kwargs) -> T:
         return start(*args, **kwargs).get()
 
-    wait.lazy = start  # type: ignore[attr-defined]
-    return wait
+    vars(wait)["lazy"] = start
+    return cast("WithLazyForm[P, T]", wait)

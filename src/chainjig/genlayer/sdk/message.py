@@ -1,7 +1,7 @@
 """`gl.message` and `gl.message_raw`: the transaction that is running."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
 
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.host import RUNNING
@@ -26,14 +26,14 @@ class MessageRawType(TypedDict):
     chain_id: int
     entry_kind: int
     entry_data: bytes
-    entry_stage_data: Any
+    entry_stage_data: object
 
 
 #: What tests see between calls: each active VM adds a source, and the last one counts.
-BETWEEN_CALLS: list[Callable[[], dict[str, Any]]] = []
+BETWEEN_CALLS: list[Callable[[], dict[str, object]]] = []
 
 
-def message_raw() -> dict[str, Any]:
+def message_raw() -> dict[str, object]:
     host = RUNNING.get()
     if host is not None:
         return host.message_raw()
@@ -42,15 +42,15 @@ def message_raw() -> dict[str, Any]:
     return BETWEEN_CALLS[-1]()
 
 
-def message() -> Any:
+def message() -> MessageType:
     host = RUNNING.get()
     if host is not None:
         return host.message()
     raw = message_raw()
-    return MessageType(*(raw[name] for name in MessageType._fields))
+    return MessageType._make(raw[name] for name in MessageType._fields)
 
 
-def overwrite(name: str, value: Any) -> None:
+def overwrite(name: str, value: object) -> None:
     """Assigning to `gl.message` or one of its kin edits the message instead of hiding it."""
     if name in MessageRawType.__annotations__:
         fields = {name: value}

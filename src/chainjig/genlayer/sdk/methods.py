@@ -1,8 +1,10 @@
 """The decorators that make a contract's methods callable from outside."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 F = TypeVar("F")
+
+_ACCESS = "__gl_access__"
 
 
 class Access(NamedTuple):
@@ -14,13 +16,15 @@ class Access(NamedTuple):
 
 def access_of(method: object) -> Access | None:
     """None for a private method."""
-    return getattr(method, "__gl_access__", None)
+    return getattr(method, _ACCESS, None)
 
 
-def _mark(method: Any, access: Access) -> Any:
+def _mark(method: F, access: Access) -> F:
     # Stacked decorators add up: none of them takes `payable` away.
     earlier = access_of(method)
-    method.__gl_access__ = access._replace(payable=True) if earlier and earlier.payable else access
+    setattr(
+        method, _ACCESS, access._replace(payable=True) if earlier and earlier.payable else access
+    )
     return method
 
 
@@ -29,10 +33,10 @@ class _Write:
         self._access = access
 
     def __call__(self, method: F) -> F:
-        return _mark(method, self._access)  # type: ignore[no-any-return]
+        return _mark(method, self._access)
 
     def payable(self, method: F) -> F:
-        return _mark(method, self._access._replace(payable=True))  # type: ignore[no-any-return]
+        return _mark(method, self._access._replace(payable=True))
 
     def min_gas(self, *, leader: int, validator: int) -> "_Write":
         return _Write(self._access._replace(min_gas=(leader, validator)))
@@ -43,7 +47,7 @@ class public:  # noqa: N801 - the SDK's name
 
     @staticmethod
     def view(method: F) -> F:
-        return _mark(method, Access(readonly=True))  # type: ignore[no-any-return]
+        return _mark(method, Access(readonly=True))
 
 
 def private(method: F) -> F:

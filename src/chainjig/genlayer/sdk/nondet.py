@@ -4,9 +4,9 @@ import functools
 import io
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NoReturn, TypeVar
 
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.host import current, invalid, running_v03, unsupported
@@ -17,6 +17,7 @@ HTTP_METHODS = ("GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH")
 _RENDER_MODES = ("text", "html", "screenshot")
 _MAX_IMAGES = 2
 
+T = TypeVar("T")
 Text = str | bytes
 
 
@@ -24,7 +25,7 @@ class NondetException(Exception):
     """A web or LLM call failed."""
 
 
-def nondet_failure(cause: str, **context: Any) -> NondetException:
+def nondet_failure(cause: str, **context: object) -> NondetException:
     if not running_v03():
         return NondetException({"causes": [cause], "ctx": context})
     failure = NondetException(cause)
@@ -40,13 +41,13 @@ class Response:
 
 
 class Image:
-    def __init__(self, raw: bytes, pil: Any = None) -> None:
+    def __init__(self, raw: bytes, pil: object = None) -> None:
         self.raw = raw
         if pil is not None:
             self.pil = pil
 
     @functools.cached_property
-    def pil(self) -> Any:
+    def pil(self) -> object:
         try:
             import PIL.Image
         except ImportError:
@@ -62,7 +63,7 @@ def _one_of(name: str, value: object, choices: tuple[str, ...]) -> None:
 def checked_text(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise invalid(f"{name} must be a str, not {type(value).__name__}")
-    return detach(value)  # type: ignore[no-any-return]
+    return str(detach(value))
 
 
 def _bytes(name: str, value: object) -> bytes:
@@ -72,18 +73,21 @@ def _bytes(name: str, value: object) -> bytes:
 
 
 @with_lazy_form
-def exec_prompt(prompt: str, **config: Any) -> Lazy[Any]:
+def exec_prompt(
+    prompt: str,
+    *,
+    response_format: str = "text",
+    images: Iterable[bytes | Image] | None = None,
+    **ignored: object,
+) -> Lazy[object]:
     """As on the chain, options other than `response_format` and `images` are ignored."""
-    response_format = config.get("response_format", "text")
     _one_of("response_format", response_format, ("text", "json"))
-    images = [
-        image.raw if isinstance(image, Image) else image for image in config.get("images") or ()
-    ]
-    if len(images) > _MAX_IMAGES or not all(isinstance(image, bytes) for image in images):
+    raw = [image.raw if isinstance(image, Image) else image for image in images or ()]
+    if len(raw) > _MAX_IMAGES or not all(isinstance(image, bytes) for image in raw):
         raise invalid(f"a prompt takes at most {_MAX_IMAGES} images, each bytes or an Image")
     if not checked_text("the prompt", prompt) and running_v03():
         raise ValueError("the prompt is empty")
-    answer = current().ask(Prompt(prompt, response_format, images))
+    answer = current().ask(Prompt(prompt, response_format, raw))
     return Lazy(lambda: _parse_json(answer) if response_format == "json" else answer)
 
 
@@ -92,7 +96,7 @@ def without_fence(answer: str) -> str:
     return answer.strip().removeprefix("```json").removeprefix("```").removesuffix("```")
 
 
-def _parse_json(answer: str) -> Any:
+def _parse_json(answer: str) -> object:
     try:
         return json.loads(without_fence(answer))
     except ValueError as error:
@@ -102,7 +106,7 @@ def _parse_json(answer: str) -> Any:
         return answer
 
 
-def _fetch(request: WebRequest, read: Callable[[WebAnswer], Any]) -> Lazy[Any]:
+def _fetch(request: WebRequest, read: Callable[[WebAnswer], T]) -> Lazy[T]:
     """A request starts at once, but its failure shows only when the answer is read."""
     try:
         answer = current().fetch(request)
@@ -111,7 +115,7 @@ def _fetch(request: WebRequest, read: Callable[[WebAnswer], Any]) -> Lazy[Any]:
     return Lazy(lambda: read(answer))
 
 
-def _raise(error: Exception) -> None:
+def _raise(error: Exception) -> NoReturn:
     raise error
 
 
@@ -130,12 +134,14 @@ def request(
 
 
 @with_lazy_form
-def get(url: str, *, headers: Mapping[str, Text] = {}) -> Any:
+def get(url: str, *, headers: Mapping[str, Text] = {}) -> Lazy[Response]:
     return request.lazy(url, method="GET", headers=headers)
 
 
-def _with_body(method: str) -> Any:
-    def start(url: str, *, body: Text | None = None, headers: Mapping[str, Text] = {}) -> Any:
+def _with_body(method: str) -> object:
+    def start(
+        url: str, *, body: Text | None = None, headers: Mapping[str, Text] = {}
+    ) -> Lazy[Response]:
         return request.lazy(url, method=method, body=body, headers=headers)
 
     start.__name__ = start.__qualname__ = method.lower()
@@ -146,12 +152,12 @@ post, delete, head, patch = map(_with_body, ("POST", "DELETE", "HEAD", "PATCH"))
 
 
 @with_lazy_form
-def render(url: str, *, mode: str = "text", wait_after_loaded: str | None = None) -> Lazy[Any]:
+def render(url: str, *, mode: str = "text", wait_after_loaded: str | None = None) -> Lazy[object]:
     _one_of("mode", mode, _RENDER_MODES)
     if not re.fullmatch(r"\d+m?s", checked_text("wait_after_loaded", wait_after_loaded or "0ms")):
         raise invalid(f"wait_after_loaded looks like '1000ms' or '1s', not {wait_after_loaded!r}")
 
-    def read(page: WebAnswer) -> Any:
+    def read(page: WebAnswer) -> object:
         # Unlike `get`, a render fails on a bad status (genvm-manager, genvm-web-default.lua).
         if not (200 <= page.status < 300 or page.status == 304):
             raise nondet_failure("WEBPAGE_LOAD_FAILED", url=url, status=page.status, body=page.body)

@@ -10,7 +10,7 @@ from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.host import V02, V03, current, invalid, unsupported
 from chainjig.genlayer.sdk.lazy import Lazy, with_lazy_form
 from chainjig.genlayer.sdk.results import as_result, unpack_outcome
-from chainjig.genlayer.sdk.wire import VM_ERROR, Call, Message
+from chainjig.genlayer.sdk.wire import VM_ERROR, Call, Message, MessageKind
 
 ViewT = TypeVar("ViewT")
 WriteT = TypeVar("WriteT")
@@ -30,25 +30,27 @@ class StorageView(enum.IntEnum):
     LATEST_DECIDED = 2
 
 
-def send(kind: Any, to: Address | None, value: Any, on: str = "finalized", **body: Any) -> None:
+def send(
+    kind: MessageKind, to: Address | None, value: object, on: str = "finalized", **body: object
+) -> None:
     """Queue a message, after the checks that GenVM makes on its fields."""
     host = current()
-    value, body = detach(value), detach(body)
+    value, fields = detach(value), detach(body)
     if type(value) is not int or not 0 <= value < 1 << 256:
         raise invalid(f"a message's value must be a u256, not {value!r}")
     stages = _STAGES[host.generation]
     if on not in stages:
         raise invalid(f"on={on!r}: SDK {host.generation.value} takes one of {stages}")
-    host.send(Message(kind, host.message().contract_address, to, value, on, **body))
+    host.send(Message(kind, host.message().contract_address, to, value, on, **fields))
 
 
 class _Methods:
-    """Any attribute is a method of the other contract."""
+    """object attribute is a method of the other contract."""
 
-    def __init__(self, bind: Callable[[str], Any]) -> None:
+    def __init__(self, bind: Callable[[str], object]) -> None:
         self.__bind = bind
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith(("__", "_Methods__")):
             raise AttributeError(name)
         return self.__bind(name)
@@ -64,10 +66,10 @@ class ContractProxy(Generic[ViewT, WriteT]):
     def balance(self) -> int:
         return current().balance_of(self.address)
 
-    def view(self, *, state: StorageType = StorageType.LATEST_NON_FINAL) -> Any:
+    def view(self, *, state: StorageType = StorageType.LATEST_NON_FINAL) -> _Methods:
         return _Methods(functools.partial(_view_method, self.address, state.value, False))
 
-    def emit(self, *, value: int = 0, on: str = "finalized") -> Any:
+    def emit(self, *, value: int = 0, on: str = "finalized") -> _Methods:
         return _Methods(functools.partial(_write_method, self.address, value, on))
 
     def emit_transfer(self, *, value: int, on: str = "finalized") -> None:
@@ -76,8 +78,8 @@ class ContractProxy(Generic[ViewT, WriteT]):
         send("transfer", self.address, value, on)
 
 
-def _view_method(address: Address, state: int, catch_vm_error: bool, name: str) -> Any:
-    def start(*args: Any, **kwargs: Any) -> Lazy[Any]:
+def _view_method(address: Address, state: int, catch_vm_error: bool, name: str) -> object:
+    def start(*args: object, **kwargs: object) -> Lazy[object]:
         outcome = current().view(address, Call(name, detach(args), detach(kwargs)), state)
         caught = catch_vm_error and outcome.code is VM_ERROR
         return Lazy(lambda: as_result(outcome) if caught else unpack_outcome(outcome))
@@ -91,11 +93,11 @@ def _write_method(address: Address, value: int, on: str, name: str) -> Callable[
     )
 
 
-def get_contract_at(address: Address) -> ContractProxy[Any, Any]:
+def get_contract_at(address: Address) -> ContractProxy[object, object]:
     return ContractProxy(address)
 
 
-def contract_interface(declaration: type) -> Callable[[Address], Any]:
+def contract_interface(declaration: type) -> Callable[[Address], object]:
     """The declaration is only for type checkers: the chain does not hold calls to it."""
     return get_contract_at
 
@@ -103,8 +105,8 @@ def contract_interface(declaration: type) -> Callable[[Address], Any]:
 def deploy_contract(
     *,
     code: bytes,
-    args: Sequence[Any] = (),
-    kwargs: Mapping[str, Any] | None = None,
+    args: Sequence[object] = (),
+    kwargs: Mapping[str, object] | None = None,
     salt_nonce: int = 0,
     value: int = 0,
     on: str = "finalized",
@@ -120,39 +122,43 @@ def deploy_contract(
     return address
 
 
-def _refuse_fees(use_balance: bool = False, fee_params: object = None) -> None:
+def _refuse_fees(use_balance: object = False, fee_params: object = None) -> None:
     if use_balance:
         unsupported("chainjig does not model message fees, so it cannot run use_balance=True.")
 
 
 class ContractProxyV03(ContractProxy[ViewT, WriteT]):
-    def view(self, *, state: Any = StorageView.LATEST_DECIDED, catch_vm_error: bool = False) -> Any:
+    def view(
+        self, *, state: enum.IntEnum = StorageView.LATEST_DECIDED, catch_vm_error: bool = False
+    ) -> _Methods:
         return _Methods(functools.partial(_view_method, self.address, state.value, catch_vm_error))
 
-    def emit(self, *, value: int = 0, on: str = "finalized", **fees: Any) -> Any:
+    def emit(self, *, value: int = 0, on: str = "finalized", **fees: object) -> _Methods:
         _refuse_fees(**fees)
         return super().emit(value=value, on=on)
 
-    def emit_transfer(self, value: int, *, on: str = "finalized", **fees: Any) -> None:
+    def emit_transfer(self, value: int, *, on: str = "finalized", **fees: object) -> None:
         _refuse_fees(**fees)
         super().emit_transfer(value=value, on=on)
 
 
-def get_at(address: Address, /) -> ContractProxyV03[Any, Any]:
+def get_at(address: Address, /) -> ContractProxyV03[object, object]:
     return ContractProxyV03(address)
 
 
-def interface(declaration: type, /) -> Callable[[Address], Any]:
+def interface(declaration: type, /) -> Callable[[Address], object]:
     return get_at
 
 
-def deploy(*, use_balance: bool = False, fee_params: object = None, **options: Any) -> Any:
+def deploy(
+    *, use_balance: bool = False, fee_params: object = None, **options: Any
+) -> Address | None:
     _refuse_fees(use_balance, fee_params)
     return deploy_contract(**options)
 
 
 class Account:
-    """Any address, with or without a contract (v0.3)."""
+    """object address, with or without a contract (v0.3)."""
 
     def __init__(self, address: Address, /) -> None:
         self.address = address

@@ -50,7 +50,7 @@ class VMErrorV03(VMError):
 
 
 class UserErrorV03(Exception):
-    def __init__(self, data: Any, /) -> None:
+    def __init__(self, data: object, /) -> None:
         super().__init__(data)
         self.data = data
 
@@ -64,7 +64,7 @@ class UserErrorV03(Exception):
         return hash(self.data)
 
     @staticmethod
-    def immediate(reason: Any) -> NoReturn:
+    def immediate(reason: object) -> NoReturn:
         fail_immediately(reason)
 
 
@@ -86,7 +86,7 @@ def user_error(payload: Any) -> Exception:
     return UserErrorV03(payload) if running_v03() else UserError(payload)
 
 
-def fail_immediately(reason: Any) -> NoReturn:
+def fail_immediately(reason: object) -> NoReturn:
     current().halt(user_error(reason))
 
 
@@ -102,7 +102,7 @@ def outcome_of(error: BaseException) -> Outcome:
     return Outcome(VM_ERROR, CRASH, error)
 
 
-def as_result(outcome: Outcome) -> Any:
+def as_result(outcome: Outcome) -> object:
     value = calldata.detach(outcome.value)
     if outcome.code is RETURN:
         return Return(value)
@@ -111,7 +111,7 @@ def as_result(outcome: Outcome) -> Any:
     return VMErrorV03(value) if running_v03() else VMError(value)
 
 
-def unpack_result(res: Any, /) -> Any:
+def unpack_result(res: Return[object] | VMError | UserError | UserErrorV03, /) -> object:
     if isinstance(res, UserError | UserErrorV03):
         raise res
     if isinstance(res, VMError):
@@ -119,7 +119,7 @@ def unpack_result(res: Any, /) -> Any:
     return res.calldata
 
 
-def unpack_outcome(outcome: Outcome) -> Any:
+def unpack_outcome(outcome: Outcome) -> object:
     """Give another VM's value, or raise its failure here with the lines that led to it."""
     if outcome.code is RETURN:
         return calldata.detach(outcome.value)

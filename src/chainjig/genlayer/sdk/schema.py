@@ -11,7 +11,7 @@ from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.integers import width_of
 from chainjig.genlayer.sdk.methods import access_of
 
-_NAMES: dict[Any, str] = {
+_NAMES: dict[object, str] = {
     inspect.Signature.empty: "any",
     Any: "any",
     None: "null",
@@ -24,7 +24,7 @@ _NAMES: dict[Any, str] = {
 }
 
 
-def get_schema(contract: type) -> dict[str, Any]:
+def get_schema(contract: type) -> dict[str, object]:
     methods = {}
     for name, method in inspect.getmembers(contract, inspect.isfunction):
         access = access_of(method)
@@ -41,7 +41,7 @@ def get_schema(contract: type) -> dict[str, Any]:
     return {"ctor": _parameters(constructor), "methods": methods}
 
 
-def _parameters(signature: inspect.Signature) -> dict[str, Any]:
+def _parameters(signature: inspect.Signature) -> dict[str, object]:
     positional, named = [], {}
     for parameter in list(signature.parameters.values())[1:]:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
@@ -53,7 +53,7 @@ def _parameters(signature: inspect.Signature) -> dict[str, Any]:
     return {"params": positional, "kwparams": named}
 
 
-def _describe(annotation: Any) -> Any:
+def _describe(annotation: object) -> object:
     if width_of(annotation):
         return "int"
     if annotation in _NAMES:

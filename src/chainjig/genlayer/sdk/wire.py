@@ -11,10 +11,10 @@ class Call(NamedTuple):
     """A method and its arguments. A deploy or a plain transfer has no method."""
 
     method: str | None
-    args: list[Any]
-    kwargs: dict[str, Any]
+    args: list[object]
+    kwargs: dict[str, object]
 
-    def as_calldata(self, method_key: str = "method") -> dict[str, Any]:
+    def as_calldata(self, method_key: str = "method") -> dict[str, object]:
         parts = {"args": self.args, "kwargs": self.kwargs, method_key: self.method}
         return {key: part for key, part in parts.items() if part}
 
@@ -26,6 +26,7 @@ class ResultCode(enum.IntEnum):
 
 
 RETURN, USER_ERROR, VM_ERROR = ResultCode
+MessageKind = Literal["call", "transfer", "deploy", "evm"]
 
 
 class Outcome(NamedTuple):
@@ -40,7 +41,7 @@ class Outcome(NamedTuple):
 class Message:
     """A transaction that a contract asked for: a call, a transfer, a deploy or an EVM send."""
 
-    kind: Literal["call", "transfer", "deploy", "evm"]
+    kind: MessageKind
     sender: Address
     to: Address | None
     value: int

@@ -2,7 +2,6 @@
 
 import functools
 from types import ModuleType
-from typing import Any
 
 from chainjig.genlayer.sdk.host import V02, V03, Generation
 from chainjig.genlayer.sdk.layouts.package import Package
@@ -27,7 +26,7 @@ class _RootForTests(ModuleType):
     own root without lending one generation the other's names.
     """
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("__"):
             raise AttributeError(name)
         return getattr(package_for(V03).modules["genlayer"], name)

@@ -1,9 +1,8 @@
 """Modules that are assembled from names instead of loaded from files."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 from chainjig.core.errors import did_you_mean
 from chainjig.genlayer.sdk.host import RUNNING, unsupported
@@ -13,7 +12,7 @@ from chainjig.genlayer.sdk.message import overwrite
 class SdkModule(ModuleType):
     """A module with three kinds of name: fixed, computed on each use, and not modelled."""
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         names = vars(self)
         if name in names["__live__"]:
             return names["__live__"][name]()
@@ -24,7 +23,7 @@ class SdkModule(ModuleType):
             f"module {self.__name__!r} has no attribute {name!r}{hint and '.'}{hint}"
         )
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self)["__live__"]:
             overwrite(name, value)
             return
@@ -39,15 +38,15 @@ class SdkModule(ModuleType):
 class Package:
     def __init__(self) -> None:
         self.modules: dict[str, SdkModule] = {}
-        self._pristine: list[tuple[dict[str, Any], dict[str, Any]]] = []
+        self._pristine: list[tuple[dict[str, object], dict[str, object]]] = []
 
     def add(
         self,
         name: str,
-        names: dict[str, Any],
+        names: Mapping[str, object],
         *,
         star: Iterable[str] | None = None,
-        live: dict[str, Callable[[], Any]] | None = None,
+        live: Mapping[str, object] | None = None,
         unmodelled: Iterable[str] = (),
     ) -> SdkModule:
         """Add a module; its parent must be there. `star` is what `import *` gives."""
@@ -79,10 +78,10 @@ class Package:
                 names.update(pristine)
 
 
-def _public(names: dict[str, Any]) -> dict[str, Any]:
+def _public(names: dict[str, object]) -> dict[str, object]:
     """Leave out `__spec__` and the like, which the import system sets."""
     return {name: value for name, value in names.items() if name[:2] != "__"}
 
 
-def pick(module: ModuleType, names: str) -> dict[str, Any]:
+def pick(module: ModuleType, names: str) -> dict[str, object]:
     return {name: getattr(module, name) for name in names.split()}

@@ -2,7 +2,6 @@
 
 import datetime
 from functools import partial
-from typing import Any
 
 from chainjig.genlayer.sdk import blocks, clock, message, proxies, results
 from chainjig.genlayer.sdk.contract import ContractV03
@@ -16,7 +15,7 @@ from chainjig.genlayer.sdk.storage.resolve import Pickled
 _MODULES = "contract chain message vm evm nondet eq_principle types calldata storage".split()
 
 
-def _message_field(name: str) -> Any:
+def _message_field(name: str) -> object:
     return message.message_raw()[name]
 
 
@@ -53,7 +52,7 @@ def build() -> Package:
     fields = {
         name: partial(_message_field, name) for name in message.MessageRawType.__annotations__
     }
-    live: dict[str, Any] = {**fields, "raw": message.message_raw}
+    live: dict[str, object] = {**fields, "raw": message.message_raw}
     add("genlayer.message", pick(message, "MessageRawType"), star=live, live=live)
     add(
         "genlayer.vm",

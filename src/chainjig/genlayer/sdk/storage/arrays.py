@@ -2,21 +2,21 @@
 
 import operator
 from collections.abc import Iterator, MutableSequence, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, SupportsIndex, TypeVar
 
 from chainjig.genlayer.sdk.host import running_v02, unsupported
 from chainjig.genlayer.sdk.storage.cells import Region
-from chainjig.genlayer.sdk.storage.layout import Layout, Place, place_of, store_copy, view_at
+from chainjig.genlayer.sdk.storage.layout import Layout, place_of, store_copy, view_at
 
 T = TypeVar("T")
 Size = TypeVar("Size")
 
 
-class _Items:
+class _Items(Generic[T]):
     """Indexing, shared by both arrays. Neither equals a list."""
 
     __slots__ = ("__place__",)
-    __place__: Place
+    __place__: "tuple[Region, int, DynArrayLayout[T] | ArrayLayout[T]]"
 
     def __init__(self) -> None:
         raise TypeError(
@@ -26,44 +26,44 @@ class _Items:
 
     def __len__(self) -> int:
         region, at, layout = self.__place__
-        return layout.length(region, at)  # type: ignore[no-any-return]
+        return layout.length(region, at)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[T]:
         for index in range(len(self)):
             yield self._load(index)
 
     def __repr__(self) -> str:
         return f"[{','.join(map(repr, self))}]"
 
-    def _position(self, index: Any) -> int:
+    def _position(self, index: SupportsIndex) -> int:
         length = len(self)
         position = operator.index(index)
         if not -length <= position < length:
             raise IndexError(f"index out of range: {position}, in an array of {length}")
         return position % length
 
-    def _cell(self, position: int) -> tuple[Layout, Region, int]:
+    def _cell(self, position: int) -> tuple[Layout[T], Region, int]:
         region, at, layout = self.__place__
         return layout.item, *layout.locate(region, at, position)
 
-    def _load(self, index: Any) -> Any:
+    def _load(self, index: SupportsIndex) -> T:
         item, region, at = self._cell(self._position(index))
         return item.load(region, at)
 
-    def _store(self, position: int, value: Any) -> None:
+    def _store(self, position: int, value: object) -> None:
         item, region, at = self._cell(position)
         item.store(region, at, value)
 
 
-class DynArray(_Items, MutableSequence[T]):
+class DynArray(_Items[T], MutableSequence[T], Generic[T]):
     __slots__ = ()
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
         if isinstance(index, slice):
             return [self._load(position) for position in range(len(self))[index]]
         return self._load(index)
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: SupportsIndex | slice, value: Any) -> None:
         if not isinstance(index, slice):
             self._store(self._position(index), value)
             return
@@ -85,7 +85,7 @@ class DynArray(_Items, MutableSequence[T]):
             for position, item in enumerate(values[-extra:], end):
                 self._store(position, item)
 
-    def __delitem__(self, index: Any) -> None:
+    def __delitem__(self, index: SupportsIndex | slice) -> None:
         every = range(len(self))
         doomed = every[index] if isinstance(index, slice) else [self._position(index)]
         if not doomed:
@@ -114,7 +114,7 @@ class DynArray(_Items, MutableSequence[T]):
             self._store(length, value)
             self._resize(length + 1)
 
-    def append_new_get(self) -> Any:
+    def append_new_get(self) -> T:
         """Grow by one item, which holds whatever an earlier one left at that position."""
         self._resize(len(self) + 1)
         return self._load(-1)
@@ -152,10 +152,10 @@ class DynArray(_Items, MutableSequence[T]):
             self._move(position, position + size)
 
 
-class Array(_Items, Sequence[T], Generic[T, Size]):
+class Array(_Items[T], Sequence[T], Generic[T, Size]):
     __slots__ = ()
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
         if not isinstance(index, slice):
             return self._load(index)
         positions = range(len(self))[index]
@@ -164,27 +164,27 @@ class Array(_Items, Sequence[T], Generic[T, Size]):
         item, region, at = self._cell(positions.start)
         return ArrayLayout(item, len(positions)).load(region, at)
 
-    def __setitem__(self, index: Any, value: T) -> None:
+    def __setitem__(self, index: SupportsIndex, value: T) -> None:
         self._store(self._position(index), value)
 
 
-class DynArrayLayout(Layout):
-    def __init__(self, item: Layout) -> None:
+class DynArrayLayout(Layout[DynArray[T]]):
+    def __init__(self, item: Layout[T]) -> None:
         self.item = item
         self.name = f"DynArray[{item.name}]"
         self.identity = ("DynArray", item.identity)
         self.cells = (("DynArray", item.cells),)
 
     def length(self, region: Region, at: int) -> int:
-        return region.read(at, 0)  # type: ignore[no-any-return]
+        return region.read(at, 0)
 
     def locate(self, region: Region, at: int, position: int) -> tuple[Region, int]:
         return region.below(at), position * len(self.item.cells)
 
-    def load(self, region: Region, at: int) -> Any:
+    def load(self, region: Region, at: int) -> DynArray[T]:
         return view_at(DynArray, region, at, self)
 
-    def store(self, region: Region, at: int, value: Any) -> None:
+    def store(self, region: Region, at: int, value: Sequence[T]) -> None:
         if isinstance(value, DynArray):
             source, source_at, layout = value.__place__
             if layout.identity != self.identity:
@@ -204,8 +204,8 @@ class DynArrayLayout(Layout):
             )
 
 
-class ArrayLayout(Layout):
-    def __init__(self, item: Layout, size: int) -> None:
+class ArrayLayout(Layout[Array[T, object]]):
+    def __init__(self, item: Layout[T], size: int) -> None:
         self.item = item
         self.size = size
         self.name = f"Array[{item.name}, {size}]"
@@ -218,10 +218,10 @@ class ArrayLayout(Layout):
     def locate(self, region: Region, at: int, position: int) -> tuple[Region, int]:
         return region, at + position * len(self.item.cells)
 
-    def load(self, region: Region, at: int) -> Any:
+    def load(self, region: Region, at: int) -> Array[T, object]:
         return view_at(Array, region, at, self)
 
-    def store(self, region: Region, at: int, value: Any) -> None:
+    def store(self, region: Region, at: int, value: Sequence[T]) -> None:
         if len(value) != self.size:
             raise AssertionError(f"cannot store {len(value)} items as {self.name}")
         if isinstance(value, list):

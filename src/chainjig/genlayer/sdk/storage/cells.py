@@ -11,6 +11,7 @@ from chainjig.genlayer.sdk.host import RUNNING, forbidden
 
 K = TypeVar("K", contravariant=True)
 V = TypeVar("V", contravariant=True)
+T = TypeVar("T")
 
 ABSENT = object()
 
@@ -144,10 +145,11 @@ class Region(dict[int, Any]):
     def __init__(self, journal: Journal = IN_MEMORY) -> None:
         self.journal = journal
 
-    def read(self, at: int, zero: object) -> Any:
+    def read(self, at: int, zero: T) -> T:
         if self.journal.no_read and RUNNING.get():
             raise forbidden(self.journal.no_read)
-        return self.get(at, zero)
+        value: T = self.get(at, zero)
+        return value
 
     def write(self, at: int, value: object) -> None:
         journal = self.journal

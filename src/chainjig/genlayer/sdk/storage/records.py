@@ -1,12 +1,16 @@
 """Classes whose annotated fields live in storage: contracts and `@allow_storage` classes."""
 
 import functools
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from chainjig.genlayer.sdk.storage.cells import Region
 from chainjig.genlayer.sdk.storage.layout import Layout, place_of, store_copy, view_at
 
 ClassT = TypeVar("ClassT", bound=type)
+
+
+class _Record(Protocol):
+    __place__: "tuple[Region, int, RecordLayout]"
 
 
 def allow_storage(cls: ClassT) -> ClassT:
@@ -26,44 +30,44 @@ class Field:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def __get__(self, record: Any, owner: type | None = None) -> Any:
+    def __get__(self, record: _Record | None, owner: type | None = None) -> object:
         if record is None:
             return self
         region, at, layout = record.__place__
         field, offset = layout.fields[self.name]
         return field.load(region, at + offset)
 
-    def __set__(self, record: Any, value: Any) -> None:
+    def __set__(self, record: _Record, value: object) -> None:
         region, at, layout = record.__place__
         field, offset = layout.fields[self.name]
         field.store(region, at + offset, value)
 
 
-class RecordLayout(Layout):
-    def __init__(self, cls: type, name: str, fields: dict[str, Layout]) -> None:
+class RecordLayout(Layout[object]):
+    def __init__(self, cls: type, name: str, fields: dict[str, Layout[object]]) -> None:
         self.cls = cls
         self.name = name
         self.identity = tuple((key, field.identity) for key, field in fields.items())
         self.cells = ()
-        self.fields: dict[str, tuple[Layout, int]] = {}
+        self.fields: dict[str, tuple[Layout[object], int]] = {}
         for key, field in fields.items():
             self.fields[key] = (field, len(self.cells))
             self.cells += field.cells
             if not isinstance(vars(cls).get(key), Field):
                 setattr(cls, key, Field(key))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Another VM has its own copy of the class, which may not have been laid out yet."""
         fields = {key: field for key, (field, _) in self.fields.items()}
         return RecordLayout, (self.cls, self.name, fields)
 
-    def load(self, region: Region, at: int) -> Any:
+    def load(self, region: Region, at: int) -> object:
         try:
             return view_at(self.cls, region, at, self)
         except AttributeError:
             raise _not_bindable(self.cls) from None
 
-    def store(self, region: Region, at: int, value: Any) -> None:
+    def store(self, region: Region, at: int, value: object) -> None:
         store_copy(self, region, at, value, f"Store an instance of {self.name}.")
 
     def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None:
@@ -77,7 +81,7 @@ def allocate_on_init(layout: RecordLayout, *, generic: bool) -> None:
     own_init = cls.__init__
 
     @functools.wraps(own_init)
-    def init(record: Any, /, *args: Any, **kwargs: Any) -> None:
+    def init(record: _Record, /, *args: object, **kwargs: object) -> None:
         if place_of(record) is None:
             if generic:
                 raise TypeError(

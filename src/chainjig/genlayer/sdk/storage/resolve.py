@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from chainjig.core.errors import UnsupportedError
 from chainjig.genlayer.sdk.host import RUNNING, running_v02, unsupported
-from chainjig.genlayer.sdk.integers import width_of
+from chainjig.genlayer.sdk.integers import Width, width_of
 from chainjig.genlayer.sdk.storage.arrays import Array, ArrayLayout, DynArray, DynArrayLayout
 from chainjig.genlayer.sdk.storage.cells import Region
 from chainjig.genlayer.sdk.storage.layout import Layout, place_of
@@ -19,7 +19,7 @@ from chainjig.genlayer.sdk.storage.scalars import SCALARS, Integer
 from chainjig.genlayer.sdk.storage.tree_map import TreeMap, TreeMapLayout
 
 T = TypeVar("T")
-Bindings = dict[Any, Layout]
+Bindings = dict[object, Layout[object]]
 
 _INSTEAD_OF = {
     int: "use `bigint` or one of the sized integers, such as u256",
@@ -50,10 +50,11 @@ class Pickled(Generic[T]):
 
     _data: bytes
 
-    def load(self) -> Any:
+    def load(self) -> T:
         import pickle
 
-        return pickle.loads(self._data)
+        value: T = pickle.loads(self._data)
+        return value
 
     def store(self, value: T, /) -> None:
         import pickle
@@ -65,11 +66,11 @@ class LayoutTable:
     """The layouts of one execution of a contract's module."""
 
     def __init__(self) -> None:
-        self._records: dict[Any, RecordLayout] = {}
+        self._records: dict[object, RecordLayout] = {}
         #: The first layout of each class, which is the one that calling the class gives.
-        self.first: dict[type, Layout] = {}
+        self.first: dict[type, Layout[object]] = {}
 
-    def resolve(self, annotation: Any, bindings: Bindings) -> Layout:
+    def resolve(self, annotation: object, bindings: Bindings) -> Layout[object]:
         if width := width_of(annotation):
             return Integer(width)
         if isinstance(annotation, TypeVar) and annotation in bindings:
@@ -96,7 +97,7 @@ class LayoutTable:
     def contract(self, cls: type) -> RecordLayout:
         return RecordLayout(cls, cls.__name__, self._fields(cls, _field_types(cls), {}))
 
-    def _record(self, cls: type, arguments: list[Layout]) -> RecordLayout:
+    def _record(self, cls: type, arguments: list[Layout[object]]) -> RecordLayout:
         key = (cls, *((argument.name, argument.identity) for argument in arguments))
         if key in self._records:
             return self._records[key]
@@ -119,7 +120,9 @@ class LayoutTable:
             allocate_on_init(layout, generic=generic)
         return layout
 
-    def _fields(self, cls: type, types: dict[str, Any], bindings: Bindings) -> dict[str, Layout]:
+    def _fields(
+        self, cls: type, types: dict[str, object], bindings: Bindings
+    ) -> dict[str, Layout[object]]:
         fields = {}
         for name, annotation in types.items():
             try:
@@ -132,7 +135,7 @@ class LayoutTable:
         return fields
 
 
-def _field_types(cls: type) -> dict[str, Any]:
+def _field_types(cls: type) -> dict[str, object]:
     scope = {parameter.__name__: parameter for parameter in getattr(cls, "__type_params__", ())}
     hints = typing.get_type_hints(cls, localns=scope or None, include_extras=True)
     return {
@@ -140,16 +143,16 @@ def _field_types(cls: type) -> dict[str, Any]:
     }
 
 
-def _array_size(annotation: Any) -> int:
+def _array_size(annotation: object) -> int:
     match typing.get_origin(annotation), typing.get_args(annotation):
         case typing.Literal, (int(size),):
             return size
     raise StorageTypeError(f"the size of an Array is written typing.Literal[n], not {annotation!r}")
 
 
-def _refusal(annotation: Any, origin: Any) -> StorageTypeError | UnsupportedError:
+def _refusal(annotation: object, origin: object) -> StorageTypeError | UnsupportedError:
     shown = annotation.__name__ if isinstance(annotation, type) else repr(annotation)
-    shown = shown.replace("chainjig.genlayer.sdk.integers.", "")
+    shown = shown.replace(f"{Width.__module__}.", "")
     if origin in (Indirection, VLA) or getattr(origin, "__module__", None) == "numpy":
         unsupported(f"chainjig does not model {shown} in storage. Use a DynArray or bytes.")
     if origin in (Array, DynArray, TreeMap):
@@ -175,19 +178,19 @@ def layouts() -> LayoutTable:
     return _OUTSIDE_CONTRACTS if host is None else host.layouts
 
 
-def inmem_allocate(annotation: Any, /, *args: Any, **kwargs: Any) -> Any:
+def inmem_allocate(annotation: object, /, *args: object, **kwargs: object) -> object:
     layout = layouts().resolve(annotation, {})
     if isinstance(layout, DynArrayLayout | ArrayLayout):
         raise TypeError(f"the chain cannot inmem_allocate a {layout.name}: use a list in its place")
     value = layout.load(Region(), 0)
     if isinstance(layout, RecordLayout):
-        value.__init__(*args, **kwargs)
+        type(value).__init__(value, *args, **kwargs)
     elif args or kwargs:
         raise TypeError(f"inmem_allocate({layout.name}) takes no further arguments")
     return value
 
 
-def copy_to_memory(value: T, /) -> T:
+def copy_to_memory(value: object, /) -> object:
     place = place_of(value)
     if place is None or isinstance(value, DynArray | Array):
         refusal = KeyError if running_v02() else AssertionError
@@ -195,4 +198,4 @@ def copy_to_memory(value: T, /) -> T:
             f"copy_to_memory takes a record or a TreeMap, not a {type(value).__name__}. "
             "To copy an array, use list(...)"
         )
-    return place[2].in_memory(value)  # type: ignore[no-any-return]
+    return place[2].in_memory(value)

@@ -4,8 +4,8 @@ Rules: genvm-manager, docs/website/src/spec/04-contract-interface/04-upgradabili
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Generic, NoReturn, TypeVar
 
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.host import current, forbidden, running_v02, unsupported
@@ -13,6 +13,8 @@ from chainjig.genlayer.sdk.integers import Width
 from chainjig.genlayer.sdk.storage.cells import Region
 from chainjig.genlayer.sdk.storage.resolve import VLA
 from chainjig.genlayer.sdk.storage.scalars import SCALARS, Integer, Scalar
+
+T = TypeVar("T")
 
 ROOT_SLOT_ID = bytes(32)
 
@@ -43,22 +45,31 @@ _SLOTS = {cell: _ROOT.indirect(cell) for cell in (CODE, LOCKED_SLOTS, UPGRADERS)
 DEFAULT_LOCKS = tuple(slot.as_int() for slot in (_ROOT, *_SLOTS.values()))
 
 
-class _RootList(VLA[Any]):
+class _RootList(VLA[T]):
     """One of the root's lists, kept whole in one cell."""
 
-    def __init__(self, region: Region, cell: int, item: Scalar, *, locked: bool) -> None:
+    def __init__(
+        self,
+        region: Region,
+        cell: int,
+        item: Scalar[T],
+        pack: Callable[[Iterable[T]], Sequence[T]],
+        *,
+        locked: bool,
+    ) -> None:
         self._region, self._cell, self._item, self._locked = region, cell, item, locked
+        self._pack = pack
 
-    def _items(self) -> Any:
+    def _items(self) -> Sequence[T]:
         return self._region.read(self._cell, ())
 
-    def _replace(self, items: Iterable[Any]) -> None:
+    def _replace(self, items: Iterable[T]) -> None:
         if self._locked:
             raise forbidden("this slot is locked, and the sender is not among the upgraders")
         checked = tuple(map(self._item.convert, items))
         if self._cell == LOCKED_SLOTS and not set(checked) <= set(DEFAULT_LOCKS):
             unsupported("chainjig models locks on the root, the code and the root's lists only.")
-        self._region.write(self._cell, bytes(checked) if self._cell == CODE else checked)
+        self._region.write(self._cell, self._pack(checked))
 
     def _position(self, index: int) -> int:
         if not 0 <= index < len(self):
@@ -68,25 +79,25 @@ class _RootList(VLA[Any]):
     def __len__(self) -> int:
         return len(self._items())
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[T]:
         yield from self._items()
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> T:
         return self._items()[self._position(index)]
 
-    def __setitem__(self, index: int, value: Any) -> None:
+    def __setitem__(self, index: int, value: T) -> None:
         items = list(self)
         items[self._position(index)] = value
         self._replace(items)
 
-    def append(self, value: Any) -> None:
+    def append(self, value: T) -> None:
         self._replace([*self, value])
 
-    def extend(self, values: Iterable[Any]) -> None:
+    def extend(self, values: Iterable[T]) -> None:
         # Despite its name, v0.2's `extend` drops what was there.
         self._replace(values if running_v02() else [*self, *values])
 
-    def assign(self, values: Iterable[Any]) -> None:
+    def assign(self, values: Iterable[T]) -> None:
         self._replace(values)
 
     def truncate(self, to: int = 0) -> None:
@@ -98,11 +109,11 @@ class _RootList(VLA[Any]):
         return _SLOTS[self._cell]
 
 
-class _Pointer:
-    def __init__(self, target: _RootList) -> None:
+class _Pointer(Generic[T]):
+    def __init__(self, target: _RootList[T]) -> None:
         self._target = target
 
-    def get(self) -> _RootList:
+    def get(self) -> _RootList[T]:
         return self._target
 
     def slot(self) -> Slot:
@@ -115,10 +126,13 @@ class Root:
         exempt = deploying or sender in region.get(UPGRADERS, ())
         locks = () if exempt else region.get(LOCKED_SLOTS, ())
 
-        def pointer(cell: int, item: Scalar) -> _Pointer:
-            return _Pointer(_RootList(region, cell, item, locked=_SLOTS[cell].as_int() in locks))
+        def pointer(
+            cell: int, item: Scalar[T], pack: Callable[[Iterable[T]], Sequence[T]] = tuple
+        ) -> _Pointer[T]:
+            locked = _SLOTS[cell].as_int() in locks
+            return _Pointer(_RootList(region, cell, item, pack, locked=locked))
 
-        self.code = pointer(CODE, Integer(Width(8, signed=False)))
+        self.code = pointer(CODE, Integer(Width(8, signed=False)), bytes)
         self.locked_slots = pointer(LOCKED_SLOTS, Integer(Width(256, signed=False)))
         self.upgraders = pointer(UPGRADERS, SCALARS[Address])
 

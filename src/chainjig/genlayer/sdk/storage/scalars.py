@@ -2,7 +2,7 @@
 
 import datetime
 import struct
-from typing import Any
+from typing import Any, TypeVar
 
 from chainjig.core.errors import shorten
 from chainjig.genlayer.sdk import clock
@@ -11,27 +11,29 @@ from chainjig.genlayer.sdk.integers import Width
 from chainjig.genlayer.sdk.storage.cells import Region
 from chainjig.genlayer.sdk.storage.layout import Layout
 
+T = TypeVar("T", covariant=True)
 
-class Scalar(Layout):
-    def __init__(self, name: str, zero: Any) -> None:
+
+class Scalar(Layout[T]):
+    def __init__(self, name: str, zero: T) -> None:
         self.name = self.identity = name
         self.cells = (name,)
         self.zero = zero
 
-    def convert(self, value: Any) -> Any:
+    def convert(self, value: object) -> T:
         """The value as it will be read back."""
         return self.zero
 
-    def load(self, region: Region, at: int) -> Any:
+    def load(self, region: Region, at: int) -> T:
         return region.read(at, self.zero)
 
-    def store(self, region: Region, at: int, value: Any) -> None:
+    def store(self, region: Region, at: int, value: object) -> None:
         region.write(at, self.convert(value))
 
     def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None:
         target.write(target_at, source.read(source_at, self.zero))
 
-    def in_memory(self, value: Any) -> Any:
+    def in_memory(self, value: object) -> T:
         return self.convert(value)
 
     def _refusal(self, value: object, advice: str = "") -> str:
@@ -43,12 +45,12 @@ class Scalar(Layout):
         return AttributeError(f"{lacks}: {self._refusal(value, advice)}")
 
 
-class Integer(Scalar):
+class Integer(Scalar[int]):
     def __init__(self, width: Width) -> None:
         super().__init__(width.name, 0)
         self.bounds = width.bounds
 
-    def convert(self, value: Any) -> int:
+    def convert(self, value: object) -> int:
         if not isinstance(value, int):
             raise self._wrong_type(value, "to_bytes", "; convert it with int(...)")
         if self.bounds is not None:
@@ -64,27 +66,27 @@ class Integer(Scalar):
 _TOO_BIG = "int too big to convert"
 
 
-class _Bool(Scalar):
-    def convert(self, value: Any) -> bool:
+class _Bool(Scalar[bool]):
+    def convert(self, value: object) -> bool:
         return bool(value)
 
 
-class _Float(Scalar):
-    def convert(self, value: Any) -> Any:
+class _Float(Scalar[float]):
+    def convert(self, value: object) -> float:
         try:
-            return struct.unpack("d", struct.pack("d", value))[0]
+            return float(struct.unpack("d", struct.pack("d", value))[0])
         except struct.error:
             raise struct.error(self._refusal(value)) from None
 
 
-class _Text(Scalar):
-    def convert(self, value: Any) -> str:
+class _Text(Scalar[str]):
+    def convert(self, value: object) -> str:
         if not isinstance(value, str):
             raise self._wrong_type(value, "encode", "; convert it with str(...)")
         return value if type(value) is str and value.isascii() else value.encode().decode()
 
 
-class _Bytes(Scalar):
+class _Bytes(Scalar[bytes]):
     def convert(self, value: Any) -> bytes:
         try:
             return bytes(memoryview(value))
@@ -92,33 +94,33 @@ class _Bytes(Scalar):
             raise TypeError(self._refusal(value)) from None
 
 
-class _Address(Scalar):
-    def convert(self, value: Any) -> Address:
+class _Address(Scalar[Address]):
+    def convert(self, value: object) -> Address:
         if not isinstance(value, Address):
             raise self._wrong_type(value, "as_bytes", "; convert it with Address(...)")
         return value if type(value) is Address else Address(value.as_bytes)
 
 
-class _Datetime(Scalar):
+class _Datetime(Scalar[datetime.datetime]):
     """Unsigned seconds, microseconds and a fixed offset: no year before 1970, no named zone."""
 
-    def convert(self, value: Any) -> Any:
+    def convert(self, value: object) -> datetime.datetime:
         if not isinstance(value, datetime.datetime):
             raise self._wrong_type(value, "tzinfo")
         moment = clock.as_utc(value)
         if moment < clock.EPOCH:
             raise OverflowError(self._refusal(value, "; it is before 1970"))
         if value.tzinfo is None:
-            return clock.seen_from(moment, None)
+            return clock.seen_from(moment, None, clock.datetime)
         offset = value.tzinfo.utcoffset(None)
         if offset is None:
             raise AssertionError(self._refusal(value, "; its zone has no fixed offset"))
-        return clock.seen_from(moment, datetime.timezone(offset))
+        return clock.seen_from(moment, datetime.timezone(offset), clock.datetime)
 
 
-_DATETIME = _Datetime("datetime", clock.seen_from(clock.EPOCH, None))
+_DATETIME = _Datetime("datetime", clock.seen_from(clock.EPOCH, None, clock.datetime))
 
-SCALARS: dict[Any, Scalar] = {
+SCALARS: dict[type, Scalar[object]] = {
     bool: _Bool("bool", zero=False),
     float: _Float("float", 0.0),
     str: _Text("str", ""),

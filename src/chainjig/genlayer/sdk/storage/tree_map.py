@@ -1,12 +1,12 @@
 """TreeMap: a mapping that iterates in key order."""
 
 from collections.abc import Callable, ItemsView, Iterator, Mapping, MutableMapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from chainjig.genlayer.sdk.host import RUNNING, unsupported
 from chainjig.genlayer.sdk.storage.cells import ABSENT, Region
 from chainjig.genlayer.sdk.storage.key_index import KeyIndex
-from chainjig.genlayer.sdk.storage.layout import Layout, Place, place_of, store_copy, view_at
+from chainjig.genlayer.sdk.storage.layout import Layout, place_of, store_copy, view_at
 from chainjig.genlayer.sdk.storage.scalars import Scalar
 
 K = TypeVar("K")
@@ -21,9 +21,10 @@ class _State(NamedTuple):
     #: Nodes ever handed out and not given back from the end.
     nodes: int
     #: Freed nodes, the latest first, as a linked list: (node, rest) or None.
-    free: Any
+    free: "_Freed"
 
 
+_Freed = tuple[int, "_Freed"] | None
 _EMPTY = _State(KeyIndex(), 0, 0, None)
 
 
@@ -33,19 +34,19 @@ class _RecordKey:
     def __init__(self, record: Any) -> None:
         self.record = record
 
-    def seen_as(self, layout: Layout) -> Any:
+    def seen_as(self, layout: Layout[object]) -> object:
         place = place_of(self.record)
         same_type = place is not None and place[2].identity == layout.identity
         return layout.load(*place[:2]) if place and same_type else self.record
 
-    def __lt__(self, other: "_RecordKey") -> Any:
+    def __lt__(self, other: "_RecordKey") -> object:
         place = place_of(self.record)
         return self.record < (other.seen_as(place[2]) if place else other.record)
 
 
 class TreeMap(MutableMapping[K, V]):
     __slots__ = ("__place__",)
-    __place__: Place
+    __place__: "tuple[Region, int, TreeMapLayout[K, V]]"
 
     def __init__(self) -> None:
         """An empty map in memory.
@@ -55,20 +56,20 @@ class TreeMap(MutableMapping[K, V]):
         """
         host = RUNNING.get()
         layout = host.layouts.first.get(TreeMap) if host else None
-        if layout is None:
-            self.__class__ = _Untyped
-        else:
+        if isinstance(layout, TreeMapLayout):
             self.__place__ = (Region(), 0, layout)
+        else:
+            self.__class__ = _Untyped
 
     def _state(self) -> _State:
         region, at, _ = self.__place__
-        return region.read(at, _EMPTY)  # type: ignore[no-any-return]
+        return region.read(at, _EMPTY)
 
-    def _value(self, node: int) -> Any:
+    def _value(self, node: int) -> V:
         region, at, layout = self.__place__
         return layout.value.load(region.below(at), node * layout.stride)
 
-    def _find(self, key: Any) -> Any:
+    def _find(self, key: object) -> int | None:
         """The key's node, or None."""
         return self._state().keys.get(self.__place__[2].ordered(key), None)
 
@@ -83,11 +84,11 @@ class TreeMap(MutableMapping[K, V]):
                     "Iterate over list(the_map) instead."
                 )
 
-    def _node_for(self, key: Any) -> Any:
+    def _node_for(self, key: K) -> int:
         """The key's node, added if need be. A reused node still holds its last value."""
         region, at, layout = self.__place__
         keys, size, nodes, free = state = region.read(at, _EMPTY)
-        node: int | None = keys.get(layout.ordered(key), None)
+        node = keys.get(layout.ordered(key), None)
         if node is not None:
             return node
         stored_key = layout.ordered(layout.key.in_memory(key))
@@ -111,7 +112,7 @@ class TreeMap(MutableMapping[K, V]):
     def __contains__(self, key: object) -> bool:
         return self._find(key) is not None
 
-    def __getitem__(self, key: K) -> Any:
+    def __getitem__(self, key: K) -> V:
         node = self._find(key)
         if node is None:
             raise KeyError
@@ -137,10 +138,10 @@ class TreeMap(MutableMapping[K, V]):
             region.write(at, _State(keys, size - 1, nodes, (node, free)))
         region.journal.delete(keys, keys.stored_key(layout.ordered(key)))
 
-    def get_or_insert_default(self, key: K) -> Any:
+    def get_or_insert_default(self, key: K) -> V:
         return self._value(self._node_for(key))
 
-    def compute_if_absent(self, key: K, supplier: Callable[[], V]) -> Any:
+    def compute_if_absent(self, key: K, supplier: Callable[[], V]) -> V:
         if key not in self:
             self[key] = supplier()
         return self[key]
@@ -171,22 +172,23 @@ class _Pairs(ItemsView[K, V]):
         return ((key, tree._value(node)) for key, node in tree._entries())
 
 
-class TreeMapLayout(Layout):
-    def __init__(self, key: Layout, value: Layout) -> None:
+class TreeMapLayout(Layout[TreeMap[K, V]]):
+    def __init__(self, key: Layout[K], value: Layout[V]) -> None:
         self.key = key
         self.value = value
         self.stride = len(value.cells)
+        self._has_record_keys = not isinstance(key, Scalar)
         self.name = f"TreeMap[{key.name}, {value.name}]"
         self.identity = ("TreeMap", key.identity, value.identity)
         self.cells = (("TreeMap", key.cells, value.cells),)
 
     def ordered(self, key: Any) -> Any:
-        return key if isinstance(self.key, Scalar) else _RecordKey(key)
+        return _RecordKey(key) if self._has_record_keys else key
 
-    def load(self, region: Region, at: int) -> Any:
+    def load(self, region: Region, at: int) -> TreeMap[K, V]:
         return view_at(TreeMap, region, at, self)
 
-    def store(self, region: Region, at: int, value: Any) -> None:
+    def store(self, region: Region, at: int, value: object) -> None:
         advice = (
             "A TreeMap field starts out empty, so fill it in place. For a new map, use "
             f"gl.storage.inmem_allocate({self.name})."
@@ -204,10 +206,10 @@ class TreeMapLayout(Layout):
             self.value.copy(source.below(source_at), at, target.below(target_at), at)
 
 
-class _Untyped(TreeMap[Any, Any]):
+class _Untyped(TreeMap[K, V]):
     """Made before any map is declared. It fails only when used, so it can be a field's default."""
 
     __slots__ = ()
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError("TreeMap() has no type here: use gl.storage.inmem_allocate")
