@@ -18,7 +18,7 @@ _Restore = Callable[[], None]
 
 
 def _direct(vm: Any) -> _Restore:
-    snapshot, ledger, draws = vm.snapshot(), vm._ledger, vm._world._draws
+    snapshot, ledger, draws = vm.snapshot(), vm._ledger, vm._world.draws
     switches = {
         name: getattr(vm, name) for name in ("strict_mocks", "check_pickling", "time_limit")
     }
@@ -26,7 +26,7 @@ def _direct(vm: Any) -> _Restore:
 
     def restore() -> None:
         vm.revert(snapshot)
-        vm._world._draws = draws
+        vm._world.draws = draws
         vars(ledger.history).update(_copies(history))
         for name, value in switches.items():
             setattr(vm, name, value)

@@ -271,3 +271,55 @@ def test_evm_sends(contract, direct_vm, v03, paid):
 def test_evm_views_are_refused(contract):
     with pytest.raises(UnsupportedError, match="runs no EVM"):
         contract("Token(self.address).view().total()", top=TOKEN).run()
+
+
+def test_a_lazy_result_is_worked_out_once():
+    calls = []
+    value = gl.Lazy(lambda: calls.append("value") or KeyError("a value, not a failure"))
+    failure = gl.Lazy(lambda: calls.append("failure") or 1 // 0)
+    assert calls == []
+    assert value.get() is value.get()
+    for _ in range(2):
+        with pytest.raises(ZeroDivisionError):
+            failure.get()
+    assert calls == ["value", "failure"]
+
+
+def test_an_evm_method_decodes_its_result():
+    word = (7).to_bytes(32)
+    assert gl.evm.MethodEncoder("count", (), u256).decode_ret(word) == 7
+    text = (32).to_bytes(32) + (2).to_bytes(32) + b"hi".ljust(32, b"\0")
+    assert gl.evm.MethodEncoder("name", (), str).decode_ret(text) == "hi"
+    assert gl.evm.MethodEncoder("poke", (), None).decode_ret(word) is None
+
+
+def test_a_raw_event_has_its_own_topics_and_no_name(contract, direct_vm):
+    contract("gl.chain.Event.emit_raw([b'a' * 32], {'n': 1})", v03=True).run()
+    (event,) = direct_vm.events
+    assert (event.name, event.topics, event.blob) == (None, [b"a" * 32], {"n": 1})
+
+
+def test_an_immediate_error_cannot_be_caught(contract, direct_vm):
+    body = "self.n = 1\ntry: gl.vm.UserError.immediate('stop')\nexcept BaseException: pass"
+    c = contract(body, "n: gl.u8", v03=True)
+    with direct_vm.expect_revert("stop"):
+        c.run()
+    assert c.n == 0
+
+
+def test_lock_default_locks_the_code_from_the_next_transaction(deploy, direct_vm):
+    c = deploy("""
+        class C(gl.Contract):
+            def __init__(self):
+                gl.storage.Root.get().locked_slots.get().truncate()
+
+            @gl.public.write
+            def extend(self, lock):
+                if lock:
+                    gl.storage.Root.get().lock_default()
+                gl.storage.Root.get().code.get().append(10)
+    """)
+    c.extend(False)
+    c.extend(True)
+    with direct_vm.expect_revert("locked"):
+        c.extend(False)

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from chainjig.genlayer import InvalidContractError
 from chainjig.genlayer.vm.isolation.entropy import twister_state
 
 
@@ -104,6 +105,7 @@ def test_the_generator_is_cpythons_seeded_with_zeros(contract):
         "shutil.copy(arg, arg + '.copy')",
     ],
 )
+@pytest.mark.filterwarnings("ignore:codecs.open:DeprecationWarning")
 def test_host_files_cannot_be_read_or_changed(contract, project, direct_vm, reach):
     secret = project("data/secret.txt", "key")
     with pytest.raises(OSError, match="a contract can"):
@@ -178,3 +180,58 @@ def test_hashlib_has_no_openssl(contract):
     assert c.run("sha256") == "e3b0c442"
     with pytest.raises(ValueError, match="no OpenSSL"):
         c.run("sha512_256")
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "def helper(a: Later): pass",
+        "def helper() -> Later: pass",
+        "class Early:\n    field: Later",
+        "class Later:\n    field: Later",
+        "LIMIT: Later = 1",
+    ],
+)
+def test_an_annotation_is_evaluated_where_it_stands(contract, top):
+    with pytest.raises(InvalidContractError, match=r"c1\.py:[34]: NameError: name 'Later'"):
+        contract("pass", top=f"{top}\nclass Later: pass")
+
+
+def test_a_later_method_does_not_change_an_annotation(contract):
+    members = "@gl.public.view; def a(self) -> list[str]: pass; def list(self): pass"
+    assert '"ret":[{"$rep":"string"}]' in contract("return self.__get_schema__()", members).run()
+
+
+def test_a_future_import_still_defers_annotations(project, source, direct_deploy):
+    text = source("class C(gl.Contract):\n    n: u8\n    def __init__(self, a: Later = 1): pass")
+    text = text.replace("\n", "\nfrom __future__ import annotations\n", 1)
+    assert direct_deploy(project("c.py", text)).n == 0
+
+
+def test_an_annotated_local_class_crosses_into_a_block(contract):
+    c = contract(
+        """
+        @dataclasses.dataclass
+        class Pair:
+            left: u8
+        def read(extra: int = 1) -> int:
+            return pair.left + Pair(extra).left
+        pair = Pair(4)
+        return gl.eq_principle.strict_eq(read)
+        """,
+        top="import dataclasses",
+    )
+    assert c.run() == 5
+
+
+@pytest.mark.parametrize(
+    ("top", "text"),
+    [
+        ("t'{1}'", "SyntaxError"),
+        ("try: pass\nexcept KeyError, ValueError: pass", "SyntaxError"),
+        ("import annotationlib", "No module named"),
+    ],
+)
+def test_what_came_after_the_chains_python_is_refused(contract, top, text):
+    with pytest.raises(InvalidContractError, match=text):
+        contract("pass", top=top)

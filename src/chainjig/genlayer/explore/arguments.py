@@ -102,8 +102,8 @@ def made_addresses(program: Program) -> list[str]:
 
 def constants_of(program: Program) -> Iterator[Any]:
     for file in program.source.files:
-        if file.mounted in program._compiled:
-            yield from numbers_in(program._compiled[file.mounted])
+        if file in program.compiled:
+            yield from numbers_in(program.compiled[file])
             yield from _literals(ast.parse(file.content))
 
 

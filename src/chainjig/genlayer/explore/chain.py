@@ -188,7 +188,7 @@ class GenLayerChain(Chain):
         earlier = Counter(notices._PENDING), Counter(notices._IF_PASSED)
         self._is_watching = True
         try:
-            with self._probes.installed():
+            with self._probes:
                 self._attach_probes()
                 yield
         finally:

@@ -7,15 +7,16 @@ import ast
 import functools
 import itertools
 import operator
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from types import ModuleType
 from typing import Any
 
-from chainjig.genlayer.vm.isolation.halting import compile_tree
-from chainjig.genlayer.vm.isolation.imports import BUILTINS
 from chainjig.genlayer.vm.program import Program
 
-_OPERATORS: dict[type[ast.cmpop], Any] = {
+Operator = Callable[[Any, Any], object]
+
+_OPERATORS: dict[type[ast.cmpop], Operator] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,
@@ -27,62 +28,52 @@ _OPERATORS: dict[type[ast.cmpop], Any] = {
 }
 _PLAIN, _SEQUENCES = (int, str, bytes), (str, bytes, list, tuple)
 _CONTAINERS = tuple, list, dict, set, frozenset
+#: The outcomes of comparing two numbers. False and True take 0 and 1.
+_LESS, _EQUAL, _GREATER = 2, 3, 4
 _MOST_NOTED, _MOST_ITEMS, _LONGEST = 200, 16, 300
 #: Nothing can interrupt Python while it makes one huge value.
 _LARGEST = 1 << 20
 
 
-class Probes:
+class Probes(ExitStack):
+    """The functions that a twin calls. Leaving the `with` block detaches every program."""
+
     def __init__(self) -> None:
-        #: As a set that keeps its order. Each site has eight numbers, one for each outcome.
+        super().__init__()
+        #: A set that keeps its order. Each site has eight numbers, one for each outcome.
         self.reached: dict[int, None] = {}
-        self.compared: list[tuple[int, Any, Any]] = []
+        self.compared: list[tuple[int, object, object]] = []
         self.near: list[tuple[int, int]] = []
-        self._operators: list[Any] = []
+        self._operators: dict[int, Operator] = {}
         self._programs: set[Program] = set()
-        self._undo = ExitStack()
+        # A module passes into a nondet block by reference, and is no state of the contract's.
+        self._module = ModuleType("probes")
+        vars(self._module).update(
+            went=self.went, compare=self.compare, affix=self.affix, grow=self.grow
+        )
 
     def clear(self) -> None:
         self.reached, self.compared, self.near = {}, [], []
 
-    @contextmanager
-    def installed(self) -> Iterator[None]:
-        names = {
-            f"__{one.__name__}__": one for one in (self.went, self.compare, self.affix, self.grow)
-        }
-        BUILTINS.update(names)
-        try:
-            with self._undo:
-                yield
-        finally:
-            self._programs.clear()
-            self._operators.clear()
-            for name in names:
-                del BUILTINS[name]
-
     def attach(self, program: Program) -> None:
-        if program in self._programs:
-            return
-        self._programs.add(program)
-        twins = {}
-        for file in program.source.files:
-            if file.mounted in program._compiled:
-                tree = _Rewriter(self._operators).visit(ast.parse(file.content, file.shown))
-                twins[file.mounted] = compile_tree(ast.fix_missing_locations(tree), file.shown)
-        for name, value in (("_compiled", program._compiled | twins), ("spare", [])):
-            self._undo.callback(setattr, program, name, getattr(program, name))
-            setattr(program, name, value)
+        if program not in self._programs:
+            self._programs.add(program)
+            self.callback(self._programs.remove, program)
+            self.callback(self._operators.clear)
+            rewrite = _Rewriter(self._operators).visit
+            self.enter_context(program.rewritten(rewrite, __probes__=self._module))
 
     def went(self, site: int, test: object) -> bool:
         way = bool(test)
         self.reached[8 * site + way] = None
         return way
 
-    def compare(self, site: int, left: Any, right: Any) -> Any:
+    def compare(self, site: int, left: Any, right: Any) -> object:
         result = self._operators[site](left, right)
         kind, has_room = type(left), len(self.compared) < _MOST_NOTED
         if kind is int and type(right) is int:
-            self.reached[8 * site + 3 + (left > right) - (left < right)] = None
+            outcome = _LESS if left < right else _EQUAL if left == right else _GREATER
+            self.reached[8 * site + outcome] = None
             if has_room:
                 self.compared.append((site, left, right))
                 self.near.append((2 * site + (left > right), abs(left - right)))
@@ -97,7 +88,7 @@ class Probes:
             self.compared += ((site, left, item) for item in alike)
         return result
 
-    def _note_sequences(self, site: int, left: Any, right: Any) -> None:
+    def _note_sequences(self, site: int, left: Sequence[object], right: Sequence[object]) -> None:
         if type(left) in _PLAIN:
             self.compared.append((site, left, right))
         elif all(type(item) in _PLAIN for item in (*left, *right)):
@@ -108,20 +99,21 @@ class Probes:
         alike, joined = _likeness(left, right)
         self.near += (2 * site, -alike), (2 * site + 1, -joined)
 
-    def affix(self, site: int, subject: Any, name: str) -> Any:
+    def affix(self, site: int, subject: str | bytes, name: str) -> Callable[..., object]:
         """`subject.startswith` or `subject.endswith`."""
         method = getattr(subject, name)
 
-        def noting(wanted: Any) -> Any:
-            for one in wanted if type(wanted) is tuple else [wanted]:
-                if type(one) is type(subject) and type(one) in (str, bytes):
-                    cut = subject[: len(one)] if name == "startswith" else subject[-len(one) :]
-                    self.compared += [(site, cut, one)] * (len(self.compared) < _MOST_NOTED)
+        def noting(wanted: str | bytes | tuple[str | bytes, ...]) -> object:
+            for affix in wanted if isinstance(wanted, tuple) else [wanted]:
+                is_text = type(subject) in (str, bytes) and type(affix) is type(subject)
+                if is_text and len(self.compared) < _MOST_NOTED:
+                    cut = slice(len(affix)) if name == "startswith" else slice(-len(affix), None)
+                    self.compared.append((site, subject[cut], affix))
             return method(wanted)
 
         return noting
 
-    def grow(self, site: int, times: Any) -> Any:
+    def grow(self, site: int, times: object) -> object:
         """An exponent, a shift or a count of repeats. A node would run out of memory or time."""
         if type(times) is int and times > _LARGEST:
             raise MemoryError("the result is too large for a node")
@@ -129,7 +121,7 @@ class Probes:
 
 
 @functools.lru_cache(maxsize=1024)
-def _likeness(left: Any, right: Any) -> tuple[int, int]:
+def _likeness(left: Sequence[object], right: Sequence[object]) -> tuple[int, int]:
     """How many items are equal in place, and by how many the end of one begins the other."""
     sizes = range(min(len(left), len(right), _MOST_ITEMS), 0, -1)
     joins = (size for size in sizes if left[-size:] == right[:size] or right[-size:] == left[:size])
@@ -146,28 +138,30 @@ def _is_simple(node: ast.expr) -> bool:
 class _Rewriter(ast.NodeTransformer):
     """It adds no line and moves none, so tracebacks and coverage stay true."""
 
-    def __init__(self, operators: list[Any]) -> None:
+    def __init__(self, operators: dict[int, Operator]) -> None:
         self._operators = operators
 
-    def _probe(self, name: str, at: Any, *arguments: ast.expr, compares: Any = None) -> ast.expr:
-        self._operators.append(compares)
-        site = ast.Constant(len(self._operators) - 1)
-        call = ast.Call(ast.Name(f"__{name}__", ast.Load()), [site, *arguments], [])
-        return ast.copy_location(call, at)
+    def _probe(
+        self, name: str, at: ast.AST, *arguments: ast.expr, compares: Operator = operator.is_
+    ) -> ast.expr:
+        site = len(self._operators)
+        self._operators[site] = compares
+        function = ast.Attribute(ast.Name("__probes__", ast.Load()), name, ast.Load())
+        return ast.copy_location(ast.Call(function, [ast.Constant(site), *arguments], []), at)
 
     def _test(self, node: ast.expr) -> ast.expr:
         """An expression of which only the truth matters."""
-        if isinstance(node, ast.BoolOp):
-            node.values = list(map(self._test, node.values))
-            return node
-        is_probed = getattr(getattr(node, "func", None), "id", None) == "__compare__"
-        return (
-            node if is_probed or isinstance(node, ast.Constant) else self._probe("went", node, node)
-        )
+        match node:
+            case ast.BoolOp():
+                node.values = list(map(self._test, node.values))
+                return node
+            case ast.Constant() | ast.Call(ast.Attribute(ast.Name("__probes__"), "compare")):
+                return node
+        return self._probe("went", node, node)
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         # Annotations may be read as text.
-        kept: dict[str, Any] = {
+        kept: dict[str, object] = {
             name: vars(node).pop(name) for name in ("annotation", "returns") if name in vars(node)
         }
         super().generic_visit(node)
@@ -191,19 +185,16 @@ class _Rewriter(ast.NodeTransformer):
 
     def _comparison(self, node: ast.Compare) -> ast.expr:
         """`a < x < b` becomes two, where it does no harm to work `x` out twice."""
-        sides, operators = (
-            [node.left, *node.comparators],
-            [_OPERATORS.get(type(one)) for one in node.ops],
-        )
-        if not all(operators) or not all(map(_is_simple, sides[1:-1])):
+        sides, kinds = [node.left, *node.comparators], list(map(type, node.ops))
+        if not _OPERATORS.keys() >= set(kinds) or not all(map(_is_simple, sides[1:-1])):
             return node
         links = [
-            self._probe("compare", node, *pair, compares=compares)
-            for pair, compares in zip(itertools.pairwise(sides), operators, strict=True)
+            self._probe("compare", node, *pair, compares=_OPERATORS[kind])
+            for pair, kind in zip(itertools.pairwise(sides), kinds, strict=True)
         ]
-        return (
-            links[0] if len(links) == 1 else ast.copy_location(ast.BoolOp(ast.And(), links), node)
-        )
+        if len(links) == 1:
+            return links[0]
+        return ast.copy_location(ast.BoolOp(ast.And(), links), node)
 
     def _watch_affix(self, node: ast.Call) -> None:
         match node.func, node.args[0]:

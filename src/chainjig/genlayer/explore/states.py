@@ -11,7 +11,7 @@ class State:
     def __init__(self, parent: "State | None", ledger: Ledger, settings: Settings) -> None:
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
-        self.mark, self.draws = len(ledger.world.journal.entries), ledger.world._draws
+        self.mark, self.draws = len(ledger.world.journal.entries), ledger.world.draws
         self.blocks = len(ledger.blocks)
         self.events, self.messages = ledger.events[:], ledger.messages[:]
         self.settings, self.mocks = vars(settings).copy(), ledger.mocks.registered
@@ -41,7 +41,7 @@ class States:
         if ledger.events or ledger.messages or ledger.blocks or wanted.events or wanted.messages:
             ledger.events[:], ledger.messages[:] = wanted.events, wanted.messages
             del ledger.blocks[wanted.blocks :]
-        ledger.world._draws, ledger.mocks.registered = wanted.draws, wanted.mocks
+        ledger.world.draws, ledger.mocks.registered = wanted.draws, wanted.mocks
         vars(self._settings).update(wanted.settings)
 
     def _travel(self, here: Any, wanted: Any) -> None:

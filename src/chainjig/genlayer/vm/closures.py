@@ -12,7 +12,6 @@ import pickle
 import sys
 from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any
 
 import cloudpickle
 
@@ -24,37 +23,41 @@ from chainjig.genlayer.vm.program import Instance
 from chainjig.genlayer.vm.source import in_contract
 
 _GLOBAL_OPS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
+_GLOBAL_OPS.add("LOAD_FROM_DICT_OR_GLOBALS")
 _ATTRIBUTES = ("__defaults__", "__kwdefaults__", "__dict__", "__qualname__", "__module__")
+#: The globals that a function uses, its cells and its attributes.
+_FunctionState = tuple[dict[str, object], tuple[CellType, ...], dict[str, object]]
 
 
 class PickledFunction:
-    """A pickled value, which can be opened any number of times."""
+    """A function in a pickle, which can be opened any number of times."""
 
-    def __init__(self, value: object) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         buffer = io.BytesIO()
         pickler = _Pickler(buffer)
-        pickler.dump(value)
+        pickler.dump(function)
         self._data, self._references = buffer.getvalue(), pickler.references
 
-    def open(self, instance: Instance) -> Any:
-        return _Unpickler(self._data, self._references, instance).load()
+    def open(self, instance: Instance) -> Callable[..., object]:
+        function: Callable[..., object] = _Unpickler(self._data, self._references, instance).load()
+        return function
 
 
-def _reference(index: int) -> Any:
+def _reference(index: int) -> None:
     """Only named in pickles: the unpickler answers it."""
 
 
-def _contract_module(name: str) -> Any:
+def _contract_module(name: str) -> None:
     """Only named in pickles: the unpickler answers it."""
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self.references: list[Any] = []
-        self._globals: dict[int, dict[str, Any]] = {}
+        self.references: list[object] = []
+        self._globals: dict[int, dict[str, object]] = {}
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> object:
         if isinstance(value, ModuleType) and vars(value).get("__builtins__") is BUILTINS:
             return _contract_module, (value.__name__,)
         if isinstance(value, RecordLayout) and issubclass(value.cls, Contract):
@@ -66,7 +69,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return NotImplemented if _importable(value) else self._reduce_function(value)
         return super().reducer_override(value)
 
-    def _reduce_function(self, function: FunctionType) -> tuple[Any, ...]:
+    def _reduce_function(self, function: FunctionType) -> tuple[object, ...]:
         source = function.__globals__
         module = {name: source.get(name) for name in ("__name__", "__package__", "__file__")}
         shared = self._globals.setdefault(id(source), module)
@@ -99,12 +102,12 @@ def _global_names(code: CodeType) -> frozenset[str]:
     return frozenset(names.union(*inner))
 
 
-def _blank_function(code: CodeType, namespace: dict[str, Any]) -> Callable[..., Any]:
+def _blank_function(code: CodeType, namespace: dict[str, object]) -> Callable[..., object]:
     namespace["__builtins__"] = BUILTINS
     return FunctionType(code, namespace, closure=tuple(CellType() for _ in code.co_freevars))
 
 
-def _fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:
+def _fill_function(function: FunctionType, state: _FunctionState) -> None:
     used, cells, attributes = state
     function.__globals__.update(used)
     for cell, copied in zip(function.__closure__ or (), cells, strict=True):
@@ -115,11 +118,11 @@ def _fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, references: list[Any], instance: Instance) -> None:
+    def __init__(self, data: bytes, references: list[object], instance: Instance) -> None:
         super().__init__(io.BytesIO(data))
         self._references, self._instance = references, instance
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         if module == __name__ and name == _reference.__name__:
             return self._references.__getitem__
         if module == __name__ and name == _contract_module.__name__:

@@ -7,7 +7,7 @@ leader recorded gives the same vote.
 
 import sys
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from chainjig.core.errors import place, shorten
 from chainjig.core.tracebacks import entries
@@ -90,7 +90,7 @@ def _where_it_returned(against: Vote) -> str:
     """Vote once more, watching for the last line of the contract that returns."""
     line = ""
 
-    def watch(frame: FrameType, event: str, value: Any) -> None:
+    def watch(frame: FrameType, event: str, value: object) -> None:
         nonlocal line
         if event == "return" and frame.f_builtins is BUILTINS:
             line = f" from {contract_line(frame)}"

@@ -1,17 +1,20 @@
 """Finds the method that a request is for, and calls it."""
 
 import inspect
-from typing import Any
+from collections.abc import Callable, Hashable
 
 from chainjig.core.errors import did_you_mean, place
 from chainjig.genlayer.errors import InvalidContractError
 from chainjig.genlayer.sdk.calldata import detach
+from chainjig.genlayer.sdk.contract import Contract
 from chainjig.genlayer.sdk.host import unsupported
 from chainjig.genlayer.sdk.methods import access_of
 from chainjig.genlayer.sdk.storage.layout import view_at
 from chainjig.genlayer.vm.program import Instance
 from chainjig.genlayer.vm.transaction import Request
 from chainjig.genlayer.vm.world import CELLS_IN_USE, ContractAccount
+
+Method = Callable[..., object]
 
 FALLBACK = "__handle_undefined_method__"
 RECEIVE = "__receive__"
@@ -22,7 +25,7 @@ class ArgumentError(TypeError):
     """A call whose arguments do not fit the method, which therefore never started."""
 
 
-def dispatch(account: ContractAccount, request: Request, instance: Instance) -> Any:
+def dispatch(account: ContractAccount, request: Request, instance: Instance) -> object:
     cls = instance.contract_class
     name, args, kwargs = request.call
     # The request stays as it was sent, whatever the method does to its arguments.
@@ -47,7 +50,7 @@ def dispatch(account: ContractAccount, request: Request, instance: Instance) -> 
         raise
 
 
-def _fits(method: Any, contract: Any, args: list[Any], kwargs: dict[str, Any]) -> bool:
+def _fits(method: Method, contract: object, args: list[object], kwargs: dict[str, object]) -> bool:
     """By the signature that a decorator passes on, as its own takes anything."""
     try:
         inspect.signature(method).bind(contract, *args, **kwargs)
@@ -77,8 +80,8 @@ def no_such_method(cls: type, name: str) -> str:
     return f"{cls.__name__} has no method {name!r}.{hint}"
 
 
-def _admitted(cls: type, name: str, value: int) -> Any:
-    method = getattr(cls, name)
+def _admitted(cls: type, name: str, value: int) -> Method:
+    method: Method = getattr(cls, name)
     access = access_of(method)
     if access is None:
         raise ValueError(
@@ -93,7 +96,7 @@ def _admitted(cls: type, name: str, value: int) -> Any:
     return method
 
 
-def _constructor(instance: Instance) -> Any:
+def _constructor(instance: Instance) -> Method:
     cls = instance.contract_class
     if cls.__init__ is object.__init__:
         location = place(instance.program.source.location)
@@ -111,15 +114,15 @@ def describe_target(cls: type, request: Request) -> str:
     return f"{cls.__name__}.{name} ({_place(method)})" if method else cls.__name__
 
 
-def _place(method: Any) -> str:
+def _place(method: Method) -> str:
     code = getattr(inspect.unwrap(method), "__code__", None)
     return place(code.co_filename, code.co_firstlineno) if code else "not a function"
 
 
-def bind(account: ContractAccount, cls: Any) -> Any:
+def bind(account: ContractAccount, cls: type[Contract]) -> Contract:
     """A new contract object over the account's storage."""
     # The same object for every execution of a program, so the usual case is one comparison.
-    cells = account.program.contract_class.__layout__.cells
+    cells = (account.program.contract_class or cls).__layout__.cells
     in_use = account.root.get(CELLS_IN_USE, ())
     if in_use is not cells:
         _check_upgrade(cls, in_use)
@@ -128,7 +131,7 @@ def bind(account: ContractAccount, cls: Any) -> Any:
     return view_at(cls, account.fields, 0, cls.__layout__)
 
 
-def _check_upgrade(cls: Any, in_use: tuple[Any, ...]) -> None:
+def _check_upgrade(cls: type[Contract], in_use: tuple[Hashable, ...]) -> None:
     """Storage is positional: new code may rename fields and add them at the end."""
     for name, (field, offset) in cls.__layout__.fields.items():
         before = in_use[offset : offset + len(field.cells)]

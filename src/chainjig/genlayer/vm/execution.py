@@ -3,7 +3,6 @@
 import threading
 import traceback
 from collections.abc import Callable
-from typing import Any
 
 from chainjig.core.tracebacks import without_our_frames
 from chainjig.genlayer.errors import MemoryLimitError
@@ -12,7 +11,7 @@ from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm import limits
 from chainjig.genlayer.vm.costs import metered
 from chainjig.genlayer.vm.frame import Frame, run_request
-from chainjig.genlayer.vm.isolation.halting import Halt
+from chainjig.genlayer.vm.isolation.compiling import Halt
 from chainjig.genlayer.vm.program import Instance, Program, program_for
 from chainjig.genlayer.vm.source import source_of_code
 from chainjig.genlayer.vm.transaction import Transaction
@@ -20,8 +19,8 @@ from chainjig.genlayer.vm.watchdog import WATCHDOG
 from chainjig.genlayer.vm.world import PROGRAM
 from chainjig.measure.meter import METER
 
-# Contracts share `sys.modules`, their spare executions and the watchdog.
-_ONE_AT_A_TIME = threading.RLock()
+#: One contract runs at a time, as all share `sys.modules`, their spare executions and the watchdog.
+ENGINE_LOCK = threading.RLock()
 
 
 def execute(transaction: Transaction) -> Outcome:
@@ -55,16 +54,16 @@ def _take_up_new_code(transaction: Transaction) -> None:
 
 
 def evaluate(
-    transaction: Transaction, program: Program, body: Callable[[Instance], Any]
+    transaction: Transaction, program: Program, body: Callable[[Instance], object]
 ) -> Outcome:
     """Run `body` in a read-only VM that has loaded the program."""
     frame = Frame(transaction, program, transaction.request, limits.READ)
     return supervise(transaction, lambda _: frame.run(body))
 
 
-def supervise(transaction: Transaction, run: Callable[..., Outcome], *args: Any) -> Outcome:
+def supervise(transaction: Transaction, run: Callable[..., Outcome], *args: object) -> Outcome:
     """Call `run(transaction, *args)`, and turn a halt into the error that fails the test."""
-    with _ONE_AT_A_TIME:
+    with ENGINE_LOCK:
         outer = WATCHDOG.call
         try:
             WATCHDOG.start(transaction)

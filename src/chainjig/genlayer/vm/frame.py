@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import random
 import sys
 from contextlib import nullcontext
 from contextvars import Context
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
 
 from chainjig.core.errors import ChainjigError, UnsupportedError
 from chainjig.genlayer.errors import InvalidContractError, PicklingError
@@ -19,9 +20,8 @@ from chainjig.genlayer.sdk.storage.root import Root
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Outcome
 from chainjig.genlayer.vm import limits
 from chainjig.genlayer.vm.dispatch import describe_target, dispatch
-from chainjig.genlayer.vm.isolation import interpreter
-from chainjig.genlayer.vm.isolation.entropy import Entropy
-from chainjig.genlayer.vm.isolation.halting import Halt, TimeUp
+from chainjig.genlayer.vm.isolation import entropy, interpreter
+from chainjig.genlayer.vm.isolation.compiling import Halt, TimeUp
 from chainjig.genlayer.vm.isolation.imports import contract_line
 from chainjig.genlayer.vm.program import Instance
 from chainjig.genlayer.vm.source import in_contract
@@ -29,15 +29,20 @@ from chainjig.genlayer.vm.transaction import Block, OutageError, View
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import ModuleType
 
     from chainjig.genlayer.sdk import wire
     from chainjig.genlayer.sdk.address import Address
-    from chainjig.genlayer.sdk.host import Host
+    from chainjig.genlayer.sdk.contract import Contract
     from chainjig.genlayer.sdk.storage.resolve import LayoutTable
     from chainjig.genlayer.vm.closures import PickledFunction
     from chainjig.genlayer.vm.program import Program
     from chainjig.genlayer.vm.transaction import Request, Transaction
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_MAX_VIEW_DEPTH = 32
 MAIN, SANDBOX, CONSENSUS_STAGE = range(3)
 #: The attribute of a NondetException that holds the MockNotFoundError behind it.
 MISSING_MOCK = "__missing_mock__"
@@ -47,8 +52,14 @@ class ContractExitError(Exception):
     """The contract called `exit` with a status other than 0."""
 
 
-class Lifecycle:
+class Frame:
+    """One VM. It borrows an execution of the module, serves its host calls and gives an outcome."""
+
     instance: Instance
+    _message: MessageType | None = None
+    _raw: dict[str, object] | None = None
+    _stream: random.Random | None = None
+    _generator: random.Random | None = None
     _halted_by: BaseException | None = None
     #: Whether the code has used the host, so that its result may differ in another transaction.
     _used_host = False
@@ -69,7 +80,7 @@ class Lifecycle:
         self.limits = bounds
         self.entry_kind = entry_kind
 
-    def run(self, body: Callable[[Instance], Any]) -> Outcome:
+    def run(self, body: Callable[[Instance], object]) -> Outcome:
         """Raises Halt when the whole transaction has to end."""
         journal = self.transaction.world.journal
         outer = journal.no_read, journal.no_write
@@ -79,10 +90,10 @@ class Lifecycle:
         finally:
             journal.no_read, journal.no_write = outer
 
-    def _run(self, body: Callable[[Instance], Any]) -> Outcome:
+    def _run(self, body: Callable[[Instance], object]) -> Outcome:
         if self.transaction.fault is not None:
             raise Halt
-        RUNNING.set(cast("Host", self))
+        RUNNING.set(self)
         spare = self.program.spare
         fresh = not spare
         if self.program.reaches_interpreter:
@@ -120,7 +131,7 @@ class Lifecycle:
         self.program.reaches_interpreter = True
         self._settings = self._settings or interpreter.settings()
 
-    def _result(self, value: Any) -> Any:
+    def _result(self, value: object) -> object:
         try:
             return detach(value, Struct)
         except EncodingError as error:
@@ -153,26 +164,6 @@ class Lifecycle:
         self.transaction.fault = self.transaction.fault or fault
         raise Halt
 
-
-def _comes_from_outside(error: BaseException) -> bool:
-    """Ctrl-C, the watchdog or a test runner's timeout: no failure of the contract."""
-    if isinstance(error, TimeUp):
-        return True
-    if isinstance(error, Exception | Halt | SystemExit) or type(error) is BaseException:
-        return False
-    return not in_contract(type(error).__module__)
-
-
-T = TypeVar("T")
-
-_MAX_VIEW_DEPTH = 32
-
-
-class Frame(Lifecycle):
-    _message: MessageType | None = None
-    _raw: dict[str, Any] | None = None
-    _entropy: Entropy | None = None
-
     def note_refusal(self, text: str) -> None:
         self.transaction.refusals[text] = contract_line(sys._getframe())
 
@@ -187,13 +178,26 @@ class Frame(Lifecycle):
     def layouts(self) -> LayoutTable:
         return self.instance.layouts
 
-    def declare_contract(self, cls: type) -> None:
+    def declare_contract(self, cls: type[Contract]) -> None:
         self.instance.declare_contract(cls)
 
-    def about_to_patch(self, sdk_names: dict[str, Any], name: str) -> None:
+    def about_to_patch(self, sdk_names: dict[str, object], name: str) -> None:
         """The SDK's modules are shared, so a contract's change to one must end with its VM."""
         self.program.reusable = False
         self.instance.displace(sdk_names, name)
+
+    def import_module(self, name: str) -> ModuleType:
+        return self.instance.import_module(name)
+
+    def own_files(self) -> dict[str, bytes]:
+        """Each file's content, by its path in the VM and by the one that `__file__` gives."""
+        files = self.program.source.files
+        return {path: file.content for file in files for path in (file.mounted, file.shown)}
+
+    def may_print(self, count: int) -> bool:
+        earlier = self.transaction.printed
+        self.transaction.printed += count
+        return earlier <= interpreter.MAX_OUTPUT
 
     # The transaction
 
@@ -206,7 +210,7 @@ class Frame(Lifecycle):
             )
         return self._message
 
-    def message_raw(self) -> dict[str, Any]:
+    def message_raw(self) -> dict[str, object]:
         if self._raw is None:
             sent = self.request
             call = sent.call.as_calldata("method" if self.generation is V02 else "")
@@ -220,17 +224,22 @@ class Frame(Lifecycle):
             }
         return self._raw
 
-    @property
-    def entropy(self) -> Entropy:
-        if self._entropy is None:
-            self._used_host = True
+    def random_bytes(self, count: int) -> bytes:
+        """Draw bytes, which differ from node to node only inside a nondet block."""
+        self._used_host = True
+        if self._stream is None:
             if self.limits.no_io is None:
-                self._entropy = Entropy(self.transaction.world.nondet_entropy())
+                self._stream = self.transaction.world.nondet_entropy()
             elif self.generation is V02:
-                self._entropy = Entropy(None)
+                return bytes(count)
             else:
-                self._entropy = Entropy.seeded(encode(self.message_raw()))
-        return self._entropy
+                self._stream = random.Random(encode(self.message_raw()))
+        return self._stream.randbytes(count)
+
+    def random_generator(self) -> random.Random:
+        """Give the generator behind the functions of `random`."""
+        self._generator = self._generator or entropy.Random()
+        return self._generator
 
     def root(self) -> Root:
         self._require(self.limits.no_read)
@@ -292,7 +301,9 @@ class Frame(Lifecycle):
 
     # Other VMs
 
-    def run_block(self, leader: Callable[[], Any], validator: Callable[[Outcome], Any]) -> Outcome:
+    def run_block(
+        self, leader: Callable[[], object], validator: Callable[[Outcome], object]
+    ) -> Outcome:
         pickles = self._pack(leader), self._pack(validator)
         self._require(self.limits.no_block)
         outcome = run_pickled(self.transaction, self.program, self.request, pickles[0])
@@ -300,14 +311,14 @@ class Frame(Lifecycle):
         self.transaction.blocks.append(block)
         return outcome
 
-    def run_sandbox(self, function: Callable[[], Any], *, write: bool, send: bool) -> Outcome:
+    def run_sandbox(self, function: Callable[[], object], *, write: bool, send: bool) -> Outcome:
         self._used_host = True
         pickled = self._pack(function)
         bounds = limits.sandboxed(self.limits, write=write, send=send)
         frame = Frame(self.transaction, self.program, self.request, bounds, SANDBOX)
         return frame.run(lambda instance: pickled.open(instance)())
 
-    def _pack(self, function: object) -> PickledFunction:
+    def _pack(self, function: Callable[..., object]) -> PickledFunction:
         # Loading cloudpickle costs more than a test, and many contracts have no block.
         from chainjig.genlayer.vm.closures import PickledFunction
 
@@ -328,9 +339,9 @@ class Frame(Lifecycle):
 
     # The world outside
 
-    def _outside(self, ask: Callable[..., T], *question: Any) -> T:
+    def _outside(self, ask: Callable[P, T], *question: P.args, **named: P.kwargs) -> T:
         try:
-            return ask(*question)
+            return ask(*question, **named)
         except ChainjigError as fault:
             self.abort(fault)
 
@@ -356,6 +367,15 @@ class Frame(Lifecycle):
         return self._outside(self.transaction.answers.judge, judgement)
 
 
+def _comes_from_outside(error: BaseException) -> bool:
+    """Ctrl-C, the watchdog or a test runner's timeout: no failure of the contract."""
+    if isinstance(error, TimeUp):
+        return True
+    if isinstance(error, Exception | Halt | SystemExit) or type(error) is BaseException:
+        return False
+    return not in_contract(type(error).__module__)
+
+
 def run_request(transaction: Transaction, request: Request) -> Outcome:
     """Call a method of the contract at `request.to`, in a VM of its own."""
     account = transaction.world.accounts.get(request.to.as_bytes)
@@ -376,7 +396,7 @@ def run_pickled(
     program: Program,
     request: Request,
     pickled: PickledFunction,
-    *args: Any,
+    *args: object,
 ) -> Outcome:
     """Run one side of a nondet block, in a VM of its own."""
     frame = Frame(transaction, program, request, limits.NONDET, CONSENSUS_STAGE)

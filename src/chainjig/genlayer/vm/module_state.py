@@ -12,8 +12,8 @@ import re
 import types
 from collections import deque
 from collections.abc import Iterable
-from typing import Any
 
+from chainjig.genlayer.sdk import methods
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.evm_abi import MethodEncoder
 from chainjig.genlayer.sdk.storage.layout import Layout
@@ -36,13 +36,13 @@ _WRAPPERS = (property, staticmethod, classmethod, types.MethodType, functools.pa
 
 
 class ModuleState:
-    def __init__(self, namespaces: Iterable[dict[Any, Any]]) -> None:
-        self._live: list[Any] = []
-        self._saved: list[Any] = []
+    def __init__(self, namespaces: Iterable[object]) -> None:
+        self._live: list[object] = []
+        self._saved: list[object] = []
         #: The module reaches an object that we cannot see into, such as an iterator.
         self._opaque = False
         seen = set()
-        pending: list[Any] = list(namespaces)
+        pending: list[object] = list(namespaces)
         while pending and not self._opaque:
             value = pending.pop()
             if id(value) not in seen:
@@ -56,17 +56,17 @@ class ModuleState:
             # Only a value that replaced another is ever asked to compare itself.
             return True
 
-    def _watch(self, live: Any, saved: Any) -> None:
+    def _watch(self, live: object, saved: object) -> None:
         self._live.append(live)
         self._saved.append(saved)
 
-    def _visit(self, value: Any) -> list[Any]:
+    def _visit(self, value: object) -> list[object]:
         """Watch a value if it can change, and give the values that it holds."""
         kind = type(value)
         if isinstance(value, type):
             return self._visit_class(value) if in_contract(value.__module__) else []
         own = in_contract(kind.__module__)
-        inside = [vars(value)] if own and hasattr(value, "__dict__") else []
+        inside: list[object] = [vars(value)] if own and hasattr(value, "__dict__") else []
         if own and any(vars(base).get("__slots__") for base in kind.__mro__):
             self._opaque = True
         elif isinstance(value, dict):
@@ -80,12 +80,12 @@ class ModuleState:
         elif kind in _FUNCTIONS and not in_contract(value.__module__):
             # A library's function: what it remembers is not the contract's state.
             pass
-        elif kind is types.FunctionType:
+        elif isinstance(value, types.FunctionType):
             inside = [vars(value), value.__defaults__, value.__kwdefaults__, value.__closure__]
         elif kind is types.CellType:
             inside = gc.get_referents(value)
             self._watch(value, types.CellType(*inside))
-        elif kind is types.BuiltinFunctionType:
+        elif type(value) is types.BuiltinFunctionType:
             inside = [value.__self__]
         elif isinstance(value, (*_WRAPPERS, types.MappingProxyType)):
             inside += gc.get_referents(value)
@@ -93,7 +93,7 @@ class ModuleState:
             self._opaque = True
         return inside
 
-    def _visit_class(self, cls: type) -> list[Any]:
+    def _visit_class(self, cls: type) -> list[object]:
         # Pickle caches this on the class, which would look like a change.
         copyreg._slotnames(cls)  # type: ignore[attr-defined]
         self._watch(vars(cls), dict(vars(cls)))
@@ -106,5 +106,5 @@ def _is_inert(value: object) -> bool:
         isinstance(value, _INERT)
         or kind.__module__ in _INERT_MODULES
         or kind.__name__ in _INERT_NAMES
-        or kind.__module__ == "chainjig.genlayer.sdk.methods"
+        or kind.__module__ == methods.__name__
     )

@@ -1,21 +1,25 @@
 """A contract's compiled code, and the executions of it that calls take turns to use."""
 
+import ast
 import copy
 import functools
 import linecache
 import os
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from types import CodeType, ModuleType
 from typing import Any
 
 from chainjig.core.errors import place
 from chainjig.genlayer.errors import InvalidContractError
+from chainjig.genlayer.sdk.contract import Contract
 from chainjig.genlayer.sdk.host import RUNNING
 from chainjig.genlayer.sdk.storage.cells import ABSENT
 from chainjig.genlayer.sdk.storage.resolve import LayoutTable, StorageTypeError
-from chainjig.genlayer.vm.isolation.halting import compile_contract
+from chainjig.genlayer.vm.isolation.compiling import CHAIN_PYTHON, Rewrite, compile_contract
 from chainjig.genlayer.vm.isolation.imports import BUILTINS, guard_host
 from chainjig.genlayer.vm.module_state import ModuleState
 from chainjig.genlayer.vm.source import Source, SourceFile, deployment_problem, generation_of
@@ -30,25 +34,39 @@ class Program:
         self.generation = generation_of(source.runner, entry.content if entry else b"")
         self.deployment_problem = deployment_problem(source.runner, self.code)
         #: The class from the first execution, for reading its methods and fields.
-        self.contract_class: Any = None
+        self.contract_class: type[Contract] | None = None
         #: Executions that are just as they were when the module finished loading.
         self.spare: list[Instance] = []
         self.reusable = True
         #: Whether it has imported `sys` or `gc`.
         self.reaches_interpreter = False
-        self._compiled: dict[str, CodeType] = {}
+        #: The code of each file that has been imported.
+        self.compiled: dict[SourceFile, CodeType] = {}
+        self._rewrite: Rewrite | None = None
+        self._globals: dict[str, object] = {}
 
     def file_of(self, module: str) -> SourceFile | None:
         path = "/" + module.replace(".", "/")
         return self.files.get(f"{path}/__init__.py") or self.files.get(f"{path}.py")
 
-    def compiled(self, file: SourceFile) -> CodeType:
-        if file.mounted not in self._compiled:
+    def execute(self, file: SourceFile, module: ModuleType) -> None:
+        if file not in self.compiled:
             if not os.path.isfile(file.shown):  # noqa: PTH113
                 lines = file.content.decode("utf-8-sig", errors="replace").splitlines(keepends=True)
                 linecache.cache[file.shown] = (len(file.content), None, lines, file.shown)
-            self._compiled[file.mounted] = compile_contract(file.content, file.shown)
-        return self._compiled[file.mounted]
+            self.compiled[file] = compile_contract(file.content, file.shown, self._rewrite)
+        vars(module).update(self._globals, __file__=file.shown)
+        exec(self.compiled[file], vars(module))
+
+    @contextmanager
+    def rewritten(self, rewrite: Rewrite, /, **names: object) -> Iterator[None]:
+        """Have calls run the code that `rewrite` makes of each file, with these extra globals."""
+        own = self.compiled, self.spare, self._rewrite, self._globals
+        self.compiled, self.spare, self._rewrite, self._globals = {}, [], rewrite, names
+        try:
+            yield
+        finally:
+            self.compiled, self.spare, self._rewrite, self._globals = own
 
 
 # Keyed on the files' contents, so an edit is never missed.
@@ -58,15 +76,17 @@ program_for = functools.lru_cache(maxsize=128)(Program)
 class Instance:
     """One execution of a program's modules: what a VM's interpreter would hold."""
 
+    #: It is set once the module has declared it.
+    contract_class: type[Contract]
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self.modules: dict[str, ModuleType] = {}
         self.layouts = LayoutTable()
-        self.contract_class: Any = None
         #: None when the module's top level depends on the transaction, and cannot be reused.
         self.module_state: ModuleState | None = None
-        self._settings: list[tuple[ContextVar[Any], Any]] = []
-        self._displaced: list[tuple[dict[str, Any], str, Any]] = []
+        self._settings: list[tuple[ContextVar[object], object]] = []
+        self._displaced: list[tuple[dict[str, Any], str, object]] = []
 
     def load(self) -> None:
         location = place(self.program.source.location)
@@ -80,7 +100,7 @@ class Instance:
             self.import_module("contract")
         except (Exception, SystemExit) as error:
             raise explain_load_failure(error, self.program.source) from None
-        if self.contract_class is None:
+        if not hasattr(self, "contract_class"):
             raise InvalidContractError(
                 f"{location} has no contract class. Define one that inherits from gl.Contract "
                 "(in SDK v0.3, gl.contract.Contract)."
@@ -93,8 +113,8 @@ class Instance:
         context = copy_context().items()
         self._settings = [(var, copy.copy(value)) for var, value in context if var is not RUNNING]
 
-    def declare_contract(self, cls: type) -> None:
-        if self.contract_class is not None:
+    def declare_contract(self, cls: type[Contract]) -> None:
+        if hasattr(self, "contract_class"):
             raise TypeError(
                 f"only one contract is allowed, and this source has {self.contract_class.__name__} "
                 f"and {cls.__name__}. Give each its own file"
@@ -115,8 +135,7 @@ class Instance:
         vars(module).update(__builtins__=BUILTINS, __package__=name if is_package else parent_name)
         self._show(name, module)
         if file is not None:
-            module.__file__ = file.shown
-            exec(self.program.compiled(file), vars(module))
+            self.program.execute(file, module)
         if parent is not None:
             setattr(parent, child, module)
         return module
@@ -152,9 +171,6 @@ class Instance:
         sys.modules[name] = module
 
 
-_CHAIN_PYTHON = (3, 13)
-
-
 def explain_load_failure(error: BaseException, source: Source) -> InvalidContractError:
     files = {file.shown: file for file in source.files}
     if isinstance(error, SyntaxError) and (error.filename in files or not error.filename):
@@ -179,14 +195,12 @@ def _syntax_error(error: SyntaxError, source: Source) -> str:
         return f"{text}. Save the contract as UTF-8 text."
     if error.text:
         text += f"\n    {error.text.strip()}"
-    if sys.version_info < _CHAIN_PYTHON and "character" not in error.msg:
+    if sys.version_info < CHAIN_PYTHON and "character" not in error.msg:
         text += "\nIf this is syntax of Python 3.13, which the chain has, run pytest on 3.13."
     return text
 
 
 def _field_place(file: SourceFile, class_name: str, field: str) -> str | None:
-    import ast
-
     try:
         nodes = ast.walk(ast.parse(file.content))
     except (SyntaxError, ValueError):

@@ -13,7 +13,8 @@ from types import FrameType
 from chainjig.core.errors import ChainjigError
 from chainjig.core.threads import pause, start_thread
 from chainjig.genlayer.errors import MemoryLimitError, TimeLimitError
-from chainjig.genlayer.vm.isolation.halting import TimeUp
+from chainjig.genlayer.sdk import storage
+from chainjig.genlayer.vm.isolation.compiling import TimeUp
 from chainjig.genlayer.vm.isolation.imports import BUILTINS, contract_line
 from chainjig.genlayer.vm.transaction import Transaction
 
@@ -26,12 +27,12 @@ _MEMORY_SLACK = 2**27
 _TICK = 0.05
 _IDLE_TICKS = 10
 #: Code that changes shared state in several steps, and must not be cut off between them.
-_DELICATE = ("chainjig.genlayer.vm.", "chainjig.genlayer.sdk.storage.")
-#: Callbacks of the garbage collector, where an exception is only reported and stops nothing.
+_DELICATE = (f"{__package__}.", f"{storage.__name__}.")
+#: RunningCallbacks of the garbage collector, where an exception is only reported and stops nothing.
 _COLLECTING = ("weakref", "_weakrefset")
 
 #: A thread, and what it is running. Each call has a tuple of its own.
-Call = tuple[int, Transaction]
+RunningCall = tuple[int, Transaction]
 
 
 class Watchdog:
@@ -41,7 +42,7 @@ class Watchdog:
     """
 
     def __init__(self) -> None:
-        self.call: Call | None = None
+        self.call: RunningCall | None = None
         self._awake = False
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_thread)
@@ -84,7 +85,7 @@ class Watchdog:
             elif time.process_time() - since > call[1].world.time_limit:
                 self._interrupt(call, _out_of_time(call))
 
-    def _interrupt(self, call: Call, fault: ChainjigError) -> None:
+    def _interrupt(self, call: RunningCall, fault: ChainjigError) -> None:
         # The fault stands even if the contract swallows the halt, and stops any further VM.
         call[1].fault = call[1].fault or fault
         thread, raise_in = ctypes.c_ulong(call[0]), ctypes.pythonapi.PyThreadState_SetAsyncExc
@@ -118,11 +119,11 @@ def _peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def _line_of(call: Call) -> str:
+def _line_of(call: RunningCall) -> str:
     return contract_line(sys._current_frames().get(call[0]))
 
 
-def _out_of_time(call: Call) -> TimeLimitError:
+def _out_of_time(call: RunningCall) -> TimeLimitError:
     world = call[1].world
     return TimeLimitError(
         f"The call did not return within the time limit of {world.time_limit:g} s of CPU time. It "
@@ -130,7 +131,7 @@ def _out_of_time(call: Call) -> TimeLimitError:
     )
 
 
-def _out_of_memory(call: Call) -> MemoryLimitError:
+def _out_of_memory(call: RunningCall) -> MemoryLimitError:
     return MemoryLimitError(
         f"The call took this process past {MEMORY_LIMIT / 2**30:g} GB of memory. It was at "
         f"{_line_of(call)}. Look there for something that grows without end."

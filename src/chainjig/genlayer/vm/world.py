@@ -12,7 +12,7 @@ from chainjig.genlayer.vm.program import Program
 PROGRAM, CELLS_IN_USE = 10, 11
 
 DEFAULT_TIME_LIMIT = 5.0
-#: That one call may set off.
+#: The most messages that one call may set off.
 MAX_MESSAGES = 10_000
 
 
@@ -29,7 +29,8 @@ class ContractAccount:
 
     @property
     def program(self) -> Program:
-        return self.root[PROGRAM]  # type: ignore[no-any-return]
+        program: Program = self.root[PROGRAM]
+        return program
 
 
 class World:
@@ -44,7 +45,8 @@ class World:
         self.time_limit = DEFAULT_TIME_LIMIT
         #: Whether a function that cannot be pickled fails the test, or only the contract.
         self.check_pickling = False
-        self._draws = 0
+        #: How many nondet blocks have drawn random bytes.
+        self.draws = 0
 
     def balance_of(self, address: Address) -> int:
         return self.balances.get(address.as_bytes, 0)
@@ -67,5 +69,5 @@ class World:
 
     def nondet_entropy(self) -> random.Random:
         """A stream that no other block shares, and that is the same in every run of a test."""
-        self._draws += 1
-        return random.Random(f"block {self._draws}")
+        self.draws += 1
+        return random.Random(f"block {self.draws}")

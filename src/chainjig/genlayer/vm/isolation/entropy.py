@@ -4,34 +4,15 @@ import base64
 import functools
 import random
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
-from chainjig.genlayer.sdk.host import unsupported
-from chainjig.genlayer.vm.isolation import running_frame
+from chainjig.genlayer.sdk.host import current, unsupported
 
 _WORDS = 624
 
 
-class Entropy:
-    def __init__(self, stream: random.Random | None) -> None:
-        """With no stream, every byte is zero, as in deterministic code under SDK v0.2."""
-        self.stream = stream
-
-    @classmethod
-    def seeded(cls, seed: bytes) -> Self:
-        return cls(random.Random(seed))
-
-    def draw(self, count: int) -> bytes:
-        return self.stream.randbytes(count) if self.stream else bytes(count)
-
-    @functools.cached_property
-    def generator(self) -> random.Random:
-        """The one behind the functions of `random`."""
-        return Random()
-
-
 def urandom(count: int) -> bytes:
-    return running_frame().entropy.draw(count)  # type: ignore[no-any-return]
+    return current().random_bytes(count)
 
 
 class Random(random.Random):
@@ -45,7 +26,7 @@ class Random(random.Random):
 
 
 @functools.cache
-def _state_from_zeros() -> tuple[Any, ...]:
+def _state_from_zeros() -> tuple[object, ...]:
     return random.Random.VERSION, twister_state([0] * _WORDS), None
 
 
@@ -76,16 +57,16 @@ class SystemRandom(random.SystemRandom):
         return urandom(n)
 
 
-def _of_running_vm(name: str) -> Callable[..., Any]:
-    return lambda *args, **kwargs: getattr(running_frame().entropy.generator, name)(*args, **kwargs)
+def _of_running_vm(name: str) -> Callable[..., object]:
+    return lambda *args, **kwargs: getattr(current().random_generator(), name)(*args, **kwargs)
 
 
-def random_overrides() -> dict[str, Any]:
+def random_overrides() -> dict[str, object]:
     functions = {name: _of_running_vm(name) for name in random.__all__ if name.islower()}
     return functions | {"Random": Random, "SystemRandom": SystemRandom}
 
 
-def secrets_overrides() -> dict[str, Any]:
+def secrets_overrides() -> dict[str, object]:
     def token_bytes(nbytes: int | None = None) -> bytes:
         return urandom(32 if nbytes is None else nbytes)
 
@@ -103,7 +84,7 @@ def secrets_overrides() -> dict[str, Any]:
     }
 
 
-def uuid_overrides() -> dict[str, Any]:
+def uuid_overrides() -> dict[str, object]:
     import uuid
 
     return {

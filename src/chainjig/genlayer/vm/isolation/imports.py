@@ -8,22 +8,23 @@ import importlib.util
 import sys
 from collections.abc import Callable, Sequence
 from types import FrameType, ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from chainjig.core.errors import place
 from chainjig.genlayer.sdk import clock
-from chainjig.genlayer.sdk.host import RUNNING, unsupported
+from chainjig.genlayer.sdk.host import RUNNING, current, unsupported
 from chainjig.genlayer.sdk.layouts import package_for
-from chainjig.genlayer.vm.isolation import entropy, files, interpreter, running_frame
-from chainjig.genlayer.vm.isolation.halting import HALT_NAME, Halt
+from chainjig.genlayer.vm.isolation import entropy, files, interpreter
+from chainjig.genlayer.vm.isolation.compiling import HELPERS
 
-#: GenVM runs CPython 3.13 for WASI. These need an OS library, or were removed by 3.13.
+#: GenVM runs CPython 3.13 for WASI. These need an OS library, had gone by 3.13, or came later.
 _ABSENT = frozenset(
     """
     _hashlib _posixsubprocess _sqlite3 _ssl curses fcntl grp idlelib mmap msvcrt pty pwd readline
     resource sqlite3 ssl syslog termios tkinter tty turtle winreg
     aifc asynchat asyncore audioop cgi cgitb chunk crypt distutils imghdr imp lib2to3 mailcap nis
     nntplib ossaudiodev pipes smtpd sndhdr spwd sunau telnetlib uu xdrlib
+    _zstd annotationlib compression
     """.split()
 )
 #: What the py-genlayer runner has beyond the standard library, and the name to install.
@@ -32,11 +33,11 @@ _BUNDLED = {"numpy": "numpy", "PIL": "pillow", "cloudpickle": "cloudpickle"}
 
 def _import(
     name: str,
-    globals: dict[str, Any] | None = None,
-    locals: dict[str, Any] | None = None,
+    globals: dict[str, str] | None = None,
+    locals: dict[str, object] | None = None,
     fromlist: Sequence[str] | None = (),
     level: int = 0,
-) -> Any:
+) -> ModuleType:
     # Only C code passes an empty list, as `strptime` and `pickle` do for their own needs.
     if fromlist == [] or RUNNING.get() is None:
         return builtins.__import__(name, globals, locals, fromlist or (), level)
@@ -59,12 +60,12 @@ def _import_missing_name(package: str, name: str) -> None:
         raise ImportError(f"cannot import name {name!r} from {package!r}") from None
 
 
-def _import_module(name: str, package: str | None = None) -> Any:
+def _import_module(name: str, package: str | None = None) -> ModuleType:
     name = importlib.util.resolve_name(name, package)
     top = name.partition(".")[0]
-    frame = running_frame()
+    frame = current()
     if top == "contract":
-        return frame.instance.import_module(name)
+        return frame.import_module(name)
     if top == "genlayer":
         if name in (modules := package_for(frame.generation).modules):
             return modules[name]
@@ -93,10 +94,11 @@ def _needs_openssl(*args: object, **kwargs: object) -> NoReturn:
     raise AttributeError("the chain's hashlib is built without OpenSSL, and lacks this function")
 
 
-def _new_hash(name: str, *args: Any, **kwargs: Any) -> Any:
+def _new_hash(name: str, *data: object, **options: object) -> object:
     if name.lower() not in hashlib.algorithms_guaranteed:
         raise ValueError(f"unsupported hash type {name}: the chain's hashlib has no OpenSSL")
-    return hashlib.new(name, *args, **kwargs)
+    new: Callable[..., object] = hashlib.new
+    return new(name, *data, **options)
 
 
 @functools.cache
@@ -107,7 +109,7 @@ def _stand_in(name: str) -> ModuleType:
     return module
 
 
-_OVERRIDES: dict[str, Callable[[], dict[str, Any]]] = {
+_OVERRIDES: dict[str, Callable[[], dict[str, object]]] = {
     "datetime": lambda: clock.DATETIME_OVERRIDES,
     "time": lambda: clock.TIME_OVERRIDES,
     "random": entropy.random_overrides,
@@ -121,13 +123,13 @@ _OVERRIDES: dict[str, Callable[[], dict[str, Any]]] = {
     "importlib": lambda: {"import_module": _import_module, "util": importlib.util},
 }
 
-BUILTINS: dict[str, Any] = vars(builtins) | {
+BUILTINS: dict[str, object] = vars(builtins) | {
     "__import__": _import,
     "open": files.open_file,
     "print": interpreter.limited_print,
     "exit": sys.exit,
     "quit": sys.exit,
-    HALT_NAME: Halt,
+    **HELPERS,
 }
 guard_host = functools.cache(lambda: interpreter.install_guard(BUILTINS))
 

@@ -4,7 +4,7 @@ import errno
 import gc
 import sys
 from types import FrameType
-from typing import Any
+from typing import IO
 
 from chainjig.genlayer.sdk.host import RUNNING
 
@@ -12,14 +12,19 @@ from chainjig.genlayer.sdk.host import RUNNING
 MAX_OUTPUT = 2**20
 
 
-def limited_print(*values: Any, file: Any = None, **options: Any) -> None:
-    frame: Any = RUNNING.get()
-    if frame is not None and file in (None, sys.stdout, sys.stderr):
-        if frame.transaction.printed > MAX_OUTPUT:
+def limited_print(
+    *values: object,
+    sep: str | None = " ",
+    end: str | None = "\n",
+    file: IO[str] | None = None,
+    flush: bool = False,
+) -> None:
+    host = RUNNING.get()
+    if host is not None and file in (None, sys.stdout, sys.stderr):
+        values = texts = tuple(map(str, values))
+        if not host.may_print(sum(map(len, texts)) + 1):
             return
-        values = tuple(map(str, values))
-        frame.transaction.printed += sum(map(len, values)) + 1
-    print(*values, file=file, **options)
+    print(*values, sep=sep, end=end, file=file, flush=flush)
 
 
 def settings() -> tuple[int, int, bool]:
@@ -53,12 +58,12 @@ _TRUSTED = {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zip
 _TRUSTED |= {"linecache", "pdb", "bdb"}
 
 
-def install_guard(contract_builtins: dict[str, Any]) -> None:
+def install_guard(contract_builtins: dict[str, object]) -> None:
     """An audit hook cannot be removed, so it does nothing unless a contract is running."""
     # It is still called while Python shuts down, when this module's names are gone.
     refusals, running = _REFUSALS, RUNNING
 
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+    def audit(event: str, arguments: tuple[object, ...]) -> None:
         if event in refusals and running.get() and _by_contract(sys._getframe(1)):
             number, reason = refusals[event]
             raise OSError(number, f"{reason} ({event})")
