@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from chainjig.measure.meter import METER
+from chainjig.core.meter import METER
 from chainjig.substrate import DispatchError, Node
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

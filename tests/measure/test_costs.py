@@ -258,7 +258,7 @@ def test_a_run_that_asks_for_nothing_loads_none_of_it(notes):
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
 
     ours = {name for name in run.stdout.split() if name.startswith(("chainjig.", "coverage"))}
-    assert "chainjig.measure.meter" in ours
+    assert "chainjig.core.meter" in ours
     unwanted = "coverage", "chainjig.plugin.co", "chainjig.plugin.workers", "chainjig.measure.b"
     assert not [name for name in ours if name.startswith(unwanted)]
 

@@ -18,11 +18,11 @@ from chainjig.explore.reprint import CallSite
 from chainjig.explore.script import Script
 from chainjig.explore.search import Search
 from chainjig.explore.steps import StepKinds, Steps, needs_argument
-from chainjig.explore.summary import Summary
 from chainjig.explore.walk import Broken, FalseInvariantError, Invariant, Position, Walker
 from chainjig.fuzz.campaign import Plan
 from chainjig.fuzz.failures import SavedFailures
 from chainjig.fuzz.generators import Generator
+from chainjig.report.campaigns import Summary
 
 DEFAULT_STEPS = 50
 _Taken = tuple[Method, dict[str, Any], Effect]

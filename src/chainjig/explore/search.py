@@ -12,10 +12,10 @@ from chainjig.explore.corpus import Corpus
 from chainjig.explore.memory import Memory, Pool
 from chainjig.explore.solver import Solver
 from chainjig.explore.steps import Step
-from chainjig.explore.summary import Summary
 from chainjig.explore.values import could_draw
 from chainjig.explore.walk import Position, Walker
 from chainjig.fuzz.generators import Generator
+from chainjig.report.campaigns import Summary
 
 _MOST_MODELS, _MOST_RETRIES = 24, 6
 #: Of the calls: while there is something new to look at, and after that.

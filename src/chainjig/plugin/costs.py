@@ -13,11 +13,11 @@ from typing import Any
 import pytest
 
 from chainjig.core.errors import ChainjigError, place
+from chainjig.core.meter import METER, Cost, Meter
 from chainjig.core.settings import load_settings
 from chainjig.measure import show
 from chainjig.measure.baseline import read_baseline, update_baseline
 from chainjig.measure.costs import Amounts, Costs, Key, Span, compare, joined
-from chainjig.measure.meter import METER, Cost, Meter
 
 _COLLECTED = "chainjig_collected"
 _SHARED_COUNTED = pytest.StashKey[bool]()

@@ -11,12 +11,12 @@ from chainjig.core.settings import count, load_settings
 from chainjig.explore.adapter import Chain
 from chainjig.explore.campaign import DEFAULT_STEPS, Campaign, Setting, default_runs
 from chainjig.explore.reprint import CallSite
-from chainjig.explore.summary import Summary
 from chainjig.fuzz.campaign import Plan
 from chainjig.fuzz.failures import SavedFailures
 from chainjig.fuzz.generators import Generator
 from chainjig.plugin.fuzz import SUMMARIES, fuzz_options, whole_name
-from chainjig.plugin.reporting import NOTICES, visible_progress
+from chainjig.plugin.results import NOTICES, visible_progress
+from chainjig.report.campaigns import Summary
 
 #: Each kind of target, and its adapter.
 _CHAINS = {

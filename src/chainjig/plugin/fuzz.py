@@ -10,8 +10,8 @@ import pytest
 
 if TYPE_CHECKING:
     from chainjig.core.settings import FuzzSettings
-    from chainjig.explore.summary import Summary
     from chainjig.plugin.explore import Explore
+    from chainjig.report.campaigns import Summary
 
 #: Each campaign of a test: its name, and its summary as plain data.
 SUMMARIES = pytest.StashKey[list[tuple[str, Any]]]()
@@ -67,7 +67,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     """Outside Hypothesis's own hook, which reads the test's settings."""
     if not (isinstance(item, pytest.Function) and hasattr(item.obj, "hypothesis")):
         return (yield)
-    from chainjig.plugin.given import restoring_chains
+    from chainjig.plugin.hypothesis import restoring_chains
 
     with restoring_chains(item):
         return (yield)
@@ -109,7 +109,7 @@ class _Collector:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         for name, data in getattr(report, "chainjig_campaigns", ()):
-            from chainjig.explore.summary import Summary
+            from chainjig.report.campaigns import Summary
 
             self._summaries.setdefault(name, Summary({})).add_json(data)
 

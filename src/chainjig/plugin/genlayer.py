@@ -11,7 +11,7 @@ import pytest
 from chainjig.core.errors import ChainjigError
 from chainjig.genlayer import UnusedMockError, finder
 from chainjig.genlayer.finder import refuse_genlayer_test
-from chainjig.plugin.reporting import WITNESSES, Witness
+from chainjig.plugin.results import WITNESSES, Witness
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator, Iterator

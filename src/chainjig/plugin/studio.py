@@ -15,7 +15,7 @@ import pytest
 
 from chainjig.core.errors import ChainjigError
 from chainjig.genlayer.run import CHAIN_TYPES, NONDET_MODES, RUNS, Run, Scope
-from chainjig.plugin.reporting import WITNESSES, Witness, visible_progress
+from chainjig.plugin.results import WITNESSES, Witness, visible_progress
 
 if TYPE_CHECKING:
     from collections.abc import Generator

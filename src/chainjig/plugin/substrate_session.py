@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from chainjig.bittensor.sdk import cache_variables
-from chainjig.plugin.reporting import NOTICES, WITNESSES, Witness, visible_progress
+from chainjig.plugin.results import NOTICES, WITNESSES, Witness, visible_progress
 from chainjig.substrate.client import Client, is_url
 from chainjig.substrate.project import Project
 from chainjig.substrate.sources import resolve

@@ -9,7 +9,7 @@ import pytest
 
 from chainjig.core.errors import ChainjigError
 from chainjig.plugin.fuzz import fuzz_options, shards
-from chainjig.plugin.reporting import NOTICES, WITNESSES, Witness, visible_progress
+from chainjig.plugin.results import NOTICES, WITNESSES, Witness, visible_progress
 
 if TYPE_CHECKING:
     from chainjig.ton.runner.file import TolkFile

@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import WSMsgType, web
 
 from chainjig.core.errors import InputError
-from chainjig.core.hosts import is_loopback
+from chainjig.core.net import is_loopback
 from chainjig.server.jsonrpc import HangUp, Params, answer, notification
 
 #: Room for the largest runtime, in hex.

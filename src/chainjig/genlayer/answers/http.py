@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from chainjig.core.errors import InputError
-from chainjig.core.hosts import is_loopback
+from chainjig.core.net import is_loopback
 
 _HTTP_LIBRARIES = ("httpcore", "httpx", "openai", "urllib3")
 _is_ours = ContextVar("is_ours", default=False)

@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from chainjig.core.errors import shorten
-from chainjig.core.hosts import is_loopback
+from chainjig.core.net import is_loopback
 from chainjig.genlayer.answers.http import failure_cause, unlogged
 from chainjig.genlayer.answers.provider import Provider
 from chainjig.genlayer.errors import ProviderError, UnusableAnswerError

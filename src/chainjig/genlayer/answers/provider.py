@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chainjig.core.errors import InputError, UnsupportedError, did_you_mean
-from chainjig.core.hosts import is_loopback
+from chainjig.core.net import is_loopback
 from chainjig.genlayer.answers.http import checked_url
 from chainjig.genlayer.errors import ProviderError
 from chainjig.genlayer.redaction import endpoint, keep_secret, secrets_of_endpoint

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.meter import METER
 from chainjig.genlayer.client.session import session
-from chainjig.measure.meter import METER
 
 T = TypeVar("T")
 

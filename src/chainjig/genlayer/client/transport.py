@@ -11,7 +11,7 @@ from genlayer_py.provider import GenLayerProvider
 
 from chainjig.core import errors as core_errors
 from chainjig.core.errors import ChainjigError, InputError, shorten
-from chainjig.core.hosts import is_loopback
+from chainjig.core.net import is_loopback
 from chainjig.genlayer import errors
 from chainjig.genlayer.answers.http import failure_cause, http_session, unlogged
 from chainjig.genlayer.errors import NetworkError

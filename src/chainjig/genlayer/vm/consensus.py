@@ -10,6 +10,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from chainjig.core.errors import place, shorten
+from chainjig.core.meter import METER
 from chainjig.core.tracebacks import entries
 from chainjig.genlayer.sdk.results import root_cause
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
@@ -19,7 +20,6 @@ from chainjig.genlayer.vm.frame import run_pickled
 from chainjig.genlayer.vm.isolation.imports import BUILTINS, contract_line
 from chainjig.genlayer.vm.transaction import AnswerSource, Block, Transaction
 from chainjig.genlayer.vm.world import World
-from chainjig.measure.meter import METER
 
 
 class Vote(NamedTuple):

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from chainjig.core.meter import METER, Cost, outcome_name
 from chainjig.genlayer.sdk.storage.cells import ABSENT, Region
 from chainjig.genlayer.sdk.wire import RETURN, Judgement, Outcome, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import AnswerSource, Transaction
-from chainjig.measure.meter import METER, Cost, outcome_name
 
 _CHAIN = "GenLayer"
 

@@ -4,6 +4,7 @@ import threading
 import traceback
 from collections.abc import Callable
 
+from chainjig.core.meter import METER
 from chainjig.core.tracebacks import without_our_frames
 from chainjig.genlayer.errors import MemoryLimitError
 from chainjig.genlayer.sdk.storage.root import CODE
@@ -17,7 +18,6 @@ from chainjig.genlayer.vm.source import source_of_code
 from chainjig.genlayer.vm.transaction import Transaction
 from chainjig.genlayer.vm.watchdog import WATCHDOG
 from chainjig.genlayer.vm.world import PROGRAM
-from chainjig.measure.meter import METER
 
 #: One contract runs at a time, as all share `sys.modules`, their spare executions and the watchdog.
 ENGINE_LOCK = threading.RLock()

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from chainjig.core.errors import ChainjigError, InputError
-from chainjig.core.fixtures import Fixtures, Loaded, detached, run_setup
+from chainjig.core.harness import Fixtures, Loaded, detached, run_setup
+from chainjig.core.meter import METER
 from chainjig.core.trace import render_trace
-from chainjig.measure.meter import METER
 from chainjig.substrate.errors import InvalidTransactionError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.events import Event, Receipt, receipt_of, weight_type

@@ -1,6 +1,6 @@
 """What an extrinsic costs: its weight and its fee."""
 
-from chainjig.measure.meter import Cost, outcome_name
+from chainjig.core.meter import Cost, outcome_name
 from chainjig.substrate.nodes.events import Receipt
 from chainjig.substrate.scale.values import Call
 

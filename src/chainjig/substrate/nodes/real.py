@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chainjig.core.errors import InputError, UnsupportedError
-from chainjig.measure.meter import METER
 from chainjig.substrate.authoring.author import author_for
 from chainjig.substrate.authoring.genesis import genesis_state
+from chainjig.core.meter import METER
 from chainjig.substrate.client import is_url
 from chainjig.substrate.errors import DispatchError, RuntimeCallError
 from chainjig.substrate.metadata import Metadata

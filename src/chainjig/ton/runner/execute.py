@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chainjig.core.errors import InputError, UnsupportedError, place
+from chainjig.core.meter import METER, Cost
 from chainjig.core.settings import FuzzSettings
 from chainjig.fuzz.campaign import Finding, Outcome, Plan, Tally, run_campaign
 from chainjig.fuzz.failures import SavedFailures
 from chainjig.fuzz.shrink import shrink
 from chainjig.measure.coverage import COVER
-from chainjig.measure.meter import METER, Cost
 from chainjig.ton.runner.driver import MAX_GAS, Driver, Run
 from chainjig.ton.runner.explain import Explainer, show_prints
 from chainjig.ton.runner.file import TolkFile

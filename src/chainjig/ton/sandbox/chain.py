@@ -10,9 +10,9 @@ from typing import Any, Self, TypeVar
 from pytoniq_core import Address, Cell
 
 from chainjig.core.errors import InputError
-from chainjig.core.fixtures import Fixtures, Loaded, detached, run_setup
+from chainjig.core.harness import Fixtures, Loaded, detached, run_setup
+from chainjig.core.meter import METER
 from chainjig.core.settings import load_settings
-from chainjig.measure.meter import METER
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import valid
 from chainjig.ton.abi.values import naming

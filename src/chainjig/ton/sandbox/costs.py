@@ -3,7 +3,7 @@
 import functools
 from typing import TYPE_CHECKING
 
-from chainjig.measure.meter import Cost, outcome_name
+from chainjig.core.meter import Cost, outcome_name
 from chainjig.ton.cells.bridge import Key, hash_of
 from chainjig.ton.sandbox.code import UNNAMED, Code
 from chainjig.ton.sandbox.directory import Directory

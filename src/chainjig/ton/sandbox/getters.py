@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from chainjig.core.errors import ChainjigError, InputError, did_you_mean
+from chainjig.core.meter import METER
 from chainjig.core.trace import TraceNode
 from chainjig.measure.coverage import COVER
-from chainjig.measure.meter import METER
 from chainjig.ton.abi import stack
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import checked_fields, valid

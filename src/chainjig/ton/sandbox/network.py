@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from chainjig.core.errors import InputError
+from chainjig.core.meter import METER
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.measure.coverage import COVER
-from chainjig.measure.meter import METER
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.bridge import Key
 from chainjig.ton.cells.raw import RawCell
