@@ -13,8 +13,9 @@ from hypothesis import HealthCheck, Phase, settings, stateful
 from hypothesis import strategies as st
 from planted import cases
 
-from chainjig.core.progress import STREAMS
-from chainjig.explore.campaign import Campaign, ExplorationError
+from chainjig import ExplorationError
+from chainjig.core.run import current_run
+from chainjig.explore.campaign import Campaign
 from chainjig.fuzz.campaign import Plan
 from chainjig.genlayer.direct import DirectVM
 from chainjig.genlayer.direct.addresses import address_bytes
@@ -183,7 +184,7 @@ def main():
     parser.add_argument("--no-blind", action="store_true", help="its misses take the longest")
     parser.add_argument("--only", default="", help="a part of a line's name, such as TON or speed")
     options = parser.parse_args()
-    STREAMS.append(io.StringIO())
+    current_run().terminal = io.StringIO()
     met = []
     with Sandbox() as ton, tempfile.TemporaryDirectory() as folder:
 

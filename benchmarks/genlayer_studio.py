@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness import report
 
-from chainjig.genlayer.run import RUNS, Run
+from chainjig.core.run import Run
 from gltest import create_account, get_contract_factory, get_validator_factory
 from gltest.assertions import tx_execution_succeeded
 
@@ -22,11 +22,14 @@ CLIENTS, WRITES_EACH = 8, 50
 
 @contextmanager
 def using(run):
-    RUNS.append(run)
+    """Makes the run the current one, and leaves it open for later."""
+    run.__enter__()
     try:
         yield
     finally:
-        RUNS.pop()
+        cleanup = run.cleanup.pop_all()
+        run.__exit__()
+        run.cleanup.push(cleanup)
 
 
 def write(call, **options):

@@ -5,8 +5,13 @@ from textwrap import dedent, indent
 
 import pytest
 
-from chainjig.core.cache import cache_folder
-from chainjig.explore.campaign import Campaign, ExplorationError
+# pytester unloads what a run imports, and half of requests would then be loaded twice.
+import requests  # noqa: F401
+
+from chainjig import ExplorationError
+from chainjig.core.files import cache_folder
+from chainjig.core.run import Run, current_run
+from chainjig.explore.campaign import Campaign
 from chainjig.fuzz.campaign import Plan
 from chainjig.plugin.explore import _chain_of
 
@@ -21,6 +26,11 @@ RUNTIMES = {
 }
 
 
+def pytest_sessionstart():
+    """Progress is captured here, as some tests read it."""
+    current_run().terminal = None
+
+
 @pytest.fixture(scope="session")
 def runtime_file():
     def find(name):
@@ -30,6 +40,13 @@ def runtime_file():
         return Path(folder, RUNTIMES[name])
 
     return find
+
+
+@pytest.fixture
+def run():
+    """A run of its own, as a script has. Its progress goes to the stderr that pytest captures."""
+    with Run() as run:
+        yield run
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from chainjig.core.errors import ChainjigError
-from chainjig.genlayer.run import Run
+from chainjig.core.run import Run
 from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address
 from chainjig.server.jsonrpc import INTERNAL_ERROR, answer

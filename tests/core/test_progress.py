@@ -5,6 +5,8 @@ import pytest
 
 from chainjig.core import progress
 
+pytestmark = pytest.mark.usefixtures("run")
+
 
 class Terminal(io.StringIO):
     def isatty(self):
@@ -19,11 +21,11 @@ def clock(monkeypatch):
 
 
 @pytest.fixture
-def terminal(monkeypatch):
+def terminal(monkeypatch, run):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "100")
-    monkeypatch.setattr(progress, "STREAMS", [Terminal()])
-    return progress.STREAMS[0]
+    run.terminal = Terminal()
+    return run.terminal
 
 
 def test_a_log_gets_one_line_for_a_wait(capsys):

@@ -54,8 +54,8 @@ def test_times():
         ("ton.path_mappings = { '@a/b' = 'x' }", "path_mappings must be a table such as"),
         ("ton.path_mappings = { '@lib' = '' }", "path_mappings must be a table such as"),
         ("ton.path_mappings = { '@stdlib' = 'x' }", "without @stdlib"),
-        ("ton.tolk =", "is not TOML in UTF-8: Invalid value (at line 2"),
-        ("# é", "is not TOML in UTF-8"),
+        ("ton.tolk =", "is not TOML: Invalid value (at line 2"),
+        ("# é", "pyproject.toml:2 is not UTF-8"),
     ],
 )
 def test_a_bad_setting_is_refused_with_its_place(project, tmp_path, line, words):

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.core.run import current_run
 from chainjig.genlayer import ConsensusError, MockNotFoundError, TimeLimitError
 from chainjig.genlayer.explore.chain import GenLayerChain
-from chainjig.genlayer.notices import take_notices
 
 
 @pytest.fixture
@@ -273,7 +273,7 @@ def test_what_is_no_revert_fails_the_campaign(trap, failure, direct_vm, method, 
     error = failure(trap(method), invariant=lambda: True)
     assert (type(error.__cause__), arguments_of(error)) == (fault, [[5]])
     assert "which is not a revert" in str(error)
-    take_notices()
+    current_run().take_notices()
 
 
 def test_a_revert_after_an_unmocked_url_is_told_apart(trap, search):
@@ -284,7 +284,7 @@ def test_a_revert_after_an_unmocked_url_is_told_apart(trap, search):
         "    except Exception: raise gl.vm.UserError('Down')",
     )
     assert "after a URL with no mock, Down" in str(search(contract, invariant=lambda: True, runs=2))
-    assert len(take_notices()) == 3
+    assert len(current_run().take_notices()) == 3
 
 
 def test_a_huge_power_is_a_revert_and_no_hang(trap, search):

@@ -32,13 +32,8 @@ VALUE = (2**255 + 1, True, None, ("bits", "011"), (-1, 2))
 
 
 @pytest.fixture
-def notices():
-    return []
-
-
-@pytest.fixture
-def saved(tmp_path, notices):
-    saved = SavedFailures(tmp_path, tmp_path / "t/a.tolk", "x", EVERY_KIND, notices.append)
+def saved(tmp_path):
+    saved = SavedFailures(tmp_path, tmp_path / "t/a.tolk", "x", EVERY_KIND)
     saved.path.parent.mkdir(parents=True)
     return saved
 
@@ -49,29 +44,29 @@ def test_format_1_opens(saved, encoding):
     assert saved.load() == [VALUE]
 
 
-def test_what_is_saved_comes_back_once_and_newest_first(saved, notices):
+def test_what_is_saved_comes_back_once_and_newest_first(saved, run):
     dice = Dice(0)
     values = [*dict.fromkeys(EVERY_KIND.draw(dice) for _ in range(40))]
     for value in values * 2:
         saved.add(value, 1)
-    assert (saved.load(), notices) == (values[::-1], [])
+    assert (saved.load(), run.take_notices()) == (values[::-1], {})
 
 
 @pytest.mark.parametrize(
     ("old", "new"), [("true", "1"), ("-1", "-129"), ('"011"', '"2"'), ("maybe", "other")]
 )
-def test_an_input_that_does_not_fit_is_kept_but_not_run(saved, notices, old, new):
+def test_an_input_that_does_not_fit_is_kept_but_not_run(saved, run, old, new):
     saved.path.write_text(FORMAT_1.replace(old, new))
     saved.add(VALUE, 2)
     assert saved.load() == [VALUE]
-    assert "no longer fits" in notices[0]
+    assert "no longer fits" in next(iter(run.take_notices()))
     assert len(json.loads(saved.path.read_text())["failures"]) == 2
 
 
 @pytest.mark.parametrize("text", ["<<<<<<< HEAD", "", "[]", '{"format": 1, "failures": [5]}'])
 def test_a_damaged_file_is_an_error_and_is_left_alone(saved, text):
     saved.path.write_text(text)
-    with pytest.raises(InputError, match=r"Cannot read .*x.json: .*Correct it, or delete it"):
+    with pytest.raises(InputError, match=r"x.json.*Correct it, or delete it"):
         saved.load()
     assert saved.path.read_text() == text
 

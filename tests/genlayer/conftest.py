@@ -2,15 +2,15 @@
 
 import json
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import dedent, indent
 
 import pytest
 
+from chainjig.core.run import Run, Scope
 from chainjig.genlayer import MissingExtraError
 from chainjig.genlayer.extra import require
-from chainjig.genlayer.notices import take_notices
-from chainjig.genlayer.run import RUNS, Run, Scope
 
 
 @pytest.fixture
@@ -20,19 +20,15 @@ def start_run(project, tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     monkeypatch.setenv("CHAINJIG_CACHE", str(tmp_path / ".cache"))
-    depth = len(RUNS)
+    runs = ExitStack()
 
     def start(**options):
         run = Run(tmp_path, **options)
         run.scope = Scope("test", tmp_path / "tests" / "test_it.py")
-        RUNS.append(run)
-        take_notices()
-        return run
+        return runs.enter_context(run)
 
-    yield start
-    while len(RUNS) > depth:
-        RUNS.pop().close()
-    take_notices()
+    with runs:
+        yield start
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from chainjig.core.meter import METER
+from chainjig.core.run import current_run
 from chainjig.substrate import DispatchError, Node
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -15,16 +15,16 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.fixture
 def costs(monkeypatch):
     """Gives what has been noted since it was last called, by operation."""
-    monkeypatch.setattr(METER, "asked", True)
-    METER.start(on=True)
+    monkeypatch.setattr(current_run().meter, "asked", True)
+    current_run().meter.start(on=True)
 
     def costs():
-        noted = METER.stop()
-        METER.start(on=True)
+        noted = current_run().meter.stop()
+        current_run().meter.start(on=True)
         return {cost.operation: cost.amounts for cost in noted}
 
     yield costs
-    METER.start(on=False)
+    current_run().meter.start(on=False)
 
 
 def test_ton_messages_get_methods_and_code(ton, costs):

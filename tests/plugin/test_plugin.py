@@ -148,7 +148,7 @@ def test_a_run_without_contracts_imports_no_engine(run):
             heavy += ("chainjig.ton", "chainjig.fuzz", "wasmtime", "pytoniq_core", "rich")
             heavy += ("chainjig.substrate", "chainjig.bittensor", "aiohttp", "websockets")
             loaded = {name.split(".")[-1] for name in sys.modules if name.startswith(heavy)}
-            assert loaded == {"errors", "finder", "rival", "run"}
+            assert loaded == {"errors", "finder", "run"}
     """)
     result.assert_outcomes(passed=1)
 

@@ -21,7 +21,8 @@ def fetch(
     ] = None,
 ) -> None:
     """Download the Tolk compiler, the TVM and the project's runtime, and compile them."""
-    from chainjig.core.cache import UNSAVED, cache_folder
+    from chainjig.core.cache import UNSAVED
+    from chainjig.core.files import cache_folder
     from chainjig.core.settings import project_root
 
     root = project_root()

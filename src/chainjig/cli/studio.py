@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from chainjig.cli.errors import refusing_bad_input
-from chainjig.genlayer.run import DEFAULT_SAMPLES, DEFAULT_TIMEOUT, Run
+from chainjig.core.run import Run
+from chainjig.genlayer.run import DEFAULT_SAMPLES, DEFAULT_TIMEOUT
 
 
 class Nondet(enum.StrEnum):
@@ -46,9 +47,9 @@ def studio(
         nondet_samples=nondet_samples,
         nondet_timeout=nondet_timeout,
     )
-    server = _start(run, port, finality_window, time_limit)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
+    with run, suppress(KeyboardInterrupt):
+        server = _start(run, port, finality_window, time_limit)
         typer.echo(f"http://127.0.0.1:{server.port}/api")
         typer.echo("Its state is in memory only. Press Ctrl-C to stop.", err=True)
         server.wait()
@@ -58,7 +59,6 @@ def _start(run: Run, port: int, finality_window: float, time_limit: float) -> An
     from chainjig.genlayer.extra import require
 
     require("rlp", "chainjig studio"), require("eth_abi", "chainjig studio")
-    from chainjig.genlayer.notices import take_notices
     from chainjig.genlayer.studio.rpc import Studio
     from chainjig.server.loopback import Server
 
@@ -70,7 +70,7 @@ def _start(run: Run, port: int, finality_window: float, time_limit: float) -> An
         try:
             return network.serve(*request)
         finally:
-            for text in take_notices().keys() - told:
+            for text in run.take_notices().keys() - told:
                 told.add(text)
                 typer.echo(f"note: {text}", err=True)
 

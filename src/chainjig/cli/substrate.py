@@ -47,7 +47,7 @@ def _say(text: object, *, err: bool = False) -> None:
 
 
 def _write(files: dict[Path, bytes]) -> None:
-    from chainjig.core.cache import write_together
+    from chainjig.core.files import write_together
 
     write_together(files)
     for path in files:

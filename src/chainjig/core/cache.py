@@ -3,27 +3,17 @@
 import contextlib
 import hashlib
 import json
-import os
-import tempfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from chainjig.core.errors import ChainjigError, place
+from chainjig.core.files import cache_folder, private_folder, write_atomically
 
 _CHECKSUM_SIZE = 4
 
 #: The entries that this process could not write.
 UNSAVED: dict[Path, bytes] = {}
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("CHAINJIG_CACHE"):
-        return Path(chosen).expanduser()
-    import platformdirs
-
-    return platformdirs.user_cache_path("chainjig")
 
 
 def digest(*parts: object) -> str:
@@ -49,14 +39,12 @@ def cached(
     with contextlib.ExitStack() as stack:
         # With no lock the work may be done twice, but each entry is still written whole.
         with contextlib.suppress(OSError):
-            # Private to the user, as some entries are machine code.
-            for folder in (cache_folder(), path.parent):
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            private_folder(name.rpartition("/")[0])
             stack.enter_context(FileLock(f"{path}.lock"))
         if (content := _read(path)) is None or not is_current(content):
             content = build()
             try:
-                write_whole(path, content + _checksum(content))
+                write_atomically(path, content + _checksum(content), mode=0o600)
             except OSError as error:
                 _keep_in_memory(path, content, error)
     return content
@@ -69,35 +57,6 @@ def cached_json(
         return is_current is None or is_current(json.loads(content))
 
     return json.loads(cached(name, lambda: json.dumps(build()).encode(), is_current=check))
-
-
-def write_whole(path: Path, content: bytes, *, mode: int = 0o600) -> None:
-    """Whatever interrupts this, a reader finds the old content or the new."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.touch(mode)
-        draft.write_bytes(content)
-        draft.replace(path)
-
-
-def write_together(files: Mapping[Path, bytes]) -> None:
-    """For a user's files: none is replaced until all the new ones are on the disk."""
-    with contextlib.ExitStack() as stack:
-        drafts = {}
-        try:
-            for path, content in files.items():
-                # A link's target is the file that the user means.
-                target = path.resolve()
-                target.parent.mkdir(parents=True, exist_ok=True)
-                folder = stack.enter_context(
-                    tempfile.TemporaryDirectory(".draft", ".", target.parent)
-                )
-                drafts[target] = Path(folder, target.name)
-                drafts[target].write_bytes(content)
-            for path, draft in drafts.items():
-                draft.replace(path)
-        except OSError as error:
-            raise ChainjigError(f"Cannot write {place(str(path))}: {error.strerror}.") from None
 
 
 def _checksum(content: bytes) -> bytes:

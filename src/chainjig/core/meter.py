@@ -1,4 +1,4 @@
-"""Where the chains note what each call cost. It is off unless a run asks for costs."""
+"""Where the chains note what calls cost and which lines ran. Both are off unless a run asks."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +20,8 @@ Note = Cost | Callable[[], Cost | None]
 
 
 class Meter:
+    """The costs of the test or set-up in progress."""
+
     def __init__(self) -> None:
         #: Whether the run wants costs at all.
         self.asked = False
@@ -66,4 +68,22 @@ def outcome_name(operation: str, succeeded: bool) -> str:
     return operation if succeeded else f"{operation} (failed)"
 
 
-METER = Meter()
+#: A jump between two lines, as coverage.py has them. A negative number is no line, and a line that
+#: ran has a jump to itself.
+Arc = tuple[int, int]
+
+
+class Coverage:
+    """What ran of code that coverage.py cannot trace, until it is added to coverage.py's data."""
+
+    def __init__(self) -> None:
+        #: Whether coverage is being measured. A chain looks at this before any other work.
+        self.on = False
+        #: The jumps in each file since they were last taken. A file that never ran has none.
+        self.arcs: dict[str, set[Arc]] = {}
+        #: Files that ran and could not be measured, each with the reason.
+        self.unmeasured: dict[str, str] = {}
+
+    def take(self) -> dict[str, set[Arc]]:
+        taken, self.arcs = self.arcs, {}
+        return taken

@@ -4,24 +4,26 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
+
+from chainjig.core.run import current_run
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, ProgressColumn
 
 _QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_LINES = 5.0
 
-#: Where to write instead of `sys.stderr`, which pytest captures.
-STREAMS: list[IO[str]] = []
-
 
 def _stream() -> IO[str]:
-    return STREAMS[-1] if STREAMS else sys.stderr
+    return current_run().terminal or sys.stderr
 
 
 def tell(text: str) -> None:
     print(f"chainjig: {text}", file=_stream(), flush=True)
 
 
-def _live_display(*columns: Any) -> Any:
+def _live_display(*columns: "ProgressColumn") -> "Progress":
     from rich.console import Console
     from rich.progress import Progress
 
@@ -50,7 +52,7 @@ def waiting(text: str) -> Iterator[None]:
 def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
     """Gives `update(share_done, text)`. Work that is soon over shows nothing."""
     due = time.monotonic() + _QUIET_SECONDS
-    display: Any = None
+    display: Progress | None = None
 
     def update(share: float, text: str) -> None:
         nonlocal due, display

@@ -2,12 +2,12 @@
 
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from chainjig.core.errors import InputError, did_you_mean, place
+from chainjig.core.errors import InputError, place, refuse_unknown_keys
+from chainjig.core.files import read_text
 
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
 
@@ -122,7 +122,7 @@ class Settings:
     costs: CostsSettings = field(default_factory=CostsSettings)
 
 
-_TABLES: dict[str, tuple[type, dict[str, Callable[[object], Any]]]] = {
+_TABLES: dict[str, tuple[type, dict[str, Callable[[object], object]]]] = {
     "fuzz": (FuzzSettings, {"runs": count, "time": seconds, "seed": _seed, "steps": count}),
     "ton": (
         TonSettings,
@@ -149,11 +149,9 @@ def load_settings(root: Path) -> Settings:
         return Settings(root)
     shown = place(str(path))
     try:
-        tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool")
-    except OSError as error:
-        raise InputError(f"Cannot read {shown}: {error.strerror}.") from None
-    except ValueError as error:
-        raise InputError(f"{shown} is not TOML in UTF-8: {error}") from None
+        tools = tomllib.loads(read_text(path)).get("tool")
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{shown} is not TOML: {error}") from None
     ours = tools.get("chainjig", {}) if isinstance(tools, dict) else {}
     tables = {}
     for name, table in _known(ours, _TABLES, f"{shown}: [tool.chainjig]").items():
@@ -168,10 +166,8 @@ def load_settings(root: Path) -> Settings:
     return Settings(root, **tables)
 
 
-def _known(table: object, keys: dict[str, Any], where: str) -> dict[str, Any]:
+def _known(table: object, keys: Collection[str], where: str) -> dict[str, object]:
     if not isinstance(table, dict):
         raise InputError(f"{where} must be a table, not {table!r}.")
-    for key in sorted(table.keys() - keys.keys()):
-        hint = did_you_mean(key, keys) or f" It has {', '.join(keys)}."
-        raise InputError(f"{where} has no key {key!r}.{hint}")
+    refuse_unknown_keys(table, keys, where)
     return table

@@ -1,30 +1,89 @@
-"""Threads that wake now and then, and end before the interpreter does.
+"""Threads that can be asked to stop, and that end before the interpreter does.
 
 A daemon thread that wakes while Python shuts down can crash the process, after its tests passed.
 """
 
 import atexit
+import contextvars
 import threading
-import weakref
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
 
-_EXITING = threading.Event()
-_THREADS: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_LOOKS = 0.05
 
 
-def start_thread(name: str, work: Callable[[], None]) -> None:
-    """`work` must return once `pause` gives False."""
-    thread = threading.Thread(target=work, name=f"chainjig {name}", daemon=True)
-    thread.start()
-    _THREADS.add(thread)
+class Stopped(BaseException):
+    """Ends the work of a thread that was asked to stop, as Ctrl-C ends the main thread's."""
+
+
+class Worker(threading.Thread):
+    """A thread whose long work calls `check_stop` or `pause` now and then."""
+
+    def __init__(self, name: str, work: Callable[[], None]) -> None:
+        super().__init__(name=f"chainjig {name}", daemon=True)
+        self.stopping = threading.Event()
+        self._work = work
+
+    def run(self) -> None:
+        try:
+            self._work()
+        except Stopped:
+            return
+
+    def stop(self, seconds: float | None = None) -> None:
+        """Ask it to stop, and wait for that."""
+        self.stopping.set()
+        if self is not threading.current_thread():
+            self.join(seconds)
+
+
+def start_thread(name: str, work: Callable[[], None]) -> Worker:
+    worker = Worker(name, work)
+    worker.start()
+    return worker
+
+
+def check_stop() -> None:
+    """Raise Stopped if this thread has been asked to stop. Call it between steps of long work."""
+    thread = threading.current_thread()
+    if isinstance(thread, Worker) and thread.stopping.is_set():
+        raise Stopped
 
 
 def pause(seconds: float) -> bool:
-    return not _EXITING.wait(seconds)
+    """Sleep on a Worker. It gives False, at once, when the thread is asked to stop."""
+    thread = threading.current_thread()
+    assert isinstance(thread, Worker)
+    return not thread.stopping.wait(seconds)
+
+
+def stoppable(wait: Callable[[], T]) -> T:
+    """Call a function that blocks, such as a request, and leave it if this thread must stop."""
+    if not isinstance(threading.current_thread(), Worker):
+        return wait()
+    outcome: Future[T] = Future()
+    done = threading.Event()
+
+    def work() -> None:
+        try:
+            outcome.set_result(wait())
+        except BaseException as error:
+            outcome.set_exception(error)
+        done.set()
+
+    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+    while not done.wait(_SECONDS_BETWEEN_LOOKS):
+        check_stop()
+    return outcome.result()
 
 
 @atexit.register
 def _end_threads() -> None:
-    _EXITING.set()
-    for thread in list(_THREADS):
-        thread.join(1)
+    workers = [thread for thread in threading.enumerate() if isinstance(thread, Worker)]
+    for worker in workers:
+        worker.stopping.set()
+    for worker in workers:
+        worker.join(1)

@@ -1,18 +1,20 @@
 """The tree of calls that a report shows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
+
+from chainjig.core.errors import printable
 
 
-@dataclass(frozen=True)
-class TraceNode:
+class TraceNode(NamedTuple):
     action: str
-    result: str
+    result: str = ""
     children: tuple["TraceNode", ...] = ()
 
 
 def render_trace(nodes: Iterable[TraceNode]) -> str:
-    return "\n".join(_lines(nodes, depth=0))
+    """A line for each call, with those that it caused indented below it."""
+    return printable("\n".join(_lines(nodes, depth=0)))
 
 
 def _lines(nodes: Iterable[TraceNode], depth: int) -> Iterator[str]:

@@ -26,6 +26,14 @@ def entries(entry: TracebackType | None) -> list[TracebackType]:
     return found
 
 
+def has_our_frames(error: BaseException) -> bool:
+    # Our hook wrappers lie above every test, and pytest cuts those off by itself.
+    return any(
+        is_ours(entry) and not entry.tb_frame.f_code.co_name.startswith("pytest_")
+        for entry in entries(error.__traceback__)
+    )
+
+
 def without_our_frames(error: ErrorT) -> ErrorT:
     """Rewrite the traceback of an error, and those of the errors that led to it."""
     pending: list[BaseException | None] = [error]

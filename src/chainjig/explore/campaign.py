@@ -4,12 +4,14 @@ import dis
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from chainjig.core.errors import InputError, place, shorten
+from chainjig.core.errors import ExplorationError, InputError, place, shorten
 from chainjig.core.progress import progress_bar
+from chainjig.core.run import current_run
 from chainjig.core.tracebacks import without_our_frames
 from chainjig.explore.adapter import Chain, Effect, Method
 from chainjig.explore.memory import Memory, numbers_in
@@ -26,15 +28,6 @@ from chainjig.report.campaigns import Summary
 
 DEFAULT_STEPS = 50
 _Taken = tuple[Method, dict[str, Any], Effect]
-
-
-class ExplorationError(AssertionError):
-    """Its cause is the invariant's error, or that of a step which was no revert."""
-
-    #: As they are saved.
-    steps: Sequence[Any] = ()
-    #: The source of a test that takes them.
-    test: str | None = None
 
 
 @dataclass
@@ -81,7 +74,7 @@ class Campaign:
         search, found = Search(walker, self._memory, longest), None
         summary = self.summary = search.summary
         summary.seeds = [plan.seed]
-        with self._chain.watching(), progress_bar(self._setting.label) as update:
+        with self._watching(), progress_bar(self._setting.label) as update:
             try:
                 search.run(plan.runs * longest, plan.seconds, update, guided=guided)
             except Broken as broken:
@@ -100,7 +93,7 @@ class Campaign:
         raise self._failure(shrunk, origin)
 
     def _shrunk(self, found: Broken) -> Broken:
-        with self._chain.watching(), progress_bar(self._setting.label) as update:
+        with self._watching(), progress_bar(self._setting.label) as update:
             again = self._walker.replay(found.steps, check_first=True)
             if again is None or (again.kind, again.steps) != (found.kind, found.steps):
                 raise self._unrepeatable(found)
@@ -117,7 +110,7 @@ class Campaign:
         self._replay(steps, "These are the steps that explore.replay was given.")
 
     def _replay(self, steps: Steps, origin: str) -> None:
-        with self._chain.watching():
+        with self._watching():
             broken = self._walker.replay(steps, check_first=not steps)
             self._chain.restore(self._walker.start.state)
         if broken is not None and not steps:
@@ -125,6 +118,11 @@ class Campaign:
             raise ExplorationError(text) from without_our_frames(broken.error)
         if broken is not None:
             raise self._failure(broken, origin)
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        with current_run().searching(), self._chain.watching():
+            yield
 
     def _check_start(self) -> None:
         self._replay((), "")

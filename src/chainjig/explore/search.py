@@ -206,7 +206,7 @@ class Search:
         name = step[0]
         self.summary.methods[name].calls += 1
         here, effect = self._walker.take(at, step)
-        self.summary.note(name, effect)
+        self.summary.note(name, effect.revert, effect.later)
         if not self._is_guided:
             return here
         if effect.revert is None:

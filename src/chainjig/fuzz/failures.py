@@ -1,20 +1,21 @@
 """Inputs that once failed, kept in the project so that they are tried first."""
 
 import json
-import os
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from chainjig.core.cache import cache_folder, digest, write_whole
+from chainjig.core.cache import digest
 from chainjig.core.errors import InputError, place
-from chainjig.core.saved import tell_saved
+from chainjig.core.files import lock, read_versioned_json, relative_path, write_atomically
+from chainjig.core.run import current_run, notice
 from chainjig.fuzz.generators import Generator
 
 FORMAT = 1
 FOLDER = Path(".chainjig", "failures")
+_REMEDY = "Correct it, or delete it."
 
 
 class SavedFailures:
@@ -24,13 +25,12 @@ class SavedFailures:
         file: Path,
         test: str,
         generator: Generator,
-        notify: Callable[[str], None],
         misfit: str = "an input that no longer fits the test's parameters",
     ) -> None:
         # With no config file, pytest's root is wherever it was started.
         earlier = (path for folder in file.parents if (path := _path(folder, file, test)).is_file())
         self.path = next(earlier, _path(root, file, test))
-        self._generator, self._notify, self._misfit = generator, notify, misfit
+        self._generator, self._misfit = generator, misfit
 
     def load(self) -> list[Any]:
         """The newest first. Those that no longer fit the test stay in the file."""
@@ -39,19 +39,19 @@ class SavedFailures:
             try:
                 values.append(self._generator.from_json(entry["inputs"]))
             except ValueError:
-                self._notify(
+                notice(
                     f"{place(str(self.path))} has {self._misfit}, so it was not replayed: "
                     "correct it or remove it"
                 )
         return values
 
-    def add(self, value: Any, seed: int) -> None:
+    def add(self, value: object, seed: int) -> None:
         """Raises OSError."""
         entry = {"seed": seed, "inputs": self._generator.to_json(value)}
-        tell_saved("failure", self.path, entry)
+        current_run().tell_saved("failure", self.path, entry)
         add_entry(self.path, entry)
 
-    def keep(self, value: Any, seed: int) -> str:
+    def keep(self, value: object, seed: int) -> str:
         """Add it, and give a sentence for the report."""
         try:
             self.add(value, seed)
@@ -60,48 +60,62 @@ class SavedFailures:
         return f"Saved in {place(str(self.path))}, to be tried first from now on."
 
 
-def add_entry(path: Path, entry: dict[str, Any]) -> None:
-    """Raises OSError. Workers may add to one file at the same time."""
-    from filelock import FileLock
-
-    with ExitStack() as stack:
-        # Not beside the file, where it would be committed. A read-only cache must not lose it.
-        with suppress(OSError):
-            locks = cache_folder() / "locks"
-            for folder in (cache_folder(), locks):
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            stack.enter_context(FileLock(locks / digest(str(path.resolve()))))
+def add_entry(path: Path, entry: Mapping[str, object]) -> None:
+    """Add a failure to a file, or raise OSError. Workers may add to one file at the same time."""
+    with lock(path):
         entries = _entries(path)
-        # As text, because Python holds 1 equal to true.
-        if json.dumps(entry["inputs"]) not in (json.dumps(one["inputs"]) for one in entries):
+        # They are compared as text, because Python holds 1 equal to true.
+        if json.dumps(entry["inputs"]) not in (json.dumps(old["inputs"]) for old in entries):
             document = {"format": FORMAT, "failures": [*entries, entry]}
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(path, f"{json.dumps(document, indent=2)}\n".encode(), mode=0o666)
+            write_atomically(path, f"{json.dumps(document, indent=2)}\n".encode())
+
+
+def orphans(home: Path, tests: Mapping[Path, Sequence[str]]) -> Iterator[Path]:
+    """The saved failures under `home` that no test will replay, as it was renamed or moved.
+
+    `tests` has the names of all the tests in some files. Other files are only looked for.
+    """
+    top = home / FOLDER
+    names_in = {_path(home, file, "").parent: names for file, names in tests.items()}
+    for folder in sorted({path.parent for path in top.rglob("*.json")}):
+        saved = sorted(folder.glob("*.json"))
+        parts = folder.relative_to(top).parts
+        if folder in names_in:
+            owned = set(map(_file_name, names_in[folder]))
+            # A test's later campaigns are saved as `name#2` and so on, or with another hash.
+            starts = {name[:160] for name in owned}
+            for path in saved:
+                stem = re.sub(r"%23\d+$", "", path.stem)
+                if owned.isdisjoint([path.stem, stem]) and not (
+                    len(stem) > 160 and stem[:160] in starts
+                ):
+                    yield path
+        elif parts[:1] != ("_",) and not home.joinpath(*parts).exists():
+            yield from saved
 
 
 def _entries(path: Path) -> list[dict[str, Any]]:
     if not path.is_file():
         return []
-    shown = place(str(path))
-    try:
-        document = json.loads(path.read_bytes())
-        version = document["format"]
-        if version == FORMAT:
-            return [{**entry, "inputs": entry["inputs"]} for entry in document["failures"]]
-    except (ValueError, LookupError, TypeError) as error:
-        # Going on without it would let a known failure pass.
-        reason = error if isinstance(error, ValueError) else "it is not a list of saved failures"
-        raise InputError(f"Cannot read {shown}: {reason}. Correct it, or delete it.") from None
-    raise InputError(
-        f"{shown} has format {version!r}, and this chainjig reads format {FORMAT}. "
-        "Upgrade chainjig."
-    )
+    # Going on without a damaged file would let a known failure pass.
+    entries = read_versioned_json(path, FORMAT, _REMEDY).get("failures")
+    if not isinstance(entries, list) or not all(
+        isinstance(entry, dict) and "inputs" in entry for entry in entries
+    ):
+        raise InputError(
+            f"Cannot read {place(str(path))}: it is not a list of saved failures. {_REMEDY}"
+        )
+    return entries
 
 
 def _path(root: Path, file: Path, test: str) -> Path:
-    parts = ("_" if part == ".." else part for part in Path(os.path.relpath(file, root)).parts)
+    # A file outside the root, or on another drive, must still be saved inside it.
+    way = Path(relative_path(file, root))
+    parts = ("_" if part in ("..", way.anchor) else part for part in way.parts)
+    return root.joinpath(FOLDER, *parts, f"{_file_name(test)}.json")
+
+
+def _file_name(test: str) -> str:
     name = quote(test, safe="")
-    if len(name) > 200:
-        # A parameter's id can be longer than a file's name may be.
-        name = f"{name[:160]}-{digest(test)}"
-    return root.joinpath(FOLDER, *parts, f"{name}.json")
+    # A parameter's id can be longer than a file's name may be.
+    return name if len(name) <= 200 else f"{name[:160]}-{digest(test)}"

@@ -11,7 +11,8 @@ from functools import partial
 from urllib.parse import quote, urlsplit
 
 from chainjig.core.errors import shorten
-from chainjig.genlayer.run import current_run
+from chainjig.core.run import current_run
+from chainjig.genlayer.run import credentials
 
 _SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|PASSWORD)(_?\d+)?$|PRIVATE_KEY|SECRET", re.IGNORECASE)
 #: Names whose values are credentials, and so never tell one question from another.
@@ -47,7 +48,7 @@ class Secrets:
     def __init__(self, earlier: Mapping[str, str] | None = None) -> None:
         """`earlier` are those of past requests: by default this test's, so that no other test
         changes how a question is recorded."""
-        self._earlier = current_run().scope.credentials if earlier is None else earlier
+        self._earlier = current_run().scope.part(credentials) if earlier is None else earlier
         self._standing = _KNOWN | {
             value: f"<hidden {name}>"
             for name, value in sorted(os.environ.items(), reverse=True)
@@ -71,12 +72,12 @@ class Secrets:
     def carry_over(self) -> None:
         """A response may echo a request's credential, and from there it can get anywhere."""
         run = current_run()
-        known = run.scope.credentials
+        known = run.scope.part(credentials)
         for value, placeholder in self._found.items():
             name = placeholder[1:-1].split(" ")[1]
             if _CREDENTIAL.search(name) or (_SUSPECT.search(name) and _KEY_LIKE.match(value)):
                 known.setdefault(value, _placeholder(name, known))
-        run.credentials |= known
+        run.part(credentials).update(known)
 
     def learn_headers(self, headers: Mapping[str, bytes]) -> dict[str, str]:
         shown = {}
@@ -127,7 +128,7 @@ def _placeholder(name: str, taken: Mapping[str, str]) -> str:
 
 
 def redact(text: str) -> str:
-    return Secrets(current_run().credentials).learn(text)
+    return Secrets(current_run().part(credentials)).learn(text)
 
 
 def quoted(prompt: str) -> str:

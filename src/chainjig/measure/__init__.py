@@ -1,1 +1,1 @@
-"""Costs with their baseline, and coverage, for any chain."""
+"""Costs and their baseline, for any chain."""

@@ -3,12 +3,11 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from chainjig.core.cache import cache_folder, digest, write_together
 from chainjig.core.errors import InputError, place, shorten
+from chainjig.core.files import lock, read_versioned_json, write_together
 from chainjig.measure.costs import Amounts, Costs, Key, Span
 
 FORMAT = 1
@@ -17,40 +16,17 @@ _REMEDY = "Mend it, or delete it and run pytest --costs update."
 
 def read_baseline(path: Path) -> Costs | None:
     """None if there is no such file."""
-    shown = place(str(path))
-    try:
-        document = json.loads(content := path.read_bytes(), object_pairs_hook=_unrepeated)
-    except FileNotFoundError:
+    if not path.exists():
         return None
-    except OSError as error:
-        raise InputError(f"Cannot read {shown}: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        reason = "it has a merge conflict" if b"\n<<<<<<<" in content else error
-        raise InputError(f"Cannot read {shown} as JSON: {reason}. {_REMEDY}") from None
-    version = document.get("format") if isinstance(document, dict) else None
-    if type(version) is int and version != FORMAT:
-        raise InputError(
-            f"{shown} has format {version}, and this chainjig reads format {FORMAT}. "
-            "Upgrade chainjig."
-        )
+    document = read_versioned_json(path, FORMAT, _REMEDY)
     try:
-        if not isinstance(document, dict) or document.keys() != {"format", "costs"}:
+        if document.keys() != {"format", "costs"}:
             raise ValueError('it must have "format" and "costs", and nothing else')
-        if type(version) is not int:
-            raise ValueError(f"format must be {FORMAT}, not {shorten(json.dumps(version), 60)}")
         return dict(_entries(document["costs"]))
     except ValueError as error:
-        raise InputError(f"{shown} is not a baseline of costs: {error}. {_REMEDY}") from None
-
-
-def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A merge can leave two entries for one test, of which JSON would silently take the last."""
-    table: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in table:
-            raise ValueError(f"{name!r} is there twice")
-        table[name] = value
-    return table
+        raise InputError(
+            f"{place(str(path))} is not a baseline of costs: {error}. {_REMEDY}"
+        ) from None
 
 
 def _entries(costs: object) -> Iterator[tuple[Key, Amounts]]:
@@ -65,7 +41,7 @@ def _entries(costs: object) -> Iterator[tuple[Key, Amounts]]:
                 yield Key(chain, operation, owner), spans
 
 
-def _table(value: object, name: str) -> Iterable[tuple[str, Any]]:
+def _table(value: object, name: str) -> Iterable[tuple[str, object]]:
     if not isinstance(value, dict):
         raise ValueError(f"{name} must be an object, not {shorten(json.dumps(value), 60)}")
     return value.items()
@@ -84,17 +60,12 @@ def _span(value: Any, name: str) -> Span:
     return Span(*ends)
 
 
-def update_baseline(path: Path, measured: Costs, is_outdated: Callable[[str], bool]) -> Costs:
-    """Entries that were not measured stay, unless their owner `is_outdated`. Gives the old ones."""
-    from filelock import FileLock
-
-    with ExitStack() as stack:
-        # Runs over different folders may end at the same time. A read-only cache has no locks.
-        with suppress(OSError):
-            cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-            stack.enter_context(FileLock(cache_folder() / "locks" / digest(str(path.resolve()))))
+def update_baseline(path: Path, measured: Costs, is_outdated: Callable[[Key], bool]) -> Costs:
+    """Write what was measured, and give the old entries. Others stay unless `is_outdated`."""
+    # Runs over different folders may end at the same time.
+    with lock(path):
         old = read_baseline(path) or {}
-        new = {key: one for key, one in old.items() if not is_outdated(key.owner)} | measured
+        new = {key: amounts for key, amounts in old.items() if not is_outdated(key)} | measured
         if _text(new) != _text(old):
             write_together({path: _text(new).encode(errors="backslashreplace")})
     return old

@@ -31,6 +31,44 @@ Costs = dict[Key, Amounts]
 ZERO = Span(0, 0)
 
 
+class Test(NamedTuple):
+    """A test as the baseline knows it."""
+
+    #: Its id in the baseline. On a runtime that the command line chose, it has that one's name.
+    owner: str
+    #: Its id with no runtime's name.
+    name: str
+    #: Whether the command line can choose its Substrate runtime.
+    has_runtime: bool = False
+    #: Whether it is left out of `--costs`.
+    is_exempt: bool = False
+
+    def is_on_some_runtime(self, owner: str) -> bool:
+        """Whether `owner` is this test with any runtime's name among its parameters, or none."""
+        if not self.has_runtime or owner == self.name:
+            return self.has_runtime
+        if not self.name.endswith("]"):
+            return owner.startswith(f"{self.name}[")
+        bracket = self.name.index("[", self.name.index("::"))
+        function, parts = self.name[:bracket], self.name[bracket + 1 : -1].split("-")
+        for at in range(len(parts) + 1):
+            start, end = "-".join([*parts[:at], ""]), "-".join(["", *parts[at:]])
+            if owner.startswith(f"{function}[{start}") and owner.endswith(f"{end}]"):
+                return len(owner) > len(self.name) + 1
+        return False
+
+
+class CostRow(NamedTuple):
+    """The calls that one test made to one operation."""
+
+    chain: str
+    operation: str
+    #: The file that alone decides the cost, as for a code size. It is empty for any other.
+    source: str
+    calls: int
+    amounts: Amounts
+
+
 def joined(parts: Iterable[Amounts]) -> Amounts:
     every, spans = list(parts), {}
     for metric in dict.fromkeys(metric for part in every for metric in part):

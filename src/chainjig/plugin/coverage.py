@@ -1,6 +1,5 @@
 """Adds Tolk to what coverage.py measures. It traces GenLayer contracts by itself."""
 
-import functools
 import glob
 import os
 from collections.abc import Generator, Iterator
@@ -8,13 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from coverage.files import GlobMatcher, canonical_filename, relative_filename
+from coverage.files import canonical_filename, relative_filename
 
 import chainjig
-from chainjig.core.errors import place
-from chainjig.measure.coverage import COVER, Arc, Cover
+from chainjig.core.files import relative_path
+from chainjig.core.meter import Arc
+from chainjig.core.run import current_run
+from chainjig.plugin import internals
+from chainjig.plugin.results import XdistWorker, gatherer, is_worker, pending
 
-_PLUGIN, _UNMEASURED = "chainjig.ton.coverage", "chainjig_unmeasured"
+_PLUGIN = "chainjig.ton.coverage"
 #: Into the folder of each remote worker.
 _COPIED_BY_XDIST = "pytest", "_pytest"
 _NOT_THE_PROJECTS = "node_modules", "site-packages"
@@ -34,8 +36,7 @@ def install(config: pytest.Config, running: Any) -> None:
     if controller is None and _PLUGIN not in running.get_option("run:plugins"):
         # `coverage run`: its reports come from another process, which could not read our data.
         return
-    config.add_cleanup(functools.partial(vars(COVER).update, dict(vars(COVER))))
-    vars(COVER).update(vars(Cover()), on=True)
+    current_run().coverage.on = True
     recorder = _Recorder(config, running, reporting)
     config.pluginmanager.register(recorder, "chainjig-coverage")
 
@@ -48,13 +49,12 @@ def _leave_tools_out(config: pytest.Config, running: Any, reporting: Any) -> Non
     if not any(chosen) and not home.is_relative_to(here):
         # Where chainjig is installed from a checkout.
         ours += (f"{home / package}/*" for package in ("chainjig", "gltest", "gltest_cli"))
-    if hasattr(config, "workerinput") and Path(pytest.__file__).parent.parent == here:
+    if is_worker(config) and Path(pytest.__file__).parent.parent == here:
         ours += (f"{here / package}/*" for package in _COPIED_BY_XDIST)
     if not ours:
         return
-    # It has started, so its settings are no longer read. Tracing these would slow every test.
-    rules = running._inorout
-    rules.omit_match = GlobMatcher([*rules.omit, *ours], "omit")
+    # Tracing these would slow every test.
+    internals.stop_tracing(running, ours)
     if reporting is not None:
         _omit(reporting, ours)
 
@@ -65,7 +65,7 @@ def _keep_to_its_own_data(running: Any) -> None:
     That takes the files which other workers there are still writing. Only subprocesses need it.
     """
     if not getattr(running.config, "patch", None) and not running.get_option("run:concurrency"):
-        running.combine = lambda: None
+        internals.stop_combining(running)
 
 
 def _omit(reporting: Any, patterns: list[str]) -> None:
@@ -77,7 +77,7 @@ class _Recorder:
         self._config, self._running, self._reporting = config, running, reporting
         self._has_contexts = config.getoption("cov_context", None) == "test"
         self._arcs: dict[str | None, dict[str, set[Arc]]] = {}
-        self._unmeasured: dict[str, str] = {}
+        self._coverage = current_run().coverage
 
     def _phase(self, item: pytest.Item, name: str) -> Generator[None, None, None]:
         is_off = item.get_closest_marker("no_cover") or "no_cover" in getattr(
@@ -91,7 +91,7 @@ class _Recorder:
             self._keep(context, counts=not (is_off and name == "run"))
 
     def _keep(self, context: str | None, *, counts: bool = True) -> None:
-        for path, arcs in COVER.take().items():
+        for path, arcs in self._coverage.take().items():
             kept = self._arcs.setdefault(context, {}).setdefault(path, set())
             kept |= arcs if counts else set()
 
@@ -108,9 +108,8 @@ class _Recorder:
         return (yield from self._phase(item, "teardown"))
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
+    def pytest_testnodedown(self, node: XdistWorker) -> None:
         output = getattr(node, "workeroutput", {})
-        self._unmeasured |= output.get(_UNMEASURED, {})
         if self._reporting is not None and (there := output.get("cov_worker_path")):
             # pytest-cov 7 gives this alias to the Coverage that does not combine the data.
             paths = self._reporting.get_option("paths")
@@ -124,17 +123,19 @@ class _Recorder:
         result = yield
         self._keep(None)
         root = self._config.rootpath
-        self._unmeasured |= {
-            os.path.relpath(path, root): reason
-            for path, reason in COVER.unmeasured.items()
+        unmeasured = {
+            relative_path(path, root): reason
+            for path, reason in self._coverage.unmeasured.items()
             if self._is_wanted(path)
         }
-        getattr(self._config, "workeroutput", {})[_UNMEASURED] = self._unmeasured
-        if not hasattr(self._config, "workerinput"):
+        if unmeasured:
+            pending(self._config).unmeasured = unmeasured
+        if not is_worker(self._config):
             # As coverage.py lists the Python under a source that never ran.
             for path in self._tolk_in_sources():
                 self._arcs.setdefault(None, {}).setdefault(path, set())
-        self._save({Path(os.path.normpath(root / name)) for name in self._unmeasured})
+            unmeasured = unmeasured | gatherer(self._config).results.unmeasured
+        self._save({Path(os.path.normpath(root / name)) for name in unmeasured})
         return result
 
     def _tolk_in_sources(self) -> Iterator[str]:
@@ -150,7 +151,7 @@ class _Recorder:
         """By coverage.py's `source`, `include` and `omit`, for which it has no public test."""
         file = Path(path)
         is_own = file.is_file() and not any(part in _NOT_THE_PROJECTS for part in file.parts)
-        return is_own and self._running._check_include_omit_etc(canonical_filename(path), None)
+        return is_own and internals.is_measured(self._running, canonical_filename(path))
 
     def _save(self, unmeasured: set[Path]) -> None:
         paths = {path for files in self._arcs.values() for path in files}
@@ -179,9 +180,3 @@ class _Recorder:
             else:
                 data.add_lines({name: {line for line, _ in found} for name, found in arcs.items()})
         data.touch_files(names.values(), TRACER)
-
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        for reason in dict.fromkeys(self._unmeasured.values()):
-            files = sorted(name for name, why in self._unmeasured.items() if why == reason)
-            shown = ", ".join(place(str(self._config.rootpath / name)) for name in files)
-            terminalreporter.line(f"No coverage of {shown}: {reason}.", yellow=True)

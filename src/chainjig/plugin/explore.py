@@ -1,12 +1,12 @@
 """The `explore` fixture's work. It loads with the first test that asks for it."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytest
 
-from chainjig.core.errors import InputError, shorten
+from chainjig.core.errors import InputError, shown
 from chainjig.core.settings import count, load_settings
 from chainjig.explore.adapter import Chain
 from chainjig.explore.campaign import DEFAULT_STEPS, Campaign, Setting, default_runs
@@ -14,16 +14,10 @@ from chainjig.explore.reprint import CallSite
 from chainjig.fuzz.campaign import Plan
 from chainjig.fuzz.failures import SavedFailures
 from chainjig.fuzz.generators import Generator
-from chainjig.plugin.fuzz import SUMMARIES, fuzz_options, whole_name
-from chainjig.plugin.results import NOTICES, visible_progress
+from chainjig.plugin.fuzz import fuzz_options, whole_name
+from chainjig.plugin.results import pending
 from chainjig.report.campaigns import Summary
 
-#: Each kind of target, and its adapter.
-_CHAINS = {
-    "chainjig.genlayer.direct.contract.DeployedContract": "genlayer.explore.chain:GenLayerChain",
-    "chainjig.ton.sandbox.accounts.Contract": "ton.explore.adapter:TonChain",
-    "chainjig.substrate.nodes.real.NodePallet": "substrate.explore.adapter:SubstrateChain",
-}
 _MISFIT = "a sequence that no longer fits the targets, senders and arguments"
 
 
@@ -72,13 +66,10 @@ class Explore:
                 campaign.replay(data)
             return Summary({})
         try:
-            with visible_progress(self._config):
-                summary = campaign.run(plan, longest)
+            return campaign.run(plan, longest)
         finally:
             if campaign.summary is not None:
-                entry = self._name(self._item.nodeid), campaign.summary.to_json()
-                self._item.stash.setdefault(SUMMARIES, []).append(entry)
-        return summary
+                pending(self._item).campaigns[self._name(self._item.nodeid)] = campaign.summary
 
     def replay(self, steps: Sequence[Any], *, call: int = 1) -> None:
         """Have this test's first campaign, or a later one, take these steps. None then searches."""
@@ -90,32 +81,51 @@ class Explore:
     def _saved(self, kinds: Generator) -> SavedFailures:
         item, root = self._item, self._config.rootpath
         name = self._name(item.nodeid.partition("::")[2]).replace("::", ".")
-        notify = item.stash.setdefault(NOTICES, []).append
-        return SavedFailures(root, item.path, name, kinds, notify, _MISFIT)
+        return SavedFailures(root, item.path, name, kinds, _MISFIT)
 
 
 def _chain_of(given: Sequence[Any], senders: Any, addresses: Any) -> Chain:
-    import pkgutil
-
-    targets = [one for part in given for one in (part if type(part) in (list, tuple) else [part])]
-    adapters = []
-    for target in targets or [None]:
-        names = (f"{cls.__module__}.{cls.__qualname__}" for cls in type(target).__mro__)
-        adapters += [_CHAINS[name] for name in names if name in _CHAINS][:1] or [""]
-        if not adapters[-1]:
-            raise InputError(
-                "A target is a contract from direct_deploy, one from ton.deploy or ton.at, or "
-                f"substrate_node.pallet(name), not {shorten(repr(target), 100)}."
-            )
-    if len(set(adapters)) > 1:
+    targets: list[object] = []
+    for part in given:
+        targets += part if type(part) in (list, tuple) else [part]
+    adapters = set(map(_adapter_of, targets or [None]))
+    if len(adapters) > 1:
         raise InputError("The targets must all be on one chain.")
-    chain: Chain = pkgutil.resolve_name(f"chainjig.{adapters[0]}")(targets, senders, addresses)
-    return chain
+    return adapters.pop()(targets, senders, addresses)
+
+
+def _adapter_of(target: object) -> Callable[..., Chain]:
+    """Only the target's own chain is imported."""
+    packages = {
+        cls.__module__.removeprefix("chainjig.").split(".")[0] for cls in type(target).__mro__
+    }
+    if "genlayer" in packages:
+        from chainjig.genlayer.direct.contract import DeployedContract
+        from chainjig.genlayer.explore.chain import GenLayerChain
+
+        if isinstance(target, DeployedContract):
+            return GenLayerChain
+    elif "ton" in packages:
+        from chainjig.ton.explore.adapter import TonChain
+        from chainjig.ton.sandbox.accounts import Contract
+
+        if isinstance(target, Contract):
+            return TonChain
+    elif "substrate" in packages:
+        from chainjig.substrate.explore.adapter import SubstrateChain
+        from chainjig.substrate.nodes.real import NodePallet
+
+        if isinstance(target, NodePallet):
+            return SubstrateChain
+    raise InputError(
+        "A target is a contract from direct_deploy, one from ton.deploy or ton.at, or "
+        f"substrate_node.pallet(name), not {shown(target)}."
+    )
 
 
 def _listed(name: str, accounts: Any) -> Any:
     if accounts is not None and (not isinstance(accounts, list | tuple) or not accounts):
-        raise InputError(f"`{name}` is a list of accounts, not {shorten(repr(accounts), 100)}.")
+        raise InputError(f"`{name}` is a list of accounts, not {shown(accounts)}.")
     return accounts
 
 

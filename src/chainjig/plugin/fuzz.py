@@ -1,20 +1,24 @@
-"""What every chain's campaigns share: options, the `explore` fixture, and reports from workers."""
+"""What every chain's campaigns share: options, the `explore` fixture, and Hypothesis."""
 
 import argparse
 import re
-import sys
 from collections.abc import Callable, Generator, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 import pytest
+
+from chainjig.core.run import current_run
+from chainjig.plugin.project import inner_name
 
 if TYPE_CHECKING:
     from chainjig.core.settings import FuzzSettings
     from chainjig.plugin.explore import Explore
-    from chainjig.report.campaigns import Summary
 
-#: Each campaign of a test: its name, and its summary as plain data.
-SUMMARIES = pytest.StashKey[list[tuple[str, Any]]]()
+T = TypeVar("T")
+
+#: Our fixtures that hold nothing which one of Hypothesis's examples could change.
+_STATELESS = {"explore", "substrate_runtime", "substrate_url", "direct_accounts"}
+_STATELESS |= {f"direct_{name}" for name in ("alice", "bob", "charlie", "owner")}
 _SHARD = re.compile(r"\[shard\d+of\d+\]$|-shard\d+of\d+(?=[]-])|(?<=\[)shard\d+of\d+-")
 
 
@@ -31,10 +35,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(_Collector(), "chainjig-campaigns")
-
-
 @pytest.fixture
 def explore(request: pytest.FixtureRequest) -> Iterator["Explore"]:
     """Searches for calls that break an invariant: explore(target, invariant=function)."""
@@ -48,12 +48,20 @@ def explore(request: pytest.FixtureRequest) -> Iterator["Explore"]:
 def shards(config: pytest.Config) -> dict[str, tuple[int, int]]:
     """Each one's index and their number, by its id. Empty if campaigns are not split."""
     count = config.getoption("fuzz_shards") or 1
-    return {f"shard{index + 1}of{count}": (index, count) for index in range(count * (count > 1))}
+    if count == 1:
+        return {}
+    return {f"shard{index + 1}of{count}": (index, count) for index in range(count)}
 
 
 def whole_name(name: str) -> str:
     """That of the test which was split."""
     return _SHARD.sub("", name)
+
+
+def saved_names(item: pytest.Item) -> set[str]:
+    """The names that a test's failures may be saved under: by itself, or by its node id."""
+    names = inner_name(item), item.nodeid.partition("::")[2]
+    return {whole_name(name).replace("::", ".") for name in names}
 
 
 @pytest.hookimpl(trylast=True)
@@ -67,57 +75,13 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     """Outside Hypothesis's own hook, which reads the test's settings."""
     if not (isinstance(item, pytest.Function) and hasattr(item.obj, "hypothesis")):
         return (yield)
+    harnesses = current_run().harnesses
+    if _STATELESS.isdisjoint(item.fixturenames) and not any(h.fixtures for h in harnesses):
+        return (yield)
     from chainjig.plugin.hypothesis import restoring_chains
 
-    with restoring_chains(item):
+    with restoring_chains(item, _STATELESS):
         return (yield)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    if call.when != "call":
-        return report
-    if SUMMARIES in item.stash:
-        # Attributes of a report travel from xdist's workers with it.
-        report.chainjig_campaigns = item.stash[SUMMARIES]  # type: ignore[attr-defined]
-    campaigns = sys.modules.get("chainjig.explore.campaign")
-    error = call.excinfo.value if call.excinfo else None
-    if report.failed and campaigns and isinstance(error, campaigns.ExplorationError):
-        _show_for_pasting(item, report, error)
-    return report
-
-
-def _show_for_pasting(item: pytest.Item, report: pytest.TestReport, error: BaseException) -> None:
-    """pytest puts an E before each line of an error, so the test goes in a section of its own."""
-    if (cause := error.__cause__) is None:
-        return
-    cause = cause if cause.__traceback__ else cause.with_traceback(error.__traceback__)
-    shown = item.repr_failure(pytest.ExceptionInfo.from_exception(cause))
-    if hasattr(shown, "addsection"):
-        shown.addsection("explore", str(error))
-        report.longrepr = shown
-
-
-class _Collector:
-    """On the controller, where there are workers."""
-
-    def __init__(self) -> None:
-        self._summaries: dict[str, Summary] = {}
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        for name, data in getattr(report, "chainjig_campaigns", ()):
-            from chainjig.report.campaigns import Summary
-
-            self._summaries.setdefault(name, Summary({})).add_json(data)
-
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._summaries:
-            terminalreporter.section("explore")
-        for name, summary in sorted(self._summaries.items()):
-            terminalreporter.line(f"{name}: {summary}")
 
 
 def fuzz_options(config: pytest.Config) -> "FuzzSettings":
@@ -126,19 +90,19 @@ def fuzz_options(config: pytest.Config) -> "FuzzSettings":
     return FuzzSettings(*(config.getoption(f"fuzz_{name}") for name in ("runs", "time", "seed")))
 
 
-def _runs(text: str) -> Any:
+def _runs(text: str) -> int:
     from chainjig.core.settings import count
 
     return _checked(count, int(text) if text.replace("_", "").isdecimal() else text)
 
 
-def _time(text: str) -> Any:
+def _time(text: str) -> float:
     from chainjig.core.settings import seconds
 
     return _checked(seconds, text)
 
 
-def _checked(read: Callable[[object], Any], value: object) -> Any:
+def _checked(read: Callable[[object], T], value: object) -> T:
     try:
         return read(value)
     except ValueError as wanted:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from chainjig.core.errors import ChainjigError
+from chainjig.core.run import current_run
 from chainjig.genlayer import UnusedMockError, finder
 from chainjig.genlayer.finder import refuse_genlayer_test
-from chainjig.plugin.results import WITNESSES, Witness
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Generator, Iterator
+    from collections.abc import Callable, Iterator
 
     from gltest.direct import VMContext
 
@@ -40,41 +39,21 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
             item.add_marker(direct)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    """An unused mock fails the test itself, where a fixture could only add an error."""
-    yield
-    direct = sys.modules.get("gltest.direct.vm")
-    if direct is not None and item.stash.get(WITNESSES, None):
-        try:
-            for vm in direct.ACTIVE:
-                vm.check_mocks()
-        except UnusedMockError as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    call: pytest.CallInfo[None],
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    direct = sys.modules.get("gltest.direct.vm")
-    if direct is not None and call.excinfo is not None:
-        # A test that stopped early never got to some of its mocks.
-        for vm in direct.ACTIVE:
-            with contextlib.suppress(UnusedMockError):
-                vm.check_mocks()
-    notices = sys.modules.get("chainjig.genlayer.notices")
-    if notices is not None and (taken := notices.take_notices(passed=report.passed)):
-        report.chainjig_notices = taken  # type: ignore[attr-defined]
-    return report
-
-
 @pytest.fixture
-def direct_vm(request: pytest.FixtureRequest) -> Iterator[VMContext]:
+def direct_vm() -> Iterator[VMContext]:
     """An empty GenLayer chain for this test, with its cheatcodes."""
     vm = _direct().VMContext()
-    request.node.stash.setdefault(WITNESSES, []).append(Witness("GenLayer", vm.trace))
+    from chainjig.plugin.stopgap import Plain
+
+    def unmet() -> list[str]:
+        try:
+            for active in sys.modules["gltest.direct.vm"].ACTIVE:
+                active.check_mocks()
+        except UnusedMockError as error:
+            return [str(error)]
+        return []
+
+    current_run().watch(Plain("GenLayer", "direct_vm", vm, vm.trace, unmet))
     with vm.activate():
         yield vm
 

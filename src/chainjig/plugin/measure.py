@@ -1,4 +1,4 @@
-"""Turns on costs, coverage and the return of workers' files, each only in a run that needs it."""
+"""Turns on costs and coverage, each only in a run that needs it."""
 
 import sys
 
@@ -16,17 +16,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "no_costs: leave this test out of --costs")
     if config.getoption("costs") and not config.getoption("help"):
-        from chainjig.plugin import costs
+        from chainjig.plugin.costs import CostsPlugin
 
-        costs.install(config)
-    if hasattr(config, "workerinput"):
-        from chainjig.plugin.workers import Sender
-
-        config.pluginmanager.register(Sender(config), "chainjig-sender")
-    elif config.getoption("tx", None):
-        from chainjig.plugin.workers import Receiver
-
-        config.pluginmanager.register(Receiver(config), "chainjig-receiver")
+        config.pluginmanager.register(CostsPlugin(config), "chainjig-costs")
 
 
 @pytest.hookimpl(trylast=True)

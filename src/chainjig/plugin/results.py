@@ -1,109 +1,306 @@
-"""What all chains add to a report: a test's calls, and what the run took on trust."""
+"""The one way from a test to the terminal.
+
+What a test gave is taken from the run as a Record, and rides on pytest's report, also from a worker
+of pytest-xdist. The process that the user started gathers the records, and only there do they
+become text.
+"""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
-from types import TracebackType
-from typing import IO, Any, NamedTuple
+from collections.abc import Generator, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 import pytest
 
-from chainjig.core.tracebacks import entries, is_ours, without_our_frames
+from chainjig.core.errors import ExplorationError, shown
+from chainjig.core.run import Run, Scope, Shared
+from chainjig.core.secrets import Secrets
+from chainjig.core.trace import TraceNode, render_trace
+from chainjig.core.tracebacks import has_our_frames, without_our_frames
+
+if TYPE_CHECKING:
+    from chainjig.core.harness import Harness
+    from chainjig.report.record import Record
+    from chainjig.report.results import Results
+
+#: The report's attribute, and the key in a worker's output, that hold a record as JSON.
+_RECORD = "chainjig"
+_PENDING = pytest.StashKey["Record"]()
+_SHARED = pytest.StashKey[Shared]()
+_GATHERER = "chainjig-results"
 
 
-class Witness(NamedTuple):
-    """What a chain's fixture can tell about its test."""
-
-    chain: str
-    trace: Callable[[], str]
-
-
-WITNESSES = pytest.StashKey[list[Witness]]()
-NOTICES = pytest.StashKey[list[str]]()
-_TERMINAL = pytest.StashKey[IO[str]]()
-_MAX_NOTICES = 20
+class XdistWorker(Protocol):
+    config: pytest.Config
+    workeroutput: dict[str, str]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("chainjig").addoption(
+    add = parser.getgroup("chainjig").addoption
+    add(
         "--chain-trace",
         action="store_true",
         help="print the calls of passing tests too; a failing test always shows them",
     )
+    add("--strict-notices", action="store_true", help="fail each test that has a notice")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(_Summary(), "chainjig-summary")
+    run = Run(config.rootpath).__enter__()
+    config.add_cleanup(run.__exit__)
+    paths = (config.invocation_params.dir / arg.partition("::")[0] for arg in config.args)
+    # Paths on different drives have nothing in common.
+    with suppress(ValueError):
+        run.tests = Path(os.path.commonpath([path.resolve() for path in paths]))
     # pytest captures nothing just now, so this is the stderr that the user sees.
-    config.stash[_TERMINAL] = os.fdopen(os.dup(2), "w", errors="replace")
-    config.add_cleanup(config.stash[_TERMINAL].close)
+    run.terminal = run.cleanup.enter_context(os.fdopen(os.dup(2), "w", errors="replace"))
+    config.pluginmanager.register(_Recorder(config, run), "chainjig-recorder")
+    if is_worker(config):
+        run.saved = []
+    else:
+        config.pluginmanager.register(Gatherer(config), _GATHERER)
 
 
-@contextmanager
-def visible_progress(config: pytest.Config) -> Iterator[None]:
-    from chainjig.core.progress import STREAMS
-
-    STREAMS.append(config.stash[_TERMINAL])
-    try:
-        yield
-    finally:
-        STREAMS.pop()
+def is_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    if call.excinfo is not None and not item.config.getoption("fulltrace", False):
-        _hide_our_frames(call, call.excinfo)
-    report = yield
-    witnesses = item.stash.get(WITNESSES, [])
-    asked = report.when == "call" and item.config.getoption("chain_trace")
-    if witnesses and (report.failed or asked):
-        traces = [(f"{w.chain} calls", trace) for w in witnesses if (trace := w.trace())]
-        if report.failed:
-            report.sections += traces
+def pending(owner: pytest.Item | pytest.Config) -> "Record":
+    """The record that will go with a test's next report, or with the end of this process."""
+    from chainjig.report.record import Record
+
+    return owner.stash.setdefault(_PENDING, Record(getattr(owner, "nodeid", "")))
+
+
+def gatherer(config: pytest.Config) -> "Gatherer":
+    found = config.pluginmanager.get_plugin(_GATHERER)
+    assert isinstance(found, Gatherer)
+    return found
+
+
+class _Recorder:
+    """Keeps the run's scope up to date where the tests run, and makes their records."""
+
+    def __init__(self, config: pytest.Config, run: Run) -> None:
+        self._config, self._run = config, run
+        self._is_strict = config.getoption("strict_notices")
+        self._shows_calls = config.getoption("chain_trace")
+        #: What the fixtures that tests share have left for each of them.
+        self._fixtures: dict[pytest.FixtureDef[object], Shared] = {}
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """A notice that a module gave when it was imported counts for each of its tests."""
+        report = yield
+        if notices := self._run.take_notices():
+            collector.stash[_SHARED] = Shared([], notices)
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        # The node id would change with the folder that pytest is run from.
+        label = f"{item.path.name}::{item.nodeid.partition('::')[2]}"
+        self._run.scope = Scope(label, item.path, fixtures=getattr(item, "fixturenames", ()))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(
+        self, fixturedef: pytest.FixtureDef[object], request: pytest.FixtureRequest
+    ) -> Generator[None, object, object]:
+        if fixturedef.scope == "function":
+            return (yield)
+        users = "all" if fixturedef.scope == "session" else request.node.name
+        self._fixtures.pop(fixturedef, None)
+        with self._run.sharing(f"{fixturedef.argname} for {users}", fixturedef.func) as shared:
+            result = yield
+        if shared.costs or shared.notices:
+            self._fixtures[fixturedef] = shared
+        return result
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        try:
+            yield
+        finally:
+            self._credit_shared(item)
+            # A test that stopped early never got to the rest, so that is not held against it.
+            unmet = self._take_unmet()
+        _fail_for(unmet)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self) -> Generator[None, None, None]:
+        self._take_unmet()
+        try:
+            yield
+        finally:
+            unmet = self._take_unmet()
+        _fail_for(unmet)
+
+    def _credit_shared(self, item: pytest.Item) -> None:
+        shared = [node.stash[_SHARED] for node in item.iter_parents() if _SHARED in node.stash]
+        if self._fixtures:
+            from chainjig.plugin.internals import fixtures_used
+
+            shared += (self._fixtures[found] for found in fixtures_used(item, self._fixtures))
+        for part in shared:
+            self._run.credit(part)
+
+    def _take_unmet(self) -> list[str]:
+        return [message for harness in self._run.harnesses for message in harness.take_unmet()]
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        run, error = self._run, call.excinfo and call.excinfo.value
+        if error is None and call.when == "setup" and not run.saved:
+            # All that the set-up gave goes with the test itself.
+            return (yield)
+        if call.when != "setup" or error is not None:
+            self._take_notices(item, call)
+        if error is not None and has_our_frames(error) and not self._config.getoption("fulltrace"):
+            call.excinfo = pytest.ExceptionInfo.from_exception(without_our_frames(error))
+        report = yield
+        if report.failed and isinstance(error, ExplorationError):
+            _show_for_pasting(item, report, error)
+        if run.harnesses and (report.failed or (self._shows_calls and call.when == "call")):
+            traces = ((harness.chain, _calls(harness)) for harness in run.harnesses)
+            pending(item).calls = [(chain, calls) for chain, calls in traces if calls]
+        if run.meter.asked and call.when == "call":
+            from chainjig.plugin.costs import add_costs
+
+            add_costs(item, pending(item))
+        if run.saved:
+            from chainjig.plugin.workers import add_saved
+
+            add_saved(run, pending(item))
+        self._attach(item, report)
+        if call.when == "teardown":
+            run.end_test()
+        return report
+
+    def _take_notices(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+        if not (notices := self._run.take_notices(passed=call.excinfo is None)):
+            return
+        pending(item).notices.update(notices)
+        if self._is_strict and call.excinfo is None:
+            try:
+                _fail_for(["Under --strict-notices, a notice fails its test:", *notices])
+            except pytest.fail.Exception:
+                call.excinfo = pytest.ExceptionInfo.from_current()
+
+    def _attach(self, item: pytest.Item, report: pytest.TestReport) -> None:
+        record = item.stash.get(_PENDING, None)
+        if secrets := self._run.part(Secrets):
+            report.longrepr = secrets.hide_within(report.longrepr)
+            report.sections = secrets.hide_within(report.sections)
+            report.user_properties = secrets.hide_within(report.user_properties)
+            if record is not None:
+                record.calls = secrets.hide_within(record.calls)
+                record.notices = secrets.hide_within(record.notices)
+                record.campaigns = secrets.hide_within(record.campaigns)
+        if record is not None:
+            setattr(report, _RECORD, record.to_json())
+            del item.stash[_PENDING]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        if (record := self._config.stash.get(_PENDING, None)) is None:
+            return
+        if is_worker(self._config):
+            getattr(self._config, "workeroutput", {})[_RECORD] = record.to_json()
         else:
-            # Attributes of a report travel from xdist's workers with it.
-            report.chainjig_traces = [trace for _, trace in traces]  # type: ignore[attr-defined]
-    if report.when == "call" and (notices := item.stash.get(NOTICES, None)):
-        report.chainjig_notices = dict(Counter(notices))  # type: ignore[attr-defined]
-    if report.when == "teardown":
-        # pytest keeps every item to the end, and a witness keeps its whole chain.
-        witnesses.clear()
-    return report
+            gatherer(self._config).results.add(record)
 
 
-def _hide_our_frames(call: pytest.CallInfo[None], failure: pytest.ExceptionInfo[Any]) -> None:
-    # Our hook wrappers lie above every test; pytest cuts those off by itself.
-    if any(is_ours(entry) and not _is_hook(entry) for entry in entries(failure.tb)):
-        call.excinfo = pytest.ExceptionInfo.from_exception(without_our_frames(failure.value))
+def _fail_for(messages: Iterable[str]) -> None:
+    if text := "\n".join(dict.fromkeys(messages)):
+        pytest.fail(text, pytrace=False)
 
 
-def _is_hook(entry: TracebackType) -> bool:
-    return entry.tb_frame.f_code.co_name.startswith("pytest_")
+def _calls(harness: "Harness") -> list[TraceNode]:
+    try:
+        return list(harness.calls())
+    except Exception as error:
+        # An error in this hook would end the whole run, and hide the test's own.
+        return [TraceNode("The calls cannot be shown:", shown(error, 300))]
 
 
-class _Summary:
-    def __init__(self) -> None:
-        self._traces: list[tuple[str, str]] = []
-        self._notices: Counter[str] = Counter()
+def _show_for_pasting(item: pytest.Item, report: pytest.TestReport, error: BaseException) -> None:
+    """pytest puts an E before each line of an error, so the test goes in a section of its own."""
+    if (cause := error.__cause__) is None:
+        return
+    cause = cause if cause.__traceback__ else cause.with_traceback(error.__traceback__)
+    failure = item.repr_failure(pytest.ExceptionInfo.from_exception(cause))
+    if hasattr(failure, "addsection"):
+        failure.addsection("explore", str(error))
+        report.longrepr = failure
 
+
+class Gatherer:
+    """Gathers the records of all the workers, or of this process, and prints the summary."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._results: Results | None = None
+        #: The node ids of the tests that failed or were skipped.
+        self.unfinished: set[str] = set()
+
+    @property
+    def results(self) -> "Results":
+        """They load with the first record, so a run with no chain pays nothing for them."""
+        if self._results is None:
+            from chainjig.report.results import Results
+
+            self._results = Results()
+        return self._results
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._traces += ((report.nodeid, trace) for trace in getattr(report, "chainjig_traces", ()))
-        self._notices.update(getattr(report, "chainjig_notices", None))
+        if not report.passed:
+            self.unfinished.add(report.nodeid)
+        # pytest keeps every report to the end of the run.
+        if text := vars(report).pop(_RECORD, None):
+            record = self._add(text, failed=report.failed)
+            if report.failed:
+                traces = ((f"{chain} calls", render_trace(calls)) for chain, calls in record.calls)
+                report.sections += traces
+            if record.saved:
+                from chainjig.plugin.workers import bring_back
+
+                self.results.lost_files += bring_back(record, report, self._config.rootpath)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: XdistWorker) -> None:
+        # A worker that crashed has no output, and one that was interrupted comes here twice.
+        if text := getattr(node, "workeroutput", {}).pop(_RECORD, None):
+            self._add(text)
+
+    def _add(self, text: str, *, failed: bool = False) -> "Record":
+        from chainjig.report.record import Record
+
+        record = Record.from_json(text)
+        self.results.add(record, failed=failed)
+        return record
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._results is None or session.exitstatus != pytest.ExitCode.OK:
+            return
+        if self._results.fails(strict_notices=self._config.getoption("strict_notices")):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        for test, trace in self._traces:
-            terminalreporter.section(f"calls of {test}", sep="-")
-            terminalreporter.line(trace)
-        if not self._notices:
+        if self._results is None:
             return
-        terminalreporter.section("chainjig")
-        everything = terminalreporter.verbosity > 0
-        shown = self._notices.most_common(None if everything else _MAX_NOTICES)
-        for text, count in shown:
-            terminalreporter.line(f"{count:>4} x {text}")
-        if hidden := len(self._notices) - len(shown):
-            terminalreporter.line(f"and {hidden} more: -v shows them")
+        from chainjig.report.terminal import sections
+
+        verbose = terminalreporter.verbosity > 0
+        for title, lines, rule in sections(self._results, self._config.rootpath, verbose=verbose):
+            if lines:
+                terminalreporter.section(title, sep=rule)
+            for line, colour in lines:
+                terminalreporter.line(line, red=colour == "red", yellow=colour == "yellow")

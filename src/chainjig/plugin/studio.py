@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import math
-import os
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from chainjig.core.errors import ChainjigError
-from chainjig.genlayer.run import CHAIN_TYPES, NONDET_MODES, RUNS, Run, Scope
-from chainjig.plugin.results import WITNESSES, Witness, visible_progress
+from chainjig.core.run import current_run
+from chainjig.genlayer.run import CHAIN_TYPES, NONDET_MODES
 
 if TYPE_CHECKING:
-    from collections.abc import Generator
+    from collections.abc import Generator, Sequence
 
-_RUN = pytest.StashKey[Run]()
 _TAKEN = pytest.StashKey[set[str]]()
 
 
@@ -83,84 +78,33 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(
-    early_config: pytest.Config, parser: pytest.Parser
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, None, None]:
     try:
         yield
     finally:
-        # pytest has no public way to list the options so far.
-        options = (group.options for group in (*parser._groups, parser._anonymous))
-        taken = {name for option in itertools.chain(*options) for name in option.names()}
-        early_config.stash[_TAKEN] = taken & set(_COMMON)
+        taken = early_config.stash[_TAKEN] = _defined(parser, args, _COMMON)
         for name in _COMMON:
             if name not in taken:
                 parser.getgroup("gltest").addoption(name, **_OPTIONS[name])
 
 
+def _defined(parser: pytest.Parser, args: list[str], names: Sequence[str]) -> set[str]:
+    """Which of these options a plugin or a conftest has defined. pytest only tells by parsing."""
+    try:
+        _, unknown = parser.parse_known_and_unknown_args([*(f"{n}=0" for n in names), *args])
+    except Exception:
+        # An option refused the value, so it exists.
+        if len(names) == 1:
+            return set(names)
+        return {name for name in names if _defined(parser, args, [name])}
+    return {name for name in names if f"{name}=0" not in unknown}
+
+
 def pytest_configure(config: pytest.Config) -> None:
     ours = _OPTIONS.keys() - config.stash.get(_TAKEN, set())
-    names = (name[2:].replace("-", "_") for name in ours)
-    run = Run(config.rootpath, **{name: config.getoption(name, None) for name in names})
-    run.showing_progress = partial(visible_progress, config)
-    asked = [
-        (config.invocation_params.dir / arg.partition("::")[0]).resolve() for arg in config.args
-    ]
-    # Paths on different drives have nothing in common.
-    with suppress(ValueError):
-        run.tests = Path(os.path.commonpath(asked))
-    config.stash[_RUN] = run
-    RUNS.append(run)
-    config.add_cleanup(run.close)
-    config.add_cleanup(partial(RUNS.remove, run))
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item: pytest.Item) -> None:
-    run = item.config.stash[_RUN]
-    direct = "direct_vm" in getattr(item, "fixturenames", ())
-    # Not the node id, which changes with the folder that pytest is run from.
-    label = f"{item.path.name}::{item.nodeid.partition('::')[2]}"
-    run.scope = Scope(label, item.path, direct=direct)
-    if run.studio is not None:
-        run.studio.begin_test()
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_fixture_setup(
-    fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
-) -> Generator[None, object, object]:
-    """A shared fixture must not depend on which test happens to need it first."""
-    if fixturedef.scope == "function":
-        return (yield)
-    run, code = request.config.stash[_RUN], getattr(fixturedef.func, "__code__", None)
-    name = (
-        f"{fixturedef.argname} for {request.node.name if fixturedef.scope != 'session' else 'all'}"
-    )
-    with run.within(run.scope_of(name, code.co_filename if code else None)):
-        return (yield)
-
-
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_makereport(
-    item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    session = item.config.stash[_RUN].studio
-    if session is not None:
-        witnesses = item.stash.setdefault(WITNESSES, [])
-        if (witness := Witness("GenLayer Studio", session.trace)) not in witnesses:
-            witnesses.append(witness)
-        # A fixture may build a call for its test to make.
-        if call.when != "setup" or call.excinfo is not None:
-            _check_unmade(session.take_unmade(), call)
-    return (yield)
-
-
-def _check_unmade(unmade: list[str], call: pytest.CallInfo[None]) -> None:
-    if unmade and call.excinfo is None:
-        try:
-            pytest.fail("\n".join(dict.fromkeys(unmade)), pytrace=False)
-        except pytest.fail.Exception:
-            call.excinfo = pytest.ExceptionInfo.from_current()
+    values = {name[2:].replace("-", "_"): config.getoption(name, None) for name in ours}
+    current_run().options |= {name: value for name, value in values.items() if value is not None}
 
 
 def _from_session(getter: str) -> Any:

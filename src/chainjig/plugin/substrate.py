@@ -30,6 +30,11 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         _session(metafunc.config).parametrize(metafunc)
 
 
+def chosen_runtime(item: pytest.Item) -> str | None:
+    """The name of the runtime that `--runtime` gives a test, unless it is the project's own."""
+    return _session(item.config).chosen_runtime(item)  # type: ignore[no-any-return]
+
+
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix != ".json":
         return None

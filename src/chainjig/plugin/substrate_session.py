@@ -3,14 +3,14 @@
 import functools
 import itertools
 import os
-from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from chainjig.bittensor.sdk import cache_variables
-from chainjig.plugin.results import NOTICES, WITNESSES, Witness, visible_progress
+from chainjig.core.run import current_run, notice
+from chainjig.plugin.stopgap import Plain
 from chainjig.substrate.client import Client, is_url
 from chainjig.substrate.project import Project
 from chainjig.substrate.sources import resolve
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from chainjig.substrate.nodes.base import Snapshot
     from chainjig.substrate.nodes.real import Node
 
-_CHAINS = pytest.StashKey[list[Any]]()
-
 
 class Session:
     def __init__(self, config: pytest.Config) -> None:
@@ -28,8 +26,6 @@ class Session:
         self._runtimes = list(dict.fromkeys(config.getoption("runtime") or ()))
         self._nodes: dict[str, tuple[Node, Snapshot]] = {}
         self._folder: Path | None = None
-        # Only now, so that a run with no Substrate tests pays for no hook.
-        config.pluginmanager.register(_Verdicts(), "chainjig-substrate-verdicts")
 
     @functools.cached_property
     def _project(self) -> Project:
@@ -43,9 +39,18 @@ class Session:
             os.environ.get("E2E_ENDPOINT") and "substrate_node" not in metafunc.fixturenames
         )
         if len(self._runtimes) > 1 and not uses_endpoint:
-            names = [Client(s).name if is_url(s) else Path(s).name for s in self._runtimes]
+            names = list(map(_name, self._runtimes))
             sources = list(map(self._resolved, self._runtimes))
             metafunc.parametrize("substrate_runtime", sources, indirect=True, ids=names)
+
+    def chosen_runtime(self, item: pytest.Item) -> str | None:
+        callspec = getattr(item, "callspec", None)
+        source = callspec.params.get("substrate_runtime") if callspec else None
+        if len(self._runtimes) > 1:
+            return next((_name(s) for s in self._runtimes if self._resolved(s) == source), None)
+        if source or self.runtime() == self._project.runtime:
+            return None
+        return _name(self._runtimes[0])
 
     def runtime(self) -> str | None:
         return self._resolved(self._runtimes[0]) if self._runtimes else self._project.runtime
@@ -53,14 +58,12 @@ class Session:
     def fake_substrate(self, request: pytest.FixtureRequest) -> Any:
         from chainjig.bittensor import FakeSubstrate
 
-        with visible_progress(self._config):
-            return self._watch(request, FakeSubstrate(self._project.metadata(), check_names=True))
+        return self._watch(request, FakeSubstrate(self._project.metadata(), check_names=True))
 
     def fake_node(self, request: pytest.FixtureRequest) -> Any:
         from chainjig.substrate import FakeNode
 
-        with visible_progress(self._config):
-            return self._watch(request, FakeNode(self._project.needed_metadata("fake_node")))
+        return self._watch(request, FakeNode(self._project.needed_metadata("fake_node")))
 
     def node(self, request: pytest.FixtureRequest, source: str | None) -> Any:
         """One node for each runtime, so that what `load_fixture` gave stays usable."""
@@ -72,8 +75,7 @@ class Session:
             node.restart(start)
         else:
             is_projects = source == self._project.runtime or source.endswith(".wasm")
-            with visible_progress(self._config):
-                node = Node(source, self._project.settings.preset if is_projects else None)
+            node = Node(source, self._project.settings.preset if is_projects else None)
             self._nodes[source] = node, node.snapshot()
         return self._watch(request, node)
 
@@ -85,9 +87,18 @@ class Session:
 
     def _watch(self, request: pytest.FixtureRequest, chain: Any) -> Any:
         self._move_caches(request)
-        request.node.stash.setdefault(WITNESSES, []).append(Witness("Substrate", chain.trace))
-        request.node.stash.setdefault(_CHAINS, []).append(chain)
-        request.addfinalizer(request.node.stash[_CHAINS].clear)
+
+        def unmet() -> list[str]:
+            for text in dict.fromkeys(chain.notices):
+                notice(text)
+            if not (unused := chain.unused()):
+                return []
+            return [
+                f"The test asked for {', '.join(unused)}, but the program never met it, so the "
+                "test did not check what it meant to."
+            ]
+
+        current_run().watch(Plain("Substrate", str(request.fixturename), chain, chain.trace, unmet))
         return chain
 
     def _move_caches(self, request: pytest.FixtureRequest) -> None:
@@ -97,18 +108,5 @@ class Session:
             patch.setenv(name, value)
 
 
-class _Verdicts:
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        try:
-            yield
-        finally:
-            chains = item.stash.get(_CHAINS, [])
-            if notices := [notice for chain in chains for notice in chain.notices]:
-                item.stash.setdefault(NOTICES, []).extend(dict.fromkeys(notices))
-        if unused := [what for chain in chains for what in chain.unused()]:
-            pytest.fail(
-                f"The test asked for {', '.join(unused)}, but the program never met it, so the "
-                "test did not check what it meant to.",
-                pytrace=False,
-            )
+def _name(source: str) -> str:
+    return Client(source).name if is_url(source) else Path(source).name

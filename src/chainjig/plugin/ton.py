@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from chainjig.core.errors import ChainjigError
+from chainjig.core.run import current_run
 from chainjig.plugin.fuzz import fuzz_options, shards
-from chainjig.plugin.results import NOTICES, WITNESSES, Witness, visible_progress
 
 if TYPE_CHECKING:
     from chainjig.ton.runner.file import TolkFile
@@ -68,31 +68,31 @@ def _toolchain(config: pytest.Config) -> "Toolchain":
 
 
 @contextmanager
-def _in_our_words(config: pytest.Config, report: type[BaseException]) -> Iterator[None]:
+def _in_our_words(report: type[BaseException]) -> Iterator[None]:
     """Our errors say all that there is to say, so they get no Python traceback."""
     try:
-        with visible_progress(config):
-            yield
+        yield
     except ChainjigError as error:
         raise report(str(error)) from None
 
 
 @pytest.fixture
-def ton(request: pytest.FixtureRequest) -> Iterator["Sandbox"]:
+def ton(request: pytest.FixtureRequest) -> "Sandbox":
     """An empty TON chain for this test, on the real transaction emulator."""
     config = request.config
-    with visible_progress(config):
-        if _SANDBOX not in config.stash:
-            from chainjig.ton.sandbox.chain import Sandbox
+    if _SANDBOX not in config.stash:
+        from chainjig.ton.sandbox.chain import Sandbox
 
-            # One for the whole run, so that what load_fixture gave stays bound to it.
-            config.stash[_SANDBOX] = Sandbox(toolchain=_toolchain(config))
-        sandbox = config.stash[_SANDBOX]
-        # With no configuration file, pytest's root is only where it was started: often `tests`.
-        top = config.rootpath if config.inipath else request.path.anchor
-        sandbox.reset([folder for folder in request.path.parents if folder.is_relative_to(top)])
-        request.node.stash.setdefault(WITNESSES, []).append(Witness("TON", sandbox.history))
-        yield sandbox
+        # One for the whole run, so that what load_fixture gave stays bound to it.
+        config.stash[_SANDBOX] = Sandbox(toolchain=_toolchain(config))
+    sandbox = config.stash[_SANDBOX]
+    # With no configuration file, pytest's root is only where it was started: often `tests`.
+    top = config.rootpath if config.inipath else request.path.anchor
+    sandbox.reset([folder for folder in request.path.parents if folder.is_relative_to(top)])
+    from chainjig.plugin.stopgap import Plain
+
+    current_run().watch(Plain("TON", "ton", sandbox, sandbox.history))
+    return sandbox
 
 
 class Failed(Exception):
@@ -103,7 +103,7 @@ class TolkModule(pytest.File):
     def collect(self) -> Iterator["TolkItem"]:
         from chainjig.ton.runner.file import TolkFile
 
-        with _in_our_words(self.config, self.CollectError):
+        with _in_our_words(self.CollectError):
             file = TolkFile(self.path, _toolchain(self.config))
         for test in file.tests:
             parts = shards(self.config) if test.is_fuzz else {}
@@ -125,9 +125,8 @@ class TolkItem(pytest.Item):
     def runtest(self) -> None:
         from chainjig.ton.runner.execute import run_test
 
-        with _in_our_words(self.config, Failed):
+        with _in_our_words(Failed):
             result = run_test(self._file, self._test, fuzz_options(self.config), self._shard)
-        self.stash[NOTICES] = result.notices
         if result.tally:
             self.user_properties.append(("runs", result.tally.passed))
         for line in result.prints:
@@ -135,7 +134,9 @@ class TolkItem(pytest.Item):
         if result.failure:
             raise Failed(result.failure)
         if result.skipped:
-            raise pytest.skip.Exception(result.skipped, _use_item_location=True)
+            from chainjig.plugin.internals import skipped_at_item
+
+            raise skipped_at_item(result.skipped)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, Failed):

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from chainjig.explore.adapter import Effect
-
 _MOST_REASONS, _REASONS_SHOWN, _WIDEST = 50, 2, 60
 
 
@@ -19,6 +17,8 @@ class Counts:
 
 @dataclass
 class Summary:
+    """How often `explore` called each method, and why calls were refused."""
+
     methods: dict[str, Counts]
     seeds: list[int] = field(default_factory=list)
     calls: int = 0
@@ -30,29 +30,37 @@ class Summary:
     def of(cls, names: Iterable[str]) -> "Summary":
         return cls({name: Counts() for name in names})
 
-    def note(self, name: str, effect: Effect) -> None:
+    def note(self, name: str, revert: str | None, later: str | None) -> None:
+        """Note why a call was refused, or what failed after the call itself had succeeded."""
         counts = self.methods[name]
-        counts.reverts += effect.revert is not None
-        reason = effect.revert or (effect.later and f"later, {effect.later}")
+        if revert is not None:
+            counts.reverts += 1
+        reason = revert or (later and f"later, {later}")
         if reason and (reason in counts.reasons or len(counts.reasons) < _MOST_REASONS):
             counts.reasons[reason] += 1
 
-    def to_json(self) -> Any:
-        methods = {n: [c.calls, c.reverts, dict(c.reasons)] for n, c in self.methods.items()}
-        return [methods, self.seeds, self.calls, self.seconds, self.cut_short]
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Summary":
+        summary = cls(**fields)
+        summary.methods = {
+            name: Counts(counts["calls"], counts["reverts"], Counter(counts["reasons"]))
+            for name, counts in fields["methods"].items()
+        }
+        return summary
 
-    def add_json(self, data: Any) -> None:
-        """Another shard's."""
-        methods, seeds, calls, seconds, cut_short = data
-        for name, (made, reverts, reasons) in methods.items():
+    def add(self, shard: "Summary") -> None:
+        for name, more in shard.methods.items():
             counts = self.methods.setdefault(name, Counts())
-            counts.calls, counts.reverts = counts.calls + made, counts.reverts + reverts
-            counts.reasons.update(reasons)
-        self.seeds, self.calls = sorted([*self.seeds, *seeds]), self.calls + calls
-        self.seconds, self.cut_short = self.seconds + seconds, self.cut_short or cut_short
+            counts.calls += more.calls
+            counts.reverts += more.reverts
+            counts.reasons.update(more.reasons)
+        self.seeds = sorted([*self.seeds, *shard.seeds])
+        self.calls += shard.calls
+        self.seconds += shard.seconds
+        self.cut_short |= shard.cut_short
 
     def __str__(self) -> str:
-        seeds = f"seed{'s' * (len(self.seeds) > 1)} {', '.join(map(str, self.seeds))}"
+        seeds = f"{'seeds' if len(self.seeds) > 1 else 'seed'} {', '.join(map(str, self.seeds))}"
         width = max(map(len, self.methods), default=0)
         lines = [f"{self.calls:,} calls in {self.seconds:.1f} s, with {seeds}"]
         lines.append(f"  {'':{width}}  {'calls':>7}  {'reverts':>7}")

@@ -10,8 +10,9 @@ from typing import Any, Self
 
 from filelock import FileLock
 
-from chainjig.core.cache import cache_folder, cached_json, digest
+from chainjig.core.cache import cached_json, digest
 from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.files import cache_folder
 from chainjig.substrate.client import Client, RefusedError
 from chainjig.substrate.errors import CodecError, NodeError
 from chainjig.substrate.scale.hashing import blake2_256

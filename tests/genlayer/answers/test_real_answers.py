@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.core.run import current_run
 from chainjig.genlayer import ConsensusError, MockNotFoundError, ProviderError
-from chainjig.genlayer.notices import take_notices
+from chainjig.genlayer.client.session import session
 from gltest import get_default_account, get_gl_client
 from gltest.assertions import tx_execution_succeeded
 
@@ -173,7 +174,7 @@ class TestProviderFailures:
         start_run(nondet="record", nondet_samples=3).scope.direct = True
         contract(LEAD.format("gl.nondet.exec_prompt('?')")).run()
         assert recorded()[0]["answers"] == ["[]", "[1]", "[2]"]
-        assert "direct mode has one validator" in "".join(take_notices())
+        assert "direct mode has one validator" in "".join(current_run().take_notices())
 
     def test_openais_variables_reach_no_other_provider(self, embedded, llm, oracle, monkeypatch):
         monkeypatch.setenv("OPENAI_ORG_ID", "mine")
@@ -305,7 +306,9 @@ class TestPages:
         for run.options["nondet"] in "record", "replay":
             with pytest.raises(Exception, match="SENDING_REQUEST"):
                 getter.run(closed_port)
-            assert "unreachable when it was recorded: Connection refused" in str(take_notices())
+            assert "unreachable when it was recorded: Connection refused" in str(
+                current_run().take_notices()
+            )
 
     def test_a_huge_page_is_refused(self, site, start_run, contract):
         start_run(nondet="live")
@@ -342,7 +345,7 @@ class TestSecrets:
         assert poster.run([server.url, "another"]) == first.replace("s3cret", "another")
         with pytest.raises(MockNotFoundError) as missing:
             poster.run([f"{server.url}/new", "s3cret"])
-        assert "s3cret" not in f"{missing.value} {take_notices()}"
+        assert "s3cret" not in f"{missing.value} {current_run().take_notices()}"
 
     @pytest.mark.parametrize(
         "sending", ["url + '/?apikey=' + key", "url + '/?token=' + key", "url, headers=bearer"]
@@ -355,7 +358,7 @@ class TestSecrets:
         url = site(lambda asked: (200, {}, f"{asked.path} {asked.headers['Authorization']}")).url
         llm(lambda request: f"{request.json['messages'][0]['content']} {next(ticks)}")
         for mode in "record", "replay":
-            run = start_run(nondet=mode)
+            start_run(nondet=mode)
             reader = factory(f"""
                 @gl.public.write
                 def read(self, url, key):
@@ -367,7 +370,7 @@ class TestSecrets:
             assert reader.read(args=[url, key]).transact()["status_name"] == "UNDETERMINED"
             assert reader.read(args=[url, key]).analyze(runs=1).success_rate == 100
             files = [*RECORDINGS.iterdir(), *Path("artifacts").rglob("*.json")]
-            texts = [capsys.readouterr().err, run.studio.trace(), *map(Path.read_text, files)]
+            texts = [capsys.readouterr().err, session().trace(), *map(Path.read_text, files)]
             assert all("<hidden" in text for text in texts)
             assert "s3cret" not in f"{files} {texts} {caplog.text}"
 

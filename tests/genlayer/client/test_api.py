@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.core.run import current_run
 from chainjig.genlayer import (
     ContractNotFoundError,
     InvalidContractError,
@@ -14,7 +15,7 @@ from chainjig.genlayer import (
     UnfundedAccountError,
     UnsentWriteError,
 )
-from chainjig.genlayer.notices import take_notices
+from chainjig.genlayer.client.session import Session
 from chainjig.server.jsonrpc import RpcError
 from gltest import create_account, get_contract_factory, get_gl_client, get_validator_factory
 from gltest.assertions import tx_execution_failed, tx_execution_succeeded
@@ -142,7 +143,7 @@ def test_misuse_is_refused_before_anything_is_sent(embedded, oracle, saying):
         with pytest.raises(kind, match=message) as refusal:
             misuse()
         assert "abab" not in str(refusal.value)
-    assert (contract.all().call(), embedded.studio.take_unmade()) == ([], [])
+    assert (contract.all().call(), embedded.part(Session).take_unmade()) == ([], [])
 
 
 @pytest.mark.parametrize(
@@ -222,7 +223,7 @@ class TestAnalyze:
         stats = oracle().deploy().ask(args=["?"]).analyze(runs=4, transaction_context=saying("a"))
         assert (stats.answer_sources, stats.distinct_answers) == ({"mock": 4}, 1)
         assert "100.00% (4/4 consistent), but it rests on 1 distinct mocked answer" in str(stats)
-        assert "the reliability of ask is no model's" in str(take_notices())
+        assert "the reliability of ask is no model's" in str(current_run().take_notices())
         (details,) = Path("artifacts/analysis").glob("*/ask_1.json")
         saved = json.loads(details.read_text())
         assert (saved["format"], saved["summary"]["total_runs"]) == (1, 4)
@@ -314,7 +315,7 @@ class TestOtherNetworks:
             contract.ask(args=["?"]).analyze("openai", "gpt-4o", config={"temperature": 0})
         assert load_fixture(create_account) != load_fixture(create_account)
         assert not [name for name, _ in calls if "chainjig" in name or "fund" in name]
-        assert "--nondet has no effect on studionet" in str(take_notices())
+        assert "--nondet has no effect on studionet" in str(current_run().take_notices())
 
     def test_a_testnet_needs_no_studio_and_says_who_lacks_funds(
         self, serve, start_run, project, oracle, saying
@@ -343,12 +344,14 @@ class TestOtherNetworks:
         address, config = oracle().deploy().address, get_general_config()
         contract = oracle().build_contract(address.lower())
         contract.note(args=["x"]).analyze(runs=1)
-        assert (contract.all().call(), take_notices()) == ([], {})
+        assert (contract.all().call(), current_run().take_notices()) == ([], {})
         own = needs("genlayer_py").create_client(
             config.get_chain(), config.get_rpc_url(), create_account()
         )
         own.read_contract(address.lower(), "all")
-        assert f"finds no contract at {address.lower()}: write {address}" in str(take_notices())
+        assert f"finds no contract at {address.lower()}: write {address}" in str(
+            current_run().take_notices()
+        )
 
     def test_a_client_of_the_tests_own_reaches_the_embedded_one(self, embedded, oracle, needs):
         contract, config = oracle().deploy(), get_general_config()

@@ -90,7 +90,7 @@ def test_keys_come_from_the_env_file(project, network, saved):
     assert (testnet.keys, testnet.default_key) == ((KEY, OTHER_KEY), OTHER_KEY)
     assert os.environ["ACCOUNT_PRIVATE_KEY_1"] == KEY
     assert KEY[4:] not in repr(testnet)
-    session().run.close()
+    session().run.cleanup.close()
     assert "ACCOUNT_PRIVATE_KEY_1" not in os.environ
 
 

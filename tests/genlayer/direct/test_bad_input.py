@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from chainjig.core.errors import UnsupportedError
+from chainjig.core.run import current_run
 from chainjig.genlayer import ContractNotFoundError, InvalidContractError, TimeLimitError
-from chainjig.genlayer.notices import take_notices
 
 EMPTY = "class C(gl.Contract):\n    def __init__(self): pass\n"
 GREETER = EMPTY + "    @gl.public.view\n    def run(self): return '''héllo\nthere'''\n"
@@ -79,7 +79,7 @@ def test_embeddings_are_refused(contract):
 )
 def test_files_as_people_save_them_run(project, source, direct_deploy, save, notice):
     assert direct_deploy(project("c.py", save(source(GREETER)))).run() == "héllo\nthere"
-    assert [notice in text for text in take_notices()] == ([True] if notice else [])
+    assert [notice in text for text in current_run().take_notices()] == ([True] if notice else [])
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
@@ -185,7 +185,7 @@ def test_a_source_that_only_python_can_read_is_reported(
     project, source, direct_deploy, save, problem
 ):
     assert direct_deploy(project("c.py", save(source(GREETER)))).run() == "héllo\nthere"
-    assert problem in "".join(take_notices())
+    assert problem in "".join(current_run().take_notices())
 
 
 def test_a_map_made_before_any_is_declared_serves_only_as_a_default(contract):

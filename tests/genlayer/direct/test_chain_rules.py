@@ -6,8 +6,8 @@ import pytest
 from genlayer import Address, gl
 from PIL import Image
 
+from chainjig.core.run import current_run
 from chainjig.genlayer import ConsensusError, InvalidContractError
-from chainjig.genlayer.notices import take_notices
 
 
 def test_01_a_failed_call_keeps_no_write(contract):
@@ -234,7 +234,7 @@ def test_16_host_files_and_packages_are_out_of_reach(contract, project):
 def test_16_a_missing_header_is_reported(project, source, direct_deploy):
     text = source("class C(gl.Contract):\n    def __init__(self): pass")
     direct_deploy(project("bare.py", text.partition("\n")[2]))
-    (notice,) = take_notices()
+    (notice,) = current_run().take_notices()
     assert notice.startswith("bare.py has no runner header, and the chain needs one")
 
 

@@ -4,8 +4,9 @@ import pytest
 from genlayer import gl
 
 from chainjig.core.errors import InputError
+from chainjig.core.run import current_run
 from chainjig.genlayer import MockNotFoundError, UnusedMockError
-from chainjig.genlayer.notices import NOT_AN_OBJECT, take_notices
+from chainjig.genlayer.notices import NOT_AN_OBJECT
 
 URL = "https://api.example.com/price"
 
@@ -69,7 +70,7 @@ def test_text_that_is_not_json_reaches_a_v02_contract_and_fails_a_v03_one(in_blo
     direct_vm.mock_llm("fenced", '```json\n{"a": 1}\n```')
     direct_vm.mock_llm("prose", "no idea")
     assert [in_block(ask).run(prompt) for prompt in ("fenced", "prose")] == [{"a": 1}, "no idea"]
-    assert take_notices() == {NOT_AN_OBJECT: 2}
+    assert current_run().take_notices() == {NOT_AN_OBJECT: 2}
     with direct_vm.expect_revert("invalid JSON"):
         in_block(ask, v03=True).run("prose")
 
@@ -77,7 +78,7 @@ def test_text_that_is_not_json_reaches_a_v02_contract_and_fails_a_v03_one(in_blo
 def test_a_contract_may_handle_an_unmocked_url_as_an_outage(in_block):
     c = in_block("web.get(arg)", handler="return type(error).__name__")
     assert c.run(URL) == "NondetException"
-    assert list(take_notices()) == [f"no mock for GET {URL}, so it was unreachable"]
+    assert list(current_run().take_notices()) == [f"no mock for GET {URL}, so it was unreachable"]
 
 
 def test_an_unhandled_unmocked_url_names_the_nearest_mock(in_block, direct_vm):
@@ -100,7 +101,7 @@ def test_an_outage_can_be_asked_for(in_block, direct_vm):
     direct_vm.mock_web("price", error="timed out")
     with direct_vm.expect_revert("timed out"):
         in_block("web.post(arg)").run(URL)
-    assert take_notices() == {}
+    assert current_run().take_notices() == {}
 
 
 def test_a_lazy_request_fails_only_when_it_is_read(in_block, direct_vm):

@@ -1,8 +1,8 @@
 import pytest
 
 from chainjig.core.errors import InputError
+from chainjig.core.run import current_run
 from chainjig.genlayer import MockNotFoundError, TimeLimitError
-from chainjig.genlayer.notices import take_notices
 from gltest import get_default_account, get_gl_client, get_validator_factory
 from gltest.assertions import tx_execution_failed, tx_execution_succeeded
 
@@ -50,16 +50,16 @@ def test_rotations_stop_at_the_limit_and_copies_are_reported(oracle, saying):
     stuck = contract.ask(args=["?"]).transact(
         consensus_max_rotations=0, transaction_context=context
     )
-    assert (rounds(stuck), take_notices()) == (["Undetermined"], {})
+    assert (rounds(stuck), current_run().take_notices()) == (["Undetermined"], {})
     moved = contract.ask(args=["?"]).transact(transaction_context=context)
     assert rounds(moved) == ["Leader Rotation", "Accepted"]
-    assert "a real Studio would have stopped" in str(take_notices())
+    assert "a real Studio would have stopped" in str(current_run().take_notices())
 
 
 @pytest.mark.parametrize(("answers", "reported"), [("aaaaa", False), ("aaaab", True)])
 def test_an_outcome_that_depends_on_the_leader_is_reported(oracle, saying, answers, reported):
     oracle().deploy().ask(args=["?"]).transact(transaction_context=saying(*answers))
-    assert ("draws the leader at random" in str(take_notices())) is reported
+    assert ("draws the leader at random" in str(current_run().take_notices())) is reported
 
 
 def test_no_mock_answers_an_empty_prompt(oracle, saying):
@@ -169,10 +169,10 @@ def test_keys_that_both_match_take_the_longest_and_are_reported(oracle):
     context = {"validators": [get_validator_factory().create_mock_validator(mocks)]}
     for question in "snow?", "rain?":
         contract.ask(args=[question]).transact(transaction_context=context)
-    assert take_notices() == {}
+    assert current_run().take_notices() == {}
     contract.ask(args=["rain today?"]).transact(transaction_context=context)
     assert contract.all().call() == ["none", "short", "long"]
-    assert "a real Studio may take either" in str(take_notices())
+    assert "a real Studio may take either" in str(current_run().take_notices())
 
 
 def test_endless_loops_time_out(factory):
@@ -204,7 +204,7 @@ def test_leader_only_skips_the_vote_and_the_window(start_run, oracle, saying):
 
 
 def test_runs_are_repeatable_whatever_ran_before(start_run, factory):
-    from chainjig.genlayer.run import Scope
+    from chainjig.core.run import Scope
     from gltest import create_account
 
     dice = """

@@ -1,8 +1,7 @@
 import pytest
 
+from chainjig.core.run import Scope, current_run
 from chainjig.genlayer import MockNotFoundError, TimeLimitError, UnfundedAccountError
-from chainjig.genlayer.notices import take_notices
-from chainjig.genlayer.run import Scope
 from gltest import create_account, get_default_account, get_gl_client
 from gltest.assertions import tx_execution_failed, tx_execution_succeeded
 
@@ -84,7 +83,7 @@ def test_a_failed_message_is_reported_and_a_missing_mock_undoes_all(oracle, rela
     assert tx_execution_succeeded(
         sender.send(args=[target.address, "nope", "", "accepted"]).transact()
     )
-    assert "a triggered transaction failed, Oracle.nope" in str(take_notices())
+    assert "a triggered transaction failed, Oracle.nope" in str(current_run().take_notices())
     with pytest.raises(MockNotFoundError):
         sender.send(args=[target.address, "ask", "?", "accepted"]).transact(value=3)
     assert get_gl_client().get_balance(sender.address) == 0
@@ -92,9 +91,9 @@ def test_a_failed_message_is_reported_and_a_missing_mock_undoes_all(oracle, rela
 
 def test_a_read_that_did_not_wait_for_a_message_is_reported(any_network, oracle, relay):
     def too_early(read):
-        take_notices()
+        current_run().take_notices()
         read()
-        return "add wait_triggered_transactions=True" in str(take_notices())
+        return "add wait_triggered_transactions=True" in str(current_run().take_notices())
 
     sender, target, payee = relay(), oracle().deploy(), create_account().address
     send = sender.send(args=[target.address, "note", "x", "accepted"]).transact
@@ -146,7 +145,7 @@ class TestValue:
         contract, payee, balance = relay(), create_account().address, get_gl_client().get_balance
         finalize(contract.pay_as_if_a_contract(args=[payee]).transact(value=10))
         assert (balance(contract.address), balance(payee)) == (0, 0)
-        assert "the value 10 is lost. Pay an account through" in str(take_notices())
+        assert "the value 10 is lost. Pay an account through" in str(current_run().take_notices())
 
     def test_v03_pays_an_account(self, factory):
         body = """

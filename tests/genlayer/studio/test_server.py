@@ -12,7 +12,7 @@ import requests
 from typer.testing import CliRunner
 
 from chainjig.cli import app
-from chainjig.core.cache import cache_folder
+from chainjig.core.files import cache_folder
 
 GENLAYER_JS = "genlayer-js@1.2.0"
 COUNTER = """

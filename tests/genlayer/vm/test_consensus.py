@@ -1,8 +1,9 @@
 import pytest
 from genlayer import gl
 
+from chainjig.core.run import current_run
 from chainjig.genlayer import ConsensusError
-from chainjig.genlayer.notices import ASSUMED_VERDICT, take_notices
+from chainjig.genlayer.notices import ASSUMED_VERDICT
 
 HELPERS = """
     def fail(*_): raise gl.vm.UserError("boom")
@@ -117,7 +118,7 @@ def test_a_judge_mock_decides(contract, direct_vm, block):
     direct_vm.mock_judge("numbers", False)
     with pytest.raises(ConsensusError):
         c.run()
-    assert take_notices() == {}
+    assert current_run().take_notices() == {}
 
 
 def test_without_a_mock_a_judge_wants_equal_answers_and_is_counted(contract):
@@ -126,7 +127,7 @@ def test_without_a_mock_a_judge_wants_equal_answers_and_is_counted(contract):
         top="import random",
     )
     c.run(0)
-    assert take_notices() == {ASSUMED_VERDICT: 1}
+    assert current_run().take_notices() == {ASSUMED_VERDICT: 1}
     with pytest.raises(ConsensusError):
         c.run(64)
 

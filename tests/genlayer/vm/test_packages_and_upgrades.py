@@ -4,8 +4,8 @@ import pytest
 from genlayer import Address
 
 from chainjig.core.errors import UnsupportedError
+from chainjig.core.run import current_run
 from chainjig.genlayer import InvalidContractError
-from chainjig.genlayer.notices import take_notices
 
 FILES = {
     "__init__.py": """
@@ -41,7 +41,7 @@ def test_a_multi_file_contract(project, direct_deploy, name):
             archive.writestr(path, text)
     c = direct_deploy(name)
     assert c.run() == c.run() == [[1], "deep", [6, []], "a note"]
-    assert take_notices() == {}
+    assert current_run().take_notices() == {}
 
 
 def test_a_folder_or_zip_without_a_package_is_refused(project, direct_deploy):

@@ -3,7 +3,7 @@
 import pytest
 from pytoniq_core import Cell
 
-from chainjig.measure.coverage import COVER
+from chainjig.core.run import current_run
 from chainjig.ton.coverage.outline import Outline
 
 MAIN = "fun onInternalMessage(in: InMessage) {}"
@@ -13,16 +13,16 @@ LONG = "x = (x * 1000003 + 12345678901234567890123456789) % 999999937; " * 6
 @pytest.fixture
 def lines_of(ton, project, monkeypatch):
     """The lines that go(x, y) runs. The source has one line for each of `parts`."""
-    monkeypatch.setattr(COVER, "on", True)
+    monkeypatch.setattr(current_run().coverage, "on", True)
 
     def lines_of(*parts, name="a.tolk"):
         path = project(name, "\n".join([*parts, MAIN]))
         contract = ton.deploy(path, Cell.empty(), workchain=-(name != "a.tolk"))
 
         def run(x, y):
-            COVER.take()
+            current_run().coverage.take()
             contract.get.go(x, y)
-            return {line for line, _ in COVER.take().get(str(path), ())}
+            return {line for line, _ in current_run().coverage.take().get(str(path), ())}
 
         return run
 

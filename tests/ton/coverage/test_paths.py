@@ -7,7 +7,7 @@ import random
 import pytest
 from pytoniq_core import Cell
 
-from chainjig.measure.coverage import COVER
+from chainjig.core.run import current_run
 from chainjig.ton import GetMethodFailed, Sandbox
 from chainjig.ton.coverage.outline import outline_of
 
@@ -192,7 +192,7 @@ def sandbox():
 def test_each_run_is_given_the_lines_and_branches_that_it_took_and_no_other(
     seed, sandbox, project, monkeypatch
 ):
-    monkeypatch.setattr(COVER, "on", True)
+    monkeypatch.setattr(current_run().coverage, "on", True)
     program = Program(seed)
     path = project("random.tolk", text := "\n".join(program.text))
     sandbox.reset()
@@ -202,13 +202,13 @@ def test_each_run_is_given_the_lines_and_branches_that_it_took_and_no_other(
     for a, b in ((a, b) for a in range(5) for b in range(5)):
         program.ran, program.ways = set(), set()
         expected = found = None
-        COVER.take()
+        current_run().coverage.take()
         with contextlib.suppress(Thrown):
             expected = program.functions["go"](a, b)
         with contextlib.suppress(GetMethodFailed):
             found = contract.get.go(a, b)
         assert found == expected
-        arcs = COVER.take()[str(path)]
+        arcs = current_run().coverage.take()[str(path)]
         ways = {(arc[0], words[arc]) for arc in arcs if arc in words}
         found, true = {line for line, _ in arcs} | ways, program.ran | program.ways
         assert found <= true, f"go({a}, {b}) did not take {found - true}"

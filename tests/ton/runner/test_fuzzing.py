@@ -4,6 +4,7 @@ import re
 import pytest
 
 from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.core.run import current_run
 
 SEEDS = range(3)
 
@@ -199,10 +200,10 @@ def test_a_failure_is_saved_and_replayed_first(result, tmp_path):
     assert inputs_of(again) == inputs_of(first)
 
     mended = result(source.replace("617", "1000"))
-    assert (mended.failure, mended.notices, saved.exists()) == (None, [], True)
+    assert (mended.failure, current_run().take_notices(), saved.exists()) == (None, {}, True)
     changed = result("get fun testFuzz_a(y: bool) {}")
     assert changed.failure is None
-    assert "no longer fits" in changed.notices[0]
+    assert "no longer fits" in next(iter(current_run().take_notices()))
 
 
 def test_a_failure_that_cannot_be_saved_is_still_reported(project, result):

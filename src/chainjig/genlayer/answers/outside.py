@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from chainjig.core.errors import shorten
+from chainjig.core.run import Run, notice
 from chainjig.genlayer.answers import HOW_TO_RECORD, llm, questions, web
 from chainjig.genlayer.answers.provider import Provider
 from chainjig.genlayer.answers.questions import Question
 from chainjig.genlayer.answers.recordings import UNFINISHED, Recording
-from chainjig.genlayer.notices import notice
 from chainjig.genlayer.redaction import redact
-from chainjig.genlayer.run import DEFAULT_SAMPLES, DEFAULT_TIMEOUT, Run
+from chainjig.genlayer.run import DEFAULT_SAMPLES, DEFAULT_TIMEOUT, nondet_mode, recordings_folder
 from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.transaction import OutageError
 from chainjig.genlayer.vm.watchdog import WATCHDOG
@@ -39,7 +39,7 @@ class Outside:
         """With a `provider`, what is not recorded is asked live in any mode."""
         self._run, self._provider = run, provider
         self._model = provider.model if provider else None
-        self._timeout = run.options.get("nondet_timeout", DEFAULT_TIMEOUT)
+        self._timeout = float(str(run.options.get("nondet_timeout", DEFAULT_TIMEOUT)))
         self._latest: dict[str, Any] = {}
         #: While set, a question gets the answer that it got last.
         self.repeating = False
@@ -83,17 +83,19 @@ class Outside:
 
     def _draw(self, question: Question, digest: str, live: Callable[[], Any]) -> Any:
         run = self._run
-        recording = Recording(run.scope.recordings, question)
-        answers = [] if run.nondet == "live" else recording.answers()
-        if run.nondet == "record" and not self._is_complete(question, answers):
+        recording = Recording(recordings_folder(run.scope), question)
+        answers = [] if nondet_mode(run) == "live" else recording.answers()
+        if nondet_mode(run) == "record" and not self._is_complete(question, answers):
             with WATCHDOG.paused():
                 answers = self._record(recording, live)
         if answers:
             self.source = RECORDING
-            if run.scope.direct and any(answer != answers[0] for answer in answers):
+            if "direct_vm" in run.scope.fixtures and any(
+                answer != answers[0] for answer in answers
+            ):
                 notice(_ONE_VOTE)
             return questions.read_answer(question, answers[run.scope.count(digest) % len(answers)])
-        if run.nondet == "replay" and self._provider is None:
+        if nondet_mode(run) == "replay" and self._provider is None:
             raise UnrecordedError(recording)
         self.source = LIVE
         with WATCHDOG.paused():
@@ -110,7 +112,7 @@ class Outside:
 
     @property
     def _samples(self) -> int:
-        return int(self._run.options.get("nondet_samples", DEFAULT_SAMPLES))
+        return int(str(self._run.options.get("nondet_samples", DEFAULT_SAMPLES)))
 
     def _record(self, recording: Recording, live: Callable[[], Any]) -> list[Any]:
         question = recording.question

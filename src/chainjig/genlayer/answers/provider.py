@@ -8,10 +8,11 @@ from typing import Any
 
 from chainjig.core.errors import InputError, UnsupportedError, did_you_mean
 from chainjig.core.net import is_loopback
+from chainjig.core.run import Run
 from chainjig.genlayer.answers.http import checked_url
 from chainjig.genlayer.errors import ProviderError
 from chainjig.genlayer.redaction import endpoint, keep_secret, secrets_of_endpoint
-from chainjig.genlayer.run import Run
+from chainjig.genlayer.run import nondet_mode
 
 #: Studio's providers that speak OpenAI's protocol: the URL, and the variable with the key.
 #: From genlayer-studio, backend/node/create_nodes/default_providers.
@@ -40,11 +41,12 @@ class Provider:
     @classmethod
     def of_run(cls, run: Run) -> "Provider":
         """The one that answers under `--nondet record` and `live`."""
-        model = run.options.get("nondet_model") or os.environ.get("CHAINJIG_MODEL")
+        model = str(run.options.get("nondet_model") or os.environ.get("CHAINJIG_MODEL", ""))
         if not model:
             raise ProviderError(
-                f"--nondet {run.nondet} needs a model to ask: name one with --nondet-model or "
-                "CHAINJIG_MODEL, and set OPENAI_API_KEY, or OPENAI_BASE_URL for another endpoint."
+                f"--nondet {nondet_mode(run)} needs a model to ask: name one with "
+                "--nondet-model or CHAINJIG_MODEL, and set OPENAI_API_KEY, or OPENAI_BASE_URL "
+                "for another endpoint."
             )
         return cls("openai", model)
 

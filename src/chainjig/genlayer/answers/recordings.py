@@ -13,9 +13,10 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from chainjig.core.cache import digest, write_whole
+from chainjig.core.cache import digest
 from chainjig.core.errors import InputError, place, shorten
-from chainjig.core.saved import tell_saved
+from chainjig.core.files import write_atomically
+from chainjig.core.run import current_run
 from chainjig.genlayer.answers.questions import Question, read_answer
 
 FORMAT = 1
@@ -63,7 +64,7 @@ class Recording:
 
     def save(self, content: dict[str, Any]) -> None:
         _write(self.path, content)
-        tell_saved("recording", self.path, content)
+        current_run().tell_saved("recording", self.path, content)
 
     def nearest(self) -> str | None:
         """How the most similar recorded question differs from this one."""
@@ -119,7 +120,7 @@ def _lock(path: Path) -> AbstractContextManager[object]:
 
 def _write(path: Path, content: dict[str, Any]) -> None:
     text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
-    write_whole(path, text.encode(errors="backslashreplace"), mode=0o666)
+    write_atomically(path, text.encode(errors="backslashreplace"))
 
 
 def _load(path: Path) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from html.parser import HTMLParser
 from typing import Any
 
 from chainjig.core.errors import UnsupportedError
+from chainjig.core.run import notice
 from chainjig.genlayer.answers.grants import with_grants, without_grants
 from chainjig.genlayer.answers.http import failure_cause, http_session, unlogged
-from chainjig.genlayer.notices import notice
 from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.wire import WebAnswer, WebRequest
 from chainjig.genlayer.vm.transaction import OutageError

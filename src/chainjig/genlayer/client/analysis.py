@@ -9,14 +9,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from chainjig.core.cache import digest, write_whole
+from chainjig.core.cache import digest
 from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.core.files import write_atomically
 from chainjig.core.progress import progress_bar
+from chainjig.core.run import notice
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import sim_config_for
 from chainjig.genlayer.errors import UnusableAnswerError
-from chainjig.genlayer.notices import notice
 from chainjig.genlayer.redaction import Secrets, redact
+from chainjig.genlayer.run import credentials
 
 FORMAT = 1
 _SOURCES = {"mock": "mocks", "recording": "recordings", "live": "live requests"}
@@ -93,7 +95,7 @@ def analyze(call: dict[str, Any], context: dict[str, Any], runs: int) -> MethodS
     config = sim_config_for(context) or {}
     validators = config.get("validators") or []
     started, results = time.perf_counter(), []
-    with active.run.showing_progress(), progress_bar(f"analyze {call['function_name']}") as update:
+    with progress_bar(f"analyze {call['function_name']}") as update:
         for number in range(runs):
             turn = [validators[number % len(validators)]] if validators else []
             results.append(_run(call, config | {"validators": turn}, is_first=not number))
@@ -177,8 +179,8 @@ def _save(summary: MethodStatsSummary, results: list[dict[str, Any]]) -> None:
     report = {"format": FORMAT, "summary": details, "runs": results}
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        text = Secrets(active.run.credentials).hide(json.dumps(report, indent=2))
-        write_whole(path, text.encode(), mode=0o666)
+        text = Secrets(active.run.part(credentials)).hide(json.dumps(report, indent=2))
+        write_atomically(path, text.encode())
     except OSError as error:
         # The runs may have cost money, so the summary must still come back.
         notice(f"analyze could not write {error.filename}: {error.strerror}")

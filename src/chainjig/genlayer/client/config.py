@@ -8,10 +8,11 @@ from typing import Any
 
 from chainjig.core import secp256k1
 from chainjig.core.errors import InputError, did_you_mean
+from chainjig.core.run import Run
 from chainjig.genlayer.answers.http import checked_url
 from chainjig.genlayer.client.config_file import ConfigFile, without_keys
 from chainjig.genlayer.redaction import keep_secret, secrets_of_endpoint
-from chainjig.genlayer.run import CHAIN_TYPES, CONFIG_FILE, Run
+from chainjig.genlayer.run import CHAIN_TYPES, CONFIG_FILE, config_homes
 
 EMBEDDED = "embedded"
 
@@ -37,8 +38,8 @@ class NetworkConfig:
 
 class Config:
     def __init__(self, run: Run) -> None:
-        self._options = run.options
-        self.file = ConfigFile(run.homes)
+        self._options: dict[str, Any] = run.options
+        self.file = ConfigFile(config_homes(run))
 
     def folder(self, name: str) -> Path:
         """Of "contracts" or "artifacts"."""

@@ -17,6 +17,7 @@ from web3 import Web3
 from web3.eth import Eth
 
 from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.run import notice
 from chainjig.genlayer.client.config import NetworkConfig
 from chainjig.genlayer.client.transport import (
     TRAIL,
@@ -27,7 +28,7 @@ from chainjig.genlayer.client.transport import (
 )
 from chainjig.genlayer.client.unawaited import Unawaited
 from chainjig.genlayer.errors import NonceError, UnfundedAccountError
-from chainjig.genlayer.notices import notice
+from chainjig.genlayer.run import nondet_mode
 
 if TYPE_CHECKING:
     from chainjig.genlayer.client.session import Session
@@ -62,7 +63,7 @@ def connect(session: "Session") -> "Client":
     else:
         provider = HttpProvider(chain.rpc_urls["default"]["http"][0], network.name)
         session.cleanup.callback(provider.http.close)
-        if session.run.nondet != "replay":
+        if nondet_mode(session.run) != "replay":
             notice(f"--nondet has no effect on {network.name}, whose own validators answer")
     if network.leader_only and not network.is_studio:
         notice(f"leader-only has no effect on {network.name}")

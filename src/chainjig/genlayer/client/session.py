@@ -4,15 +4,16 @@ import hashlib
 import os
 import threading
 from collections import deque
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.harness import Harness
+from chainjig.core.run import Run, current_run
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.genlayer.extra import require
 from chainjig.genlayer.redaction import redact
-from chainjig.genlayer.run import Run, current_run
 
 if TYPE_CHECKING:
     from chainjig.genlayer.client.config import Config
@@ -33,7 +34,8 @@ class Session:
         self.unmade: dict[int, str] = {}
         #: What `load_fixture` has set up.
         self.fixtures: dict[Any, Any] = {}
-        self.cleanup = ExitStack()
+        self.cleanup = run.cleanup
+        run.watch(_StudioHarness(self))
         self._client: Client | None = None
         self._keys_given: set[bytes] = set()
 
@@ -115,11 +117,40 @@ class Session:
         return redact(render_trace(self.calls))
 
 
+class _StudioHarness(Harness):
+    chain, outlives_tests = "GenLayer Studio", True
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+
+    @property
+    def fixtures(self) -> list[str]:  # type: ignore[override]
+        return ["gl_client", "default_account", "accounts"] if self._session.is_embedded else []
+
+    def calls(self) -> list[TraceNode]:
+        return [TraceNode(text)] if (text := self._session.trace()) else []
+
+    def save(self) -> Any:
+        from chainjig.genlayer.client.snapshots import take_snapshot
+
+        return take_snapshot().restore
+
+    def fingerprint(self) -> Any:
+        raise NotImplementedError
+
+    def save_setup(self, name: str) -> Any:
+        raise NotImplementedError
+
+    def take_unmet(self) -> list[str]:
+        return self._session.take_unmade()
+
+    def end_test(self) -> None:
+        self._session.begin_test()
+
+
 def session() -> Session:
-    run = current_run()
-    with _STARTING:
-        run.studio = run.studio or Session(run)
-    return run.studio  # type: ignore[no-any-return]
+    return current_run().part(Session)
 
 
 def _restore_variable(name: str, value: str | None) -> None:
@@ -156,7 +187,7 @@ def get_default_account() -> Any:
 
 def create_account(account_private_key: Any = None) -> Any:
     """A new account with no funds. On the embedded network a test gets the same on every run."""
-    if account_private_key is None and not current_run().scope.direct:
+    if account_private_key is None and "direct_vm" not in current_run().scope.fixtures:
         # A faulty configuration is for the first call that needs the network to report.
         with suppress(ChainjigError):
             account_private_key = session().new_key() if session().is_embedded else None

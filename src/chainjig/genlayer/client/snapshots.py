@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from chainjig.core.errors import ChainjigError, InputError
-from chainjig.core.meter import METER
 from chainjig.genlayer.client.session import session
 
 T = TypeVar("T")
@@ -71,14 +70,12 @@ def load_fixture(fixture: Callable[[], T]) -> T:
                 for other, saved in active.fixtures.items()
                 if saved[0].snapshot_id < snapshot.snapshot_id
             } | {fixture: (snapshot, result, spent)}
-            METER.note(*spent)
+            active.run.credit(spent)
             return result  # type: ignore[no-any-return]
-    code = getattr(fixture, "__code__", None)
-    scope = active.run.scope_of(name, code.co_filename if code else None)
-    with active.run.within(scope), METER.keeping() as spent:
+    with active.run.sharing(name, fixture) as spent:
         result = fixture()
     active.fixtures[fixture] = take_snapshot(), result, spent
-    METER.note(*spent)
+    active.run.credit(spent)
     return result
 
 

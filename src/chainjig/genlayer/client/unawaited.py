@@ -6,7 +6,7 @@ A real Studio runs them some seconds after their parent's receipt, so a read wou
 from collections.abc import Mapping
 from typing import Any
 
-from chainjig.genlayer.notices import notice
+from chainjig.core.run import notice
 
 READ_TOO_EARLY = (
     "a test read what a triggered transaction changes without waiting for it, and a real Studio "

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from chainjig.core.errors import InputError, nearest, place
+from chainjig.core.run import current_run
 from chainjig.genlayer.direct.addresses import address_bytes
 from chainjig.genlayer.direct.contract import DeployedContract
 from chainjig.genlayer.direct.failures import failure_of
 from chainjig.genlayer.direct.ledger import Ledger
 from chainjig.genlayer.direct.settings import Settings
 from chainjig.genlayer.errors import ContractNotFoundError
-from chainjig.genlayer.run import CONTRACT_FOLDERS, current_run, projects_around
+from chainjig.genlayer.run import CONTRACT_FOLDERS, projects_around
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import EncodingError, detach
 from chainjig.genlayer.sdk.methods import access_of

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from chainjig.core.errors import InputError
+from chainjig.core.run import current_run, notice
 from chainjig.genlayer.answers import HOW_TO_RECORD
 from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
 from chainjig.genlayer.errors import MockNotFoundError, UnusedMockError
-from chainjig.genlayer.notices import ASSUMED_VERDICT, notice, notice_unless_object
+from chainjig.genlayer.notices import ASSUMED_VERDICT, notice_unless_object
 from chainjig.genlayer.redaction import quoted, redact
-from chainjig.genlayer.run import current_run
+from chainjig.genlayer.run import nondet_mode, recordings_folder
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.transaction import OutageError
@@ -144,7 +145,7 @@ class Mocks:
         """A recorded or live answer; failing that, a way to get advice."""
         run = current_run()
         # Most suites have no recordings, and should not pay for loading their code.
-        if run.nondet == "replay" and not run.scope.recordings.is_dir():
+        if nondet_mode(run) == "replay" and not recordings_folder(run.scope).is_dir():
             return None, lambda: HOW_TO_RECORD
         from chainjig.genlayer.answers.outside import Outside, UnrecordedError
 

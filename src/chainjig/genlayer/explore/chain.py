@@ -5,7 +5,6 @@ import datetime
 import functools
 import inspect
 import re
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +15,6 @@ from chainjig.explore.script import Script
 from chainjig.explore.steps import senders_among
 from chainjig.explore.values import Accounts, Payments
 from chainjig.fuzz.generators import Generator
-from chainjig.genlayer import notices
 from chainjig.genlayer.direct.addresses import (
     address_bytes,
     name_of,
@@ -47,7 +45,7 @@ from chainjig.genlayer.vm.transaction import Request
 
 _PLAIN = frozenset({int, bool, str, bytes})
 _SENDABLE = frozenset({int, bool, bytes, Address})
-_MOST_WRITES, _MOST_STORED, _MOST_NOTICES = 24, 200, 3
+_MOST_WRITES, _MOST_STORED = 24, 200
 _LEAVE_OUT = "or leave the method out with `exclude`."
 
 
@@ -185,7 +183,6 @@ class GenLayerChain(Chain):
         ledger = self._ledger
         history, ledger.history = ledger.history, copy.copy(ledger.history)
         vars(ledger.history).update({key: copy.copy(part) for key, part in vars(history).items()})
-        earlier = Counter(notices._PENDING), Counter(notices._IF_PASSED)
         self._is_watching = True
         try:
             with self._probes:
@@ -193,10 +190,6 @@ class GenLayerChain(Chain):
                 yield
         finally:
             ledger.history, self._is_watching = history, False
-            # Each drawn URL has a notice of its own, and a few of them say enough.
-            new = Counter(notices.take_notices()) - earlier[0]
-            notices._PENDING.update(earlier[0] + Counter(dict(new.most_common(_MOST_NOTICES))))
-            notices._IF_PASSED.update(earlier[1])
 
     def _attach_probes(self) -> None:
         for account in self._world.accounts.values():

@@ -5,8 +5,8 @@ import json
 from typing import Any
 
 from chainjig.core.errors import InputError, shorten
+from chainjig.core.run import notice
 from chainjig.genlayer.errors import ContractNotFoundError, InvalidContractError, TimeLimitError
-from chainjig.genlayer.notices import notice
 from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.proxies import StorageType

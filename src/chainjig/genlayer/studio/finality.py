@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from chainjig.genlayer.run import Scope
+from chainjig.core.run import Scope
 from chainjig.genlayer.studio.records import Record
 from chainjig.genlayer.studio.state import State
 

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Callable
 
 from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.run import notice
 from chainjig.genlayer.errors import TimeLimitError, UnfundedAccountError
-from chainjig.genlayer.notices import notice
 from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import format_time

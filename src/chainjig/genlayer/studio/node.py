@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from chainjig.core.errors import InputError, nearest, shorten
+from chainjig.core.run import Run, notice
 from chainjig.genlayer.answers.outside import Outside, UnrecordedError
 from chainjig.genlayer.errors import MockNotFoundError
-from chainjig.genlayer.notices import notice, notice_unless_object
+from chainjig.genlayer.notices import notice_unless_object
 from chainjig.genlayer.redaction import quoted, redact
-from chainjig.genlayer.run import Run
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.nondet import nondet_failure
 from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from chainjig.core.errors import ChainjigError, InputError, did_you_mean, shorten
+from chainjig.core.run import Run
 from chainjig.genlayer.errors import NonceError
-from chainjig.genlayer.run import Run
 from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import Call

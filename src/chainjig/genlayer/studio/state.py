@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from chainjig.genlayer.run import Run
+from chainjig.core.run import Run
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.proxies import StorageType
 from chainjig.genlayer.sdk.storage.cells import Region

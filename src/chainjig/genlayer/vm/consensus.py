@@ -10,7 +10,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from chainjig.core.errors import place, shorten
-from chainjig.core.meter import METER
+from chainjig.core.run import current_run
 from chainjig.core.tracebacks import entries
 from chainjig.genlayer.sdk.results import root_cause
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
@@ -36,7 +36,7 @@ class Vote(NamedTuple):
 def vote(world: World, block: Block, answers: AnswerSource) -> Vote:
     run = Transaction(world, block.request, answers)
     arguments = block.program, block.request, block.validator, block.outcome
-    if METER.on:
+    if current_run().meter.on:
         return Vote(
             block, run, metered(supervise, run, run_pickled, *arguments, voter=block.program)
         )

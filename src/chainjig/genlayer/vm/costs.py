@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from chainjig.core.meter import METER, Cost, outcome_name
+from chainjig.core.meter import Cost, outcome_name
+from chainjig.core.run import current_run
 from chainjig.genlayer.sdk.storage.cells import ABSENT, Region
 from chainjig.genlayer.sdk.wire import RETURN, Judgement, Outcome, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.program import Program
@@ -48,10 +49,12 @@ def metered(
         return outcome
     name, returned = f"{program.contract_class.__name__}.{method}", outcome.code is RETURN
     if voter:
-        METER.note(Cost(_CHAIN, f"{name} (validator)", counted.amounts))
+        current_run().meter.note(Cost(_CHAIN, f"{name} (validator)", counted.amounts))
     else:
         written = _written(transaction) if returned else {}
-        METER.note(Cost(_CHAIN, outcome_name(name, returned), counted.amounts | written))
+        current_run().meter.note(
+            Cost(_CHAIN, outcome_name(name, returned), counted.amounts | written)
+        )
     return outcome
 
 

@@ -4,7 +4,7 @@ import threading
 import traceback
 from collections.abc import Callable
 
-from chainjig.core.meter import METER
+from chainjig.core.run import current_run
 from chainjig.core.tracebacks import without_our_frames
 from chainjig.genlayer.errors import MemoryLimitError
 from chainjig.genlayer.sdk.storage.root import CODE
@@ -32,7 +32,7 @@ def execute(transaction: Transaction) -> Outcome:
     try:
         if request.deploys is not None:
             world.create_account(request.to, request.deploys)
-        if METER.on:
+        if current_run().meter.on:
             outcome = transaction.outcome = metered(supervise, transaction, run_request, request)
         else:
             outcome = transaction.outcome = supervise(transaction, run_request, request)

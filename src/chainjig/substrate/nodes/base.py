@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from chainjig.core.errors import ChainjigError, InputError
-from chainjig.core.harness import Fixtures, Loaded, detached, run_setup
-from chainjig.core.meter import METER
+from chainjig.core.fixtures import Fixtures, Loaded, detached, run_setup
+from chainjig.core.run import current_run
 from chainjig.core.trace import render_trace
 from chainjig.substrate.errors import InvalidTransactionError
 from chainjig.substrate.metadata import Metadata
@@ -392,7 +392,7 @@ class BaseNode(abc.ABC):
         before = self.state_at(None), self.head, self._extras(), self._timer_seconds
         if (loaded := self._fixtures.find(setup, before)) is None:
             # Not under the lock, as it may use a client.
-            with METER.keeping() as spent:
+            with current_run().meter.keeping() as spent:
                 result = run_setup(setup, self)
             after = self.snapshot(), self._timer_seconds
             self._fixtures.keep(loaded := Loaded(setup, before, after, result, spent))
@@ -401,7 +401,7 @@ class BaseNode(abc.ABC):
             self.revert(snapshot)
             if seconds is not None:
                 self.start_timer(seconds)
-        METER.note(*loaded.costs)
+        current_run().meter.note(*loaded.costs)
         return detached(loaded.result)  # type: ignore[no-any-return]
 
     def restart(self, snapshot: Snapshot) -> None:

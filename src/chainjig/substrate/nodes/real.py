@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.core.run import current_run
 from chainjig.substrate.authoring.author import author_for
 from chainjig.substrate.authoring.genesis import genesis_state
-from chainjig.core.meter import METER
 from chainjig.substrate.client import is_url
 from chainjig.substrate.errors import DispatchError, RuntimeCallError
 from chainjig.substrate.metadata import Metadata
@@ -156,10 +156,12 @@ class Node(BaseNode):
         )
 
     def _append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
-        if METER.on:
+        if current_run().meter.on:
             for extrinsic in submitted:
                 tip = self.metadata.extrinsics.decode(extrinsic).tip
-                METER.note(cost_of(self._receipt(self.metadata, block, state, extrinsic), tip))
+                current_run().meter.note(
+                    cost_of(self._receipt(self.metadata, block, state, extrinsic), tip)
+                )
         super()._append(block, state, submitted)
 
     def _extras(self) -> Any:

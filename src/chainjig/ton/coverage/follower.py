@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from chainjig.core.cache import digest
-from chainjig.measure.coverage import COVER
+from chainjig.core.run import current_run
 from chainjig.ton.cells.boc import from_base64
 from chainjig.ton.cells.raw import RawCell, Reader
 from chainjig.ton.coverage.routes import Credit
@@ -41,7 +41,7 @@ def _marks_of(build: Traceable) -> Marks | None:
         reason = "the compiler makes other code when it is asked for debug marks"
     except (CompileError, RecursionError) as error:
         reason = f"its debug marks cannot be had ({error})"
-    COVER.unmeasured |= dict.fromkeys(build.compiled.sources, reason)
+    current_run().coverage.unmeasured |= dict.fromkeys(build.compiled.sources, reason)
     return None
 
 
@@ -85,7 +85,7 @@ class Follower:
 
 def _note(credit: Credit) -> None:
     for path, arc in credit:
-        COVER.arcs.setdefault(path, set()).add(arc)
+        current_run().coverage.arcs.setdefault(path, set()).add(arc)
 
 
 def follow_transaction(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from chainjig.measure.coverage import Arc
+from chainjig.core.meter import Arc
 from chainjig.ton.tolk.syntax import BLOCK, EXIT, UNTIL, Function, Node, functions_in
 from chainjig.ton.tolk.tokens import tokens
 

@@ -10,7 +10,7 @@ from typing import Any
 import coverage
 from coverage.exceptions import NoSource, NotPython
 
-from chainjig.measure.coverage import Arc
+from chainjig.core.meter import Arc
 from chainjig.ton.coverage.outline import Outline, outline_of
 from chainjig.ton.tolk.syntax import BLOCK
 from chainjig.ton.tolk.tokens import tokens

@@ -7,7 +7,7 @@ has the way past an `if`. They count where every way between two observations le
 from collections import deque
 from collections.abc import Iterator
 
-from chainjig.measure.coverage import Arc
+from chainjig.core.meter import Arc
 from chainjig.ton.coverage.outline import RETURNED, THROWN, Edge, Outline
 from chainjig.ton.tolk.syntax import BLOCK, Function, Node
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chainjig.core.errors import InputError, UnsupportedError, place
-from chainjig.core.meter import METER, Cost
+from chainjig.core.meter import Cost
+from chainjig.core.run import current_run
 from chainjig.core.settings import FuzzSettings
 from chainjig.fuzz.campaign import Finding, Outcome, Plan, Tally, run_campaign
 from chainjig.fuzz.failures import SavedFailures
 from chainjig.fuzz.shrink import shrink
-from chainjig.measure.coverage import COVER
 from chainjig.ton.runner.driver import MAX_GAS, Driver, Run
 from chainjig.ton.runner.explain import Explainer, show_prints
 from chainjig.ton.runner.file import TolkFile
@@ -30,7 +30,6 @@ class Result:
     skipped: str | None = None
     #: What a passing plain test printed. A failure has its prints in its text.
     prints: list[str] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
     tally: Tally | None = None
 
 
@@ -83,12 +82,12 @@ class _Runner:
 
     def once(self) -> Result:
         run = self._run((), self._gas)
-        if COVER.on:
+        if current_run().coverage.on:
             self._cover([()])
         match self._judge(run):
             case Outcome.PASSED:
                 name = f"{self._file.path.name.removesuffix('.tolk')}.{self._test.name}"
-                METER.note(Cost("TON", name, {"gas": run.gas_used}))
+                current_run().meter.note(Cost("TON", name, {"gas": run.gas_used}))
                 return Result(prints=show_prints(run, self._file))
             case Outcome.REJECTED:
                 return Result(skipped="test.assume was given false")
@@ -98,7 +97,7 @@ class _Runner:
         test, generator, result = self._test, self._inputs.generator, Result()
         plan = Plan.choose(options, test.annotations.runs, self._settings.fuzz).shard(*shard)
         root = self._settings.root
-        saved = SavedFailures(root, self._file.path, test.name, generator, result.notices.append)
+        saved = SavedFailures(root, self._file.path, test.name, generator)
         earlier = saved.load()
         for value, outcome in zip(earlier, self._check(earlier), strict=True):
             if not isinstance(outcome, Outcome):
@@ -141,7 +140,7 @@ class _Runner:
         return next(self._driver.run([self._inputs.flatten(value)], gas, locate=locate))
 
     def _check(self, values: Sequence[tuple[Any, ...]]) -> Iterator[Hashable]:
-        if COVER.on:
+        if current_run().coverage.on:
             self._cover(values)
         return map(
             self._judge, self._driver.run(list(map(self._inputs.flatten, values)), self._gas)

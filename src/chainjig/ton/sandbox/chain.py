@@ -10,8 +10,8 @@ from typing import Any, Self, TypeVar
 from pytoniq_core import Address, Cell
 
 from chainjig.core.errors import InputError
-from chainjig.core.harness import Fixtures, Loaded, detached, run_setup
-from chainjig.core.meter import METER
+from chainjig.core.fixtures import Fixtures, Loaded, detached, run_setup
+from chainjig.core.run import current_run
 from chainjig.core.settings import load_settings
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import valid
@@ -130,8 +130,8 @@ class Sandbox:
         for dependency in code.dependencies if source is not code else ():
             self.compile(dependency)
         self._network.directory.learn(code)
-        if METER.on and code.name != UNNAMED:
-            METER.note(costs.of_code(code))
+        if current_run().meter.on and code.name != UNNAMED:
+            current_run().meter.note(costs.of_code(code))
         return code
 
     def prepare(
@@ -389,7 +389,7 @@ class Sandbox:
         network = self._network
         before = self._settings(), network.state, replace(network.directory), network.is_idle
         if (loaded := self._fixtures.find(setup, before)) is None:
-            with METER.keeping() as spent:
+            with current_run().meter.keeping() as spent:
                 result = run_setup(setup, self)
             if not network.is_idle:
                 raise InputError("A set-up must finish its cascades. Start one after load_fixture.")
@@ -401,7 +401,7 @@ class Sandbox:
             if before == loaded.before:
                 vars(network.directory).update(vars(directory))
             network.note(f"load the fixture {getattr(setup, '__name__', setup)}")
-        METER.note(*loaded.costs)
+        current_run().meter.note(*loaded.costs)
         return detached(loaded.result)  # type: ignore[no-any-return]
 
     def _settings(self) -> tuple[int, int]:

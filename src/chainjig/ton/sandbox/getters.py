@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from chainjig.core.errors import ChainjigError, InputError, did_you_mean
-from chainjig.core.meter import METER
+from chainjig.core.run import current_run
 from chainjig.core.trace import TraceNode
-from chainjig.measure.coverage import COVER
 from chainjig.ton.abi import stack
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.checks import checked_fields, valid
@@ -83,8 +82,8 @@ class Getter:
             entries = self._entries(arguments, named)
         call = GetCall(self, entries, arguments, named)
         self._account._chain._network.remember(call._nodes)
-        if METER.on:
-            METER.note(functools.partial(costs.of_get_call, call))
+        if current_run().meter.on:
+            current_run().meter.note(functools.partial(costs.of_get_call, call))
         if call.exit_code not in (0, 1):
             raise GetMethodFailed(call._explain, [call])
         return call
@@ -164,7 +163,7 @@ class GetCall(Run):
             result = self._call(self._context, prints=False)
         self.exit_code, self.gas_used = result.exit_code, result.gas_used
         self._end_of_log, self._stack = result.log[-500:], result.stack
-        if COVER.on:
+        if current_run().coverage.on:
             from chainjig.ton.coverage.follower import Follower
 
             code = self._directory.running(self._init.code)

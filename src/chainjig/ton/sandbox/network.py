@@ -6,9 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from chainjig.core.errors import InputError
-from chainjig.core.meter import METER
+from chainjig.core.run import current_run
 from chainjig.core.trace import TraceNode, render_trace
-from chainjig.measure.coverage import COVER
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.bridge import Key
 from chainjig.ton.cells.raw import RawCell
@@ -133,8 +132,8 @@ class Network:
         self.state = state
         trace._queue.popleft()
         trace.transactions.append(transaction)
-        if METER.on:
-            METER.note(functools.partial(costs.of_transaction, transaction))
+        if current_run().meter.on:
+            current_run().meter.note(functools.partial(costs.of_transaction, transaction))
         for envelope in transaction._outcome.sent:
             if envelope.to is not None:
                 trace._queue.append(
@@ -179,12 +178,12 @@ class Network:
         result = JobResult("") if refused else self.emulator.run_transaction(job, log)
         if result.transaction is None or result.account is None:
             rejected = Delivery(message, job, result, self.emulator, state.libraries)
-            if COVER.on:
+            if current_run().coverage.on:
                 self._cover(rejected, 0)
             raise ExternalRejected(lambda: _explain_rejection(rejected), [rejected])
         transaction = Transaction(message, job, result, self.emulator, state.libraries)
         transaction._conclude(read_transaction(result.transaction))
-        if COVER.on and account is None:
+        if current_run().coverage.on and account is None:
             self._cover(transaction, transaction.gas_used)
         state = state._replace(logical_time=job.logical_time, paid_until=state.now)
         return transaction, state if account else self._with_account(

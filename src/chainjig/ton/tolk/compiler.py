@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from chainjig.core.cache import cached_json, digest
 from chainjig.core.errors import place
 from chainjig.core.npm import Package
-from chainjig.measure.coverage import COVER
+from chainjig.core.run import current_run
 from chainjig.ton.cells import boc
 from chainjig.ton.cells.raw import CellError
 from chainjig.ton.errors import CompileError, EngineError
@@ -137,7 +137,7 @@ class Compiler:
         finally:
             self._under_way.pop()
         compiled = Compiled(**stored)
-        if COVER.on and not debug:
+        if current_run().coverage.on and not debug:
             same: Any = {"redirect": redirect, "allow_no_main": allow_no_main}
             marked = functools.partial(
                 self.compile, Path(path), provided=compiled.sources, debug=True, **same
@@ -145,9 +145,11 @@ class Compiler:
             name = compiled.code_hash.upper()[:HASH_DIGITS]
             BUILDS.setdefault(name, {})[path] = Traceable(compiled, marked)
             for source in compiled.sources:
-                COVER.arcs.setdefault(source, set())
+                current_run().coverage.arcs.setdefault(source, set())
             if compiled.abi is None:
-                COVER.unmeasured |= dict.fromkeys(compiled.sources, "it needs Tolk 1.4")
+                current_run().coverage.unmeasured |= dict.fromkeys(
+                    compiled.sources, "it needs Tolk 1.4"
+                )
         return compiled
 
     def _parents_that_others_need(self, entry: Path) -> list[str]:

@@ -1,0 +1,193 @@
+"""The run in progress: all that the chains tell the test runner, and all that they ask of it.
+
+The plugin loads this with every pytest run, so it imports nothing of weight.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, NamedTuple, Self, TypeVar, cast
+
+from chainjig.core.meter import Cost, Coverage, Meter
+
+if TYPE_CHECKING:
+    from chainjig.core.harness import Harness
+
+T = TypeVar("T")
+
+_MOST_NOTICES_OF_A_SEARCH = 3
+
+
+class _Parts:
+    def __init__(self) -> None:
+        self._parts: dict[object, object] = {}
+        self._making = threading.RLock()
+
+    def part(self, kind: Callable[[Self], T]) -> T:
+        """The state that a chain or a feature keeps here. It is `kind(self)`, made on first use."""
+        if kind not in self._parts:
+            with self._making:
+                if kind not in self._parts:
+                    self._parts[kind] = kind(self)
+        return cast("T", self._parts[kind])
+
+
+class Scope(_Parts):
+    """A test, or a set-up that several tests share.
+
+    All that a chain would leave to chance follows from the label and a count. A test thus gets
+    the same addresses and answers alone, in a whole run, and on any worker.
+    """
+
+    def __init__(
+        self, label: str, file: Path | None = None, *, fixtures: Collection[str] = ()
+    ) -> None:
+        super().__init__()
+        self.label = label
+        self.file = file
+        #: The names of the pytest fixtures that the test asks for.
+        self.fixtures = fixtures
+        self._counts: dict[str, int] = {}
+
+    def count(self, what: str) -> int:
+        """How often this has been asked before."""
+        before = self._counts.get(what, 0)
+        self._counts[what] = before + 1
+        return before
+
+    def seed(self, what: str) -> str:
+        return f"{self.label} {what} {self.count(what)}"
+
+
+class SavedFile(NamedTuple):
+    """Something that a test saved in the project. A worker's checkout may be on another machine."""
+
+    #: "failure" or "recording".
+    kind: str
+    path: Path
+    #: JSON data.
+    content: object
+
+
+class Shared(NamedTuple):
+    """The costs and notices of a shared set-up, which count for each test that uses it."""
+
+    costs: list[Cost]
+    notices: Counter[str]
+
+
+class Run(_Parts):
+    """One pytest run, command or script. `with run:` makes it the current one, and then ends it."""
+
+    def __init__(self, root: Path | None = None, **options: object) -> None:
+        super().__init__()
+        #: pytest's root folder. A script has none.
+        self.root = root
+        #: The folder that holds all the tests that were asked for.
+        self.tests = root
+        #: The command line's options, with underscores.
+        self.options = {name: value for name, value in options.items() if value is not None}
+        self.scope = Scope("script")
+        #: Where progress goes in place of `sys.stderr`, which pytest captures.
+        self.terminal: IO[str] | None = None
+        self.meter = Meter()
+        self.coverage = Coverage()
+        #: The chains that the present test uses.
+        self.harnesses: list[Harness] = []
+        #: What has been saved since the last report. It is None unless this run is a worker.
+        self.saved: list[SavedFile] | None = None
+        #: What parts want done when the run ends.
+        self.cleanup = ExitStack()
+        self._notices: Counter[str] = Counter()
+        self._notices_if_passed: Counter[str] = Counter()
+
+    def __enter__(self) -> Self:
+        _RUNS.append(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            self.cleanup.close()
+        finally:
+            _RUNS.remove(self)
+
+    def watch(self, harness: "Harness") -> None:
+        """Have the present test's report, checks and checkpoints include this chain."""
+        if harness not in self.harnesses:
+            self.harnesses.append(harness)
+
+    def end_test(self) -> None:
+        for harness in self.harnesses:
+            harness.end_test()
+        self.harnesses = [harness for harness in self.harnesses if harness.outlives_tests]
+
+    def tell_saved(self, kind: str, path: Path, content: object) -> None:
+        if self.saved is not None:
+            self.saved.append(SavedFile(kind, path, content))
+
+    def notice(self, text: str, *, only_if_passed: bool = False) -> None:
+        counts = self._notices_if_passed if only_if_passed else self._notices
+        counts[text] += 1
+
+    def take_notices(self, *, passed: bool = False) -> Counter[str]:
+        """Each notice since the last call, with how often it was given."""
+        taken, self._notices = self._notices, Counter()
+        if self._notices_if_passed:
+            if passed:
+                taken.update(self._notices_if_passed)
+            self._notices_if_passed = Counter()
+        return taken
+
+    @contextmanager
+    def searching(self) -> Iterator[None]:
+        """Keep only the commonest notices of a search, as each value that it draws may give one."""
+        outer = self._notices, self._notices_if_passed
+        self._notices, self._notices_if_passed = Counter(), Counter()
+        try:
+            yield
+        finally:
+            commonest = self._notices.most_common(_MOST_NOTICES_OF_A_SEARCH)
+            self._notices, self._notices_if_passed = outer
+            self._notices.update(dict(commonest))
+
+    @contextmanager
+    def sharing(self, name: str, setup: object) -> Iterator[Shared]:
+        """Run a set-up that tests share, so that it does not matter which of them came first.
+
+        It has a scope of its own, beside the file that defines it. Its costs and notices are set
+        aside, to `credit` to each of those tests.
+        """
+        code = getattr(setup, "__code__", None)
+        file = Path(code.co_filename) if code else self.scope.file
+        outer_scope, outer_notices = self.scope, self._notices
+        self.scope = Scope(
+            f"{file.name if file else ''}::{name}", file, fixtures=outer_scope.fixtures
+        )
+        notices = self._notices = Counter()
+        try:
+            with self.meter.keeping() as costs:
+                yield Shared(costs, notices)
+        except BaseException:
+            outer_notices.update(notices)
+            raise
+        finally:
+            self.scope, self._notices = outer_scope, outer_notices
+
+    def credit(self, shared: Shared) -> None:
+        self.meter.note(*shared.costs)
+        self._notices.update(shared.notices)
+
+
+# The innermost run is last, as pytest may run inside a test. The first one serves scripts.
+_RUNS = [Run()]
+
+
+def current_run() -> Run:
+    return _RUNS[-1]
+
+
+def notice(text: str, *, only_if_passed: bool = False) -> None:
+    """Tell the user what the present test took on trust. The run's summary lists these."""
+    _RUNS[-1].notice(text, only_if_passed=only_if_passed)

@@ -1,0 +1,115 @@
+"""The keys that a run knows of, and hiding them in whatever it shows.
+
+Nothing here guesses at what looks like a key. A key is known because it was found in a parsed URL,
+request or setting. It is then hidden however a service has escaped it.
+"""
+
+import binascii
+import functools
+import re
+from dataclasses import is_dataclass
+from typing import TypeVar, cast
+from urllib.parse import unquote, urlsplit
+
+from chainjig.core.run import Run, current_run
+
+T = TypeVar("T")
+
+#: A shorter value turns up in other text by chance.
+SHORTEST = 8
+_ESCAPES = {"\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
+
+
+class Secrets:
+    """The run's known keys. Each gives way to `<hidden NAME>`."""
+
+    def __init__(self, run: Run) -> None:
+        self._names: dict[str, str] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._names)
+
+    def add(self, value: str, name: str) -> None:
+        if len(value) >= SHORTEST:
+            self._names.setdefault(value, name)
+
+    def hide(self, text: str) -> str:
+        for value in sorted(self._names, key=len, reverse=True):
+            placeholder = f"<hidden {self._names[value]}>"
+            text = spellings(value).sub(placeholder.replace("\\", r"\\"), text)
+        return text
+
+    def hide_within(self, value: T) -> T:
+        """Hide the keys in all the text of a report's part, changing its dataclasses in place."""
+        hidden: object = value
+        if isinstance(value, str):
+            hidden = self.hide(value)
+        elif isinstance(value, dict):
+            hidden = type(value)(
+                {self.hide_within(k): self.hide_within(v) for k, v in value.items()}
+            )
+        elif isinstance(value, list | tuple):
+            hidden = getattr(value, "_make", type(value))(map(self.hide_within, value))
+        elif is_dataclass(value):
+            vars(value).update(self.hide_within(vars(value)))
+        return cast("T", hidden)
+
+
+def keep_secret(value: str, name: str) -> None:
+    current_run().part(Secrets).add(value, name)
+
+
+def keep_url_secret(url: str) -> None:
+    """Hide a service's login, and the parts of its path and query, where providers put keys."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        keep_secret(url, "URL")
+        return
+    login = parts.netloc.rpartition("@")[0]
+    values = [pair.partition("=")[2] or pair for pair in re.split("[&;]", parts.query)]
+    for piece in (login, *login.split(":"), *parts.path.split("/"), *values, parts.fragment):
+        # A short word of a path, such as "polkadot", names the service.
+        is_word = re.fullmatch(r"[a-z]{1,12}([-_][a-z]{1,12})*", piece) is not None
+        if not is_word or piece not in parts.path.split("/"):
+            keep_secret(unquote(piece), "part of a URL")
+
+
+def hide(text: str) -> str:
+    """The text, with each key that the run knows of hidden."""
+    return current_run().part(Secrets).hide(text)
+
+
+@functools.lru_cache(maxsize=1024)
+def spellings(value: str) -> re.Pattern[str]:
+    """Match a value as it is, in base64, or with any escapes of URLs, JSON, Python or HTML."""
+    forms = ["".join(map(_character, value))]
+    data = value.encode(errors="surrogatepass")
+    for offset in range(3):
+        # The digits at both ends depend on the text around the value, so they are left out.
+        encoded = binascii.b2a_base64(bytes(offset) + data).decode()
+        inner = encoded[(offset * 8 + 5) // 6 : (offset + len(data)) * 8 // 6]
+        if len(inner) >= SHORTEST:
+            digits = {"+": "(?:[-+]|%2[bB])", "/": r"(?:_|\\?/|%2[fF])"}
+            forms.append("".join(digits.get(digit, digit) for digit in inner))
+    return re.compile("|".join(forms))
+
+
+def _character(character: str) -> str:
+    if character.isascii() and character.isalnum():
+        return character
+    point, data = ord(character), character.encode(errors="surrogatepass")
+    units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    # Text that was escaped twice has more backslashes, or %25 for each percent sign.
+    slashes = r"\\{1,8}"
+    escapes = [
+        "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in data),
+        "".join(f"{slashes}x{byte:02x}" for byte in data),
+        "".join(f"{slashes}u{unit}" for unit in units),
+        f"{slashes}(?:x{point:02x}|U{point:08x}|{re.escape(_ESCAPES.get(character, character))})",
+        f"&(?:#0*{point}|#x0*{point:x}|[a-z]+\\d*);",
+    ]
+    plain = [re.escape(character), re.escape(data.decode("latin-1"))]
+    if character == " ":
+        plain.append(r"\+")
+    return f"(?:(?i:{'|'.join(escapes)})|{'|'.join(dict.fromkeys(plain))})"

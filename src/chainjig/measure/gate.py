@@ -1,0 +1,157 @@
+"""What `--costs` makes of a run: a report, a check against the baseline, or a new baseline."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+from chainjig.core.errors import ChainjigError, place
+from chainjig.core.files import relative_path
+from chainjig.core.settings import load_settings
+from chainjig.measure.baseline import read_baseline, update_baseline
+from chainjig.measure.costs import Change, Comparison, CostRow, Costs, Key, Test, compare, joined
+
+
+@dataclass
+class Unjudged:
+    reason: str
+    fails: bool = False
+
+
+@dataclass
+class Measured:
+    costs: Costs
+    #: How often each operation was called, by its chain and name.
+    calls: Counter[tuple[str, str]]
+    fails = False
+
+
+@dataclass
+class Checked:
+    baseline: str
+    comparison: Comparison
+    tolerance: Fraction
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.comparison.rises) or not self.comparison.compared
+
+
+@dataclass
+class Updated:
+    baseline: str
+    changes: list[Change]
+    #: The rest are numbers of entries.
+    measured: int
+    new: int
+    removed: int
+    kept: int
+    fails = False
+
+
+Verdict = Unjudged | Measured | Checked | Updated
+
+
+class Gate:
+    def __init__(self, mode: str, root: Path, folders: Sequence[Path]) -> None:
+        """Read the baseline, which is in one of `folders` or else belongs in the first.
+
+        Tests are named from `root`. A damaged baseline raises InputError now, before any test.
+        """
+        settings = load_settings(root).costs
+        self._mode, self._root = mode, root
+        self._tolerance = Fraction(str(settings.tolerance)) / 100
+        homes = (folder for folder in folders if (folder / settings.baseline).exists())
+        self._home = next(homes, folders[0])
+        self._path = self._home / settings.baseline
+        self._shown = place(str(self._path))
+        self._baseline = None if mode == "report" else read_baseline(self._path)
+
+    def cut_short(self) -> Verdict:
+        return Unjudged(f"The run was cut short, so {self._shown} was neither used nor changed.")
+
+    def judge(
+        self, passed: Sequence[tuple[Test, list[CostRow]]], collected: Iterable[Test]
+    ) -> Verdict:
+        costs: Costs = {}
+        calls: Counter[tuple[str, str]] = Counter()
+        tests = [self._from_home(test) for test, _ in passed]
+        for test, (_, rows) in zip(tests, passed, strict=True):
+            for row in rows:
+                owner = self._owner(row.source) if row.source else test.owner
+                key = Key(row.chain, row.operation, owner)
+                costs[key] = joined([costs[key], row.amounts]) if key in costs else row.amounts
+                calls[row.chain, row.operation] += row.calls
+        if not costs:
+            reason = "No cost was measured: no test that passed made a call that counts."
+            return Unjudged(reason, fails=self._mode == "check")
+        if self._mode == "report":
+            return Measured(costs, calls)
+        if self._mode == "check":
+            return self._check(costs, tests)
+        try:
+            return self._update(costs, tests, list(map(self._from_home, collected)))
+        except ChainjigError as error:
+            return Unjudged(str(error), fails=True)
+
+    def _owner(self, name: str) -> str:
+        """A test or a source as the baseline names it: from its folder, wherever pytest's is."""
+        file, mark, rest = name.partition("::")
+        return relative_path(self._root / file, self._home) + mark + rest
+
+    def _from_home(self, test: Test) -> Test:
+        return test._replace(owner=self._owner(test.owner), name=self._owner(test.name))
+
+    def _check(self, costs: Costs, tests: Sequence[Test]) -> Verdict:
+        if self._baseline is None:
+            return Unjudged(f"There is no {self._shown}. Make it with --costs update.", fails=True)
+        # On a runtime that has no entries yet, a test is held to those that it has on another.
+        baseline, by_function = dict(self._baseline), _by_function(tests)
+        for key, amounts in sorted(self._baseline.items()):
+            for test in by_function.get(_function(key.owner), ()):
+                if test.is_on_some_runtime(key.owner):
+                    borrower = key._replace(owner=test.owner)
+                    if borrower in costs:
+                        baseline.setdefault(borrower, amounts)
+        return Checked(self._shown, compare(baseline, costs, self._tolerance), self._tolerance)
+
+    def _update(self, costs: Costs, passed: Collection[Test], collected: list[Test]) -> Verdict:
+        # A test that measured nothing on a chain may have used a node that is not ours.
+        replaced = {(key.chain, key.owner) for key in costs}
+        exempt = {test.owner for test in passed if test.is_exempt}
+        whole_files = {test.owner.partition("::")[0] for test in collected}
+        variants, ran = _by_function(collected), {test.owner for test in passed}
+
+        def is_outdated(key: Key) -> bool:
+            file, is_test, _ = key.owner.partition("::")
+            if (key.chain, key.owner) in replaced or key.owner in exempt:
+                return True
+            if not is_test or file not in whole_files:
+                return not (self._home / file).exists()
+            # Parameters may come from options, so only a run of all of them shows that one is gone.
+            return all(
+                test.owner in ran
+                and test.owner != key.owner
+                and not test.is_on_some_runtime(key.owner)
+                for test in variants.get(_function(key.owner), ())
+            )
+
+        old = update_baseline(self._path, costs, is_outdated)
+        _, rises, falls, new = compare(old, costs, Fraction())
+        others = Counter(map(is_outdated, old.keys() - costs.keys()))
+        changes = [change for change in rises + falls if change.key in old]
+        return Updated(self._shown, changes, len(costs), len(new), others[True], others[False])
+
+
+def _function(owner: str) -> tuple[str, str]:
+    """A test's file, and its name without its parameters."""
+    file, _, name = owner.partition("::")
+    return file, name.partition("[")[0]
+
+
+def _by_function(tests: Iterable[Test]) -> dict[tuple[str, str], list[Test]]:
+    groups: dict[tuple[str, str], list[Test]] = {}
+    for test in tests:
+        groups.setdefault(_function(test.owner), []).append(test)
+    return groups

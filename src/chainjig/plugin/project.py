@@ -1,0 +1,72 @@
+"""Which tests a project has, whether or not they are selected, and what was stored for others."""
+
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from chainjig.core.errors import place
+from chainjig.plugin.results import is_worker, pending
+
+_PLACES = pytest.Session, pytest.Directory, pytest.File
+_FILES = pytest.StashKey[dict[Path, list[pytest.Item]]]()
+_BROKEN = pytest.StashKey[set[Path]]()
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    item.config.stash.setdefault(_FILES, {}).setdefault(item.path, []).append(item)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    if not report.passed:
+        collector.config.stash.setdefault(_BROKEN, set()).add(collector.path)
+    return report
+
+
+def whole_files(config: pytest.Config) -> dict[Path, list[pytest.Item]]:
+    """The files of which every test was collected, with those tests."""
+    if any("::" in argument for argument in config.args) or config.getoption("lf", False):
+        return {}
+    broken = config.stash.get(_BROKEN, set())
+    return {
+        path: items for path, items in config.stash.get(_FILES, {}).items() if path not in broken
+    }
+
+
+def inner_name(item: pytest.Item) -> str:
+    """A test's name within its file. xdist may add a group's name to the node id."""
+    return "::".join(node.name for node in item.listchain() if not isinstance(node, _PLACES))
+
+
+def project_folders(config: pytest.Config) -> list[Path]:
+    """Where a project's files may be. With no configuration, pytest's root is often `tests`."""
+    return [config.rootpath] if config.inipath else [config.rootpath, *config.rootpath.parents]
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """Report the saved failures whose tests are gone, as nothing replays them any more."""
+    config = session.config
+    if is_worker(config) and config.workerinput["workerid"] != "gw0":  # type: ignore[attr-defined]
+        return
+    files = whole_files(config)
+    folders = {
+        config.rootpath,
+        *(home for top in {file.parent for file in files} for home in (top, *top.parents)),
+    }
+    for home in sorted(folder for folder in folders if (folder / ".chainjig").is_dir()):
+        from chainjig.fuzz.failures import orphans
+        from chainjig.plugin.fuzz import saved_names
+
+        tests = {
+            file: [name for item in items for name in saved_names(item)]
+            for file, items in files.items()
+        }
+        pending(config).notices.update(
+            f"{place(str(path))} belongs to no test, so it was not replayed: if the test was "
+            "renamed or moved, do the same with this file, and otherwise delete it"
+            for path in orphans(home, tests)
+        )

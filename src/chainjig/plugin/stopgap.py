@@ -1,0 +1,96 @@
+"""Harnesses that reach into the chains, until each chain has its own."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from chainjig.core.harness import Harness
+from chainjig.core.trace import TraceNode
+
+_Restore = Callable[[], None]
+
+
+class Plain(Harness):
+    def __init__(
+        self, chain: str, fixture: str, target: Any, trace: Any, unmet: Any = list
+    ) -> None:
+        super().__init__()
+        self.chain, self.fixtures = chain, [fixture]
+        self._target, self._trace, self._unmet = target, trace, unmet
+
+    def calls(self) -> list[TraceNode]:
+        return [TraceNode(text)] if (text := self._trace()) else []
+
+    def save(self) -> _Restore:
+        return _CHAINS[self.fixtures[0]](self._target)
+
+    def fingerprint(self) -> Any:
+        raise NotImplementedError
+
+    def save_setup(self, name: str) -> Any:
+        raise NotImplementedError
+
+    def take_unmet(self) -> Any:
+        unmet, self._unmet = self._unmet(), list
+        return unmet
+
+
+def _direct(vm: Any) -> _Restore:
+    snapshot, ledger, draws = vm.snapshot(), vm._ledger, vm._world.draws
+    switches = {
+        name: getattr(vm, name) for name in ("strict_mocks", "check_pickling", "time_limit")
+    }
+    history = _copies(vars(ledger.history))
+
+    def restore() -> None:
+        vm.revert(snapshot)
+        vm._world.draws = draws
+        vars(ledger.history).update(_copies(history))
+        for name, value in switches.items():
+            setattr(vm, name, value)
+
+    return restore
+
+
+def _ton(ton: Any) -> _Restore:
+    network, snapshot, settings = ton._network, ton.snapshot(), ton._settings()
+    history = _copies({name: getattr(network, name) for name in ("_history", "_actions")})
+    # Names and loaded set-ups outlast a revert, and would differ from one example to the next.
+    names, in_use = dict(vars(network.directory)), list(ton._fixtures.in_use)
+
+    def restore() -> None:
+        ton.revert(snapshot)
+        ton.get_method_gas, ton.max_transactions = settings
+        vars(network).update(_copies(history))
+        vars(network.directory).update(names)
+        ton._fixtures.in_use = list(in_use)
+
+    return restore
+
+
+def _node(node: Any) -> _Restore:
+    snapshot, traced, in_use = node.snapshot(), copy.copy(node._traced), list(node._fixtures.in_use)
+
+    def restore() -> None:
+        node.revert(snapshot)
+        node._traced, node._fixtures.in_use = copy.copy(traced), list(in_use)
+
+    return restore
+
+
+def _fake(fake: Any) -> _Restore:
+    return functools.partial(fake.revert, fake.snapshot())
+
+
+def _copies(parts: dict[str, Any]) -> dict[str, Any]:
+    return {name: copy.copy(part) for name, part in parts.items()}
+
+
+_CHAINS: dict[str, Callable[[Any], _Restore]] = {
+    "direct_vm": _direct,
+    "ton": _ton,
+    "substrate_node": _node,
+    "fake_node": _node,
+    "fake_substrate": _fake,
+}
