@@ -9,7 +9,7 @@ import typer
 
 from chainjig.cli.errors import refusing_bad_input
 from chainjig.core.run import Run
-from chainjig.genlayer.run import DEFAULT_SAMPLES, DEFAULT_TIMEOUT
+from chainjig.genlayer.options import DEFAULT_SAMPLES, DEFAULT_TIMEOUT
 
 
 class Nondet(enum.StrEnum):

@@ -11,7 +11,7 @@ import pytest
 
 from chainjig.core.errors import ChainjigError
 from chainjig.core.run import current_run
-from chainjig.genlayer.run import CHAIN_TYPES, NONDET_MODES
+from chainjig.genlayer.options import CHAIN_TYPES, NONDET_MODES
 
 if TYPE_CHECKING:
     from collections.abc import Generator, Sequence

@@ -9,9 +9,9 @@ from chainjig.core.errors import shorten
 from chainjig.core.net import is_loopback
 from chainjig.genlayer.answers.http import failure_cause, unlogged
 from chainjig.genlayer.answers.provider import Provider
+from chainjig.genlayer.answers.redaction import endpoint, redact
 from chainjig.genlayer.errors import ProviderError, UnusableAnswerError
 from chainjig.genlayer.extra import require
-from chainjig.genlayer.redaction import endpoint, redact
 from chainjig.genlayer.sdk.nondet import without_fence
 from chainjig.genlayer.sdk.wire import Judgement, Prompt
 

@@ -10,9 +10,9 @@ from chainjig.core.errors import InputError, UnsupportedError, did_you_mean
 from chainjig.core.net import is_loopback
 from chainjig.core.run import Run
 from chainjig.genlayer.answers.http import checked_url
+from chainjig.genlayer.answers.redaction import endpoint, keep_secret, secrets_of_endpoint
 from chainjig.genlayer.errors import ProviderError
-from chainjig.genlayer.redaction import endpoint, keep_secret, secrets_of_endpoint
-from chainjig.genlayer.run import nondet_mode
+from chainjig.genlayer.options import nondet_mode
 
 #: Studio's providers that speak OpenAI's protocol: the URL, and the variable with the key.
 #: From genlayer-studio, backend/node/create_nodes/default_providers.

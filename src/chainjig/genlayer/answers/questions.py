@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from chainjig.genlayer.redaction import Secrets
+from chainjig.genlayer.answers.redaction import Secrets
 from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebAnswer, WebRequest
 
 #: A response's headers that hand out credentials.

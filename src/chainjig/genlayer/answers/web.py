@@ -10,7 +10,7 @@ from chainjig.core.errors import UnsupportedError
 from chainjig.core.run import notice
 from chainjig.genlayer.answers.grants import with_grants, without_grants
 from chainjig.genlayer.answers.http import failure_cause, http_session, unlogged
-from chainjig.genlayer.redaction import redact
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.sdk.wire import WebAnswer, WebRequest
 from chainjig.genlayer.vm.transaction import OutageError
 

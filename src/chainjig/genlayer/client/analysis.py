@@ -14,11 +14,11 @@ from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.core.files import write_atomically
 from chainjig.core.progress import progress_bar
 from chainjig.core.run import notice
+from chainjig.genlayer.answers.redaction import Secrets, redact
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import sim_config_for
 from chainjig.genlayer.errors import UnusableAnswerError
-from chainjig.genlayer.redaction import Secrets, redact
-from chainjig.genlayer.run import credentials
+from chainjig.genlayer.options import credentials
 
 FORMAT = 1
 _SOURCES = {"mock": "mocks", "recording": "recordings", "live": "live requests"}

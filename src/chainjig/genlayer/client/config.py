@@ -10,9 +10,9 @@ from chainjig.core import secp256k1
 from chainjig.core.errors import InputError, did_you_mean
 from chainjig.core.run import Run
 from chainjig.genlayer.answers.http import checked_url
+from chainjig.genlayer.answers.redaction import keep_secret, secrets_of_endpoint
 from chainjig.genlayer.client.config_file import ConfigFile, without_keys
-from chainjig.genlayer.redaction import keep_secret, secrets_of_endpoint
-from chainjig.genlayer.run import CHAIN_TYPES, CONFIG_FILE, config_homes
+from chainjig.genlayer.options import CHAIN_TYPES, CONFIG_FILE, config_homes
 
 EMBEDDED = "embedded"
 

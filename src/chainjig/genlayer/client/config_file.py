@@ -10,7 +10,7 @@ import dotenv.parser
 import yaml
 
 from chainjig.core.errors import InputError, did_you_mean, place
-from chainjig.genlayer.run import CONFIG_FILE
+from chainjig.genlayer.options import CONFIG_FILE
 
 MAX_SIZE = 2**20
 _ROOT_KEYS = ("networks", "paths", "environment")

@@ -28,7 +28,7 @@ from chainjig.genlayer.client.transport import (
 )
 from chainjig.genlayer.client.unawaited import Unawaited
 from chainjig.genlayer.errors import NonceError, UnfundedAccountError
-from chainjig.genlayer.run import nondet_mode
+from chainjig.genlayer.options import nondet_mode
 
 if TYPE_CHECKING:
     from chainjig.genlayer.client.session import Session

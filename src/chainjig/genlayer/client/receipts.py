@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from chainjig.core.errors import InputError, shorten
-from chainjig.genlayer.redaction import redact
+from chainjig.genlayer.answers.redaction import redact
 
 _AGREED_STATUSES = ("ACCEPTED", "FINALIZED", "READY_TO_FINALIZE", "5", "7", "11")
 _UNDECIDED_STATUSES = (

@@ -12,8 +12,8 @@ from chainjig.core.errors import ChainjigError, InputError
 from chainjig.core.harness import Harness
 from chainjig.core.run import Run, current_run
 from chainjig.core.trace import TraceNode, render_trace
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.extra import require
-from chainjig.genlayer.redaction import redact
 
 if TYPE_CHECKING:
     from chainjig.genlayer.client.config import Config

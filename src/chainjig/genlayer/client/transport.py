@@ -14,9 +14,9 @@ from chainjig.core.errors import ChainjigError, InputError, shorten
 from chainjig.core.net import is_loopback
 from chainjig.genlayer import errors
 from chainjig.genlayer.answers.http import failure_cause, http_session, unlogged
+from chainjig.genlayer.answers.redaction import endpoint, redact
 from chainjig.genlayer.errors import NetworkError
 from chainjig.genlayer.notices import notice_fault
-from chainjig.genlayer.redaction import endpoint, redact
 from chainjig.server.jsonrpc import RpcError
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.client.session import session
-from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.studio.validators import (
     COMPARATIVE,
     NON_COMPARATIVE,

@@ -15,7 +15,7 @@ from chainjig.genlayer.direct.failures import failure_of
 from chainjig.genlayer.direct.ledger import Ledger
 from chainjig.genlayer.direct.settings import Settings
 from chainjig.genlayer.errors import ContractNotFoundError
-from chainjig.genlayer.run import CONTRACT_FOLDERS, projects_around
+from chainjig.genlayer.options import CONTRACT_FOLDERS, projects_around
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import EncodingError, detach
 from chainjig.genlayer.sdk.methods import access_of

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from chainjig.core.errors import InputError
 from chainjig.core.run import current_run, notice
 from chainjig.genlayer.answers import HOW_TO_RECORD
+from chainjig.genlayer.answers.redaction import quoted, redact
 from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
 from chainjig.genlayer.errors import MockNotFoundError, UnusedMockError
 from chainjig.genlayer.notices import ASSUMED_VERDICT, notice_unless_object
-from chainjig.genlayer.redaction import quoted, redact
-from chainjig.genlayer.run import nondet_mode, recordings_folder
+from chainjig.genlayer.options import nondet_mode, recordings_folder
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.transaction import OutageError
 
 if TYPE_CHECKING:
-    from chainjig.genlayer.answers.outside import Outside
+    from chainjig.genlayer.answers.real import Outside
 
 T = TypeVar("T")
 Kind = Literal["web", "llm", "judge"]
@@ -147,7 +147,7 @@ class Mocks:
         # Most suites have no recordings, and should not pay for loading their code.
         if nondet_mode(run) == "replay" and not recordings_folder(run.scope).is_dir():
             return None, lambda: HOW_TO_RECORD
-        from chainjig.genlayer.answers.outside import Outside, UnrecordedError
+        from chainjig.genlayer.answers.real import Outside, UnrecordedError
 
         self._outside = self._outside or Outside(run)
         try:

@@ -15,6 +15,7 @@ from chainjig.explore.script import Script
 from chainjig.explore.steps import senders_among
 from chainjig.explore.values import Accounts, Payments
 from chainjig.fuzz.generators import Generator
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.direct.addresses import (
     address_bytes,
     name_of,
@@ -32,7 +33,6 @@ from chainjig.genlayer.explore.arguments import (
 from chainjig.genlayer.explore.probes import Probes
 from chainjig.genlayer.explore.spelling import HEX_ADDRESS, Speller, raw_address
 from chainjig.genlayer.explore.states import State, States
-from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.clock import format_time, parse_time

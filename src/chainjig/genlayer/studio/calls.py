@@ -6,8 +6,8 @@ from typing import Any
 
 from chainjig.core.errors import InputError, shorten
 from chainjig.core.run import notice
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import ContractNotFoundError, InvalidContractError, TimeLimitError
-from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.proxies import StorageType
 from chainjig.genlayer.sdk.wire import RETURN, Call

@@ -9,8 +9,8 @@ import traceback
 from chainjig.core.errors import place
 from chainjig.core.run import notice
 from chainjig.core.tracebacks import without_our_frames
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import InvalidContractError, TimeLimitError
-from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.results import root_cause
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, Outcome
 from chainjig.genlayer.studio import records

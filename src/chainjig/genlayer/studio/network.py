@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from chainjig.core.errors import ChainjigError, InputError
 from chainjig.core.run import notice
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import TimeLimitError, UnfundedAccountError
-from chainjig.genlayer.redaction import redact
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import format_time
 from chainjig.genlayer.sdk.host import V02

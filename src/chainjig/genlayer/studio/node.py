@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from chainjig.core.errors import InputError, nearest, shorten
 from chainjig.core.run import Run, notice
-from chainjig.genlayer.answers.outside import Outside, UnrecordedError
+from chainjig.genlayer.answers.real import Outside, UnrecordedError
+from chainjig.genlayer.answers.redaction import quoted, redact
 from chainjig.genlayer.errors import MockNotFoundError
 from chainjig.genlayer.notices import notice_unless_object
-from chainjig.genlayer.redaction import quoted, redact
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.nondet import nondet_failure
 from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from chainjig.core.errors import shorten
-from chainjig.genlayer.redaction import redact
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.studio import records
 from chainjig.genlayer.studio.node import Answer
 from chainjig.genlayer.studio.records import Record, Round

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from chainjig.core.errors import InputError, did_you_mean
 from chainjig.genlayer.answers.http import checked_url
 from chainjig.genlayer.answers.provider import Provider
+from chainjig.genlayer.answers.redaction import endpoint, redact
 from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
-from chainjig.genlayer.redaction import endpoint, redact
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import read_time
 from chainjig.genlayer.sdk.wire import WebAnswer

@@ -9,8 +9,13 @@ from chainjig.genlayer.answers import HOW_TO_RECORD, llm, questions, web
 from chainjig.genlayer.answers.provider import Provider
 from chainjig.genlayer.answers.questions import Question
 from chainjig.genlayer.answers.recordings import UNFINISHED, Recording
-from chainjig.genlayer.redaction import redact
-from chainjig.genlayer.run import DEFAULT_SAMPLES, DEFAULT_TIMEOUT, nondet_mode, recordings_folder
+from chainjig.genlayer.answers.redaction import redact
+from chainjig.genlayer.options import (
+    DEFAULT_SAMPLES,
+    DEFAULT_TIMEOUT,
+    nondet_mode,
+    recordings_folder,
+)
 from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.transaction import OutageError
 from chainjig.genlayer.vm.watchdog import WATCHDOG

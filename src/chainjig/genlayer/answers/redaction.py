@@ -12,7 +12,7 @@ from urllib.parse import quote, urlsplit
 
 from chainjig.core.errors import shorten
 from chainjig.core.run import current_run
-from chainjig.genlayer.run import credentials
+from chainjig.genlayer.options import credentials
 
 _SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|PASSWORD)(_?\d+)?$|PRIVATE_KEY|SECRET", re.IGNORECASE)
 #: Names whose values are credentials, and so never tell one question from another.
