@@ -24,18 +24,19 @@ class Secrets:
     """The run's known keys. Each gives way to `<hidden NAME>`."""
 
     def __init__(self, run: Run) -> None:
-        self._names: dict[str, str] = {}
+        #: The name of each key, by its value.
+        self.names: dict[str, str] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._names)
+        return bool(self.names)
 
     def add(self, value: str, name: str) -> None:
         if len(value) >= SHORTEST:
-            self._names.setdefault(value, name)
+            self.names.setdefault(value, name)
 
     def hide(self, text: str) -> str:
-        for value in sorted(self._names, key=len, reverse=True):
-            placeholder = f"<hidden {self._names[value]}>"
+        for value in sorted(self.names, key=len, reverse=True):
+            placeholder = f"<hidden {self.names[value]}>"
             text = spellings(value).sub(placeholder.replace("\\", r"\\"), text)
         return text
 

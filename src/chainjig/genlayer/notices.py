@@ -1,18 +1,6 @@
-"""The notices that both modes give."""
+"""The notice that both modes give for a caught error."""
 
 from chainjig.core.run import notice
-from chainjig.genlayer.sdk.nondet import without_fence
-
-ASSUMED_VERDICT = (
-    "assumed LLM judge verdicts: with no mock_judge, a judge agrees when both answers are equal"
-)
-NOT_AN_OBJECT = "a JSON prompt was answered with no JSON object, which a node may never deliver"
-
-
-def notice_unless_object(answer: str) -> None:
-    bare = without_fence(answer).strip()
-    if not (bare.startswith("{") and bare.endswith("}")):
-        notice(NOT_AN_OBJECT)
 
 
 def notice_fault(fault: Exception) -> None:

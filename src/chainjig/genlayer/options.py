@@ -1,4 +1,4 @@
-"""GenLayer's options, and its part of the run in progress.
+"""GenLayer's options, and the folders that a project keeps its files in.
 
 The plugin loads this with every run, so it imports nothing of weight.
 """
@@ -40,6 +40,11 @@ def recordings_folder(scope: Scope) -> Path:
     return (scope.file.parent if scope.file else Path.cwd()) / "recordings"
 
 
-def credentials(owner: Run | Scope) -> dict[str, str]:
-    """For `part`: the credentials that requests have carried, each with its placeholder."""
-    return {}
+def number_option(run: Run, name: str, default: float) -> float:
+    value = run.options.get(name)
+    return value if isinstance(value, int | float) else default
+
+
+def is_direct(scope: Scope) -> bool:
+    """Whether a test runs in direct mode."""
+    return "direct_vm" in scope.fixtures

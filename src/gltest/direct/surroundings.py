@@ -1,4 +1,4 @@
-"""Mocks, plus the callables that a suite may hang on its VM to answer in their place."""
+"""The callables that a suite may hang on its VM to answer in the place of mocks."""
 
 from __future__ import annotations
 
@@ -16,33 +16,26 @@ if TYPE_CHECKING:
     from gltest.direct.vm import VMContext
 
 
-class HookedMocks(Mocks):
-    def __init__(self, vm: VMContext) -> None:
-        super().__init__()
-        self._vm = vm
-
-    def answer(self, prompt: Prompt) -> str:
+def install_hooks(vm: VMContext, mocks: Mocks) -> None:
+    def prompt_hook(prompt: Prompt) -> str:
         data = {"prompt": prompt.text, "response_format": prompt.response_format}
         data |= {"instructions": prompt.instructions} if prompt.instructions else {}
-        answer = _payload(wasi_mock._handle_llm_request(self._vm, data | {"images": prompt.images}))
+        answer = _payload(wasi_mock._handle_llm_request(vm, data | {"images": prompt.images}))
         return answer if isinstance(answer, str) else as_json(answer, "The LLM handler")
 
-    def fetch(self, request: WebRequest) -> WebAnswer:
-        handler = self._vm._live_web_handler
-        if (
-            handler is None
-            or self._vm._strict_mock_mode
-            or self.match("web", request.url, request.method)
-        ):
-            return super().fetch(request)
+    def web_hook(request: WebRequest) -> WebAnswer | None:
+        if vm._live_web_handler is None or vm._strict_mock_mode:
+            return None
         fields = {name: getattr(request, name) for name in ("url", "method", "headers", "body")}
-        return read_web_mock(request.url, _payload(handler(fields)))[1]
+        return read_web_mock(request.url, _payload(vm._live_web_handler(fields)))[1]
 
-    def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
-        if self._vm._gl_call_hook is None:
+    def view_hook(address: Address, call: Call, state: int) -> Outcome | None:
+        if vm._gl_call_hook is None:
             return None
         request = {"address": address, "calldata": call.as_calldata(), "state": state}
-        return hook.outcome_for(self._vm._gl_call_hook(self._vm, {"CallContract": request}))
+        return hook.outcome_for(vm._gl_call_hook(vm, {"CallContract": request}))
+
+    mocks.prompt_hook, mocks.web_hook, mocks.view_hook = prompt_hook, web_hook, view_hook
 
 
 def _payload(reply: Any) -> Any:

@@ -22,7 +22,7 @@ from chainjig.genlayer.vm.transaction import Block
 from gltest.direct import hook
 from gltest.direct.internals import ContractModule, InspectableContract
 from gltest.direct.live_views import Balances, CapturedValidators, MockList, PendingMessage
-from gltest.direct.surroundings import HookedMocks
+from gltest.direct.surroundings import install_hooks
 
 #: Innermost last.
 ACTIVE: list["VMContext"] = []
@@ -48,7 +48,8 @@ class VMContext(DirectVM):
     _check_pickling = _alias("check_pickling")
 
     def __init__(self) -> None:
-        super().__init__(HookedMocks(self))
+        super().__init__()
+        install_hooks(self, self._mocks)
         self._modules: list[str] = []
 
     @contextmanager
@@ -187,11 +188,15 @@ class VMContext(DirectVM):
 
     @property
     def _web_mocks_hit(self) -> set[int]:
-        return {index for index, mock in enumerate(self._web_mocks.own()) if mock.used}
+        return {
+            index for index, mock in enumerate(self._web_mocks.own()) if mock in self._mocks.used
+        }
 
     @property
     def _llm_mocks_hit(self) -> set[int]:
-        return {index for index, mock in enumerate(self._llm_mocks.own()) if mock.used}
+        return {
+            index for index, mock in enumerate(self._llm_mocks.own()) if mock in self._mocks.used
+        }
 
     def _match_web_mock(self, url: str, method: str = "GET") -> Any:
         return getattr(self._mocks.match("web", url, method), "given", None)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from chainjig.genlayer import MockNotFoundError
-from chainjig.genlayer.direct.mocks import Mocks
 from chainjig.genlayer.sdk.results import UserError
 from chainjig.genlayer.sdk.wire import Prompt
 
@@ -23,7 +22,7 @@ def _handle_llm_request(vm: VMContext, data: dict[str, Any]) -> Any:
     details = data.get("response_format", "text"), data.get("images", [])
     prompt = Prompt(data["prompt"], *details, data.get("instructions", ""))
     try:
-        return {"ok": Mocks.answer(vm._mocks, prompt)}
+        return {"ok": vm._mocks.answer_prompt(prompt)}
     except MockNotFoundError:
         if vm._live_llm_handler is None or vm._strict_mock_mode:
             raise

@@ -32,7 +32,7 @@ class TestPrompts:
         assert asker.run("Will it\nrain?") == asker.run("Will it\nrain?") == "Yes.\nSurely."
         assert recorded() == [
             {
-                "format": 1,
+                "format": 2,
                 "kind": "prompt",
                 "question": {"prompt": ["Will it", "rain?"], "format": "text"},
                 "answers": [["Yes.", "Surely."]] * 3,
@@ -171,7 +171,7 @@ class TestProviderFailures:
     ):
         monkeypatch.setenv("CHAINJIG_CACHE", str(project("a file", "") / "cache"))
         llm(lambda request: str([len(file["answers"]) for file in recorded()]))
-        start_run(nondet="record", nondet_samples=3).scope.direct = True
+        start_run(nondet="record", nondet_samples=3).scope.fixtures = ["direct_vm"]
         contract(LEAD.format("gl.nondet.exec_prompt('?')")).run()
         assert recorded()[0]["answers"] == ["[]", "[1]", "[2]"]
         assert "direct mode has one validator" in "".join(current_run().take_notices())
@@ -385,7 +385,7 @@ class TestSecrets:
             assert asker.run([url, coin]) == answer
         assert len(model.requests) == 2
 
-    def test_a_granted_token_works_and_is_never_saved(self, site, start_run, contract, monkeypatch):
+    def test_a_granted_token_works_and_is_never_saved(self, site, start_run, contract):
         def answer(request):
             if request.path == "/login":
                 return 200, {}, '{"access_token": "s3cret/grant"}'
@@ -404,8 +404,6 @@ class TestSecrets:
         for mode in "record", "replay":
             start_run(nondet=mode)
             assert user.run([server.url, "/me"]) == "True mine"
-            # As in another process.
-            monkeypatch.setattr("chainjig.genlayer.answers.grants._TOKENS", {})
         assert "s3cret" not in str(recorded())
         start_run(nondet="record")
         with pytest.raises(InputError, match="Delete the recordings that have this text"):
@@ -463,8 +461,8 @@ class TestFormat:
     @pytest.mark.parametrize(
         ("old", "new", "message"),
         [
-            ('"format": 1', '"format": 2', "Upgrade chainjig"),
-            ('"answers"', '<<<<<<< HEAD\n"answers"', "cannot be read as JSON"),
+            ('"format": 1', '"format": 3', "Upgrade chainjig"),
+            ('"answers"', '\n<<<<<<< HEAD\n"answers"', "as JSON: it has a merge conflict"),
             ('"No."', "7", "an answer is malformed"),
             ("rain?", "snow?", "its question was edited"),
         ],

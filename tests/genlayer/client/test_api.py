@@ -153,7 +153,7 @@ def test_misuse_is_refused_before_anything_is_sent(embedded, oracle, saying):
         ({"nondet_exec_promt": {}}, None, "Did you mean 'nondet_exec_prompt'"),
         ({"nondet_exec_prompt": {"a": 1}}, None, "text or JSON data"),
         ({"eq_principle_prompt_comparative": {"a": "false"}}, None, "True or False"),
-        (None, {"https://a.example": {}}, "unknown key"),
+        (None, {"https://a.example": {}}, "has no key"),
         (None, {"nondet_web_request": {"u": {"headers": {"a": "b"}}}}, "cannot have headers"),
         (None, {"nondet_web_request": {"u": {"body": b"\xff"}}}, "text only"),
     ],
@@ -273,7 +273,7 @@ class TestOtherNetworks:
         with pytest.raises(NetworkError) as failure:
             oracle().deploy()
         assert str(failure.value) == (
-            f"The network localnet at {closed_port}/... cannot be reached (Connection refused). "
+            f"The network localnet at {closed_port}/... could not be reached (Connection refused). "
             "Start it, with `chainjig studio` for one, or use --network embedded."
         )
         assert failure.value.__context__ is None
@@ -282,7 +282,7 @@ class TestOtherNetworks:
         needs("genlayer_py")
         elsewhere = site(lambda _: (200, {}, ""))
         start_run(rpc_url=site(lambda _: (307, {"Location": elsewhere.url}, "Moved")).url)
-        with pytest.raises(NetworkError, match=r"no JSON-RPC answer.*status 307: Moved"):
+        with pytest.raises(NetworkError, match="answered with HTTP status 307: Moved"):
             get_gl_client()
         assert elsewhere.requests == []
 

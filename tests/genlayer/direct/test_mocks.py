@@ -6,7 +6,7 @@ from genlayer import gl
 from chainjig.core.errors import InputError
 from chainjig.core.run import current_run
 from chainjig.genlayer import MockNotFoundError, UnusedMockError
-from chainjig.genlayer.notices import NOT_AN_OBJECT
+from chainjig.genlayer.answers.pipeline import NOT_AN_OBJECT
 
 URL = "https://api.example.com/price"
 
@@ -185,3 +185,35 @@ def test_a_revert_does_not_hide_an_unused_mock(direct_vm):
     direct_vm.revert(snapshot)
     with pytest.raises(UnusedMockError, match="spare"):
         direct_vm.check_mocks()
+
+
+class TestFunctionsAsAnswers:
+    LEAD = "return gl.vm.run_nondet_unsafe(lambda: {}, lambda _: True)"
+
+    def test_one_gets_the_prompt_and_may_read_files(self, direct_vm, contract, tmp_path):
+        (tmp_path / "answer").write_text("Re: ")
+        direct_vm.mock_llm("", lambda prompt: {"said": (tmp_path / "answer").read_text() + prompt})
+        asker = contract(self.LEAD.format("gl.nondet.exec_prompt(arg, response_format='json')"))
+        assert [asker.run("a"), asker.run("b")] == [{"said": "Re: a"}, {"said": "Re: b"}]
+
+    def test_one_gets_a_request_of_any_method(self, direct_vm, contract):
+        direct_vm.mock_web("example", lambda sent: {"body": sent.method.encode() + sent.body})
+        poster = contract(self.LEAD.format("gl.nondet.web.post(arg, body=' it').body"))
+        assert poster.run("https://example.com") == b"POST it"
+
+    @pytest.mark.parametrize(
+        ("function", "message"),
+        [(lambda prompt: 1 / 0, "raised ZeroDivisionError"), (lambda prompt: None, "not None")],
+    )
+    def test_its_fault_is_not_the_contracts_to_catch(self, direct_vm, contract, function, message):
+        direct_vm.mock_llm("", function)
+        asker = contract("""
+            def ask():
+                try:
+                    return gl.nondet.exec_prompt("?")
+                except Exception:
+                    return "fallback"
+            return gl.eq_principle.strict_eq(ask)
+        """)
+        with pytest.raises(InputError, match=message):
+            asker.run()

@@ -3,7 +3,7 @@ from genlayer import gl
 
 from chainjig.core.run import current_run
 from chainjig.genlayer import ConsensusError
-from chainjig.genlayer.notices import ASSUMED_VERDICT
+from chainjig.genlayer.direct.mocks import ASSUMED_VERDICT
 
 HELPERS = """
     def fail(*_): raise gl.vm.UserError("boom")

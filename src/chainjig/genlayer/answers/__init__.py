@@ -1,3 +1,1 @@
-"""Real answers for both modes: LLM providers, the web, and recordings of them."""
-
-HOW_TO_RECORD = "To record real answers, run with --nondet record."
+"""Answers to a contract's questions, for both modes. `pipeline` is the way in."""

@@ -1,20 +1,26 @@
 """Asks an OpenAI-compatible endpoint, with the official client."""
 
+import atexit
 import base64
 import functools
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chainjig.core.errors import shorten
-from chainjig.core.net import is_loopback
-from chainjig.genlayer.answers.http import failure_cause, unlogged
+from chainjig.core.net import endpoint, failure_cause, is_loopback, unlogged
 from chainjig.genlayer.answers.provider import Provider
-from chainjig.genlayer.answers.redaction import endpoint, redact
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import ProviderError, UnusableAnswerError
 from chainjig.genlayer.extra import require
 from chainjig.genlayer.sdk.nondet import without_fence
 from chainjig.genlayer.sdk.wire import Judgement, Prompt
 
+if TYPE_CHECKING:
+    import openai
+
+_OWN_HEADERS = (
+    "host accept accept-encoding connection content-length content-type user-agent".split()
+)
 _VERDICT = 'Reply with a JSON object: {"reason": a short text, "result": true or false}.'
 _ADVICE = {
     401: "Check the API key",
@@ -55,7 +61,7 @@ def ask(provider: Provider, prompt: Prompt, timeout: float) -> str:
     return reply
 
 
-def _object_in(reply: str) -> dict[str, Any] | None:
+def _object_in(reply: str) -> dict[str, object] | None:
     try:
         parsed = json.loads(without_fence(reply))
     except (ValueError, RecursionError):
@@ -65,7 +71,9 @@ def _object_in(reply: str) -> dict[str, Any] | None:
 
 def _reply(provider: Provider, prompt: Prompt, timeout: float) -> str:
     url, key = provider.base_url(), provider.api_key()
-    openai = require("openai", "A real LLM")
+    require("openai", "A real LLM")
+    import openai
+
     try:
         chat = _client(url, key, provider.follows_environment).chat.completions
         with unlogged():
@@ -97,19 +105,22 @@ def _reply(provider: Provider, prompt: Prompt, timeout: float) -> str:
 
 
 @functools.cache
-def _client(url: str, key: str, follows_environment: bool) -> Any:
-    import atexit
-
+def _client(url: str, key: str, follows_environment: bool) -> "openai.OpenAI":
     import openai
 
-    transport = openai.DefaultHttpxClient(trust_env=not is_loopback(url), follow_redirects=False)
+    def keep_own_headers(request: Any) -> None:
+        # The client adds headers from the environment for any URL, an Authorization too.
+        for name in set(request.headers) - set(_OWN_HEADERS):
+            del request.headers[name]
+        request.headers["Authorization"] = f"Bearer {key}"
+
+    transport = openai.DefaultHttpxClient(
+        trust_env=not is_loopback(url),
+        follow_redirects=False,
+        event_hooks={"request": [] if follows_environment else [keep_own_headers]},
+    )
     atexit.register(transport.close)
-    client = openai.OpenAI(base_url=url, api_key=key, http_client=transport)
-    if not follows_environment:
-        # The client takes these from the environment for any URL, an Authorization header too.
-        client.organization = client.project = None
-        client._custom_headers = {}
-    return client
+    return openai.OpenAI(base_url=url, api_key=key, http_client=transport)
 
 
 def _request(provider: Provider, prompt: Prompt) -> dict[str, Any]:
@@ -121,14 +132,14 @@ def _request(provider: Provider, prompt: Prompt) -> dict[str, Any]:
         parameters.setdefault("response_format", {"type": "json_object"})
         # OpenAI refuses that format unless a message mentions JSON.
         instructions = instructions or "Reply with one JSON object."
-    content: Any = prompt.text
+    content: object = prompt.text
     if prompt.images:
         content = [{"type": "text", "text": prompt.text}, *map(_image, prompt.images)]
     messages = [{"role": "system", "content": instructions}] if instructions else []
     return {"messages": [*messages, {"role": "user", "content": content}], "extra_body": parameters}
 
 
-def _image(raw: bytes) -> dict[str, Any]:
+def _image(raw: bytes) -> dict[str, object]:
     kind = "png" if raw.startswith(b"\x89PNG") else "jpeg"
     url = f"data:image/{kind};base64,{base64.b64encode(raw).decode()}"
     return {"type": "image_url", "image_url": {"url": url}}

@@ -4,13 +4,11 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from chainjig.core.errors import InputError, UnsupportedError, did_you_mean
-from chainjig.core.net import is_loopback
+from chainjig.core.net import checked_url, endpoint, is_loopback
 from chainjig.core.run import Run
-from chainjig.genlayer.answers.http import checked_url
-from chainjig.genlayer.answers.redaction import endpoint, keep_secret, secrets_of_endpoint
+from chainjig.core.secrets import keep_secret, keep_url_secret
 from chainjig.genlayer.errors import ProviderError
 from chainjig.genlayer.options import nondet_mode
 
@@ -34,9 +32,9 @@ class Provider:
     name: str
     model: str
     #: Parameters of each request, such as the temperature.
-    config: Mapping[str, Any] = field(default_factory=dict)
+    config: Mapping[str, object] = field(default_factory=dict)
     plugin: str | None = None
-    plugin_config: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    plugin_config: Mapping[str, object] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of_run(cls, run: Run) -> "Provider":
@@ -61,18 +59,18 @@ class Provider:
                 f"The embedded network has no plugin {self.plugin!r}. Give "
                 "plugin='openai-compatible', with the provider's compatible endpoint as api_url."
             )
-        url = self.plugin_config.get("api_url")
         if self.follows_environment and (url := os.environ.get("OPENAI_BASE_URL")):
-            secrets_of_endpoint(checked_url(url, "OPENAI_BASE_URL"))
+            keep_url_secret(checked_url(url, "OPENAI_BASE_URL"))
             return url
-        if not url and self.name not in _KNOWN:
+        given = self.plugin_config.get("api_url")
+        if not given and self.name not in _KNOWN:
             raise InputError(
                 f"The provider {self.name!r} has no known endpoint."
                 f"{did_you_mean(self.name, _KNOWN)} For any other, give api_url and "
                 "api_key_env_var in its plugin_config."
             )
-        url = checked_url(url or _KNOWN[self.name][0], "A validator's api_url").rstrip("/")
-        secrets_of_endpoint(url)
+        url = checked_url(given or _KNOWN[self.name][0], "A validator's api_url").rstrip("/")
+        keep_url_secret(url)
         # Studio's URLs stop short of the version.
         return url if re.search(r"/v\d\w*(/|$)", url.partition("://")[2]) else f"{url}/v1"
 
@@ -91,7 +89,8 @@ class Provider:
         # A provider's usual key goes to its usual endpoint only.
         if self.plugin_config.get("api_url") or self.name not in _KNOWN:
             return []
-        return ["OPENAI_API_KEY"] * self.follows_environment + [_KNOWN[self.name][1]]
+        usual = _KNOWN[self.name][1]
+        return ["OPENAI_API_KEY", usual] if self.follows_environment else [usual]
 
     def api_key(self) -> str:
         variables, url = self.key_variables(), self.base_url()

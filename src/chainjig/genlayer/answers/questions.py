@@ -1,114 +1,130 @@
-"""A contract's questions and their answers, in the form that recordings keep."""
+"""A contract's question, in the form that a recording keeps: its texts, less their secrets."""
 
-import base64
 import hashlib
+import itertools
 import json
-import re
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
-from chainjig.genlayer.answers.redaction import Secrets
-from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebAnswer, WebRequest
+from chainjig.core.secrets import SHORTEST, keep_secret, spellings
+from chainjig.genlayer.answers.credentials import Field, fields_in_text, names_credential, parts_of
+from chainjig.genlayer.answers.placeholders import Hider
+from chainjig.genlayer.answers.provider import Provider
+from chainjig.genlayer.answers.redaction import Secret, known_secrets, secret_in
+from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebRequest
 
-#: A response's headers that hand out credentials.
-_GRANTS = re.compile(r"cookie|authenticat|authorization|token|key|secret|session")
+Asked = Prompt | Judgement | WebRequest
+#: A text of several lines is kept as a list, for people to read and for diffs.
+Lines = str | list[str]
+
+_MOST_FORMS = 16
 
 
-class Question(NamedTuple):
-    """It holds no secret, other than in `secrets`."""
+@dataclass(frozen=True)
+class Question:
+    """Two questions are the same only if both their fields and their secrets are."""
 
     #: "prompt", "judge" or "web".
     kind: str
-    fields: dict[str, Any]
-    #: What a file's name starts with.
+    fields: dict[str, Lines]
+    #: The words that a file's name starts with.
     title: str
-    secrets: Secrets
+    #: What the fields leave out, by the names of its placeholders.
+    secrets: dict[str, Secret] = field(repr=False)
+    #: Sets the fingerprints of one host's secrets apart from another's.
+    salt: str
 
     @property
     def digest(self) -> str:
-        identity = json.dumps([self.kind, self.fields, self.secrets.suspects], sort_keys=True)
-        return hashlib.sha256(identity.encode()).hexdigest()[:16]
+        return short_hash([self.kind, self.fields])
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """It holds the secrets themselves, so it must stay in memory."""
+        return self.digest, *(secret.value for secret in self.secrets.values())
 
 
-def lines(text: str) -> str | list[str]:
-    """Several lines are kept as a list, for people to read and for diffs."""
+def short_hash(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def lines(text: str) -> Lines:
     return text.split("\n") if "\n" in text else text
 
 
-def joined(stored: Any) -> str:
-    return stored if isinstance(stored, str) else "\n".join(_expect(stored, list))
+def kind_of(asked: Asked) -> str:
+    return {Prompt: "prompt", Judgement: "judge", WebRequest: "web"}[type(asked)]
 
 
-def prompt_question(prompt: Prompt, model: str | None) -> Question:
-    secrets = Secrets()
-    text = secrets.learn(prompt.text)
-    images = [hashlib.sha256(image).hexdigest() for image in prompt.images]
-    fields = {"prompt": lines(text), "format": prompt.response_format}
-    return Question("prompt", fields | _given(images=images, model=model), text, secrets)
+def texts_of(asked: Prompt | Judgement) -> dict[str, str]:
+    """What an LLM is shown, by the names that a recording gives the parts."""
+    if isinstance(asked, Prompt):
+        return {"prompt": asked.text}
+    first, last = ("principle", "validator") if asked.comparative else ("task", "input")
+    return {first: asked.rule, "leader": asked.leader_answer, last: asked.evidence}
 
 
-def judge_question(judgement: Judgement, model: str | None) -> Question:
-    secrets = Secrets()
-    texts = [secrets.learn(text) for text in judgement.texts]
-    names = ("principle", "leader", "validator")
-    if not judgement.comparative:
-        names = ("task", "leader", "input")
-    fields = dict(zip(names, map(lines, texts), strict=True))
-    return Question("judge", fields | _given(model=model), texts[0], secrets)
-
-
-def web_question(request: WebRequest) -> Question:
-    secrets = Secrets()
-    headers, url = secrets.learn_headers(request.headers), secrets.learn(request.url)
-    body = secrets.learn((request.body or b"").decode(errors="backslashreplace"), is_request=True)
-    fields = _given(
-        method=request.method,
-        url=secrets.hide(url),
-        render=request.render,
-        headers=headers,
-        body=lines(body),
-    )
-    return Question("web", fields, fields["url"].partition("://")[2].partition("?")[0], secrets)
-
-
-def _given(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value}
-
-
-def stored_page(answer: WebAnswer, secrets: Secrets) -> dict[str, Any]:
-    headers = {
-        name: "<hidden>" if _GRANTS.search(name) else secrets.hide(value.decode("latin-1"))
-        for name, value in answer.headers.items()
+def forms_of(asked: Asked, provider: Provider | None) -> Iterator[Question]:
+    """The question as it is recorded here, and then as a machine with fewer secrets recorded it."""
+    parts, settings = _parts(asked, provider)
+    is_sent, known = isinstance(asked, WebRequest), known_secrets()
+    salt = (urlsplit(asked.url).hostname or "") if isinstance(asked, WebRequest) else "llm"
+    described = {
+        name: [(found, secret_in(found, text, known, is_sent=is_sent)) for found in fields]
+        for name, (text, fields) in parts.items()
     }
-    try:
-        body = {"body": lines(secrets.hide(answer.body.decode()))}
-    except UnicodeDecodeError:
-        hidden = secrets.hide(answer.body.decode(errors="surrogateescape"))
-        body = {"body_base64": base64.b64encode(hidden.encode(errors="surrogateescape")).decode()}
-    return {"status": answer.status, "headers": headers} | body
+    if provider and not is_sent and (url := str(provider.plugin_config.get("api_url") or "")):
+        # One model name may mean two models at two URLs, and one URL may differ between machines.
+        parts["api_url"] = url, []
+        described["api_url"] = [(Field("", url, 0, len(url)), Secret("api_url", url, True))]
+    own = {secret.value: secret for fields in described.values() for _, secret in fields}
+    present = [
+        secret
+        for value, secret in (own | known).items()
+        if len(value) >= SHORTEST
+        and any(spellings(value).search(text) for text, _ in parts.values())
+    ]
+    for secret in present:
+        if secret.variable or names_credential(secret.name):
+            keep_secret(secret.value, secret.variable or secret.name)
+    sizes = range(len(present), -1, -1)
+    choices = (choice for size in sizes for choice in itertools.combinations(present, size))
+    for choice in itertools.islice(choices, _MOST_FORMS):
+        hider = Hider({secret.value: secret for secret in choice}, salt)
+        hidden = {name: hider.in_question(parts[name][0], described[name]) for name in parts}
+        title = next(iter(hidden.values()))
+        if isinstance(asked, WebRequest):
+            title = title.partition("://")[2].partition("?")[0]
+            hidden = {"method": asked.method} | hidden
+        fields = {name: lines(text) for name, text in (hidden | settings).items()}
+        yield Question(kind_of(asked), fields, title, hider.secrets, salt)
 
 
-def read_answer(question: Question, stored: Any) -> Any:
-    """Text, a verdict, a WebAnswer, or for a URL that was down the reason as text."""
-    reveal = question.secrets.reveal
-    if question.kind == "prompt":
-        return reveal(joined(stored))
-    if question.kind == "judge":
-        return _expect(stored, bool)
-    if "outage" in _expect(stored, dict):
-        return _expect(stored["outage"], str)
-    if "body_base64" in stored:
-        body = base64.b64decode(stored["body_base64"]).decode(errors="surrogateescape")
-    else:
-        body = joined(stored["body"])
-    headers = _expect(stored.get("headers", {}), dict)
-    return WebAnswer(
-        _expect(stored["status"], int),
-        {name: reveal(_expect(value, str)).encode("latin-1") for name, value in headers.items()},
-        reveal(body).encode(errors="surrogateescape"),
-    )
+def _parts(
+    asked: Asked, provider: Provider | None
+) -> tuple[dict[str, tuple[str, list[Field]]], dict[str, str]]:
+    """The texts that may hold secrets, each with its fields, and the settings, which do not."""
+    if isinstance(asked, WebRequest):
+        waits = "yes" if asked.waits else None
+        return parts_of(asked), _given(render=asked.render, waits=waits)
+    texts, settings = texts_of(asked), {}
+    if isinstance(asked, Prompt):
+        settings = _given(
+            format=asked.response_format,
+            images="\n".join(hashlib.sha256(image).hexdigest() for image in asked.images),
+            # Their words are chainjig's own, and may change with no need to record again.
+            instructions="yes" if asked.instructions else None,
+        )
+    if provider is not None:
+        settings |= _given(provider=provider.name, model=provider.model)
+        texts |= _given(config=_as_json(provider.config))
+    return {name: (text, fields_in_text(text)) for name, text in texts.items()}, settings
 
 
-def _expect(value: Any, kind: type) -> Any:
-    if not isinstance(value, kind):
-        raise TypeError(f"{kind.__name__} was expected where it has {type(value).__name__}")
-    return value
+def _as_json(config: Mapping[str, object]) -> str | None:
+    return json.dumps(config, sort_keys=True) if config else None
+
+
+def _given(**settings: str | None) -> dict[str, str]:
+    return {name: value for name, value in settings.items() if value}

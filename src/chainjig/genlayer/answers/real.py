@@ -1,157 +1,152 @@
-"""Where an answer comes from when no mock gives it: a recording, or the world itself."""
+"""Answers that no mock gives: from a recording, or live, as `--nondet` says."""
 
-from collections.abc import Callable
-from typing import Any
+from functools import partial
 
-from chainjig.core.errors import shorten
+from chainjig.core.errors import InputError, place, shorten
+from chainjig.core.files import lock
 from chainjig.core.run import Run, notice
-from chainjig.genlayer.answers import HOW_TO_RECORD, llm, questions, web
+from chainjig.core.threads import stoppable
+from chainjig.genlayer.answers import llm, web
+from chainjig.genlayer.answers.lookup import Found, find, nearest_recording
 from chainjig.genlayer.answers.provider import Provider
-from chainjig.genlayer.answers.questions import Question
-from chainjig.genlayer.answers.recordings import UNFINISHED, Recording
+from chainjig.genlayer.answers.questions import Asked, Question, forms_of
+from chainjig.genlayer.answers.recordings import Answer, Outage, Recording, path_of
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.options import (
     DEFAULT_SAMPLES,
     DEFAULT_TIMEOUT,
+    is_direct,
     nondet_mode,
+    number_option,
     recordings_folder,
 )
 from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.transaction import OutageError
 from chainjig.genlayer.vm.watchdog import WATCHDOG
 
-RECORDING, LIVE = "recording", "live"
 _ONE_VOTE = (
     "a question's recorded answers differ, and direct mode has one validator: Studio mode shows "
     "whether five agree"
 )
 
 
-class UnrecordedError(Exception):
-    """Under replay, nothing answers. Each mode words this in its own way."""
-
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-
-    def advice(self) -> str:
-        return "\n".join(filter(None, [self._recording.nearest(), HOW_TO_RECORD]))
-
-
-class Outside:
+class RealAnswers:
     """Each asking of a question gets the next of its recorded answers, round and round."""
 
-    def __init__(self, run: Run, provider: Provider | None = None) -> None:
-        """With a `provider`, what is not recorded is asked live in any mode."""
-        self._run, self._provider = run, provider
-        self._model = provider.model if provider else None
-        self._timeout = float(str(run.options.get("nondet_timeout", DEFAULT_TIMEOUT)))
-        self._latest: dict[str, Any] = {}
-        #: While set, a question gets the answer that it got last.
-        self.repeating = False
-        #: Of the latest answer.
-        self.source = RECORDING
+    def __init__(self, run: Run, provider: Provider | None) -> None:
+        self.run, self._provider = run, provider
+        #: While this is set, a question gets the answer that it got last.
+        self.is_repeating = False
+        #: Where the latest answer came from: "recording" or "live".
+        self.source = "recording"
+        self._latest: dict[str, Answer | None] = {}
 
-    def ask(self, prompt: Prompt) -> str:
-        question = questions.prompt_question(prompt, self._model)
-        return self._answer(question, lambda: llm.ask(self._llm(), prompt, self._timeout))  # type: ignore[no-any-return]
+    def answer(self, asked: Asked) -> Answer | None:
+        """Gives None if nothing is recorded and nobody may be asked. Raises OutageError."""
+        key = repr(asked)
+        if not (self.is_repeating and key in self._latest):
+            # The contract's time limit is not for the node's own work.
+            with WATCHDOG.paused():
+                self._latest[key] = self._draw(asked)
+        answer = self._latest[key]
+        if isinstance(answer, Outage) and isinstance(asked, WebRequest):
+            when = " when it was recorded" if self.source == "recording" else ""
+            url, reason = shorten(redact(asked.url), 200), redact(answer.reason)
+            notice(f"{url} was unreachable{when}: {reason}")
+            raise OutageError(answer.reason)
+        return answer
 
-    def judge(self, judgement: Judgement) -> bool:
-        question = questions.judge_question(judgement, self._model)
-        return bool(
-            self._answer(question, lambda: llm.judge(self._llm(), judgement, self._timeout))
+    def nearest_recording(self, asked: Asked) -> str | None:
+        return nearest_recording(
+            recordings_folder(self.run.scope), next(forms_of(asked, self._provider))
         )
 
-    def fetch(self, request: WebRequest) -> WebAnswer:
-        def live() -> WebAnswer | str:
-            try:
-                return web.fetch(request, self._timeout)
-            except OutageError as outage:
-                return str(outage)
+    def _draw(self, asked: Asked) -> Answer | None:
+        mode, scope, found = nondet_mode(self.run), self.run.scope, None
+        if mode != "live":
+            folder = recordings_folder(self.run.scope)
+            found = find(folder, asked, self._provider, replays=mode == "replay")
+        if mode == "record" and not (found and self._is_complete(found.recording)):
+            found = self._record(asked, found)
+        if found and found.answers and not found.recording.is_unfinished:
+            self.source, answers = "recording", found.answers
+            if is_direct(scope) and any(answer != answers[0] for answer in answers):
+                notice(_ONE_VOTE)
+            return answers[scope.count(found.recording.path.name) % len(answers)]
+        if mode == "replay" and self._provider is None:
+            return None
+        self.source = "live"
+        return self._live(asked)
 
-        question = questions.web_question(request)
-        question.secrets.carry_over()
-        answer = self._answer(question, live)
-        if isinstance(answer, WebAnswer):
-            return answer
-        when = " when it was recorded" if self.source == RECORDING else ""
-        notice(f"{shorten(redact(request.url), 200)} was unreachable{when}: {answer}")
-        raise OutageError(answer)
+    def _live(self, asked: Asked) -> Answer:
+        timeout = number_option(self.run, "nondet_timeout", DEFAULT_TIMEOUT)
+        try:
+            if isinstance(asked, Prompt):
+                return stoppable(partial(llm.ask, self._llm(), asked, timeout))
+            if isinstance(asked, Judgement):
+                return stoppable(partial(llm.judge, self._llm(), asked, timeout))
+            return stoppable(partial(web.fetch, asked, timeout))
+        except OutageError as outage:
+            return Outage(str(outage))
 
     def _llm(self) -> Provider:
-        return self._provider or Provider.of_run(self._run)
-
-    def _answer(self, question: Question, live: Callable[[], Any]) -> Any:
-        digest = question.digest
-        if not (self.repeating and digest in self._latest):
-            self._latest[digest] = self._draw(question, digest, live)
-        return self._latest[digest]
-
-    def _draw(self, question: Question, digest: str, live: Callable[[], Any]) -> Any:
-        run = self._run
-        recording = Recording(recordings_folder(run.scope), question)
-        answers = [] if nondet_mode(run) == "live" else recording.answers()
-        if nondet_mode(run) == "record" and not self._is_complete(question, answers):
-            with WATCHDOG.paused():
-                answers = self._record(recording, live)
-        if answers:
-            self.source = RECORDING
-            if "direct_vm" in run.scope.fixtures and any(
-                answer != answers[0] for answer in answers
-            ):
-                notice(_ONE_VOTE)
-            return questions.read_answer(question, answers[run.scope.count(digest) % len(answers)])
-        if nondet_mode(run) == "replay" and self._provider is None:
-            raise UnrecordedError(recording)
-        self.source = LIVE
-        with WATCHDOG.paused():
-            return live()
-
-    def _is_complete(self, question: Question, answers: list[Any]) -> bool:
-        if question.kind == "web":
-            # An outage may have been this machine's, so each test that records tries once more.
-            outage = any("outage" in answer for answer in answers)
-            return bool(answers) and not (
-                outage and not self._run.scope.count(f"{question.digest}!")
-            )
-        return len(answers) >= self._samples
+        return self._provider or Provider.of_run(self.run)
 
     @property
     def _samples(self) -> int:
-        return int(str(self._run.options.get("nondet_samples", DEFAULT_SAMPLES)))
+        return int(number_option(self.run, "nondet_samples", DEFAULT_SAMPLES))
 
-    def _record(self, recording: Recording, live: Callable[[], Any]) -> list[Any]:
-        question = recording.question
-        with recording.editing() as content:
-            answers: list[Any] = content["answers"]
-            if question.kind == "web":
-                if not answers or any("outage" in answer for answer in answers):
-                    answers[:] = self._sample_page(question, live)
-                    recording.save(content)
-                return answers
-            # Too few answers would agree too easily, so a failure must leave its mark.
-            if not answers:
-                content[UNFINISHED] = True
-            while len(answers) < self._samples:
-                answer = live()
-                is_text = isinstance(answer, str)
-                answers.append(
-                    questions.lines(question.secrets.hide(answer)) if is_text else answer
-                )
-                content["models"] = sorted({*content.get("models", ()), self._llm().model})
-                # Answers cost money, and not even a kill may lose one.
-                recording.save(content)
-            if content.pop(UNFINISHED, None):
-                recording.save(content)
-        return answers
+    def _is_complete(self, recording: Recording) -> bool:
+        if recording.has_outage:
+            # An outage may have been this machine's, so each test that records tries once more.
+            return self.run.scope.count(f"outage {recording.path.name}") > 0
+        wanted = 1 if recording.kind == "web" else self._samples
+        return len(recording.answers) >= wanted and not recording.is_unfinished
 
-    def _sample_page(self, question: Question, live: Callable[[], Any]) -> list[Any]:
+    def _record(self, asked: Asked, found: Found | None) -> Found:
+        """Record a question, or complete what was `found` of it."""
+        question = found.question if found else None
+        if not isinstance(question, Question):
+            question = next(forms_of(asked, self._provider))
+        path = path_of(recordings_folder(self.run.scope), question)
+        try:
+            with lock(path):
+                # Another worker may have recorded it meanwhile.
+                if path.is_file():
+                    recording = Recording.load(path, question)
+                else:
+                    recording = Recording.begin(path, question)
+                    for answer in found.answers if found else ():
+                        recording.add(answer, question)
+                    recording.models = found.recording.models if found else []
+                if not isinstance(asked, WebRequest):
+                    self._add_samples(recording, asked, question)
+                elif recording.has_outage or not recording.answers:
+                    recording = Recording.begin(path, question)
+                    for page in self._pages(asked):
+                        recording.add(page, question)
+                if recording.is_unfinished:
+                    recording.is_unfinished = False
+                    recording.save()
+        except OSError as error:
+            where = place(str(error.filename or path))
+            raise InputError(f"Cannot record to {where}: {error.strerror}.") from None
+        return Found(recording, question, recording.read(question))
+
+    def _add_samples(self, recording: Recording, asked: Asked, question: Question) -> None:
+        while len(recording.answers) < self._samples:
+            recording.add(self._live(asked), question)
+            recording.models = sorted({*recording.models, self._llm().model})
+            # Answers cost money, and not even a kill may lose one.
+            recording.save()
+
+    def _pages(self, request: WebRequest) -> list[Answer]:
         """Every node fetches for itself, so a page that keeps changing must be recorded as such."""
-        pages: list[Any] = []
+        pages = []
         for _ in range(self._samples):
-            page = live()
-            if isinstance(page, str):
-                return [{"outage": page}]
+            page = self._live(request)
+            if not isinstance(page, WebAnswer):
+                return [page]
             pages.append(page)
-        if len({(page.status, page.body) for page in pages}) == 1:
-            del pages[1:]
-        return [questions.stored_page(page, question.secrets) for page in pages]
+        is_steady = len({(page.status, page.body) for page in pages}) == 1
+        return [pages[0]] if is_steady else [*pages]

@@ -1,168 +1,272 @@
-"""Recorded answers: a JSON file for each question, named after it.
+"""A recording: a JSON file with one question and its answers, named after the question.
 
 Workers that record at once thus share no file unless they ask the same, and then take turns.
 """
 
-import difflib
+import base64
 import json
-import os
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Self, TypeVar
 
-from chainjig.core.cache import digest
-from chainjig.core.errors import InputError, place, shorten
-from chainjig.core.files import write_atomically
-from chainjig.core.run import current_run
-from chainjig.genlayer.answers.questions import Question, read_answer
+from chainjig.core.errors import InputError, place
+from chainjig.core.files import lock, read_versioned_json, write_atomically
+from chainjig.core.run import current_run, notice
+from chainjig.genlayer.answers.credentials import bytes_of, fields_in_text, granted_fields, text_of
+from chainjig.genlayer.answers.format1 import OldQuestion
+from chainjig.genlayer.answers.placeholders import (
+    Hider,
+    MissingSecretError,
+    fingerprint,
+    plain_name,
+    reveal,
+)
+from chainjig.genlayer.answers.questions import Question, lines, short_hash
+from chainjig.genlayer.answers.redaction import STAND_IN, Secret, granted, known_secrets, sent
+from chainjig.genlayer.sdk.wire import WebAnswer
 
-FORMAT = 1
-#: The key that marks a file whose recording was cut short.
-UNFINISHED = "unfinished"
-_MAX_DIFF_LINES = 40
+T = TypeVar("T")
+
+FORMAT = 2
+_REMEDY = "Mend it, or delete it and run with --nondet record."
 
 
+class Outage(NamedTuple):
+    reason: str
+
+
+Answer = str | bool | WebAnswer | Outage
+
+
+class Hidden(NamedTuple):
+    """What a recording says of the value behind a placeholder."""
+
+    fingerprint: str
+    variable: str | None = None
+    #: Whether a replay may use another value.
+    replaceable: bool = False
+
+
+def stem_of(question: Question | OldQuestion) -> str:
+    words = re.findall(r"[a-z0-9]+", question.title[:200].lower())
+    return "-".join([question.kind, *words])[:48].rstrip("-") + f"-{question.digest}"
+
+
+def path_of(folder: Path, question: Question) -> Path:
+    """Questions that differ only in their secrets have the same name up to a second hash."""
+    prints = [fingerprint(secret, question.salt) for secret in question.secrets.values()]
+    ending = f"-{short_hash(prints)}.json" if prints else ".json"
+    return folder / (stem_of(question) + ending)
+
+
+@dataclass
 class Recording:
-    def __init__(self, folder: Path, question: Question) -> None:
-        words = re.findall(r"[a-z0-9]+", question.title[:200].lower())
-        title = "-".join([question.kind, *words])[:48].rstrip("-")
-        self.path = folder / f"{title}-{question.digest}.json"
-        self.question = question
+    path: Path
+    kind: str
+    question: dict[str, object]
+    hidden: dict[str, Hidden] = field(default_factory=dict)
+    #: In their stored form.
+    answers: list[object] = field(default_factory=list)
+    models: list[str] = field(default_factory=list)
+    #: Whether the run that recorded it was cut short. Too few answers would agree too easily.
+    is_unfinished: bool = False
 
-    def read(self) -> dict[str, Any]:
-        """With no answers, if there is no file."""
-        if not self.path.is_file():
-            question = {"kind": self.question.kind, "question": self.question.fields}
-            return {"format": FORMAT, **question, "answers": []}
-        content = _load(self.path)
-        if content["question"] != self.question.fields:
-            raise _damaged(self.path, "its question was edited")
+    @classmethod
+    def begin(cls, path: Path, question: Question) -> Self:
+        recording = cls(path, question.kind, dict(question.fields), is_unfinished=True)
+        for name, secret in question.secrets.items():
+            stored = fingerprint(secret, question.salt)
+            recording.hidden[name] = Hidden(stored, secret.variable, secret.is_replaceable)
+        return recording
+
+    @classmethod
+    def load(cls, path: Path, question: Question | OldQuestion | None = None) -> Self:
+        recording = cls.from_json(path, read_versioned_json(path, FORMAT, _REMEDY))
+        names = question.secrets.keys() if isinstance(question, Question) else set()
+        if question and (recording.question != question.fields or names - recording.hidden.keys()):
+            raise _damaged(path, "its question was edited")
+        return recording
+
+    @classmethod
+    def from_json(cls, path: Path, content: object) -> Self:
         try:
-            for stored in content["answers"]:
-                read_answer(self.question, stored)
-        except (TypeError, ValueError, KeyError) as error:
-            raise _damaged(self.path, f"an answer is malformed ({error})") from None
-        return content
+            document = _expect(content, dict)
+            hidden = {
+                name: Hidden(
+                    _expect(entry["fingerprint"], str),
+                    _expect(entry.get("variable", ""), str) or None,
+                    entry.get("replaceable") is True,
+                )
+                for name, entry in _expect(document.get("hidden", {}), dict).items()
+            }
+            return cls(
+                path,
+                str(document.get("kind")),
+                _expect(document["question"], dict),
+                hidden,
+                _expect(document["answers"], list),
+                [_expect(model, str) for model in _expect(document.get("models", []), list)],
+                bool(document.get("unfinished")),
+            )
+        except KeyError as error:
+            raise _damaged(path, f"it has no {error}") from None
+        except TypeError as error:
+            raise _damaged(path, f"it is malformed ({error})") from None
 
-    def answers(self) -> list[Any]:
-        """None of them, until all have been recorded."""
-        content = self.read()
-        return [] if content.get(UNFINISHED) else list(content["answers"])
-
-    @contextmanager
-    def editing(self) -> Iterator[dict[str, Any]]:
-        """The content, which no other process will `save` meanwhile."""
-        try:
-            with _lock(self.path):
-                yield self.read()
-        except OSError as error:
-            where = error.filename or self.path
-            raise InputError(f"Cannot record to {where}: {error.strerror}.") from None
-
-    def save(self, content: dict[str, Any]) -> None:
-        _write(self.path, content)
+    def save(self) -> None:
+        """Write the file. The caller holds its lock."""
+        hidden = {name: _given(entry._asdict()) for name, entry in self.hidden.items()}
+        content = {"format": FORMAT, "kind": self.kind, "question": self.question}
+        content |= _given({"hidden": hidden}) | {"answers": self.answers}
+        content |= _given({"models": self.models, "unfinished": self.is_unfinished})
+        text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+        write_atomically(self.path, text.encode(errors="backslashreplace"))
         current_run().tell_saved("recording", self.path, content)
 
-    def nearest(self) -> str | None:
-        """How the most similar recorded question differs from this one."""
-        if self.read().get(UNFINISHED):
-            return f"{place(str(self.path))} is unfinished: the run that recorded it was cut short."
-        asked = _as_lines(self.question.fields)
-        recorded = {}
-        for path in sorted(self.path.parent.glob(f"{self.question.kind}-*.json")):
-            try:
-                recorded[path] = _as_lines(_load(path)["question"])
-            except InputError:
-                continue
-        if not recorded:
-            return None
-        words = set(re.findall(r"\w+", " ".join(asked)))
+    @property
+    def has_outage(self) -> bool:
+        return any(isinstance(answer, dict) and "outage" in answer for answer in self.answers)
 
-        def likeness(path: Path) -> float:
-            others = set(re.findall(r"\w+", " ".join(recorded[path])))
-            return len(words & others) / len(words | others)
+    def add(self, answer: Answer, question: Question) -> None:
+        """Add an answer, less its secrets."""
+        known = known_secrets()
+        hider = Hider(known, question.salt, question.secrets, taken=self.hidden)
+        self.answers.append(_stored(answer, hider, known))
+        carried = current_run().scope.part(sent)
+        for name, secret in hider.secrets.items():
+            is_replaceable = secret.is_replaceable and secret.value in carried
+            entry = Hidden(fingerprint(secret, question.salt), secret.variable, is_replaceable)
+            self.hidden.setdefault(name, entry)
 
-        path = max(recorded, key=likeness)
-        diff = list(difflib.unified_diff(recorded[path], asked, n=1, lineterm=""))[2:]
-        shown = _focused([line for line in diff if not line.startswith("@@")][:_MAX_DIFF_LINES])
-        opening = f"The nearest recording is {place(str(path))}"
-        if not shown:
-            return f"{opening}. It differs in a hidden value, or was renamed."
-        return "\n    ".join([f"{opening} (- recorded, + asked):", *shown])
+    def read(self, question: Question | OldQuestion) -> list[Answer]:
+        """The answers as the contract gets them. Raises InputError if a secret is missing."""
+        if isinstance(question, OldQuestion):
+            fill, header_encoding = question.reveal, "latin-1"
+        else:
+            value_of = partial(self._value, question)
+            fill, header_encoding = partial(reveal, value_of=value_of, salt=question.salt), "utf-8"
+        try:
+            return [
+                _answer(question.kind, stored, fill, header_encoding) for stored in self.answers
+            ]
+        except (TypeError, ValueError, KeyError) as error:
+            raise _damaged(self.path, f"an answer is malformed ({error})") from None
+        except MissingSecretError as error:
+            name = error.args[0]
+            variable = self.hidden[name].variable if name in self.hidden else None
+        raise InputError(
+            f"{place(str(self.path))}: an answer leaves out the value of {variable or name}, and "
+            "this run does not have that value. Give it the value that it had when this was "
+            "recorded. If that was no secret, write it in place of its placeholder."
+        )
+
+    def _value(self, question: Question, name: str) -> str:
+        if name in question.secrets:
+            return question.secrets[name].value
+        if name not in self.hidden:
+            raise MissingSecretError(name)
+        entry, field_name = self.hidden[name], name.partition(" ")[0]
+        if entry.fingerprint.startswith(STAND_IN):
+            return _token(field_name, entry.fingerprint)
+        for secret in known_secrets().values():
+            is_namesake = plain_name(secret.name) == field_name or secret.variable == entry.variable
+            if is_namesake and fingerprint(secret, question.salt) == entry.fingerprint:
+                return secret.value
+        carried = current_run().scope.part(sent).values()
+        values = [secret.value for secret in carried if plain_name(secret.name) == field_name]
+        if entry.replaceable and len(values) == 1:
+            return values[0]
+        raise MissingSecretError(name)
 
 
-def adopt(path: Path, content: dict[str, Any]) -> None:
+def adopt(path: Path, content: object) -> None:
     """Take a worker's recording, unless the one here is as good. Raises OSError.
 
     Answers are never mixed: a test passed on one recording's, in their order.
     """
-    with _lock(path):
-        if not path.is_file() or _worth(content) > _worth(_load(path)):
-            _write(path, content)
+
+    def worth(recording: Recording) -> tuple[bool, bool, int]:
+        return not recording.is_unfinished, not recording.has_outage, len(recording.answers)
+
+    offered = Recording.from_json(path, content)
+    with lock(path):
+        if not path.is_file() or worth(offered) > worth(Recording.load(path)):
+            offered.save()
 
 
-def _worth(content: dict[str, Any]) -> tuple[bool, bool, int]:
-    answers = content["answers"]
-    outage = any(isinstance(answer, dict) and "outage" in answer for answer in answers)
-    return not content.get(UNFINISHED), not outage, len(answers)
+def _token(name: str, stand_in: str) -> str:
+    """A granted token: the real one if this run was given it, and otherwise a made-up one."""
+    tokens = current_run().part(granted)
+    for token in tokens.values():
+        if token.stand_in == stand_in:
+            return token.value
+    tokens[stand_in] = Secret(name, stand_in, stand_in=stand_in)
+    return stand_in
 
 
-def _lock(path: Path) -> AbstractContextManager[object]:
-    from filelock import FileLock
+def _stored(answer: Answer, hider: Hider, known: dict[str, Secret]) -> object:
+    if isinstance(answer, bool):
+        return answer
+    if isinstance(answer, Outage):
+        return {"outage": answer.reason}
+    secrets = current_run().part(granted) | known
+    secrets |= {secret.value: secret for secret in hider.secrets.values()}
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Not in the project, where it would be committed, nor in the cache, which may be read-only.
-    return FileLock(Path(tempfile.gettempdir(), f"chainjig-{digest(str(path.resolve()))}.lock"))
+    def hide(text: str, header: str = "") -> str:
+        # A value that is too short to search for is still known by the field that echoes it.
+        fields = granted_fields(text, header) + fields_in_text(text)
+        found = [(field, secrets[field.value]) for field in fields if field.value in secrets]
+        return hider.in_answer(text, found)
 
-
-def _write(path: Path, content: dict[str, Any]) -> None:
-    text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
-    write_atomically(path, text.encode(errors="backslashreplace"))
-
-
-def _load(path: Path) -> dict[str, Any]:
+    if isinstance(answer, str):
+        return lines(hide(answer))
+    headers = {name: hide(text_of(raw), name) for name, raw in answer.headers.items()}
+    page: dict[str, object] = {"status": answer.status, "headers": headers}
+    body = bytes_of(hide(text_of(answer.body)))
     try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise _damaged(path, f"it cannot be read as JSON ({error})") from None
-    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
-        raise _damaged(path, "it has no format number")
-    if content["format"] != FORMAT:
-        raise InputError(
-            f"{place(str(path))} has format {content['format']}, and this chainjig reads format "
-            f"{FORMAT}. Upgrade chainjig."
-        )
-    if not isinstance(content.get("question"), dict) or not isinstance(
-        content.get("answers"), list
-    ):
-        raise _damaged(path, "it needs a question and a list of answers")
-    return content
+        return page | {"body": lines(body.decode())}
+    except UnicodeDecodeError:
+        return page | {"body_base64": base64.b64encode(body).decode()}
+
+
+def _answer(kind: str, stored: object, fill: Callable[[str], str], header_encoding: str) -> Answer:
+    if kind == "prompt":
+        return fill(_joined(stored))
+    if kind == "judge":
+        return _expect(stored, bool)
+    page = _expect(stored, dict)
+    if "outage" in page:
+        return Outage(_expect(page["outage"], str))
+    if "body_base64" in page:
+        body = text_of(base64.b64decode(page["body_base64"], validate=True))
+    else:
+        body = _joined(page["body"])
+    headers = {
+        name: fill(_expect(text, str)).encode(header_encoding, "surrogateescape")
+        for name, text in _expect(page.get("headers", {}), dict).items()
+    }
+    filled = fill(body)
+    if filled.count(STAND_IN) > body.count(STAND_IN):
+        notice("a recorded response grants a token, so the contract got a made-up one")
+    return WebAnswer(_expect(page["status"], int), headers, bytes_of(filled))
+
+
+def _joined(stored: object) -> str:
+    return stored if isinstance(stored, str) else "\n".join(_expect(stored, list))
+
+
+def _given(fields: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _expect(value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise TypeError(f"{kind.__name__} was expected where it has {type(value).__name__}")
+    return value
 
 
 def _damaged(path: Path, problem: str) -> InputError:
-    return InputError(
-        f"{place(str(path))}: {problem}. Mend it, or delete it and run with --nondet record."
-    )
-
-
-def _as_lines(fields: dict[str, Any]) -> list[str]:
-    return [
-        f"{name}: {line}"
-        for name, value in fields.items()
-        for line in (value if isinstance(value, list) else [value])
-    ]
-
-
-def _focused(diff: list[str]) -> list[str]:
-    """A rendered page is one long line, so show each from where it departs from its rival."""
-    shown = []
-    for line in diff:
-        rivals = [other for other in diff if {other[0], line[0]} == {"+", "-"}]
-        starts = (os.path.commonprefix([line[1:], one[1:]]) for one in rivals)  # noqa: RUF071
-        shared = max(map(len, starts), default=0)
-        skipped = shared - 60 if shared > 120 else 0
-        shown.append(f"{line[0]} {'...' * bool(skipped)}{shorten(line[1 + skipped :], 240)}")
-    return shown
+    return InputError(f"{place(str(path))}: {problem}. {_REMEDY}")

@@ -1,151 +1,151 @@
-"""Keeps keys and credentials out of messages and recordings.
+"""The secrets that a run knows of, and messages that leave them out.
 
-Each secret gives way to a placeholder. A recording can thus be replayed with another key, and a
-response that echoes the key still reaches the contract whole.
+A secret is known because a variable holds it, a request carried it, or a response granted it.
 """
 
 import os
 import re
 from collections.abc import Mapping
-from functools import partial
-from urllib.parse import quote, urlsplit
+from secrets import token_hex
+from typing import NamedTuple
 
-from chainjig.core.errors import shorten
+from chainjig.core.errors import printable, shorten
 from chainjig.core.run import current_run
-from chainjig.genlayer.options import credentials
-
-_SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|PASSWORD)(_?\d+)?$|PRIVATE_KEY|SECRET", re.IGNORECASE)
-#: Names whose values are credentials, and so never tell one question from another.
-_CREDENTIAL = re.compile(
-    r"api[-_]?(key|token)|(access|auth|private)[-_]?(key|token)|secret|passw|authorization|cookie",
-    re.IGNORECASE,
+from chainjig.core.secrets import SHORTEST, Secrets, hide, keep_secret, spellings
+from chainjig.genlayer.answers.credentials import (
+    Field,
+    fields_in_text,
+    granted_fields,
+    names_credential,
+    parts_of,
+    text_of,
 )
-#: Names whose values may be: `token=` carries a coin as often as a password.
-_SUSPECT = re.compile(
-    r"(key|token|auth|sig|signature|app_?id|pass|pwd|credentials?|session|jwt)$", re.IGNORECASE
-)
-_PLAIN_HEADERS = ("accept", "accept-language", "content-type", "user-agent")
-_USER_INFO = re.compile(r"(?<=://)[^/\s?#\"'<>]+(?=@)")
-_PARAMETER = re.compile(r"(?:^|[?&;])([\w.-]{1,60})=([^&#\s\"'<>]+)")
-_JSON_FIELD = re.compile(r'"([\w.-]{1,60})"\s*:\s*"([^"\\<]+)"')
-#: A shorter value turns up in other text by chance, so it is hidden only where it was found.
-_DISTINCTIVE = 8
-#: Unlike the name of a coin or the address of a token.
-_KEY_LIKE = re.compile(r"(?!0x)(?=.*\d).{16}")
+from chainjig.genlayer.sdk.wire import WebAnswer, WebRequest
 
-#: Secrets that no variable holds, such as the keys in a configuration file.
-_KNOWN: dict[str, str] = {}
+SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|PASSWORD)(_?\d+)?$|PRIVATE_KEY|SECRET", re.IGNORECASE)
+#: What a made-up token starts with.
+STAND_IN = "stand-in-"
+#: Unlike a word, a date or an address, a key mixes many letters and digits.
+_KEY_LIKE = re.compile(r"(?!0x[0-9a-f]{40}$)(?=.*\d)(?=.*[a-z])\S{12}", re.IGNORECASE)
 
 
-def keep_secret(value: str, name: str) -> None:
-    if len(value) >= _DISTINCTIVE:
-        _KNOWN.setdefault(value, f"<hidden {name}>")
+class Secret(NamedTuple):
+    name: str
+    value: str
+    #: Whether a question may count as the same with another value, as with another API key.
+    is_replaceable: bool = False
+    #: The environment variable that holds it.
+    variable: str | None = None
+    #: For a token that a response granted, the made-up one that a replay gives.
+    stand_in: str | None = None
 
 
-class Secrets:
-    """Those of the environment, and those in the texts and headers that it has been shown."""
-
-    def __init__(self, earlier: Mapping[str, str] | None = None) -> None:
-        """`earlier` are those of past requests: by default this test's, so that no other test
-        changes how a question is recorded."""
-        self._earlier = current_run().scope.part(credentials) if earlier is None else earlier
-        self._standing = _KNOWN | {
-            value: f"<hidden {name}>"
-            for name, value in sorted(os.environ.items(), reverse=True)
-            if len(value) >= _DISTINCTIVE and _SECRET_VARIABLE.search(name)
-        }
-        self._found: dict[str, str] = {}
-        #: What was hidden on suspicion alone, and still sets one question apart from another.
-        self.suspects: list[str] = []
-
-    def learn(self, text: str, *, is_request: bool = False) -> str:
-        """Hide the credentials in a text's URLs and JSON, and remember them."""
-        text = _USER_INFO.sub(self._user_info, text)
-        text = _PARAMETER.sub(partial(self._field, True), text)
-        text = _JSON_FIELD.sub(partial(self._field, is_request), text)
-        for value, placeholder in self._earlier.items():
-            is_new = value not in self._found and value not in self._standing
-            if is_new and value in text and not _CREDENTIAL.search(placeholder):
-                self.suspects.append(value)
-        return self.hide(text)
-
-    def carry_over(self) -> None:
-        """A response may echo a request's credential, and from there it can get anywhere."""
-        run = current_run()
-        known = run.scope.part(credentials)
-        for value, placeholder in self._found.items():
-            name = placeholder[1:-1].split(" ")[1]
-            if _CREDENTIAL.search(name) or (_SUSPECT.search(name) and _KEY_LIKE.match(value)):
-                known.setdefault(value, _placeholder(name, known))
-        run.part(credentials).update(known)
-
-    def learn_headers(self, headers: Mapping[str, bytes]) -> dict[str, str]:
-        shown = {}
-        for name in sorted(headers, key=str.lower):
-            value, name = headers[name].decode("latin-1"), name.lower()
-            # A server would echo `Bearer x` as `x`.
-            secret = value.rpartition(" ")[2] if "auth" in name else value
-            shown[name] = self.hide(value) if name in _PLAIN_HEADERS else self._take(name, secret)
-        return shown
-
-    def hide(self, text: str) -> str:
-        placeholders = {**self._earlier, **self._standing, **self._found}
-        for value in sorted(placeholders, key=len, reverse=True):
-            for form in value, quote(value, safe="", errors="replace"):
-                text = text.replace(form, placeholders[value])
-        return text
-
-    def reveal(self, text: str) -> str:
-        for known in self._found, self._standing, self._earlier:
-            for value, placeholder in known.items():
-                text = text.replace(placeholder, value)
-        return text
-
-    def _user_info(self, found: re.Match[str]) -> str:
-        user, _, password = found[0].partition(":")
-        self._take("user", user)
-        self._take("password", password)
-        return "<hidden login>"
-
-    def _field(self, on_suspicion: bool, found: re.Match[str]) -> str:
-        name, value = found.groups()
-        if not (_CREDENTIAL.search(name) or (on_suspicion and _SUSPECT.search(name))):
-            return found[0]
-        start, end = (at - found.start() for at in found.span(2))
-        return found[0][:start] + self._take(name, value) + found[0][end:]
-
-    def _take(self, name: str, value: str) -> str:
-        if not _CREDENTIAL.search(name):
-            self.suspects.append(self._standing.get(value, value))
-        if len(value) >= _DISTINCTIVE and value not in self._found:
-            self._found[value] = _placeholder(name, self._found)
-        return f"<hidden {name}>"
+def sent(scope: object) -> dict[str, Secret]:
+    """A scope's part: the credentials that its requests have carried, by value."""
+    return {}
 
 
-def _placeholder(name: str, taken: Mapping[str, str]) -> str:
-    twins = sum(known.startswith(f"<hidden {name}") for known in taken.values())
-    return f"<hidden {name}{f' {twins + 1}' if twins else ''}>"
+def granted(run: object) -> dict[str, Secret]:
+    """A run's part: the tokens that its contracts were given, real or made up, by value."""
+    return {}
+
+
+def _learned(scope: object) -> set[object]:
+    return set()
+
+
+def _in_variables() -> dict[str, Secret]:
+    found = {}
+    for name in sorted(filter(SECRET_VARIABLE.search, os.environ), reverse=True):
+        value = os.environ[name].strip()
+        is_key = _KEY_LIKE.match(value) or (names_credential(name) and not value.isalpha())
+        found[value] = Secret(name, value, bool(is_key), name)
+    return found
+
+
+def known_secrets() -> dict[str, Secret]:
+    """The secrets to look for in any text, by value."""
+    run = current_run()
+    # Another test's password may be a plain word, which must not change this test's questions.
+    names = run.part(Secrets).names
+    known = {
+        value: Secret(name, value, is_replaceable=name == "private key")
+        for value, name in names.items()
+        if _KEY_LIKE.match(value) or name in os.environ
+    }
+    known |= _in_variables() | run.scope.part(sent)
+    for value, token in run.part(granted).items():
+        if value in names or value == token.stand_in:
+            known[value] = token
+    return {value: secret for value, secret in known.items() if len(value) >= SHORTEST}
+
+
+def secret_in(field: Field, text: str, known: Mapping[str, Secret], *, is_sent: bool) -> Secret:
+    """Describe a field's value. Only where it `is_sent` does its name make it a credential."""
+    raw = text[field.start : field.end]
+    holder = next((held for held in map(_in_variables().get, (field.value, raw)) if held), None)
+    source = holder or known.get(field.value)
+    is_replaceable = is_sent and names_credential(field.name)
+    if source is not None and (holder or not is_sent):
+        is_replaceable = is_replaceable or source.is_replaceable
+    return Secret(field.name, field.value, is_replaceable, holder.name if holder and raw else None)
+
+
+def learn_request(request: WebRequest) -> None:
+    """Note a request's credentials, as a response may echo one, and from there it gets anywhere."""
+    scope = current_run().scope
+    # Each node sends the same request.
+    same = request.url, request.body, *request.headers.items()
+    if same in scope.part(_learned):
+        return
+    scope.part(_learned).add(same)
+    for text, fields in parts_of(request).values():
+        for field in fields:
+            if len(field.value) < SHORTEST:
+                continue
+            secret = secret_in(field, text, {}, is_sent=True)
+            if secret.is_replaceable or _KEY_LIKE.match(secret.value):
+                scope.part(sent).setdefault(secret.value, secret)
+                keep_secret(secret.value, secret.name)
+
+
+def learn_response(request: WebRequest, page: WebAnswer) -> None:
+    """Note the tokens that a live response hands out, as in OAuth or with a cookie."""
+    tokens = current_run().part(granted)
+    own = [field.value for _, fields in parts_of(request).values() for field in fields]
+    echoes = {*own, *known_secrets()}
+    for header, raw in [("", page.body), *page.headers.items()]:
+        for field in granted_fields(text_of(raw), header):
+            if field.value in echoes:
+                continue
+            stand_in = STAND_IN + token_hex(6)
+            tokens.setdefault(field.value, Secret(field.name, field.value, stand_in=stand_in))
+            # A cookie may hold a setting, whose value is to stay where the page has it.
+            is_login = re.search("(?i)sess|sid|auth|token|key|secret", field.name)
+            if is_login or _KEY_LIKE.match(field.value):
+                keep_secret(field.value, field.name)
 
 
 def redact(text: str) -> str:
-    return Secrets(current_run().part(credentials)).learn(text)
+    """Text for a message: with no secret, and nothing that a terminal would act on."""
+    fields = [
+        field for field in fields_in_text(text) if field.value and "<hidden" not in field.value
+    ]
+    for field in fields:
+        if names_credential(field.name):
+            keep_secret(field.value, field.name)
+    for value, secret in _in_variables().items():
+        if len(value) >= SHORTEST and spellings(value).search(text):
+            keep_secret(value, secret.name)
+    pieces: list[str] = []
+    done = 0
+    for field in sorted(fields, key=lambda field: (field.start, -field.end)):
+        if field.start >= done:
+            pieces += text[done : field.start], f"<hidden {field.name}>"
+        done = max(done, field.end)
+    return printable(hide("".join(pieces) + text[done:]))
 
 
 def quoted(prompt: str) -> str:
     """A prompt for a message: indented, on lines of its own."""
     return f"\n{shorten(redact(prompt.strip()), 2000)}".replace("\n", "\n    ")
-
-
-def endpoint(url: str) -> str:
-    """A service's URL for a message. Hosted ones put the key anywhere after the host."""
-    parts = urlsplit(url)
-    path = parts.path if re.fullmatch(r"(/(api|rpc|v\d))*/?", parts.path) else "/..."
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
-
-
-def secrets_of_endpoint(url: str) -> None:
-    """For error texts in which a service repeats its own URL."""
-    parts = urlsplit(url)
-    for piece in re.split(r"[/?&=]", f"{parts.password or ''}/{parts.path}?{parts.query}"):
-        if re.search(r"\d", piece) or piece == parts.password:
-            keep_secret(piece, "part of a URL")

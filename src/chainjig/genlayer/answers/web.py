@@ -2,15 +2,14 @@
 
 import re
 import time
+from collections.abc import Iterator
 from email.message import Message
 from html.parser import HTMLParser
-from typing import Any
 
-from chainjig.core.errors import UnsupportedError
-from chainjig.core.run import notice
-from chainjig.genlayer.answers.grants import with_grants, without_grants
-from chainjig.genlayer.answers.http import failure_cause, http_session, unlogged
-from chainjig.genlayer.answers.redaction import redact
+from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.core.net import failure_cause, http_session, unlogged
+from chainjig.core.run import current_run, notice
+from chainjig.genlayer.answers.redaction import granted, learn_response, redact
 from chainjig.genlayer.sdk.wire import WebAnswer, WebRequest
 from chainjig.genlayer.vm.transaction import OutageError
 
@@ -30,32 +29,46 @@ def fetch(request: WebRequest, timeout: float) -> WebAnswer:
         raise _needs_browser(request, "takes a screenshot")
     if request.waits:
         raise _needs_browser(request, "waits for the page's scripts")
+    _refuse_stand_ins(request)
     answer = _send(request, timeout)
+    learn_response(request, answer)
     return _render(request, answer) if request.render else answer
+
+
+def _refuse_stand_ins(request: WebRequest) -> None:
+    whole = b" ".join([request.url.encode(), *request.headers.values(), request.body or b""])
+    for token in current_run().part(granted).values():
+        if token.value == token.stand_in and token.value.encode() in whole:
+            raise InputError(
+                f"A live request needs the token behind {token.value}, which an earlier run got "
+                "and did not save. Delete the recordings that have this text, and record again."
+            )
 
 
 def _send(request: WebRequest, timeout: float) -> WebAnswer:
     import requests
 
-    deadline, sent = time.monotonic() + timeout, with_grants(request)
+    url, method, headers, body, *_ = request
+    deadline = time.monotonic() + timeout
     try:
-        with http_session(request.url) as session, unlogged():
-            options = {"headers": sent.headers, "data": sent.body, "timeout": timeout}
-            with session.request(sent.method, sent.url, stream=True, **options) as response:
-                body = without_grants(request, _read(request, response, deadline))
-        headers = {
-            name.lower(): without_grants(request, text.encode("latin-1"))
-            for name, text in response.headers.items()
-        }
-        return WebAnswer(response.status_code, headers, body)
+        with (
+            http_session(url) as session,
+            unlogged(),
+            session.request(
+                method, url, headers=headers, data=body, timeout=timeout, stream=True
+            ) as response,
+        ):
+            content = _read(request, response.iter_content(2**16), deadline)
+        given = {name.lower(): text.encode("latin-1") for name, text in response.headers.items()}
+        return WebAnswer(response.status_code, given, content)
     except (requests.RequestException, TimeoutError, ValueError) as error:
         cause = failure_cause(error)
     raise OutageError(cause)
 
 
-def _read(request: WebRequest, response: Any, deadline: float) -> bytes:
+def _read(request: WebRequest, chunks: Iterator[bytes], deadline: float) -> bytes:
     body = bytearray()
-    for chunk in response.iter_content(2**16):
+    for chunk in chunks:
         body += chunk
         if time.monotonic() > deadline:
             raise TimeoutError

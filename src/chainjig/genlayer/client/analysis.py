@@ -14,11 +14,11 @@ from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.core.files import write_atomically
 from chainjig.core.progress import progress_bar
 from chainjig.core.run import notice
-from chainjig.genlayer.answers.redaction import Secrets, redact
+from chainjig.core.secrets import hide
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import sim_config_for
 from chainjig.genlayer.errors import UnusableAnswerError
-from chainjig.genlayer.options import credentials
 
 FORMAT = 1
 _SOURCES = {"mock": "mocks", "recording": "recordings", "live": "live requests"}
@@ -179,7 +179,7 @@ def _save(summary: MethodStatsSummary, results: list[dict[str, Any]]) -> None:
     report = {"format": FORMAT, "summary": details, "runs": results}
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        text = Secrets(active.run.part(credentials)).hide(json.dumps(report, indent=2))
+        text = hide(json.dumps(report, indent=2))
         write_atomically(path, text.encode())
     except OSError as error:
         # The runs may have cost money, so the summary must still come back.

@@ -8,9 +8,9 @@ from typing import Any
 
 from chainjig.core import secp256k1
 from chainjig.core.errors import InputError, did_you_mean
+from chainjig.core.net import checked_url
 from chainjig.core.run import Run
-from chainjig.genlayer.answers.http import checked_url
-from chainjig.genlayer.answers.redaction import keep_secret, secrets_of_endpoint
+from chainjig.core.secrets import keep_secret, keep_url_secret
 from chainjig.genlayer.client.config_file import ConfigFile, without_keys
 from chainjig.genlayer.options import CHAIN_TYPES, CONFIG_FILE, config_homes
 
@@ -86,7 +86,7 @@ class Config:
         if chain_type not in CHAIN_TYPES:
             raise section.error("chain_type", f"is missing. Give one of {', '.join(CHAIN_TYPES)}.")
         if url:
-            secrets_of_endpoint(url)
+            keep_url_secret(url)
         keys, default_key = section.keys(), section.key("from")
         network = NetworkConfig(
             name,

@@ -62,7 +62,7 @@ def connect(session: "Session") -> "Client":
         provider = EmbeddedProvider(session.embedded)
     else:
         provider = HttpProvider(chain.rpc_urls["default"]["http"][0], network.name)
-        session.cleanup.callback(provider.http.close)
+        session.cleanup.callback(provider.rpc.close)
         if nondet_mode(session.run) != "replay":
             notice(f"--nondet has no effect on {network.name}, whose own validators answer")
     if network.leader_only and not network.is_studio:

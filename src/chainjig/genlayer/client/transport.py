@@ -2,19 +2,16 @@
 
 import base64
 import json
-import re
 from typing import TYPE_CHECKING, Any
 
-import requests
 from genlayer_py.exceptions import GenLayerError
 from genlayer_py.provider import GenLayerProvider
 
 from chainjig.core import errors as core_errors
-from chainjig.core.errors import ChainjigError, InputError, shorten
-from chainjig.core.net import is_loopback
+from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.net import NoAnswerError, RpcClient, Url, endpoint, is_loopback
 from chainjig.genlayer import errors
-from chainjig.genlayer.answers.http import failure_cause, http_session, unlogged
-from chainjig.genlayer.answers.redaction import endpoint, redact
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import NetworkError
 from chainjig.genlayer.notices import notice_fault
 from chainjig.server.jsonrpc import RpcError
@@ -24,8 +21,8 @@ if TYPE_CHECKING:
 
 #: The attribute in which an error of the embedded network keeps the contract's lines.
 TRAIL = "__trail__"
-#: Seconds to connect, and for an answer. A read may wait for an LLM.
-_TIMEOUT = 10, 600
+#: How long to wait for an answer. A read may wait for an LLM.
+_SECONDS = 600
 #: Refusals that a real network makes too, so a test may expect genlayer-py's error for them.
 _REFUSALS: dict[type[ChainjigError], Any] = {
     kind: type(kind.__name__, (kind, GenLayerError), {"__module__": kind.__module__})
@@ -98,12 +95,12 @@ class HttpProvider(GenLayerProvider):  # type: ignore[misc]
     """Unlike genlayer-py's own, it has a timeout, follows no redirect and never shows its URL."""
 
     def __init__(self, url: str, network: str) -> None:
-        super().__init__(url)
+        super().__init__(Url(url))
         self._network = f"The network {network} at {endpoint(url)}"
-        self.http = http_session(url)
+        self.rpc = RpcClient(url, {"User-Agent": "genlayer-py"})
 
     def make_request(self, method: str, params: Any) -> dict[str, Any]:
-        reply = self._post(method, params)
+        reply = self._request(method, params)
         error = reply.get("error")
         if not error:
             return reply
@@ -115,28 +112,12 @@ class HttpProvider(GenLayerProvider):  # type: ignore[misc]
             raise raised(kind, redact(str(error.get("message"))))
         raise CallError(method, error.get("code"), error.get("message"), data)
 
-    def _post(self, method: str, params: Any) -> dict[str, Any]:
-        body = _encoded(method, {"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
-        headers = {"Content-Type": "application/json", "User-Agent": "genlayer-py"}
+    def _request(self, method: str, params: object) -> dict[str, Any]:
+        _encoded(method, params)
         try:
-            with unlogged():
-                response = self.http.post(
-                    self.url, data=body, headers=headers, timeout=_TIMEOUT, allow_redirects=False
-                )
-        except requests.RequestException as error:
-            problem = f"cannot be reached ({failure_cause(error)})."
-            if is_loopback(self.url):
+            return self.rpc.request(method, params, seconds=_SECONDS, connect_seconds=10)
+        except NoAnswerError as error:
+            problem = f"{self._network} {error}."
+            if not error.was_reached and is_loopback(self.url):
                 problem += " Start it, with `chainjig studio` for one, or use --network embedded."
-        else:
-            try:
-                reply = json.loads(response.content)
-            except ValueError:
-                reply = None
-            if isinstance(reply, dict) and ("result" in reply or reply.get("error")):
-                return reply
-            text = shorten(redact(re.sub(r"\s+", " ", response.text[:2000])), 200)
-            problem = (
-                f"gave no JSON-RPC answer to {method}, but status {response.status_code}: {text}"
-            )
-        # Out here, so that no report shows the library's frames, whose arguments hold the URL.
-        raise raised(NetworkError, f"{self._network} {problem}")
+        raise raised(NetworkError, problem)

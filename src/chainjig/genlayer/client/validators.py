@@ -65,7 +65,7 @@ class Validator:
                 raise InputError(
                     f"{WEB}({redact(url)!r}): Studio's mocks take text only."
                 ) from None
-        tables = read_llm_mocks({_TABLES[name]: table for name, table in llm.items()})
+        tables = read_llm_mocks({_TABLES[name]: table for name, table in llm.items()}).tables()
         return {"mock_response": tables, "mock_web_response": {WEB: pages}}
 
     def clone(self) -> "Validator":
@@ -168,6 +168,6 @@ def _with_plain_keys(validator: dict[str, Any]) -> dict[str, Any]:
         return validator
     escaped = {
         name: {_LUA_MAGIC.sub(r"%\g<0>", key): answer for key, answer in table.items()}
-        for name, table in read_llm_mocks(settings["mock_response"]).items()
+        for name, table in read_llm_mocks(settings["mock_response"]).tables().items()
     }
     return validator | {"plugin_config": settings | {"mock_response": escaped}}

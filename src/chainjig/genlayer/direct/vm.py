@@ -44,8 +44,8 @@ class _Snapshot(NamedTuple):
 
 
 class DirectVM:
-    def __init__(self, mocks: Mocks | None = None) -> None:
-        settings, mocks = Settings(), mocks or Mocks()
+    def __init__(self) -> None:
+        settings, mocks = Settings(), Mocks()
         ledger = Ledger(mocks, self._observe)
         self._settings, self._mocks, self._ledger = settings, mocks, ledger
         self._world = ledger.world

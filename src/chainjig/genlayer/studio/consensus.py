@@ -94,7 +94,7 @@ def propose(state: State, request: Request, seat: Seat, *, echo: bool = True) ->
         )
     messages = tuple(run.messages) if outcome.code is RETURN else ()
     printed = str(stdout), f"{stderr}{_stderr(outcome)}"
-    return Proposal(seat, outcome, *printed, tuple(node.answers), tuple(run.blocks), messages)
+    return Proposal(seat, outcome, *printed, tuple(node.log), tuple(run.blocks), messages)
 
 
 def _timed_out(seat: Seat, reason: str) -> Proposal:
@@ -156,7 +156,7 @@ def _ballot(state: State, proposal: Proposal, seat: Seat) -> Ballot:
                     break
         except TimeLimitError as error:
             choice, reason = records.TIMEOUT, str(error)
-    return Ballot(seat, choice, str(stdout), str(stderr), tuple(node.answers), rejected, reason)
+    return Ballot(seat, choice, str(stdout), str(stderr), tuple(node.log), rejected, reason)
 
 
 def _reason(against: Vote) -> str:

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from chainjig.genlayer.answers.pipeline import LoggedAnswer
 from chainjig.genlayer.sdk.wire import RETURN, Message, Outcome
-from chainjig.genlayer.studio.node import Answer
 from chainjig.genlayer.studio.validators import Context, Pool, Seat
 from chainjig.genlayer.vm.transaction import Block, Request
 
@@ -25,7 +25,7 @@ class Proposal(NamedTuple):
     outcome: Outcome
     stdout: str = ""
     stderr: str = ""
-    answers: tuple[Answer, ...] = ()
+    answers: tuple[LoggedAnswer, ...] = ()
     blocks: tuple[Block, ...] = ()
     messages: tuple[Message, ...] = ()
     timed_out: bool = False
@@ -36,7 +36,7 @@ class Ballot(NamedTuple):
     vote: str
     stdout: str = ""
     stderr: str = ""
-    answers: tuple[Answer, ...] = ()
+    answers: tuple[LoggedAnswer, ...] = ()
     #: The index of the block that it rejected.
     rejected: int | None = None
     #: Why it did not agree.

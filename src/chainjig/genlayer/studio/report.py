@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from chainjig.core.errors import shorten
+from chainjig.genlayer.answers.pipeline import LoggedAnswer
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.studio import records
-from chainjig.genlayer.studio.node import Answer
 from chainjig.genlayer.studio.records import Record, Round
 from chainjig.genlayer.studio.state import State
 from chainjig.genlayer.vm.consensus import describe
@@ -39,7 +39,7 @@ def consensus_report(state: State, record: Record) -> str:
         f"No consensus on {title_of(state, record)}: {record.decision} after {count} "
         f"round{'s' * (count > 1)}, so its storage did not change."
     ]
-    numbers: dict[Answer, int] = {}
+    numbers: dict[LoggedAnswer, int] = {}
     for index in range(max(count - _MAX_ROUNDS, 0), count):
         lines += _round(index + 1, record.rounds[index], numbers)
     if numbers:
@@ -50,8 +50,8 @@ def consensus_report(state: State, record: Record) -> str:
     return "\n".join(lines)
 
 
-def _round(number: int, held: Round, numbers: dict[Answer, int]) -> list[str]:
-    def cite(answers: tuple[Answer, ...]) -> str:
+def _round(number: int, held: Round, numbers: dict[LoggedAnswer, int]) -> list[str]:
+    def cite(answers: tuple[LoggedAnswer, ...]) -> str:
         return " ".join(f"#{numbers.setdefault(one, len(numbers) + 1)}" for one in answers) or "-"
 
     proposal = held.proposal

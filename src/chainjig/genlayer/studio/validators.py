@@ -4,12 +4,12 @@ import functools
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
-from chainjig.core.errors import InputError, did_you_mean
-from chainjig.genlayer.answers.http import checked_url
+from chainjig.core.errors import InputError, refuse_unknown_keys, shown
+from chainjig.core.net import checked_url, endpoint
 from chainjig.genlayer.answers.provider import Provider
-from chainjig.genlayer.answers.redaction import endpoint, redact
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import read_time
@@ -22,101 +22,121 @@ WEB = "nondet_web_request"
 #: Ours: a real Studio has no such mock.
 TIMES_OUT = "mock_timeout"
 
-_FIELDS = {"stake": int, "provider": str, "model": str, "plugin": str}
-_FIELDS |= {"config": dict, "plugin_config": dict}
+_FIELDS = "stake", "provider", "model", "plugin", "config", "plugin_config"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class LlmMocks:
+    """A validator's answers and verdicts, by the text to look for. With none, it is false."""
+
+    prompts: dict[str, str]
+    #: One table for each principle.
+    verdicts: dict[str, dict[str, bool]]
+
+    def __bool__(self) -> bool:
+        return bool(self.prompts) or any(self.verdicts.values())
+
+    def tables(self) -> dict[str, Mapping[str, str | bool]]:
+        """The mocks as Studio takes them."""
+        return {PROMPTS: self.prompts, **self.verdicts}
 
 
 @dataclass(frozen=True, eq=False)
-class Validator:
-    """With neither mocks nor a provider, it answers as `--nondet` says."""
+class Profile:
+    """How a validator answers. With neither mocks nor a provider, it does as `--nondet` says."""
 
     stake: int = 1
     provider: Provider | None = None
-    #: By table, then by the text to look for. Empty unless it has an LLM mock.
-    llm_mocks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    #: By method and URL.
+    llm_mocks: LlmMocks | None = None
+    #: The answers by method and URL.
     web_mocks: Mapping[tuple[str, str], WebAnswer] = field(default_factory=dict)
     times_out: bool = False
-    #: For receipts, so with no secret.
-    shown: Mapping[str, Any] = field(default_factory=dict)
+    #: What receipts say of it, which includes no secret.
+    shown: Mapping[str, object] = field(default_factory=dict)
 
 
-def read_validator(given: Any) -> Validator:
+def read_validator(given: object) -> Profile:
     fields = fields_of(given, "A validator", [*_FIELDS, "address", "id"])
-    for name, kind in _FIELDS.items():
-        if name in fields and type(fields[name]) is not kind:
-            found = type(fields[name]).__name__
-            raise InputError(f"A validator's {name} must be of type {kind.__name__}, not {found}.")
-    settings = fields.get("plugin_config", {})
-    llm_mocks = read_llm_mocks(settings.get("mock_response") or {})
+
+    def typed(name: str, kind: type[T]) -> T | None:
+        value = fields.get(name)
+        if value is None or (isinstance(value, kind) and not isinstance(value, bool)):
+            return value
+        found = type(value).__name__
+        raise InputError(f"A validator's {name} must be of type {kind.__name__}, not {found}.")
+
+    name, model, plugin = typed("provider", str), typed("model", str), typed("plugin", str)
+    config, settings = typed("config", dict) or {}, typed("plugin_config", dict) or {}
     web = fields_of(settings.get("mock_web_response") or {}, "mock_web_response", [WEB])
-    times_out = settings.get(TIMES_OUT) is True
     provider = None
     if not settings.keys() & {"mock_response", "mock_web_response", TIMES_OUT}:
-        if ("provider" in fields) != ("model" in fields):
+        if (name is None) != (model is None):
             raise InputError("A validator needs both a provider and a model, or mocks.")
-        if "provider" in fields:
-            config, plugin = fields.get("config", {}), fields.get("plugin")
-            provider = Provider(fields["provider"], fields["model"], config, plugin, settings)
-    shown = {name: fields[name] for name in ("provider", "model", "plugin") if name in fields}
-    numbers = {k: v for k, v in fields.get("config", {}).items() if isinstance(v, int | float)}
+        if name is not None and model is not None:
+            provider = Provider(name, model, config, plugin, settings)
+    public = {key: fields[key] for key in ("provider", "model", "plugin") if key in fields}
+    numbers = {key: value for key, value in config.items() if isinstance(value, int | float)}
     url = settings.get("api_url") and checked_url(settings["api_url"], "A validator's api_url")
-    return Validator(
-        fields.get("stake", 0),
+    return Profile(
+        typed("stake", int) or 0,
         provider,
-        llm_mocks if any(llm_mocks.values()) else {},
+        read_llm_mocks(settings.get("mock_response") or {}),
         read_web_mocks(web.get(WEB, {})),
-        times_out,
-        shown | {"config": numbers, "plugin_config": {"api_url": endpoint(url)} if url else {}},
+        settings.get(TIMES_OUT) is True,
+        public | {"config": numbers, "plugin_config": {"api_url": endpoint(url)} if url else {}},
     )
 
 
-def read_llm_mocks(given: Any) -> dict[str, dict[str, Any]]:
-    given = fields_of(given, "mock_response", [PROMPTS, COMPARATIVE, NON_COMPARATIVE])
-    tables: dict[str, dict[str, Any]] = {PROMPTS: {}, COMPARATIVE: {}, NON_COMPARATIVE: {}}
-    for name, table in given.items():
+def read_llm_mocks(given: object) -> LlmMocks:
+    mocks = LlmMocks({}, {COMPARATIVE: {}, NON_COMPARATIVE: {}})
+    for name, table in fields_of(given, "mock_response", [PROMPTS, *mocks.verdicts]).items():
         for key, answer in _table(table, "The LLM mocks").items():
-            mock = f"The LLM mock for {redact(key)!r}"
-            if name != PROMPTS and not isinstance(answer, bool):
-                raise InputError(f"{mock} in {name} must be True or False, not {answer!r}.")
-            if name == PROMPTS and not isinstance(answer, str | dict | list):
-                raise InputError(f"{mock} must be text or JSON data, not {answer!r}.")
-            tables[name][key] = answer if isinstance(answer, str | bool) else as_json(answer, mock)
-    return tables
+            mock = f"The LLM mock for {key!r}"
+            if name != PROMPTS and isinstance(answer, bool):
+                mocks.verdicts[name][key] = answer
+            elif name == PROMPTS and isinstance(answer, str | dict | list):
+                mocks.prompts[key] = answer if isinstance(answer, str) else as_json(answer, mock)
+            elif name == PROMPTS:
+                raise InputError(redact(f"{mock} must be text or JSON data, not {shown(answer)}."))
+            else:
+                problem = f"{mock} in {name} must be True or False, not {shown(answer)}."
+                raise InputError(redact(problem))
+    return mocks
 
 
-def read_web_mocks(given: Any) -> dict[tuple[str, str], WebAnswer]:
+def read_web_mocks(given: object) -> dict[tuple[str, str], WebAnswer]:
     mocks = {}
     for url, mock in _table(given, "The web mocks").items():
-        method, answer = read_web_mock(redact(url), mock, WEB)
+        method, answer = read_web_mock(url, mock, WEB)
         if answer.headers:
             raise InputError(f"{WEB}({redact(url)!r}): Studio's web mocks cannot have headers.")
         mocks[method, url] = answer
     return mocks
 
 
-def _table(given: Any, role: str) -> Mapping[str, Any]:
+def _table(given: object, role: str) -> Mapping[str, object]:
     if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
         raise InputError(f"{role} must be a dict whose keys are text, not {type(given).__name__}.")
     return given
 
 
-def fields_of(given: Any, role: str, known: list[str]) -> dict[str, Any]:
-    for key in _table(given, role):
-        if key not in known:
-            hint = did_you_mean(key, known) or f" It takes {', '.join(known)}."
-            raise InputError(f"{role} has the unknown key {redact(key)!r}.{hint}")
-    return {key: value for key, value in given.items() if value is not None}
+def fields_of(given: object, role: str, known: list[str]) -> dict[str, object]:
+    """The entries of a dict that are not None. Raises InputError for a key that is not known."""
+    table = _table(given, role)
+    refuse_unknown_keys((key if key in known else redact(key) for key in table), known, role)
+    return {key: value for key, value in table.items() if value is not None}
 
 
 class Context(NamedTuple):
     """A transaction's `sim_config`. The transactions that it triggers inherit it."""
 
-    validators: tuple[Validator, ...] = ()
+    validators: tuple[Profile, ...] = ()
     time: str | None = None
 
 
-def read_context(given: Any) -> Context:
+def read_context(given: object) -> Context:
     # Older clients describe one validator at the top level.
     loose = [name for name in _FIELDS if name != "stake"]
     known = ["validators", "genvm_datetime", *loose]
@@ -126,14 +146,14 @@ def read_context(given: Any) -> Context:
         raise InputError("The transaction context's validators must be a list.")
     if not listed and (single := {name: fields[name] for name in loose if name in fields}):
         listed = [single]
-    time = read_time(fields["genvm_datetime"]) if "genvm_datetime" in fields else None
+    time = read_time(str(fields["genvm_datetime"])) if "genvm_datetime" in fields else None
     return Context(tuple(map(read_validator, listed)), time)
 
 
 class Seat(NamedTuple):
     #: From 0, in the order of drawing.
     number: int
-    validator: Validator
+    validator: Profile
 
     @property
     def address(self) -> str:
@@ -145,7 +165,7 @@ def validator_address(number: int) -> str:
     return Address(hashlib.sha256(f"validator {number}".encode()).digest()[:20]).as_hex
 
 
-_PLAIN = Validator(shown={"provider": "chainjig", "model": "--nondet", "plugin": "embedded"})
+_PLAIN = Profile(shown={"provider": "chainjig", "model": "--nondet", "plugin": "embedded"})
 
 
 class Pool:
@@ -155,9 +175,9 @@ class Pool:
     runs out. The network's own pool is endless and all alike.
     """
 
-    def __init__(self, validators: tuple[Validator, ...]) -> None:
+    def __init__(self, validators: tuple[Profile, ...]) -> None:
         self.size = len(validators) or None
-        self._validators = sorted(validators, key=lambda one: -one.stake) or [_PLAIN]
+        self._validators = sorted(validators, key=lambda profile: -profile.stake) or [_PLAIN]
 
     def draw(self, drawn: int, wanted: int) -> tuple[Seat, ...]:
         """Fewer than are wanted, if that is all that is left."""

@@ -6,41 +6,24 @@ from typing import Any
 from chainjig.core.meter import Cost, outcome_name
 from chainjig.core.run import current_run
 from chainjig.genlayer.sdk.storage.cells import ABSENT, Region
-from chainjig.genlayer.sdk.wire import RETURN, Judgement, Outcome, Prompt, WebAnswer, WebRequest
+from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm.program import Program
-from chainjig.genlayer.vm.transaction import AnswerSource, Transaction
+from chainjig.genlayer.vm.transaction import Transaction
 
 _CHAIN = "GenLayer"
-
-
-class _Counted:
-    def __init__(self, answers: AnswerSource) -> None:
-        self._outside, self.stand_in_for_view = answers, answers.stand_in_for_view
-        self.amounts = {"llm_calls": 0, "web_requests": 0}
-
-    def fetch(self, request: WebRequest) -> WebAnswer:
-        self.amounts["web_requests"] += 1
-        return self._outside.fetch(request)
-
-    def ask(self, prompt: Prompt) -> str:
-        self.amounts["llm_calls"] += 1
-        return self._outside.ask(prompt)
-
-    def judge(self, judgement: Judgement) -> bool | None:
-        self.amounts["llm_calls"] += 1
-        return self._outside.judge(judgement)
 
 
 def metered(
     run: Callable[..., Outcome], transaction: Transaction, *args: Any, voter: Program | None = None
 ) -> Outcome:
     """Call `run(transaction, *args)` and note its costs. `voter` is the code, for a validator."""
-    outside, request = transaction.answers, transaction.request
-    transaction.answers = counted = _Counted(outside)
-    try:
-        outcome = run(transaction, *args)
-    finally:
-        transaction.answers = outside
+    answers, request = transaction.answers, transaction.request
+    llm_calls, web_requests = answers.llm_calls, answers.web_requests
+    outcome = run(transaction, *args)
+    amounts = {
+        "llm_calls": answers.llm_calls - llm_calls,
+        "web_requests": answers.web_requests - web_requests,
+    }
     account = transaction.world.accounts.get(request.to.as_bytes)
     program = voter or (account.program if account else None)
     method = "__init__" if request.deploys else request.call.method or "__receive__"
@@ -49,12 +32,10 @@ def metered(
         return outcome
     name, returned = f"{program.contract_class.__name__}.{method}", outcome.code is RETURN
     if voter:
-        current_run().meter.note(Cost(_CHAIN, f"{name} (validator)", counted.amounts))
+        current_run().meter.note(Cost(_CHAIN, f"{name} (validator)", amounts))
     else:
         written = _written(transaction) if returned else {}
-        current_run().meter.note(
-            Cost(_CHAIN, outcome_name(name, returned), counted.amounts | written)
-        )
+        current_run().meter.note(Cost(_CHAIN, outcome_name(name, returned), amounts | written))
     return outcome
 
 

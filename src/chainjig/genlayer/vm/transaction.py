@@ -52,6 +52,10 @@ class OutageError(Exception):
 class AnswerSource(Protocol):
     """What a node sees outside the chain. A ChainjigError from any of these fails the test."""
 
+    #: How many prompts and judgements it has been asked, and how many requests.
+    llm_calls: int
+    web_requests: int
+
     def fetch(self, request: WebRequest) -> WebAnswer:
         """May raise OutageError."""
 

@@ -1,0 +1,157 @@
+"""The one way from a contract's question to its answer: hooks, mocks, recordings, live, or failure.
+
+Direct mode and the embedded network each add their own rule for matching mocks, and their own
+treatment of a question that nothing answers.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from chainjig.core.run import Run, current_run, notice
+from chainjig.genlayer.answers.redaction import learn_request
+from chainjig.genlayer.options import nondet_mode, recordings_folder
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.nondet import without_fence
+from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
+
+if TYPE_CHECKING:
+    from chainjig.genlayer.answers.provider import Provider
+    from chainjig.genlayer.answers.real import RealAnswers
+
+A = TypeVar("A")
+#: Gives a message on how to record a question. It is a function, as it reads every recording.
+Advice = Callable[[], str]
+
+NOT_AN_OBJECT = "a JSON prompt was answered with no JSON object, which a node may never deliver"
+_HOW_TO_RECORD = "To record real answers, run with --nondet record."
+
+
+class LoggedAnswer(NamedTuple):
+    #: "llm", "judge" or "web".
+    kind: str
+    #: "mock", "recording" or "live".
+    source: str
+    text: str
+
+
+class Pipeline(ABC):
+    """What one node learns from outside the chain. It is the engine's `AnswerSource`."""
+
+    #: Gets every prompt first. It may pass one on to `answer_prompt`.
+    prompt_hook: Callable[[Prompt], str] | None = None
+    #: Gets each request that no mock matches. It gives None to pass one on.
+    web_hook: Callable[[WebRequest], WebAnswer | None] | None = None
+    #: Gets each view of another contract. It gives None to leave one to that contract.
+    view_hook: Callable[[Address, Call, int], Outcome | None] | None = None
+    #: If this is a list, each answer is added to it.
+    log: list[LoggedAnswer] | None = None
+    llm_calls = web_requests = 0
+    _real: "RealAnswers | None" = None
+    _source = "mock"
+
+    def __init__(self, run: Run | None = None, provider: "Provider | None" = None) -> None:
+        """With a `provider`, what is not recorded is asked live in any mode."""
+        self._run, self._provider = run, provider
+
+    @abstractmethod
+    def mocked_prompt(self, prompt: Prompt) -> str | None: ...
+
+    @abstractmethod
+    def mocked_verdict(self, judgement: Judgement) -> bool | None: ...
+
+    @abstractmethod
+    def mocked_page(self, request: WebRequest) -> WebAnswer | None: ...
+
+    @abstractmethod
+    def missing(
+        self, question: Prompt | Judgement | WebRequest, advice: Advice
+    ) -> Exception | None:
+        """The error for a question that nothing answers. Only a judgement may go without one."""
+
+    def ask(self, prompt: Prompt) -> str:
+        self.llm_calls += 1
+        self._source = "mock"
+        answer = (self.prompt_hook or self.answer_prompt)(prompt)
+        if prompt.response_format == "json":
+            bare = without_fence(answer).strip()
+            if not (bare.startswith("{") and bare.endswith("}")):
+                notice(NOT_AN_OBJECT)
+        if self.log is not None:
+            self.log.append(LoggedAnswer("llm", self._source, answer))
+        return answer
+
+    def answer_prompt(self, prompt: Prompt) -> str:
+        """Answer a prompt without its hook, and without counting it."""
+        answer = self.mocked_prompt(prompt)
+        if answer is None:
+            answer = self._unmocked(prompt, str)
+        assert answer is not None
+        return answer
+
+    def judge(self, judgement: Judgement) -> bool | None:
+        self.llm_calls += 1
+        self._source = "mock"
+        verdict = self.mocked_verdict(judgement)
+        if verdict is None:
+            verdict = self._unmocked(judgement, bool)
+        if self.log is not None:
+            self.log.append(LoggedAnswer("judge", self._source, str(verdict)))
+        return verdict
+
+    def fetch(self, request: WebRequest) -> WebAnswer:
+        self.web_requests += 1
+        self._source = "mock"
+        learn_request(request)
+        page = self.mocked_page(request)
+        if page is None and self.web_hook is not None:
+            page = self.web_hook(request)
+        if page is None:
+            page = self._unmocked(request, WebAnswer)
+        assert page is not None
+        if self.log is not None:
+            text = f"{page.status} {page.body.decode(errors='replace')}"
+            self.log.append(LoggedAnswer("web", self._source, text))
+        return page
+
+    def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
+        return self.view_hook(address, call, state) if self.view_hook else None
+
+    @contextmanager
+    def repeating(self) -> Iterator[None]:
+        """Give each question the real answer that it got last, so that a vote can be explained."""
+        real = self._real
+        if real is not None:
+            real.is_repeating = True
+        try:
+            yield
+        finally:
+            if real is not None:
+                real.is_repeating = False
+
+    def _unmocked(self, question: Prompt | Judgement | WebRequest, kind: type[A]) -> A | None:
+        real = self._real_answers()
+        if real is not None and isinstance(answer := real.answer(question), kind):
+            self._source = real.source
+            return answer
+
+        def advice() -> str:
+            nearest = real and real.nearest_recording(question)
+            return f"{nearest}\n{_HOW_TO_RECORD}" if nearest else _HOW_TO_RECORD
+
+        if error := self.missing(question, advice):
+            raise error
+        return None
+
+    def _real_answers(self) -> "RealAnswers | None":
+        run = self._run or current_run()
+        if self._real is None or self._real.run is not run:
+            # Most suites have no recordings, and should not pay for loading their code.
+            may_ask = nondet_mode(run) != "replay" or self._provider
+            if not may_ask and not recordings_folder(run.scope).is_dir():
+                return None
+            from chainjig.genlayer.answers.real import RealAnswers
+
+            self._real = RealAnswers(run, self._provider)
+        return self._real
