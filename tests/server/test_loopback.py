@@ -1,4 +1,6 @@
 import json
+import socket
+import threading
 
 import pytest
 import requests
@@ -6,6 +8,8 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
 from chainjig.core.errors import InputError
+from chainjig.core.threads import check_stop, stoppable
+from chainjig.server import jsonrpc, loopback
 from chainjig.server.jsonrpc import HangUp, RpcError
 from chainjig.server.loopback import MAX_REQUEST_SIZE, Server
 
@@ -139,3 +143,81 @@ def test_closing_ends_open_connections_and_frees_the_port(server):
         with pytest.raises(ConnectionClosedError):
             client.recv(10)
     Server(service, port=server.port).close()
+
+
+def spin():
+    while True:
+        check_stop()
+
+
+@pytest.mark.parametrize("work", [spin, lambda: stoppable(lambda: threading.Event().wait(60))])
+@pytest.mark.parametrize("over", ["http", "ws"])
+def test_closing_ends_a_request_that_would_go_on(work, over):
+    began, ended = threading.Event(), threading.Event()
+
+    def endless(*request):
+        began.set()
+        try:
+            work()
+        finally:
+            ended.set()
+
+    server, body = Server(endless, path="/api"), json.dumps(request())
+    with websocket(server) as client, socket.create_connection(("127.0.0.1", server.port)) as raw:
+        if over == "ws":
+            client.send(body)
+        else:
+            head = f"POST /api HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {len(body)}\r\n\r\n"
+            raw.sendall(f"{head}{body}".encode())
+        assert began.wait(30)
+        server.close()
+    assert ended.wait(30)
+
+
+def test_closing_ends_a_batch_between_its_requests():
+    answered = []
+
+    def closing(*request):
+        answered.append(server.close())
+
+    server = Server(closing, path="/api")
+    with pytest.raises(requests.ConnectionError):
+        post(server, [request()] * 50)
+    assert len(answered) == 1
+
+
+def test_a_batch_whose_reply_is_too_large_is_refused(server, monkeypatch):
+    monkeypatch.setattr(jsonrpc, "MAX_BATCH_REPLY_SIZE", 1000)
+    assert post(server, [request()] * 100).json()["error"]["code"] == -32011
+
+
+def test_a_client_that_does_not_read_waits_and_then_gets_every_answer():
+    answered = []
+
+    def large(method, params, connection):
+        answered.append(method)
+        return "x" * 2**20
+
+    server = Server(large, path="/api")
+    with websocket(server, max_size=None, max_queue=1) as client:
+        for number in range(200):
+            client.send(json.dumps(request("slow", id=number)))
+        # Other clients are served meanwhile.
+        assert all(post(server, request()).ok for _ in range(20))
+        assert answered.count("slow") < 100
+        assert [json.loads(client.recv(30))["id"] for _ in range(200)] == list(range(200))
+    server.close()
+
+
+def test_a_subscriber_that_does_not_read_is_dropped(monkeypatch):
+    monkeypatch.setattr(loopback, "MAX_BACKLOG", 2**22)
+    subscribers = []
+    server = Server(lambda method, params, caller: subscribers.append(caller), path="/api")
+    with websocket(server, max_size=None, max_queue=1, close_timeout=0) as client:
+        client.send(json.dumps(request()))
+        client.recv(10)
+        for _ in range(100):
+            subscribers[0].notify("news", ["x" * 2**20])
+        assert not subscribers[0].is_open
+    assert post(server, request()).ok
+    server.close()

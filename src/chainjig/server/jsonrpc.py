@@ -4,20 +4,25 @@ import json
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from chainjig.core.threads import check_stop
+
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
+#: jsonrpsee's code, which Substrate's clients know.
+BATCH_TOO_LARGE = -32011
+MAX_BATCH_REPLY_SIZE = 64 * 2**20
 
 Params = list[Any] | dict[str, Any]
-Call = Callable[[str, Params], Any]
+Call = Callable[[str, Params], object]
 
 
 class RpcError(Exception):
     """Raise it in a method to answer with this error."""
 
-    def __init__(self, code: int, message: str, data: Any = None) -> None:
+    def __init__(self, code: int, message: str, data: object = None) -> None:
         super().__init__(message if data is None else f"{message}: {data}")
         self.code, self.message, self.data = code, message, data
 
@@ -34,7 +39,15 @@ def answer(text: str | bytes, call: Call) -> str | None:
         return _failure(None, RpcError(PARSE_ERROR, "Parse error"))
     if not isinstance(message, list) or not message:
         return _answer_one(message, call)
-    replies = [reply for request in message if (reply := _answer_one(request, call))]
+    replies, size = [], 0
+    for request in message:
+        if reply := _answer_one(request, call):
+            replies.append(reply)
+            size += len(reply)
+        if size > MAX_BATCH_REPLY_SIZE:
+            advice = f"the limit is {MAX_BATCH_REPLY_SIZE:,} bytes, so split the batch"
+            error = RpcError(BATCH_TOO_LARGE, "The batch response was too large", advice)
+            return _failure(None, error)
     return f"[{','.join(replies)}]" if replies else None
 
 
@@ -46,7 +59,8 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(name)
 
 
-def _answer_one(request: Any, call: Call) -> str | None:
+def _answer_one(request: object, call: Call) -> str | None:
+    check_stop()
     fields = request if isinstance(request, dict) else {}
     number, method, params = fields.get("id"), fields.get("method"), fields.get("params")
     if type(number) not in (int, float, str, type(None)):
@@ -67,8 +81,8 @@ def _answer_one(request: Any, call: Call) -> str | None:
     return reply if "id" in fields else None
 
 
-def _failure(number: Any, error: RpcError) -> str:
-    details = {"code": error.code, "message": error.message}
+def _failure(number: object, error: RpcError) -> str:
+    details: dict[str, object] = {"code": error.code, "message": error.message}
     if error.data is not None:
         details["data"] = error.data
     return json.dumps({"jsonrpc": "2.0", "id": number, "error": details})

@@ -4,16 +4,22 @@ import asyncio
 import socket
 import threading
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
 
 from aiohttp import WSMsgType, web
 
 from chainjig.core.errors import InputError
 from chainjig.core.net import is_loopback
+from chainjig.core.threads import Stopped, start_thread
 from chainjig.server.jsonrpc import HangUp, Params, answer, notification
 
 #: Room for the largest runtime, in hex.
 MAX_REQUEST_SIZE = 32 * 2**20
+#: With this much unsent, a client's next request waits until it has read some.
+_BACKLOG_TO_WAIT = 8 * 2**20
+#: Notifications cannot wait, so a client that falls this far behind is dropped, as on a node.
+MAX_BACKLOG = 100 * 2**20
+_SECONDS_TO_STOP = 3
 
 
 class Connection:
@@ -22,11 +28,19 @@ class Connection:
     def __init__(self, request: web.BaseRequest) -> None:
         self._loop, self._transport = asyncio.get_running_loop(), request.transport
         self._outbox: asyncio.Queue[str] = asyncio.Queue()
+        #: The size of the messages that have not been sent yet.
+        self._backlog, self._counting = 0, threading.Lock()
+        self._has_sent = asyncio.Event()
         self.is_open = True
 
     def notify(self, method: str, params: Params) -> None:
-        """Sent after the reply to the request in hand, so a subscription's id comes first."""
-        self._soon(self._outbox.put_nowait, notification(method, params))
+        """Send a notification after the reply in hand, so that a subscription's id comes first."""
+        if self._backlog > MAX_BACKLOG:
+            self.drop()
+        elif self.is_open:
+            text = notification(method, params)
+            self._count(len(text))
+            self._soon(self._outbox.put_nowait, text)
 
     def later(self, seconds: float, action: Callable[[], None]) -> None:
         """Runs it on the server's thread."""
@@ -38,13 +52,38 @@ class Connection:
             self._soon(self._transport.abort)
         self.is_open = False
 
-    def _soon(self, action: Callable[..., object], *arguments: Any) -> None:
-        if self.is_open and not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(action, *arguments)
+    async def reply(self, text: str) -> None:
+        """Queue a reply, and wait while the client is far behind."""
+        self._count(len(text))
+        self._outbox.put_nowait(text)
+        while self._backlog > _BACKLOG_TO_WAIT and self.is_open:
+            self._has_sent.clear()
+            await self._has_sent.wait()
+
+    async def send_all(self, websocket: web.WebSocketResponse) -> None:
+        try:
+            while True:
+                text = await self._outbox.get()
+                await websocket.send_str(text)
+                self._count(-len(text))
+                self._has_sent.set()
+        finally:
+            self.is_open = False
+            self._has_sent.set()
+
+    def _count(self, size: int) -> None:
+        with self._counting:
+            self._backlog += size
+
+    def _soon(self, action: Callable[..., object], *arguments: object) -> None:
+        # The loop may close at any moment, on its own thread.
+        with suppress(RuntimeError):
+            if self.is_open:
+                self._loop.call_soon_threadsafe(action, *arguments)
 
 
 #: Takes a method's name, its parameters and the caller, which is None over HTTP.
-Service = Callable[[str, Params, Connection | None], Any]
+Service = Callable[[str, Params, Connection | None], object]
 
 
 class Server:
@@ -61,10 +100,7 @@ class Server:
         self._connections: set[Connection] = set()
         self._loop = asyncio.new_event_loop()
         self._stopped = self._loop.create_future()
-        self._thread = threading.Thread(
-            target=self._run, args=(listener,), name="chainjig server", daemon=True
-        )
-        self._thread.start()
+        self._thread = start_thread("server", lambda: self._run(listener))
 
     def drop_connections(self) -> None:
         for connection in list(self._connections):
@@ -77,9 +113,10 @@ class Server:
             self._thread.join(0.2)
 
     def close(self) -> None:
-        if not self._loop.is_closed():
+        """Stop it. A request in hand ends at its next `check_stop`, and gets no answer."""
+        with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self._stopped.cancel)
-            self._thread.join()
+        self._thread.stop(_SECONDS_TO_STOP)
 
     def _run(self, listener: socket.socket) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
@@ -126,7 +163,7 @@ class Server:
         try:
             body = await request.clone(client_max_size=MAX_REQUEST_SIZE).read()
             reply = answer(body, lambda method, params: self._service(method, params, None))
-        except (HangUp, ConnectionError):
+        except (HangUp, Stopped, ConnectionError):
             if request.transport is not None:
                 request.transport.abort()
             reply = None
@@ -136,21 +173,19 @@ class Server:
         connection = Connection(request)
         self._connections.add(connection)
 
-        async def send_all() -> None:
-            while True:
-                await websocket.send_str(await connection._outbox.get())
-
-        def call(method: str, params: Params) -> Any:
+        def call(method: str, params: Params) -> object:
             return self._service(method, params, connection)
 
-        sender = asyncio.create_task(send_all())
+        sender = asyncio.create_task(connection.send_all(websocket))
         try:
             await websocket.prepare(request)
             async for message in websocket:
                 is_request = message.type in (WSMsgType.TEXT, WSMsgType.BINARY)
                 if is_request and (reply := answer(message.data, call)):
-                    connection._outbox.put_nowait(reply)
-        except (HangUp, ConnectionError):
+                    await connection.reply(reply)
+                if not connection.is_open:
+                    raise HangUp
+        except (HangUp, Stopped, ConnectionError):
             if request.transport is not None:
                 request.transport.abort()
         finally:

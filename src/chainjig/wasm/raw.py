@@ -4,12 +4,12 @@ import ctypes
 import functools
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import wasmtime
 from wasmtime import _ffi
 
-from chainjig.core.threads import pause, start_thread
+from chainjig.core.threads import check_stop, pause, start_thread
 from chainjig.wasm.errors import AbortError, TooSlowError
 from chainjig.wasm.modules import engine
 from chainjig.wasm.signals import run_held_interrupts
@@ -23,6 +23,7 @@ _WORDS = ctypes.POINTER(ctypes.c_uint64)
 _HOST_CALL = ctypes.CFUNCTYPE(_ADDRESS, _ADDRESS, _ADDRESS, _WORDS, _ADDRESS)
 _ON_TICK = ctypes.CFUNCTYPE(_ADDRESS, _ADDRESS, _ADDRESS, _WORDS, _ADDRESS)
 _NO_FINALISER = ctypes.cast(0, ctypes.CFUNCTYPE(None, ctypes.c_void_p))
+_Words: TypeAlias = "ctypes._Pointer[ctypes.c_uint64]"
 # The high half of an i32's slot holds whatever was there before.
 _MASKS = {"i32": 2**32 - 1}
 _WHOLE = 2**64 - 1
@@ -54,9 +55,10 @@ class RawStore:
         self._error: BaseException | None = None
         self._deadline = float("inf")
         # ctypes frees a callback with its last reference.
-        self._callbacks: list[Any] = [_ON_TICK(self._on_tick)]
+        callback = _ON_TICK(self._on_tick)
+        self._callbacks: list[object] = [callback]
         wanted = ffi.dll.wasmtime_store_epoch_deadline_callback.argtypes[1]
-        on_tick = ctypes.cast(self._callbacks[0], wanted)
+        on_tick = ctypes.cast(callback, wanted)
         ffi.wasmtime_store_epoch_deadline_callback(self.store.ptr(), on_tick, None, _NO_FINALISER)
         self.store.set_epoch_deadline(1)
 
@@ -65,7 +67,7 @@ class RawStore:
         masks = [_MASKS.get(str(param), _WHOLE) for param in signature.params]
         has_result = bool(signature.results)
 
-        def with_any_arguments(env: int, caller: int, words: Any, count: int) -> int:
+        def with_any_arguments(env: int, caller: int, words: _Words, count: int) -> int:
             try:
                 result = body(*[words[2 * index] & mask for index, mask in enumerate(masks)])
                 if has_result:
@@ -74,7 +76,7 @@ class RawStore:
                 return self._trap(error)
             return 0
 
-        def with_one_word(env: int, caller: int, words: Any, count: int) -> int:
+        def with_one_word(env: int, caller: int, words: _Words, count: int) -> int:
             try:
                 words[0] = body(words[0]) or 0
             except BaseException as error:
@@ -113,9 +115,10 @@ class RawStore:
         self._error = error
         return ctypes.cast(wasmtime.Trap("host error")._consume(), ctypes.c_void_p).value or 0
 
-    def _on_tick(self, context: int, data: int, ticks: Any, kind: int) -> int:
+    def _on_tick(self, context: int, data: int, ticks: _Words, kind: int) -> int:
         try:
             run_held_interrupts()
+            check_stop()
             if time.thread_time() > self._deadline:
                 raise TooSlowError
         except BaseException as error:
