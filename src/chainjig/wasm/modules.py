@@ -11,6 +11,7 @@ import wasmtime
 from wasmtime._managed import Managed
 
 from chainjig.core.cache import cached, digest
+from chainjig.wasm.traps import learn_handlers
 
 # wasmtime takes at most 2 MB, and it must fit well inside the thread's own stack.
 _NATIVE_STACK = 2**20 if sys.platform == "win32" else 2**21
@@ -22,14 +23,25 @@ def _leave_the_rest_to_the_system() -> None:
     Managed.__del__ = lambda self: None  # type: ignore[method-assign]
 
 
-@functools.cache
-def engine(*, interruptible: bool = False) -> wasmtime.Engine:
-    """Code that can be interrupted is a little slower, so only those who need it ask."""
+def _new_engine(*, interruptible: bool, uses_signals: bool) -> wasmtime.Engine:
     config = wasmtime.Config()
     config.epoch_interruption = interruptible
+    config.signals_based_traps = uses_signals
     config.wasm_exceptions = True
     config.max_wasm_stack = _NATIVE_STACK
     return wasmtime.Engine(config)
+
+
+@functools.cache
+def engine() -> wasmtime.Engine:
+    """The engine with the fastest code, which must be called through `with_traps_caught`."""
+    uses_signals = learn_handlers(lambda: _new_engine(interruptible=False, uses_signals=True))
+    return _new_engine(interruptible=False, uses_signals=uses_signals)
+
+
+def interruptible_engine() -> wasmtime.Engine:
+    """An engine whose code can be stopped, and checks for its own traps. It is a little slower."""
+    return _new_engine(interruptible=True, uses_signals=False)
 
 
 @functools.cache

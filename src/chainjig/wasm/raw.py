@@ -11,7 +11,7 @@ from wasmtime import _ffi
 
 from chainjig.core.threads import check_stop, pause, start_thread
 from chainjig.wasm.errors import AbortError, TooSlowError
-from chainjig.wasm.modules import engine
+from chainjig.wasm.modules import interruptible_engine
 from chainjig.wasm.signals import run_held_interrupts
 
 ffi: Any = _ffi
@@ -31,7 +31,7 @@ _WHOLE = 2**64 - 1
 
 @functools.cache
 def ticking_engine() -> wasmtime.Engine:
-    ticking = engine(interruptible=True)
+    ticking = interruptible_engine()
 
     def tick() -> None:
         while pause(_TICK_SECONDS):

@@ -17,6 +17,7 @@ from chainjig.wasm.emscripten.system import System
 from chainjig.wasm.errors import AbortError, TooDeepError, UnknownLayoutError
 from chainjig.wasm.modules import engine, load_module
 from chainjig.wasm.signals import run_held_interrupts
+from chainjig.wasm.traps import with_traps_caught
 
 #: Raise this with any change to what `read_layout` gives.
 _LAYOUT_FORMAT = 1
@@ -105,7 +106,7 @@ class Process:
 
     def call(self, name: str, *arguments: int) -> Any:
         try:
-            return self._exports[name](self._store, *arguments)
+            return with_traps_caught(self._exports[name], self._store, *arguments)
         except (wasmtime.Trap, wasmtime.WasmtimeError) as trap:
             reason = str(trap).strip().splitlines()[-1].strip()
             raise (TooDeepError if "stack exhausted" in reason else AbortError)(reason) from None
