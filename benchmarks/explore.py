@@ -18,8 +18,8 @@ from chainjig.core.run import current_run
 from chainjig.explore.campaign import Campaign
 from chainjig.fuzz.campaign import Plan
 from chainjig.genlayer.direct import DirectVM
-from chainjig.genlayer.direct.addresses import address_bytes
-from chainjig.genlayer.explore.chain import GenLayerChain
+from chainjig.genlayer.direct.settings import address_bytes
+from chainjig.genlayer.explore.adapter import GenLayerChain
 from chainjig.genlayer.sdk.address import Address
 from chainjig.ton import Sandbox
 from chainjig.ton.explore.adapter import TonChain

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from chainjig.genlayer.direct.addresses import address_bytes
+from chainjig.genlayer.direct.settings import address_bytes
 
 CONTRACTS = Path(__file__).parent / "contracts"
 

@@ -100,8 +100,8 @@ def _adapter_of(target: object) -> Callable[..., Chain]:
         cls.__module__.removeprefix("chainjig.").split(".")[0] for cls in type(target).__mro__
     }
     if "genlayer" in packages:
-        from chainjig.genlayer.direct.contract import DeployedContract
-        from chainjig.genlayer.explore.chain import GenLayerChain
+        from chainjig.genlayer.direct.caller import DeployedContract
+        from chainjig.genlayer.explore.adapter import GenLayerChain
 
         if isinstance(target, DeployedContract):
             return GenLayerChain

@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from chainjig.genlayer.direct import DeployedContract
-from chainjig.genlayer.direct.addresses import address_bytes
 from chainjig.genlayer.direct.caller import locate, program_at
+from chainjig.genlayer.direct.settings import address_bytes
 from chainjig.genlayer.sdk.address import Address
 from gltest.direct.vm import ACTIVE, VMContext
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from chainjig.core.errors import InputError
 from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
+from chainjig.genlayer.compat import hooks as hook
 from chainjig.genlayer.direct.mocks import Mocks
 from chainjig.genlayer.sdk.nondet import nondet_failure
-from gltest.direct import hook, wasi_mock
+from gltest.direct import wasi_mock
 
 if TYPE_CHECKING:
     from chainjig.genlayer.sdk.address import Address

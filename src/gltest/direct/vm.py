@@ -8,8 +8,17 @@ from pathlib import Path
 from typing import Any, Self
 
 from chainjig.core.errors import UnsupportedError
+from chainjig.genlayer.compat import hooks as hook
+from chainjig.genlayer.compat.views import (
+    Balances,
+    CapturedValidators,
+    ContractModule,
+    InspectableContract,
+    MockList,
+    PendingMessage,
+)
 from chainjig.genlayer.direct import DeployedContract, DirectVM
-from chainjig.genlayer.direct.addresses import to_address
+from chainjig.genlayer.direct.settings import to_address
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.clock import read_time
@@ -19,9 +28,6 @@ from chainjig.genlayer.sdk.results import Return, unpack_outcome
 from chainjig.genlayer.sdk.wire import EmittedEvent, Message
 from chainjig.genlayer.vm.consensus import lead_again
 from chainjig.genlayer.vm.transaction import Block
-from gltest.direct import hook
-from gltest.direct.internals import ContractModule, InspectableContract
-from gltest.direct.live_views import Balances, CapturedValidators, MockList, PendingMessage
 from gltest.direct.surroundings import install_hooks
 
 #: Innermost last.

@@ -13,8 +13,7 @@ from chainjig.genlayer.client.analysis import MethodStatsSummary, analyze
 from chainjig.genlayer.client.sending import checked_number, leader_only, one_of, send_and_wait
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import sim_config_for
-from chainjig.genlayer.errors import UnsentWriteError
-from chainjig.genlayer.notices import notice_fault
+from chainjig.genlayer.errors import UnsentWriteError, notice_fault
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = _BRIEF.maxlong = 200

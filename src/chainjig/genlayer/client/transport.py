@@ -12,8 +12,7 @@ from chainjig.core.errors import ChainjigError, InputError
 from chainjig.core.net import NoAnswerError, RpcClient, Url, endpoint, is_loopback
 from chainjig.genlayer import errors
 from chainjig.genlayer.answers.redaction import redact
-from chainjig.genlayer.errors import NetworkError
-from chainjig.genlayer.notices import notice_fault
+from chainjig.genlayer.errors import NetworkError, notice_fault
 from chainjig.server.jsonrpc import RpcError
 
 if TYPE_CHECKING:

@@ -1,31 +1,37 @@
 """Turns a test's deploys and method calls into requests."""
 
+from __future__ import annotations
+
 import copy
 import os
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from chainjig.core.errors import InputError, nearest, place
+from chainjig.core.errors import InputError, did_you_mean, nearest, place
 from chainjig.core.run import current_run
-from chainjig.genlayer.direct.addresses import address_bytes
-from chainjig.genlayer.direct.contract import DeployedContract
 from chainjig.genlayer.direct.failures import failure_of
 from chainjig.genlayer.direct.ledger import Ledger
-from chainjig.genlayer.direct.settings import Settings
+from chainjig.genlayer.direct.settings import Settings, address_bytes
 from chainjig.genlayer.errors import ContractNotFoundError
 from chainjig.genlayer.options import CONTRACT_FOLDERS, projects_around
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import EncodingError, detach
+from chainjig.genlayer.sdk.contract import Contract
 from chainjig.genlayer.sdk.methods import access_of
+from chainjig.genlayer.sdk.storage.records import Field
 from chainjig.genlayer.sdk.wire import RETURN, Call
-from chainjig.genlayer.vm.dispatch import bind, resolve
+from chainjig.genlayer.vm.dispatch import FALLBACK, RECEIVE, bind, no_such_method, resolve
 from chainjig.genlayer.vm.execution import evaluate
 from chainjig.genlayer.vm.program import Instance, Program, program_for
 from chainjig.genlayer.vm.source import read_source
 from chainjig.genlayer.vm.transaction import Request, Transaction
 from chainjig.genlayer.vm.world import ContractAccount
+
+if TYPE_CHECKING:
+    from chainjig.genlayer.sdk.address import Address
 
 _NO_CALL = Call(None, [], {})
 
@@ -184,3 +190,80 @@ def _within(project: Path) -> Iterator[Path]:
 
 def program_at(path: Path) -> Program:
     return program_for(read_source(path))
+
+
+class DeployedContract:
+    """Calling a method is a transaction. Storage fields are read, and set, in place.
+
+    It has `address` and `balance`, unless the contract gives those names to something else.
+    """
+
+    # Mangled, so that they hide no name of the contract's.
+    __slots__ = ("__address", "__caller")
+    __address: Address
+    __caller: Caller
+
+    def __init__(self, caller: Caller, address: Address) -> None:
+        object.__setattr__(self, "_DeployedContract__caller", caller)
+        object.__setattr__(self, "_DeployedContract__address", address)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_DeployedContract__"):
+            raise AttributeError(name)
+        caller, address = self.__caller, self.__address
+        cls = caller.contract_class(address)
+        member = getattr(cls, name, _ABSENT)
+        if name[:2] == "__":
+            if name in (RECEIVE, FALLBACK) and access_of(member):
+                return _Method(_call_hook, caller, address, name)
+            raise AttributeError(name)
+        if member is _ABSENT and (name[:1] == "_" or not access_of(getattr(cls, FALLBACK))):
+            raise AttributeError(no_such_method(cls, name))
+        # The chain refuses a private method when it is called, and so do we.
+        if member is _ABSENT or callable(member):
+            return _Method(caller.call, address, name)
+        if isinstance(member, Field):
+            return getattr(caller.storage_of(address), name)
+        if member is vars(Contract)["address"]:
+            return address
+        return caller.read_attribute(address, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        storage = self.__caller.storage_of(self.__address)
+        fields = type(storage).__layout__.fields
+        if name not in fields:
+            raise AttributeError(
+                f"{type(storage).__name__} has no storage field {name!r}, and nothing else lasts "
+                f"until the next call.{did_you_mean(name, fields)}"
+            )
+        setattr(storage, name, value)
+
+    @property
+    def as_bytes(self) -> bytes:
+        """Lets the contract stand for its address in cheatcodes."""
+        return self.__address.as_bytes
+
+    def __dir__(self) -> list[str]:
+        return [
+            name for name in dir(self.__caller.contract_class(self.__address)) if name[:2] != "__"
+        ]
+
+    def __repr__(self) -> str:
+        return f"<contract at {self.__address.as_hex}>"
+
+
+_ABSENT = object()
+
+
+class _Method(partial[Any]):
+    def __repr__(self) -> str:
+        """pytest prints this in every failed assertion about a call."""
+        return str(self.args[-1])
+
+
+def _call_hook(caller: Caller, address: Address, hook: str, /, *args: Any) -> Any:
+    """Send the transaction that the chain would route to this hook."""
+    if hook == FALLBACK:
+        method, arguments, named = args
+        return caller.call(address, method or None, *arguments, **named)
+    return caller.call(address, None, *args)

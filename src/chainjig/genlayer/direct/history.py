@@ -10,7 +10,7 @@ from typing import Any
 from chainjig.core.errors import shorten
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.genlayer.answers.redaction import redact
-from chainjig.genlayer.direct.addresses import name_of
+from chainjig.genlayer.direct.settings import name_of
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Call, Message, Outcome

@@ -8,12 +8,11 @@ from typing import Any
 from chainjig.core.errors import ChainjigError, place
 from chainjig.core.run import notice
 from chainjig.genlayer.answers.redaction import redact
-from chainjig.genlayer.direct.addresses import address_bytes
 from chainjig.genlayer.direct.failures import failure_of, is_revert
 from chainjig.genlayer.direct.history import Entry, History
 from chainjig.genlayer.direct.mocks import Mocks
-from chainjig.genlayer.errors import ConsensusError, MockNotFoundError, TimeLimitError
-from chainjig.genlayer.notices import notice_fault
+from chainjig.genlayer.direct.settings import address_bytes
+from chainjig.genlayer.errors import ConsensusError, MockNotFoundError, TimeLimitError, notice_fault
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.host import RUNNING
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, EmittedEvent, Message, Outcome

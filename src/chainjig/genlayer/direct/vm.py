@@ -7,13 +7,11 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, Self
 
 from chainjig.core.errors import InputError, nearest
-from chainjig.genlayer.direct.addresses import to_address, to_amount
-from chainjig.genlayer.direct.caller import Caller
-from chainjig.genlayer.direct.contract import DeployedContract
+from chainjig.genlayer.direct.caller import Caller, DeployedContract
 from chainjig.genlayer.direct.failures import ExpectRevert
 from chainjig.genlayer.direct.ledger import Ledger
 from chainjig.genlayer.direct.mocks import Mock, Mocks, Pattern
-from chainjig.genlayer.direct.settings import Actor, Settings
+from chainjig.genlayer.direct.settings import Actor, Settings, to_address, to_amount
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.clock import parse_time, read_time
 from chainjig.genlayer.sdk.layouts import undo_patches

@@ -8,8 +8,8 @@ from typing import Any
 from chainjig.explore.adapter import SECONDS, SENDER, VALUE, Effect, Method
 from chainjig.explore.script import Script, attribute, keywords
 from chainjig.genlayer.direct import DeployedContract, DirectVM
-from chainjig.genlayer.direct.addresses import DEFAULT_SENDER, name_of
 from chainjig.genlayer.direct.caller import Caller
+from chainjig.genlayer.direct.settings import DEFAULT_SENDER, name_of
 from chainjig.genlayer.explore.arguments import AddressText
 from chainjig.genlayer.sdk.address import Address
 

@@ -5,7 +5,7 @@ import pytest
 from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.core.run import current_run
 from chainjig.genlayer import ConsensusError, MockNotFoundError, TimeLimitError
-from chainjig.genlayer.explore.chain import GenLayerChain
+from chainjig.genlayer.explore.adapter import GenLayerChain
 
 
 @pytest.fixture

@@ -16,13 +16,13 @@ from chainjig.explore.steps import senders_among
 from chainjig.explore.values import Accounts, Payments
 from chainjig.fuzz.generators import Generator
 from chainjig.genlayer.answers.redaction import redact
-from chainjig.genlayer.direct.addresses import (
+from chainjig.genlayer.direct.failures import is_revert
+from chainjig.genlayer.direct.settings import (
     address_bytes,
     name_of,
     to_address,
     to_amount,
 )
-from chainjig.genlayer.direct.failures import is_revert
 from chainjig.genlayer.errors import MockNotFoundError, TimeLimitError
 from chainjig.genlayer.explore.arguments import (
     DrawnFrom,

@@ -1,0 +1,1 @@
+"""The private names of genlayer-test that existing suites use on `direct_vm` without an import."""
