@@ -53,22 +53,6 @@ def _direct(vm: Any) -> _Restore:
     return restore
 
 
-def _ton(ton: Any) -> _Restore:
-    network, snapshot, settings = ton._network, ton.snapshot(), ton._settings()
-    history = _copies({name: getattr(network, name) for name in ("_history", "_actions")})
-    # Names and loaded set-ups outlast a revert, and would differ from one example to the next.
-    names, in_use = dict(vars(network.directory)), list(ton._fixtures.in_use)
-
-    def restore() -> None:
-        ton.revert(snapshot)
-        ton.get_method_gas, ton.max_transactions = settings
-        vars(network).update(_copies(history))
-        vars(network.directory).update(names)
-        ton._fixtures.in_use = list(in_use)
-
-    return restore
-
-
 def _node(node: Any) -> _Restore:
     snapshot, traced, in_use = node.snapshot(), copy.copy(node._traced), list(node._fixtures.in_use)
 
@@ -89,7 +73,6 @@ def _copies(parts: dict[str, Any]) -> dict[str, Any]:
 
 _CHAINS: dict[str, Callable[[Any], _Restore]] = {
     "direct_vm": _direct,
-    "ton": _ton,
     "substrate_node": _node,
     "fake_node": _node,
     "fake_substrate": _fake,

@@ -79,19 +79,17 @@ def _in_our_words(report: type[BaseException]) -> Iterator[None]:
 @pytest.fixture
 def ton(request: pytest.FixtureRequest) -> "Sandbox":
     """An empty TON chain for this test, on the real transaction emulator."""
+    from chainjig.ton.sandbox.chain import Sandbox, harness_of
+
     config = request.config
     if _SANDBOX not in config.stash:
-        from chainjig.ton.sandbox.chain import Sandbox
-
-        # One for the whole run, so that what load_fixture gave stays bound to it.
+        # One serves the whole run, so that what load_fixture gave stays bound to it.
         config.stash[_SANDBOX] = Sandbox(toolchain=_toolchain(config))
     sandbox = config.stash[_SANDBOX]
     # With no configuration file, pytest's root is only where it was started: often `tests`.
     top = config.rootpath if config.inipath else request.path.anchor
     sandbox.reset([folder for folder in request.path.parents if folder.is_relative_to(top)])
-    from chainjig.plugin.stopgap import Plain
-
-    current_run().watch(Plain("TON", "ton", sandbox, sandbox.history))
+    current_run().watch(harness_of(sandbox))
     return sandbox
 
 

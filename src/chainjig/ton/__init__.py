@@ -1,45 +1,49 @@
-"""Contracts on TON, on the official compiler and emulator. Only `to_nano` loads with this."""
+"""Contracts on TON, on the official compiler and emulator. Each name loads when it is used."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from chainjig.ton.units import from_nano, to_nano
+from chainjig.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pytoniq_core import Address, Cell, ExternalAddress, begin_cell
 
-    from chainjig.ton.abi.values import Variant
+    from chainjig.ton.abi.values import Struct, Variant
+    from chainjig.ton.errors import CompileError, EngineError
+    from chainjig.ton.sandbox.accounts import Account, Contract, Treasury
     from chainjig.ton.sandbox.chain import Sandbox
+    from chainjig.ton.sandbox.code import Code
     from chainjig.ton.sandbox.failures import (
         EndlessCascade,
         ExternalRejected,
         GetMethodFailed,
         TransactionFailed,
     )
+    from chainjig.ton.sandbox.getters import GetCall
+    from chainjig.ton.sandbox.network import Snapshot
+    from chainjig.ton.sandbox.trace import Trace
+    from chainjig.ton.sandbox.transactions import Message, Transaction
+    from chainjig.ton.units import from_nano, to_nano
 
 __all__ = [
-    "Address",
-    "Cell",
-    "EndlessCascade",
-    "ExternalAddress",
-    "ExternalRejected",
-    "GetMethodFailed",
-    "Sandbox",
-    "TransactionFailed",
-    "Variant",
-    "begin_cell",
-    "from_nano",
-    "to_nano",
-]
-_HOMES = {
-    **dict.fromkeys(__all__, "chainjig.ton.sandbox.failures"),
-    **dict.fromkeys(("Address", "Cell", "ExternalAddress", "begin_cell"), "pytoniq_core"),
-    "Sandbox": "chainjig.ton.sandbox.chain",
-    "Variant": "chainjig.ton.abi.values",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    "Account", "Address", "Cell", "Code", "CompileError", "Contract", "EndlessCascade",
+    "EngineError", "ExternalAddress", "ExternalRejected", "GetCall", "GetMethodFailed", "Message",
+    "Sandbox", "Snapshot", "Struct", "Trace", "Transaction", "TransactionFailed", "Treasury",
+    "Variant", "begin_cell", "from_nano", "to_nano",
+]  # fmt: skip
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "abi.values": "Struct Variant",
+        "cells.bridge": "Address Cell ExternalAddress begin_cell",
+        "errors": "CompileError EngineError",
+        "sandbox.accounts": "Account Contract Treasury",
+        "sandbox.chain": "Sandbox",
+        "sandbox.code": "Code",
+        "sandbox.failures": "EndlessCascade ExternalRejected GetMethodFailed TransactionFailed",
+        "sandbox.getters": "GetCall",
+        "sandbox.network": "Snapshot",
+        "sandbox.trace": "Trace",
+        "sandbox.transactions": "Message Transaction",
+        "units": "from_nano to_nano",
+    },
+)

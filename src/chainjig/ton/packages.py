@@ -97,7 +97,9 @@ def embedded_base64(package: Package, path: str, start: bytes) -> bytes:
     return found[0]
 
 
-def load_build(package: Package, glue: str, exports: tuple[str, ...]) -> "Build":
+def load_build(
+    package: Package, glue: str, exports: tuple[str, ...], *, has_clock: bool = True
+) -> "Build":
     # Importing wasmtime is a large part of a short run, and the compiler is often not needed.
     from chainjig.wasm.emscripten.program import Build
 
@@ -108,6 +110,7 @@ def load_build(package: Package, glue: str, exports: tuple[str, ...]) -> "Build"
             package.fingerprint(glue, wasm),
             lambda: base64.b64decode(embedded_base64(package, wasm, b"AGFzbQ")),
             lambda: package.read(glue).decode(errors="replace"),
+            has_clock=has_clock,
         )
         for name in set(exports) - build.layout["exports"].keys():
             raise UnknownLayoutError(f"it does not export {name}")

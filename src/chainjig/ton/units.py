@@ -3,7 +3,7 @@
 import decimal
 from decimal import Decimal
 
-from chainjig.core.errors import InputError
+from chainjig.core.errors import InputError, shown
 
 _DIGITS = 9
 _EXACT = decimal.Context(prec=80, Emax=80, traps=[decimal.Inexact, decimal.InvalidOperation])
@@ -15,11 +15,13 @@ def to_nano(ton: str | int | float | Decimal) -> int:
         return int(_EXACT.to_integral_exact(Decimal(str(ton)).scaleb(_DIGITS, _EXACT)))
     except (ArithmeticError, ValueError):
         raise InputError(
-            f'to_nano takes an amount with at most {_DIGITS} decimals, such as "0.05", not {ton!r}.'
+            f'to_nano takes an amount with at most {_DIGITS} decimals, such as "0.05", '
+            f"not {shown(ton)}."
         ) from None
 
 
 def from_nano(nano: int) -> str:
     """`from_nano(50_000_000)` is "0.05"."""
     whole, part = divmod(abs(nano), 10**_DIGITS)
-    return f"{'-' * (nano < 0)}{whole}.{part:0{_DIGITS}}".rstrip("0").removesuffix(".")
+    sign = "-" if nano < 0 else ""
+    return f"{sign}{whole}.{part:0{_DIGITS}}".rstrip("0").removesuffix(".")

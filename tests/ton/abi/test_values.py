@@ -65,7 +65,7 @@ def bits(number, size):
     [
         ({"id": 256}, "Order.id: 256 is out of range for uint8, which is 0 to 255."),
         ({"id": -1}, "Order.id: -1 is out of range"),
-        ({"id": 10**5000}, "Order.id: a number of 16,610 bits is out of range"),
+        ({"id": 10**5000}, "Order.id: <an int of 16,610 bits> is out of range"),
         ({"id": True}, "Order.id: expected a whole number (uint8), not True."),
         ({"id": None}, "Order.id: expected a whole number (uint8), not None."),
         ({"urgent": 1}, "Order.urgent: expected True or False, not 1."),

@@ -166,7 +166,7 @@ def test_equal_code_elsewhere_is_not_blamed(results, attribute):
         """
     )
     lines = [re.search(r"a_test.tolk:(\d+)", one.failure)[1] for one in found.values()]
-    assert lines == ["4", "5", "6", "7"]
+    assert lines == ["2", "3", "6", "7"]
 
 
 def test_a_limit_that_the_code_sets_is_not_called_a_loop(result):

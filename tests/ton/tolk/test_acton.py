@@ -2,8 +2,9 @@ import threading
 
 import pytest
 
-from chainjig.ton import TransactionFailed
+from chainjig.ton import TransactionFailed, builds
 from chainjig.ton.errors import CompileError
+from chainjig.ton.packages import tolk_package
 from chainjig.ton.tolk.compiler import Compiler
 
 CHILD = "fun onInternalMessage(in: InMessage) {{}}\nget fun number() {{ return {}; }}"
@@ -98,17 +99,11 @@ def test_two_workers_on_a_cycle_do_not_wait_for_each_other(ton, project):
     pairs = ("A", "B"), ("B", "A")
     entry = '[contracts.{0}]\nsrc = "{0}.tolk"\ndepends = ["{1}"]\n'
     project("Acton.toml", "".join(entry.format(*pair) for pair in pairs))
-    both_locked, errors = threading.Barrier(2, timeout=20), []
-
-    class Worker(Compiler):
-        def _compile(self, *arguments):
-            if len(self._under_way) == 1:
-                both_locked.wait()
-            return super()._compile(*arguments)
+    errors = []
 
     def work(source):
         try:
-            Worker(ton._toolchain.compiler.package).compile(source)
+            Compiler(tolk_package(source.parent)).compile(source)
         except CompileError as error:
             errors.append(str(error))
 
@@ -123,3 +118,19 @@ def test_two_workers_on_a_cycle_do_not_wait_for_each_other(ton, project):
         thread.join(20)
 
     assert ["depends on its own code" in error for error in errors] == [True, True]
+
+
+def test_no_entry_is_locked_while_a_dependency_compiles(compiler, family, monkeypatch):
+    """Two processes could otherwise each hold the lock that the other waits for."""
+    events, real = [], builds.cached_json
+
+    def recording(*arguments, **options):
+        events.append("enter")
+        try:
+            return real(*arguments, **options)
+        finally:
+            events.append("leave")
+
+    monkeypatch.setattr(builds, "cached_json", recording)
+    compiler.compile(family()[0])
+    assert events == ["enter", "leave"] * 2

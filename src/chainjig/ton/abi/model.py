@@ -1,28 +1,42 @@
 """Reads the compiler's ABI (tolk/abi.cpp and tolk/type-export-json.cpp in the ton repository)."""
 
 import functools
+import threading
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from chainjig.core.errors import UnsupportedError
+from pytoniq_core import Cell
+
+from chainjig.core.errors import InputError, UnsupportedError, shown
 from chainjig.ton.abi import types as t
+from chainjig.ton.abi.packing import checked, checked_fields, pack
+from chainjig.ton.abi.unpacking import unpack
+from chainjig.ton.abi.values import Member, Misfit, Struct, Variant, naming, wanted
+from chainjig.ton.cells.bridge import RAW_CELLS, raw_of, to_cell
+from chainjig.ton.cells.raw import RawCell
 
 _SIMPLE = {
     "int": t.INT,
     "coins": t.COINS,
-    "bool": t.BoolType("bool"),
+    "bool": t.BOOL,
     "cell": t.CELL,
     "string": t.StringType("string"),
     "slice": t.RestType("slice"),
     "builder": t.RestType("builder"),
     "remaining": t.RestType("RemainingBitsAndRefs"),
     "address": t.ADDRESS,
-    "addressOpt": t.AddressType("address?", "optional"),
-    "addressAny": t.AddressType("any_address", "any"),
+    "addressOpt": t.OPTIONAL_ADDRESS,
+    "addressAny": t.ANY_ADDRESS,
     "nullLiteral": t.NullType("null"),
     "void": t.VoidType("void"),
     "callable": t.OpaqueType("continuation"),
     "unknown": t.UNKNOWN,
+}
+_HOLDERS: dict[str, tuple[str, Callable[[str, t.Type], t.Type]]] = {
+    "cellOf": ("Cell", t.CellType),
+    "arrayOf": ("array", t.ArrayType),
+    "lispListOf": ("lisp_list", t.LispListType),
 }
 
 
@@ -34,8 +48,40 @@ class GetMethod:
     result: t.Type
 
 
+class _MadeStruct(Struct):
+    """The base of each struct's class, which a test calls to make a value."""
+
+    def __init__(self, fields: Mapping[str, object] | None = None, /, **named: object) -> None:
+        kind = type(self).__tolk__
+        with naming(kind.name):
+            super().__init__(checked_fields(kind.fields, {**(fields or {}), **named}, kind.name))
+
+    @classmethod
+    def from_cell(cls, cell: object) -> object:
+        if not isinstance(cell, RAW_CELLS):
+            raise InputError(f"{cls.__name__}.from_cell takes a cell, not {shown(cell)}.")
+        with naming(cls.__name__):
+            return unpack(_stored_type(cls), raw_of(cell))
+
+    def to_cell(self) -> Cell:
+        with naming(type(self).__name__):
+            return to_cell(packed(self))
+
+
+def packed(value: Struct) -> RawCell:
+    """Write a struct. It is checked again, as a list or a dict inside it may have been changed."""
+    kind = _stored_type(type(value))
+    with naming(kind.name):
+        return pack(kind, checked(kind, value))
+
+
+def _stored_type(struct: type[Struct]) -> t.Type:
+    kind = struct.__tolk__
+    return t.CustomType(kind.name, kind) if kind.custom else kind
+
+
 class Abi:
-    """Each part is read when it is first asked for."""
+    """A contract's types, messages and get-methods. Each is read when it is first asked for."""
 
     def __init__(self, json: dict[str, Any]) -> None:
         self._json = json
@@ -45,6 +91,8 @@ class Abi:
         generic = json["struct_instantiations"] + json["alias_instantiations"]
         self._instances = {one["ty_idx"]: one for one in generic}
         self._types: dict[int, t.Type] = {}
+        #: A struct is listed before it has its fields, and no other thread may see it so.
+        self._reading = threading.RLock()
 
     @functools.cached_property
     def storage(self) -> t.Type | None:
@@ -101,9 +149,10 @@ class Abi:
         }
 
     def type(self, index: int) -> t.Type:
-        if index not in self._types:
-            self._types[index] = self._read(index, self._json["unique_types"][index])
-        return self._types[index]
+        with self._reading:
+            if index not in self._types:
+                self._types[index] = self._read(index, self._json["unique_types"][index])
+            return self._types[index]
 
     def _optional(self, index: int | None) -> t.Type | None:
         return None if index is None else self.type(index)
@@ -121,11 +170,9 @@ class Abi:
     def _read(self, index: int, shape: dict[str, Any]) -> t.Type:
         match kind := shape["kind"]:
             case "intN" | "uintN":
-                return t.IntType(f"{kind[:-1]}{shape['n']}", shape["n"], kind == "intN")
+                return t.integer(shape["n"], signed=kind == "intN")
             case "varintN" | "varuintN":
-                most = shape["n"] - 1
-                name = f"{kind[:-1]}{shape['n']}"
-                return t.IntType(name, 8 * most, kind == "varintN", most.bit_length())
+                return t.variable_integer(shape["n"], signed=kind == "varintN")
             case "bitsN":
                 return t.BitsType(f"bits{shape['n']}", shape["n"])
             case "tensor" | "shapedTuple":
@@ -139,8 +186,12 @@ class Abi:
             case "union":
                 alternatives = list(map(self._alternative, shape["variants"]))
                 return t.UnionType(" | ".join(one.type.name for one in alternatives), alternatives)
-            case "nullable" | "cellOf" | "arrayOf" | "lispListOf":
-                return _holder(shape, self.type(shape["inner_ty_idx"]))
+            case "nullable":
+                inner = self.type(shape["inner_ty_idx"])
+                return t.NullableType(f"{inner}?", inner, shape.get("stack_type_id"))
+            case "cellOf" | "arrayOf" | "lispListOf":
+                (word, holder), inner = _HOLDERS[kind], self.type(shape["inner_ty_idx"])
+                return holder(f"{word}<{inner}>", inner)
             case "AliasRef" | "EnumRef" | "StructRef":
                 return self._declared(index, shape)
         if kind not in _SIMPLE:
@@ -172,11 +223,17 @@ class Abi:
         elif declaration["kind"] == "enum":
             members = {one["name"]: int(one["value"]) for one in declaration["members"]}
             kind = t.EnumType(name, members, self.type(declaration["encoded_as_ty_idx"]))
+            kind.value_class = type(name, (Member,), {"__tolk__": kind})
+            for member_name, number in members.items():
+                member = kind.values.setdefault(number, kind.value_class(number))
+                vars(member).setdefault("__member__", member_name)
+                setattr(kind.value_class, member_name, member)
         else:
             prefix = declaration.get("prefix", {"prefix_num": 0, "prefix_len": 0})
             kind = t.StructType(
                 name, t.Prefix(prefix["prefix_num"], prefix["prefix_len"]), bool(custom)
             )
+            kind.value_class = type(name, (_MadeStruct,), {"__tolk__": kind})
             # Known before its fields are read, as they may refer to it.
             self._types[index] = t.CustomType(name, kind) if custom else kind
             fields = declaration["fields"]
@@ -194,23 +251,42 @@ class Abi:
             client = None
         if isinstance(kind, t.CustomType) and client is not None:
             kind, client = replace(kind, layout=client), None
-        return t.Field(shape["name"], kind, default and self._constant(default), client)
+        read_default = functools.partial(self._constant, kind, default) if default else None
+        return t.Field(shape["name"], kind, read_default, client)
 
-    def _constant(self, shape: dict[str, Any]) -> dict[str, Any]:
-        """The same, with the type of each cast in place of its number."""
-        if shape["kind"] == "castTo":
-            inner, kind = self._constant(shape["inner"]), self.type(shape["cast_to_ty_idx"])
-            return {"kind": "castTo", "inner": inner, "type": kind}
-        parts = {"items", "fields"} & shape.keys()
-        return shape | {part: list(map(self._constant, shape[part])) for part in parts}
-
-
-def _holder(shape: dict[str, Any], inner: t.Type) -> t.Type:
-    match shape["kind"]:
-        case "nullable":
-            return t.NullableType(f"{inner}?", inner, shape.get("stack_type_id"))
-        case "cellOf":
-            return t.CellType(f"Cell<{inner}>", inner)
-        case "arrayOf":
-            return t.ArrayType(f"array<{inner}>", inner)
-    return t.LispListType(f"lisp_list<{inner}>", inner)
+    def _constant(self, kind: t.Type, constant: dict[str, Any]) -> object:
+        """A default from the ABI, as a user would give it."""
+        if constant["kind"] == "null":
+            return None
+        if constant["kind"] == "castTo":
+            cast = self.type(constant["cast_to_ty_idx"])
+            options = kind.alternatives if isinstance(kind, t.UnionType) else []
+            if any(option.type.name == cast.name for option in options):
+                return Variant(cast.name, self._constant(cast, constant["inner"]))
+            return self._constant(kind, constant["inner"])
+        match constant, kind:
+            case _, t.NullableType(inner=inner) | t.CustomType(inner=inner):
+                return self._constant(inner, constant)
+            case {"kind": "object", "struct_name": name}, t.UnionType():
+                struct = next(one.type for one in kind.alternatives if one.type.name == name)
+                return Variant(name, self._constant(struct, constant))
+            case {"kind": "object", "fields": parts}, t.StructType():
+                pairs = zip(kind.fields, parts, strict=True)
+                return {field.name: self._constant(field.type, part) for field, part in pairs}
+            case {"items": parts}, t.TensorType():
+                return list(map(self._constant, kind.items, parts))
+            case {"items": parts}, t.ArrayType() | t.LispListType():
+                return [self._constant(kind.item, part) for part in parts]
+            case {"items": []}, t.MapType():
+                return {}
+            case {"kind": "int", "v": number}, _:
+                return bool(int(number)) if isinstance(kind, t.BoolType) else int(number)
+            case {"kind": "bool", "v": flag}, _:
+                return -flag if isinstance(kind, t.IntType) else flag
+            case {"kind": "slice", "hex": digits}, _:
+                # In Fift's notation, a last `_` drops a one and the zeros after it.
+                bits = "".join(f"{int(digit, 16):04b}" for digit in digits.removesuffix("_"))
+                return to_cell(RawCell.of_bits(bits.rstrip("0")[:-1] if "_" in digits else bits))
+            case {"kind": "string", "str": text} | {"kind": "address", "addr": text}, _:
+                return text
+        raise Misfit(f"chainjig cannot read its default. Give {wanted(kind)}")

@@ -1,38 +1,319 @@
-"""Values in cells, as the compiler lays them out (tolk/pack-unpack-serializers.cpp).
+"""Checks a user's value against a type, and writes it into cells as the compiler would.
 
-What is written has been through `checks.checked`.
+The two need each other: a union is written as the type that takes the value, and a field with
+`@abi.clientType` is checked by writing it.
 """
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-from pytoniq_core import Cell
+from pytoniq_core import Address, Cell, ExternalAddress
 
+from chainjig.core.errors import nearest, shorten, shown
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.values import Misfit, Unknowable, as_key, member_of, struct_of, tagged, within
+from chainjig.ton.abi import unpacking
+from chainjig.ton.abi.values import (
+    Member,
+    Misfit,
+    Struct,
+    Variant,
+    as_key,
+    field_name,
+    naming,
+    struct_of,
+    tagged,
+    wanted,
+    within,
+    wrong,
+)
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.bridge import (
     RAW_CELLS,
-    address_of,
+    HasCell,
+    as_address,
     as_cell,
-    from_cell,
-    load_address,
-    load_key,
+    raw_of,
     store_address,
     to_cell,
 )
-from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, CellError, RawCell, Reader
+from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, CellError, RawCell
 
+MAX_ITEMS, MAX_EXTERNAL_BITS = 255, 511
 _BYTES_IN_A_CELL = 127
-_LENGTH_BITS = 8
 
 
-def pack(kind: t.Type, value: Any) -> RawCell:
-    write(kind, value, cell := RawCell())
+def valid_number(subject: str, kind: t.IntType, value: object) -> int:
+    """Raises InputError, which calls the value `subject`."""
+    with naming(subject):
+        return checked_integer(kind, value)
+
+
+def valid_address(subject: str, value: object) -> Address:
+    """Raises InputError, which calls the value `subject`."""
+    with naming(subject):
+        if (address := as_address(checked(t.ADDRESS, value))) is None:
+            raise wrong(t.ADDRESS, value)
+    return address
+
+
+def checked(kind: t.Type, value: object) -> object:
+    """Give the value in the form in which it would be read back. Raises Misfit."""
+    match kind:
+        case t.IntType():
+            return checked_integer(kind, value)
+        case t.AddressType():
+            return _address(kind, value)
+        case t.NullableType():
+            return None if value is None else checked(kind.inner, value)
+        case t.BoolType() if isinstance(value, bool):
+            return value
+        case t.StructType():
+            return _struct(kind, value)
+        case t.CellType():
+            return _cell(kind, value)
+        case t.RestType() if isinstance(value, (*RAW_CELLS, HasCell)):
+            return _inline(as_cell(value))
+        case t.RestType() if isinstance(value, bytes) and 8 * len(value) <= MAX_BITS:
+            return to_cell(RawCell.of_bytes(value))
+        case t.BitsType():
+            return _bits(kind, value)
+        case t.StringType() if isinstance(value, RAW_CELLS):
+            return unpacking.read_string(raw_of(value))
+        case t.StringType() if isinstance(value, str):
+            utf8(value)
+            return value
+        case t.EnumType():
+            return _member(kind, value)
+        case t.UnionType():
+            return _union(kind, value)
+        case t.MapType():
+            return _map(kind, value)
+        case t.TensorType() | t.ArrayType() | t.LispListType() if isinstance(value, (list, tuple)):
+            return _sequence(kind, value)
+        case t.NullType() | t.VoidType() if value is None:
+            return None
+        case t.CustomType() | t.OpaqueType():
+            # What these take depends on where they go: a cell, or the stack.
+            return value
+    raise wrong(kind, value)
+
+
+def checked_fields(
+    fields: list[t.Field], given: Mapping[str, object], owner: str
+) -> dict[str, object]:
+    names = [field.name for field in fields]
+    if strangers := given.keys() - set(names):
+        renamed = {
+            field_name(str(name)) if name in strangers else name: given[name] for name in given
+        }
+        given = renamed if len(renamed) == len(given) else given
+    for name in given if strangers else ():
+        if name not in names:
+            close = nearest(str(name), names)
+            hint = f"did you mean {close!r}?" if close else f"it has {', '.join(names) or 'none'}"
+            raise Misfit(f"{owner} has no field {shown(name)} ({hint})")
+    found = {}
+    for field in fields:
+        try:
+            if field.name in given:
+                found[field.name] = _field(field, given[field.name])
+            elif field.default is not None:
+                found[field.name] = checked(field.type, field.default())
+            elif isinstance(field.type, t.VoidType):
+                found[field.name] = None
+            else:
+                raise Misfit(f"it is missing, and has no default. Give {wanted(field.type)}")
+        except CellError as error:
+            raise within(f".{field.name}", error) from None
+    return found
+
+
+def _field(field: t.Field, value: object) -> object:
+    if field.client_type is None or isinstance(value, RAW_CELLS):
+        return checked(field.type, value)
+    try:
+        described = pack(field.client_type, checked(field.client_type, value))
+    except CellError as error:
+        try:
+            return checked(field.type, value)
+        except CellError:
+            raise error from None
+    return unpacking.unpack(field.type, described)
+
+
+def checked_integer(kind: t.IntType, value: object) -> int:
+    if not isinstance(value, int) or isinstance(value, bool):
+        if kind.name == "coins" and isinstance(value, (float, str)):
+            raise wrong(kind, value, '. For an amount in TON, write to_nano("0.05")')
+        raise wrong(kind, value)
+    if not kind.lowest <= value <= kind.highest:
+        top = kind.bits - kind.signed
+        wide = f"{f'-2**{top}' if kind.signed else 0} to 2**{top} - 1"
+        bounds = f"{kind.lowest} to {kind.highest}" if kind.bits <= 32 else wide
+        raise Misfit(f"{shown(value, 120)} is out of range for {kind}, which is {bounds}")
+    return int(value)
+
+
+def _address(kind: t.AddressType, value: object) -> object:
+    if value is None and kind.kind != "internal":
+        return None
+    if kind.kind == "any" and isinstance(value, ExternalAddress):
+        number = value.external_address or 0
+        if not 0 <= value.len <= MAX_EXTERNAL_BITS or number >> value.len:
+            raise Misfit(f"an external address has at most {MAX_EXTERNAL_BITS} bits, its `len`")
+        return ExternalAddress(number, value.len)
+    if isinstance(value, RAW_CELLS):
+        return unpacking.unpack(kind, raw_of(value))
+    if (address := as_address(value)) is None:
+        raise wrong(kind, value)
+    return address
+
+
+def _inline(cell: Cell) -> Cell:
+    if cell.is_exotic:
+        raise Misfit("an exotic cell, such as a library cell, can only be a reference")
+    return cell
+
+
+def _struct(kind: t.StructType, value: object) -> object:
+    if isinstance(value, RAW_CELLS):
+        return _inline(as_cell(value))
+    if isinstance(value, Struct):
+        # Another contract's struct of the same name is checked field by field.
+        if type(value).__name__ != kind.name:
+            raise wrong(kind, value)
+        value = dict(dict.items(value))
+    elif not isinstance(value, Mapping):
+        raise wrong(kind, value)
+    return struct_of(kind, checked_fields(kind.fields, value, kind.name))
+
+
+def _cell(kind: t.CellType, value: object) -> object:
+    is_content = kind.content is not None and isinstance(value, Struct)
+    if isinstance(value, (*RAW_CELLS, HasCell)) and not is_content:
+        return unpacking.read_cell(kind, raw_of(value)) if kind.content else as_cell(value)
+    if kind.content is None:
+        raise wrong(kind, value)
+    content = checked(kind.content, value)
+    if content is None or isinstance(content, Cell):
+        # Either would be taken for the cell itself, or for its absence.
+        return to_cell(pack(kind.content, content))
+    return content
+
+
+def _bits(kind: t.BitsType, value: object) -> object:
+    if isinstance(value, (bytes, bytearray)) and 8 * len(value) == kind.bits:
+        return bytes(value)
+    if isinstance(value, RAW_CELLS):
+        cell = as_cell(value)
+        if len(cell.bits) == kind.bits and not cell.refs:
+            return unpacking.unpack(kind, raw_of(cell))
+    raise wrong(kind, value)
+
+
+def _member(kind: t.EnumType, value: object) -> Member:
+    number = None
+    if isinstance(value, str):
+        number = kind.members.get(value.removeprefix(f"{kind}."))
+    elif type(value) is int or (isinstance(value, Member) and type(value).__name__ == kind.name):
+        number = int(value)
+    if number is None or number not in kind.values:
+        raise wrong(kind, value)
+    return kind.values[number]
+
+
+def _union(kind: t.UnionType, value: object) -> object:
+    if isinstance(value, RAW_CELLS) and not any(map(_takes_raw, kind.alternatives)):
+        return unpacking.unpack(kind, raw_of(value))
+    option, fitted = alternative_of(kind, value)
+    return tagged(kind, option.type, fitted)
+
+
+def _takes_raw(option: t.Alternative) -> bool:
+    return isinstance(option.type, (t.CellType, t.RestType, t.BitsType, t.CustomType))
+
+
+def alternative_of(kind: t.UnionType, value: object) -> tuple[t.Alternative, object]:
+    """The one type of the union that takes the value, and the value as that type has it."""
+    options = kind.alternatives
+    if isinstance(value, Variant):
+        options = [option for option in options if option.type.name == value.type]
+        if not options:
+            raise Misfit(f"{shown(value.type)} is none of {kind}")
+        value = value.value
+    elif isinstance(value, (Struct, Member)) or value is None:
+        name = "null" if value is None else type(value).__name__
+        options = [option for option in options if option.type.name == name] or options
+    elif isinstance(value, RAW_CELLS):
+        options = list(filter(_takes_raw, options))
+    fits, reasons = [], []
+    for option in options:
+        try:
+            fitted = checked(option.type, value)
+            if isinstance(option.type, t.CustomType) and not isinstance(value, RAW_CELLS):
+                checked(option.type.inner, value)
+            fits.append((option, fitted))
+        except CellError as error:
+            if len(options) == 1:
+                raise
+            reasons.append(f"as {option.type}{getattr(error, 'path', '')}, {error}")
+    # A number or a name that could be an enum's is first what it plainly is.
+    fits = [fit for fit in fits if not isinstance(fit[0].type, t.EnumType)] or fits
+    if isinstance(value, str):
+        fits = [fit for fit in fits if isinstance(fit[0].type, t.StringType)] or fits
+    if len(fits) > 1:
+        names = [option.type.name for option, _ in fits]
+        raise Misfit(
+            f"{shown(value, 120)} could be {' or '.join(names)}. Say which, as in "
+            f"Variant({names[0]!r}, value)"
+        )
+    if not fits:
+        raise Misfit(f"{shown(value, 120)} is none of {kind}: {shorten('; '.join(reasons), 600)}")
+    return fits[0]
+
+
+def _map(kind: t.MapType, value: object) -> dict[object, object]:
+    if isinstance(value, RAW_CELLS):
+        return unpacking.read_map(kind, raw_of(value))
+    if not isinstance(value, Mapping) or isinstance(value, Struct):
+        raise wrong(kind, value)
+    found = {}
+    for key, item in value.items():
+        try:
+            known = as_key(checked(kind.key, key))
+        except CellError as error:
+            raise Misfit(f"its key {shown(key, 120)} is wrong: {error}") from None
+        try:
+            if known in found:
+                raise Misfit("this key is given twice")
+            found[known] = checked(kind.value, item)
+        except CellError as error:
+            raise within(f"[{shown(key, 120)}]", error) from None
+    return found
+
+
+def _sequence(
+    kind: t.TensorType | t.ArrayType | t.LispListType, value: Sequence[object]
+) -> Sequence[object]:
+    if isinstance(value, Variant):
+        raise wrong(kind, value)
+    kinds = kind.items if isinstance(kind, t.TensorType) else [kind.item] * len(value)
+    if len(value) != len(kinds):
+        raise Misfit(f"{kind} has {len(kinds)} items, not {len(value)}")
+    if isinstance(kind, t.ArrayType) and len(value) > MAX_ITEMS:
+        raise Misfit(f"an array has at most {MAX_ITEMS} items, not {len(value):,}")
+    found = []
+    for index, (item_kind, item) in enumerate(zip(kinds, value, strict=True)):
+        try:
+            found.append(checked(item_kind, item))
+        except CellError as error:
+            raise within(f"[{index}]", error) from None
+    return tuple(found) if isinstance(kind, t.TensorType) and not kind.boxed else found
+
+
+def pack(kind: t.Type, value: object) -> RawCell:
+    """Write a value that has been `checked`. A RawCell stands for its own bits."""
+    _write(kind, value, cell := RawCell())
     return _fitting(cell)
-
-
-def unpack(kind: t.Type, cell: RawCell) -> Any:
-    return _read_all(kind, Reader(cell))
 
 
 def _fitting(cell: RawCell) -> RawCell:
@@ -44,48 +325,46 @@ def _fitting(cell: RawCell) -> RawCell:
     return cell
 
 
-def write(kind: t.Type, value: Any, cell: RawCell) -> None:
+def _write(kind: t.Type, value: object, cell: RawCell) -> None:
     match kind:
-        case t.IntType(length_bits=0) if kind is not t.INT:
-            cell.store(value, kind.bits)
-        case t.IntType() if kind is not t.INT:
-            cell.store_variable(value, kind.length_bits, signed=kind.signed)
-        case t.AddressType():
+        case t.IntType() if isinstance(value, int) and kind is not t.INT:
+            if kind.length_bits:
+                cell.store_variable(value, kind.length_bits, signed=kind.signed)
+            else:
+                cell.store(value, kind.bits)
+        case t.AddressType() if value is None or isinstance(value, (Address, ExternalAddress)):
             store_address(cell, value)
         case t.BoolType():
-            cell.store(value, 1)
+            cell.store(bool(value), 1)
         case t.NullableType():
             cell.store(value is not None, 1)
             if value is not None:
-                write(kind.inner, value, cell)
+                _write(kind.inner, value, cell)
         case t.CellType() | t.StringType():
             cell.refs.append(referred(kind, value))
         case t.UnionType():
-            from chainjig.ton.abi.checks import alternative_of
-
-            alternative, inner = alternative_of(kind, value)
-            if alternative.implicit:
-                cell.store(*alternative.prefix)
-            write(alternative.type, inner, cell)
-        case _ if isinstance(value, RAW_CELLS):
-            cell.store_content(from_cell(as_cell(value)))
-        case t.StructType():
+            option, inner = alternative_of(kind, value)
+            cell.store(option.prefix.number, option.own_bits)
+            _write(option.type, inner, cell)
+        case t.StructType() if isinstance(value, dict):
             cell.store(*kind.prefix)
             for field in kind.fields:
                 _write_part(f".{field.name}", field.type, value[field.name], cell)
-        case t.BitsType():
+        case _ if isinstance(value, (RawCell, *RAW_CELLS)):
+            cell.store_content(raw_of(value))
+        case t.BitsType() if isinstance(value, bytes):
             cell.store(int.from_bytes(value), kind.bits)
         case t.EnumType():
-            write(kind.stored_as, int(value), cell)
-        case t.TensorType():
+            _write(kind.stored_as, _member(kind, value), cell)
+        case t.TensorType() if isinstance(value, Sequence):
             for index, item in enumerate(kind.items):
                 _write_part(f"[{index}]", item, value[index], cell)
-        case t.MapType():
+        case t.MapType() if isinstance(value, dict):
             cell.store_maybe_ref(map_root(kind, value))
-        case t.ArrayType():
-            cell.store(len(value), _LENGTH_BITS)
+        case t.ArrayType() if isinstance(value, Sequence):
+            cell.store(len(value), unpacking.ARRAY_LENGTH_BITS)
             cell.store_maybe_ref(_chunks(kind, value))
-        case t.LispListType():
+        case t.LispListType() if isinstance(value, Sequence):
             tail = RawCell()
             for index, item in enumerate(value):
                 _write_part(f"[{index}]", kind.item, item, tail := RawCell(0, 0, tail))
@@ -94,28 +373,27 @@ def write(kind: t.Type, value: Any, cell: RawCell) -> None:
         case t.NullType() | t.VoidType():
             pass
         case t.CustomType(layout=t.Type() as layout):
-            from chainjig.ton.abi.checks import checked
-
-            write(layout, checked(layout, value), cell)
+            _write(layout, checked(layout, value), cell)
         case t.CustomType():
             raise Misfit(f"{kind} has a serializer of its own. Give a cell with its bits")
         case _:
             raise Misfit(f"Tolk has no way to store `{kind}` in a cell")
 
 
-def _write_part(step: str, kind: t.Type, value: Any, cell: RawCell) -> None:
+def _write_part(step: str, kind: t.Type, value: object, cell: RawCell) -> None:
     try:
-        write(kind, value, cell)
+        _write(kind, value, cell)
     except CellError as error:
         raise within(step, error) from None
 
 
-def referred(kind: t.CellType | t.StringType, value: Any) -> RawCell:
-    if isinstance(value, Cell):
-        return from_cell(value)
+def referred(kind: t.CellType | t.StringType, value: object) -> RawCell:
+    """Give the cell that the value's reference points to."""
+    if isinstance(value, (RawCell, Cell)):
+        return raw_of(value)
     if isinstance(kind, t.CellType) and kind.content is not None:
         return pack(kind.content, value)
-    return snake(utf8(value))
+    return snake(utf8(str(value)))
 
 
 def utf8(text: str) -> bytes:
@@ -133,21 +411,7 @@ def snake(data: bytes) -> RawCell:
     return tail[0]
 
 
-def read_snake(cell: RawCell) -> str | None:
-    """None for what is not text."""
-    parts = []
-    while not cell.exotic and not cell.size % 8 and len(cell.refs) <= 1:
-        parts.append(cell.bits.to_bytes(cell.size // 8))
-        if not cell.refs:
-            try:
-                return b"".join(parts).decode()
-            except UnicodeDecodeError:
-                return None
-        cell = cell.refs[0]
-    return None
-
-
-def map_root(kind: t.MapType, value: dict[Any, Any]) -> RawCell | None:
+def map_root(kind: t.MapType, value: dict[object, object]) -> RawCell | None:
     entries: dict[int, RawCell] = {}
     for key, item in value.items():
         bits = RawCell()
@@ -158,7 +422,7 @@ def map_root(kind: t.MapType, value: dict[Any, Any]) -> RawCell | None:
     return dictionaries.build(entries, t.room(kind.key).bits)
 
 
-def _chunks(kind: t.ArrayType, items: list[Any]) -> RawCell | None:
+def _chunks(kind: t.ArrayType, items: Sequence[object]) -> RawCell | None:
     """As many in a cell as surely fit. The first cell has the odd ones."""
     bits, refs = t.room(kind.item)
     size = max(min(1022 // bits if bits else 255, 3 // refs if refs else 255), 1)
@@ -169,147 +433,3 @@ def _chunks(kind: t.ArrayType, items: list[Any]) -> RawCell | None:
             _write_part(f"[{index}]", kind.item, items[index], chunk)
         tail = _fitting(chunk)
     return tail
-
-
-def read(kind: t.Type, reader: Reader, last: bool = True) -> Any:
-    """`last` tells that nothing follows in this cell."""
-    match kind:
-        case t.IntType(length_bits=0) if kind is not t.INT:
-            return reader.load_signed(kind.bits) if kind.signed else reader.load(kind.bits)
-        case t.IntType() if kind is not t.INT:
-            return reader.load_variable(kind.length_bits, signed=kind.signed)
-        case t.AddressType():
-            if kind.kind == "any" or (kind.kind == "optional" and reader.starts_with(0b00, 2)):
-                return load_address(reader)
-            return address_of(load_key(reader))
-        case t.BoolType():
-            return bool(reader.load(1))
-        case t.NullableType():
-            return read(kind.inner, reader, last) if reader.load(1) else None
-        case t.StructType():
-            return read_struct(kind, reader, {}, last)
-        case t.CellType():
-            return read_cell(kind, reader.load_ref())
-        case t.StringType():
-            return read_string(reader.load_ref())
-        case t.RestType() if last or kind.name == "RemainingBitsAndRefs":
-            return to_cell(reader.load_rest())
-        case t.BitsType():
-            bits = reader.load(kind.bits)
-            return (
-                to_cell(RawCell(bits, kind.bits))
-                if kind.bits % 8
-                else bits.to_bytes(kind.bits // 8)
-            )
-        case t.EnumType():
-            if (member := member_of(kind, number := read(kind.stored_as, reader))) is None:
-                raise Misfit(f"{kind} has no member with the value {number}")
-            return member
-        case t.UnionType():
-            return _read_union(kind, reader, last)
-        case t.TensorType():
-            items = [
-                _read_part(f"[{index}]", item, reader, last and index == len(kind.items) - 1)
-                for index, item in enumerate(kind.items)
-            ]
-            return items if kind.boxed else tuple(items)
-        case t.MapType():
-            return read_map(kind, reader.load_maybe_ref())
-        case t.ArrayType():
-            return _read_array(kind, reader)
-        case t.LispListType():
-            items, node = [], Reader(reader.load_ref())
-            while not node.is_empty:
-                tail = node.load_ref()
-                items.append(_read_all(kind.item, node))
-                node = Reader(tail)
-            return items[::-1]
-        case t.NullType() | t.VoidType():
-            return None
-        case t.CustomType(layout=t.Type() as layout):
-            return read(layout, reader, last)
-        case t.CustomType() if last:
-            return to_cell(reader.load_rest())
-        case t.CustomType():
-            raise Unknowable(
-                f"{kind} has a serializer of its own, so chainjig cannot tell where it ends. "
-                "Parse the raw cell, or describe the field with @abi.clientType"
-            )
-    raise Misfit(f"Tolk has no way to read `{kind}` from a cell")
-
-
-def _read_part(step: str, kind: t.Type, reader: Reader, last: bool) -> Any:
-    try:
-        return read(kind, reader, last)
-    except CellError as error:
-        raise within(step, error) from None
-
-
-def _read_all(kind: t.Type, reader: Reader) -> Any:
-    value = read(kind, reader)
-    if not reader.is_empty:
-        raise Misfit(f"{reader.left} bits and {len(reader.refs)} references follow the {kind}")
-    return value
-
-
-def read_struct(
-    kind: t.StructType, reader: Reader, fields: dict[str, Any], last: bool = True
-) -> Any:
-    """After an error, `fields` has those that came before it."""
-    if not reader.starts_with(*kind.prefix):
-        raise Misfit(f"the cell does not start with the prefix of {kind}, {kind.prefix.number:#x}")
-    reader.load(kind.prefix.size)
-    for field in kind.fields:
-        is_last = last and field is kind.fields[-1]
-        fields[field.name] = _read_part(f".{field.name}", field.type, reader, is_last)
-    return struct_of(kind, fields)
-
-
-def read_cell(kind: t.CellType, cell: RawCell) -> Any:
-    """The TVM does not check a cell until it is loaded, so one that does not fit stays raw."""
-    try:
-        content = None if kind.content is None else unpack(kind.content, cell)
-    except (CellError, RecursionError):
-        content = None
-    return to_cell(cell) if content is None or isinstance(content, Cell) else content
-
-
-def read_string(cell: RawCell) -> str | Cell:
-    text = read_snake(cell)
-    return to_cell(cell) if text is None else text
-
-
-def read_map(kind: t.MapType, root: RawCell | None) -> dict[Any, Any]:
-    size, found = t.room(kind.key).bits, {}
-    for bits, _, reader in dictionaries.leaves(root, size):
-        key = as_key(unpack(kind.key, RawCell(bits, size)))
-        try:
-            found[key] = _read_all(kind.value, reader)
-        except CellError as error:
-            raise within(f"[{key!r}]", error) from None
-    return dict(sorted(found.items())) if isinstance(kind.key, t.IntType) else found
-
-
-def _read_array(kind: t.ArrayType, reader: Reader) -> list[Any]:
-    length, cell = reader.load(_LENGTH_BITS), reader.load_maybe_ref()
-    alone = t.room(kind.item).bits > MAX_BITS
-    items: list[Any] = []
-    while cell is not None:
-        chunk = Reader(cell)
-        cell, before = chunk.load_maybe_ref(), len(items)
-        while len(items) == before or (not chunk.is_empty and len(items) <= length):
-            items.append(_read_part(f"[{len(items)}]", kind.item, chunk, alone))
-    if len(items) != length:
-        raise Misfit(f"the array does not have the {length} items that it declares")
-    return items
-
-
-def _read_union(kind: t.UnionType, reader: Reader, last: bool) -> Any:
-    ending = kind.alternatives[-1].type
-    if isinstance(ending, t.VoidType) and reader.is_empty:
-        return tagged(kind, ending, None)
-    for one in kind.alternatives:
-        if not isinstance(one.type, t.VoidType) and reader.starts_with(*one.prefix):
-            reader.load(one.prefix.size * one.implicit)
-            return tagged(kind, one.type, read(one.type, reader, last))
-    raise Misfit(f"the cell starts with the prefix of none of {kind}")

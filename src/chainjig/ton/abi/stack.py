@@ -1,59 +1,60 @@
 """Values on the TVM's stack: a get-method's arguments and its result."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from pytoniq_core import Builder, Slice
 
-from chainjig.ton.abi import packing
+from chainjig.core.errors import shown
+from chainjig.ton.abi import packing, unpacking
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.checks import MAX_ITEMS, alternative_of, checked
-from chainjig.ton.abi.values import Misfit, member_of, struct_of, tagged, within
-from chainjig.ton.cells.bridge import RAW_CELLS, HasCell, as_address, as_cell, from_cell, to_cell
-from chainjig.ton.cells.raw import CellError
+from chainjig.ton.abi.packing import MAX_ITEMS, alternative_of, checked
+from chainjig.ton.abi.values import Misfit, struct_of, tagged, within
+from chainjig.ton.cells.bridge import RAW_CELLS, HasCell, as_address, raw_of, to_cell
+from chainjig.ton.cells.raw import CellError, RawCell
 from chainjig.ton.cells.stack import Boxed, Entry
 
 
-def push(kind: t.Type, value: Any) -> list[Entry]:
-    """`value` has been through `checks.checked`."""
+def push(kind: t.Type, value: object) -> list[Entry]:
+    """Give the entries of a value that has been `checked`. A RawCell stands for its own bits."""
     match kind:
-        case t.IntType() | t.EnumType():
-            return [int(value)]
-        case t.BoolType():
-            return [-value]
+        case t.IntType() if isinstance(value, int):
+            return [value]
         case t.AddressType(kind="optional") | t.NullType() if value is None:
             return [None]
         case t.AddressType() | t.BitsType() | t.RestType():
-            form = "builder" if kind.name == "builder" else "slice"
-            return [Boxed(form, packing.pack(kind, value))]
+            cell = value if isinstance(value, RawCell) else packing.pack(kind, value)
+            return [Boxed("builder" if kind.name == "builder" else "slice", cell)]
+        case t.BoolType():
+            return [-1 if value else 0]
+        case t.StructType() if isinstance(value, dict):
+            return push_fields(kind.fields, value)
+        case t.StructType() if isinstance(value, RAW_CELLS):
+            return push(kind, unpacking.unpack(kind, raw_of(value)))
+        case t.EnumType():
+            return [to_entry(checked(kind, value))]
         case t.CellType() | t.StringType():
             return [Boxed("cell", packing.referred(kind, value))]
-        case t.MapType():
+        case t.MapType() if isinstance(value, dict):
             root = packing.map_root(kind, value)
             return [None if root is None else Boxed("cell", root)]
         case t.NullableType(type_id=None):
             return [None] if value is None else push(kind.inner, value)
+        case t.NullableType() if value is None:
+            return _padded([], kind, 0)
         case t.NullableType():
-            if value is None:
-                return _padded([], kind, 0)
             return [*push(kind.inner, value), kind.type_id]
         case t.UnionType():
-            one, inner = alternative_of(kind, value)
-            entries = [] if isinstance(one.type, t.NullType) else push(one.type, inner)
-            return _padded(entries, kind, one.type_id)
-        case t.StructType():
-            if isinstance(value, RAW_CELLS):
-                value = packing.unpack(kind, from_cell(as_cell(value)))
-            parts = (push_part(f".{one.name}", one.type, value[one.name]) for one in kind.fields)
-            return [entry for part in parts for entry in part]
-        case t.TensorType(boxed=False):
+            option, inner = alternative_of(kind, value)
+            entries = [] if isinstance(option.type, t.NullType) else push(option.type, inner)
+            return _padded(entries, kind, option.type_id)
+        case t.TensorType(boxed=False) if isinstance(value, Sequence):
             pairs = enumerate(zip(kind.items, value, strict=True))
-            return [entry for at, pair in pairs for entry in push_part(f"[{at}]", *pair)]
-        case t.TensorType():
+            return [entry for at, pair in pairs for entry in _push_part(f"[{at}]", *pair)]
+        case t.TensorType() if isinstance(value, Sequence):
             return [list(map(_as_one, kind.items, value))]
-        case t.ArrayType():
+        case t.ArrayType() if isinstance(value, Sequence):
             return [[_as_one(kind.item, item) for item in value]]
-        case t.LispListType():
+        case t.LispListType() if isinstance(value, Sequence):
             tail: Entry = None
             for item in reversed(value):
                 tail = [_as_one(kind.item, item), tail]
@@ -67,7 +68,14 @@ def push(kind: t.Type, value: Any) -> list[Entry]:
     return [to_entry(value)]
 
 
-def push_part(step: str, kind: t.Type, value: Any) -> list[Entry]:
+def push_fields(fields: list[t.Field], values: dict[str, object]) -> list[Entry]:
+    entries = []
+    for field in fields:
+        entries += _push_part(f".{field.name}", field.type, values[field.name])
+    return entries
+
+
+def _push_part(step: str, kind: t.Type, value: object) -> list[Entry]:
     try:
         return push(kind, value)
     except CellError as error:
@@ -78,27 +86,28 @@ def _padded(entries: list[Entry], kind: t.Type, type_id: int) -> list[Entry]:
     return [*[None] * (t.width(kind) - 1 - len(entries)), *entries, type_id]
 
 
-def _as_one(kind: t.Type, value: Any) -> Entry:
+def _as_one(kind: t.Type, value: object) -> Entry:
     """Inside a tuple, what is not one entry is a tuple itself."""
     entries = push(kind, value)
     return entries[0] if len(entries) == 1 else entries
 
 
-def from_entries(kind: t.Type, entries: list[Entry]) -> Any:
+def from_entries(kind: t.Type, entries: list[Entry]) -> object:
     if len(entries) != t.width(kind):
         raise Misfit(f"{kind} takes {t.width(kind)} stack entries, and there are {len(entries)}")
     return _pop(kind, iter(entries))
 
 
-def _pop(kind: t.Type, entries: Iterator[Entry]) -> Any:
+def _pop(kind: t.Type, entries: Iterator[Entry]) -> object:
     match kind:
         case t.VoidType():
             return None
         case t.CustomType():
             return _pop(kind.inner, entries)
         case t.StructType():
-            fields = {one.name: _pop_part(f".{one.name}", one.type, entries) for one in kind.fields}
-            return struct_of(kind, fields)
+            return struct_of(
+                kind, {f.name: _pop_part(f".{f.name}", f.type, entries) for f in kind.fields}
+            )
         case t.TensorType(boxed=False):
             return tuple(_pop_part(f"[{at}]", item, entries) for at, item in enumerate(kind.items))
         case t.NullableType(type_id=int()):
@@ -106,44 +115,44 @@ def _pop(kind: t.Type, entries: Iterator[Entry]) -> Any:
             return None if type_id == 0 else from_entries(kind.inner, held)
         case t.UnionType():
             *held, type_id = (next(entries) for _ in range(t.width(kind)))
-            for one in kind.alternatives:
-                if one.type_id == type_id:
-                    own = iter(held[len(held) - t.width(one.type) :])
-                    inner = None if isinstance(one.type, t.NullType) else _pop(one.type, own)
-                    return tagged(kind, one.type, inner)
+            for option in kind.alternatives:
+                if option.type_id == type_id:
+                    own = iter(held[len(held) - t.width(option.type) :])
+                    inner = None if isinstance(option.type, t.NullType) else _pop(option.type, own)
+                    return tagged(kind, option.type, inner)
             raise Misfit(f"the stack has none of {kind}")
     return _single(kind, next(entries))
 
 
-def _pop_part(step: str, kind: t.Type, entries: Iterator[Entry]) -> Any:
+def _pop_part(step: str, kind: t.Type, entries: Iterator[Entry]) -> object:
     try:
         return _pop(kind, entries)
     except CellError as error:
         raise within(step, error) from None
 
 
-def _single(kind: t.Type, entry: Entry) -> Any:
+def _single(kind: t.Type, entry: Entry) -> object:
     match kind, entry:
         case t.IntType(), int():
             return entry
         case t.BoolType(), int(number):
             return bool(number)
-        case t.EnumType(), int(number) if number in kind.members.values():
-            return member_of(kind, number)
+        case t.EnumType(), int(number) if number in kind.values:
+            return kind.values[number]
         case t.NullableType() | t.NullType() | t.AddressType(kind="optional"), None:
             return None
         case t.NullableType(), _:
             return from_entries(kind.inner, [entry])
         case t.AddressType() | t.BitsType() | t.RestType(), Boxed("slice" | "builder", cell):
-            return packing.unpack(kind, cell)
+            return unpacking.unpack(kind, cell)
         case t.CellType(), Boxed("cell", cell):
-            return packing.read_cell(kind, cell)
+            return unpacking.read_cell(kind, cell)
         case t.StringType(), Boxed("cell", cell):
-            return packing.read_string(cell)
+            return unpacking.read_string(cell)
         case t.MapType(), None:
             return {}
         case t.MapType(), Boxed("cell", cell):
-            return packing.read_map(kind, cell)
+            return unpacking.read_map(kind, cell)
         case t.TensorType(), list(items) if len(items) == len(kind.items):
             return list(map(_from_one, kind.items, items))
         case t.ArrayType(), list(items):
@@ -157,36 +166,36 @@ def _single(kind: t.Type, entry: Entry) -> Any:
                 return values
         case t.OpaqueType(), _:
             return from_entry(entry)
-    raise Misfit(f"the ABI says {kind}, and the stack has {from_entry(entry)!r}")
+    raise Misfit(f"the ABI says {kind}, and the stack has {shown(from_entry(entry))}")
 
 
-def _from_one(kind: t.Type, entry: Entry) -> Any:
+def _from_one(kind: t.Type, entry: Entry) -> object:
     return from_entries(kind, entry if t.width(kind) != 1 and isinstance(entry, list) else [entry])
 
 
-def to_entry(value: Any) -> Entry:
+def to_entry(value: object) -> Entry:
     """With no type to go by: each Python value is the entry most like it."""
     if value is None:
         return None
     if isinstance(value, int):
-        return -value if isinstance(value, bool) else int(checked(t.INT, value))
+        return -value if isinstance(value, bool) else packing.checked_integer(t.INT, value)
     if isinstance(value, (list, tuple)) and len(value) <= MAX_ITEMS:
-        return list(map(to_entry, value))
+        return [to_entry(item) for item in value]
     if isinstance(value, (*RAW_CELLS, HasCell)):
         forms = {Slice: "slice", Builder: "builder"}
-        return Boxed(forms.get(type(value), "cell"), from_cell(as_cell(value)))
+        return Boxed(forms.get(type(value), "cell"), raw_of(value))
     if (address := as_address(value)) is not None:
         return push(t.ADDRESS, address)[0]
     raise Misfit(
         f"with no type, give an int, a bool, None, an address, a cell, a slice, a builder or a "
-        f"list of up to {MAX_ITEMS} of these, not {value!r}"
+        f"list of up to {MAX_ITEMS} of these, not {shown(value)}"
     )
 
 
-def from_entry(entry: Entry) -> Any:
+def from_entry(entry: Entry) -> object:
     match entry:
         case list():
-            return list(map(from_entry, entry))
+            return [from_entry(item) for item in entry]
         case Boxed("slice", cell):
             return to_cell(cell).begin_parse()
         case Boxed("builder", cell):

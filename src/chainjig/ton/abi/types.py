@@ -1,9 +1,13 @@
 """Tolk's types, as descriptions. An alias is the type that it names."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from chainjig.ton.cells.raw import MAX_REFS
+
+if TYPE_CHECKING:
+    from chainjig.ton.abi.values import Member, Struct
 
 
 @dataclass(eq=False, repr=False)
@@ -91,6 +95,10 @@ class Alternative(NamedTuple):
     #: Whether the union writes the prefix, as opposed to the struct that has it.
     implicit: bool
 
+    @property
+    def own_bits(self) -> int:
+        return self.prefix.size if self.implicit else 0
+
 
 @dataclass(eq=False, repr=False)
 class UnionType(Type):
@@ -110,8 +118,8 @@ class Field:
 
     name: str
     type: Type
-    #: A constant in the ABI's own form.
-    default: dict[str, Any] | None = None
+    #: Gives the default as a user would write it. Raises Misfit for one that we cannot read.
+    default: Callable[[], object] | None = None
     #: From `@abi.clientType`: another description of the same bits.
     client_type: Type | None = None
 
@@ -122,15 +130,15 @@ class StructType(Type):
     #: Whether it has a serializer of its own, and so is met inside a `CustomType`.
     custom: bool = False
     fields: list[Field] = field(default_factory=list)
-    #: The Python class of its values, once one is needed.
-    value_class: Any = None
+    value_class: "type[Struct]" = field(init=False)
 
 
 @dataclass(eq=False, repr=False)
 class EnumType(Type):
     members: dict[str, int]
     stored_as: Type
-    value_class: Any = None
+    value_class: "type[Member]" = field(init=False)
+    values: "dict[int, Member]" = field(default_factory=dict)
 
 
 @dataclass(eq=False, repr=False)
@@ -214,9 +222,7 @@ def room(kind: Type) -> Room:
         case StructType():
             return _together(kind.prefix.size, [one.type for one in kind.fields])
         case UnionType():
-            rooms = [
-                _together(one.prefix.size * one.implicit, [one.type]) for one in kind.alternatives
-            ]
+            rooms = [_together(option.own_bits, [option.type]) for option in kind.alternatives]
             return Room(max(one.bits for one in rooms), max(one.refs for one in rooms))
     return _UNKNOWN_ROOM
 
@@ -226,8 +232,21 @@ def _together(bits: int, kinds: list[Type]) -> Room:
     return Room(bits + sum(one.bits for one in rooms), sum(one.refs for one in rooms))
 
 
+def integer(bits: int, *, signed: bool = False) -> IntType:
+    return IntType(f"int{bits}" if signed else f"uint{bits}", bits, signed)
+
+
+def variable_integer(byte_limit: int, *, signed: bool) -> IntType:
+    """Make `varuint16`, which `coins` is, or one of its kind."""
+    name, most = f"varint{byte_limit}" if signed else f"varuint{byte_limit}", byte_limit - 1
+    return IntType(name, 8 * most, signed, most.bit_length())
+
+
 INT = IntType("int", 257, signed=True)
 COINS = IntType("coins", 120, signed=False, length_bits=4)
+BOOL = BoolType("bool")
 ADDRESS = AddressType("address", "internal")
+OPTIONAL_ADDRESS = AddressType("address?", "optional")
+ANY_ADDRESS = AddressType("any_address", "any")
 CELL = CellType("cell", None)
 UNKNOWN = OpaqueType("unknown")

@@ -2,19 +2,22 @@
 
 import keyword
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, NoReturn
 
 from pytoniq_core import Cell
 
-from chainjig.core.errors import InputError, did_you_mean
+from chainjig.core.errors import InputError, did_you_mean, shorten, shown
 from chainjig.ton.abi import types as t
-from chainjig.ton.cells.bridge import RAW_CELLS, HasCell, as_cell, from_cell, to_cell
-from chainjig.ton.cells.raw import CellError, RawCell
+from chainjig.ton.cells.bridge import HasCell
+from chainjig.ton.cells.raw import CellError
 
 #: A struct may refer to its own kind, as a wallet's list of 255 actions does.
 _FRAMES_FOR_THE_DEEPEST_CELL = 10_000
+#: The recursion limit is one for all threads, so they take turns to raise it.
+_RAISED_LIMIT = threading.RLock()
 
 
 class Misfit(CellError):
@@ -37,16 +40,55 @@ def within(step: str, error: CellError) -> Misfit:
 @contextmanager
 def naming(subject: str) -> Iterator[None]:
     """Turn a misfit into an error for the user, with its path from `subject`."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _FRAMES_FOR_THE_DEEPEST_CELL))
-    try:
-        yield
-    except CellError as error:
-        raise InputError(f"{subject}{getattr(error, 'path', '')}: {error}.") from None
-    except RecursionError:
-        raise InputError(f"{subject} nests too deeply. Does it contain itself?") from None
-    finally:
-        sys.setrecursionlimit(limit)
+    with _RAISED_LIMIT:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _FRAMES_FOR_THE_DEEPEST_CELL))
+        try:
+            yield
+        except CellError as error:
+            path = shorten(getattr(error, "path", ""), 400)
+            raise InputError(f"{subject}{path}: {error}.") from None
+        except RecursionError:
+            raise InputError(f"{subject} nests too deeply. Does it contain itself?") from None
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def wanted(kind: t.Type) -> str:
+    """Say what to give for a type."""
+    match kind:
+        case t.IntType():
+            return f"a whole number ({kind})"
+        case t.BoolType():
+            return "True or False"
+        case t.AddressType():
+            return "an account or an address" + ("" if kind.kind == "internal" else ", or None")
+        case t.NullableType():
+            return f"{wanted(kind.inner)}, or None"
+        case t.StructType():
+            return f"a {kind}, or a dict of its fields"
+        case t.CellType():
+            return f"{wanted(kind.content)}, or a cell" if kind.content else "a cell"
+        case t.RestType():
+            return "a cell, or up to 127 bytes"
+        case t.BitsType():
+            cell = f"a cell of {kind.bits} bits"
+            return cell if kind.bits % 8 else f"{kind.bits // 8} bytes, or {cell}"
+        case t.StringType():
+            return "a str"
+        case t.EnumType():
+            return f"a member of {kind} ({shorten(', '.join(kind.members), 200)})"
+        case t.MapType():
+            return f"a dict ({kind})"
+        case t.TensorType() | t.ArrayType() | t.LispListType():
+            return f"a list or a tuple ({kind})"
+        case t.NullType() | t.VoidType():
+            return "None"
+    return f"a value of {kind}"
+
+
+def wrong(kind: t.Type, value: object, hint: str = "") -> Misfit:
+    return Misfit(f"expected {wanted(kind)}, not {shown(value, 120)}{hint}")
 
 
 def field_name(written: str) -> str:
@@ -65,27 +107,6 @@ class Struct(dict[str, Any], HasCell):
     """A struct's value: a dict that cannot be changed, with its fields as attributes too."""
 
     __tolk__: ClassVar[t.StructType]
-
-    def __init__(self, fields: Mapping[str, Any] | None = None, /, **named: Any) -> None:
-        from chainjig.ton.abi.checks import checked_fields
-
-        kind = type(self).__tolk__
-        with naming(kind.name):
-            super().__init__(checked_fields(kind.fields, {**(fields or {}), **named}, kind.name))
-
-    @classmethod
-    def from_cell(cls, cell: Any) -> Any:
-        from chainjig.ton.abi.packing import unpack
-
-        if not isinstance(cell, RAW_CELLS):
-            raise InputError(f"{cls.__name__}.from_cell takes a cell, not {cell!r}.")
-        with naming(cls.__name__):
-            return unpack(stored_type(cls), from_cell(as_cell(cell)))
-
-    def to_cell(self) -> Cell:
-        raw = packed(self)
-        with naming(type(self).__name__):
-            return to_cell(raw)
 
     def __getattribute__(self, name: str) -> Any:
         # Fields come first, as one may be called `items` or `values`.
@@ -114,13 +135,13 @@ class Struct(dict[str, Any], HasCell):
         fields = ", ".join(f"{name}={self[name]!r}" for name in self)
         return f"{type(self).__name__}({fields})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return struct_of, (type(self).__tolk__, {name: self[name] for name in self})
 
     def __deepcopy__(self, memo: object) -> "Struct":
         return self
 
-    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
+    def _refuse(self, *arguments: object, **named: object) -> NoReturn:
         raise TypeError(
             f"A {type(self).__name__} cannot be changed. For a changed copy, write "
             '`value | {"field": new}`.'
@@ -128,21 +149,6 @@ class Struct(dict[str, Any], HasCell):
 
     __setattr__ = __setitem__ = __delitem__ = __ior__ = _refuse
     update = pop = popitem = clear = setdefault = _refuse
-
-
-def packed(value: Struct) -> RawCell:
-    """It is checked again, as a list or a dict inside it may have been changed."""
-    from chainjig.ton.abi.checks import checked
-    from chainjig.ton.abi.packing import pack
-
-    kind = stored_type(type(value))
-    with naming(kind.name):
-        return pack(kind, checked(kind, value))
-
-
-def stored_type(struct: type[Struct]) -> t.Type:
-    kind = struct.__tolk__
-    return t.CustomType(kind.name, kind) if kind.custom else kind
 
 
 class Member(int):
@@ -173,36 +179,19 @@ class Member(int):
         return self.__member__
 
 
-def class_of(kind: t.StructType | t.EnumType) -> Any:
-    if kind.value_class is None:
-        base = Struct if isinstance(kind, t.StructType) else Member
-        made: Any = type(kind.name, (base,), {"__tolk__": kind, "__members__": {}})
-        kind.value_class = made
-        for name, number in kind.members.items() if isinstance(kind, t.EnumType) else ():
-            member = made.__members__.setdefault(number, made(number))
-            member.__dict__.setdefault("__member__", name)
-            setattr(made, name, member)
-    return kind.value_class
-
-
-def struct_of(kind: t.StructType, fields: dict[str, Any]) -> Struct:
-    """From fields that are known to be right."""
-    made: Struct = dict.__new__(class_of(kind))
+def struct_of(kind: t.StructType, fields: Mapping[str, object]) -> Struct:
+    """Make a struct from fields that are known to be right."""
+    made = dict.__new__(kind.value_class)
     dict.update(made, fields)
     return made
 
 
-def member_of(kind: t.EnumType, number: int) -> Member | None:
-    found: Member | None = class_of(kind).__members__.get(number)
-    return found
-
-
-def as_key(value: Any) -> Any:
+def as_key(value: object) -> object:
     """A list cannot be the key of a dict."""
-    return tuple(map(as_key, value)) if type(value) in (list, tuple) else value
+    return tuple(map(as_key, value)) if type(value) is list or type(value) is tuple else value
 
 
-def tagged(union: t.UnionType, chosen: t.Type, value: Any) -> Any:
+def tagged(union: t.UnionType, chosen: t.Type, value: object) -> object:
     """The value alone, unless another of the union's types has values like it."""
     if isinstance(chosen, (t.StructType, t.EnumType, t.NullType)):
         return value

@@ -17,6 +17,7 @@ def from_base64(text: str) -> RawCell:
 
 def from_user(content: bytes) -> RawCell:
     """Binary, hex or base64, with every check. Raises CellError."""
+    # pytoniq-core is slow to load, and most Tolk tests never need it.
     from pytoniq_core.crypto.crc import crc32c
 
     from chainjig.ton.cells.bridge import to_cell

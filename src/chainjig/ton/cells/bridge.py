@@ -1,10 +1,10 @@
 """Between our cells and addresses and those of pytoniq-core, which users see."""
 
 import re
-from typing import Any
 
 from bitarray import bitarray
 from pytoniq_core import Address, Builder, Cell, ExternalAddress, Slice
+from pytoniq_core import begin_cell as begin_cell
 from pytoniq_core.boc.tvm_bitarray import TvmBitarray
 
 from chainjig.ton.cells.raw import CellError, ExoticCell, RawCell, Reader
@@ -88,11 +88,15 @@ def from_cell(root: Cell) -> RawCell:
     return made[id(root)]
 
 
+def raw_of(value: RawCell | Cell | Slice | Builder | HasCell) -> RawCell:
+    return value if isinstance(value, RawCell) else from_cell(as_cell(value))
+
+
 def hash_of(raw: RawCell) -> int:
     return int.from_bytes(to_cell(raw).hash)
 
 
-def as_address(value: Any) -> Address | None:
+def as_address(value: object) -> Address | None:
     """None for what is no internal address."""
     if isinstance(value, HasAddress):
         return value.address
@@ -101,8 +105,9 @@ def as_address(value: Any) -> Address | None:
             value = Address(value)
         except Exception:
             return None
-    whole = isinstance(value, Address) and len(value.hash_part) == 32 and -128 <= value.wc < 128
-    return value if whole and value.anycast is None else None
+    if not isinstance(value, Address) or value.anycast is not None:
+        return None
+    return value if len(value.hash_part) == 32 and -128 <= value.wc < 128 else None
 
 
 def key_of(address: Address) -> Key:
@@ -112,6 +117,11 @@ def key_of(address: Address) -> Key:
 def address_of(key: Key) -> Address:
     data = key.to_bytes(33)
     return _Address((int.from_bytes(data[:1], signed=True), data[1:]))
+
+
+def raw_address(key: Key) -> str:
+    """Spell an address as `0:abc...`."""
+    return str(address_of(key).to_str(is_user_friendly=False))
 
 
 def store_key(cell: RawCell, key: Key) -> None:

@@ -25,6 +25,10 @@ class RawCell:
     def of_bytes(cls, data: bytes, *refs: "RawCell") -> "RawCell":
         return cls(int.from_bytes(data), 8 * len(data), *refs)
 
+    @classmethod
+    def of_bits(cls, text: str, *refs: "RawCell") -> "RawCell":
+        return cls(int(text or "0", 2), len(text), *refs)
+
     @property
     def library_hash(self) -> int | None:
         """The hash of the cell that this one stands for, if it is a library cell."""
@@ -35,9 +39,6 @@ class RawCell:
         """A negative number is stored as its two's complement."""
         self.bits = self.bits << size | number & (1 << size) - 1
         self.size += size
-
-    def store_bits(self, text: str) -> None:
-        self.store(int(text or "0", 2), len(text))
 
     def store_variable(self, number: int, length_bits: int = 4, *, signed: bool = False) -> None:
         """A count of bytes, then those bytes. By default as `coins`."""
@@ -72,6 +73,13 @@ class RawCell:
                 if not parents[child]:
                     cells.append(child)
         return cells
+
+    def unfolded_size(self) -> int:
+        """Count its cells as a reader would meet them: a shared one once for each way to it."""
+        sizes: dict[RawCell, int] = {}
+        for cell in reversed(self.tree()):
+            sizes[cell] = 1 + sum(sizes[child] for child in cell.refs)
+        return sizes[self]
 
     def to_boc(self) -> str:
         """In base64."""
@@ -163,3 +171,13 @@ def show_bits(text: str) -> str:
     padding = "100"[: -len(text) % 4]
     digits = f"{int(text + padding, 2):0{len(text + padding) // 4}X}" if text else ""
     return f"x{{{digits}{'_' if padding else ''}}}"
+
+
+def show_address(bits: str) -> str:
+    """Spell an address of any kind, from its zeros and ones."""
+    if len(bits) == 267 and bits.startswith("100"):
+        workchain = int(bits[3:11], 2) - 256 * int(bits[3])
+        return f"{workchain}:{int(bits[11:], 2):064x}"
+    if bits.startswith("01"):
+        return f"addr_extern {show_bits(bits[11:])}"
+    return "addr_none" if bits == "00" else show_bits(bits)

@@ -1,9 +1,12 @@
 """Coverage of Tolk. This package is the plugin that coverage.py's `plugins` setting names."""
 
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from coverage.plugin_support import Plugins
 
 
-def coverage_init(registry: Any, options: object) -> None:
+def coverage_init(registry: "Plugins", options: object) -> None:
     from chainjig.ton.coverage.reporter import TolkPlugin
 
     # As a file tracer it would be disabled under sys.monitoring, and it traces no Python.

@@ -6,23 +6,21 @@ The test's own run is left as it is, so measuring cannot change what the test se
 import functools
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from chainjig.core.cache import digest
-from chainjig.core.run import current_run
+from chainjig.core.run import Run, current_run
 from chainjig.ton.cells.boc import from_base64
 from chainjig.ton.cells.raw import RawCell, Reader
 from chainjig.ton.coverage.routes import Credit
-from chainjig.ton.coverage.sightings import Marks
-from chainjig.ton.coverage.tracer import Tracer
-from chainjig.ton.errors import CompileError
-from chainjig.ton.tolk.compiler import BUILDS, HASH_DIGITS, Traceable
+from chainjig.ton.coverage.tracer import Sightings, Tracer
+from chainjig.ton.tolk.compiled import Compiled, MeasuredBuilds
+from chainjig.ton.tolk.source_map import source_map_of
 from chainjig.ton.tvm.config import Config, params_in
-from chainjig.ton.tvm.emulator import LOG_WITH_PLACES, LONGEST_LOG, Emulator, Job
+from chainjig.ton.tvm.emulator import LOG_WITH_PLACES, LONGEST_LOG, Emulator
+from chainjig.ton.tvm.log import HASH_DIGITS
+from chainjig.ton.tvm.machine import Job
 
 _CHILD_ENDED = re.compile(r"^Child VM finished.*\n?", re.MULTILINE)
-#: What each log came to. A log has no values in it, so the same path gives the same text.
-_KNOWN: dict[tuple[Traceable | None, str], Credit] = {}
 _MOST_KNOWN = 4096
 #: The log of this much gas fits in what the emulator keeps.
 _GAS_OF_A_WINDOW = 60_000
@@ -30,42 +28,49 @@ _OVERLAP = 2_000
 _GAS_PARAMS, _FLAT_TAG = (20, 21), 0xD1
 
 
-@functools.lru_cache(maxsize=64)
-def _marks_of(build: Traceable) -> Marks | None:
-    if build.compiled.abi is None:
+class _Followed:
+    """The part of a run that keeps what has been worked out about its builds and logs."""
+
+    def __init__(self, run: Run) -> None:
+        self.builds, self.coverage = run.part(MeasuredBuilds).by_hash, run.coverage
+        self.sightings_of = functools.lru_cache(maxsize=64)(self._sightings_of)
+        #: What each log came to. A log has no values in it, so one path always gives one text.
+        self.credits: dict[tuple[Compiled | None, str], Credit] = {}
+
+    def _sightings_of(self, build: Compiled) -> Sightings | None:
+        try:
+            if not isinstance(found := source_map_of(build), str):
+                return Sightings(found, build.sources)
+        except RecursionError:
+            found = "it nests too deeply"
+        self.coverage.unmeasured |= dict.fromkeys(build.sources, found)
         return None
-    try:
-        marked = build.with_marks()
-        if marked.debug and marked.code_hash == build.compiled.code_hash:
-            return Marks(marked)
-        reason = "the compiler makes other code when it is asked for debug marks"
-    except (CompileError, RecursionError) as error:
-        reason = f"its debug marks cannot be had ({error})"
-    current_run().coverage.unmeasured |= dict.fromkeys(build.compiled.sources, reason)
-    return None
 
 
 class Follower:
-    """Takes the log of one call of the emulator in pieces. `entry` is the source, if known."""
+    """Takes the log of one call of the emulator in pieces. `compiled` is what ran, if known."""
 
-    def __init__(self, entry: Path | None) -> None:
-        self._entry = entry and entry.absolute().as_posix()
+    def __init__(self, compiled: Compiled | None) -> None:
+        self._entry = compiled.entry if compiled else ""
+        self._known = current_run().part(_Followed)
         self._tracer: Tracer | None = None
 
-    def _build_at(self, cell: str) -> Traceable | None:
+    def _build_at(self, cell: str) -> Compiled | None:
+        if (builds := self._known.builds.get(cell)) is None:
+            return None
         # Sources that differ only in their names and comments have the same code.
-        builds = BUILDS.get(cell, {})
-        return builds.get(self._entry or "") or next(reversed(builds.values()), None)
+        return builds.get(self._entry) or [*builds.values()][-1]
 
-    def _marks_for(self, cell: str) -> Marks | None:
-        return _marks_of(build) if cell in BUILDS and (build := self._build_at(cell)) else None
+    def _sightings_at(self, cell: str) -> Sightings | None:
+        return self._known.sightings_of(build) if (build := self._build_at(cell)) else None
 
     def feed(self, log: str, *, is_last: bool) -> None:
         *whole, rest = _CHILD_ENDED.split(log)
         for piece in [*whole, rest] if is_last else whole:
-            _note(self._ended(piece))
+            for path, arc in self._ended(piece):
+                self._known.coverage.arcs.setdefault(path, set()).add(arc)
         if not is_last:
-            self._tracer = self._tracer or Tracer(self._marks_for)
+            self._tracer = self._tracer or Tracer(self._sightings_at)
             self._tracer.feed(rest)
 
     def _ended(self, log: str) -> Credit:
@@ -75,28 +80,23 @@ class Follower:
             return tracer.finish()
         roots = dict.fromkeys(re.findall(rf"hash: (\w{{{HASH_DIGITS}}})\w+ offset: 0\n", log))
         key = next(filter(None, map(self._build_at, roots)), None), digest(log.encode())
-        if key not in _KNOWN:
-            if len(_KNOWN) == _MOST_KNOWN:
-                _KNOWN.clear()
-            (tracer := Tracer(self._marks_for)).feed(log)
-            _KNOWN[key] = tracer.finish()
-        return _KNOWN[key]
-
-
-def _note(credit: Credit) -> None:
-    for path, arc in credit:
-        current_run().coverage.arcs.setdefault(path, set()).add(arc)
+        if (credit := self._known.credits.get(key)) is None:
+            if len(self._known.credits) >= _MOST_KNOWN:
+                self._known.credits.clear()
+            (tracer := Tracer(self._sightings_at)).feed(log)
+            credit = self._known.credits[key] = tracer.finish()
+        return credit
 
 
 def follow_transaction(
-    emulator: Emulator, job: Job, gas_used: int, log: str | None, entry: Path | None
+    emulator: Emulator, job: Job, gas_used: int, log: str | None, compiled: Compiled | None
 ) -> None:
-    """`log` is its own, if that has the places."""
+    """Note what a transaction ran. `log` is its own, if that has the places."""
 
     def log_of(job: Job) -> str:
         return emulator.run_transaction(job, LOG_WITH_PLACES).log
 
-    log, follower = log or log_of(job), Follower(entry)
+    log, follower = log or log_of(job), Follower(compiled)
     if len(log) < LONGEST_LOG:
         follower.feed(log, is_last=True)
         return
@@ -126,6 +126,6 @@ def _stitched(windows: Iterator[str]) -> Iterator[str]:
 
 def _with_gas_limit(prices: RawCell, gas: int) -> RawCell:
     """`GasLimitsPrices` in block.tlb: after any flat part come a tag, the price and the limit."""
-    before = (8 + 2 * 64) * Reader(prices).starts_with(_FLAT_TAG, 8) + 8 + 64
-    shift = prices.size - before - 64
+    flat = 8 + 2 * 64 if Reader(prices).starts_with(_FLAT_TAG, 8) else 0
+    shift = prices.size - flat - 8 - 2 * 64
     return RawCell(prices.bits & ~((1 << 64) - 1 << shift) | gas << shift, prices.size)

@@ -7,14 +7,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from chainjig.core.meter import Arc
-from chainjig.ton.tolk.syntax import BLOCK, EXIT, UNTIL, Function, Node, functions_in
-from chainjig.ton.tolk.tokens import tokens
+from chainjig.ton.tolk.syntax import BLOCK, EXIT, UNTIL, Function, Node, parse
 
 #: Where a function returns to, and where an `assert` that fails goes.
 RETURNED, THROWN = Node(EXIT, 0, 0), Node(EXIT, 0, 0)
 Edge = tuple[Node, Node]
 _PRAGMA = re.compile(r"pragma:?\s*no (cover|branch)", re.IGNORECASE)
-_ENDLESS = re.compile(r"while\s*\(\s*true\s*\)")
 
 
 class Branch(NamedTuple):
@@ -27,22 +25,18 @@ class Outline:
     def __init__(self, text: str) -> None:
         self._lines = text.split("\n")
         self._starts = [0, *itertools.accumulate(len(line) + 1 for line in self._lines)]
-        self.functions = functions_in(text)
+        self.functions = parse(text).functions()
         self.following: dict[Node, list[Node]] = {}
         self._words: dict[Edge, str] = {}
         for function in self.functions:
             self._link(function.body, RETURNED)
         pragmas = [
             (found[1].lower(), token.line)
-            for token in tokens(text)
+            for token in parse(text).tokens
             if token.kind == "comment" and (found := _PRAGMA.search(token.text))
         ]
         self.no_branch = {line for kind, line in pragmas if kind == "branch"}
-        self.no_branch |= {
-            node.line
-            for node in self.following
-            if node.kind in ("while", UNTIL) and _ENDLESS.match(text, node.start)
-        }
+        self.no_branch |= {node.line for node in self.following if node.is_endless}
         excluded = set(self._excluded({line for kind, line in pragmas if kind == "cover"}))
         self.excluded = {node.line for node in excluded if node.kind != BLOCK}
         self.statements = {node.line for node in self.following if node.kind != BLOCK}
@@ -125,8 +119,8 @@ class Outline:
 
 def is_loop_head(node: Node) -> bool:
     """Whether control comes back to it from inside it."""
-    is_body = node.kind == BLOCK and node.parent is not None
-    return (node.parent if is_body else node).kind in ("while", "repeat", "do", UNTIL)  # type: ignore[union-attr]
+    statement = node.parent if node.kind == BLOCK and node.parent else node
+    return statement.kind in ("while", "repeat", "do", UNTIL)
 
 
 outline_of = functools.lru_cache(maxsize=256)(Outline)

@@ -5,15 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import coverage
 from coverage.exceptions import NoSource, NotPython
 
 from chainjig.core.meter import Arc
 from chainjig.ton.coverage.outline import Outline, outline_of
-from chainjig.ton.tolk.syntax import BLOCK
-from chainjig.ton.tolk.tokens import tokens
+from chainjig.ton.tolk.syntax import BLOCK, parse
 
 MODULE = "chainjig.ton.coverage"
 _KEYWORDS = """
@@ -76,7 +74,7 @@ class TolkReporter(coverage.FileReporter):
     def arc_description(self, start: int, end: int) -> str:
         return self._words[start, end]
 
-    def missing_arc_description(self, start: int, end: int, executed_arcs: Any = None) -> str:
+    def missing_arc_description(self, start: int, end: int, executed_arcs: object = None) -> str:
         return f"line {start} didn't {self._words[start, end]}"
 
     def code_region_kinds(self) -> list[tuple[str, str]]:
@@ -90,7 +88,7 @@ class TolkReporter(coverage.FileReporter):
     def source_token_lines(self) -> list[list[tuple[str, str]]]:
         text, done = self.source().removesuffix("\n"), 0
         lines: list[list[tuple[str, str]]] = [[]]
-        for token in tokens(text):
+        for token in parse(text).tokens:
             kind = {"comment": "com", "string": "str"}.get(token.kind or "", "txt")
             gap, done = text[done : token.end - len(token.text)], token.end
             for style, part in (

@@ -3,19 +3,87 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from chainjig.ton.coverage.outline import RETURNED, THROWN, is_loop_head
-from chainjig.ton.coverage.placement import MarkedCell
+from chainjig.ton.coverage.outline import RETURNED, THROWN, is_loop_head, outline_of
 from chainjig.ton.coverage.routes import Copy, Credit
-from chainjig.ton.coverage.sightings import Marks, Sighting
-from chainjig.ton.tolk.compiler import HASH_DIGITS
-from chainjig.ton.tolk.syntax import Node
+from chainjig.ton.tolk.compiled import Mark
+from chainjig.ton.tolk.source_map import Cursor, SourceMap
+from chainjig.ton.tolk.syntax import Function, Node
+from chainjig.ton.tvm.log import PLACE
 
 _EVENT = re.compile(
-    rf"^(?:code cell hash: (\w{{{HASH_DIGITS}}})\w+ offset: (\d+)"
-    r"|(execute THROW.*\n)?(?:default exception handler|unhandled out-of-gas))",
+    rf"^(?:{PLACE}|(execute THROW.*\n)?(?:default exception handler|unhandled out-of-gas))",
     re.MULTILINE,
 )
+
+
+class Sighting(NamedTuple):
+    copy: Copy
+    node: Node
+    #: Whether it starts a call of `copy`.
+    enters: bool = False
+    #: Whether the next instruction is an `assert`'s throw.
+    asserts: bool = False
+
+
+class Sightings:
+    """What each debug mark of a build tells of its source."""
+
+    def __init__(self, source_map: SourceMap, sources: dict[str, str]) -> None:
+        self.source_map, self._listing, self._sources = source_map, source_map.listing, sources
+        self.by_mark: dict[int, list[Sighting]] = {}
+        self._read(source_map.debug["marks"], source_map.debug["functions"])
+
+    def _locate(self, where: list[int]) -> tuple[str, Function, Node | None] | None:
+        if (path := self.source_map.path_of(where)) is None:
+            return None
+        found = outline_of(self._sources[path]).locate(where[1], where[2])
+        return found and (path, *found)
+
+    def _read(self, marks: list[Mark], names: list[list[int]]) -> None:
+        # The function being compiled, then those being inlined, each with its index.
+        copies: list[tuple[int, Copy | None]] = []
+        for mark in marks:
+            number, kind = mark["mark_id"], mark["kind"]
+            if kind == "enter_fun" and not mark["is_inlined"]:
+                copies.clear()
+            # An inlined function's first mark has the place of its call.
+            here = self._sight(mark, copies) if "range" in mark else None
+            if kind == "leave_fun" and len(copies) > 1 and copies[-1][0] == mark["f_idx"]:
+                copies.pop()
+            elif kind == "enter_fun" and not mark["is_builtin"]:
+                found = self._locate(names[mark["f_idx"]])
+                copy = found and Copy(found[0], outline_of(self._sources[found[0]]), found[1])
+                copies.append((mark["f_idx"], copy))
+                if copy and number in self._listing.instructions:
+                    entry = Sighting(copy, copy.function.body, enters=True)
+                    self.by_mark.setdefault(number, []).append(entry)
+                elif copy and here:
+                    here.copy.silent.setdefault(here.node, []).append(copy)
+
+    def _sight(self, mark: Mark, copies: list[tuple[int, Copy | None]]) -> Sighting | None:
+        found = self._locate(mark["range"])
+        if found is None or (node := found[2]) is None:
+            return None
+        homes = (at for at, (_, copy) in enumerate(copies) if copy and copy.function is found[1])
+        if (home := max(homes, default=None)) is None:
+            return None
+        copy = copies[home][1]
+        assert copy is not None
+        if node is copy.function.body:
+            # Its closing brace, for any `return;`.
+            return None
+        instruction = self._listing.instructions.get(mark["mark_id"])
+        asserts = node.kind == "assert" and "THROW" in (instruction or "")
+        sighting = Sighting(copy, node, asserts=asserts)
+        copy.marked.add(node)
+        if instruction is not None:
+            copy.visible.add(node)
+            self.by_mark[mark["mark_id"]] = [sighting]
+            if instruction.endswith("<{"):
+                copy.deciding.add(node)
+        return sighting
 
 
 @dataclass
@@ -26,19 +94,16 @@ class _Frame:
 
 
 class Tracer:
-    """For one run. `marks_for` gives those of the build whose code starts at a cell, if any."""
+    """Follows one run. `sightings_at` gives those of the build that starts at a cell, if any."""
 
-    def __init__(self, marks_for: Callable[[str], Marks | None]) -> None:
-        self._marks_for = marks_for
-        self._marks: Marks | None = None
+    def __init__(self, sightings_at: Callable[[str], Sightings | None]) -> None:
+        self._sightings_at = sightings_at
+        self._build: Sightings | None = None
+        self._cursor: Cursor | None = None
         self._credits: set[Credit] = set()
         self._frames: list[_Frame] = []
         self._last: Sighting | None = None
         self._is_unwinding = False
-        #: When each mark was last passed, and which of the equal cells is running.
-        self._passed: dict[int, int] = {}
-        self._steps = 0
-        self._running: dict[str, MarkedCell] = {}
 
     def feed(self, log: str) -> None:
         for cell, offset, throw in _EVENT.findall(log):
@@ -46,29 +111,16 @@ class Tracer:
                 self._unwind(by_throw=bool(throw))
                 continue
             # Every call goes through the code's first cell, and a contract may change its code.
-            if offset == "0" and (marks := self._marks_for(cell)) and marks is not self._marks:
-                self._marks, self._passed, self._running = marks, {}, {}
-            if self._marks is None or (equals := self._marks.cells.get(cell)) is None:
-                continue
-            if offset == equals[0].start or cell not in self._running:
-                self._running[cell] = self._likeliest(equals) if equals[1:] else equals[0]
-            self._steps += 1
-            for mark in self._running[cell].marks.get(offset, ()):
-                self._passed[mark] = self._steps
-                for sighting in self._marks.sightings.get(mark, ()):
-                    self._see(sighting)
+            if offset == "0" and (build := self._sightings_at(cell)) and build is not self._build:
+                self._build, self._cursor = build, Cursor(build.source_map)
+            if self._build and self._cursor:
+                for mark in self._cursor.move(cell, offset):
+                    for sighting in self._build.by_mark.get(mark, ()):
+                        self._see(sighting)
 
     def finish(self) -> Credit:
         self._leave(0)
         return frozenset().union(*self._credits)
-
-    def _likeliest(self, equals: list[MarkedCell]) -> MarkedCell:
-        """The one that was led into last. If none was, an unmarked one, so that none counts."""
-
-        def recency(cell: MarkedCell) -> int:
-            return max((self._passed.get(mark, 0) for mark in cell.before), default=0)
-
-        return max([MarkedCell("", {}, []), *equals], key=recency)
 
     def _see(self, sighting: Sighting) -> None:
         copy, node, frames = sighting.copy, sighting.node, self._frames
@@ -84,7 +136,7 @@ class Tracer:
         else:
             # After a recursive call, only the source tells which of the calls goes on.
             if not self._is_unwinding and not self._can_reach(frames[depth], node):
-                depth = next((one for one in calls if self._can_reach(frames[one], node)), depth)
+                depth = next((at for at in calls if self._can_reach(frames[at], node)), depth)
             self._leave(depth + 1)
         frame = frames[-1]
         if self._is_unwinding:

@@ -5,12 +5,14 @@ reads inputs from a chain of cells and runs each in a child VM with its own gas 
 a plain get-method call, a child cannot lift its own gas limit.
 """
 
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell
+from chainjig.ton.cells.stack import Boxed, Entry
 from chainjig.ton.errors import EngineError, LongLogError
 from chainjig.ton.tvm.emulator import Context, Emulator, LogReader, method_id
 
@@ -53,7 +55,7 @@ def _push_continuation(code: bytes) -> bytes:
 class Slot(NamedTuple):
     """One stack entry on its way to a test: how it is written, and the code that reads it."""
 
-    write: Callable[[RawCell, Any], None]
+    write: Callable[[RawCell, Entry], None]
     #: Leaves the value under the rest of the slice.
     read: bytes
     bits: int = 0
@@ -66,10 +68,20 @@ def integer_slot(bits: int, *, signed: bool) -> Slot:
         read = _push_int(bits) + _assemble("LDIX")
     else:
         read = bytes([0xD2 if signed else 0xD3, bits - 1])
-    return Slot(lambda cell, number: cell.store(number, bits), read, bits)
+
+    def write(cell: RawCell, entry: Entry) -> None:
+        assert isinstance(entry, int)
+        cell.store(entry, bits)
+
+    return Slot(write, read, bits)
 
 
-CELL_SLOT = Slot(lambda cell, child: cell.refs.append(child), _assemble("LDREF"), refs=1)
+def _write_reference(cell: RawCell, entry: Entry) -> None:
+    assert isinstance(entry, Boxed)
+    cell.refs.append(entry.cell)
+
+
+CELL_SLOT = Slot(_write_reference, _assemble("LDREF"), refs=1)
 SLICE_SLOT = CELL_SLOT._replace(read=_assemble("LDREFRTOS SWAP"))
 
 
@@ -77,7 +89,7 @@ def nullable_slot(slot: Slot) -> Slot:
     if slot.nullable:
         return slot
 
-    def write(cell: RawCell, value: Any) -> None:
+    def write(cell: RawCell, value: Entry) -> None:
         cell.store(value is not None, 1)
         if value is not None:
             slot.write(cell, value)
@@ -87,7 +99,9 @@ def nullable_slot(slot: Slot) -> Slot:
     return Slot(write, read, slot.bits + 1, slot.refs, nullable=True)
 
 
-class Run(NamedTuple):
+class Attempt(NamedTuple):
+    """One run of a test."""
+
     exit_code: int
     gas_used: int
     log: str
@@ -106,7 +120,8 @@ class Driver:
         self._separator = f"execute DEBUGSTR {separator.hex().upper()}\n"
         next_cell = _assemble("PLDREF CTOS")
         steps = [
-            next_cell * new + slot.read for slot, new in zip(slots, self._starts_cell, strict=True)
+            next_cell + slot.read if new else slot.read
+            for slot, new in zip(slots, self._starts_cell, strict=True)
         ]
         steps.append(_push_int(len(slots)) + _assemble("-ROLLX GETGLOB_1 UNTUPLE_7 RUNVM_413"))
         steps.append(_assemble("ONE ONLYX") + bytes([0xFE, 0xEF + len(separator)]) + separator)
@@ -114,12 +129,12 @@ class Driver:
 
     def run(
         self,
-        inputs: Sequence[Sequence[Any]],
+        inputs: Sequence[Sequence[Entry]],
         gas: int,
         *,
         locate: bool = False,
         reader: LogReader | None = None,
-    ) -> Iterator[Run]:
+    ) -> Iterator[Attempt]:
         """Each input has a value for each slot. `gas` is at most MAX_GAS."""
         size = largest = max(_MAX_CHAIN * self._inputs_in_a_cell // (1 + sum(self._starts_cell)), 1)
         done = 0
@@ -138,27 +153,19 @@ class Driver:
             for log in logs:
                 end = log.rindex(_FINISHED)
                 exit_code, _, _, _, gas_used = log[end + len(_FINISHED) :].split(None, 5)[:5]
-                yield Run(int(exit_code[:-1]), int(gas_used), log[:end])
+                yield Attempt(int(exit_code[:-1]), int(gas_used), log[:end])
             done += len(logs)
             size = min(2 * len(logs), largest)
 
     def _call(
-        self, inputs: Sequence[Sequence[Any]], gas: int, locate: bool, reader: LogReader | None
+        self, inputs: Sequence[Sequence[Entry]], gas: int, locate: bool, reader: LogReader | None
     ) -> str:
         program = self._program(inputs, gas).to_boc()
         budget = max(gas + _DRIVERS_OWN_GAS, _GAS_FOR_A_CALL)
-        return self._emulator.run_get_method(
-            program,
-            0,
-            _EMPTY_STACK,
-            budget,
-            self._context,
-            data=self._code,
-            locate=locate,
-            reader=reader,
-        ).log
+        call = functools.partial(self._emulator.run_get_method, program, 0, _EMPTY_STACK, budget)
+        return call(self._context, data=self._code, locate=locate, reader=reader).log
 
-    def _program(self, inputs: Sequence[Sequence[Any]], gas: int) -> RawCell:
+    def _program(self, inputs: Sequence[Sequence[Entry]], gas: int) -> RawCell:
         """The test's code arrives as the driver's data, so it need not be parsed to get here."""
         code = b"".join(
             [
@@ -175,7 +182,7 @@ class Driver:
         )
         return RawCell.of_bytes(code, self._chain(inputs), self._one_input)
 
-    def _chain(self, inputs: Sequence[Sequence[Any]]) -> RawCell:
+    def _chain(self, inputs: Sequence[Sequence[Entry]]) -> RawCell:
         writers = [
             (slot.write, new) for slot, new in zip(self._slots, self._starts_cell, strict=True)
         ]

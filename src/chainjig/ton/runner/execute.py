@@ -1,25 +1,29 @@
 """Runs one test of a file, plain or fuzzed."""
 
+import functools
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 from chainjig.core.errors import InputError, UnsupportedError, place
 from chainjig.core.meter import Cost
 from chainjig.core.run import current_run
 from chainjig.core.settings import FuzzSettings
-from chainjig.fuzz.campaign import Finding, Outcome, Plan, Tally, run_campaign
+from chainjig.fuzz.campaign import Outcome, Plan, Tally, run_campaign
 from chainjig.fuzz.failures import SavedFailures
 from chainjig.fuzz.shrink import shrink
-from chainjig.ton.runner.driver import MAX_GAS, Driver, Run
+from chainjig.ton.cells.stack import Entry
+from chainjig.ton.runner.driver import MAX_GAS, Attempt, Driver, Slot
 from chainjig.ton.runner.explain import Explainer, show_prints
 from chainjig.ton.runner.file import TolkFile
+from chainjig.ton.runner.library import judge
 from chainjig.ton.runner.scan import TolkTest
-from chainjig.ton.runner.types import TolkType, record
-from chainjig.ton.runner.verdict import judge
 from chainjig.ton.tvm.emulator import Context
 from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
+
+if TYPE_CHECKING:
+    from chainjig.ton.runner.inputs import Drawn, Inputs
 
 _BEYOND_OUR_GAS = "beyond our gas"
 
@@ -55,35 +59,30 @@ def run_test(
             f"{where}: {test.name} has no parameters, so every run would be the same. "
             "Give it some, or name it test_*."
         )
+    if not test.parameters:
+        return _Runner(file, test, []).once()
+    # Loading the types would be a visible part of a run of plain tests.
+    from chainjig.ton.runner.inputs import Inputs
+
     try:
-        runner = _Runner(file, test)
+        inputs = Inputs(file, test)
     except UnsupportedError as error:
         raise UnsupportedError(f"{where}: {error}") from None
-    return runner.fuzz(options or FuzzSettings(), shard) if test.parameters else runner.once()
+    return _Runner(file, test, inputs.slots).fuzz(inputs, options or FuzzSettings(), shard)
 
 
 class _Runner:
-    def __init__(self, file: TolkFile, test: TolkTest) -> None:
+    def __init__(self, file: TolkFile, test: TolkTest, slots: list[Slot]) -> None:
         toolchain = file.toolchain
         self._file, self._test, self._settings = file, test, toolchain.settings
-        self._types: dict[str, TolkType] = {}
-        if test.parameters:
-            # Reading the ABI is a visible part of a run of plain tests.
-            from chainjig.ton.runner.parameters import parameter_types
-
-            self._types = parameter_types(test, toolchain.compiler.generation, file.compiled.abi)
-        self._inputs = record(None, self._types)
         self._gas_limit = test.annotations.gas_limit or self._settings.ton.gas_limit
         self._gas = min(self._gas_limit, MAX_GAS)
         context = Context(int(time.time()))
-        self._driver = Driver(
-            toolchain.emulator, file.compiled.code, test.name, self._inputs.slots, context
-        )
+        self._driver = Driver(toolchain.emulator, file.compiled.code, test.name, slots, context)
 
     def once(self) -> Result:
         run = self._run((), self._gas)
-        if current_run().coverage.on:
-            self._cover([()])
+        self._cover([()])
         match self._judge(run):
             case Outcome.PASSED:
                 name = f"{self._file.path.name.removesuffix('.tolk')}.{self._test.name}"
@@ -93,22 +92,34 @@ class _Runner:
                 return Result(skipped="test.assume was given false")
         return Result(self._explain((), run))
 
-    def fuzz(self, options: FuzzSettings, shard: tuple[int, int]) -> Result:
-        test, generator, result = self._test, self._inputs.generator, Result()
+    def fuzz(self, inputs: "Inputs", options: FuzzSettings, shard: tuple[int, int]) -> Result:
+        def check(values: Sequence["Drawn"]) -> Iterator[Hashable]:
+            self._cover(batch := list(map(inputs.entries, values)))
+            return map(self._judge, self._driver.run(batch, self._gas))
+
+        def report(value: "Drawn", origin: str) -> str:
+            entries = inputs.entries(value)
+            explanation = self._explain(entries, self._run(entries, self._gas))
+            lines = (f"  {line}" for line in inputs.show(value))
+            return "\n".join([explanation, "", "Failing inputs:", *lines, origin])
+
+        test, generator = self._test, inputs.generator
         plan = Plan.choose(options, test.annotations.runs, self._settings.fuzz).shard(*shard)
-        root = self._settings.root
-        saved = SavedFailures(root, self._file.path, test.name, generator)
+        saved = SavedFailures(self._settings.root, self._file.path, test.name, generator)
         earlier = saved.load()
-        for value, outcome in zip(earlier, self._check(earlier), strict=True):
+        for value, outcome in zip(earlier, check(earlier), strict=True):
             if not isinstance(outcome, Outcome):
-                result.failure = self._report(value, f"Replayed from {place(str(saved.path))}.")
-                return result
+                return Result(report(value, f"Replayed from {place(str(saved.path))}."))
         # Loading the TVM can take seconds, which must not come out of the campaign's time.
         _ = self._file.toolchain.emulator.process
-        tally = run_campaign(test.name, generator, self._check, plan, self._file.constants)
-        result.tally = tally
+        tally = run_campaign(test.name, generator, check, plan, self._file.compiled.numbers)
+        result = Result(tally=tally)
         if tally.finding:
-            result.failure = self._shrink_and_save(tally.finding, tally.passed + 1, plan, saved)
+            value = shrink(generator, check, tally.finding)
+            kept = saved.keep(value, plan.seed)
+            shrunk = "" if value == tally.finding.value else ", then shrunk"
+            found = f"Found on run {tally.passed + 1:,} with --fuzz-seed {plan.seed}{shrunk}."
+            result.failure = report(value, f"{found}\n{kept}")
         elif tally.starved:
             result.failure = (
                 f"test.assume rejected {tally.rejected:,} of {tally.rejected + tally.passed:,} "
@@ -118,44 +129,23 @@ class _Runner:
             )
         return result
 
-    def _shrink_and_save(self, finding: Finding, run: int, plan: Plan, saved: SavedFailures) -> str:
-        value = shrink(self._inputs.generator, self._check, finding)
-        kept = saved.keep(value, plan.seed)
-        shrunk = "" if value == finding.value else ", then shrunk"
-        return self._report(
-            value, f"Found on run {run:,} with --fuzz-seed {plan.seed}{shrunk}.\n{kept}"
-        )
-
-    def _report(self, value: tuple[Any, ...], origin: str) -> str:
-        parts = zip(self._types.items(), value, strict=True)
-        inputs = [f"  {name} = {kind.show(part)}" for (name, kind), part in parts]
-        explanation = self._explain(value, self._run(value, self._gas))
-        return "\n".join([explanation, "", "Failing inputs:", *inputs, origin])
-
-    def _explain(self, value: tuple[Any, ...], run: Run) -> str:
-        explainer = Explainer(self._file, self._test, lambda *how: self._run(value, *how))
+    def _explain(self, entries: Sequence[Entry], run: Attempt) -> str:
+        explainer = Explainer(self._file, self._test, functools.partial(self._run, entries))
         return explainer.explain(run, self._gas_limit)
 
-    def _run(self, value: tuple[Any, ...], gas: int, locate: bool = False) -> Run:
-        return next(self._driver.run([self._inputs.flatten(value)], gas, locate=locate))
+    def _run(self, entries: Sequence[Entry], gas: int, *, locate: bool = False) -> Attempt:
+        return next(self._driver.run([entries], gas, locate=locate))
 
-    def _check(self, values: Sequence[tuple[Any, ...]]) -> Iterator[Hashable]:
-        if current_run().coverage.on:
-            self._cover(values)
-        return map(
-            self._judge, self._driver.run(list(map(self._inputs.flatten, values)), self._gas)
-        )
+    def _cover(self, batch: Sequence[Sequence[Entry]]) -> None:
+        if current_run().coverage.on and self._file.compiled.abi is not None:
+            from chainjig.ton.coverage.follower import Follower
 
-    def _cover(self, values: Sequence[tuple[Any, ...]]) -> None:
-        from chainjig.ton.coverage.follower import Follower
-
-        if self._file.compiled.abi is not None:
-            inputs, reader = list(map(self._inputs.flatten, values)), Follower(self._file.path)
-            for _ in self._driver.run(inputs, self._gas, locate=True, reader=reader):
+            reader = Follower(self._file.compiled)
+            for _ in self._driver.run(batch, self._gas, locate=True, reader=reader):
                 pass
 
-    def _judge(self, run: Run) -> Hashable:
+    def _judge(self, run: Attempt) -> Hashable:
         # With all of its gas the test might have ended, so this cannot count as the expected -14.
         if run.exit_code == OUT_OF_GAS and self._gas < self._gas_limit:
             return _BEYOND_OUR_GAS
-        return judge(run, self._file.marks)
+        return judge(run, self._file.signals)

@@ -1,19 +1,19 @@
 """Words for a failed run."""
 
 import re
-from collections.abc import Callable
+from typing import Protocol
 
-from chainjig.core.errors import place, shorten
+from chainjig.core.errors import place, printable, shorten
 from chainjig.fuzz.campaign import Outcome
-from chainjig.ton.runner.driver import MAX_GAS, Run
+from chainjig.ton.cells.raw import show_address
+from chainjig.ton.runner.driver import MAX_GAS, Attempt
 from chainjig.ton.runner.file import TolkFile
+from chainjig.ton.runner.library import Assertion, judge, read_log, user_prints
 from chainjig.ton.runner.scan import TolkTest
-from chainjig.ton.runner.verdict import Assertion, judge, read_log, user_prints
 from chainjig.ton.tvm.exit_codes import OUT_OF_GAS, show_exit_code
 from chainjig.ton.tvm.log import (
     MAX_TEXT,
     last_prints,
-    show_address_bits,
     show_dump,
     slices_in,
     text_of,
@@ -47,15 +47,17 @@ _DROPPED_CALLS = (
 )
 _THROWN_ZERO = "The rest of the test did not run. If that is meant, call test.expectExitCode(0)."
 
-#: Runs the same input again: with this much gas, and whether to log places in the code.
-Rerun = Callable[[int, bool], Run]
+
+class Rerun(Protocol):
+    def __call__(self, gas: int, *, locate: bool = False) -> Attempt:
+        """Run the same input again. `locate` logs each instruction's place."""
 
 
 class Explainer:
     def __init__(self, file: TolkFile, test: TolkTest, rerun: Rerun) -> None:
         self._file, self._test, self._rerun = file, test, rerun
 
-    def explain(self, run: Run, gas_limit: int) -> str:
+    def explain(self, run: Attempt, gas_limit: int) -> str:
         """The first line says what went wrong, as pytest's summary shows no more."""
         if run.exit_code == OUT_OF_GAS:
             lines, run = self._out_of_gas(run, gas_limit)
@@ -65,13 +67,13 @@ class Explainer:
             lines += ["", "Debug prints:", *(f"  {line}" for line in printed)]
         return "\n".join(lines)
 
-    def _out_of_gas(self, run: Run, limit: int) -> tuple[list[str], Run]:
+    def _out_of_gas(self, run: Attempt, limit: int) -> tuple[list[str], Attempt]:
         """Also gives the run that got furthest."""
-        marks = self._file.marks
+        signals = self._file.signals
         ample = _TRANSACTION_GAS if limit < _TRANSACTION_GAS else _AMPLE_GAS
         ample = max(ample, min(limit, MAX_GAS))
-        further = self._rerun(ample, False) if limit < ample else run
-        if read_log(run.log, marks).assertion:
+        further = self._rerun(ample) if limit < ample else run
+        if read_log(run.log, signals).assertion:
             return self._failure(further, ample), further
         where = self._source(None)
         if further.exit_code == OUT_OF_GAS and further.gas_used <= ample:
@@ -80,25 +82,20 @@ class Explainer:
         if further.exit_code == OUT_OF_GAS:
             ceiling = f", and chainjig can give no more than {MAX_GAS:,}" if limit > MAX_GAS else ""
             headline = f"Out of gas (exit code -14): the limit is {limit:,}{ceiling}"
-            return [
-                headline,
-                *where,
-                f"It does not end within {ample:,} gas: is a loop endless?",
-            ], run
+            hint = f"It does not end within {ample:,} gas: is a loop endless?"
+            return [headline, *where, hint], run
         needed = further.gas_used
-        lines = [
+        headline = (
             f"Out of gas (exit code -14): the test needs {needed:,}, and the limit is {limit:,}"
-        ]
-        lines += [
-            *where,
-            f"Put `// @gasLimit {needed}` above it, or raise the setting ton.gas_limit.",
-        ]
-        if not isinstance(judge(further, marks), Outcome):
+        )
+        hint = f"Put `// @gasLimit {needed}` above it, or raise the setting ton.gas_limit."
+        lines = [headline, *where, hint]
+        if not isinstance(judge(further, signals), Outcome):
             lines += ["", "With that gas it fails too:", *self._failure(further, ample)]
         return lines, further
 
-    def _failure(self, run: Run, gas: int) -> list[str]:
-        assertion, _, expected = read_log(run.log, self._file.marks)
+    def _failure(self, run: Attempt, gas: int) -> list[str]:
+        assertion, _, expected = read_log(run.log, self._file.signals)
         if assertion:
             return self._assertion(assertion)
         if not run.exit_code and expected is not None:
@@ -115,25 +112,33 @@ class Explainer:
         return lines
 
     def _assertion(self, assertion: Assertion) -> list[str]:
-        name, message = assertion.name, shorten(assertion.message, MAX_TEXT)
+        name, message = assertion.name, printable(shorten(assertion.message, MAX_TEXT))
         at = re.fullmatch(r"(.*):(\d+):\d+", assertion.at)
         headline = f"Assert.{name}" + ("" if name == "fail" else " failed")
         lines = [f"{headline}: {message}" if message else headline]
         lines += self._source((at[1], int(at[2])) if at else None)
         if name not in _EXPECTED:
-            return [*lines, f"  code: {code}"] if (code := text_of(assertion.actual)) else lines
-        actual, expected = (_operand(name, one) for one in (assertion.actual, assertion.expected))
+            return (
+                [*lines, f"  code: {printable(code)}"]
+                if (code := text_of(assertion.actual))
+                else lines
+            )
+        actual, expected = _operand(name, assertion.actual), _operand(name, assertion.expected)
         return [*lines, f"  actual:   {actual}", f"  expected: {_EXPECTED[name].format(expected)}"]
 
     def _code(self, code: int | str) -> str:
-        return code if isinstance(code, str) else show_exit_code(code, self._file.exit_code_names)
+        return (
+            code
+            if isinstance(code, str)
+            else show_exit_code(code, self._file.compiled.exit_code_names)
+        )
 
     def _thrown_at(self, gas: int) -> tuple[str, int] | None:
-        if (compiled := self._file.with_debug_marks) is None:
-            return None
-        from chainjig.ton.tolk.source_map import Lines
+        from chainjig.ton.tolk.source_map import source_map_of
 
-        return Lines(compiled).last_in(self._rerun(gas, True).log)
+        if isinstance(source_map := source_map_of(self._file.compiled), str):
+            return None
+        return source_map.last_line(self._rerun(gas, locate=True).log)
 
     def _source(self, at: tuple[str, int] | None) -> list[str]:
         sources = self._file.compiled.sources
@@ -142,8 +147,8 @@ class Explainer:
         return [f"{place(*at)}:", f"    {self._file.compiled.line(*at)}"]
 
 
-def show_prints(run: Run, file: TolkFile) -> list[str]:
-    return last_prints(user_prints(run.log, file.marks)) if "#DEBUG#" in run.log else []
+def show_prints(run: Attempt, file: TolkFile) -> list[str]:
+    return last_prints(user_prints(run.log, file.signals)) if "#DEBUG#" in run.log else []
 
 
 def _operand(assertion: str, dump: str) -> str:
@@ -152,5 +157,5 @@ def _operand(assertion: str, dump: str) -> str:
     if assertion == "isNull" and dump == "()":
         return "an empty map, or a struct that holds null"
     if "Address" in assertion and (slices := slices_in(dump)):
-        return show_address_bits(slices[0])
+        return show_address(slices[0])
     return shorten(show_dump(dump), MAX_TEXT)

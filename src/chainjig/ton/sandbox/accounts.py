@@ -5,24 +5,27 @@ from typing import TYPE_CHECKING, Any
 
 from pytoniq_core import Address, Cell
 
-from chainjig.core.errors import InputError
-from chainjig.ton.abi import packing
+from chainjig.core.errors import InputError, shown
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.checks import checked
-from chainjig.ton.abi.values import Struct, naming, packed
+from chainjig.ton.abi.model import packed
+from chainjig.ton.abi.packing import checked, pack, valid_address, valid_number
+from chainjig.ton.abi.unpacking import unpack
+from chainjig.ton.abi.values import Struct, naming
 from chainjig.ton.cells.bridge import (
     RAW_CELLS,
     HasAddress,
     Key,
     address_of,
-    as_cell,
-    from_cell,
+    key_of,
+    raw_of,
     to_cell,
 )
 from chainjig.ton.cells.raw import CellError, RawCell
+from chainjig.ton.sandbox import layouts, wallets
 from chainjig.ton.sandbox.code import Code, Namespace
 from chainjig.ton.sandbox.getters import Getters
 from chainjig.ton.sandbox.layouts import AccountState, StateInit, Status
+from chainjig.ton.sandbox.state import locked
 from chainjig.ton.sandbox.trace import Trace
 
 if TYPE_CHECKING:
@@ -33,12 +36,13 @@ DEFAULT_VALUE = 10**8
 
 
 class Account(HasAddress):
-    """It equals its address, and stands for it in messages, storage and get-methods."""
+    """Any account. It equals its address, and stands for it wherever one is wanted."""
 
-    __slots__ = ("_chain", "_key", "address")
+    __slots__ = ("_chain", "_key", "_lock", "address")
 
     def __init__(self, chain: "Sandbox", key: Key) -> None:
         self._chain, self._key, self.address = chain, key, address_of(key)
+        self._lock = chain._network.lock
 
     def __eq__(self, other: object) -> bool:
         return self.address == (other.address if isinstance(other, Account) else other)
@@ -53,6 +57,7 @@ class Account(HasAddress):
         return self
 
     @property
+    @locked
     def _state(self) -> AccountState:
         return self._chain._network.account(self._key)
 
@@ -98,10 +103,11 @@ class Treasury(Account):
         super().__init__(chain, key)
         self._id = wallet_id
 
+    @locked
     def send(
         self,
         to: Account | Address | str,
-        body: Any = None,
+        body: object = None,
         *,
         value: int = DEFAULT_VALUE,
         bounce: bool = True,
@@ -113,12 +119,12 @@ class Treasury(Account):
         `body` is a message of an ABI, a cell, or the text of a comment. `deploy` attaches the code
         and data that `to` was prepared with. Unless `check` is false, a failed transaction raises.
         """
-        return self._chain._start(self, to, body, value, bounce, deploy, check)._run()
+        return self.start(to, body, value=value, bounce=bounce, deploy=deploy, check=check)._run()
 
     def start(
         self,
         to: Account | Address | str,
-        body: Any = None,
+        body: object = None,
         *,
         value: int = DEFAULT_VALUE,
         bounce: bool = True,
@@ -126,10 +132,12 @@ class Treasury(Account):
         check: bool = True,
     ) -> Trace:
         """The same, but nothing is delivered until the trace is stepped."""
-        return self._chain._start(self, to, body, value, bounce, deploy, check)
+        return start_from(self, to, body, value=value, bounce=bounce, deploy=deploy, check=check)
 
 
 class Contract(Account):
+    """An account whose code is known, so that its ABI types its storage and get-methods."""
+
     __slots__ = ("_init", "_ran", "compiled", "deployment")
 
     def __init__(self, chain: "Sandbox", key: Key, code: Code, init: StateInit | None = None):
@@ -171,27 +179,64 @@ class Contract(Account):
         data = state.init.data or RawCell()
         for at_deployment in kinds[1:]:
             if not _holds(data, kinds[0]) and _holds(data, at_deployment):
-                return packing.unpack(at_deployment, data)
+                return unpack(at_deployment, data)
         with naming(f"{self.name}.storage"):
-            return packing.unpack(kinds[0], data)
+            return unpack(kinds[0], data)
 
     @storage.setter
-    def storage(self, storage: Any) -> None:
+    def storage(self, storage: object) -> None:
         self._chain.set_account(self, storage=storage)
+
+
+@locked
+def start_from(
+    sender: Account,
+    /,
+    to: object,
+    body: object,
+    *,
+    value: object,
+    bounce: bool = True,
+    bounced: bool = False,
+    deploy: bool = False,
+    check: bool,
+) -> Trace:
+    """Open a cascade. Only a treasury pays for its message, and runs code to send it."""
+    network = sender._chain._network
+    before, number = network.snapshot(), sender._id if isinstance(sender, Treasury) else None
+    key, amount = key_in("to", to), valid_number("value", t.COINS, value)
+    cell, init = wallets.body_cell(body), init_of(to) if deploy else None
+    draft = layouts.draft_message(key, amount, cell, init, bounce=bool(bounce))
+    transaction = wallets.send_from(network, sender._key, number, draft)
+    message = transaction._outcome.sent[0]
+    trace = network.open(layouts.as_bounced(message) if bounced else message, before, check=check)
+    trace.wallet_transaction = None if number is None else transaction
+    return trace
+
+
+def key_in(subject: str, place: object) -> Key:
+    """Give the key of an account or an address. An error calls the value `subject`."""
+    return place._key if isinstance(place, Account) else key_of(valid_address(subject, place))
+
+
+def init_of(to: object) -> StateInit:
+    if not isinstance(to, Contract) or to._init is None:
+        raise InputError(f"deploy=True needs a contract from ton.prepare, not {shown(to)}.")
+    return to._init
 
 
 def _holds(data: RawCell, kind: t.Type) -> bool:
     try:
-        packing.unpack(kind, data)
+        unpack(kind, data)
     except CellError:
         return False
     return True
 
 
-def storage_cell(code: Code | None, storage: Any, *, deploying: bool) -> RawCell:
+def storage_cell(code: Code | None, storage: object, *, deploying: bool) -> RawCell:
     """None is an empty cell, or the defaults of a declared storage."""
     if isinstance(storage, RAW_CELLS):
-        return from_cell(as_cell(storage))
+        return raw_of(storage)
     declared = code is not None and code.abi is not None and code.abi.storage is not None
     if not declared and (storage is None or isinstance(storage, Struct)):
         return RawCell() if storage is None else packed(storage)
@@ -199,12 +244,12 @@ def storage_cell(code: Code | None, storage: Any, *, deploying: bool) -> RawCell
         raise InputError("No code types this account. Give its storage as a cell, or its `code`.")
     kinds = code.storage_types()[:: -1 if deploying else 1]
     given = {} if storage is None else storage
-    kind = next((one for one in kinds if _is_meant(one, given)), kinds[0])
+    kind = next((kind for kind in kinds if _is_meant(kind, given)), kinds[0])
     with naming("storage"):
-        return packing.pack(kind, checked(kind, given))
+        return pack(kind, checked(kind, given))
 
 
-def _is_meant(kind: t.Type, storage: Any) -> bool:
+def _is_meant(kind: t.Type, storage: object) -> bool:
     if not isinstance(kind, t.StructType) or not isinstance(storage, Mapping):
         return False
     if isinstance(storage, Struct):

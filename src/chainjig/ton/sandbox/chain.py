@@ -1,33 +1,34 @@
 """The chain that a test holds."""
 
+import functools
 import os
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from pytoniq_core import Address, Cell
 
-from chainjig.core.errors import InputError
-from chainjig.core.fixtures import Fixtures, Loaded, detached, run_setup
+from chainjig.core.errors import InputError, shown
 from chainjig.core.run import current_run
 from chainjig.core.settings import load_settings
+from chainjig.core.trace import render_trace
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.checks import valid
+from chainjig.ton.abi.packing import checked, referred, valid_address, valid_number
 from chainjig.ton.abi.values import naming
-from chainjig.ton.cells.bridge import Key, address_of, hash_of, key_of, to_cell
+from chainjig.ton.cells.bridge import Key, address_of, hash_of, to_cell
 from chainjig.ton.cells.raw import library_cell
-from chainjig.ton.sandbox import costs, layouts, wallets
-from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, storage_cell
-from chainjig.ton.sandbox.code import UNNAMED, Code, CodeLoader
-from chainjig.ton.sandbox.configs import ConfigParams, read_config, with_param
-from chainjig.ton.sandbox.expecting import ExpectedExit
+from chainjig.ton.sandbox import accounts, layouts, wallets
+from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, key_in
+from chainjig.ton.sandbox.code import UNNAMED, Code, CodeLoader, ConfigParams, read_config
 from chainjig.ton.sandbox.getters import GET_METHOD_GAS
+from chainjig.ton.sandbox.harness import TonHarness
 from chainjig.ton.sandbox.layouts import StateInit
-from chainjig.ton.sandbox.matching import address_in
+from chainjig.ton.sandbox.matching import ExpectedExit
 from chainjig.ton.sandbox.network import Network, Snapshot
-from chainjig.ton.sandbox.state import BLOCK, State
+from chainjig.ton.sandbox.state import BLOCK, State, locked
 from chainjig.ton.sandbox.trace import Trace
 from chainjig.ton.toolchain import Toolchain
 
@@ -36,16 +37,11 @@ Place = Account | Address | str
 _ONE_TON = 10**9
 _WORKCHAINS = 0, -1
 _TREASURY_BALANCE = 1_000_000 * _ONE_TON
-_TIME = t.IntType("uint32", 32, signed=False)
-_SEED = t.IntType("uint256", 256, signed=False)
+_UINT32 = t.integer(32)
 
 
-def _key(subject: str, place: Any) -> Key:
-    return place._key if isinstance(place, Account) else key_of(address_in(place, subject))
-
-
-def _existing(subject: str, place: Any) -> Key:
-    key = _key(subject, place)
+def _existing(subject: str, place: object) -> Key:
+    key = key_in(subject, place)
     if (workchain := address_of(key).wc) not in _WORKCHAINS:
         raise InputError(f"{subject} is in workchain {workchain}, and TON has only 0 and -1.")
     return key
@@ -53,7 +49,7 @@ def _existing(subject: str, place: Any) -> Key:
 
 def _key_for(init: StateInit, workchain: int) -> Key:
     if workchain not in _WORKCHAINS:
-        raise InputError(f"workchain is 0 or -1, not {workchain!r}.")
+        raise InputError(f"workchain is 0 or -1, not {shown(workchain)}.")
     with naming("The contract"):
         return (workchain & 0xFF) << 256 | hash_of(init.to_raw())
 
@@ -62,8 +58,8 @@ class Sandbox:
     """An empty chain. Its settings are those of the project in `root`, the working folder."""
 
     __slots__ = (
-        "_codes", "_empty", "_expected", "_fixtures", "_folders", "_network", "_toolchain",
-        "get_method_gas",
+        "_codes", "_empty", "_expected", "_folders", "_harness", "_lock", "_network",
+        "_toolchain", "get_method_gas",
     )  # fmt: skip
 
     def __init__(
@@ -73,15 +69,17 @@ class Sandbox:
         emulator = self._toolchain.emulator
         self._empty = State(int(time.time()), emulator.config)
         self._network = Network(emulator, self._empty)
-        self._codes, self._fixtures = CodeLoader(self._toolchain.compiler), Fixtures()
+        self._codes, self._lock = CodeLoader(self._toolchain.compiler), self._network.lock
+        self._harness = TonHarness(self, self._network)
         self.reset()
 
+    @locked
     def reset(self, folders: Sequence[Path] = ()) -> None:
         """Empty the chain. Files are then looked for in `folders` too."""
         self._network.reset(self._empty)
         self._folders = [*folders, self._toolchain.settings.root]
-        self._fixtures.in_use = []
-        self._expected: list[object] = []
+        self._harness.end_test()
+        self._expected: list[int] = []
         self.get_method_gas = GET_METHOD_GAS
 
     def close(self) -> None:
@@ -99,14 +97,15 @@ class Sandbox:
 
     def history(self) -> str:
         """The last actions on this chain, each with its tree of transactions."""
-        return self._network.history()
+        return render_trace(self._harness.calls())
 
     # Accounts
 
+    @locked
     def treasury(self, name: str, *, balance: int | None = None, workchain: int = 0) -> Treasury:
         """The wallet of this name. It starts with a million TON."""
         if not isinstance(name, str):
-            raise InputError(f"A treasury's name is text, not {name!r}.")
+            raise InputError(f"A treasury's name is text, not {shown(name)}.")
         network, number = self._network, wallets.wallet_id(name)
         init = wallets.wallet_init(network.emulator.package, number)
         key = _key_for(init, workchain)
@@ -118,12 +117,13 @@ class Sandbox:
         elif balance is None:
             return Treasury(self, key, number)
         if balance is not None:
-            account.balance = valid("balance", t.COINS, balance)
+            account.balance = valid_number("balance", t.COINS, balance)
         network.store(key, account)
         network.directory.label(key, name, None, treasury=True)
         return Treasury(self, key, number)
 
-    def compile(self, source: Any) -> Code:
+    @locked
+    def compile(self, source: object) -> Code:
         """A .tolk file's code and ABI, or ready code: a BOC, its file, or a cell."""
         code = self._codes.load(source, self._folders)
         # So that the contracts which it deploys have their names and types.
@@ -131,25 +131,29 @@ class Sandbox:
             self.compile(dependency)
         self._network.directory.learn(code)
         if current_run().meter.on and code.name != UNNAMED:
-            current_run().meter.note(costs.of_code(code))
+            current_run().meter.note(code.cost)
         return code
 
+    @locked
     def prepare(
-        self, source: Any, storage: Any = None, *, workchain: int = 0, name: str | None = None
+        self, source: object, storage: object = None, *, workchain: int = 0, name: str | None = None
     ) -> Contract:
         """A contract at the address that it will have. A message with `deploy=True` deploys it."""
         code = self.compile(source)
-        init = StateInit(code.raw, storage_cell(self._behind(code), storage, deploying=True))
+        init = StateInit(
+            code.raw, accounts.storage_cell(self._behind(code), storage, deploying=True)
+        )
         return self._contract(_key_for(init, workchain), code, name, init)
 
+    @locked
     def deploy(
         self,
-        source: Any,
-        storage: Any = None,
+        source: object,
+        storage: object = None,
         *,
         sender: Treasury | None = None,
         value: int = _ONE_TON,
-        body: Any = None,
+        body: object = None,
         workchain: int = 0,
         name: str | None = None,
         check: bool = True,
@@ -167,29 +171,39 @@ class Sandbox:
         if sender is None:
             sender = self.treasury("deployer")
         elif not isinstance(sender, Treasury):
-            raise InputError(f"sender is a treasury, not {sender!r}.")
-        trace = self._start(sender, contract, body, value, False, True, check=False)
+            raise InputError(f"sender is a treasury, not {shown(sender)}.")
+        trace = sender.start(contract, body, value=value, bounce=False, deploy=True, check=False)
         contract.deployment = trace._run()
-        first = trace.transactions[0]
+        first, *rest = trace.transactions
         only_refused = (first.exit_code or 0) > 1 and not first.missing_libraries
-        forgiven = body is None and first.deployed and only_refused and not self._expected
+        is_expected = threading.get_ident() in self._expected
+        forgiven = body is None and first.deployed and only_refused and not is_expected
         trace._check = check
-        trace._raise_for(trace.transactions[forgiven:])
+        trace._raise_for(rest if forgiven else trace.transactions)
         return contract
 
-    def at(self, address: Place, source: Any, *, name: str | None = None) -> Contract:
+    @locked
+    def at(self, address: Place, source: object, *, name: str | None = None) -> Contract:
         """Type an account that is, or will be, deployed by someone else."""
-        return self._contract(_key("address", address), self.compile(source), name)
+        return self._contract(key_in("address", address), self.compile(source), name)
 
+    @locked
     def account(self, address: Place, *, name: str | None = None) -> Account:
         """Any address, with no types. `name` is what traces call it."""
-        key, directory = _key("address", address), self._network.directory
+        key, directory = key_in("address", address), self._network.directory
         if name is not None:
-            directory.label(key, name, *(directory.labels.get(key) or (name, None))[1:])
+            known = directory.labels.get(key)
+            directory.label(key, name, known and known.code, treasury=directory.is_treasury(key))
         return Account(self, key)
 
+    @locked
     def set_account(
-        self, address: Place, *, code: Any = None, storage: Any = None, balance: int | None = None
+        self,
+        address: Place,
+        *,
+        code: object = None,
+        storage: object = None,
+        balance: int | None = None,
     ) -> Any:
         """Change the parts that are given, with no transaction. Gives the account."""
         key, network = _existing("address", address), self._network
@@ -206,13 +220,13 @@ class Sandbox:
             if init.code is None:
                 raise InputError(f"{network.directory.name(key)} has no code. Give `code` too.")
             if storage is not None or init.data is None:
-                init = init._replace(data=storage_cell(typed, storage, deploying=False))
+                init = init._replace(data=accounts.storage_cell(typed, storage, deploying=False))
             if account.status != "active":
                 account.balance = account.balance or _ONE_TON
             account.status, account.init = "active", init
             account.last_paid = account.last_paid or network.state.now
         if balance is not None:
-            account.balance = valid("balance", t.COINS, balance)
+            account.balance = valid_number("balance", t.COINS, balance)
         with naming("The account"):
             network.store(key, account)
         if new:
@@ -220,7 +234,9 @@ class Sandbox:
         network.note(f"set the account of {network.directory.name(key)}")
         return address if isinstance(address, Account) else Account(self, key)
 
-    def _contract(self, key: Key, code: Code, name: str | None, init: Any = None) -> Contract:
+    def _contract(
+        self, key: Key, code: Code, name: str | None, init: StateInit | None = None
+    ) -> Contract:
         self._network.directory.label(key, name, code := self._behind(code))
         return Contract(self, key, code, init)
 
@@ -230,24 +246,28 @@ class Sandbox:
 
     # Messages
 
+    @locked
     def send_external(
-        self, to: Place, body: Any = None, *, deploy: bool = False, check: bool = True
+        self, to: Place, body: object = None, *, deploy: bool = False, check: bool = True
     ) -> Trace:
         """Send a message from outside the chain, and run its cascade. Raises if it is rejected."""
         return self.start_external(to, body, deploy=deploy, check=check)._run()
 
+    @locked
     def start_external(
-        self, to: Place, body: Any = None, *, deploy: bool = False, check: bool = True
+        self, to: Place, body: object = None, *, deploy: bool = False, check: bool = True
     ) -> Trace:
         """The same, but nothing is delivered until the trace is stepped."""
-        cell = layouts.external_message(_key("to", to), wallets.body_cell(body), _init(to, deploy))
-        return self._network.open(layouts.read_message(cell), check, self._network.snapshot())
+        init = accounts.init_of(to) if deploy else None
+        cell = layouts.external_message(key_in("to", to), wallets.body_cell(body), init)
+        return self._network.open(layouts.read_message(cell), self.snapshot(), check=check)
 
+    @locked
     def send_as(
         self,
         sender: Place,
         to: Place,
-        body: Any = None,
+        body: object = None,
         *,
         value: int = DEFAULT_VALUE,
         bounce: bool = True,
@@ -260,38 +280,14 @@ class Sandbox:
         If `bounced`, a typed message is cut as a bounce cuts it. A cell is sent as it is.
         """
         body = wallets.bounced_body(body) if bounced else body
-        key = _existing("sender", sender)
-        return self._start(key, to, body, value, bounce, deploy, check, bounced)._run()
-
-    def _start(
-        self,
-        sender: Treasury | Key,
-        to: Place,
-        body: Any,
-        value: int,
-        bounce: bool,
-        deploy: bool,
-        check: bool,
-        bounced: bool = False,
-    ) -> Trace:
-        network, before = self._network, self._network.snapshot()
-        draft = layouts.draft_message(
-            _key("to", to),
-            valid("value", t.COINS, value),
-            bool(bounce),
-            wallets.body_cell(body),
-            _init(to, deploy),
-        )
-        key, number = (sender._key, sender._id) if isinstance(sender, Treasury) else (sender, None)
-        transaction = wallets.send_from(network, key, number, draft)
-        message = transaction._outcome.sent[0]
-        trace = network.open(layouts.as_bounced(message) if bounced else message, check, before)
-        trace.wallet_transaction = None if number is None else transaction
-        return trace
+        start = functools.partial(accounts.start_from, Account(self, _existing("sender", sender)))
+        return start(
+            to, body, value=value, bounce=bounce, bounced=bounced, deploy=deploy, check=check
+        )._run()
 
     def expect_exit(self, *codes: int | str, at: Place | None = None) -> ExpectedExit:
         """A block that must fail with these exit codes, by number or name, and with no other."""
-        address = None if at is None else address_in(at, "at")
+        address = None if at is None else valid_address("at", at)
         return ExpectedExit(codes, address, self._network.directory, self._expected)
 
     @property
@@ -301,12 +297,12 @@ class Sandbox:
 
     @max_transactions.setter
     def max_transactions(self, limit: int) -> None:
-        self._network.max_transactions = valid("ton.max_transactions", _TIME, limit)
+        self._network.max_transactions = valid_number("ton.max_transactions", _UINT32, limit)
 
     # The chain's own state
 
-    def _change(self, note: str, **parts: Any) -> None:
-        self._network.state = self._network.state._replace(**parts)
+    def _change(self, note: str, state: State) -> None:
+        self._network.state = state
         self._network.note(note)
 
     @property
@@ -315,13 +311,16 @@ class Sandbox:
         return self._network.state.now
 
     @now.setter
+    @locked
     def now(self, now: int) -> None:
-        if valid("ton.now", _TIME, now) < (earliest := max(self._network.state.paid_until, 1)):
+        if valid_number("ton.now", _UINT32, now) < (
+            earliest := max(self._network.state.paid_until, 1)
+        ):
             raise InputError(
                 f"ton.now cannot go back to {now}, before {earliest}. Set an earlier time before "
                 "the first transaction, or revert to a snapshot."
             )
-        self._change(f"now = {now} ({now - self.now:+,} s)", now=now)
+        self._change(f"now = {now} ({now - self.now:+,} s)", self._network.state._replace(now=now))
 
     @property
     def logical_time(self) -> int:
@@ -334,17 +333,20 @@ class Sandbox:
         return self._network.state.random_seed
 
     @random_seed.setter
+    @locked
     def random_seed(self, seed: int | bytes | None) -> None:
         if isinstance(seed, bytes) and len(seed) == 32:
             seed = int.from_bytes(seed)
-        seed = None if seed is None else valid("ton.random_seed", _SEED, seed)
-        self._change(f"random_seed = {seed}", random_seed=seed)
+        seed = None if seed is None else valid_number("ton.random_seed", t.integer(256), seed)
+        self._change(f"random_seed = {seed}", self._network.state._replace(random_seed=seed))
 
-    def add_library(self, source: Any) -> Cell:
+    @locked
+    def add_library(self, source: object) -> Cell:
         """Publish code, or any cell, and give the library cell that stands for it."""
         code, libraries = self.compile(source), self._network.state.libraries
         own = libraries.published.get(None, {}) | {code.hash: code.raw}
-        self._change(f"add the library {code.name}", libraries=libraries.publishing(None, own))
+        state = self._network.state._replace(libraries=libraries.publishing(None, own))
+        self._change(f"add the library {code.name}", state)
         return to_cell(library_cell(code.hash))
 
     @property
@@ -353,30 +355,40 @@ class Sandbox:
         return self._network.emulator.tvm_version(self._network.state.config)
 
     @property
-    def config(self) -> Any:
+    def config(self) -> Mapping[int, Cell]:
         """Each parameter's cell. Set it to a whole config: a BOC, its file, or a cell."""
         return ConfigParams(self._network.state.config.params)
 
     @config.setter
-    def config(self, config: Any) -> None:
-        self._change(
-            "set the config", config=self._network.tried(read_config(config, self._folders))
-        )
+    @locked
+    def config(self, config: object) -> None:
+        self._set_config("set the config", config)
 
+    @locked
     def set_config_param(self, number: int, value: Cell | None) -> None:
-        """None removes it."""
-        config = self._network.tried(with_param(self._network.state.config, number, value))
-        self._change(f"set the config's parameter {number}", config=config)
+        """Replace one parameter of the config. None removes it."""
+        params = self._network.state.config.params
+        params.pop(valid_number("The parameter's number", t.integer(32, signed=True), number), None)
+        if value is not None:
+            with naming(f"Parameter {number}"):
+                params[number] = referred(t.CELL, checked(t.CELL, value))
+        self._set_config(f"set the config's parameter {number}", ConfigParams(params))
+
+    def _set_config(self, note: str, source: object) -> None:
+        config = self._network.tried(read_config(source, self._folders))
+        self._change(note, self._network.state._replace(config=config))
 
     # Snapshots
 
+    @locked
     def snapshot(self) -> Snapshot:
         """It costs the same at any size of state, and may be reverted to any number of times."""
         return self._network.snapshot()
 
+    @locked
     def revert(self, snapshot: Snapshot) -> None:
         if not isinstance(snapshot, Snapshot):
-            raise InputError(f"revert takes what ton.snapshot() gave, not {snapshot!r}.")
+            raise InputError(f"revert takes what ton.snapshot() gave, not {shown(snapshot)}.")
         if snapshot.directory is not self._network.directory:
             raise InputError(
                 "The snapshot is of another test or chain. To share a set-up, use ton.load_fixture."
@@ -386,31 +398,11 @@ class Sandbox:
 
     def load_fixture(self, setup: Callable[..., T]) -> T:
         """Run `setup(ton)` once. After that, restore the chain that it left, and its result."""
-        network = self._network
-        before = self._settings(), network.state, replace(network.directory), network.is_idle
-        if (loaded := self._fixtures.find(setup, before)) is None:
-            with current_run().meter.keeping() as spent:
-                result = run_setup(setup, self)
-            if not network.is_idle:
-                raise InputError("A set-up must finish its cascades. Start one after load_fixture.")
-            after = self._settings(), network.state, replace(network.directory)
-            self._fixtures.keep(loaded := Loaded(setup, before, after, result, spent))
-        else:
-            (self.get_method_gas, network.max_transactions), state, directory = loaded.after
-            network.revert(Snapshot(state, (), network.directory))
-            if before == loaded.before:
-                vars(network.directory).update(vars(directory))
-            network.note(f"load the fixture {getattr(setup, '__name__', setup)}")
-        current_run().meter.note(*loaded.costs)
-        return detached(loaded.result)  # type: ignore[no-any-return]
-
-    def _settings(self) -> tuple[int, int]:
-        return self.get_method_gas, self.max_transactions
+        # The chain itself stays unlocked, as a set-up may use it from other threads.
+        with self._harness.loading:
+            return self._harness.load_fixture(setup, self)
 
 
-def _init(to: Place, deploy: bool) -> StateInit | None:
-    if not deploy:
-        return None
-    if not isinstance(to, Contract) or to._init is None:
-        raise InputError(f"deploy=True needs a contract from ton.prepare, not {to!r}.")
-    return to._init
+def harness_of(handle: Sandbox | Account) -> TonHarness:
+    """Give the plugin and `explore` their way into a sandbox."""
+    return (handle._chain if isinstance(handle, Account) else handle)._harness

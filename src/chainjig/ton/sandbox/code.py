@@ -1,4 +1,4 @@
-"""A contract's code with what is known of it, from a Tolk source or a BOC."""
+"""A contract's code with what is known of it, and the code and configs that a test may give."""
 
 import functools
 import json
@@ -9,25 +9,23 @@ from typing import Any
 
 from pytoniq_core import Cell
 
-from chainjig.core.errors import InputError, did_you_mean, place, shorten
+from chainjig.core.errors import InputError, did_you_mean, place, shorten, shown
+from chainjig.core.meter import Cost
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.model import Abi
-from chainjig.ton.abi.values import class_of
 from chainjig.ton.cells import boc
-from chainjig.ton.cells.bridge import HasCell, from_cell, to_cell
+from chainjig.ton.cells.bridge import HasCell, from_cell, hash_of, to_cell
 from chainjig.ton.cells.raw import BOC_MAGIC, CellError, RawCell
-from chainjig.ton.errors import CompileError
 from chainjig.ton.tolk import acton
-from chainjig.ton.tolk.compiler import Compiled, Compiler
-from chainjig.ton.tolk.source_map import Lines
-from chainjig.ton.tvm.exit_codes import exit_code_names
+from chainjig.ton.tolk.compiled import Compiled
+from chainjig.ton.tolk.compiler import Compiler
+from chainjig.ton.tvm.config import Config, params_in
 
 _BOC_IN_TEXT = "te6cc", BOC_MAGIC.hex(), BOC_MAGIC.hex().upper(), f"0x{BOC_MAGIC.hex()}"
 #: Where Blueprint, tolk-js, func-js and Acton put the code in their JSON.
 _JSON_KEYS = "hex", "codeBoc64", "codeBoc", "code_boc64"
 _OTHER_LANGUAGES = {".fc": "FunC", ".func": "FunC", ".tact": "Tact", ".fif": "Fift"}
 _NO_ABI = "has no ABI, which only a source compiled by Tolk 1.4 has"
-_MOST_REMEMBERED = 256
 #: The name of code that came from no file.
 UNNAMED = "contract"
 
@@ -47,7 +45,7 @@ class Namespace:
         uses = [known for known in self._kinds if known.startswith(f"{name}<")]
         kind = self._kinds.get(uses[0] if len(uses) == 1 else name)
         if isinstance(kind, (t.StructType, t.EnumType)):
-            return class_of(kind)
+            return kind.value_class
         listed = f" It has {', '.join(uses or self._kinds)}." if self._kinds else ""
         hint = did_you_mean(name, () if uses else self._kinds) or f"{listed} {self._advice}"
         raise AttributeError(f"{self._lack} {name!r}.{hint}", name=name)
@@ -60,33 +58,24 @@ class Namespace:
 
 
 class Code(HasCell):
-    """`code` is its cell. `abi` is None unless Tolk 1.4 compiled it."""
+    """What `ton.compile` gives. `code` is its cell, and `abi` is None before Tolk 1.4."""
 
-    def __init__(
-        self, raw: RawCell, name: str, origin: tuple[Compiler, Path, Compiled] | None = None
-    ) -> None:
-        self.raw, self.code, self._origin = raw, to_cell(raw), origin
+    def __init__(self, raw: RawCell, name: str, compiled: Compiled | None = None) -> None:
+        self.raw, self.code, self.compiled = raw, to_cell(raw), compiled
         self.hash = int.from_bytes(self.code.hash)
-        self.compiled = origin[2] if origin else None
-        described = self.compiled.abi if self.compiled else None
-        self.abi = Abi(described) if described else None
+        self.abi = Abi(compiled.abi) if compiled and compiled.abi else None
         self.name = (self.abi and self.abi.contract_name) or name
 
     def __repr__(self) -> str:
         return f"<code of {self.name}>"
 
-    @property
-    def path(self) -> Path | None:
-        """That of its Tolk source."""
-        return self._origin[1] if self._origin else None
-
     @functools.cached_property
     def dependencies(self) -> list[Path]:
         """The sources of the contracts whose code it carries, in an Acton project."""
-        if self.path is None or self.compiled is None:
+        if self.compiled is None:
             return []
-        generated = acton.project_of(self.path.absolute()).generated
-        return [one.source for path, one in generated.items() if path in self.compiled.sources]
+        generated = acton.project_of(Path(self.compiled.entry)).generated
+        return [child.source for path, child in generated.items() if path in self.compiled.sources]
 
     def to_cell(self) -> Cell:
         return self.code
@@ -107,22 +96,18 @@ class Code(HasCell):
             return Namespace({}, f"{self.name} {_NO_ABI}, and so no type", "Use a cell.")
         return Namespace(self.abi.declared, f"{self.name} has no struct or enum", advice)
 
-    @functools.cached_property
+    @property
     def exit_code_names(self) -> dict[int, list[str]]:
-        compiled = self.compiled
-        return exit_code_names(compiled.sources.values(), compiled.abi) if compiled else {}
+        return self.compiled.exit_code_names if self.compiled else {}
 
     @functools.cached_property
-    def lines(self) -> Lines | None:
-        """Compiled only when a failure needs a line, and from the texts that gave the code."""
-        if self._origin is None or self.abi is None:
-            return None
-        compiler, path, compiled = self._origin
-        try:
-            marked = compiler.compile(path, provided=compiled.sources, debug=True)
-        except CompileError:
-            return None
-        return Lines(marked) if marked.code_hash == compiled.code_hash else None
+    def cost(self) -> Cost:
+        """Its size as the chain charges for it, where equal cells count once."""
+        sizes = {hash_of(cell): cell.size for cell in self.raw.tree()}
+        amounts = {"code_cells": len(sizes), "code_bits": sum(sizes.values())}
+        return Cost(
+            "TON", self.name, amounts, str(Path(self.compiled.entry)) if self.compiled else None
+        )
 
     def storage_types(self) -> list[t.Type]:
         """The usual one first. Raises InputError if there is none."""
@@ -139,22 +124,22 @@ class Code(HasCell):
 class CodeLoader:
     def __init__(self, compiler: Compiler) -> None:
         self._compiler = compiler
-        self._known: dict[object, Code] = {}
+        self._latest: dict[Path, Code] = {}
 
     def load(self, source: object, folders: Sequence[Path]) -> Code:
         """A relative path starts from the first of `folders` that has the file."""
         if isinstance(source, Code):
             return source
         if isinstance(source, Cell):
-            return self._known.get(source) or self._keep(source, Code(from_cell(source), UNNAMED))
-        if (content := as_boc(source)) is not None:
-            return self._from_boc(content, UNNAMED, "The code")
+            return _code_of_cell(source)
+        if (content := _as_boc(source)) is not None:
+            return _code_of_boc(content, UNNAMED, "The code")
         if not isinstance(source, (str, os.PathLike)):
             raise InputError(
                 "Code is the path of a .tolk or BOC file, a BOC, a cell or the result of "
-                f"ton.compile, not {shorten(repr(source), 100)}."
+                f"ton.compile, not {shown(source)}."
             )
-        path = find(source, folders)
+        path = _find(source, folders)
         if path.suffix.lower() == ".tolk":
             return self._from_tolk(path)
         if language := _OTHER_LANGUAGES.get(path.suffix):
@@ -162,59 +147,91 @@ class CodeLoader:
                 f"chainjig cannot compile {language}. Compile {place(str(path))} with its own "
                 "tools, and give the BOC."
             )
-        return self._from_boc(read_file(path), path.name.partition(".")[0], place(str(path)))
-
-    def _keep(self, key: object, code: Code) -> Code:
-        if len(self._known) == _MOST_REMEMBERED:
-            del self._known[next(iter(self._known))]
-        self._known[key] = code
-        return code
-
-    def _from_boc(self, content: bytes, name: str, subject: str) -> Code:
-        key = content, name
-        return self._known.get(key) or self._keep(key, Code(parse_boc(content, subject), name))
+        return _code_of_boc(_read_file(path), path.name.partition(".")[0], place(str(path)))
 
     def _from_tolk(self, path: Path) -> Code:
-        known = self._known.get(path)
-        if known and known.compiled and self._compiler.is_current(path, known.compiled):
-            return known
-        compiled = self._compiler.compile(path)
-        origin = self._compiler, path, compiled
-        return self._keep(path, Code(boc.from_base64(compiled.code), path.stem, origin))
+        known = self._latest.get(path)
+        if not (known and known.compiled and self._compiler.is_current(known.compiled)):
+            compiled = self._compiler.compile(path)
+            known = self._latest[path] = Code(boc.from_base64(compiled.code), path.stem, compiled)
+        return known
 
 
-def as_boc(source: object) -> bytes | None:
+@functools.lru_cache(maxsize=256)
+def _code_of_cell(cell: Cell) -> Code:
+    return Code(from_cell(cell), UNNAMED)
+
+
+@functools.lru_cache(maxsize=256)
+def _code_of_boc(content: bytes, name: str, subject: str) -> Code:
+    return Code(_parse_boc(content, subject), name)
+
+
+class ConfigParams(Mapping[int, Cell]):
+    """A config's cells by number. Each is converted when it is read, as some are large."""
+
+    def __init__(self, raw: dict[int, RawCell]) -> None:
+        self.raw = raw
+
+    def __getitem__(self, number: int) -> Cell:
+        return to_cell(self.raw[number])
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.raw)
+
+    def __len__(self) -> int:
+        return len(self.raw)
+
+
+def read_config(source: object, folders: Sequence[Path]) -> Config:
+    subject = "The config"
+    try:
+        if isinstance(source, ConfigParams):
+            return Config.of(source.raw)
+        if isinstance(source, Cell):
+            return Config.of(params_in(from_cell(source)))
+        if (content := _as_boc(source)) is None:
+            if not isinstance(source, (str, os.PathLike)):
+                raise InputError(f"ton.config is a BOC, its file or a cell, not {shown(source)}.")
+            path = _find(source, folders)
+            subject, content = place(str(path)), _read_file(path)
+        return Config.of(params_in(_parse_boc(content, subject)))
+    except CellError as error:
+        raise InputError(f"{subject} is not the config dictionary: {error}.") from None
+
+
+def _as_boc(source: object) -> bytes | None:
     """None for what is not meant as a BOC, such as a path."""
     if isinstance(source, str) and source.lstrip().startswith(_BOC_IN_TEXT):
         return source.encode(errors="replace")
     return bytes(source) if isinstance(source, (bytes, bytearray)) else None
 
 
-def find(name: "str | os.PathLike[str]", folders: Sequence[Path]) -> Path:
+def _find(name: "str | os.PathLike[str]", folders: Sequence[Path]) -> Path:
     candidates = list(dict.fromkeys(folder / name for folder in (Path.cwd(), *folders)))
     for path in candidates:
         if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
             return Path(os.path.normpath(path))
-    shown = shorten(os.fspath(name), 200)
-    if len(shown) > 200:
-        raise InputError(f"{shown} is neither a file nor a BOC in hex or base64.")
+    given = shorten(os.fspath(name), 200)
+    if len(given) > 200:
+        raise InputError(f"{given} is neither a file nor a BOC in hex or base64.")
     for folder in dict.fromkeys(path.parent for path in candidates):
         if folder.is_dir() and (hint := did_you_mean(Path(name).name, os.listdir(folder))):  # noqa: PTH208
             if (folder / Path(name).name).is_dir():
-                raise InputError(f"{shown} is a folder. Name a file in it.")
-            raise InputError(f"There is no file {shown}.{hint}")
+                raise InputError(f"{given} is a folder. Name a file in it.")
+            raise InputError(f"There is no file {given}.{hint}")
     where = "" if Path(name).is_absolute() else f" in {Path.cwd()}, or from the test's folder up"
-    raise InputError(f"There is no file {shown}{where}.")
+    raise InputError(f"There is no file {given}{where}.")
 
 
-def read_file(path: Path) -> bytes:
+def _read_file(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {place(str(path))}: {error.strerror}.") from None
 
 
-def parse_boc(content: bytes, subject: str) -> RawCell:
+def _parse_boc(content: bytes, subject: str) -> RawCell:
     try:
         return boc.from_user(_inside_json(content) or content)
     except CellError as error:

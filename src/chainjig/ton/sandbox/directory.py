@@ -1,22 +1,38 @@
 """What a test has told of its accounts: their names, and the ABIs that type them."""
 
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from pytoniq_core import Address, Cell
+
+from chainjig.core.errors import shorten, shown
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.packing import read_snake, read_struct, unpack
-from chainjig.ton.abi.values import Struct, Unknowable, struct_of
+from chainjig.ton.abi.unpacking import read_snake, read_struct, unpack
+from chainjig.ton.abi.values import Struct, Unknowable, Variant, naming, struct_of
 from chainjig.ton.cells.boc import from_base64
-from chainjig.ton.cells.bridge import Key, address_of, hash_of, to_cell
-from chainjig.ton.cells.raw import CellError, RawCell, Reader
-from chainjig.ton.sandbox.code import Code
+from chainjig.ton.cells.bridge import (
+    RAW_CELLS,
+    HasAddress,
+    Key,
+    address_of,
+    as_cell,
+    hash_of,
+    key_of,
+    to_cell,
+)
+from chainjig.ton.cells.raw import CellError, RawCell, Reader, show_bits
+from chainjig.ton.sandbox.code import UNNAMED, Code
 from chainjig.ton.sandbox.layouts import Envelope
 from chainjig.ton.sandbox.state import Trie
 
 _OPCODE_BITS = 32
+_MAX_ITEMS, _MAX_DEPTH, _MAX_TEXT, _MAX_VALUE, _MAX_BITS = 8, 5, 80, 400, 128
+#: A report decodes nothing larger. Sharing lets a few cells hold more than could ever be read.
+MOST_CELLS_SHOWN = 20_000
 BOUNCE_PREFIX, _RICH_BOUNCE = 0xFFFFFFFF, 0xFFFFFFFE
 
 
@@ -28,7 +44,7 @@ class Label(NamedTuple):
 
 class Decoded(NamedTuple):
     #: A struct, a comment's text, a cell that no ABI explains, or None for an empty body.
-    value: Any
+    value: object
     #: The struct's, also where only its prefix matched.
     name: str | None = None
 
@@ -37,8 +53,8 @@ class Decoded(NamedTuple):
 class Directory:
     """It outlasts a revert, as traces from before it are still shown. A copy is cheap."""
 
-    labels: Trie[Label] = field(default_factory=Trie)
-    owners: Trie[Key] = field(default_factory=Trie)
+    labels: Trie[Key, Label] = field(default_factory=Trie)
+    owners: Trie[str, Key] = field(default_factory=Trie)
     #: By their hashes. Replaced, never changed.
     codes: dict[int, Code] = field(default_factory=dict)
 
@@ -47,7 +63,9 @@ class Directory:
         if known is None or (known is not code and code.compiled):
             self.codes = self.codes | {code.hash: code}
 
-    def label(self, key: Key, name: str | None, code: Code | None, treasury: bool = False) -> None:
+    def label(
+        self, key: Key, name: str | None, code: Code | None, *, treasury: bool = False
+    ) -> None:
         """With no `name`, it keeps the one that it has, or gets its code's."""
         known = self.labels.get(key)
         if name is None:
@@ -78,10 +96,52 @@ class Directory:
         known = self.running(code)
         return f"{known.name}({short_address(key)})" if known else short_address(key)
 
+    def lasting_name(self, key: Key, code: Code | None) -> str:
+        """Name an account for its costs: never by an address, which changes with the code."""
+        label = self.labels.get(key)
+        return code.name if code else label.name.partition("(")[0] if label else UNNAMED
+
+    def show(self, value: object) -> str:
+        """Spell a value briefly, with accounts by their names."""
+        return shorten(self._spell(value, _MAX_DEPTH), _MAX_VALUE)
+
+    def _spell(self, value: object, depth: int) -> str:
+        def part(inner: object) -> str:
+            return self._spell(inner, depth - 1) if depth else "..."
+
+        match value:
+            case Struct():
+                fields = [f"{name}={part(value[name])}" for name in value]
+                if len(value) < len(type(value).__tolk__.fields):
+                    # A bounce, or a field with its own serializer, leaves the later ones unknown.
+                    fields.append("...")
+                return f"{type(value).__name__}({', '.join(fields)})"
+            case Address():
+                return self.name(key_of(value))
+            case HasAddress():
+                return part(value.address)
+            case _ if isinstance(value, RAW_CELLS):
+                return _show_cell(as_cell(value))
+            case Variant():
+                return f"{part(value.value)} as {value.type}"
+            case Mapping():
+                pairs = (f"{part(key)}: {part(item)}" for key, item in value.items())
+                return f"{{{_listed(pairs, len(value))}}}"
+            case list() | tuple():
+                text = _listed(map(part, value), len(value))
+                return f"[{text}]" if isinstance(value, list) else f"({text})"
+            case bytes():
+                return shorten(f"x{{{value.hex().upper()}}}", _MAX_TEXT)
+        return shown(value, _MAX_TEXT)
+
     def message_names(self) -> set[str]:
         return {name for code in self.codes.values() if code.abi for name in code.abi.messages}
 
     def decode(self, message: Envelope, sender: Code | None, receiver: Code | None) -> Decoded:
+        with naming("The body"):
+            return self._decode(message, sender, receiver)
+
+    def _decode(self, message: Envelope, sender: Code | None, receiver: Code | None) -> Decoded:
         body = message.body
         if body.exotic:
             return Decoded(to_cell(body))
@@ -93,7 +153,7 @@ class Directory:
         text, malformed = comment_in(body), None
         for kind in self._structs(declared):
             if Reader(body).starts_with(*kind.prefix):
-                fields: dict[str, Any] = {}
+                fields: dict[str, object] = {}
                 try:
                     # A contract may leave the end of a message unread.
                     return Decoded(read_struct(kind, Reader(body), fields), kind.name)
@@ -153,6 +213,20 @@ class Directory:
         return Decoded(to_cell(body))
 
 
+def _listed(parts: Iterable[str], count: int) -> str:
+    text = ", ".join(itertools.islice(parts, _MAX_ITEMS))
+    return f"{text}, {count - _MAX_ITEMS:,} more" if count > _MAX_ITEMS else text
+
+
+def _show_cell(cell: Cell) -> str:
+    bits = cell.bits.to01()
+    text = show_bits(bits[:_MAX_BITS])
+    if len(bits) > _MAX_BITS:
+        text = f"{text[:-1]}...}} ({len(bits)} bits)"
+    noun = "ref" if len(cell.refs) == 1 else "refs"
+    return f"{text} and {len(cell.refs)} {noun}" if cell.refs else text
+
+
 def _original(bounced: RawCell) -> RawCell | None:
     """What came back of the body that was sent."""
     reader = Reader(bounced)
@@ -165,7 +239,7 @@ def _original(bounced: RawCell) -> RawCell | None:
 
 
 def _as_far_as_it_goes(kind: t.StructType, body: RawCell) -> Struct:
-    fields: dict[str, Any] = {}
+    fields: dict[str, object] = {}
     with suppress(CellError, RecursionError):
         read_struct(kind, Reader(body), fields)
     return struct_of(kind, fields)

@@ -8,7 +8,8 @@ from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.directory import Directory
 from chainjig.ton.sandbox.state import Libraries
-from chainjig.ton.tvm import log as logs
+from chainjig.ton.tolk.source_map import source_map_of
+from chainjig.ton.tvm import log
 from chainjig.ton.tvm.exit_codes import show_exit_code
 
 _NO_LIBRARY = "failed to load library cell"
@@ -23,15 +24,15 @@ class Line(NamedTuple):
         return f"{place(self.path, self.number)}: {self.text}"
 
 
-class Run:
-    """Logs are slow to make, so a run keeps only its end, and is repeated if more is wanted."""
+class Execution:
+    """Code that ran. Logs are slow, so it keeps only an end, and is repeated if more is wanted."""
 
     exit_code: int | None
     _directory: Directory
     _libraries: Libraries
     _end_of_log: str
 
-    def _log(self, places: bool) -> str:
+    def _log(self, *, places: bool) -> str:
         """With each instruction's place, or else with prints."""
         raise NotImplementedError
 
@@ -46,30 +47,37 @@ class Run:
     @functools.cached_property
     def prints(self) -> list[str]:
         """What it printed with `debug`."""
-        return list(map(logs.show_dump, self._dumps))
+        return list(map(log.show_dump, self._dumps))
 
     @functools.cached_property
     def _dumps(self) -> list[str]:
-        return [] if self.exit_code is None else logs.prints(self._log(places=False))
+        return [] if self.exit_code is None else log.prints(self._log(places=False))
 
     @functools.cached_property
     def line(self) -> Line | None:
         """The last line of Tolk that ran: after a throw, the one that threw."""
         code = self._directory.running(self._cells()[0])
-        if self.exit_code is None or code is None or not code.compiled or not code.lines:
+        if self.exit_code is None or code is None or not code.compiled:
             return None
-        at = code.lines.last_in(self._log(places=True))
+        if isinstance(source_map := source_map_of(code.compiled), str):
+            return None
+        at = source_map.last_line(self._log(places=True))
         return Line(*at, code.compiled.line(*at)) if at else None
 
     @property
     def missing_libraries(self) -> list[str]:
         """If it ended for want of a library cell: the hashes of those that the chain lacks."""
-        if logs.uncaught_cause(self._end_of_log) != _NO_LIBRARY:
+        if log.uncaught_cause(self._end_of_log) != _NO_LIBRARY:
             return []
         given = [*filter(None, self._cells()), *self._libraries.cells.values()]
         wanted = (cell.library_hash for root in given for cell in root.tree())
-        lacking = dict.fromkeys(one for one in wanted if one and one not in self._libraries.cells)
-        return [f"{one:064x}" for one in lacking] or ["(one that the code built as it ran)"]
+        lacking = dict.fromkeys(key for key in wanted if key and key not in self._libraries.cells)
+        return [f"{key:064x}" for key in lacking] or ["(one that the code built as it ran)"]
+
+    @property
+    def _failure_code(self) -> int | None:
+        """The code of its action phase, if that is what failed."""
+        return self.exit_code
 
     @property
     def _exit_code_names(self) -> dict[int, list[str]]:
@@ -81,10 +89,10 @@ class Run:
             return f"exit code {code} (missing library cell {' or '.join(missing[:3])})"
         return f"exit code {show_exit_code(code, self._exit_code_names)}"
 
-    def _notes(self, failed: bool) -> list[str]:
+    def _notes(self, *, failed: bool) -> list[str]:
         """For a report, so nothing that goes wrong here may hide the failure itself."""
         try:
-            notes = [f"debug: {text}" for text in logs.last_prints(self._dumps)]
+            notes = [f"debug: {text}" for text in log.last_prints(self._dumps)]
         except ChainjigError as error:
             notes = [f"its prints are lost: {error}"]
         if not failed:
@@ -95,7 +103,7 @@ class Run:
             notes += [str(self.line)] if self.line else []
         except ChainjigError as error:
             notes.append(f"its line is not known: {error}")
-        cause = logs.uncaught_cause(self._end_of_log)
+        cause = log.uncaught_cause(self._end_of_log)
         if cause and cause != "unknown error" and cause not in self._exit_text():
             notes.append(f"the TVM says: {cause}")
         return notes

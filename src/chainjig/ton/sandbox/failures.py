@@ -3,23 +3,30 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from chainjig.ton.sandbox.execution import Run
+from chainjig.ton.sandbox.execution import Execution
 
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.trace import Trace
 
 
 class Failure(AssertionError):
-    def __init__(self, describe: Callable[[], str], runs: Sequence[Run] = ()) -> None:
+    def __init__(
+        self,
+        describe: Callable[[], str],
+        runs: Sequence[Execution] = (),
+        trace: "Trace | None" = None,
+    ) -> None:
         super().__init__()
         self._describe = describe
         #: Each transaction or call that failed.
         self.failed = list(runs)
+        if trace is not None:
+            self.trace = trace
 
     @property
     def exit_code(self) -> int | None:
         """Of the first that failed: the code of its action phase, if that is what failed."""
-        return code_of(self.failed[0]) if self.failed else None
+        return self.failed[0]._failure_code if self.failed else None
 
     def __str__(self) -> str:
         return self._describe()
@@ -28,20 +35,12 @@ class Failure(AssertionError):
         return f"{type(self).__name__}({str(self).partition(chr(10))[0]!r})"
 
 
-def code_of(run: Run) -> int | None:
-    return getattr(run, "action_code", None) or run.exit_code
-
-
 class TransactionFailed(Failure):
     """The cascade has run, and what it changed stays."""
-
-    trace: "Trace"
 
 
 class EndlessCascade(Failure):
     """The chain is as it was before the cascade."""
-
-    trace: "Trace"
 
 
 class ExternalRejected(Failure):

@@ -5,24 +5,26 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from pytoniq_core import Address
+
 from chainjig.core.errors import ChainjigError, InputError, did_you_mean
+from chainjig.core.meter import Cost, outcome_name
 from chainjig.core.run import current_run
 from chainjig.core.trace import TraceNode
 from chainjig.ton.abi import stack
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.checks import checked_fields, valid
 from chainjig.ton.abi.model import GetMethod
+from chainjig.ton.abi.packing import checked_fields, valid_number
 from chainjig.ton.abi.values import naming
 from chainjig.ton.cells.boc import from_base64
-from chainjig.ton.cells.bridge import address_of
+from chainjig.ton.cells.bridge import raw_address
 from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.cells.stack import Entry, read_stack, write_stack
-from chainjig.ton.sandbox import costs
 from chainjig.ton.sandbox.code import Code
-from chainjig.ton.sandbox.execution import Run
+from chainjig.ton.sandbox.directory import MOST_CELLS_SHOWN
+from chainjig.ton.sandbox.execution import Execution
 from chainjig.ton.sandbox.failures import GetMethodFailed
-from chainjig.ton.sandbox.show import show_value
-from chainjig.ton.tvm.emulator import Context, GetResult, method_id
+from chainjig.ton.tvm.emulator import Context, method_id
 from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
 
 if TYPE_CHECKING:
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
 
 #: What tonlib gives one (crypto/smc-envelope/SmartContract.cpp).
 GET_METHOD_GAS = 1_000_000
-_GAS, _METHOD_ID = t.IntType("uint48", 48, signed=False), t.IntType("int32", 32, signed=True)
+_GAS, _METHOD_ID = t.integer(48), t.integer(32, signed=True)
 #: Any instruction that can reach the config's root, which is in register c7.
 _MAY_READ_CONFIG = re.compile(r"^execute .*(?:CONFIG|GETPARAM|GLOBVAR|CTR|c7)", re.MULTILINE)
 #: With more gas than this, the log may have been thinned.
@@ -46,8 +48,8 @@ class Getters:
     def __getitem__(self, name: str | int) -> "Getter":
         methods = self._abi.get_methods if self._abi else {}
         if not isinstance(name, str):
-            valid("A get-method's id", _METHOD_ID, name)
-            described = next((one for one in methods.values() if one.method_id == name), None)
+            valid_number("A get-method's id", _METHOD_ID, name)
+            described = next((get for get in methods.values() if get.method_id == name), None)
         else:
             described = methods.get(name)
         return Getter(self._account, name, described)
@@ -73,36 +75,35 @@ class Getter:
     def __init__(self, account: "Account", name: str | int, described: GetMethod | None) -> None:
         self._account, self._name, self._described = account, name, described
 
-    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+    def __call__(self, /, *arguments: object, **named: object) -> Any:
         return self.run(*arguments, **named).value
 
-    def run(self, /, *arguments: Any, **named: Any) -> "GetCall":
+    def run(self, /, *arguments: object, **named: object) -> "GetCall":
         """The same call, with its gas, prints and raw stack beside its `value`."""
         with naming(str(self._name)):
             entries = self._entries(arguments, named)
         call = GetCall(self, entries, arguments, named)
-        self._account._chain._network.remember(call._nodes)
+        with self._account._lock:
+            self._account._chain._network.remember(call._nodes)
         if current_run().meter.on:
-            current_run().meter.note(functools.partial(costs.of_get_call, call))
+            current_run().meter.note(call._cost)
         if call.exit_code not in (0, 1):
             raise GetMethodFailed(call._explain, [call])
         return call
 
-    def _entries(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> list[Entry]:
+    def _entries(self, arguments: tuple[object, ...], named: dict[str, object]) -> list[Entry]:
         if self._described is None:
             if named:
                 raise InputError(f"{self._name} is in no ABI, so its arguments have no names.")
             return list(map(stack.to_entry, arguments))
         parameters = self._described.parameters
-        given = dict(zip((one.name for one in parameters), arguments, strict=False))
+        given = dict(zip((field.name for field in parameters), arguments, strict=False))
         if len(arguments) > len(parameters):
-            listed = ", ".join(f"{one.name}: {one.type}" for one in parameters)
+            listed = ", ".join(f"{field.name}: {field.type}" for field in parameters)
             raise InputError(f"{self._name}({listed}) was given {len(arguments)} arguments.")
         for twice in given.keys() & named.keys():
             raise InputError(f"{self._name} was given {twice} twice.")
-        values = checked_fields(parameters, given | named, "it")
-        parts = (stack.push_part(f".{one.name}", one.type, values[one.name]) for one in parameters)
-        return [entry for part in parts for entry in part]
+        return stack.push_fields(parameters, checked_fields(parameters, given | named, "it"))
 
     def __bool__(self) -> bool:
         raise InputError(f"{self._name} is a get-method, not its result. Call it: {self._name}().")
@@ -114,38 +115,37 @@ class Getter:
         return f"<get-method {self._name} of {self._account.name}>"
 
 
-class GetCall(Run):
+class GetCall(Execution):
+    """One call of a get-method, with its `value`, `gas_used`, `prints` and raw `stack`."""
+
     def __init__(
         self,
         getter: Getter,
         entries: list[Entry],
-        arguments: tuple[Any, ...],
-        named: dict[str, Any],
+        arguments: tuple[object, ...],
+        named: dict[str, object],
     ) -> None:
         account, name = getter._account, getter._name
         network = account._chain._network
-        state, before = network.state, network.account(account._key)
+        with network.lock:
+            state, before = network.state, network.account(account._key)
         if before.init is None or before.init.code is None:
             raise InputError(
                 f"Cannot call {name}: {account.name} is not deployed (the account is "
                 f"{before.status}). A contract exists once a message with its code has reached it."
             )
         # To the emulator, no gas means its own default.
-        if not valid("ton.get_method_gas", _GAS, account._chain.get_method_gas):
+        if not valid_number("ton.get_method_gas", _GAS, account._chain.get_method_gas):
             raise InputError("ton.get_method_gas must be above 0.")
         self._getter, self._arguments, self._named = getter, arguments, named
         self._init, self._gas = before.init, account._chain.get_method_gas
         self._directory, self._libraries = network.directory, state.libraries
         if before.balance >= 2**63:
             raise InputError(f"The emulator runs no get-method on a balance of {before.balance:,}.")
-        raw_address = address_of(account._key).to_str(is_user_friendly=False)
+        seed, config = state.block_seed(), state.config.slim_boc
+        address = raw_address(account._key)
         self._context = Context(
-            state.now,
-            raw_address,
-            before.balance,
-            state.block_seed(),
-            state.libraries.boc,
-            state.config.slim_boc,
+            state.now, address, before.balance, seed, state.libraries.boc, config
         )
         number = getter._described.method_id if getter._described else name
         self._call = functools.partial(
@@ -157,7 +157,7 @@ class GetCall(Run):
             data=(before.init.data or RawCell()).to_boc(),
         )
         # Most of a call's time would go on reading the whole config, which few methods look at.
-        result: GetResult = self._call(self._context, prints=False)
+        result = self._call(self._context, prints=False)
         if result.gas_used > _GAS_OF_A_WHOLE_LOG or _MAY_READ_CONFIG.search(result.log):
             self._context = self._context._replace(config=state.config.boc)
             result = self._call(self._context, prints=False)
@@ -167,28 +167,29 @@ class GetCall(Run):
             from chainjig.ton.coverage.follower import Follower
 
             code = self._directory.running(self._init.code)
-            reader = Follower(code.path if code else None)
+            reader = Follower(code.compiled if code else None)
             self._call(self._context, locate=True, prints=False, reader=reader)
 
     @property
     def stack(self) -> list[Any]:
         """What it returned, with no types applied."""
-        return list(map(stack.from_entry, read_stack(from_base64(self._stack))))
+        with naming(f"The result of {self._getter._name}"):
+            return [stack.from_entry(entry) for entry in read_stack(from_base64(self._stack))]
 
     @property
     def value(self) -> Any:
         """With no ABI: None, the one entry of the stack, or a tuple of them."""
-        with naming(f"The result of {self._getter._name}"):
-            if described := self._getter._described:
+        if described := self._getter._described:
+            with naming(f"The result of {self._getter._name}"):
                 return stack.from_entries(described.result, read_stack(from_base64(self._stack)))
-            values = self.stack
+        values = self.stack
         return tuple(values) if len(values) > 1 else values[0] if values else None
 
     @property
-    def to(self) -> Any:
+    def to(self) -> Address:
         return self._getter._account.address
 
-    def _log(self, places: bool) -> str:
+    def _log(self, *, places: bool) -> str:
         return self._call(self._context, locate=places, prints=not places).log
 
     def _cells(self) -> list[RawCell | None]:
@@ -199,8 +200,8 @@ class GetCall(Run):
         return self._directory.typing(self._getter._account._key, self._init.code)
 
     def _action(self) -> str:
-        shown = [show_value(value, self._directory) for value in self._arguments]
-        shown += [f"{name}={show_value(one, self._directory)}" for name, one in self._named.items()]
+        shown = list(map(self._directory.show, self._arguments))
+        shown += [f"{name}={self._directory.show(value)}" for name, value in self._named.items()]
         owner = self._directory.name(self._getter._account._key, self._init.code)
         return f"{owner}.get.{self._getter._name}({', '.join(shown)})"
 
@@ -213,11 +214,20 @@ class GetCall(Run):
     def _explain(self) -> str:
         return "\n  ".join([f"{self._action()} failed: {self._exit_text()}", *self._advice()])
 
+    def _cost(self) -> Cost:
+        getter = self._getter
+        contract = self._directory.lasting_name(getter._account._key, self._typing)
+        name = f"{contract}.get.{getter._described.name if getter._described else getter._name}"
+        return Cost("TON", outcome_name(name, self.exit_code in (0, 1)), {"gas": self.gas_used})
+
     def _nodes(self) -> list[TraceNode]:
-        result = f"[FAILED: {self._exit_text()}]"
-        if self.exit_code in (0, 1):
+        if self.exit_code not in (0, 1):
+            result = f"[FAILED: {self._exit_text()}]"
+        elif from_base64(self._stack).unfolded_size() > MOST_CELLS_SHOWN:
+            result = "= (too much to show)"
+        else:
             try:
-                result = f"= {show_value(self.value, self._directory)}"
+                result = f"= {self._directory.show(self.value)}"
             except ChainjigError:
                 result = "= (what its ABI does not describe)"
         notes = tuple(TraceNode(note, "") for note in self._advice())

@@ -86,7 +86,7 @@ def read_message(cell: RawCell) -> Envelope:
 
 
 def draft_message(
-    to: Key, value: int, bounce: bool, body: RawCell, init: StateInit | None
+    to: Key, value: int, body: RawCell, init: StateInit | None, *, bounce: bool
 ) -> RawCell:
     """An internal one as a wallet is given it. The chain fills in the sender, fees and times."""
     cell = RawCell(0b0100 | bounce << 1, 4)

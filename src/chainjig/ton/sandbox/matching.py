@@ -1,21 +1,31 @@
-"""Conditions on transactions and outgoing external messages."""
+"""Conditions on transactions and outgoing external messages, and `ton.expect_exit`."""
 
 import inspect
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from pytoniq_core import Address
 
-from chainjig.core.errors import InputError, did_you_mean
+from chainjig.core.errors import InputError, did_you_mean, shown
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.checks import checked_fields, valid
+from chainjig.ton.abi.packing import checked_fields, valid_address
 from chainjig.ton.abi.values import Struct, field_name, naming
 from chainjig.ton.cells.bridge import RAW_CELLS, as_cell
 from chainjig.ton.sandbox.directory import Directory
-from chainjig.ton.sandbox.execution import Run
-from chainjig.ton.sandbox.failures import code_of
-from chainjig.ton.sandbox.show import action_of, body_of, fault_of, result_of, show_value
-from chainjig.ton.sandbox.transactions import Message, Transaction
+from chainjig.ton.sandbox.execution import Execution
+from chainjig.ton.sandbox.failures import Failure
+from chainjig.ton.sandbox.transactions import (
+    Message,
+    Transaction,
+    action_of,
+    body_of,
+    fault_of,
+    result_of,
+)
+
+if TYPE_CHECKING:
+    from chainjig.ton.sandbox.trace import Trace
 
 M = TypeVar("M", bound=Message)
 _NUMBERS = "value", "opcode", "gas_used", "fees", "action_code", "ignored_actions"
@@ -34,7 +44,7 @@ class Condition(NamedTuple):
 
 
 def conditions(
-    given: Mapping[str, Any], known: Sequence[str], directory: Directory
+    given: Mapping[str, object], known: Sequence[str], directory: Directory
 ) -> list[Condition]:
     for name in given.keys() - set(known):
         hint = did_you_mean(name, known) or f" There are {', '.join(known)}."
@@ -45,82 +55,84 @@ def conditions(
     return found
 
 
-def _condition(name: str, wanted: Any, directory: Directory) -> Condition:
+def _condition(name: str, wanted: object, directory: Directory) -> Condition:
     if name == "message":
         return _message(wanted, directory)
     if name == "exit_code":
         test = exit_code_test(wanted, directory)
         if isinstance(wanted, str):
             _check_name(wanted, directory)
-        return Condition(name, repr(wanted), test, lambda one: fault_of(one) or str(one.exit_code))
+        return Condition(
+            name, shown(wanted), test, lambda sent: fault_of(sent) or str(sent.exit_code)
+        )
     if name in ("to", "sender"):
         # An external message has no sender.
         if wanted is not None or name == "to":
-            wanted = address_in(wanted, name)
+            wanted = valid_address(name, wanted)
     elif not callable(wanted):
         kind = bool if name in _FLAGS else str if name == "comment" else int
         if type(wanted) is not kind:
-            raise InputError(f"The condition {name} takes {kind.__name__} values, not {wanted!r}.")
+            raise InputError(
+                f"The condition {name} takes {kind.__name__} values, not {shown(wanted)}."
+            )
 
-    def actual(one: Any) -> str:
-        fault = fault_of(one) if name == "success" else None
-        return show_value(getattr(one, name), directory) + (f", with {fault}" if fault else "")
+    def actual(sent: Message) -> str:
+        fault = fault_of(sent) if name == "success" and isinstance(sent, Transaction) else None
+        return directory.show(getattr(sent, name)) + (f", with {fault}" if fault else "")
 
     return Condition(
-        name, _shown(wanted, directory), lambda one: _fits(wanted, getattr(one, name)), actual
+        name, _shown(wanted, directory), lambda sent: _fits(wanted, getattr(sent, name)), actual
     )
 
 
-def _fits(wanted: Any, actual: Any) -> bool:
+def _fits(wanted: object, actual: object) -> bool:
     return bool(actual is not None and wanted(actual) if callable(wanted) else actual == wanted)
 
 
-def _shown(wanted: Any, directory: Directory) -> str:
-    return "what the function accepts" if callable(wanted) else show_value(wanted, directory)
+def _shown(wanted: object, directory: Directory) -> str:
+    return "what the function accepts" if callable(wanted) else directory.show(wanted)
 
 
-def address_in(value: Any, subject: str) -> Address:
-    found: Address = valid(subject, t.ADDRESS, value)
-    return found
-
-
-def _message(wanted: Any, directory: Directory) -> Condition:
+def _message(wanted: object, directory: Directory) -> Condition:
     if (name := _name_in(wanted)) is not None and not isinstance(wanted, Struct):
         if name not in (names := directory.message_names()):
             hint = did_you_mean(name, names) or " For a text comment, write comment=."
             raise InputError(f"No contract of this test has a message called {name!r}.{hint}")
-        return Condition("message", name, lambda one: bool(_structs(one, name)), body_of)
-    shown = show_value(wanted, directory)
+        return Condition("message", name, lambda sent: bool(_structs(sent, name)), body_of)
+    text = directory.show(wanted)
     if isinstance(wanted, RAW_CELLS):
-        return Condition("message", shown, lambda one: one.body == as_cell(wanted), body_of)
+        return Condition("message", text, lambda sent: sent.body == as_cell(wanted), body_of)
     if wanted is None:
-        return Condition("message", shown, lambda one: one.message is None, body_of)
+        return Condition("message", text, lambda sent: sent.message is None, body_of)
     if isinstance(wanted, Struct):
         # By its cell too, as no ABI need call it a message.
         cell = wanted.to_cell()
         return Condition(
-            "message", shown, lambda one: wanted in _structs(one, name) or one.body == cell, body_of
+            "message",
+            text,
+            lambda sent: wanted in _structs(sent, name) or sent.body == cell,
+            body_of,
         )
     raise InputError(
-        f"The condition message takes a name, a message, a cell or None, not {wanted!r}. "
+        f"The condition message takes a name, a message, a cell or None, not {shown(wanted)}. "
         "For some of its fields, write fields={...}."
     )
 
 
-def _name_in(message: Any) -> str | None:
+def _name_in(message: object) -> str | None:
     kind = type(message) if isinstance(message, Struct) else message
     if inspect.isclass(kind) and issubclass(kind, Struct):
         return kind.__name__
     return message if isinstance(message, str) else None
 
 
-def _structs(one: Message, name: str | None) -> list[Struct]:
-    return [struct for struct in one._readings if name in (None, type(struct).__name__)]
+def _structs(sent: Message, name: str | None) -> list[Struct]:
+    return [struct for struct in sent._readings if name in (None, type(struct).__name__)]
 
 
-def _fields(wanted: Any, name: str | None, directory: Directory) -> list[Condition]:
+def _fields(wanted: object, name: str | None, directory: Directory) -> list[Condition]:
     if not isinstance(wanted, Mapping) or not wanted:
-        raise InputError(f"The condition fields takes a dict of some fields, not {wanted!r}.")
+        raise InputError(f"The condition fields takes a dict of some fields, not {shown(wanted)}.")
     kinds = [k for code in directory.codes.values() if code.abi for k in code.abi.messages.values()]
     known = [field for kind in kinds if name in (None, kind.name) for field in kind.fields]
     found = []
@@ -135,23 +147,23 @@ def _fields(wanted: Any, name: str | None, directory: Directory) -> list[Conditi
 
 
 def _field(
-    message: str | None, fields: list[t.Field], wanted: Any, directory: Directory
+    message: str | None, fields: list[t.Field], wanted: object, directory: Directory
 ) -> Condition:
     name = fields[0].name
     forms = [wanted] if callable(wanted) else _as_read(fields, wanted)
 
-    def values(one: Message) -> list[Any]:
-        return [struct[name] for struct in _structs(one, message) if name in struct]
+    def values(sent: Message) -> list[object]:
+        return [struct[name] for struct in _structs(sent, message) if name in struct]
 
     return Condition(
         name,
         _shown(forms[0], directory),
-        lambda one: any(_fits(form, value) for value in values(one) for form in forms),
-        lambda one: show_value(values(one)[0], directory) if values(one) else "no such field",
+        lambda sent: any(_fits(form, value) for value in values(sent) for form in forms),
+        lambda sent: directory.show(values(sent)[0]) if values(sent) else "no such field",
     )
 
 
-def _as_read(fields: list[t.Field], value: Any) -> list[Any]:
+def _as_read(fields: list[t.Field], value: object) -> list[object]:
     """The value as each would give it back. One that none can hold would never match, silently."""
     forms, refusals = [], []
     for field in fields:
@@ -165,14 +177,16 @@ def _as_read(fields: list[t.Field], value: Any) -> list[Any]:
     return forms
 
 
-def exit_code_test(wanted: Any, directory: Directory) -> Callable[[Run], bool]:
+def exit_code_test(wanted: object, directory: Directory) -> Callable[[Execution], bool]:
     """A number, or the name that the failing contract has for it."""
     if isinstance(wanted, int) and not isinstance(wanted, bool):
-        return lambda run: code_of(run) == wanted
+        return lambda run: run._failure_code == wanted
     if not isinstance(wanted, str):
-        raise InputError(f"An exit code is a number or its name in the contract, not {wanted!r}.")
+        raise InputError(
+            f"An exit code is a number or its name in the contract, not {shown(wanted)}."
+        )
 
-    def has_name(run: Run) -> bool:
+    def has_name(run: Execution) -> bool:
         _check_name(wanted, directory)
         return wanted in _spellings(run._exit_code_names.get(run.exit_code or 0, []))
 
@@ -184,7 +198,7 @@ def _check_name(wanted: str, directory: Directory) -> None:
     known = [name for code in codes for names in code.exit_code_names.values() for name in names]
     if wanted not in _spellings(known):
         raise InputError(
-            f"No contract of this test throws {wanted!r}.{did_you_mean(wanted, known)}"
+            f"No contract of this test throws {shown(wanted)}.{did_you_mean(wanted, known)}"
         )
 
 
@@ -194,21 +208,70 @@ def _spellings(names: list[str]) -> set[str]:
 
 
 def matching(candidates: Sequence[M], wanted: list[Condition]) -> list[M]:
-    return [one for one in candidates if all(condition.holds(one) for condition in wanted)]
+    return [sent for sent in candidates if all(condition.holds(sent) for condition in wanted)]
 
 
 def explain_miss(candidates: Sequence[Message], wanted: list[Condition], noun: str) -> str:
-    headline = f"No {noun} has {', '.join(f'{one.name}={one.wanted}' for one in wanted)}"
+    headline = f"No {noun} has {', '.join(f'{test.name}={test.wanted}' for test in wanted)}"
     if not candidates:
         return f"{headline}: there are none."
 
     def misses(candidate: Message) -> list[Condition]:
-        return [one for one in wanted if not one.holds(candidate)]
+        return [test for test in wanted if not test.holds(candidate)]
 
-    nearest = min(candidates, key=lambda c: sum(_WEIGHTS.get(one.name, 1) for one in misses(c)))
+    nearest = min(candidates, key=lambda c: sum(_WEIGHTS.get(test.name, 1) for test in misses(c)))
     result = f"  {result_of(nearest)}" if isinstance(nearest, Transaction) else ""
     lines = [f"{headline}.", "The nearest is:", f"  {action_of(nearest)}{result}"]
     lines += [
-        f"    {one.name}: {one.actual(nearest)}, expected {one.wanted}" for one in misses(nearest)
+        f"    {test.name}: {test.actual(nearest)}, expected {test.wanted}"
+        for test in misses(nearest)
     ]
     return "\n".join(lines)
+
+
+class ExpectedExit:
+    """A block that must fail with certain exit codes. `active` lists the threads inside one."""
+
+    #: After the block: what it raised. For a cascade, that has the `trace`.
+    failure: Failure
+
+    def __init__(
+        self,
+        codes: Sequence[int | str],
+        at: Address | None,
+        directory: Directory,
+        active: list[int],
+    ) -> None:
+        if not codes or any(code in (0, 1) and not isinstance(code, str) for code in codes):
+            raise InputError("expect_exit needs the code of a failure. The TVM's 0 and 1 are not.")
+        self._tests = [exit_code_test(code, directory) for code in codes]
+        self._codes, self._at, self._directory, self._active = codes, at, directory, active
+
+    @property
+    def trace(self) -> "Trace":
+        return self.failure.trace
+
+    def __enter__(self) -> Self:
+        self._active.append(threading.get_ident())
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        self._active.remove(threading.get_ident())
+        if error is None:
+            raise AssertionError(
+                f"Expected {self._wanted()}, but nothing in the block raised a failure."
+            )
+        if not isinstance(error, Failure) or not error.failed:
+            return False
+        # Every failure must be expected: a second one is often the bug, as in a bounce handler.
+        table = [[test(run) for test in self._tests] for run in error.failed]
+        in_place = self._at is None or getattr(error.failed[0], "to", None) == self._at
+        if not (in_place and all(map(any, table)) and all(map(any, zip(*table, strict=True)))):
+            raise AssertionError(f"Expected {self._wanted()}, but {error}") from None
+        self.failure = error
+        return True
+
+    def _wanted(self) -> str:
+        where = "" if self._at is None else f" at {self._directory.show(self._at)}"
+        codes = (code if isinstance(code, str) else shown(code) for code in self._codes)
+        return f"exit code {' and '.join(codes)}{where}"

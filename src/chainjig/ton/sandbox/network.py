@@ -1,35 +1,35 @@
 """Delivers messages to accounts, each in a transaction of the emulator."""
 
 import functools
+import threading
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
 from chainjig.core.errors import InputError
 from chainjig.core.run import current_run
-from chainjig.core.trace import TraceNode, render_trace
+from chainjig.core.trace import TraceNode
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.bridge import Key
 from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.errors import EngineError
-from chainjig.ton.sandbox import costs
+from chainjig.ton.sandbox import layouts
 from chainjig.ton.sandbox.directory import Directory
 from chainjig.ton.sandbox.failures import ExternalRejected
-from chainjig.ton.sandbox.layouts import (
-    NO_ACCOUNT,
-    OVERSIZED,
-    AccountState,
-    Envelope,
-    external_message,
-    is_oversized,
-    read_transaction,
-)
-from chainjig.ton.sandbox.show import action_of, receiver_of
+from chainjig.ton.sandbox.layouts import NO_ACCOUNT, OVERSIZED, AccountState, Envelope, is_oversized
 from chainjig.ton.sandbox.state import BLOCK, State
 from chainjig.ton.sandbox.trace import Trace
-from chainjig.ton.sandbox.transactions import Delivery, Message, Transaction
+from chainjig.ton.sandbox.transactions import (
+    Delivery,
+    Message,
+    Transaction,
+    action_of,
+    cost_of,
+    receiver_of,
+)
 from chainjig.ton.tvm.config import Config
-from chainjig.ton.tvm.emulator import LOG_END, LOG_WITH_PLACES, Emulator, Job, JobResult
+from chainjig.ton.tvm.emulator import LOG_END, LOG_WITH_PLACES, Emulator, JobResult
+from chainjig.ton.tvm.machine import Job
 
 MAX_TRANSACTIONS = 2_000
 #: How many of a test's last actions its report shows.
@@ -48,12 +48,14 @@ class Snapshot(NamedTuple):
 
 
 class Network:
+    """The accounts and the messages in flight. Whoever reads or changes them holds `lock`."""
+
     state: State
     #: Whether a contract's transaction keeps its whole log, with each instruction's place.
     locating = False
 
     def __init__(self, emulator: Emulator, state: State) -> None:
-        self.emulator = emulator
+        self.emulator, self.lock = emulator, threading.RLock()
         self._open: dict[Trace, None] = {}
         self.reset(state)
 
@@ -65,7 +67,9 @@ class Network:
         self._actions = 0
 
     def snapshot(self) -> Snapshot:
-        cascades = tuple((one, tuple(one.transactions), tuple(one._queue)) for one in self._open)
+        cascades = tuple(
+            (trace, tuple(trace.transactions), tuple(trace._queue)) for trace in self._open
+        )
         return Snapshot(self.state, cascades, self.directory)
 
     def revert(self, snapshot: Snapshot) -> None:
@@ -88,14 +92,24 @@ class Network:
     def note(self, text: str) -> None:
         self.remember(lambda: [TraceNode(text, "")])
 
-    def history(self) -> str:
-        forgotten = self._actions - len(self._history)
-        nodes = [TraceNode(f"({forgotten:,} earlier actions)", "")] * bool(forgotten)
-        return render_trace(nodes + [node for show in self._history for node in show()])
+    def calls(self) -> list[TraceNode]:
+        with self.lock:
+            history, forgotten = list(self._history), self._actions - len(self._history)
+        nodes = [TraceNode(f"({forgotten:,} earlier actions)", "")] if forgotten else []
+        return nodes + [node for show in history for node in show()]
+
+    def save_history(self) -> Callable[[], None]:
+        """Give a function that forgets the actions from now on."""
+        history, actions = self._history.copy(), self._actions
+
+        def restore() -> None:
+            self._history, self._actions = history.copy(), actions
+
+        return restore
 
     def tried(self, config: Config) -> Config:
         """So that a bad one is refused as it is set, and not by every transaction after that."""
-        knock = external_message(0, RawCell(), None).to_boc()
+        knock = layouts.external_message(0, RawCell(), None).to_boc()
         try:
             self.emulator.run_transaction(
                 Job(NO_ACCOUNT, knock, 1, BLOCK, "1" * 64, "", config.boc)
@@ -112,8 +126,8 @@ class Network:
             paid_until=max(self.state.paid_until, account.last_paid)
         )
 
-    def open(self, first: Envelope, check: bool, before: Snapshot) -> Trace:
-        trace = Trace(self, Message(first, None, self.directory), check, before)
+    def open(self, first: Envelope, before: Snapshot, *, check: bool) -> Trace:
+        trace = Trace(self, Message(first, None, self.directory), before, check=check)
         self._open[trace] = None
         self.remember(trace._nodes)
         return trace
@@ -127,13 +141,13 @@ class Network:
             transaction, state = self.run(message)
         except ExternalRejected as rejection:
             self._close(trace)
-            self.remember(_rejection_nodes(rejection))
+            self.remember(functools.partial(_rejection_nodes, rejection))
             raise
         self.state = state
         trace._queue.popleft()
         trace.transactions.append(transaction)
         if current_run().meter.on:
-            current_run().meter.note(functools.partial(costs.of_transaction, transaction))
+            current_run().meter.note(functools.partial(cost_of, transaction))
         for envelope in transaction._outcome.sent:
             if envelope.to is not None:
                 trace._queue.append(
@@ -182,13 +196,12 @@ class Network:
                 self._cover(rejected, 0)
             raise ExternalRejected(lambda: _explain_rejection(rejected), [rejected])
         transaction = Transaction(message, job, result, self.emulator, state.libraries)
-        transaction._conclude(read_transaction(result.transaction))
         if current_run().coverage.on and account is None:
             self._cover(transaction, transaction.gas_used)
         state = state._replace(logical_time=job.logical_time, paid_until=state.now)
-        return transaction, state if account else self._with_account(
-            state, envelope.to, result.account
-        )
+        if account is None:
+            state = self._with_account(state, envelope.to, result.account)
+        return transaction, state
 
     def _cover(self, run: Delivery, gas_used: int) -> None:
         from chainjig.ton.coverage.follower import follow_transaction
@@ -196,7 +209,9 @@ class Network:
         if run.exit_code is not None and not self.directory.is_treasury(run._envelope.to or 0):
             code = self.directory.running(run._cells()[0])
             log = run._end_of_log if self.locating else None
-            follow_transaction(self.emulator, run._job, gas_used, log, code.path if code else None)
+            follow_transaction(
+                self.emulator, run._job, gas_used, log, code.compiled if code else None
+            )
 
     def _with_account(self, state: State, key: Key, account: str) -> State:
         libraries = state.libraries
@@ -229,14 +244,8 @@ def _explain_rejection(rejected: Delivery) -> str:
     return "\n  ".join([headline, *lines])
 
 
-def _rejection_nodes(rejection: ExternalRejected) -> Callable[[], list[TraceNode]]:
+def _rejection_nodes(rejection: ExternalRejected) -> list[TraceNode]:
     (rejected,) = rejection.failed
     assert isinstance(rejected, Delivery)
-
-    def nodes() -> list[TraceNode]:
-        notes = tuple(
-            TraceNode(text, "") for text in rejected._notes(rejected.exit_code is not None)
-        )
-        return [TraceNode(action_of(rejected), f"[REJECTED: {_why_rejected(rejected)}]", notes)]
-
-    return nodes
+    notes = (TraceNode(text, "") for text in rejected._notes(failed=rejected.exit_code is not None))
+    return [TraceNode(action_of(rejected), f"[REJECTED: {_why_rejected(rejected)}]", tuple(notes))]

@@ -1,36 +1,45 @@
-"""All that a chain holds. Nothing here changes, so a snapshot is a reference."""
+"""All that a chain holds. A state never changes, and threads take turns to replace it."""
 
+import functools
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.bridge import Key
 from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.tvm.config import Config
 
+K = TypeVar("K")
 V = TypeVar("V")
+P = ParamSpec("P")
+Owner = TypeVar("Owner", bound="_HasLock")
 _FAN = 64
-_NOTHING: dict[Any, Any] = {}
 #: A block's logical time is a multiple of this. Each transaction has a block of its own.
 BLOCK = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
-class Trie(Generic[V]):
+class Trie(Generic[K, V]):
     """A map whose changed copy shares all but three small dicts with it."""
 
-    _root: dict[int, dict[int, dict[Hashable, V]]] = field(default_factory=dict)
+    _root: dict[int, dict[int, dict[K, V]]] = field(default_factory=dict)
 
-    def get(self, key: Hashable) -> V | None:
+    def get(self, key: K) -> V | None:
         first, second = divmod(hash(key) % _FAN**2, _FAN)
-        return self._root.get(first, _NOTHING).get(second, _NOTHING).get(key)
+        return self._root.get(first, {}).get(second, {}).get(key)
 
-    def with_entry(self, key: Hashable, value: V) -> "Trie[V]":
+    def items(self) -> Iterator[tuple[K, V]]:
+        for branch in self._root.values():
+            for leaf in branch.values():
+                yield from leaf.items()
+
+    def with_entry(self, key: K, value: V) -> "Trie[K, V]":
         first, second = divmod(hash(key) % _FAN**2, _FAN)
-        branch = self._root.get(first, _NOTHING)
-        leaf = branch.get(second, _NOTHING) | {key: value}
+        branch = self._root.get(first, {})
+        leaf = branch.get(second, {}) | {key: value}
         return Trie(self._root | {first: branch | {second: leaf}})
 
 
@@ -46,7 +55,7 @@ class Libraries:
         if own.keys() == self.published.get(owner, {}).keys():
             return self
         published = self.published | {owner: own}
-        cells = {key: cell for one in published.values() for key, cell in one.items()}
+        cells = {key: cell for shelf in published.values() for key, cell in shelf.items()}
         root = dictionaries.build({key: RawCell(0, 0, cell) for key, cell in cells.items()}, 256)
         return Libraries(published, cells, root.to_boc() if root else "")
 
@@ -55,7 +64,7 @@ class State(NamedTuple):
     now: int
     config: Config
     #: Each as the emulator takes and gives it: a ShardAccount, in base64.
-    accounts: Trie[str] = Trie()
+    accounts: Trie[Key, str] = Trie()
     libraries: Libraries = Libraries()
     logical_time: int = 0
     #: The latest time at which an account paid for its storage. The clock cannot go before it.
@@ -69,3 +78,19 @@ class State(NamedTuple):
         # The emulator takes a seed of zero to mean any seed at all.
         source = self.logical_time if self.random_seed is None else "zero"
         return hashlib.sha256(f"block {source}".encode()).hexdigest()
+
+
+class _HasLock(Protocol):
+    @property
+    def _lock(self) -> AbstractContextManager[object]: ...
+
+
+def locked(method: Callable[Concatenate[Owner, P], V]) -> Callable[Concatenate[Owner, P], V]:
+    """Make a method hold its chain's lock, so that other threads see all of it or none."""
+
+    @functools.wraps(method)
+    def in_turn(self: Owner, /, *arguments: P.args, **named: P.kwargs) -> V:
+        with self._lock:
+            return method(self, *arguments, **named)
+
+    return in_turn

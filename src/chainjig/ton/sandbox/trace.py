@@ -2,23 +2,39 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from chainjig.core.errors import InputError
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.ton.sandbox import matching
 from chainjig.ton.sandbox.failures import EndlessCascade, TransactionFailed
-from chainjig.ton.sandbox.show import action_of, fault_of, nodes_of, notes_of, receiver_of
-from chainjig.ton.sandbox.transactions import Message, Transaction
+from chainjig.ton.sandbox.state import locked
+from chainjig.ton.sandbox.transactions import (
+    Message,
+    Transaction,
+    action_of,
+    fault_of,
+    notes_of,
+    receiver_of,
+    result_of,
+)
 
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.network import Network, Snapshot
 
+#: A longer cascade is shown in part, as a list.
+_MAX_TREE, _AT_EACH_END = 60, 6
+
 
 class Trace:
-    def __init__(self, network: "Network", first: Message, check: bool, before: "Snapshot") -> None:
+    """A cascade, which has ended or is being stepped through."""
+
+    def __init__(
+        self, network: "Network", first: Message, before: "Snapshot", *, check: bool
+    ) -> None:
         self._before: Snapshot | None = before
         self._network, self._directory, self._check = network, network.directory, check
+        self._lock = network.lock
         #: In the order of their logical time.
         self.transactions: list[Transaction] = []
         #: The transaction in which a treasury sent the first message. It is not among the above.
@@ -29,26 +45,28 @@ class Trace:
         self._queue = deque([(network.state.logical_time, first)])
 
     @property
+    @locked
     def pending(self) -> list[Message]:
         """Those that are sent and not yet delivered, the next one first."""
         return [message for _, message in self._queue]
 
     @property
     def external_out(self) -> list[Message]:
-        return [message for one in self.transactions for message in one.external_out]
+        return [message for run in self.transactions for message in run.external_out]
 
     @property
     def gas_used(self) -> int:
-        return sum(one.gas_used for one in self.transactions)
+        return sum(transaction.gas_used for transaction in self.transactions)
 
     @property
     def fees(self) -> int:
-        return sum(one.fees for one in self.transactions)
+        return sum(transaction.fees for transaction in self.transactions)
 
     @property
     def prints(self) -> list[str]:
-        return [text for one in self.transactions for text in one.prints]
+        return [text for run in self.transactions for text in run.prints]
 
+    @locked
     def step(self) -> Transaction:
         """Deliver the next message."""
         if not self._has_more():
@@ -63,6 +81,7 @@ class Trace:
         while self._has_more():
             yield self.step()
 
+    @locked
     def finish(self) -> "Trace":
         """Deliver all the rest."""
         self._before = self._network.snapshot()
@@ -94,7 +113,7 @@ class Trace:
             raise self._endless()
         return self._network.advance(self)
 
-    def expect(self, **conditions: Any) -> Transaction:
+    def expect(self, **conditions: object) -> Transaction:
         """The first transaction that meets all the conditions. Fails if there is none.
 
         Unless they say otherwise, it must be a success, and not of a bounced message.
@@ -109,20 +128,20 @@ class Trace:
         }
         return self._first(self.transactions, given, matching.OF_TRANSACTIONS, "transaction")
 
-    def expect_external(self, **conditions: Any) -> Message:
+    def expect_external(self, **conditions: object) -> Message:
         """The same for the messages that were sent out of the chain."""
         if not conditions:
             raise InputError("expect_external() needs a condition, such as message=.")
         noun = "outgoing external message"
         return self._first(self.external_out, conditions, matching.OF_EXTERNALS, noun)
 
-    def find(self, **conditions: Any) -> list[Transaction]:
+    def find(self, **conditions: object) -> list[Transaction]:
         """Every transaction that meets all the conditions, and no others are implied."""
         wanted = matching.conditions(conditions, matching.OF_TRANSACTIONS, self._directory)
         return matching.matching(self.transactions, wanted)
 
     def _first(
-        self, among: Sequence[matching.M], given: dict[str, Any], known: Sequence[str], noun: str
+        self, among: Sequence[matching.M], given: dict[str, object], known: Sequence[str], noun: str
     ) -> matching.M:
         wanted = matching.conditions(given, known, self._directory)
         if found := matching.matching(among, wanted):
@@ -130,17 +149,8 @@ class Trace:
         raise AssertionError(f"{matching.explain_miss(among, wanted, noun)}\n\n{self}")
 
     def _raise_for(self, transactions: Sequence[Transaction]) -> None:
-        if self._check and (failed := [one for one in transactions if not one.success]):
-            error = TransactionFailed(lambda: self._explain(failed), failed)
-            error.trace = self
-            raise error
-
-    def _explain(self, failed: list[Transaction]) -> str:
-        first = failed[0]
-        others = f" ({len(failed) - 1:,} more failed after it)" * (len(failed) > 1)
-        lines = [f"{receiver_of(first)} failed: {fault_of(first)}{others}", f"  {action_of(first)}"]
-        lines += [f"  {note}" for note in notes_of(first)]
-        return "\n".join(lines + ["", str(self)] * (len(self.transactions) > 1))
+        if self._check and (failed := [run for run in transactions if not run.success]):
+            raise failure_of(self, failed)
 
     def _endless(self) -> EndlessCascade:
         limit, seen, left = self._network.max_transactions, self.transactions[:], self.pending
@@ -148,15 +158,61 @@ class Trace:
             f"The cascade does not end within {limit:,} transactions, so it was stopped. If it is "
             "meant to be so long, raise ton.max_transactions.\n\n"
         )
-        error = EndlessCascade(lambda: text + render_trace(nodes_of(seen, left)))
-        error.trace = self
-        return error
+        return EndlessCascade(lambda: text + render_trace(_nodes_of(seen, left)), trace=self)
 
     def _nodes(self) -> list[TraceNode]:
-        return nodes_of(self.transactions, self.pending)
+        with self._lock:
+            transactions, pending = self.transactions[:], self.pending
+        return _nodes_of(transactions, pending)
 
     def __str__(self) -> str:
         return render_trace(self._nodes())
 
     def __repr__(self) -> str:
         return f"<trace of {len(self.transactions)} transactions>"
+
+
+def failure_of(trace: Trace, failed: list[Transaction]) -> TransactionFailed:
+    def explain() -> str:
+        first = failed[0]
+        others = f" ({len(failed) - 1:,} more failed after it)" if len(failed) > 1 else ""
+        lines = [f"{receiver_of(first)} failed: {fault_of(first)}{others}", action_of(first)]
+        text = "\n  ".join([*lines, *notes_of(first)])
+        return f"{text}\n\n{trace}" if len(trace.transactions) > 1 else text
+
+    return TransactionFailed(explain, failed, trace)
+
+
+def _nodes_of(transactions: Sequence[Transaction], pending: Sequence[Message]) -> list[TraceNode]:
+    if len(transactions) + len(pending) > _MAX_TREE:
+        return _in_part(transactions, len(pending))
+    children: dict[Transaction | None, list[TraceNode]] = {}
+    for message in reversed([*transactions, *pending]):
+        if isinstance(message, Transaction):
+            node = _node(message, tuple(reversed(children.pop(message, []))))
+        else:
+            node = TraceNode(action_of(message), "[not delivered yet]")
+        children.setdefault(message.parent, []).append(node)
+    return [node for nodes in children.values() for node in reversed(nodes)]
+
+
+def _node(
+    transaction: Transaction, children: tuple[TraceNode, ...] = (), at: str = ""
+) -> TraceNode:
+    notes = [*notes_of(transaction), *map(action_of, transaction.external_out[:_MAX_TREE])]
+    below = (*(TraceNode(note, "") for note in notes), *children)
+    return TraceNode(at + action_of(transaction), result_of(transaction), below)
+
+
+def _in_part(transactions: Sequence[Transaction], pending: int) -> list[TraceNode]:
+    indexes = range(len(transactions))
+    failed = [index for index in indexes if not transactions[index].success]
+    nodes, shown = [], 0
+    for index in sorted(
+        {*indexes[:_AT_EACH_END], *failed[:_AT_EACH_END], *indexes[-_AT_EACH_END:]}
+    ):
+        if index > shown:
+            nodes.append(TraceNode(f"({index - shown:,} more)", ""))
+        nodes.append(_node(transactions[index], at=f"{index + 1:,}. "))
+        shown = index + 1
+    return [*nodes, TraceNode(f"({pending:,} not delivered yet)", "")] if pending else nodes

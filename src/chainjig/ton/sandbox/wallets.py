@@ -2,28 +2,22 @@
 
 import functools
 import hashlib
-from typing import Any
 
 from chainjig.core.cache import cached_json
-from chainjig.core.errors import InputError, shorten
+from chainjig.core.errors import InputError, shown
 from chainjig.core.npm import Package
 from chainjig.ton.abi import packing
-from chainjig.ton.abi.values import Struct, naming, packed
+from chainjig.ton.abi.model import packed
+from chainjig.ton.abi.values import Struct, naming
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.boc import from_base64
-from chainjig.ton.cells.bridge import RAW_CELLS, Key, as_cell, from_cell, to_cell
+from chainjig.ton.cells.bridge import RAW_CELLS, Key, raw_of, to_cell
 from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.packages import embedded_base64, hosting
+from chainjig.ton.sandbox import layouts
 from chainjig.ton.sandbox.directory import BOUNCE_PREFIX
 from chainjig.ton.sandbox.failures import ExternalRejected
-from chainjig.ton.sandbox.layouts import (
-    OVERSIZED,
-    AccountState,
-    StateInit,
-    external_message,
-    is_oversized,
-    read_message,
-)
+from chainjig.ton.sandbox.layouts import OVERSIZED, AccountState, StateInit
 from chainjig.ton.sandbox.network import Network
 from chainjig.ton.sandbox.transactions import Message, Transaction
 from chainjig.ton.tvm.exit_codes import ACTION_MEANINGS
@@ -54,13 +48,13 @@ def wallet_init(package: Package, number: int) -> StateInit:
     return StateInit(_wallet_code(package), RawCell(number, 256))
 
 
-def body_cell(body: Any) -> RawCell:
+def body_cell(body: object) -> RawCell:
     if body is None:
         return RawCell()
     if isinstance(body, Struct):
         return packed(body)
     if isinstance(body, RAW_CELLS):
-        return from_cell(as_cell(body))
+        return raw_of(body)
     if isinstance(body, str):
         with naming("The comment"):
             return packing.snake(bytes(4) + packing.utf8(body))
@@ -68,11 +62,11 @@ def body_cell(body: Any) -> RawCell:
         raise InputError(f"{body.__name__} is a kind of message. Make one: {body.__name__}(...).")
     raise InputError(
         "A body is a message such as contract.messages.Name(...), a cell, a comment's text or "
-        f"None, not {shorten(repr(body), 100)}."
+        f"None, not {shown(body)}."
     )
 
 
-def bounced_body(body: Any) -> Any:
+def bounced_body(body: object) -> object:
     if isinstance(body, RAW_CELLS):
         return body
     original = body_cell(body)
@@ -92,11 +86,12 @@ def send_from(network: Network, sender: Key, number: int | None, draft: RawCell)
         lent = AccountState("active", _AMPLE_BALANCE, init).to_boc(sender)
     order = RawCell(number or 0, 256)
     order.store_maybe_ref(dictionaries.build({0: RawCell(_PAY_FEES_SEPARATELY, 8, draft)}, 16))
-    message = Message(read_message(external_message(sender, order, None)), None, network.directory)
+    envelope = layouts.read_message(layouts.external_message(sender, order, None))
+    message = Message(envelope, None, network.directory)
     try:
         transaction, state = network.run(message, lent)
     except ExternalRejected:
-        if is_oversized(message._envelope.cell):
+        if layouts.is_oversized(envelope.cell):
             raise InputError(
                 f"No wallet can send so large a message: {OVERSIZED}. For a large storage, "
                 "deploy a small one and then assign contract.storage."

@@ -4,11 +4,12 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from chainjig.core.errors import did_you_mean, place
 from chainjig.ton.errors import CompileError
 
+T = TypeVar("T")
 _MANIFEST = "Acton.toml"
 #: In Fift, for each `kind` of dependency: from the contract's code to the cell that stands for it.
 _KINDS = {"embed_code": "", "library_ref": "hashu <b 2 8 u, swap 256 u, b>spec"}
@@ -50,7 +51,7 @@ def project_of(entry: Path) -> Project:
         raise CompileError(f"{place(str(path))}: {error}") from None
 
 
-def _read(manifest: dict[str, Any], root: Path, entry: Path) -> Project:
+def _read(manifest: dict[str, object], root: Path, entry: Path) -> Project:
     """As src/commands/build/mod.rs of Acton 1.1 takes it."""
     aliases, contracts, build = (
         _field(manifest, key, dict, {}) for key in ("import-mappings", "contracts", "build")
@@ -63,8 +64,8 @@ def _read(manifest: dict[str, Any], root: Path, entry: Path) -> Project:
     }
     # Two contracts may ask for one file in different forms. Each is built with its own.
     for owner in sorted(contracts, key=lambda name: sources[name] == _normal(entry)):
-        for one in _field(contracts[owner], "depends", list, []):
-            details = one if isinstance(one, dict) else {"name": one}
+        for written in _field(contracts[owner], "depends", list, []):
+            details = written if isinstance(written, dict) else {"name": written}
             name, kind = _field(details, "name", str), _field(details, "kind", str, "embed_code")
             if name not in sources:
                 hint = did_you_mean(name, sources)
@@ -77,7 +78,7 @@ def _read(manifest: dict[str, Any], root: Path, entry: Path) -> Project:
     return Project(mappings, generated)
 
 
-def _field(table: dict[str, Any], key: str, kind: type, default: Any = None) -> Any:
+def _field(table: dict[str, object], key: str, kind: type[T], default: T | None = None) -> T:
     if not isinstance(value := table.get(key, default), kind):
         raise ValueError(f"{key} must be {_IN_WORDS[kind]}, in {table!r}.")
     return value

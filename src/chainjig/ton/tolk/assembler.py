@@ -1,5 +1,6 @@
-"""Where the assembler put a build's debug marks, with those that it would lose or misplace."""
+"""What the Fift assembler is given for a debug build, and where it puts the marks."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -13,6 +14,11 @@ Placed = set[tuple[int, int]]
 _HASH_BITS, _MARK_ID_BITS, _OFFSET_BITS = 256, 32, 10
 #: Ids from here up are ours, in pairs: the end of a full cell, and the start of the next.
 _SPLITS = 2**30
+_MARK = re.compile(r"(\d+) MARK_\w+")
+_METHOD = re.compile(r"(-?\d+) DECLMETHOD (\S+)")
+_PROCEDURE = re.compile(r"(\S+) PROC\w*:<\{")
+_CALL = re.compile(r"(\S+) (?:INLINECALL|CALL|JMP|PREPARE)DICT")
+_BRACKET = re.compile(r"<\{|\}>")
 #: Changes to Asm.fif. They add no instruction, and a build's hash is checked before it is used.
 _CHANGES = {
     # It keeps marks by their cell's hash, so of equal cells only the last has any. This keeps the
@@ -36,27 +42,68 @@ _CHANGES = {
 }
 
 
-class MarkedBlock(NamedTuple):
-    """A cell, or code that the assembler later copied into one."""
+class Listing(NamedTuple):
+    """What stands around each debug mark in the Fift that the compiler wrote."""
 
-    #: Only the last of equal ones has it whole. The others have a count for its last 64 bits.
-    hash: int
-    is_last: bool
-    marks: Placed
+    #: The instruction that each mark stands before. One at a block's end has none: its place is
+    #: that of an instruction outside the block, and so proves nothing.
+    instructions: dict[int, str]
+    #: For each of those, the marks of which one must have come just before it.
+    before: dict[int, list[int]]
+    #: The id of each method, by its first mark.
+    methods: dict[int, int]
+    #: The number of each mark's function, in the order of their definitions.
+    functions: dict[int, int]
+
+    def in_order(self, marks: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+        """Offsets and marks. An inline function is defined before its caller, and runs after."""
+        return sorted(marks, key=lambda pair: (pair[0], -self.functions[pair[1]], pair[1]))
+
+
+def read_listing(fift: str) -> Listing:
+    listing, ids = Listing({}, {}, {}, {}), {}
+    callers: defaultdict[str, list[int]] = defaultdict(list)
+    # For each block that is open: the last mark in it, or else what leads to it.
+    latest: list[list[int]] = [[]]
+    waiting: list[int] = []
+    method, count = None, 0
+    for line in map(str.strip, fift.split("\n")):
+        if mark := _MARK.match(line):
+            waiting.append(int(mark[1]))
+        elif declared := _METHOD.match(line):
+            ids[declared[2]] = int(declared[1])
+        elif procedure := _PROCEDURE.match(line):
+            latest, method = [[], callers[procedure[1]]], ids.get(procedure[1])
+            count += 1
+        elif line and not line.startswith("//"):
+            for number in () if line.startswith("}>") else waiting:
+                listing.instructions[number], listing.before[number] = line, latest[-1]
+                latest[-1], listing.functions[number] = [number], count
+                if method is not None:
+                    listing.methods[number], method = method, None
+            waiting = []
+            if call := _CALL.match(line):
+                callers[call[1]] += latest[-1]
+            for bracket in _BRACKET.findall(line):
+                latest = [*latest, latest[-1]] if bracket == "<{" else latest[:-1] or [[]]
+    return listing
 
 
 def keeping_all(assembler: str) -> str:
+    """Amend Asm.fif, so that it keeps the marks that it would lose or misplace."""
     for old, new in _CHANGES.items():
         assembler = assembler.replace(old, new, 1)
     return assembler
 
 
-def marked_cells(boc: str) -> list[MarkedBlock]:
-    blocks = [
-        MarkedBlock(key, key % 2**64 >= 2**24, set(_marks_in(entry)))
-        for key, entry, _ in leaves(from_base64(boc), _HASH_BITS)
-    ]
-    every = [block.marks for block in blocks]
+def marked_cells(boc: str) -> list[tuple[int, Placed]]:
+    """Give the hash and the marks of each cell, and of code that was later copied into one.
+
+    Of equal ones, all but the last have a count in place of the hash's last 64 bits.
+    """
+    entries = leaves(from_base64(boc), _HASH_BITS)
+    blocks = [(key, set(_marks_in(entry))) for key, entry, _ in entries]
+    every = [marks for _, marks in blocks]
     holders = holders_of(every)
     for end in sorted(mark for mark in holders if mark >= _SPLITS)[::2]:
         own = min((every[index] for index in sorted(holders[end])), key=len)

@@ -1,23 +1,25 @@
-"""The Tolk compiler, and the cache of what it has compiled."""
+"""Runs the official Tolk compiler, and tells it about the project's files."""
 
 import functools
 import json
 import os
+import posixpath
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from chainjig.core.cache import cached_json, digest
 from chainjig.core.errors import place
 from chainjig.core.npm import Package
 from chainjig.core.run import current_run
+from chainjig.ton.builds import SourceFiles, cached_build
 from chainjig.ton.cells import boc
 from chainjig.ton.cells.raw import CellError
 from chainjig.ton.errors import CompileError, EngineError
 from chainjig.ton.packages import generation_of, hosting, load_build
 from chainjig.ton.tolk import acton, assembler
+from chainjig.ton.tolk.compiled import Compiled, MeasuredBuilds
+from chainjig.ton.tolk.syntax import imports_in
 from chainjig.wasm.errors import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
@@ -26,55 +28,20 @@ if TYPE_CHECKING:
 
 _GLUE, _WASM, _STDLIB = "dist/tolkfiftlib.js", "dist/tolkfiftlib.wasm.js", "dist/stdlib.tolk.js"
 _BUILT_IN = ("@stdlib/", "@fiftlib/")
-_LONGEST_BREAK = 4
 #: Raise this with any change to what a cache entry holds.
-_ENTRY_FORMAT = 5
-#: How many digits of a cell's hash name it in BUILDS.
-HASH_DIGITS = 16
-
-
-@dataclass(frozen=True)
-class Compiled:
-    #: A BOC, in base64.
-    code: str
-    code_hash: str
-    #: The file that each import named.
-    imports: dict[str, str]
-    #: Every source outside the standard library, as the compiler read it.
-    sources: dict[str, str]
-    #: From Tolk 1.4.
-    abi: dict[str, Any] | None
-    #: With `debug=True`, from Tolk 1.4: the marks, where the code and the Fift have them, the files
-    #: by id, and where each function is declared.
-    debug: dict[str, Any] | None
-
-    def line(self, path: str, number: int) -> str:
-        """With the lines after it, where a formatter has broken it at a bracket."""
-        first, *rest = map(str.strip, self.sources[path].split("\n")[number - 1 :])
-        if first.endswith("("):
-            for count, text in enumerate(rest[:_LONGEST_BREAK]):
-                if text.startswith(")"):
-                    return first + " ".join(rest[:count]) + text
-        return first
-
-
-@dataclass(frozen=True, eq=False)
-class Traceable:
-    compiled: Compiled
-    #: Compiles the same texts with `debug=True`.
-    with_marks: Callable[[], Compiled]
-
-
-#: What was compiled while coverage is measured, by its hash and then by its entry file.
-BUILDS: dict[str, dict[str, Traceable]] = {}
+_ENTRY_FORMAT = 6
+_Redirect = Callable[[str], str | None]
 
 
 def read_source(path: str) -> str:
     """The text of a Tolk file, whatever its line endings and with no byte order mark."""
     try:
-        return Path(path).read_text("utf-8-sig")
+        text = Path(path).read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise CompileError(f"{place(path)} is not UTF-8 text. Save it as UTF-8.") from None
+    if "\0" in text:
+        raise CompileError(f"{place(path)} has a NUL character. Save it as UTF-8.")
+    return text
 
 
 class Compiler:
@@ -82,12 +49,10 @@ class Compiler:
         self.package = package
         self.generation = generation_of(package.version)
         self._mappings = dict(path_mappings or {})
-        #: The files that are being compiled, each as a dependency of the one before it.
-        self._under_way: list[str] = []
 
     @functools.cached_property
     def build(self) -> "Build":
-        return load_build(self.package, _GLUE, ("tolk_compile",))
+        return load_build(self.package, _GLUE, ("tolk_compile",), has_clock=False)
 
     @functools.cached_property
     def _fingerprint(self) -> str:
@@ -106,98 +71,110 @@ class Compiler:
         entry: Path,
         *,
         provided: Mapping[str, str] | None = None,
-        redirect: Callable[[str], str | None] = lambda path: None,
+        redirect: _Redirect = lambda path: None,
         debug: bool = False,
         allow_no_main: bool = False,
+        dependents: tuple[str, ...] = (),
     ) -> Compiled:
-        """`provided` has texts to use in place of files; `redirect` may rename an import.
+        """Compile a file, unless the cache has the result. Before 1.4 the two flags do nothing.
 
-        Compilers before 1.4 ignore `debug` and `allow_no_main`.
+        `provided` has texts to use in place of files, and `redirect` may rename an import.
+        `dependents` are the files that wait for this one's code.
         """
-        texts, path = dict(provided or {}), entry.absolute().as_posix()
+        path = entry.absolute().as_posix()
+        if path in dependents:
+            raise CompileError(f"{place(path)} depends on its own code")
         options = {
             "entrypointFileName": path,
             "allowNoEntrypoint": allow_no_main,
             "withSymbolTypes": debug,
             "withDebugMarks": debug,
         }
-        loader = self._loader(entry, texts, redirect)
-        key = digest(_ENTRY_FORMAT, self._fingerprint, options, self._mappings, sorted(texts))
-        if path in self._under_way:
-            raise CompileError(f"{place(path)} depends on its own code")
-        if parents := self._parents_that_others_need(entry):
-            key = digest(key, parents)
-        self._under_way.append(path)
-        try:
-            stored = cached_json(
-                f"tolk/{key}",
-                lambda: vars(self._compile(options, loader)),
-                is_current=lambda old: loader.would_repeat(old["imports"], old["sources"]),
-            )
-        finally:
-            self._under_way.pop()
-        compiled = Compiled(**stored)
+        files = self._files(path, provided or {}, redirect, (*dependents, path))
+        # This compiles the dependencies too, so no entry is locked while another is waited for.
+        inputs = _ENTRY_FORMAT, self._fingerprint, options, files.gather(path, _imports_of)
+        stored = cached_build("tolk", inputs, files, lambda: self._compile(options, files))
+        again = functools.partial(
+            self.compile, Path(path), redirect=redirect, allow_no_main=allow_no_main
+        )
+        compiled = Compiled(
+            path,
+            **stored,
+            with_marks=functools.partial(again, provided=stored["sources"], debug=True),
+        )
         if current_run().coverage.on and not debug:
-            same: Any = {"redirect": redirect, "allow_no_main": allow_no_main}
-            marked = functools.partial(
-                self.compile, Path(path), provided=compiled.sources, debug=True, **same
-            )
-            name = compiled.code_hash.upper()[:HASH_DIGITS]
-            BUILDS.setdefault(name, {})[path] = Traceable(compiled, marked)
-            for source in compiled.sources:
-                current_run().coverage.arcs.setdefault(source, set())
-            if compiled.abi is None:
-                current_run().coverage.unmeasured |= dict.fromkeys(
-                    compiled.sources, "it needs Tolk 1.4"
-                )
+            current_run().part(MeasuredBuilds).add(compiled)
         return compiled
 
-    def _parents_that_others_need(self, entry: Path) -> list[str]:
-        """Their entries are locked, and in a cycle another worker waits for them with ours locked.
-
-        So under such a parent, a dependency has an entry of its own.
-        """
-        generated = acton.project_of(entry.absolute()).generated if self._under_way else {}
-        needed = {one.source.as_posix() for one in generated.values()}
-        return [parent for parent in self._under_way if parent in needed]
-
-    def is_current(self, entry: Path, compiled: Compiled) -> bool:
+    def is_current(self, compiled: Compiled) -> bool:
         """Whether each of its sources still reads the same."""
         try:
-            loader = self._loader(entry, {}, lambda path: None)
+            files = self._files(compiled.entry, {}, lambda path: None, (compiled.entry,))
         except CompileError:
             return False
-        return loader.would_repeat(compiled.imports, compiled.sources)
+        return files.would_repeat(compiled.imports, compiled.sources)
 
-    def _loader(
-        self, entry: Path, texts: dict[str, str], redirect: Callable[[str], str | None]
-    ) -> "_Loader":
-        mappings, generated = acton.project_of(entry.absolute())
+    def _files(
+        self, entry: str, texts: Mapping[str, str], redirect: _Redirect, dependents: tuple[str, ...]
+    ) -> SourceFiles:
+        project = acton.project_of(Path(entry))
+        mappings = project.mappings | self._mappings
+
+        def resolve(written: str) -> str:
+            if written.endswith("/"):
+                raise CompileError(f"{place(written)} is a folder: import a file in it")
+            whole = written == entry or written.endswith((".tolk", ".fif"))
+            path = written if whole else f"{written}.tolk"
+            if path.startswith(_BUILT_IN):
+                return path
+            if renamed := redirect(path):
+                return renamed
+            alias, slash, rest = path.partition("/")
+            if alias.startswith("@") and slash:
+                if alias not in mappings:
+                    raise CompileError(
+                        f"{alias} is not known: add it to the setting ton.path_mappings"
+                    )
+                path = f"{mappings[alias]}/{rest}"
+            # By its spelling alone, as the compiler's own wrapper does.
+            return Path(os.path.normpath(path)).as_posix()
 
         def read(path: str) -> str:
             if path in texts:
                 return texts[path]
-            # Never the file that Acton wrote, which is stale once its contract is edited.
-            dependency = generated.get(path)
-            return (
-                dependency.text(self._code(dependency.source)) if dependency else read_source(path)
-            )
+            # The file that Acton wrote is never read, as it is stale once its contract is edited.
+            if dependency := project.generated.get(path):
+                return dependency.text(self._code(dependency.source, dependents))
+            return read_source(path)
 
-        return _Loader(entry.absolute().as_posix(), read, mappings | self._mappings, redirect)
+        return SourceFiles(resolve, read)
 
-    def _code(self, source: Path) -> str:
+    def _code(self, source: Path, dependents: tuple[str, ...]) -> str:
         if source.suffix == ".boc":
             try:
                 return boc.from_user(source.read_bytes()).to_boc()
             except CellError as error:
                 raise CompileError(f"{place(str(source))} is not a usable BOC: {error}") from None
-        return self.compile(source).code
+        return self.compile(source, dependents=dependents).code
 
-    def _compile(self, options: dict[str, Any], loader: "_Loader") -> Compiled:
-        # Before interrupts are held, as the first use takes seconds.
-        build, _ = self.build, self._stdlib
+    def _compile(self, options: Mapping[str, object], files: SourceFiles) -> dict[str, object]:
+        # These come before interrupts are held, as their first use takes seconds.
+        build, stdlib = self.build, self._stdlib
+        imports: dict[str, str] = {}
+        sources: dict[str, str] = {}
+
+        def reply(path: str, reads: bool) -> str:
+            if not reads:
+                return imports.setdefault(path, files.resolve(path))
+            if not path.startswith(_BUILT_IN):
+                return sources.setdefault(path, files.read(path))
+            if path not in stdlib:
+                raise CompileError(f"{path} is not in the standard library of {self.package}")
+            is_amended = path == "@fiftlib/Asm.fif" and options["withDebugMarks"]
+            return assembler.keeping_all(stdlib[path]) if is_amended else stdlib[path]
+
         with interrupts_held():
-            answer = self._run(build, options, loader)
+            answer = json.loads(self._run(build, options, reply), strict=False)
         if answer["status"] != "ok":
             # Only 0.99 has this prefix, which would hide the place from an editor.
             message = answer["message"].strip().removeprefix("Tolk compilation error: ")
@@ -209,14 +186,16 @@ class Compiler:
             debug = {
                 "marks": answer["debugMarksJson"],
                 "code": answer["debugMarksBase64"],
-                "files": symbols["files"],
+                "files": {file["file_id"]: file["file_name"] for file in symbols["files"]},
                 "functions": [function["ident_loc"] for function in symbols["functions"]],
                 "fift": answer["fiftCode"],
             }
-        code, code_hash, abi = answer["codeBoc64"], answer["codeHashHex"], answer.get("abiJson")
-        return Compiled(code, code_hash, loader.imports, loader.sources, abi, debug)
+        built = {"code": answer["codeBoc64"], "code_hash": answer["codeHashHex"], "debug": debug}
+        return built | {"abi": answer.get("abiJson"), "imports": imports, "sources": sources}
 
-    def _run(self, build: "Build", options: dict[str, Any], loader: "_Loader") -> Any:
+    def _run(
+        self, build: "Build", options: Mapping[str, object], reply: Callable[[str, bool], str]
+    ) -> str:
         from chainjig.wasm.emscripten.program import Process
 
         # Older compilers trap on a second compile, and newer ones grow with each.
@@ -225,9 +204,7 @@ class Compiler:
         def callback(reads: int, pointer: int, content: int, error: int, *payload: int) -> None:
             path = process.memory.read_string(pointer).decode(errors="replace")
             try:
-                text, out = self._read(path, loader) if reads else loader.resolve(path), content
-                if reads and path == "@fiftlib/Asm.fif" and options["withDebugMarks"]:
-                    text = assembler.keeping_all(text)
+                text, out = reply(path, bool(reads)), content
             except CompileError as problem:
                 text, out = str(problem), error
             process.memory.write_word(out, process.new_string(text.encode()))
@@ -241,7 +218,7 @@ class Compiler:
             )
             answer = process.take_string(process.call("tolk_compile", *arguments, *[0] * extra))
         except AbortError as error:
-            entry = place(options["entrypointFileName"])
+            entry = place(str(options["entrypointFileName"]))
             if isinstance(error, TooDeepError):
                 raise CompileError(
                     f"{entry}, or a file that it imports, nests too deeply for {self.package}. "
@@ -250,66 +227,11 @@ class Compiler:
             raise EngineError(f"{self.package} crashed on {entry}: {error}") from None
         finally:
             process.close()
-        return json.loads(answer.decode(errors="replace"), strict=False)
-
-    def _read(self, path: str, loader: "_Loader") -> str:
-        if not path.startswith(_BUILT_IN):
-            loader.sources[path] = loader.read(path)
-            return loader.sources[path]
-        if path not in self._stdlib:
-            raise CompileError(f"{path} is not in the standard library of {self.package}")
-        return self._stdlib[path]
+        return answer.decode(errors="replace")
 
 
-class _Loader:
-    """Answers the compiler's questions about files, and remembers what it said."""
-
-    def __init__(
-        self,
-        entry: str,
-        read: Callable[[str], str],
-        mappings: dict[str, Path],
-        redirect: Callable[[str], str | None],
-    ) -> None:
-        self._entry, self._read, self._mappings, self._redirect = entry, read, mappings, redirect
-        self.imports: dict[str, str] = {}
-        self.sources: dict[str, str] = {}
-
-    def resolve(self, written: str) -> str:
-        self.imports[written] = self._resolved(written)
-        return self.imports[written]
-
-    def _resolved(self, written: str) -> str:
-        if written.endswith("/"):
-            raise CompileError(f"{place(written)} is a folder: import a file in it")
-        whole = written == self._entry or written.endswith((".tolk", ".fif"))
-        path = written if whole else f"{written}.tolk"
-        if path.startswith(_BUILT_IN):
-            return path
-        if renamed := self._redirect(path):
-            return renamed
-        alias, slash, rest = path.partition("/")
-        if alias.startswith("@") and slash:
-            if alias not in self._mappings:
-                raise CompileError(f"{alias} is not known: add it to the setting ton.path_mappings")
-            path = f"{self._mappings[alias]}/{rest}"
-        # By its spelling alone, as the compiler's own wrapper does.
-        return Path(os.path.normpath(path)).as_posix()
-
-    def read(self, path: str) -> str:
-        try:
-            text = self._read(path)
-        except OSError as error:
-            unread = place(str(error.filename or path))
-            raise CompileError(f"cannot read {unread}: {error.strerror}") from None
-        if "\0" in text:
-            raise CompileError(f"{place(path)} has a NUL character. Save it as UTF-8.")
-        return text
-
-    def would_repeat(self, imports: dict[str, str], sources: dict[str, str]) -> bool:
-        """Whether the compiler would be told exactly what it was for an earlier compile."""
-        try:
-            same_files = all(self._resolved(written) == path for written, path in imports.items())
-            return same_files and all(self.read(path) == text for path, text in sources.items())
-        except CompileError:
-            return False
+def _imports_of(path: str, text: str) -> Iterator[str]:
+    """Give the paths that the compiler will ask for, but not those of its standard library."""
+    for name in imports_in(text):
+        if not name.startswith(_BUILT_IN):
+            yield name if name.startswith("@") else posixpath.join(posixpath.dirname(path), name)

@@ -5,28 +5,30 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from chainjig.core.npm import Package
 from chainjig.ton.errors import EngineError
 from chainjig.ton.packages import NEWEST_TVM, load_build
+from chainjig.ton.threads import in_turn, when_free
 from chainjig.ton.tvm.config import Config
+from chainjig.ton.tvm.machine import Answer, Job, Machine
+from chainjig.ton.tvm.thinning import THINNED
 from chainjig.wasm.errors import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
 if TYPE_CHECKING:
-    from chainjig.ton.tvm.machine import Machine
     from chainjig.wasm.emscripten.program import Build, Process
 
 _GLUE = "dist/executor/emulator-emscripten.js"
 _EXPORTS = "run_get_method", "create_emulator", "emulate_with_emulator", "destroy_emulator"
 _EMPTY_CELL = "te6ccgEBAQEAAgAAAA=="
 #: How much of its log a transaction gives: the last 256 bytes, the last megabyte, or that with
-#: each instruction's place.
-LOG_END, LOG, LOG_WITH_PLACES = 0, 1, 2
+#: each instruction's place, or with the stack too, which is several times slower.
+LOG_END, LOG, LOG_WITH_PLACES, LOG_WITH_STACKS = 0, 1, 2, 4
 LONGEST_LOG = 2**20
 #: One call of the emulator, with prints or without.
-_Call = Callable[["Machine", bool], Any]
+_Call = Callable[[Machine, bool], Answer]
 
 
 def method_id(name: str) -> int:
@@ -58,19 +60,6 @@ class GetResult(NamedTuple):
     stack: str
 
 
-class Job(NamedTuple):
-    """All that decides a transaction, so it can be run again for its log. BOCs are in base64."""
-
-    account: str
-    message: str
-    time: int
-    logical_time: int
-    #: Not zero, for which the emulator draws one of its own.
-    random_seed: str
-    libraries: str
-    config: str
-
-
 class JobResult(NamedTuple):
     log: str
     #: BOCs in base64. None where the account did not accept an external message.
@@ -81,6 +70,8 @@ class JobResult(NamedTuple):
 
 
 class Emulator:
+    """Runs get-methods and transactions, for any thread. It starts again after `close`."""
+
     def __init__(self, package: Package, config: Config) -> None:
         self.package = package
         self.config = config
@@ -98,18 +89,21 @@ class Emulator:
     @property
     def process(self) -> "Process":
         """The one that prints."""
-        return self._machine(prints=True).process
+        return in_turn(lambda: self._machine(prints=True).process)
 
-    def _machine(self, prints: bool) -> "Machine":
+    def _machine(self, prints: bool) -> Machine:
         if prints not in self._machines:
-            from chainjig.ton.tvm.machine import Machine
+            from chainjig.wasm.emscripten.program import Process
 
             build = self.build
             with interrupts_held():
-                self._machines[prints] = Machine(build)
+                self._machines[prints] = Machine(Process(build))
         return self._machines[prints]
 
     def close(self) -> None:
+        when_free(self._close)
+
+    def _close(self) -> None:
         while self._machines:
             self._machines.popitem()[1].process.close()
 
@@ -143,14 +137,14 @@ class Emulator:
             "method_id": method_id,
         }
 
-        def call(machine: "Machine", prints: bool) -> Any:
+        def call(machine: Machine, prints: bool) -> Answer:
             config = context.config or self.config.boc
             machine.thinner.tap = functools.partial(reader.feed, is_last=False) if reader else None
             return machine.run_get_method(params | {"debug_enabled": prints}, stack, config)
 
         output = self._run(call, prints)
         if not output.get("success"):
-            reason = output.get("error") or output.get("message")
+            reason = output.get("error") or output.get("message", "")
             if reason == "Couldn't serialize stack":
                 raise EngineError(
                     f"The TVM of {self.package} cannot return so large a result. Have the "
@@ -158,8 +152,6 @@ class Emulator:
                 )
             raise EngineError(f"The TVM refused to start: {reason}")
         if reader:
-            from chainjig.ton.tvm.thinning import THINNED
-
             reader.feed(output["vm_log"].rpartition(THINNED)[2], is_last=True)
         return GetResult(
             output["vm_exit_code"], int(output["gas_used"]), output["vm_log"], output["stack"]
@@ -167,34 +159,25 @@ class Emulator:
 
     def run_transaction(self, job: Job, log: int = LOG_END) -> JobResult:
         """Prints are left out of the shortest log, as they are on the chain."""
-
-        def call(machine: "Machine", prints: bool) -> Any:
-            params = {
-                "utime": job.time,
-                "lt": str(job.logical_time),
-                "rand_seed": job.random_seed,
-                "ignore_chksig": False,
-                "debug_enabled": prints,
-            }
-            machine.thinner.tap = None
-            return machine.run_transaction(
-                params, job.account, job.message, job.libraries, job.config, log
-            )
-
-        output = self._run(call, prints=log == LOG)
+        output = self._run(
+            lambda machine, prints: machine.run_transaction(job, log, prints=prints),
+            prints=log == LOG,
+        )
         if output.get("success"):
             return JobResult(output["vm_log"], output["transaction"], output["shard_account"])
         if output.get("external_not_accepted"):
             ran = output["vm_log"]
             return JobResult(ran, exit_code=output["vm_exit_code"] if ran else None)
-        reason = output.get("error") or output.get("message")
+        reason = output.get("error") or output.get("message", "")
         if "before smart-contract execution" in reason:
             return JobResult("")
         raise EngineError(f"The emulator of {self.package} refused a transaction: {reason}")
 
-    def _run(self, call: _Call, prints: bool) -> Any:
+    def _run(self, call: _Call, prints: bool) -> Answer:
         try:
-            return self._run_printing(call) if prints else self._call(call, prints=False)
+            return in_turn(
+                lambda: self._run_printing(call) if prints else self._call(call, prints=False)
+            )
         except TooDeepError:
             raise EngineError(
                 f"The TVM of {self.package} ran out of stack: the method returns or prints a "
@@ -203,7 +186,7 @@ class Emulator:
         except AbortError as error:
             raise EngineError(f"The TVM of {self.package} crashed: {error}") from None
 
-    def _run_printing(self, call: _Call) -> Any:
+    def _run_printing(self, call: _Call) -> Answer:
         try:
             return self._call(call, prints=True)
         except TooDeepError:
@@ -221,7 +204,7 @@ class Emulator:
                 raise
             return output | {"vm_log": log.decode(errors="backslashreplace")}
 
-    def _call(self, call: _Call, *, prints: bool, dumps: list[bytes] | None = None) -> Any:
+    def _call(self, call: _Call, *, prints: bool, dumps: list[bytes] | None = None) -> Answer:
         """After an abort, `dumps` gets the TVM's memory."""
         machine = self._machine(prints)
         with interrupts_held():

@@ -1,10 +1,4 @@
-"""What exit codes mean: those of the TVM, of Tolk's own checks, and of a contract."""
-
-import re
-from collections.abc import Iterable
-from typing import Any
-
-from chainjig.ton.tolk.tokens import code_words, number_in
+"""What exit codes mean: those of the TVM, of Tolk's own checks, and of the action phase."""
 
 OUT_OF_GAS = -14
 
@@ -48,29 +42,3 @@ ACTION_MEANINGS = {
 def show_exit_code(code: int, names: dict[int, list[str]]) -> str:
     meanings = [*names.get(code, []), *filter(None, [MEANINGS.get(code)])]
     return f"{code} ({' or '.join(meanings)})" if meanings else str(code)
-
-
-def exit_code_names(sources: Iterable[str], abi: dict[str, Any] | None) -> dict[int, list[str]]:
-    """Only constants that are thrown: an amount may happen to have the same value."""
-    text = " ".join(word for source in sources for word in code_words(source) if word[0] != '"')
-    thrown = r"\b(?:throw|expectExitCode) (?:\( )?(\w+(?: \. \w+)?)|\bassert \([^;]*, (\w+) \) [;}]"
-    used = {"".join(groups).replace(" ", "") for groups in re.findall(thrown, text)}
-    values = {
-        name: number_in(value)
-        for name, value in re.findall(
-            r"\bconst (\w+) (?:: \w+ )?= (\w+)(?! [-+*/%<>|&^.(])\b", text
-        )
-    }
-    for enum, body in re.findall(r"\benum (\w+) (?:: \w+ )?\{([^}]*)\}", text):
-        value: int | None = -1
-        for member, written in re.findall(r"(\w+)(?: = ((?:\W*\w+)(?: [^\w,;]+ \w+)*))?", body):
-            value = number_in(written) if written else None if value is None else value + 1
-            values[f"{enum}.{member}"] = value
-    values = {name: value for name, value in values.items() if name in used}
-    errors = abi["thrown_errors"] if abi else []
-    values |= {error["name"]: error["err_code"] for error in errors if error.get("name")}
-    names: dict[int, list[str]] = {}
-    for name, value in values.items():
-        if value is not None:
-            names.setdefault(value, []).append(name)
-    return names

@@ -1,9 +1,12 @@
-"""Reads the TVM's log: what a run printed, and why it ended."""
+"""Reads the TVM's log: what a run printed, which way it went, and why it ended."""
 
+import functools
+import itertools
 import re
+from collections.abc import Hashable, Iterator
 
-from chainjig.core.errors import shorten
-from chainjig.ton.cells.raw import show_bits
+from chainjig.core.errors import printable, shorten
+from chainjig.ton.cells.raw import show_address, show_bits
 
 _MAX_PRINTS, MAX_TEXT = 40, 2000
 _UNCAUGHT = re.compile(
@@ -14,6 +17,17 @@ _PRINT = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _SLICE = re.compile(r"CS\{Cell\{[\da-f]{4}([\da-f]*)\} bits: (\d+)\.\.(\d+); refs: [\d.]+\}")
+#: How many digits of a cell's hash name it.
+HASH_DIGITS = 16
+#: Matches an instruction's cell and offset, in a log with places.
+PLACE = rf"code cell hash: (\w{{{HASH_DIGITS}}})\w+ offset: (\d+)"
+#: An instruction's place, and its name if it can go two ways.
+_INSTRUCTION = re.compile(rf"^{PLACE}\nexecute (IF|THROW\w*IF|WHILE|REPEAT|DICTI)?", re.MULTILINE)
+_COMPARISON = re.compile(
+    rf"(?:(-?\d+) )?(-?\d+) \] \n{PLACE}\nexecute "
+    r"(?:(?:EQUAL|NEQ|LESS|LEQ|GREATER|GEQ|CMP)|(?:EQ|NEQ|LESS|GT)INT (-?\d+))$",
+    re.MULTILINE,
+)
 
 
 def uncaught_cause(log: str) -> str | None:
@@ -41,7 +55,7 @@ def text_of(dump: str) -> str:
 
 def last_prints(dumps: list[str]) -> list[str]:
     """As many as a report has room for."""
-    shown = [shorten(show_dump(dump), MAX_TEXT) for dump in dumps[-_MAX_PRINTS:]]
+    shown = [printable(shorten(show_dump(dump), MAX_TEXT)) for dump in dumps[-_MAX_PRINTS:]]
     hidden = len(dumps) - len(shown)
     return [f"({hidden:,} earlier prints)", *shown] if hidden else shown
 
@@ -50,14 +64,30 @@ def show_dump(dump: str) -> str:
     if dump == "()":
         return "null"
     if dump.startswith("CS{") and len(slices := slices_in(dump)) == 1:
-        return show_address_bits(slices[0]) if len(slices[0]) == 267 else show_bits(slices[0])
+        return show_address(slices[0]) if len(slices[0]) == 267 else show_bits(slices[0])
     return dump
 
 
-def show_address_bits(bits: str) -> str:
-    if len(bits) == 267 and bits.startswith("100"):
-        workchain = int(bits[3:11], 2) - 256 * int(bits[3])
-        return f"{workchain}:{int(bits[11:], 2):064x}"
-    if bits.startswith("01"):
-        return f"addr_extern {show_bits(bits[11:])}"
-    return "addr_none" if bits == "00" else show_bits(bits)
+@functools.lru_cache(maxsize=512)
+def forks_taken(log: str) -> tuple[int, ...]:
+    """Give a number for each way that a fork went, and for where the run ended.
+
+    A log has no values in it, so the same path gives the same text.
+    """
+    end = "0", "0", ""
+    steps = itertools.pairwise([*_INSTRUCTION.findall(log), end])
+    jumps = dict.fromkeys((*this[:2], *then[:2]) for this, then in steps if this[2] or then is end)
+    # The hash of numbers is the same in every process, and that of text is not.
+    return tuple(hash(tuple(int(part, 16) for part in jump)) for jump in jumps)
+
+
+def comparisons(log: str) -> Iterator[tuple[Hashable, int, int]]:
+    """Give the place and both sides of each comparison, from a log with stacks."""
+    # Most of it is stacks, of which only the ends matter.
+    for found in re.finditer(r"\nexecute (?:EQ|NEQ|LE|G[RET]|CMP)", log):
+        end = log.find("\n", found.end())
+        if match := _COMPARISON.search(log, max(found.start() - 300, 0), end):
+            below, top, cell, offset, constant = match.groups()
+            if match.end() == end and (constant or below):
+                left, right = (top, constant) if constant else (below, top)
+                yield (cell, offset), int(left), int(right)

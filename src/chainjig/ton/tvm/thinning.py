@@ -8,9 +8,12 @@ string that it appends to, and drop the lines of instructions from the middle.
 import re
 import struct
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from chainjig.ton.errors import LongLogError
-from chainjig.wasm.emscripten.memory import Memory
+
+if TYPE_CHECKING:
+    from chainjig.wasm.emscripten.memory import Memory
 
 _MEGABYTE = 2**20
 _LONGEST_WHOLE_LOG, _MOST_PRINTED = 6 * _MEGABYTE, 20 * _MEGABYTE
@@ -22,7 +25,7 @@ _WORTH_KEEPING = re.compile(rb"\n(?:#DEBUG#|execute DEBUGSTR|Child VM finished)[
 
 
 class LogThinner:
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: "Memory") -> None:
         self._memory = memory
         #: Gets each stretch of the log before it is thinned. THINNED then marks that one's end.
         self.tap: Callable[[str], None] | None = None

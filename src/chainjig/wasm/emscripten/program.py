@@ -27,7 +27,13 @@ _STACK_SIZE = 2**24
 
 class Build:
     def __init__(
-        self, label: str, key: str, read_wasm: Callable[[], bytes], read_glue: Callable[[], str]
+        self,
+        label: str,
+        key: str,
+        read_wasm: Callable[[], bytes],
+        read_glue: Callable[[], str],
+        *,
+        has_clock: bool = True,
     ) -> None:
         """The readers are called only for what the cache lacks. Raises UnknownLayoutError."""
 
@@ -41,7 +47,7 @@ class Build:
             self.layout: Layout = cached_json(
                 f"wasm/{digest(key, _LAYOUT_FORMAT)}", lambda: read_layout(read_glue(), self.module)
             )
-            self.shims = Shims(self.layout)
+            self.shims = Shims(self.layout, has_clock=has_clock)
             self.forwarders = _load_text(self.shims.forwarders())
             self.bodies = _load_text(self.shims.bodies())
         except wasmtime.WasmtimeError as error:
@@ -60,7 +66,7 @@ class Process:
         self._system = System(build.layout["fatal_snippets"])
         #: How often each import crossed into Python, which is slow.
         self.host_calls: Counter[str] = Counter()
-        #: Called now and then as the program reads its clock, with the addresses of its stack.
+        #: Called now and then as the program runs, with the addresses of its stack.
         self.on_heartbeat: Callable[[range], None] = lambda stack: None
         self._lent = range(0)
         forwarders: Any = wasmtime.Instance(store, build.forwarders, []).exports(store)

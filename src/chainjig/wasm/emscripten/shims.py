@@ -49,6 +49,10 @@ _POP_CAUGHT = f"""
     (global.set $thrown (i32.const 0)) (call $setThrew (i32.const 0) (i32.const 0))"""
 _NOW_IN_MS = "(f64.const 1.7e12)"
 _BEATS_BETWEEN_CALLS = 2**16
+_BEAT = f"""
+    (global.set $beats (i32.add (global.get $beats) (i32.const 1)))
+    (if (i32.eqz (i32.rem_u (global.get $beats) (i32.const {_BEATS_BETWEEN_CALLS})))
+        (then (call $heartbeat (call $emscripten_stack_get_current))))"""
 
 _BODIES = {
     "cxa_throw": f"""
@@ -69,10 +73,7 @@ _BODIES = {
     "getTempRet0": "(global.get $high)",
     "setTempRet0": f"(global.set $high {_FIRST})",
     # The TVM asks for the time with every line of its log.
-    "clock_time_get": f"""
-        (global.set $beats (i32.add (global.get $beats) (i32.const 1)))
-        (if (i32.eqz (i32.rem_u (global.get $beats) (i32.const {_BEATS_BETWEEN_CALLS})))
-            (then (call $heartbeat (call $emscripten_stack_get_current))))
+    "clock_time_get": f"""{_BEAT}
         (i64.store (local.get {{last}}) (i64.const 1700000000000000000)) (i32.const 0)""",
     "emscripten_date_now": _NOW_IN_MS,
     "emscripten_get_now": _NOW_IN_MS,
@@ -104,7 +105,9 @@ _OLDER_BODIES = {
 
 
 class Shims:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, *, has_clock: bool = True) -> None:
+        # A program that never asks for the time beats with each call that may throw.
+        self._beat = "" if has_clock else _BEAT
         self._exports = layout["exports"]
         self._older = "cxa_get_exception_ptr" not in self._exports
         self._fixed = _BODIES | _OLDER_BODIES if self._older else _BODIES
@@ -164,7 +167,8 @@ class Shims:
             target = f"{_signature(params[1:], results)} {_arguments(1, len(params))} {_FIRST}"
             call = f"(call_indirect $program {target})"
         return f"""
-            (local $stack i32) (local.set $stack (call $emscripten_stack_get_current))
+            (local $stack i32) {self._beat}
+            (local.set $stack (call $emscripten_stack_get_current))
             (block $threw (try_table (catch $cpp $threw) (return {call})))
             (call $emscripten_stack_restore (local.get $stack))
             (call $setThrew (i32.const 1) (i32.const 0))

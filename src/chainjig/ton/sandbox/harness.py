@@ -1,0 +1,67 @@
+"""How a sandbox plugs into a test."""
+
+import threading
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from chainjig.core.errors import InputError
+from chainjig.core.harness import Harness, Restore, RestoreSetup
+from chainjig.core.trace import TraceNode
+from chainjig.ton.sandbox.network import Network
+
+if TYPE_CHECKING:
+    from chainjig.ton.sandbox.chain import Sandbox
+
+
+class TonHarness(Harness):
+    chain = "TON"
+    fixtures = ("ton",)
+
+    def __init__(self, sandbox: "Sandbox", network: Network) -> None:
+        super().__init__()
+        self.sandbox, self.network = sandbox, network
+        #: Held while a set-up is run or restored.
+        self.loading = threading.RLock()
+
+    def calls(self) -> list[TraceNode]:
+        return self.network.calls()
+
+    def fingerprint(self) -> object:
+        with self.network.lock:
+            network = self.network
+            return self._limits(), network.state, replace(network.directory), network.is_idle
+
+    def save(self) -> Restore:
+        restore_chain, restore_history = self._save_chain(), self.network.save_history()
+
+        def restore() -> None:
+            restore_chain(again=False)
+            restore_history()
+
+        return restore
+
+    def save_setup(self, name: str) -> RestoreSetup:
+        if not self.network.is_idle:
+            raise InputError("A set-up must finish its cascades. Start one after load_fixture.")
+        return self._save_chain(f"load the fixture {name}")
+
+    def _limits(self) -> tuple[int, int]:
+        return self.sandbox.get_method_gas, self.network.max_transactions
+
+    def _save_chain(self, note: str | None = None) -> RestoreSetup:
+        network = self.network
+        with network.lock:
+            limits, snapshot, names = self._limits(), network.snapshot(), replace(network.directory)
+
+        def restore(*, again: bool) -> bool:
+            with network.lock:
+                self.sandbox.get_method_gas, network.max_transactions = limits
+                network.revert(snapshot)
+                # A test that loads it again keeps the names that it has given since.
+                if not again:
+                    vars(network.directory).update(vars(names))
+                if note:
+                    network.note(note)
+            return True
+
+        return restore

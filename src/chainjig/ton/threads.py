@@ -1,0 +1,69 @@
+"""Lets any thread use the compiler and the TVM."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+#: One lock serves all engines, as wasmtime's Python layer keeps its callbacks in globals.
+_LOCK = threading.Lock()
+_THREAD = threading.local()
+_WHEN_FREE: deque[Callable[[], None]] = deque()
+#: An engine may use 2 MB of it, which is more than some threads have in all.
+_STACK_SIZE = 2**24
+
+
+def in_turn(call: Callable[[], T]) -> T:
+    """Make a call that uses an engine: alone, and on a native stack that is large enough."""
+    if getattr(_THREAD, "has_turn", False):
+        return call()
+    try:
+        with _LOCK:
+            is_main = threading.current_thread() is threading.main_thread()
+            return _with_turn(call) if is_main else _on_a_large_stack(call)
+    finally:
+        _catch_up()
+
+
+def when_free(action: Callable[[], None]) -> None:
+    """Do this now, or leave it to the thread that is inside an engine. Teardown never waits."""
+    _WHEN_FREE.append(action)
+    _catch_up()
+
+
+def _catch_up() -> None:
+    if _WHEN_FREE and _LOCK.acquire(blocking=False):
+        try:
+            while _WHEN_FREE:
+                _WHEN_FREE.popleft()()
+        finally:
+            _LOCK.release()
+
+
+def _with_turn(call: Callable[[], T]) -> T:
+    try:
+        _THREAD.has_turn = True
+        return call()
+    finally:
+        _THREAD.has_turn = False
+
+
+def _on_a_large_stack(call: Callable[[], T]) -> T:
+    from concurrent.futures import Future
+
+    outcome: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(_with_turn(call))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    usual = threading.stack_size(_STACK_SIZE)
+    try:
+        threading.Thread(target=work, name="chainjig TON engine").start()
+    finally:
+        threading.stack_size(usual)
+    return outcome.result()
