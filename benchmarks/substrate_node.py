@@ -34,7 +34,7 @@ def raw_spec(source):
     with Node(source) as node:
         state = node.state_at(None)
         top = {to_hex(key): to_hex(state.get(key)) for key in state.keys()}  # noqa: SIM118
-        properties = {"tokenDecimals": 12, "tokenSymbol": "UNIT"} | node.properties
+        properties = {"tokenDecimals": 12, "tokenSymbol": "UNIT"} | node.harness.backend.properties
     genesis = {"raw": {"top": top, "childrenDefault": {}}}
     return json.dumps(
         {"id": "bench", "name": "bench", "properties": properties, "genesis": genesis}

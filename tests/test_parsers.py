@@ -143,8 +143,8 @@ def test_substrate_json_rpc(dice):
         known += ["System", "Account", "Number", "$removePrefix", "count", "to", "data", "free"]
         known += [{"System": {"Account": json_value(dice, known)}} for _ in range(9)]
         known += [{"System": {name: json_value(dice, known)}} for name in known[7:9]]
-        service = node.serve()
-        hold_to_json_rpc(dice, sorted(NAMES), known, lambda *call: service._answer(*call, None))
+        service = node.harness.serve()
+        hold_to_json_rpc(dice, sorted(NAMES), known, lambda *call: service.answer(*call, None))
 
 
 def test_studio_json_rpc(dice):

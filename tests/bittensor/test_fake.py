@@ -11,6 +11,7 @@ from bittensor._transport.contract import SignedExtrinsic
 
 from chainjig.bittensor import ComposedCall, FakeSubstrate, success_result
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
+from chainjig.core.run import current_run
 from chainjig.substrate import CodecError, NotSeededError, UnknownNameError
 
 BOB = "5FHneW46xGXgs5mUiveU4sbTyGBzmstUspZC92UhjJM694ty"
@@ -85,7 +86,9 @@ def test_a_transfer_is_recorded_and_not_applied(any_fake, wallet):
 
     any_fake.queue_error("Balances.Expendability")
     any_fake.queue_result(success_result(7))
-    assert len(any_fake.unused()) == 1
+    queued = any_fake.snapshot()
+    assert len(any_fake.harness.take_unused()) == 1
+    any_fake.revert(queued)
     assert run(client.execute(transfer, wallet)).error.name == "Expendability"
     assert run(client.execute(transfer, wallet)).extrinsic_id == "7-0001"
 
@@ -114,7 +117,7 @@ def test_with_metadata_unseeded_items_are_as_on_the_chain(typed):
     assert run(FakeSubstrate().query("SubtensorModule", "NetworksAdded", [1])) is True
     with pytest.raises(NotSeededError, match="seed_runtime"):
         run(typed.runtime_call("SwapRuntimeApi", "current_alpha_price", [1]))
-    assert "current_alpha_price" in typed.notices[0]
+    assert "current_alpha_price" in "".join(current_run().take_notices())
 
 
 @pytest.mark.parametrize("has_metadata", [True, False])

@@ -107,7 +107,9 @@ def test_a_node_that_stops_answering_refuses_or_talks_nonsense(fake, monkeypatch
     monkeypatch.setattr(client, "LATER_SECONDS", 0.2)
     released = threading.Event()
     for answer, message in ((lambda: 5, "with 5, unlike a node"), (released.wait, "was silent")):
-        server = Server(lambda method, *_, answer=answer: "0x" if "chain" in method else answer())
+        server = Server(
+            lambda method, *_, answer=answer: fake.head.hash if "chain" in method else answer()
+        )
         with pytest.raises(NodeError, match=message):
             Metadata.load(f"ws://127.0.0.1:{server.port}")
         released.set() if message == "was silent" else None

@@ -5,18 +5,28 @@ from typing import TYPE_CHECKING
 from chainjig.core.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from chainjig.bittensor.calls import ComposedCall, success_result
     from chainjig.bittensor.fake import FakeSubstrate
+    from chainjig.bittensor.sdk import ComposedCall, success_result
+    from chainjig.bittensor.seeded import FakeSnapshot, Submission
     from chainjig.bittensor.subnet import Neuron, Subnet
 else:
     # A subnet needs no SDK, and the fake no runtime.
     __getattr__ = lazy_names(
         __name__,
         {
-            "calls": "ComposedCall success_result",
+            "sdk": "ComposedCall success_result",
             "fake": "FakeSubstrate",
+            "seeded": "FakeSnapshot Submission",
             "subnet": "Neuron Subnet",
         },
     )
 
-__all__ = ["ComposedCall", "FakeSubstrate", "Neuron", "Subnet", "success_result"]
+__all__ = [
+    "ComposedCall",
+    "FakeSnapshot",
+    "FakeSubstrate",
+    "Neuron",
+    "Submission",
+    "Subnet",
+    "success_result",
+]

@@ -2,12 +2,10 @@
 
 import copy
 import inspect
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-from chainjig.bittensor.calls import ComposedCall
-from chainjig.bittensor.sdk import sdk
-from chainjig.core.errors import InputError, UnsupportedError
+from chainjig.bittensor.sdk import Composable, ComposedCall, Key, sdk
+from chainjig.core.errors import InputError, UnsupportedError, shown
 from chainjig.substrate.errors import UnknownNameError
 from chainjig.substrate.scale.values import unknown
 
@@ -30,7 +28,7 @@ _SUBTENSOR = {
     "Tempo": 360,
     "TxRateLimit": 1000,
 }
-_ANSWERS: dict[str, dict[str, Any]] = {
+_ANSWERS: dict[str, dict[str, object]] = {
     "SubtensorModule": _SUBTENSOR | {"InitialStartCallDelay": 100},
     "System": {"Account": {"data": dict.fromkeys(("free", "reserved", "frozen"), 0)}},
     "Timestamp": {"Now": 1_700_000_000_000},
@@ -54,24 +52,24 @@ _KINDS = {
 }
 
 
-def _frozen(value: Any) -> Hashable:
+def _frozen(value: object) -> object:
     if isinstance(value, Mapping):
         return frozenset((key, _frozen(item)) for key, item in value.items())
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
 class LooseRules:
-    """Any value goes. So does any name, unless `check_names` holds them to the SDK's bindings."""
+    """Takes any value, and any name unless `check_names` holds them to the SDK's bindings."""
 
     spec_version = 300
 
     def __init__(self, check_names: bool) -> None:
         self._check_names = check_names
 
-    def _binding(self, kind: str, container: str, name: str) -> Any:
+    def _binding(self, kind: str, container: str, name: str) -> object:
         if not self._check_names:
             return None
-        found = sdk(f"_generated.{kind}")
+        found: object = sdk(f"_generated.{kind}")
         for words, wanted in zip(_KINDS[kind], (container, name), strict=True):
             known = [key for key in vars(found) if not key.startswith("__")]
             # The bindings put an underscore after a name that is one of Python's keywords.
@@ -86,57 +84,57 @@ class LooseRules:
     def block(self, block_hash: str, head: int) -> int:
         return int(block_hash, 16)
 
-    def key(
-        self, module: str, item: str, params: Sequence[Any] | None, use: str
-    ) -> tuple[Any, ...]:
+    def key(self, module: str, item: str, params: Sequence[object] | None, use: str) -> Key:
         """`use` is `seed`, `read`, `seed prefix` or `read prefix`."""
         self._binding("storage", module, item)
         if not isinstance(params, list | tuple | None):
-            raise InputError(f"The keys of {module}.{item} go in a list, not {params!r}.")
+            raise InputError(f"The keys of {module}.{item} go in a list, not {shown(params)}.")
         return tuple(map(_frozen, params or ()))
 
-    def map_key(self, module: str, item: str, prefix: Sequence[Any], key: Any) -> tuple[Any, ...]:
+    def map_key(self, module: str, item: str, prefix: Sequence[object], key: object) -> Key:
         rest = key if isinstance(key, tuple) else (key,)
         return self.key(module, item, [*prefix, *rest], "seed")
 
-    def shown_key(self, module: str, item: str, key: tuple[Any, ...]) -> tuple[Any, ...]:
+    def shown_key(self, module: str, item: str, key: Key) -> Key:
         return key
 
-    def in_order(self, module: str, item: str, keys: list[Any]) -> list[Any]:
+    def in_order(self, module: str, item: str, keys: list[Key]) -> list[Key]:
         return keys
 
-    def store(self, module: str, item: str, value: Any) -> Any:
+    def store(self, module: str, item: str, value: object) -> object:
         self._binding("storage", module, item)
         return value
 
-    def load(self, module: str, item: str, stored: Any) -> Any:
+    def load(self, module: str, item: str, stored: object) -> object:
         return stored
 
-    def absent(self, module: str, item: str) -> Any:
+    def absent(self, module: str, item: str) -> object:
         return copy.deepcopy(_ANSWERS.get(module, {}).get(item))
 
-    def constant(self, module: str, name: str, *seeded: Any) -> Any:
+    def constant(self, module: str, name: str, *seeded: object) -> object:
         self._binding("constants", module, name)
         return seeded[0] if seeded else self.absent(module, name)
 
-    def arguments(self, api: str, method: str, params: Any) -> Any:
+    def arguments(self, api: str, method: str, params: object) -> object:
         self._binding("runtime_apis", api, method)
         return params
 
     def check_method(self, api: str, method: str) -> None:
         self._binding("runtime_apis", api, method)
 
-    def result(self, api: str, method: str, *seeded: Any) -> Any:
+    def result(self, api: str, method: str, *seeded: object) -> object:
         return seeded[0] if seeded else self.absent(api, method)
 
-    def events(self, records: Sequence[Any]) -> list[Any]:
+    def events(self, records: Sequence[object]) -> list[object]:
         return list(records)
 
-    def compose(self, call: Any) -> ComposedCall:
+    def compose(self, call: Composable) -> ComposedCall:
         if isinstance(call, ComposedCall):
             return call
         module, function, params = call
-        if (builder := self._binding("calls", module, function)) and isinstance(params, Mapping):
+        if callable(builder := self._binding("calls", module, function)) and isinstance(
+            params, Mapping
+        ):
             blanks = [None] * len(inspect.signature(builder).parameters)
             wanted = list(builder(*blanks).params)
             if params.keys() != set(wanted):
@@ -146,11 +144,11 @@ class LooseRules:
                 )
         return ComposedCall(module, function, params)
 
-    def check_composed(self, call: Any) -> None:
+    def check_composed(self, call: object) -> None:
         pass
 
-    def signed_terms(self, extrinsic: Any) -> dict[str, Any]:
-        return {}
+    def signed_nonce(self, extrinsic: object) -> int | None:
+        return None
 
     def error(self, name: str) -> tuple[str, str]:
         """Its bare name, and its docs."""
@@ -161,7 +159,7 @@ class LooseRules:
             raise UnknownNameError(unknown("The installed SDK knows no error", name, known))
         return name.rpartition(".")[2], known.get(name, name)
 
-    def decode(self, type_string: str, data: bytes) -> Any:
+    def decode(self, type_string: str, data: bytes) -> object:
         raise UnsupportedError(f"To decode a {type_string}, give FakeSubstrate the metadata.")
 
     def signing_payload(self, call: bytes, nonce: int, tip: int) -> bytes:

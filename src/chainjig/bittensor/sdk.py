@@ -1,33 +1,102 @@
-"""The installed bittensor SDK, and where it keeps its caches."""
+"""The installed bittensor SDK: its modules and caches, and the objects that the fake gives it."""
 
 import functools
+import importlib
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from chainjig.core.errors import ChainjigError
+from chainjig.core.errors import ChainjigError, shown
+from chainjig.substrate.scale.hashing import blake2_256
+
+if TYPE_CHECKING:
+    from bittensor.result import ExtrinsicResult
+
+#: In rao. The SDK's own tests count on this figure.
+DEFAULT_FEE = 124_414
 
 
 @functools.cache
-def sdk(module: str) -> Any:
-    """One of its modules, such as `result`."""
-    import importlib
-
+def sdk(module: str) -> ModuleType:
+    """Imports one of its modules, such as `result`."""
     try:
-        found: ModuleType = importlib.import_module(f"bittensor.{module}")
+        return importlib.import_module(f"bittensor.{module}")
     except ImportError as error:
         raise ChainjigError(
             f"FakeSubstrate needs version 11 of the bittensor SDK ({error}): "
             "pip install 'bittensor>=11'. For an older one, or another client, use `fake_node`."
         ) from None
-    return found
 
 
 def cache_variables(folder: Path) -> dict[str, str]:
-    """By default they lie in the user's home, where one test's chain would leak into the next."""
+    """Gives the variables that move its caches out of the home folder, which tests share."""
     return {
         "BITTENSOR_RUNTIME_CACHE_DIR": str(folder / "runtime"),
         "BTCLI_TOKEN_SYMBOLS_CACHE": str(folder / "token_symbols.json"),
         "BTCLI_SUBNET_NAMES_CACHE": str(folder / "subnet_names.json"),
         "BTCLI_MULTISIG_CACHE": str(folder / "multisig.json"),
     }
+
+
+class ComposedCall:
+    """A composed call, which unpacks and compares as `(module, function, params)`."""
+
+    def __init__(
+        self, module: str, function: str, params: object, data: bytes | None = None
+    ) -> None:
+        self.module, self.function, self._data = module, function, data
+        self.params: Any = params
+
+    @property
+    def data(self) -> bytes:
+        """The call's real bytes if the fake has metadata, and else a stand-in."""
+        return repr(tuple(self)).encode() if self._data is None else self._data
+
+    @property
+    def call_hash(self) -> bytes:
+        return blake2_256(self.data)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from (self.module, self.function, self.params)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ComposedCall | tuple) and tuple(self) == tuple(other)
+
+    def __hash__(self) -> int:
+        return hash((self.module, self.function))
+
+    def __repr__(self) -> str:
+        return f"ComposedCall({self.module}.{self.function}, {shown(self.params, 10_000)})"
+
+
+#: What a program may compose: a module, a function and its parameters.
+Composable = ComposedCall | tuple[str, str, object]
+#: A storage entry's keys, in the form that the fake's rules give them.
+Key = tuple[object, ...]
+
+
+def block_hash_of(number: int) -> str:
+    return f"0x{number:064x}"
+
+
+def success_result(block: int = 100) -> "ExtrinsicResult":
+    """Makes the result of a submission that worked, for `queue_result`."""
+    fee = sdk("balance").Balance.from_rao(DEFAULT_FEE)
+    return sdk("result").ExtrinsicResult(True, "Success", fee=fee, **_position(block))
+
+
+def unawaited_result() -> "ExtrinsicResult":
+    """Makes all that the SDK knows of a submission that it did not wait for."""
+    return sdk("result").ExtrinsicResult(True, "Submitted (not waiting).")
+
+
+def failure_result(name: str, message: str, block: int | None) -> "ExtrinsicResult":
+    """Makes the result of a submission that failed. With no block, it was refused."""
+    results = sdk("result")
+    where = {} if block is None else _position(block)
+    return results.ExtrinsicResult(False, message, error=results.ChainError(message, name), **where)
+
+
+def _position(block: int) -> dict[str, str]:
+    return {"block_hash": block_hash_of(block), "extrinsic_id": f"{block}-0001"}

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.errors import ChainjigError, InputError, shown
 from chainjig.substrate.scale.keys import Keypair
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _WEIGHTS_RATE_LIMIT, _USUAL_TEMPO = 100, 360
 
 @dataclass(frozen=True)
 class Neuron:
-    """Its figures are read from the chain each time. The bittensor SDK takes it as a wallet."""
+    """A miner or validator, whose figures come from the chain. The SDK takes it as a wallet."""
 
     hotkey: Keypair
     coldkey: Keypair
@@ -77,8 +77,9 @@ class Neuron:
 
 
 class Subnet:
+    """A subnet on a node that runs Subtensor. `Subnet.create` makes one."""
+
     def __init__(self, node: "Node", netuid: int, keys: str) -> None:
-        """Use `create`."""
         self.node, self.netuid, self._keys = node, netuid, keys
         #: It is uid 0, and sets no weights.
         self.owner = self._neuron("owner")
@@ -95,7 +96,7 @@ class Subnet:
         tempo: int = 10,
         stake: int | Sequence[int] = 1000 * TAO,
     ) -> "Subnet":
-        """Ends just after its first epoch, which gives the validators their permits.
+        """Registers a subnet and its neurons, and runs the epoch that gives the permits.
 
         `stake` is the TAO, in rao, that each validator stakes; or a list with one for each.
         """
@@ -110,10 +111,14 @@ class Subnet:
             ("tempo", tempo, 1),
         ):
             if type(number) is not int or not least <= number < _U16_MAX:
-                raise InputError(f"`{name}` must be a whole number from {least}, not {number!r}.")
+                raise InputError(
+                    f"`{name}` must be a whole number from {least}, not {shown(number)}."
+                )
         stakes = list(stake) if isinstance(stake, Sequence) else [stake] * validators
         if len(stakes) != validators or not all(type(s) is int and s > 0 for s in stakes):
-            raise InputError(f"`stake` is rao above 0, or a list of {validators}; not {stake!r}.")
+            raise InputError(
+                f"`stake` is rao above 0, or a list of {validators}; not {shown(stake)}."
+            )
         before = node.snapshot()
         try:
             subnet = cls._register(node)
@@ -166,20 +171,20 @@ class Subnet:
         self.node.set_balance(neuron.coldkey, amount + _POCKET_MONEY)
         self.node.set_balance(neuron.hotkey, _POCKET_MONEY)
 
-    def _params(self, item: str, *keys: Any) -> list[Any]:
+    def _params(self, item: str, *keys: object) -> list[object]:
         is_map = bool(self.node.metadata.storage(_PALLET, item).key_types)
         return [self.netuid, *keys] if is_map else list(keys)
 
-    def query(self, item: str, *keys: Any) -> Any:
+    def query(self, item: str, *keys: object) -> Any:
         """An item of SubtensorModule. In a map, the netuid goes before `keys`."""
         return self.node.query(_PALLET, item, self._params(item, *keys))
 
-    def seed(self, item: str, value: Any) -> None:
+    def seed(self, item: str, value: object) -> None:
         """Sets a hyperparameter of this subnet, such as `Kappa`."""
         self.node.seed(_PALLET, item, self._params(item), value)
 
     @contextlib.contextmanager
-    def _meanwhile(self, values: Mapping[str, Any]) -> Iterator[None]:
+    def _meanwhile(self, values: Mapping[str, object]) -> Iterator[None]:
         """The set-up skips the chain's limits, but the program under test must meet them."""
         old = {item: self.query(item) for item in values}
         try:
@@ -216,7 +221,7 @@ class Subnet:
         if not all(isinstance(n, int | float) and 0 <= n < math.inf for n in numbers) or not any(
             numbers
         ):
-            raise InputError(f"Weights are numbers from 0, and not all 0; got {numbers}.")
+            raise InputError(f"Weights are numbers from 0, and not all 0; got {shown(numbers)}.")
         self._wait_to_set_weights([validator])
         return self.node.submit(
             validator.hotkey,
@@ -231,7 +236,7 @@ class Subnet:
     def run_epochs(self, epochs: int = 1) -> None:
         """Builds blocks until that many have ended."""
         if type(epochs) is not int or epochs < 0:
-            raise InputError(f"run_epochs takes a whole number, 0 or more, not {epochs!r}.")
+            raise InputError(f"run_epochs takes a whole number, 0 or more, not {shown(epochs)}.")
         for _ in range(epochs):
             patience = 2 * self.query("Tempo") + 10
             for _ in range(patience):

@@ -62,10 +62,11 @@ def _prepare(root: Path, versions: list[str]) -> Iterator[str]:
 
 def _prepare_runtimes(root: Path) -> Iterator[str]:
     from chainjig.substrate.client import is_url
+    from chainjig.substrate.metadata import metadata_in
     from chainjig.substrate.project import Project
     from chainjig.substrate.sources import open_source, resolve
 
     settings = Project(root).settings
     for source in dict.fromkeys((settings.runtime, settings.metadata)):
         if source and not is_url(source) and (opened := open_source(resolve(source, root))).code:
-            yield str(opened.runtime.metadata.runtime_version)
+            yield str(metadata_in(opened).runtime_version)

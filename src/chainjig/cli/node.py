@@ -3,16 +3,14 @@
 import contextlib
 import gc
 import importlib
-import json
 import signal
 import threading
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from chainjig.cli.errors import refusing_bad_input
-from chainjig.core.errors import InputError
 
 
 @refusing_bad_input()
@@ -39,6 +37,8 @@ def node(
     """Run a Substrate chain on 127.0.0.1, until Ctrl-C."""
     # Starting up makes many objects and little garbage.
     gc.disable()
+    from chainjig.core.files import read_json
+    from chainjig.core.run import current_run
     from chainjig.substrate.nodes.real import Node
 
     # Much of this import and of loading a runtime is outside the GIL, so the two overlap.
@@ -51,28 +51,21 @@ def node(
         project = Project(project_root())
         source, preset = project.needed_runtime("The node"), preset or project.settings.preset
     start = int(block) if block and block.isdecimal() else block
+    changes = read_json(patch, "A patch is like the genesis config.") if patch else None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         contextlib.suppress(KeyboardInterrupt),
-        Node(source, preset, _read(patch), block=start) as chain,
+        Node(source, preset, changes, block=start) as chain,
     ):
         chain.follow_the_clock()
         if block_time is not None:
             chain.start_timer(block_time)
         importing.join()
-        server = chain.serve(port)
+        server = chain.harness.serve(port)
         gc.freeze()
         gc.enable()
-        for notice in chain.notices:
+        for notice in current_run().take_notices():
             typer.echo(notice, err=True)
         typer.echo(f"{chain.metadata.runtime_version} at block {chain.head.number:,}.", err=True)
         typer.echo(chain.url)
         server.wait()
-
-
-def _read(patch: Path | None) -> Any:
-    try:
-        return patch and json.loads(patch.read_bytes())
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read the patch {patch} as JSON: {cause}.") from None

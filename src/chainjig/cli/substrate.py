@@ -4,14 +4,15 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from chainjig.cli.errors import refusing_bad_input
-from chainjig.core.errors import InputError, place
+from chainjig.core.errors import InputError, place, printable
 
 if TYPE_CHECKING:
+    from chainjig.substrate.metadata import Metadata
     from chainjig.substrate.project import Project
     from chainjig.substrate.tools.gates.checks import Report
 
@@ -33,17 +34,14 @@ def _project() -> "Project":
     return Project(project_root())
 
 
-def _load(source: str) -> Any:
+def _load(source: str) -> "Metadata":
     from chainjig.substrate.metadata import Metadata
 
     return Metadata.load(source)
 
 
 def _say(text: object, *, err: bool = False) -> None:
-    """A node's words must not steer the terminal."""
-    typer.echo(
-        "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text)), err=err
-    )
+    typer.echo(printable(str(text)), err=err)
 
 
 def _write(files: dict[Path, bytes]) -> None:
@@ -69,12 +67,13 @@ def _finish(reports: Iterable["Report"], advice: str = "") -> None:
 @refusing_bad_input()
 def pull(source: Source = LOCAL_NODE, out: Folder = None) -> None:
     """Save a chain's metadata and, if it has one, its runtime."""
+    from chainjig.substrate.metadata import metadata_in
     from chainjig.substrate.sources import open_source
 
     opened = open_source(source, with_code=True)
     project = _project()
     _write(files := project.pulled_files(opened, out))
-    _say(f"Pulled {opened.metadata.runtime_version}.", err=True)
+    _say(f"Pulled {metadata_in(opened).runtime_version}.", err=True)
     # Or the tests would go on with the old ones.
     for name, path in zip(("metadata", "runtime"), files, strict=False):
         setting = getattr(project.settings, name)

@@ -151,3 +151,8 @@ def _detached(result: object) -> object:
         vars(record).update({name: _detached(value) for name, value in vars(result).items()})
         return record
     return result
+
+
+def detached(value: T) -> T:
+    """Copy a value's plain containers, and share all else that it holds."""
+    return cast("T", _detached(value))

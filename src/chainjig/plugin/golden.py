@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -56,19 +56,19 @@ class GoldenFile(pytest.File):
             raise self.CollectError(str(error)) from None
         for vector in vectors:
             # pytest would take a Rust path's `::` for its own.
-            yield GoldenItem.from_parent(self, name=vector.name.replace("::", "."), vector=vector)
+            item = GoldenItem.from_parent(self, name=vector.name.replace("::", "."))
+            item.vector = vector
+            yield item
 
 
 class GoldenItem(pytest.Item):
-    def __init__(self, *, vector: "Vector", **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._vector = vector
+    vector: "Vector"
 
     def runtest(self) -> None:
         from chainjig.substrate.tools.golden.replay import Mismatch, Unchecked
 
         try:
-            self._vector.check()
+            self.vector.check()
         except Unchecked as reason:
             pytest.skip(str(reason))
         except Mismatch as mismatch:

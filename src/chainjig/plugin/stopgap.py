@@ -1,7 +1,6 @@
 """Harnesses that reach into the chains, until each chain has its own."""
 
 import copy
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -53,27 +52,10 @@ def _direct(vm: Any) -> _Restore:
     return restore
 
 
-def _node(node: Any) -> _Restore:
-    snapshot, traced, in_use = node.snapshot(), copy.copy(node._traced), list(node._fixtures.in_use)
-
-    def restore() -> None:
-        node.revert(snapshot)
-        node._traced, node._fixtures.in_use = copy.copy(traced), list(in_use)
-
-    return restore
-
-
-def _fake(fake: Any) -> _Restore:
-    return functools.partial(fake.revert, fake.snapshot())
-
-
 def _copies(parts: dict[str, Any]) -> dict[str, Any]:
     return {name: copy.copy(part) for name, part in parts.items()}
 
 
 _CHAINS: dict[str, Callable[[Any], _Restore]] = {
     "direct_vm": _direct,
-    "substrate_node": _node,
-    "fake_node": _node,
-    "fake_substrate": _fake,
 }

@@ -2,11 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pytest
 
-_SESSION = pytest.StashKey[Any]()
+if TYPE_CHECKING:
+    from chainjig.bittensor import FakeSubstrate
+    from chainjig.plugin.substrate_session import Session
+    from chainjig.substrate import FakeNode, Node
+
+_SESSION = pytest.StashKey["Session"]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,7 +37,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 def chosen_runtime(item: pytest.Item) -> str | None:
     """The name of the runtime that `--runtime` gives a test, unless it is the project's own."""
-    return _session(item.config).chosen_runtime(item)  # type: ignore[no-any-return]
+    return _session(item.config).chosen_runtime(item)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -43,7 +48,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return collect_golden(file_path, parent)
 
 
-def _session(config: pytest.Config) -> Any:
+def _session(config: pytest.Config) -> "Session":
     if _SESSION not in config.stash:
         from chainjig.plugin.substrate_session import Session
 
@@ -52,32 +57,34 @@ def _session(config: pytest.Config) -> Any:
 
 
 @pytest.fixture
-def fake_substrate(request: pytest.FixtureRequest) -> Any:
+def fake_substrate(request: pytest.FixtureRequest) -> "FakeSubstrate":
     """The bittensor SDK's Substrate protocol over dicts, for Client(substrate=...)."""
     return _session(request.config).fake_substrate(request)
 
 
 @pytest.fixture
-def fake_node(request: pytest.FixtureRequest) -> Iterator[Any]:
+def fake_node(request: pytest.FixtureRequest) -> Iterator["FakeNode"]:
     """A node with the project's metadata, for any client. It records extrinsics."""
     with _session(request.config).fake_node(request) as node:
         yield node
 
 
 @pytest.fixture
-def substrate_runtime(request: pytest.FixtureRequest) -> Any:
+def substrate_runtime(request: pytest.FixtureRequest) -> str | None:
     """The source that substrate_node runs: from --runtime, or the setting."""
     return getattr(request, "param", None) or _session(request.config).runtime()
 
 
 @pytest.fixture
-def substrate_node(request: pytest.FixtureRequest, substrate_runtime: str | None) -> Iterator[Any]:
+def substrate_node(
+    request: pytest.FixtureRequest, substrate_runtime: str | None
+) -> Iterator["Node"]:
     """A chain on the project's real runtime, at its first block."""
     with _session(request.config).node(request, substrate_runtime) as node:
         yield node
 
 
 @pytest.fixture
-def substrate_url(request: pytest.FixtureRequest, substrate_runtime: str | None) -> Any:
+def substrate_url(request: pytest.FixtureRequest, substrate_runtime: str | None) -> str:
     """E2E_ENDPOINT if that is set, and else the URL of substrate_node."""
     return _session(request.config).url(request)

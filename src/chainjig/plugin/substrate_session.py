@@ -4,26 +4,32 @@ import functools
 import itertools
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 from chainjig.bittensor.sdk import cache_variables
-from chainjig.core.run import current_run, notice
-from chainjig.plugin.stopgap import Plain
+from chainjig.core.net import Url
+from chainjig.core.run import current_run
 from chainjig.substrate.client import Client, is_url
 from chainjig.substrate.project import Project
 from chainjig.substrate.sources import resolve
 
 if TYPE_CHECKING:
-    from chainjig.substrate.nodes.base import Snapshot
-    from chainjig.substrate.nodes.real import Node
+    from chainjig.bittensor import FakeSnapshot, FakeSubstrate
+    from chainjig.core.harness import Harness
+    from chainjig.substrate import FakeNode, Node, Snapshot
 
 
 class Session:
+    """Keeps one object of each fixture for the run, so that what `load_fixture` gave stays good."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config, self._tests = config, itertools.count()
-        self._runtimes = list(dict.fromkeys(config.getoption("runtime") or ()))
+        given = config.getoption("runtime") or ()
+        self._runtimes = list(dict.fromkeys(map(self._resolved, given)))
+        self._fake_substrate: tuple[FakeSubstrate, FakeSnapshot] | None = None
+        self._fake_node: tuple[FakeNode, Snapshot] | None = None
         self._nodes: dict[str, tuple[Node, Snapshot]] = {}
         self._folder: Path | None = None
 
@@ -40,66 +46,69 @@ class Session:
         )
         if len(self._runtimes) > 1 and not uses_endpoint:
             names = list(map(_name, self._runtimes))
-            sources = list(map(self._resolved, self._runtimes))
-            metafunc.parametrize("substrate_runtime", sources, indirect=True, ids=names)
+            metafunc.parametrize("substrate_runtime", self._runtimes, indirect=True, ids=names)
 
     def chosen_runtime(self, item: pytest.Item) -> str | None:
         callspec = getattr(item, "callspec", None)
         source = callspec.params.get("substrate_runtime") if callspec else None
         if len(self._runtimes) > 1:
-            return next((_name(s) for s in self._runtimes if self._resolved(s) == source), None)
+            return next((_name(s) for s in self._runtimes if s == source), None)
         if source or self.runtime() == self._project.runtime:
             return None
         return _name(self._runtimes[0])
 
     def runtime(self) -> str | None:
-        return self._resolved(self._runtimes[0]) if self._runtimes else self._project.runtime
+        return self._runtimes[0] if self._runtimes else self._project.runtime
 
-    def fake_substrate(self, request: pytest.FixtureRequest) -> Any:
+    def fake_substrate(self, request: pytest.FixtureRequest) -> "FakeSubstrate":
         from chainjig.bittensor import FakeSubstrate
 
-        return self._watch(request, FakeSubstrate(self._project.metadata(), check_names=True))
+        if self._fake_substrate:
+            fake, start = self._fake_substrate
+            fake.revert(start)
+        else:
+            fake = FakeSubstrate(self._project.metadata(), check_names=True)
+            self._fake_substrate = fake, fake.snapshot()
+        self._watch(request, fake.harness)
+        return fake
 
-    def fake_node(self, request: pytest.FixtureRequest) -> Any:
+    def fake_node(self, request: pytest.FixtureRequest) -> "FakeNode":
         from chainjig.substrate import FakeNode
 
-        return self._watch(request, FakeNode(self._project.needed_metadata("fake_node")))
+        if self._fake_node:
+            node, start = self._fake_node
+            node.harness.restart(start)
+        else:
+            node = FakeNode(self._project.needed_metadata("fake_node"))
+            self._fake_node = node, node.snapshot()
+        self._watch(request, node.harness)
+        return node
 
-    def node(self, request: pytest.FixtureRequest, source: str | None) -> Any:
-        """One node for each runtime, so that what `load_fixture` gave stays usable."""
+    def node(self, request: pytest.FixtureRequest, source: str | None) -> "Node":
         from chainjig.substrate import Node
 
         source = source or self._project.needed_runtime("substrate_node")
         if source in self._nodes:
             node, start = self._nodes[source]
-            node.restart(start)
+            node.harness.restart(start)
         else:
-            is_projects = source == self._project.runtime or source.endswith(".wasm")
+            is_projects = source == self._project.runtime or str(source).endswith(".wasm")
             node = Node(source, self._project.settings.preset if is_projects else None)
             self._nodes[source] = node, node.snapshot()
-        return self._watch(request, node)
+        self._watch(request, node.harness)
+        return node
 
-    def url(self, request: pytest.FixtureRequest) -> Any:
+    def url(self, request: pytest.FixtureRequest) -> str:
         if endpoint := os.environ.get("E2E_ENDPOINT"):
+            endpoint = Url(endpoint)
             self._move_caches(request)
             return endpoint
-        return request.getfixturevalue("substrate_node").url
+        node: Node = request.getfixturevalue("substrate_node")
+        return node.url
 
-    def _watch(self, request: pytest.FixtureRequest, chain: Any) -> Any:
+    def _watch(self, request: pytest.FixtureRequest, harness: "Harness") -> None:
         self._move_caches(request)
-
-        def unmet() -> list[str]:
-            for text in dict.fromkeys(chain.notices):
-                notice(text)
-            if not (unused := chain.unused()):
-                return []
-            return [
-                f"The test asked for {', '.join(unused)}, but the program never met it, so the "
-                "test did not check what it meant to."
-            ]
-
-        current_run().watch(Plain("Substrate", str(request.fixturename), chain, chain.trace, unmet))
-        return chain
+        current_run().watch(harness)
 
     def _move_caches(self, request: pytest.FixtureRequest) -> None:
         self._folder = self._folder or request.getfixturevalue("tmp_path_factory").mktemp("caches")

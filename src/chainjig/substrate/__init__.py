@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from chainjig.core.lazy import lazy_names
 from chainjig.substrate.errors import (
     CodecError,
-    DispatchError,
     InvalidTransactionError,
     NodeError,
     NotSeededError,
@@ -15,28 +14,33 @@ from chainjig.substrate.errors import (
 
 if TYPE_CHECKING:
     from chainjig.substrate.metadata import Metadata
-    from chainjig.substrate.nodes.events import Event, Receipt
-    from chainjig.substrate.nodes.fake import FakeNode
+    from chainjig.substrate.nodes.backend import Snapshot
+    from chainjig.substrate.nodes.events import DispatchError, Event, Receipt
+    from chainjig.substrate.nodes.fake import FakeNode, Submission
     from chainjig.substrate.nodes.real import Node
     from chainjig.substrate.scale.keys import Keypair
     from chainjig.substrate.scale.ss58 import ss58_decode, ss58_encode
     from chainjig.substrate.scale.values import Call
+    from chainjig.substrate.state.blocks import Block, UnknownBlockError
 else:
     # On first use, so that a fake node does not pay for wasmtime.
     __getattr__ = lazy_names(
         __name__,
         {
             "metadata": "Metadata",
-            "nodes.events": "Event Receipt",
-            "nodes.fake": "FakeNode",
+            "nodes.events": "DispatchError Event Receipt",
+            "nodes.backend": "Snapshot",
+            "nodes.fake": "FakeNode Submission",
             "nodes.real": "Node",
             "scale.keys": "Keypair",
             "scale.ss58": "ss58_decode ss58_encode",
             "scale.values": "Call",
+            "state.blocks": "Block UnknownBlockError",
         },
     )
 
 __all__ = [
+    "Block",
     "Call",
     "CodecError",
     "DispatchError",
@@ -50,6 +54,9 @@ __all__ = [
     "NotSeededError",
     "Receipt",
     "RuntimeCallError",
+    "Snapshot",
+    "Submission",
+    "UnknownBlockError",
     "UnknownNameError",
     "ss58_decode",
     "ss58_encode",

@@ -1,8 +1,6 @@
 """What goes wrong with values, nodes and runtimes."""
 
-from typing import Any
-
-from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
+from chainjig.core.errors import ChainjigError, InputError, UnsupportedError, printable
 
 
 class CodecError(InputError):
@@ -21,7 +19,7 @@ class CodecError(InputError):
     def __str__(self) -> str:
         # Nesting that is too deep makes a path that is too long to read.
         path = self.path if len(self.path) <= 200 else f"{self.path[:120]} ... {self.path[-60:]}"
-        return f"{path}: {self.problem}" if path else self.problem
+        return printable(f"{path}: {self.problem}" if path else self.problem)
 
 
 class UnknownNameError(InputError):
@@ -34,7 +32,7 @@ class NotSeededError(UnsupportedError):
     @classmethod
     def for_method(cls, api: str, method: str) -> "NotSeededError":
         seed = f'seed_runtime("{api}", "{method}", result)'
-        return cls(f"{api}.{method} has no result: give it one with {seed}.")
+        return cls(printable(f"{api}.{method} has no result: give it one with {seed}."))
 
 
 class NodeError(ChainjigError):
@@ -62,12 +60,3 @@ class InvalidTransactionError(Exception):
         self.name, self.reason = name, reason
         #: False for `UnknownTransaction`: its validity could not be told.
         self.is_known = is_known
-
-
-class DispatchError(Exception):
-    """A call that was included in a block, and failed."""
-
-    def __init__(self, call: str, pallet: str | None, name: str, docs: str, receipt: Any) -> None:
-        error = f"{pallet}.{name}" if pallet else name
-        super().__init__(f"{call} failed with {error}" + (f": {docs}" if docs else ""))
-        self.pallet, self.name, self.receipt = pallet, name, receipt

@@ -1,25 +1,30 @@
 """Another node's state at one block, read when it is needed and kept on disk."""
 
+import functools
 import heapq
 import itertools
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypedDict, TypeVar
 
 from filelock import FileLock
 
 from chainjig.core.cache import cached_json, digest
-from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.errors import ChainjigError, InputError, shown
 from chainjig.core.files import cache_folder
+from chainjig.core.net import Url, outside_words
+from chainjig.core.secrets import hide
 from chainjig.substrate.client import Client, RefusedError
-from chainjig.substrate.errors import CodecError, NodeError
+from chainjig.substrate.errors import NodeError
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.wire import from_hex, to_hex
 from chainjig.substrate.state import trie
-from chainjig.substrate.state.blocks import Block, block_from_json
+from chainjig.substrate.state.blocks import Block
 from chainjig.substrate.state.state import CHILD_ROOTS, Changes, Child, State
+
+T = TypeVar("T")
 
 #: Raise it with any change to the tables.
 _FORMAT = 1
@@ -34,11 +39,24 @@ CREATE TABLE IF NOT EXISTS answers (question PRIMARY KEY, answer);
 """
 
 
+class _Start(TypedDict):
+    """Where a fork begins, as the cache keeps it."""
+
+    #: What names the state in requests: the block's hash, unless the node is one of ours.
+    at: str
+    block: object
+    genesis: str
+    name: str
+    properties: dict[str, object]
+
+
 class Remote:
-    def __init__(self, url: str, block: int | str | None) -> None:
+    """The node that a fork reads from."""
+
+    def __init__(self, url: Url, block: int | str | None) -> None:
         is_hash = isinstance(block, str) and len(block) == 66 and block.startswith("0x")
         if not (block is None or is_hash or (type(block) is int and block >= 0)):
-            raise InputError(f"A fork starts at a block's number or hash, not {block!r}.")
+            raise InputError(f"A fork starts at a block's number or hash, not {shown(block)}.")
         self._client, self._lock = Client(url), threading.RLock()
         self._database: sqlite3.Connection | None = None
         self._values: dict[tuple[Child, bytes], bytes | None] = {}
@@ -48,48 +66,55 @@ class Remote:
             start = self._start(url, block)
         finally:
             self._client.close()
-        self._at, self.block = start["at"], block_from_json(start["block"])
-        self.genesis_hash, self.chain_name = start["genesis"], start["name"]
+        self._at, self.block = start["at"], Block.from_json(start["block"])
+        self.genesis_hash, self.chain_name = start["genesis"], outside_words(start["name"])
         self.properties = start["properties"]
         self._path = cache_folder() / "forks" / f"{digest(_FORMAT, self._at)}.sqlite"
 
-    def _start(self, url: str, block: int | str | None) -> Any:
-        found: list[Any] = []
+    def _start(self, url: Url, block: int | str | None) -> _Start:
+        ask = functools.cache(lambda: self._ask_for_start(block))
 
-        def ask() -> Any:
-            if not found:
-                found.append(self._ask_for_start(block))
-            return found[0]
-
-        def is_current(saved: Any) -> bool:
+        def is_current(saved: _Start) -> bool:
             if saved["at"] == block:
                 return True
             try:
-                return bool(ask() == saved)
+                return ask() == saved
             except RefusedError:
                 raise
             except NodeError as error:
                 self.offline = error
                 return True
 
-        return cached_json(f"forks/{digest(_FORMAT, url, block)}", ask, is_current=is_current)
+        name = f"forks/{digest(_FORMAT, str(url), block)}"
+        start: _Start = cached_json(name, ask, is_current=is_current)
+        return start
 
-    def _ask_for_start(self, block: int | str | None) -> Any:
-        ask = self._client.request
-        if block is None:
-            block_hash = ask("chain_getFinalizedHead")
+    def _ask_for_start(self, wanted: int | str | None) -> _Start:
+        client = self._client
+        if isinstance(wanted, int):
+            block_hash = self._hash_at(wanted)
         else:
-            block_hash = block if isinstance(block, str) else ask("chain_getBlockHash", block)
-        found = block_hash and self._client.block(block_hash)
-        if not found:
-            raise InputError(f"The node at {self._client.name} has no block {block}.")
-        genesis = self._client.unhex(ask("chain_getBlockHash", 0), "chain_getBlockHash")
-        name, properties = ask("system_chain"), ask("system_properties")
+            block_hash = wanted or client.hash("chain_getFinalizedHead")
+        if not block_hash or not (block := client.block(block_hash)):
+            raise InputError(f"The node at {client.name} has no block {shown(wanted)}.")
+        # A node may repeat the URL's key in these, and they go into the cache.
+        name = outside_words(str(client.request("system_chain")))
+        properties = client.request("system_properties")
+        if not isinstance(properties, dict):
+            properties = {}
         # A test can seed one of our own nodes, so there a block's hash does not fix its state.
-        is_ours = ask("system_name") == "chainjig"
-        at = ask("dev_pinState", block_hash) if is_ours else block_hash
-        start = {"at": at, "block": found, "genesis": to_hex(genesis), "name": str(name)}
-        return start | {"properties": properties if isinstance(properties, dict) else {}}
+        is_ours = client.request("system_name") == "chainjig"
+        return _Start(
+            at=client.hash("dev_pinState", block.hash) if is_ours else block.hash,
+            block=block.as_json(),
+            genesis=client.hash("chain_getBlockHash", 0),
+            name=name,
+            properties={
+                key: value
+                for key, value in properties.items()
+                if hide(text := json.dumps([key, value])) == text
+            },
+        )
 
     def close(self) -> None:
         """It opens what it needs again if it is used afterwards."""
@@ -99,7 +124,7 @@ class Remote:
                 self._database.close()
             self._database = None
 
-    def _sql(self, statement: str, *rows: tuple[Any, ...]) -> Any:
+    def _sql(self, statement: str, *rows: tuple[object, ...]) -> Any:
         """Runs it for each row in one transaction, and gives the last one's first result."""
         with self._lock:
             try:
@@ -117,37 +142,43 @@ class Remote:
                     f"The fork's cache cannot be used: {error}. Delete {self._path}."
                 ) from None
 
-    def _remembered(self, question: str, ask: Any) -> Any:
+    def _remembered(self, question: str, ask: Callable[[], object]) -> object:
         if row := self._sql("SELECT answer FROM answers WHERE question = ?", (question,)):
             return json.loads(row[0])
         if (answer := ask()) is not None:
             self._sql("REPLACE INTO answers VALUES (?, ?)", (question, json.dumps(answer)))
         return answer
 
-    def hash_of(self, number: int) -> str | None:
-        def ask() -> str | None:
-            found = self._client.data("chain_getBlockHash", number)
-            return None if found is None else to_hex(found)
+    def _hash_at(self, number: int) -> str | None:
+        found = self._client.data("chain_getBlockHash", number)
+        return None if found is None else to_hex(found)
 
-        found: str | None = self._remembered(f"hash {number}", ask) if number else self.genesis_hash
-        return found
+    def hash_of(self, number: int) -> str | None:
+        if not number:
+            return self.genesis_hash
+        found = self._remembered(f"hash {number}", lambda: self._hash_at(number))
+        return found if isinstance(found, str) else None
 
     def earlier_block(self, block_hash: str) -> Block | None:
-        found = self._remembered(f"block {block_hash}", lambda: self._client.block(block_hash))
-        block = found and block_from_json(found)
+        def ask() -> object:
+            block = self._client.block(block_hash)
+            return block and block.as_json()
+
+        found = self._remembered(f"block {block_hash}", ask)
+        block = Block.from_json(found) if found else None
         return block if block and block.number < self.block.number else None
 
-    def _question(self, method: str, child: Child, *params: Any) -> tuple[Any, ...]:
+    def _ask(self, send: Callable[..., T], method: str, child: Child, *params: object) -> T:
         if child is None:
-            return f"state_{method}", *params, self._at
-        return f"childstate_{method}", to_hex(CHILD_ROOTS + child), *params, self._at
+            return send(f"state_{method}", *params, self._at)
+        return send(f"childstate_{method}", to_hex(CHILD_ROOTS + child), *params, self._at)
 
     def get(self, key: bytes, child: Child) -> bytes | None:
         if (child, key) not in self._values:
             where = _trie_name(child), key
             row = self._sql("SELECT value FROM entries WHERE trie = ? AND key = ?", where)
             if row is None:
-                row = (self._client.data(*self._question("getStorage", child, to_hex(key))),)
+                row = (self._ask(self._client.data, "getStorage", child, to_hex(key)),)
                 self._sql("REPLACE INTO entries VALUES (?, ?, ?)", where + row)
             self._values[child, key] = row[0]
         return self._values[child, key]
@@ -172,7 +203,7 @@ class Remote:
         )
         if row is not None:
             return [key for key in map(bytes.fromhex, row[0].split()) if key > after]
-        keys = self._client.keys(*self._question("getKeysPaged", child, "0x", _PAGE, to_hex(after)))
+        keys = self._ask(self._client.keys, "getKeysPaged", child, "0x", _PAGE, to_hex(after))
         if keys and keys[0] <= after:
             raise self._client.nonsense("state_getKeysPaged", keys)
         if child is None:
@@ -188,9 +219,10 @@ class Remote:
             return
         found = self._client.request("state_queryStorageAt", list(map(to_hex, keys)), self._at)
         try:
-            changes = {from_hex(k): from_hex(v) for group in found for k, v in group["changes"]}
+            groups = found if isinstance(found, list) else []
+            changes = {from_hex(k): from_hex(v) for group in groups for k, v in group["changes"]}
             rows = [(_trie_name(None), key, changes[key]) for key in keys]
-        except (LookupError, TypeError, ValueError, CodecError):
+        except (LookupError, TypeError, ValueError):
             raise self._client.nonsense("state_queryStorageAt", found) from None
         self._sql("REPLACE INTO entries VALUES (?, ?, ?)", *rows)
 
@@ -234,5 +266,5 @@ class ForkedState(State):
         }
         return super().updated(marked, version=1)
 
-    def _child_entry(self, node: trie.Node | None) -> bytes | None:
+    def _child_entry(self, node: trie.TrieNode | None) -> bytes | None:
         return _WRITTEN + trie.root(node)

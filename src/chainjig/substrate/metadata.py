@@ -1,24 +1,23 @@
 """A runtime's metadata: its pallets by name, and the bytes that each value has on the chain."""
 
 import functools
-import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from chainjig.core.errors import UnsupportedError
+from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.substrate.errors import CodecError, UnknownNameError
 from chainjig.substrate.scale.codec import Codec
 from chainjig.substrate.scale.encoder import account_id
 from chainjig.substrate.scale.extrinsics import Extrinsics
 from chainjig.substrate.scale.keys import multisig_id
-from chainjig.substrate.scale.model import ApiMethod, Constant, Model, Pallet
+from chainjig.substrate.scale.model import ApiMethod, Constant, Model, Pallet, RuntimeVersion
 from chainjig.substrate.scale.parse import parse
 from chainjig.substrate.scale.registry import Registry, Shape, Variant
 from chainjig.substrate.scale.ss58 import ss58_encode
 from chainjig.substrate.scale.storage import Storage
 from chainjig.substrate.scale.values import Call, as_call, unknown
-from chainjig.substrate.scale.version import RuntimeVersion
 from chainjig.substrate.scale.wire import Reader, bytes_or_hex, from_hex, to_hex
+from chainjig.substrate.sources import Source, SourceName, naming, open_source
 
 T = TypeVar("T")
 
@@ -32,7 +31,7 @@ class Failure(NamedTuple):
 
 
 class Metadata:
-    """It never changes, so tests may share one."""
+    """A runtime's pallets and types, with the codec for them. It never changes."""
 
     def __init__(self, data: bytes | Model) -> None:
         """`data` starts with `meta`. For a file, a node or a runtime, use `load`."""
@@ -54,11 +53,9 @@ class Metadata:
         self._versions = {self.version: data} if isinstance(data, bytes) else {}
 
     @staticmethod
-    def load(source: "str | os.PathLike[str] | bytes | Metadata") -> "Metadata":
-        """From a node's URL, `sample`, or a file: metadata, a runtime, a spec or a fixture."""
-        from chainjig.substrate.sources import load_metadata
-
-        return source if isinstance(source, Metadata) else load_metadata(source)
+    def load(source: "SourceName | Metadata") -> "Metadata":
+        """Reads it from a node's URL, `sample`, or a file: metadata, a runtime or a chain spec."""
+        return source if isinstance(source, Metadata) else metadata_in(open_source(source))
 
     @property
     def data(self) -> bytes:
@@ -71,7 +68,7 @@ class Metadata:
         """Unlike calls and storage, it takes the over-wide compacts of the SDK's shape corpus."""
         return self._strictly_if_possible(lambda codec: codec.decode(type_id, bytes_or_hex(data)))
 
-    def encode(self, type_id: int, value: Any) -> bytes:
+    def encode(self, type_id: int, value: object) -> bytes:
         """The reverse of `decode`."""
         return self._strictly_if_possible(lambda codec: codec.encode(type_id, value))
 
@@ -139,7 +136,7 @@ class Metadata:
         item = self.constant_item(pallet, name)
         return self.codec.decode(item.type, item.value, f"{pallet}.{name}")
 
-    def with_constant(self, pallet: str, name: str, value: Any) -> "Metadata":
+    def with_constant(self, pallet: str, name: str, value: object) -> "Metadata":
         item = self.constant_item(pallet, name)
         changed = item._replace(value=self.codec.encode(item.type, value, f"{pallet}.{name}"))
         owner = self.pallets[pallet]
@@ -153,7 +150,7 @@ class Metadata:
     def call(self, pallet: str, name: str) -> Variant:
         return _named(f"{pallet} has no call", name, self.variants(self.pallet(pallet).calls_type))
 
-    def encode_call(self, pallet: str, name: str, params: Any = None) -> bytes:
+    def encode_call(self, pallet: str, name: str, params: object = None) -> bytes:
         call = self.call(pallet, name)
         arguments = self.codec.encode_arguments(call.fields, params or {}, f"{pallet}.{name}")
         return bytes((self.pallets[pallet].number, call.number)) + arguments
@@ -170,12 +167,12 @@ class Metadata:
         methods = _named("The chain has no runtime API", api, self.apis).methods
         return _named(f"{api} has no method", name, methods)
 
-    def encode_arguments(self, api: str, name: str, params: Any = None) -> bytes:
+    def encode_arguments(self, api: str, name: str, params: object = None) -> bytes:
         """Of a runtime call."""
         inputs = self.method(api, name).inputs
         return self.codec.encode_arguments(inputs, params or {}, f"{api}.{name}")
 
-    def decode_arguments(self, api: str, name: str, data: bytes) -> list[Any]:
+    def decode_arguments(self, api: str, name: str, data: bytes) -> list[object]:
         reader, inputs = Reader(data), self.method(api, name).inputs
         params = [self.codec.read(f.type, reader, f"{api}.{name}.{f.name}") for f in inputs]
         try:
@@ -184,35 +181,63 @@ class Metadata:
             raise error.under(f"{api}.{name}") from None
         return params
 
-    def encode_result(self, api: str, name: str, value: Any) -> bytes:
+    def encode_result(self, api: str, name: str, value: object) -> bytes:
         return self.codec.encode(self.method(api, name).output, value, f"{api}.{name}()")
 
     def decode_result(self, api: str, name: str, data: bytes) -> Any:
         return self.codec.decode(self.method(api, name).output, data, f"{api}.{name}()")
 
-    def failure(self, error: Any) -> Failure:
+    def failure(self, error: object) -> Failure:
         """Names a decoded `DispatchError`."""
-        detail: Any
-        kind, detail = (error, None) if isinstance(error, str) else next(iter(error.items()))
-        if kind != "Module":
-            return Failure(None, detail if isinstance(detail, str) else kind, "")
-        # Until 2022 the error was one byte.
-        number = detail["error"]
-        number = number if isinstance(number, int) else from_hex(number)[0]
-        for pallet in self.pallets.values():
-            for variant in self.variants(pallet.errors_type).values():
-                if (pallet.number, variant.number) == (detail["index"], number):
-                    return Failure(pallet.name, variant.name, " ".join(variant.docs).strip())
-        return Failure(None, f"error {number} of pallet {detail['index']}", "")
+        match error:
+            case {"Module": {"index": index, "error": code}}:
+                # Until 2022 the error was one byte.
+                number = code if isinstance(code, int) else from_hex(code)[0]
+                for pallet in self.pallets.values():
+                    for variant in self.variants(pallet.errors_type).values():
+                        if (pallet.number, variant.number) == (index, number):
+                            docs = " ".join(variant.docs).strip()
+                            return Failure(pallet.name, variant.name, docs)
+                return Failure(None, f"error {number} of pallet {index}", "")
+            case dict():
+                ((kind, detail),) = error.items()
+                return Failure(None, detail if isinstance(detail, str) else kind, "")
+        return Failure(None, str(error), "")
 
-    def address(self, account: Any) -> str:
+    def address(self, account: object) -> str:
         """As this chain shows it, of an address, a key pair or a name such as `//Alice`."""
         data = account_id(account, self.key_scheme)
         return to_hex(data) if len(data) == 20 else ss58_encode(data, self.ss58_format)
 
-    def multisig_address(self, signatories: Iterable[Any], threshold: int) -> str:
+    def multisig_address(self, signatories: Iterable[object], threshold: int) -> str:
         accounts = [account_id(account, self.key_scheme) for account in signatories]
         return self.address(multisig_id(accounts, threshold)[: len(accounts[0])])
+
+
+#: Gives the one Metadata for these bytes, so that they are parsed only once.
+parsed = functools.lru_cache(maxsize=8)(Metadata)
+
+
+def metadata_in(source: Source) -> Metadata:
+    """Gives a source's own metadata, or else its runtime's."""
+    runtime = None if source.metadata_data else source.runtime
+    with naming(source.name):
+        try:
+            return parsed(runtime.metadata_data if runtime else source.metadata_data)
+        except CodecError as error:
+            raise InputError(f"its metadata is damaged or cut short: {error}") from None
+
+
+@functools.lru_cache(maxsize=4)
+def sdk_codec(metadata: Metadata) -> Any:
+    """Gives the bittensor SDK's own codec for this metadata, which has no type hints."""
+    try:
+        import bittensor_core
+    except ImportError:
+        raise InputError("That codec is not installed: pip install bittensor-core.") from None
+    version, data = metadata.runtime_version, metadata.as_version(min(metadata.version, 15))
+    numbers = version.spec_version, version.transaction_version, metadata.ss58_format
+    return bittensor_core.Runtime(data, *numbers)
 
 
 def _named(lacking: str, name: str, known: Mapping[str, T]) -> T:

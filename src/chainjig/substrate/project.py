@@ -5,19 +5,21 @@ from pathlib import Path
 from chainjig.core.errors import InputError, place
 from chainjig.core.settings import load_settings
 from chainjig.substrate.client import is_url
-from chainjig.substrate.metadata import Metadata
+from chainjig.substrate.metadata import Metadata, metadata_in
 from chainjig.substrate.runtime.code import COMPRESSED_MAGIC, WASM_MAGIC
 from chainjig.substrate.scale.parse import MAGIC
 from chainjig.substrate.sources import SAMPLE, Source, resolve
-from chainjig.substrate.tools.golden.files import DEFAULT_GOLDEN
 
 TABLE = "[tool.chainjig.substrate] of pyproject.toml"
+_DEFAULT_GOLDEN = "tests/fixtures/golden.json"
 
 
 class Project:
+    """A project's Substrate settings, with their paths resolved."""
+
     def __init__(self, root: Path) -> None:
         self.root, self.settings = root, load_settings(root).substrate
-        self.golden = root / (self.settings.golden or DEFAULT_GOLDEN)
+        self.golden = root / (self.settings.golden or _DEFAULT_GOLDEN)
         self.runtime = self.settings.runtime and resolve(self.settings.runtime, root)
 
     def metadata(self) -> Metadata | None:
@@ -45,7 +47,7 @@ class Project:
         """Where the settings point, unless they point at a source of another kind."""
         files = {}
         for setting, name, content, starts in (
-            (self.settings.metadata, "metadata.scale", source.metadata.data, (MAGIC,)),
+            (self.settings.metadata, "metadata.scale", metadata_in(source).data, (MAGIC,)),
             (self.settings.runtime, "runtime.wasm", source.code, (WASM_MAGIC, COMPRESSED_MAGIC)),
         ):
             is_file = setting and setting != SAMPLE and not is_url(setting)

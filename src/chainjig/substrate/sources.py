@@ -1,5 +1,6 @@
 """Where metadata and runtimes come from: a node, a file of one of several kinds, or `sample`."""
 
+import binascii
 import contextlib
 import functools
 import json
@@ -7,16 +8,15 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from chainjig.core.cache import cached
-from chainjig.core.errors import InputError, UnsupportedError, place
+from chainjig.core.errors import InputError, UnsupportedError, place, printable, shown
+from chainjig.core.net import Url
 from chainjig.core.npm import Package
 from chainjig.substrate.client import Client, is_url
 from chainjig.substrate.errors import CodecError
-from chainjig.substrate.fetching import best_metadata
-from chainjig.substrate.metadata import Metadata
-from chainjig.substrate.runtime.code import COMPRESSED_MAGIC, WASM_MAGIC
+from chainjig.substrate.runtime.code import COMPRESSED_MAGIC, WASM_MAGIC, best_metadata
 from chainjig.substrate.scale.parse import MAGIC
 from chainjig.substrate.scale.wire import Reader, from_hex, to_hex
 from chainjig.substrate.state.state import CODE
@@ -34,28 +34,19 @@ _SAMPLE_PACKAGE = Package(
     integrity="sha512-OJEZO1Pagtb6bNE3wCikc2wrmvEU5x7GxFFLqqbz1AJYYxSlrPCGu4N2og5YTExo4IcloNMQYFRkBGue0BKZ4w==",
 )
 _KINDS = "metadata (binary, hex or a JSON-RPC reply), a runtime, a chain spec or a golden fixture"
+# White space, and what UTF-16 or a byte order mark adds to ASCII, as Windows shells write it.
+_FILLER = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """What a source holds: metadata, a runtime's code, or both."""
+
     #: How messages refer to it.
     name: str
     metadata_data: bytes | None = field(default=None, repr=False)
     code: bytes | None = field(default=None, repr=False)
-    spec: dict[str, Any] | None = field(default=None, repr=False)
-    golden: dict[str, Any] | None = field(default=None, repr=False)
-
-    @functools.cached_property
-    def metadata(self) -> Metadata:
-        if self.metadata_data is None:
-            runtime = self.runtime
-            with naming(self.name):
-                return runtime.metadata
-        with naming(self.name):
-            try:
-                return _parsed(self.metadata_data)
-            except CodecError as error:
-                raise InputError(f"its metadata is damaged or cut short: {error}") from None
+    spec: dict[str, object] | None = field(default=None, repr=False)
 
     @property
     def runtime(self) -> "Runtime":
@@ -70,29 +61,25 @@ class Source:
             return runtime_of(self.code)
 
 
-_parsed = functools.lru_cache(maxsize=8)(Metadata)
-
-
 @contextlib.contextmanager
 def naming(source: str) -> Iterator[None]:
+    """Puts a source's name before the errors that its content causes."""
     try:
         yield
     except (InputError, UnsupportedError) as error:
         kind = InputError if isinstance(error, InputError) else UnsupportedError
-        raise kind(f"Cannot use {source}: {str(error).rstrip('.')}.") from None
+        raise kind(printable(f"Cannot use {source}: {str(error).rstrip('.')}.")) from None
 
 
 def resolve(source: str, root: Path) -> str:
-    """A setting's paths start from the project's folder."""
-    return source if source == SAMPLE or is_url(source) else str(root / Path(source).expanduser())
-
-
-def load_metadata(source: SourceName) -> Metadata:
-    return open_source(source).metadata
+    """Gives a setting as a source: a path starts from `root`, and a URL hides its keys."""
+    if is_url(source):
+        return Url(source)
+    return source if source == SAMPLE else str(root / Path(source).expanduser())
 
 
 def open_source(source: SourceName, *, with_code: bool = False) -> Source:
-    """`with_code` also fetches a node's runtime, which is megabytes."""
+    """Reads a source. A node's runtime is megabytes, so it is fetched only `with_code`."""
     if isinstance(source, bytes):
         return _from_content("the bytes given", source)
     if not isinstance(source, str | os.PathLike):
@@ -100,8 +87,8 @@ def open_source(source: SourceName, *, with_code: bool = False) -> Source:
     if source == SAMPLE:
         return _sample()
     if is_url(source):
-        with Client(str(source)) as client:
-            return from_node(client, client.request("chain_getFinalizedHead"), with_code=with_code)
+        with Client(source := Url(source)) as client:
+            return from_node(client, client.hash("chain_getFinalizedHead"), with_code=with_code)
     path = Path(source).absolute()
     try:
         status = path.stat()
@@ -144,30 +131,28 @@ def _from_content(name: str, content: bytes) -> Source:
     with naming(name):
         if binary := _from_binary(name, content):
             return binary
-        try:
-            # Windows editors and shells add a byte order mark, or write UTF-16.
-            text = content.decode(json.detect_encoding(content)).strip()
-            document = json.loads(text) if text.startswith(("{", '"')) else text
-        except UnicodeDecodeError:
-            document = ""
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"its JSON is damaged or cut short: {error}") from None
-        if isinstance(document, dict):
-            if "genesis" in document:
-                if not isinstance(document.get("properties") or {}, dict):
-                    raise InputError("its `properties` are not a JSON object")
-                return Source(name, code=_code_in(document["genesis"]), spec=document)
-            if isinstance(document.get("metadata"), dict):
-                return Source(name, _metadata_in(document["metadata"]), golden=document)
-            if "error" in document:
-                raise InputError(f"it is a node's error reply, {str(document['error'])[:200]}")
-            document = document.get("result")
-        if isinstance(document, str) and document[:2].isalnum():
-            digits = "".join(document.split()).lower().removeprefix("0x")
-            if len(digits) % 2 and digits.startswith(MAGIC.hex()):
-                raise InputError("its hex is cut short")
-            with contextlib.suppress(CodecError):
-                binary = _from_binary(name, from_hex(digits))
+        text = content
+        if content.lstrip(_FILLER).startswith((b"{", b'"')):
+            try:
+                document = json.loads(content)
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"its JSON is damaged or cut short: {error}") from None
+            match document:
+                case {"genesis": genesis}:
+                    if not isinstance(document.get("properties") or {}, dict):
+                        raise InputError("its `properties` are not a JSON object")
+                    return Source(name, code=_code_in(genesis), spec=document)
+                case {"metadata": dict(section)}:
+                    return Source(name, _metadata_in(section))
+                case {"error": refusal}:
+                    raise InputError(f"it is a node's error reply, {shown(refusal, 200)}")
+                case {"result": str(result)} | str(result):
+                    text = result.encode(errors="replace")
+        digits = text.translate(None, _FILLER).lower().removeprefix(b"0x")
+        if len(digits) % 2 and digits.startswith(MAGIC.hex().encode()):
+            raise InputError("its hex is cut short")
+        with contextlib.suppress(binascii.Error, CodecError):
+            binary = _from_binary(name, binascii.unhexlify(digits))
         if binary is None:
             raise InputError(f"it is not {_KINDS}" if content.strip() else "it is empty")
         return binary
@@ -185,14 +170,14 @@ def _from_binary(name: str, content: bytes) -> Source | None:
     return None
 
 
-def _metadata_in(section: dict[str, Any]) -> bytes | None:
+def _metadata_in(section: dict[str, object]) -> bytes | None:
     for key in ("v16_hex", "v15_hex", "v14_hex"):
         if section.get(key) and (found := _from_binary("", from_hex(section[key]))):
             return found.metadata_data
     raise InputError("it looks like a golden fixture, but has no metadata in it")
 
 
-def _code_in(genesis: Any) -> bytes:
+def _code_in(genesis: object) -> bytes:
     match genesis:
         case {"raw": {"top": {"0x3a636f6465": code}}}:
             return from_hex(code)

@@ -8,6 +8,7 @@ from types import FrameType
 
 _INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGALRM") if hasattr(signal, name)]
 _held: dict[int, Callable[[], object]] = {}
+_allowed = threading.local()
 
 
 @contextmanager
@@ -24,6 +25,8 @@ def interrupts_held() -> Iterator[None]:
 
     def hold(number: int, frame: FrameType | None) -> None:
         _held[number] = lambda: handlers[number](number, frame)
+        if getattr(_allowed, "now", False):
+            run_held_interrupts()
 
     try:
         for number in handlers:
@@ -33,6 +36,17 @@ def interrupts_held() -> Iterator[None]:
         for number, handler in handlers.items():
             signal.signal(number, handler)
         run_held_interrupts()
+
+
+@contextmanager
+def interrupts_allowed() -> Iterator[None]:
+    """Let interrupts through while a host function waits, as its caller turns errors into traps."""
+    try:
+        _allowed.now = True
+        run_held_interrupts()
+        yield
+    finally:
+        _allowed.now = False
 
 
 def run_held_interrupts() -> None:

@@ -52,13 +52,13 @@ def test_earlier_blocks_keep_their_state(fake):
         fake.query("System", "Number", block=4)
 
 
-def test_a_runtime_call_has_only_the_result_that_the_test_gave(fake, rpc):
+def test_a_runtime_call_has_only_the_result_that_the_test_gave(fake, rpc, run):
     method = "SwapRuntimeApi", "current_alpha_price"
     with pytest.raises(NotSeededError, match="seed_runtime"):
         fake.runtime_call(*method, [1])
     with pytest.raises(NodeError, match="seed_runtime"):
         rpc(fake.url)("state_call", "_".join(method), "0x0100")
-    assert "current_alpha_price has no result" in fake.notices[0]
+    assert "current_alpha_price has no result" in "".join(run.take_notices())
     with pytest.raises(CodecError, match="u64"):
         fake.seed_runtime(*method, "cheap")
     fake.seed_runtime(*method, lambda params: params[0] * 10)
@@ -90,7 +90,12 @@ def test_queued_outcomes_are_used_in_order(fake, submit):
     fake.queue_error("Balances", "Expendability")
     fake.queue_events([("SubtensorModule.WeightsSet", (1, 2))])
     fake.queue_error("BadOrigin")
-    assert fake.unused() == ["the queued Balances.Expendability", "the queued BadOrigin"]
+    queued = fake.snapshot()
+    assert fake.harness.take_unused() == [
+        "the queued Balances.Expendability",
+        "the queued BadOrigin",
+    ]
+    fake.revert(queued)
     for _ in range(4):
         submit()
     outcomes = re.findall(r"failed: \S+|\bok\b|SubtensorModule.WeightsSet", fake.trace())
@@ -100,7 +105,7 @@ def test_queued_outcomes_are_used_in_order(fake, submit):
         "failed: BadOrigin",
         "ok",
     ]
-    assert fake.unused() == []
+    assert fake.harness.take_unmet() == []
 
 
 def test_a_queued_refusal_reaches_no_block(fake, submit):
@@ -130,7 +135,7 @@ def test_a_snapshot_covers_seeds_queues_and_submissions(fake, submit):
         fake.queue_error("BadOrigin")
         fake.revert(start)
         assert fake.metadata.constant("Balances", "ExistentialDeposit") == 500
-        assert (fake.balance("//Alice"), fake.submissions, fake.unused()) == (0, [], [])
+        assert (fake.balance("//Alice"), fake.submissions, fake.harness.take_unmet()) == (0, [], [])
 
 
 def test_any_chains_metadata_will_do(other_metadata, rpc, signed):

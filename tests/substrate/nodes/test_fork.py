@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from chainjig.core.errors import InputError
+from chainjig.core.net import Url
 from chainjig.substrate import Node, NodeError, RuntimeCallError
 from chainjig.substrate.fork import Remote
 from chainjig.substrate.runtime.code import unpack
@@ -28,21 +29,21 @@ def origin(node):
     return node
 
 
-def test_a_fork_changes_alone_and_runs_again_with_its_node_gone(origin):
+def test_a_fork_changes_alone_and_runs_again_with_its_node_gone(origin, run):
     url, head = origin.url, origin.head
 
-    def run():
+    def work():
         with Node.fork(url) as fork:
             assert (fork.head.hash, fork.genesis_hash) == (head.hash, origin.genesis_hash)
             pay(fork)
             accounts = len(fork.query_map("System", "Account"))
-            return fork.balance("//Poor"), fork.head.number, accounts, len(fork.notices)
+            return fork.balance("//Poor"), fork.head.number, accounts, len(run.take_notices())
 
     accounts = len(origin.query_map("System", "Account"))
-    assert run() == (3 * UNIT, 3, accounts, 0)
+    assert work() == (3 * UNIT, 3, accounts, 0)
     assert (origin.balance("//Poor"), origin.head) == (2 * UNIT, head)
     origin.close()
-    assert run() == (3 * UNIT, 3, accounts, 1)
+    assert work() == (3 * UNIT, 3, accounts, 1)
     with Node.fork(url) as fork, pytest.raises(NodeError, match="could not be reached"):
         fork.query("Assets", "Asset", [5])
 
@@ -143,5 +144,5 @@ def test_workers_can_start_one_cache_together(origin):
     with ThreadPoolExecutor(4) as workers:
         for _ in range(10):
             origin.advance()
-            remotes = [Remote(origin.url, None) for _ in range(4)]
+            remotes = [Remote(Url(origin.url), None) for _ in range(4)]
             assert list(workers.map(read, remotes)) == [None] * 4

@@ -9,8 +9,7 @@ from substrateinterface import KeypairType
 from chainjig.core.errors import UnsupportedError
 from chainjig.substrate import FakeNode, InvalidTransactionError, Keypair, RuntimeCallError
 from chainjig.substrate.authoring import author
-from chainjig.substrate.nodes.accounts import endow
-from chainjig.substrate.nodes.migrations import finish_migrations
+from chainjig.substrate.nodes.real import endow, finish_migrations
 from chainjig.substrate.scale.extrinsics import Terms
 from chainjig.substrate.scale.keys import ETHEREUM_NAMES
 from chainjig.substrate.scale.registry import Field, Kind
@@ -57,17 +56,17 @@ def test_a_chain_with_ethereums_accounts(frontier):
         terms = Terms(genesis, version.spec_version, version.transaction_version)
         signed = frontier.extrinsics.sign(call, wallet_key(0), terms)
         with pytest.raises(InvalidTransactionError, match="BadProof"):
-            node.receive(signed.replace(bytes.fromhex(ALITH[2:]), bytes(20)), print)
-        node.receive(signed, print)
+            node.harness.backend.receive(signed.replace(bytes.fromhex(ALITH[2:]), bytes(20)), print)
+        node.harness.backend.receive(signed, print)
         assert node.submissions[0].signer == ALITH
     assert len(frontier.multisig_address(["//Alith", "//Faith"], 2)) == len(ALITH)
     assert Recorder(frontier).golden()["ss58"] == []
 
 
 def test_a_nimbus_chain_is_refused_by_name(node):
-    runtime = SimpleNamespace(metadata=SimpleNamespace(pallets={"AuthorInherent": None}))
+    nimbus = author.Author(None, SimpleNamespace(pallets={"AuthorInherent": None}))
     with pytest.raises(UnsupportedError, match="Nimbus"):
-        author.Author(runtime).build(node.head, node.state_at(None), (), not_before=0, time_limit=1)
+        nimbus.build(node.head, node.state_at(None), (), not_before=0, time_limit=1)
 
 
 def test_a_chain_with_a_longer_header_than_ours_is_refused_by_name(node, monkeypatch):

@@ -82,7 +82,7 @@ def test_an_extrinsic_that_no_block_takes_changes_nothing(node):
             node.submit_extrinsic(extrinsic)
     with pytest.raises(CodecError):
         node.submit_extrinsic(used[:-1])
-    assert (node.head, node.pool.pending) == (head, [])
+    assert (node.head, node.harness.backend.pool.pending) == (head, [])
 
 
 def test_root_calls_need_root(node):
@@ -148,7 +148,7 @@ def test_a_fixture_runs_once_for_each_start(node):
     for _ in range(2):
         assert node.load_fixture(paid).pop("amount") == node.balance("//Poor")
         node.submit("//Alice", TRANSFER)
-        node.restart(start)
+        node.harness.restart(start)
     assert len(runs) == 1
     node.set_balance("//Poor", UNIT)
     node.load_fixture(paid)
@@ -226,14 +226,14 @@ def test_a_fixtures_timer_runs_in_each_test_and_no_option_leaks(node, socket_to)
         socket.ask("chain_subscribeNewHeads")
         assert socket.news() != socket.news()
         node.time_limit = 100
-        node.restart(start)
+        node.harness.restart(start)
         assert node.time_limit == limit
 
 
 def test_a_waiting_extrinsic_that_no_longer_decodes_is_dropped(node, monkeypatch):
     statuses = []
-    node.receive(node.sign("//Alice", TRANSFER, nonce=5), statuses.append)
-    monkeypatch.setattr(node.pool.pending[0], "data", b"\4\7")
+    node.harness.backend.receive(node.sign("//Alice", TRANSFER, nonce=5), statuses.append)
+    monkeypatch.setattr(node.harness.backend.pool.pending[0], "data", b"\4\7")
     assert node.advance().number == 1
     assert statuses == ["future", "invalid"]
 

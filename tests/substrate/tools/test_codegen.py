@@ -150,7 +150,7 @@ def test_an_interrupted_run_leaves_the_old_bindings(chainjig, project, sdk_golde
 
     def write_until_interrupted(path, content, write=Path.write_bytes):
         write(path, content[:100])
-        if path.name == "events.py":
+        if b"_base.Event((" in content:
             raise KeyboardInterrupt
 
     chainjig("codegen", "sample", "--out", "chain")

@@ -39,8 +39,8 @@ def test_a_node_that_cannot_start_says_why(project, fake):
     for args, words in (
         ([], "needs a runtime"),
         (["patch.json"], "damaged or cut short"),
-        (["sample", "--patch", "patch.json"], "Cannot read the patch"),
-        (["sample", "--port", str(fake.serve().port)], "Cannot listen on port"),
+        (["sample", "--patch", "patch.json"], "Cannot read patch.json as JSON"),
+        (["sample", "--port", str(fake.harness.serve().port)], "Cannot listen on port"),
     ):
         done = subprocess.run([*NODE, *args], capture_output=True, text=True, timeout=60)
         assert (done.returncode, words in done.stderr) == (2, True), done.stderr

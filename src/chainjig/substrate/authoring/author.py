@@ -5,13 +5,14 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from chainjig.core.errors import UnsupportedError
+from chainjig.core.errors import UnsupportedError, printable
 from chainjig.substrate.authoring.relay import (
     RELAY_SLOT_MILLISECONDS,
     babe_pre_digest,
     parachain_inherents,
 )
 from chainjig.substrate.errors import InvalidTransactionError, RuntimeCallError
+from chainjig.substrate.metadata import Metadata, parsed
 from chainjig.substrate.runtime.runtime import Runtime
 from chainjig.substrate.runtime.validity import read_refusal, refusal
 from chainjig.substrate.scale.hashing import item_prefix
@@ -39,19 +40,21 @@ class _Consensus(NamedTuple):
 
 @functools.lru_cache(maxsize=8)
 def author_for(runtime: Runtime) -> "Author":
-    return Author(runtime)
+    return Author(runtime, parsed(runtime.metadata_data))
 
 
 class Author:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._pallets = runtime, runtime.metadata.pallets
+    """Builds the blocks of one runtime. It keeps nothing of a chain, so nodes share it."""
+
+    def __init__(self, runtime: Runtime, metadata: Metadata) -> None:
+        self.runtime, self.metadata, self._pallets = runtime, metadata, metadata.pallets
         self._consensus: _Consensus | None = None
 
     def _ask(self, state: State) -> _Consensus:
         def number(name: str, size: int, default: int) -> int:
-            if name not in self._runtime.exports:
+            if name not in self.runtime.exports:
                 return default
-            return Reader(self._runtime.call(name, b"", Overlay(state))).unsigned(size)
+            return Reader(self.runtime.call(name, b"", Overlay(state))).unsigned(size)
 
         if "AuthorInherent" in self._pallets:
             raise _cannot_build("Nimbus, as Moonbeam's do")
@@ -77,7 +80,7 @@ class Author:
         before = int.from_bytes(state.get(_NOW) or b"", "little")
         now = max(before // consensus.step + 1, -(-not_before // consensus.step)) * consensus.step
         slot, overlay = now // consensus.slot_milliseconds, Overlay(state)
-        call = functools.partial(self._runtime.call, overlay=overlay, time_limit=time_limit)
+        call = functools.partial(self.runtime.call, overlay=overlay, time_limit=time_limit)
         digest, inherents = [], {b"timstap0": struct.pack("<Q", now)}
         if consensus.engine == "Aura":
             digest.append(b"\6aura" + sized(struct.pack("<Q", slot)))
@@ -88,7 +91,7 @@ class Author:
             inherents[b"parachn0"] = 3 * listed(()) + parent.header
         if consensus.is_parachain:
             inherents |= parachain_inherents(
-                self._runtime.metadata,
+                self.metadata,
                 state,
                 parent.header,
                 now=now,
@@ -111,8 +114,10 @@ class Author:
         body, refused = list(map(sized, reader.many(reader.sized))), {}
         for inherent in body:
             if error := _apply(call, overlay, inherent):
-                name = self._runtime.metadata.extrinsics.decode(inherent).call["call_module"]
-                raise RuntimeCallError(f"The runtime refuses its own inherent of {name}: {error}")
+                name = self.metadata.extrinsics.decode(inherent).call["call_module"]
+                raise RuntimeCallError(
+                    f"The runtime refuses its own inherent of {printable(name)}: {error}"
+                )
         for extrinsic in extrinsics:
             error = refusal("Future") if is_migrating else _apply(call, overlay, extrinsic)
             if error is None:
@@ -120,7 +125,7 @@ class Author:
             else:
                 refused[extrinsic] = error
         block = Block.of(call("BlockBuilder_finalize_block"), body, parent)
-        return Built(block, overlay.settle(self._runtime.version.state_version), refused)
+        return Built(block, overlay.settle(self.runtime.version.state_version), refused)
 
 
 def _cannot_build(need: str) -> UnsupportedError:

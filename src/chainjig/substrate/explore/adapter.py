@@ -1,6 +1,5 @@
 """Pallets of a real runtime, as the search sees them."""
 
-import copy
 import functools
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,13 +12,12 @@ from chainjig.explore.steps import senders_among
 from chainjig.explore.values import Accounts
 from chainjig.substrate.errors import (
     CodecError,
-    DispatchError,
     InvalidTransactionError,
     RuntimeCallError,
 )
 from chainjig.substrate.explore.arguments import Arguments
-from chainjig.substrate.nodes.base import START_MILLISECONDS, Snapshot
-from chainjig.substrate.nodes.events import Receipt
+from chainjig.substrate.nodes.backend import Snapshot
+from chainjig.substrate.nodes.events import DispatchError, Receipt
 from chainjig.substrate.nodes.real import Node
 
 #: The sender whose calls are made with `sudo`.
@@ -40,11 +38,11 @@ class SubstrateChain(Chain):
         node: Node = targets[0].node
         if any(one.node is not node for one in targets):
             raise InputError("The targets must all be pallets of one node.")
-        if node._timer is not None:
+        if node.harness.backend.clock.interval is not None:
             raise InputError(
                 "The node builds blocks by itself. Call stop_timer() before exploring."
             )
-        self._node, metadata = node, node.metadata
+        self._node, self._backend, metadata = node, node.harness.backend, node.metadata
         self._by_name: dict[str, Any] = {}
         self._names: dict[str, str] = {}
         self.senders = self._know_all(senders or _USUAL_SENDERS)
@@ -115,7 +113,7 @@ class SubstrateChain(Chain):
         return list(map(self._node.balance, addresses))
 
     def now(self) -> int:
-        return (self._node._clock() or START_MILLISECONDS) // 1000
+        return (self._backend.now() or self._backend.clock.earliest()) // 1000
 
     def save(self) -> Snapshot:
         return self._node.snapshot()
@@ -125,11 +123,11 @@ class SubstrateChain(Chain):
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        traced = copy.copy(self._node._traced)
+        traced = self._backend.traced.copy()
         try:
             yield
         finally:
-            self._node._traced = traced
+            self._backend.traced = traced
 
     def run(self, method: Method, fields: dict[str, Any]) -> Effect:
         node = self._node

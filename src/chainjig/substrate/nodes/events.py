@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from chainjig.core.errors import shorten
+from chainjig.core.errors import printable, shorten, shown
+from chainjig.core.meter import Cost, outcome_name
 from chainjig.core.trace import TraceNode
 from chainjig.substrate.metadata import Failure, Metadata
 from chainjig.substrate.scale.keys import with_names
@@ -17,6 +18,8 @@ _OUTCOMES = ("System.ExtrinsicSuccess", "System.ExtrinsicFailed")
 
 @dataclass(frozen=True)
 class Event:
+    """Something that a pallet reported in a block."""
+
     #: Such as `Balances.Transfer`.
     name: str
     attributes: Any
@@ -38,6 +41,8 @@ class Event:
 
 @dataclass(frozen=True)
 class Receipt:
+    """What came of an extrinsic that is in a block."""
+
     call: Call
     block: Block
     events: tuple[Event, ...]
@@ -49,20 +54,31 @@ class Receipt:
     weight: Any = None
 
     def as_trace(self) -> TraceNode:
-        arguments = ", ".join(f"{k}={_shown(v, 60)}" for k, v in self.call.params.items())
+        arguments = ", ".join(f"{k}={_brief(v, 60)}" for k, v in self.call.params.items())
         signer = with_names(self.signer or "root")
         action = f"#{self.block.number} {signer}: {self.call.name}({arguments})"
         error = self.failure and ".".join(filter(None, self.failure[:2]))
         events = tuple(
-            TraceNode(event.name, _shown(event.attributes, 200))
+            TraceNode(event.name, _brief(event.attributes, 200))
             for event in self.events
             if event.name not in _OUTCOMES
         )
         return TraceNode(action, f"failed: {error}" if error else "ok", events)
 
 
-def _shown(value: Any, most: int) -> str:
-    return shorten(with_names(repr(value)[: 10 * most]), most)
+class DispatchError(Exception):
+    """A call that was included in a block, and failed."""
+
+    def __init__(
+        self, call: str, pallet: str | None, name: str, docs: str, receipt: Receipt
+    ) -> None:
+        error = f"{pallet}.{name}" if pallet else name
+        super().__init__(printable(f"{call} failed with {error}" + (f": {docs}" if docs else "")))
+        self.pallet, self.name, self.receipt = pallet, name, receipt
+
+
+def _brief(value: object, most: int) -> str:
+    return shorten(with_names(shown(value, 10 * most)), most)
 
 
 def weight_type(metadata: Metadata) -> int:
@@ -70,8 +86,8 @@ def weight_type(metadata: Metadata) -> int:
     return metadata.registry.field(success.fields[0].type, "weight")
 
 
-def inner_error(metadata: Metadata, events: Iterable[Event]) -> Any:
-    """The first `DispatchError` of a call that another carried, which succeeds all the same."""
+def inner_error(metadata: Metadata, events: Iterable[Event]) -> object:
+    """Finds the first `DispatchError` of a call that another carried, which itself succeeds."""
     for event in events:
         last = event.values[-1] if event.values else None
         if event.name in _BATCH_FAILURES:
@@ -108,3 +124,18 @@ def receipt_of(metadata: Metadata, block: Block, index: int, all_events: list[Ev
     return Receipt(
         as_call(extrinsic.call), block, events, failure, signer, extrinsic.hash, fee, weight
     )
+
+
+def cost_of(receipt: Receipt, tip: int) -> Cost:
+    """Gives an extrinsic's weight, and its fee without the tip."""
+    # Before 2022 a weight was one number.
+    weight = receipt.weight if isinstance(receipt.weight, dict) else {"ref_time": receipt.weight}
+    amounts = {**weight, "fee": None if receipt.fee is None else receipt.fee - tip}
+    name = outcome_name(printable(_cost_name(receipt.call)), receipt.failure is None)
+    return Cost("Substrate", name, {metric: n for metric, n in amounts.items() if n is not None})
+
+
+def _cost_name(call: Call) -> str:
+    """Names a call with the one that it carries, which is what its weight depends on."""
+    inner = call.params.get("call")
+    return f"{call.name}({_cost_name(inner)})" if isinstance(inner, Call) else call.name

@@ -2,22 +2,24 @@
 
 import copy
 import os
-from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from chainjig.core.errors import UnsupportedError
+from chainjig.core.errors import UnsupportedError, printable
+from chainjig.core.harness import detached
 from chainjig.substrate.errors import InvalidTransactionError
 from chainjig.substrate.metadata import Metadata
-from chainjig.substrate.nodes.base import START_MILLISECONDS, BaseNode, locked
+from chainjig.substrate.nodes.backend import Backend, Snapshot
+from chainjig.substrate.nodes.base import BaseNode
 from chainjig.substrate.nodes.fake_events import Outcome, Outcomes
 from chainjig.substrate.nodes.fake_runtime import FakeRuntime
+from chainjig.substrate.nodes.pool import Watcher
 from chainjig.substrate.runtime.validity import Validity, refusal
 from chainjig.substrate.scale.encoder import account_id
 from chainjig.substrate.scale.extrinsics import Extrinsic, Terms
 from chainjig.substrate.scale.keys import SCHEMES, is_signed_by
+from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.scale.values import IMMORTAL, Call, as_call, era_birth
-from chainjig.substrate.scale.version import RuntimeVersion
 from chainjig.substrate.scale.wire import from_hex, listed
 from chainjig.substrate.sources import SourceName
 from chainjig.substrate.state import trie
@@ -28,6 +30,8 @@ _BLOCK_TIMES = ("Aura", "SlotDuration"), ("Babe", "ExpectedBlockTime")
 
 
 class Submission(NamedTuple):
+    """An extrinsic that the fake node put in a block."""
+
     call: Call
     signer: str
     #: What the extensions carried: `nonce`, `era`, `tip` and so on.
@@ -35,15 +39,16 @@ class Submission(NamedTuple):
 
 
 class FakeNode(BaseNode):
+    """A node for any client. It checks extrinsics and records them, but runs no pallet."""
+
+    _backend: "_FakeBackend"
+
     def __init__(self, metadata: Metadata | SourceName) -> None:
-        self._runtime = FakeRuntime(Metadata.load(metadata))
-        self._outcomes: deque[Outcome] = deque()
-        self._refusals: deque[InvalidTransactionError] = deque()
-        self.submissions: list[Submission] = []
-        # Clients cache metadata by the genesis hash, and each fake may have other constants.
-        genesis = Block.of(encode_header(bytes(32), 0, os.urandom(32)), (), None)
-        name = f"Fake {self._runtime.version.spec_name}"
-        super().__init__(History(genesis, State(), None), genesis.hash, name)
+        super().__init__(_FakeBackend(Metadata.load(metadata)), "fake_node")
+
+    @property
+    def submissions(self) -> list[Submission]:
+        return self._backend.submissions
 
     @property
     def last_call(self) -> Call:
@@ -54,60 +59,80 @@ class FakeNode(BaseNode):
     @property
     def fee(self) -> int:
         """What every estimate and receipt says. Nobody is charged it."""
-        return self._runtime.fee
+        return self._backend.runtime.fee
 
     @fee.setter
     def fee(self, fee: int) -> None:
-        self._runtime.set_fee(fee)
+        self._backend.runtime.set_fee(fee)
 
-    @locked
-    def seed_constant(self, pallet: str, name: str, value: Any) -> None:
-        """Once a client has read the metadata, this is an upgrade: the spec version goes up."""
-        self._runtime.seed_constant(pallet, name, value)
-        self._announce(is_new_head=False)
+    def seed_constant(self, pallet: str, name: str, value: object) -> None:
+        """Changes a constant. Once a client has read the metadata, the spec version goes up."""
+        with self._lock:
+            self._backend.runtime.seed_constant(pallet, name, value)
+            self._backend.announce(is_new_head=False)
 
-    @locked
-    def seed_runtime(self, api: str, method: str, value: Any) -> None:
-        """`value` is the result, or a function that takes the list of arguments and gives it."""
-        self._runtime.seed_result(api, method, value)
+    def seed_runtime(self, api: str, method: str, value: object) -> None:
+        """Sets a runtime call's result, or a function that gives it from the list of arguments."""
+        with self._lock:
+            self._backend.runtime.seed_result(api, method, value)
 
-    @locked
     def queue_error(self, error: str, name: str | None = None) -> None:
-        """The next extrinsic is included and fails, as `Balances.Expendability` or `BadOrigin`."""
-        self._outcomes.append(Outcomes(self.metadata).failure(f"{error}.{name}" if name else error))
+        """Makes the next extrinsic fail in its block, as `Balances.Expendability`, say."""
+        outcome = Outcomes(self.metadata).failure(f"{error}.{name}" if name else error)
+        with self._lock:
+            self._backend.outcomes += (outcome,)
 
-    @locked
-    def queue_events(self, events: Iterable[tuple[str, Any]]) -> None:
-        """The next extrinsic succeeds with these: pairs such as `("Balances.Transfer", {...})`."""
-        self._outcomes.append(Outcomes(self.metadata).success(events))
+    def queue_events(self, events: Iterable[tuple[str, object]]) -> None:
+        """Makes the next extrinsic succeed with events such as `("Balances.Transfer", {...})`."""
+        with self._lock:
+            self._backend.outcomes += (Outcomes(self.metadata).success(events),)
 
-    @locked
     def queue_refusal(self, reason: str | int) -> None:
-        """The next extrinsic gets into no block: for `Payment`, say, or a custom error's number."""
-        self._refusals.append(refusal(reason))
+        """Keeps the next extrinsic out of any block: for `Payment`, or a custom error's number."""
+        with self._lock:
+            self._backend.refusals += (refusal(reason),)
 
-    def unused(self) -> list[str]:
-        queued = [outcome.name for outcome in self._outcomes if outcome.error is not None]
-        queued += [error.name for error in self._refusals]
-        return super().unused() + [f"the queued {name}" for name in queued]
+
+class _Extras(NamedTuple):
+    owner: "_FakeBackend"
+    runtime: FakeRuntime
+    outcomes: tuple[Outcome, ...]
+    refusals: tuple[InvalidTransactionError, ...]
+    submissions: list[Submission]
+
+
+def _new_history() -> History:
+    # Clients cache metadata by the genesis hash, and each fake may have other constants.
+    return History(Block.of(encode_header(bytes(32), 0, os.urandom(32)), (), None), State(), None)
+
+
+class _FakeBackend(Backend):
+    renews_genesis = True
+
+    def __init__(self, metadata: Metadata) -> None:
+        self.runtime = FakeRuntime(metadata)
+        self.outcomes: tuple[Outcome, ...] = ()
+        self.refusals: tuple[InvalidTransactionError, ...] = ()
+        self.submissions: list[Submission] = []
+        super().__init__(_new_history(), printable(f"Fake {self.runtime.version.spec_name}"))
 
     def metadata_of(self, state: State) -> Metadata:
-        return self._runtime.metadata
+        return self.runtime.metadata
 
     def version_of(self, state: State) -> RuntimeVersion:
-        return self._runtime.version
+        return self.runtime.version
 
     def call_runtime(self, state: State, name: str, data: bytes) -> bytes:
-        return self._runtime.call(state, name, data)
+        return self.runtime.call(state, name, data)
 
-    @locked
-    def receive(self, extrinsic: bytes, *args: Any, **options: Any) -> None:
-        if self._refusals:
-            self._validate(extrinsic)
-            raise self._refusals.popleft()
-        super().receive(extrinsic, *args, **options)
+    def receive(self, extrinsic: bytes, watcher: Watcher, *, at_once: bool = False) -> None:
+        if self.refusals:
+            self.validate(extrinsic)
+            first, self.refusals = self.refusals[0], self.refusals[1:]
+            raise first
+        super().receive(extrinsic, watcher, at_once=at_once)
 
-    def _validate(self, extrinsic: bytes) -> Validity:
+    def validate(self, extrinsic: bytes) -> Validity:
         decoded = self.metadata.extrinsics.decode(extrinsic)
         if decoded.address is None:
             raise refusal("NoUnsignedValidator")
@@ -138,7 +163,7 @@ class FakeNode(BaseNode):
             )
         if extrinsic.fields.get("mode") == {"mode": "Enabled"}:
             raise UnsupportedError("The fake node cannot check a signature over a metadata hash.")
-        version = self._runtime.version
+        version = self.runtime.version
         terms = Terms(
             from_hex(self.genesis_hash),
             version.spec_version,
@@ -151,31 +176,31 @@ class FakeNode(BaseNode):
         if not is_signed_by(account_id(extrinsic.address, scheme), kind, from_hex(data), payload):
             raise refusal("BadProof")
 
-    def _build(self, extrinsics: Sequence[bytes]) -> Built:
+    def build(self, extrinsics: Sequence[bytes]) -> Built:
         metadata, parent, outcomes = self.metadata, self.head, Outcomes(self.metadata)
-        values: list[tuple[str, str, list[Any], Any]] = []
+        values: list[tuple[str, str, list[object], object]] = []
         values.append(("System", "Number", [], parent.number + 1))
         values.append(("System", "ParentHash", [], parent.hash))
         values.append(("System", "BlockHash", [parent.number], parent.hash))
         body, records = [], []
         if metadata.has_storage("Timestamp", "Now"):
-            now = (self.query("Timestamp", "Now") or START_MILLISECONDS) + self._block_time()
+            now = (self.now() or self.clock.earliest()) + self._block_time()
             values.append(("Timestamp", "Now", [], now))
             body.append(metadata.extrinsics.bare(metadata.encode_call("Timestamp", "set", [now])))
             records += outcomes.records(0, outcomes.success(()))
-        queued = iter(self._outcomes)
+        queued = iter(self.outcomes)
         for decoded in map(metadata.extrinsics.decode, extrinsics):
             account = self.query("System", "Account", [decoded.address])
             account["nonce"] = decoded.fields["nonce"] + 1
             values.append(("System", "Account", [decoded.address], account))
-            payment = decoded.address, self.fee + decoded.tip, decoded.tip
+            payment = decoded.address, self.runtime.fee + decoded.tip, decoded.tip
             records += outcomes.records(len(body), next(queued, outcomes.success(())), payment)
             body.append(decoded.data)
         changes = {metadata.storage("System", "Events").key(): listed(records)}
         for pallet, item, params, value in values:
             storage = metadata.storage(pallet, item)
             changes[storage.key(params)] = storage.encode(value)
-        state = self._changed(changes)
+        state = self.changed(changes)
         roots = state.root(), trie.ordered_root(body, 0)
         header = encode_header(from_hex(parent.hash), parent.number + 1, *roots)
         return Built(Block.of(header, body, parent), state, {})
@@ -186,17 +211,39 @@ class FakeNode(BaseNode):
                 return int(self.metadata.constant(pallet, name))
         return int(2 * self.metadata.constant("Timestamp", "MinimumPeriod")) or 6000
 
-    def _append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
+    def append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
         for decoded in map(self.metadata.extrinsics.decode, submitted):
             call = as_call(decoded.call)
-            self.submissions.append(Submission(call, decoded.address, dict(decoded.fields)))
-            if self._outcomes:
-                self._outcomes.popleft()
-        super()._append(block, state, submitted)
+            self.submissions.append(Submission(call, str(decoded.address), dict(decoded.fields)))
+        self.outcomes = self.outcomes[len(submitted) :]
+        super().append(block, state, submitted)
 
-    def _extras(self) -> Any:
-        parts = self._runtime, self._outcomes, self._refusals, self.submissions
-        return tuple(map(copy.copy, parts))
+    def take_unused(self) -> list[str]:
+        names = [outcome.name for outcome in self.outcomes if outcome.error is not None]
+        names += [error.name for error in self.refusals]
+        self.outcomes = self.refusals = ()
+        return [f"the queued {name}" for name in names]
 
-    def _restore_extras(self, extras: Any) -> None:
-        self._runtime, self._outcomes, self._refusals, self.submissions = map(copy.copy, extras)
+    def identity(self) -> object:
+        # This leaves out the genesis hash, so that a set-up from one test fits the next.
+        return self.state_at(None).root()
+
+    def extras(self) -> _Extras:
+        runtime, submissions = copy.copy(self.runtime), detached(self.submissions)
+        return _Extras(self, runtime, self.outcomes, self.refusals, submissions)
+
+    def restore_extras(self, extras: object) -> None:
+        assert isinstance(extras, _Extras)
+        self.runtime, self.submissions = copy.copy(extras.runtime), detached(extras.submissions)
+        self.outcomes, self.refusals = extras.outcomes, extras.refusals
+
+    def revert(self, snapshot: Snapshot) -> None:
+        # A snapshot from an earlier test brings its own genesis.
+        is_ours = isinstance(snapshot.extras, _Extras) and snapshot.extras.owner is self
+        if is_ours and snapshot.moment.first is not self.history.first:
+            self.history = History(snapshot.moment.first, State(), None)
+        super().revert(snapshot)
+
+    def restart(self, start: Snapshot) -> None:
+        super().restart(start)
+        self.history, self.runtime = _new_history(), FakeRuntime(self.metadata)

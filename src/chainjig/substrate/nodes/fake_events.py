@@ -1,9 +1,9 @@
 """The events that a fake node gives an extrinsic, in whatever form its metadata has them."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from chainjig.core.errors import InputError
+from chainjig.core.errors import InputError, printable, shown
 from chainjig.substrate.errors import UnknownNameError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.scale.registry import Shape, Variant
@@ -16,14 +16,14 @@ class Outcome(NamedTuple):
     name: str
     events: tuple[bytes, ...] = ()
     #: A `DispatchError`, if it fails.
-    error: Any = None
+    error: object = None
 
 
 class Outcomes:
     def __init__(self, metadata: Metadata) -> None:
         self._metadata = metadata
 
-    def success(self, events: Iterable[tuple[str, Any]]) -> Outcome:
+    def success(self, events: Iterable[tuple[str, object]]) -> Outcome:
         codec, encoded = self._metadata.codec, []
         for event in events:
             match event:
@@ -32,7 +32,9 @@ class Outcomes:
                     value = {pallet: {variant: attributes}}
                     encoded.append(codec.encode(codec.registry.event_type or 0, value, "event"))
                 case _:
-                    raise InputError(f'An event is ("Pallet.Name", attributes), not {event!r}.')
+                    raise InputError(
+                        f'An event is ("Pallet.Name", attributes), not {shown(event)}.'
+                    )
         return Outcome("events", tuple(encoded))
 
     def failure(self, name: str) -> Outcome:
@@ -41,10 +43,10 @@ class Outcomes:
         kinds = metadata.variants(error_type)
         first, _, second = name.partition(".")
         if first in kinds and first != "Module":
-            error: Any = {first: second} if second else first
+            error: object = {first: second} if second else first
         elif not second:
             owners = [p for p in metadata.pallets if first in self._errors(p)]
-            hint = f" Did you mean '{owners[0]}.{first}'?" if owners else ""
+            hint = printable(f" Did you mean '{owners[0]}.{first}'?") if owners else ""
             raise UnknownNameError(
                 f'There is no error {name!r}: name it as "Pallet.Error", or as "BadOrigin".{hint}'
             )
@@ -61,7 +63,7 @@ class Outcomes:
         return Outcome(name, error=error)
 
     def records(
-        self, index: int, outcome: Outcome, payment: Sequence[Any] | None = None
+        self, index: int, outcome: Outcome, payment: Sequence[object] | None = None
     ) -> list[bytes]:
         """Encoded `EventRecord`s. `payment` is the payer, the fee and the tip."""
         events = list(outcome.events)
@@ -81,7 +83,7 @@ class Outcomes:
     def _variant(self, pallet: str, name: str) -> Variant:
         return self._metadata.variants(self._metadata.pallet(pallet).events_type)[name]
 
-    def _event(self, pallet: str, name: str, values: Sequence[Any]) -> bytes:
+    def _event(self, pallet: str, name: str, values: Sequence[object]) -> bytes:
         """The fields after `values` are zero."""
         metadata, variant = self._metadata, self._variant(pallet, name)
         data = bytes((metadata.pallets[pallet].number, variant.number))

@@ -1,8 +1,10 @@
 """What a fake node answers for the runtime: seeded results, and the calls that all clients make."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from chainjig.core.errors import ChainjigError, UnsupportedError
+from chainjig.core.errors import ChainjigError, UnsupportedError, printable
 from chainjig.substrate.errors import (
     CodecError,
     MissingExportError,
@@ -11,43 +13,53 @@ from chainjig.substrate.errors import (
 )
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.events import weight_type
+from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.scale.wire import Reader, listed, optional, sized
 from chainjig.substrate.state.state import State
 
 DEFAULT_FEE = 100_000
 
 
+@dataclass
 class FakeRuntime:
-    """A shallow copy is a snapshot."""
+    """A runtime that has only metadata. A shallow copy is a snapshot."""
 
-    def __init__(self, metadata: Metadata) -> None:
-        self.metadata, self.version, self.fee = metadata, metadata.runtime_version, DEFAULT_FEE
-        self._results: dict[str, Any] = {}
-        #: The spec versions that clients have cached. No snapshot takes that back.
-        self._read: set[int] = set()
+    metadata: Metadata
+    fee: int = DEFAULT_FEE
+    #: By a call's name: its API, its method, and its result or what makes that from its arguments.
+    _results: dict[str, tuple[str, str, bytes | Callable[[bytes], bytes]]] = field(
+        default_factory=dict
+    )
+    #: The spec versions that clients have cached. No snapshot takes that back.
+    _read: set[int] = field(default_factory=set, compare=False)
+
+    @property
+    def version(self) -> RuntimeVersion:
+        return self.metadata.runtime_version
 
     def set_fee(self, fee: int) -> None:
         self._encode_balance(fee)
         self.fee = fee
 
-    def seed_constant(self, pallet: str, name: str, value: Any) -> None:
+    def seed_constant(self, pallet: str, name: str, value: object) -> None:
         metadata = self.metadata.with_constant(pallet, name, value)
         if self.version.spec_version in self._read and (pallet, name) != ("System", "Version"):
             version = metadata.constant("System", "Version")
             version["spec_version"] = max(self._read) + 1
             metadata = metadata.with_constant("System", "Version", version)
-        self.metadata, self.version = metadata, metadata.runtime_version
+        self.metadata = metadata
 
-    def seed_result(self, api: str, method: str, value: Any) -> None:
+    def seed_result(self, api: str, method: str, value: object) -> None:
         metadata = self.metadata
         if metadata.version < 15 and isinstance(value, bytes):
             # With no types to go by, only the encoded result can be given.
-            result: Any = value
+            result: bytes | Callable[[bytes], bytes] = value
         elif callable(value):
             metadata.method(api, method)
 
             def result(data: bytes) -> bytes:
-                arguments = _as_runtime(metadata.decode_arguments, api, method, data)
+                with _as_runtime():
+                    arguments = metadata.decode_arguments(api, method, data)
                 try:
                     return metadata.encode_result(api, method, value(arguments))
                 except CodecError as error:
@@ -60,17 +72,21 @@ class FakeRuntime:
         if name in self._results:
             api, method, result = self._results[name]
             if callable(result):
-                return bytes(result(data))
+                return result(data)
             if self.metadata.version > 14:
-                _as_runtime(self.metadata.decode_arguments, api, method, data)
-            return bytes(result)
+                with _as_runtime():
+                    self.metadata.decode_arguments(api, method, data)
+            return result
         if built_in := _BUILT_IN.get(name):
-            return bytes(_as_runtime(built_in, self, state, data))
-        for api in self.metadata.apis.values():
-            if (method := name.removeprefix(f"{api.name}_")) in api.methods:
-                raise NotSeededError.for_method(api.name, method)
+            with _as_runtime():
+                return built_in(self, state, data)
+        for api, known in self.metadata.apis.items():
+            if (method := name.removeprefix(f"{api}_")) in known.methods:
+                raise NotSeededError.for_method(api, method)
         if self.metadata.version < 15:
-            raise NotSeededError(f"{name} has no result: give seed_runtime its encoded bytes.")
+            raise NotSeededError(
+                f"{printable(name)} has no result: give seed_runtime its encoded bytes."
+            )
         raise MissingExportError(name)
 
     def _metadata(self, state: State, data: bytes) -> bytes:
@@ -108,10 +124,11 @@ class FakeRuntime:
         return self.metadata.codec.encode(balance_type, amount, "the fee")
 
 
-def _as_runtime(function: Any, *arguments: Any) -> Any:
-    """A runtime panics on arguments that it cannot decode."""
+@contextmanager
+def _as_runtime() -> Iterator[None]:
+    """Fails as a runtime does on arguments that it cannot decode."""
     try:
-        return function(*arguments)
+        yield
     except CodecError as error:
         raise RuntimeCallError(f"Bad input data: {error}") from None
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from chainjig.substrate.errors import CodecError, InvalidTransactionError, RuntimeCallError
 from chainjig.substrate.runtime.validity import Validity
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.wire import to_hex
 
-#: Is told each status, as `author_submitAndWatchExtrinsic` reports them.
-Watcher = Callable[[Any], None]
+#: As `author_submitAndWatchExtrinsic` reports it: `ready`, or `{"inBlock": hash}`.
+Status = str | dict[str, str]
+Watcher = Callable[[Status], None]
 
 ALREADY_IMPORTED, PRIORITY_TOO_LOW = "AlreadyImported", "TooLowPriority"
 
@@ -42,7 +42,7 @@ class Pool:
         if new not in self.ready():
             new.watcher("future")
 
-    def remove(self, entry: Pending, *statuses: Any) -> None:
+    def remove(self, entry: Pending, *statuses: Status) -> None:
         self.pending.remove(entry)
         for status in statuses:
             entry.watcher(status)

@@ -1,10 +1,11 @@
 """Ways to make a call as Root on a chain that has no Sudo pallet."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from chainjig.core.errors import UnsupportedError
+from chainjig.core.errors import UnsupportedError, printable, shown
 from chainjig.substrate.metadata import Metadata
+from chainjig.substrate.nodes.backend import Backend
 from chainjig.substrate.nodes.events import Event
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.registry import Shape
@@ -22,10 +23,11 @@ class RootCall(NamedTuple):
     events_in: Callable[[list[Event]], list[Event]]
 
 
-def root_call(metadata: Metadata, call: bytes, query: Callable[..., Any], number: int) -> RootCall:
-    """For the block with this `number`."""
+def root_call(backend: Backend, call: bytes) -> RootCall:
+    """Plans how the next block makes this call."""
+    metadata = backend.metadata
     if metadata.has_storage("Scheduler", "Agenda"):
-        return _scheduled(metadata, call, query, number)
+        return _scheduled(backend, call)
     if "ParachainSystem" in metadata.pallets and "Utility" in metadata.pallets:
         return _from_the_relay_chain(metadata, call)
     raise UnsupportedError(
@@ -34,10 +36,11 @@ def root_call(metadata: Metadata, call: bytes, query: Callable[..., Any], number
     )
 
 
-def _scheduled(metadata: Metadata, call: bytes, query: Callable[..., Any], number: int) -> RootCall:
+def _scheduled(backend: Backend, call: bytes) -> RootCall:
+    metadata, query, number = backend.metadata, backend.query, backend.head.number + 1
     changes: dict[bytes, bytes | None] = {}
 
-    def put(pallet: str, item: str, params: list[Any], value: Any) -> None:
+    def put(pallet: str, item: str, params: list[object], value: object) -> None:
         storage = metadata.storage(pallet, item)
         changes[storage.key(params)] = storage.encode(value)
 
@@ -46,7 +49,7 @@ def _scheduled(metadata: Metadata, call: bytes, query: Callable[..., Any], numbe
     if has_cursor and (cursor := query("Scheduler", "IncompleteSince")):
         number = cursor - 1
         put("Scheduler", "IncompleteSince", [], number)
-    bounded: dict[str, Any] = {"Inline": call}
+    bounded: dict[str, object] = {"Inline": call}
     if len(call) > _LONGEST_INLINE_CALL:
         bounded = {"Lookup": {"hash": blake2_256(call), "len": len(call)}}
         put("Preimage", "PreimageFor", [(blake2_256(call), len(call))], call)
@@ -54,7 +57,7 @@ def _scheduled(metadata: Metadata, call: bytes, query: Callable[..., Any], numbe
     task = {"maybe_id": None, "priority": 0, "maybe_periodic": None, "origin": {"system": "Root"}}
     # The first task does nothing, but its event shows where those of the call start.
     calls = {"Inline": metadata.encode_call("System", "remark", [b""])}, bounded
-    put("Scheduler", "Agenda", [number], [*agenda, *(task | {"call": one} for one in calls)])
+    put("Scheduler", "Agenda", [number], [*agenda, *(task | {"call": each} for each in calls)])
 
     def events_in(events: list[Event]) -> list[Event]:
         ends = [
@@ -65,7 +68,9 @@ def _scheduled(metadata: Metadata, call: bytes, query: Callable[..., Any], numbe
         ]
         outcome = events[ends[-1]].name if len(ends) == len(calls) else "it put the call off"
         if outcome != "Scheduler.Dispatched":
-            raise UnsupportedError(f"The scheduler did not make the call as Root: {outcome}.")
+            raise UnsupportedError(
+                f"The scheduler did not make the call as Root: {printable(outcome)}."
+            )
         return events[ends[0] + 1 : ends[1] + 1]
 
     return RootCall(changes, [], events_in)
@@ -90,11 +95,11 @@ def _from_the_relay_chain(metadata: Metadata, call: bytes) -> RootCall:
     nothing = metadata.encode_call("Utility", "batch", {"calls": []})
     batch = metadata.encode_call("Utility", "batch", {"calls": [nothing, call]})
     origin, weight, encoded = instructions["Transact"].fields
-    limit: Any = {"ref_time": _TRANSACT_WEIGHT, "proof_size": 2**19}
+    limit: object = {"ref_time": _TRANSACT_WEIGHT, "proof_size": 2**19}
     if registry.shape(weight.type) is not Shape.STRUCT:
         limit = None if registry.shape(weight.type) is Shape.OPTION else _TRANSACT_WEIGHT
     transact = {origin.name: "Superuser", weight.name: limit, encoded.name: {"encoded": batch}}
-    program: list[Any] = [{"Transact": transact}]
+    program: list[object] = [{"Transact": transact}]
     if "UnpaidExecution" in instructions:
         program.insert(0, {"UnpaidExecution": {"weight_limit": "Unlimited", "check_origin": None}})
 
@@ -102,7 +107,9 @@ def _from_the_relay_chain(metadata: Metadata, call: bytes) -> RootCall:
         ends = [at for at, event in enumerate(events) if event.name.startswith("Utility.Batch")]
         if not ends:
             told = [event for event in events if "Queue" in event.name.split(".")[0]]
-            raise UnsupportedError(f"The parachain did not take the call from its relay: {told}")
+            raise UnsupportedError(
+                f"The parachain did not take the call from its relay: {shown(told, 2000)}"
+            )
         # Each of the two calls that succeeds has an `ItemCompleted` after it.
         own = events[ends[0] + 2 : ends[-1] + 1]
         return own if own[-1].name == "Utility.BatchInterrupted" else own[:-2]

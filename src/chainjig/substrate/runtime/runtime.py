@@ -2,20 +2,18 @@
 
 import contextlib
 import functools
-from typing import Any
+import threading
 
 import wasmtime
 
 from chainjig.core.cache import cached, digest
-from chainjig.core.errors import ChainjigError, InputError, shorten
+from chainjig.core.errors import ChainjigError, InputError, printable, shorten
 from chainjig.core.progress import waiting
 from chainjig.substrate.errors import CodecError, MissingExportError, RuntimeCallError
-from chainjig.substrate.fetching import best_metadata
-from chainjig.substrate.metadata import Metadata
-from chainjig.substrate.runtime.code import unpack
+from chainjig.substrate.runtime.code import best_metadata, unpack
 from chainjig.substrate.runtime.heap import ALLOCATOR, Heap
 from chainjig.substrate.runtime.host import Host
-from chainjig.substrate.scale.version import RuntimeVersion
+from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.scale.wire import Reader
 from chainjig.substrate.state.overlay import Overlay
 from chainjig.substrate.state.state import HEAP_PAGES, State
@@ -24,15 +22,26 @@ from chainjig.wasm.modules import load_module
 from chainjig.wasm.raw import RawStore, last_words, ticking_engine
 from chainjig.wasm.signals import interrupts_held
 
+_Extern = (
+    wasmtime.Func
+    | wasmtime.Global
+    | wasmtime.Memory
+    | wasmtime.SharedMemory
+    | wasmtime.Table
+    | wasmtime.Tag
+)
+
 # As in sc-executor.
 _DEFAULT_HEAP_PAGES = 2048
 #: In seconds on the CPU. A block on a chain has two.
 TIME_LIMIT = 20.0
+_loading = threading.RLock()
 
 
-@functools.lru_cache(maxsize=8)
 def runtime_of(code: bytes) -> "Runtime":
-    return Runtime(code)
+    """Gives the runtime with this code. Threads that ask together wait for one compilation."""
+    with _loading:
+        return _loaded(code)
 
 
 class Runtime:
@@ -62,14 +71,14 @@ class Runtime:
         return RuntimeVersion.decode(self.call("Core_version"))
 
     @functools.cached_property
-    def metadata(self) -> Metadata:
+    def metadata_data(self) -> bytes:
         def call(name: str, data: bytes = b"") -> bytes | None:
             return self.call(name, data) if name in self.exports else None
 
         def ask() -> bytes:
             return best_metadata(call, lambda: Reader(call("Metadata_metadata") or b"\0").sized())
 
-        return Metadata(cached(f"substrate/metadata-{self._key}", ask))
+        return cached(f"substrate/metadata-{self._key}", ask)
 
     def call(
         self,
@@ -111,14 +120,17 @@ class Runtime:
             raise RuntimeCallError(f"The runtime does not start: {last_words(error)}.") from None
 
 
+_loaded = functools.lru_cache(maxsize=8)(Runtime)
+
+
 class _Instance:
     def __init__(self, runtime: Runtime, heap_pages: int) -> None:
         self._raw, self.heap, self.heap_pages = RawStore(), Heap(), heap_pages
         self._host = Host(self.heap, _version_of)
         store = self._raw.store
         table = wasmtime.Global(store, wasmtime.GlobalType(wasmtime.ValType.i32(), True), 0)
-        memory: Any = None
-        ready: dict[str, Any] = {}
+        memory: _Extern | None = None
+        ready: dict[str, _Extern] = {}
         for name, kind in runtime.imports:
             if isinstance(kind, wasmtime.MemoryType):
                 memory = wasmtime.Memory(store, kind)
@@ -127,34 +139,35 @@ class _Instance:
             if isinstance(kind, wasmtime.FuncType) and name not in ready:
                 ready[name] = self._raw.function(kind, self._host.find(name))
         imports = [ready[name] for name, _ in runtime.imports if name in ready]
-        instance: Any = wasmtime.Instance(store, runtime.module, imports)
-        self._exports = instance.exports(store)
+        self._exports = wasmtime.Instance(store, runtime.module, imports).exports(store)
         memory = memory or self._exports.get("memory")
-        if memory is None:
-            raise RuntimeCallError("The runtime neither imports a memory nor exports one.")
+        heap_base = self._exports["__heap_base"]
+        if not isinstance(memory, wasmtime.Memory) or not isinstance(heap_base, wasmtime.Global):
+            raise RuntimeCallError("The runtime has no memory, or no start for its heap.")
         # Pages cost nothing until they are used.
         most = memory.type(store).limits.max or 2**16
         memory.grow(store, min(heap_pages, most - memory.size(store)))
-        heap_base = self._exports["__heap_base"].value(store)
-        table.set_value(store, self.heap.attach(store, memory, heap_base))
+        table.set_value(store, self.heap.attach(store, memory, heap_base.value(store)))
         self._entry_points: dict[str, wasmtime.Func] = {}
 
-    def _allocator(self, memory: wasmtime.Memory, table: wasmtime.Global) -> dict[str, Any]:
+    def _allocator(self, memory: wasmtime.Memory, table: wasmtime.Global) -> dict[str, _Extern]:
         refuse = wasmtime.FuncType([wasmtime.ValType.i32()], [])
-        imports: list[Any] = [memory, table, self._raw.function(refuse, self.heap.refuse)]
+        imports: list[_Extern] = [memory, table, self._raw.function(refuse, self.heap.refuse)]
         instance = wasmtime.Instance(self._raw.store, _allocator_module(), imports)
         return dict(instance.exports(self._raw.store))
 
     def _entry_point(self, name: str) -> wasmtime.Func:
         if name not in self._entry_points:
             function = self._exports[name]
-            kind = function.type(self._raw.store)
-            if not isinstance(kind, wasmtime.FuncType) or [
-                [str(value) for value in side] for side in (kind.params, kind.results)
-            ] != [["i32", "i32"], ["i64"]]:
+            if not isinstance(function, wasmtime.Func) or not self._is_api(function):
                 raise RuntimeCallError("it is not a runtime API")
             self._entry_points[name] = function
         return self._entry_points[name]
+
+    def _is_api(self, function: wasmtime.Func) -> bool:
+        kind = function.type(self._raw.store)
+        signature = list(map(str, kind.params)), list(map(str, kind.results))
+        return signature == (["i32", "i32"], ["i64"])
 
     def call(self, name: str, data: bytes, overlay: Overlay, time_limit: float) -> bytes:
         function, depth = self._entry_point(name), len(overlay.marks)
@@ -176,7 +189,8 @@ class _Instance:
             cause = "it panicked" if said else f"it trapped ({error})"
         else:
             cause = str(error)
-        return RuntimeCallError(f"{name} failed: {cause}." + (f" It said:\n{said}" if said else ""))
+        words = f"{name} failed: {cause}." + (f" It said:\n{said}" if said else "")
+        return RuntimeCallError(printable(words))
 
     def close(self) -> None:
         self._raw.close()

@@ -57,7 +57,7 @@ class Decoder:
             return lambda reader: int.from_bytes(reader.take(size, name), "little", signed=signed)
         unpack = struct.Struct(f"<{_FORMATS[size].lower() if signed else _FORMATS[size]}")
 
-        def read(reader: Reader) -> Any:
+        def read(reader: Reader) -> object:
             try:
                 (number,) = unpack.unpack_from(reader.data, reader.at)
             except struct.error:
@@ -117,7 +117,7 @@ class Decoder:
         return lambda reader: ss58_encode(reader.take(32, "AccountId32"), self._ss58_format)
 
     def _era(self, type_id: int) -> Read:
-        def read(reader: Reader) -> Any:
+        def read(reader: Reader) -> object:
             first = reader.byte("Era")
             if not first:
                 return IMMORTAL
@@ -155,7 +155,7 @@ class Decoder:
             return self._members([field.type for field in fields]) if fields else lambda reader: {}
         reads = [(str(field.name), self._for(field.type)) for field in fields]
 
-        def read(reader: Reader) -> Any:
+        def read(reader: Reader) -> object:
             value = {}
             try:
                 for name, read_field in reads:
@@ -164,7 +164,7 @@ class Decoder:
                 raise error.under(f".{name}") from None
             return value
 
-        def read_with_nested_options(reader: Reader) -> Any:
+        def read_with_nested_options(reader: Reader) -> object:
             value = Struct()
             for name, read_field in reads:
                 start = reader.at
@@ -185,8 +185,8 @@ class Decoder:
     def _members(self, types: Sequence[int]) -> Read:
         reads = [self._for(member) for member in types]
 
-        def read(reader: Reader) -> Any:
-            members: list[Any] = []
+        def read(reader: Reader) -> object:
+            members: list[object] = []
             try:
                 for read_member in reads:
                     members.append(read_member(reader))
@@ -202,7 +202,7 @@ class Decoder:
         is_array = self._registry.shape(type_id) is Shape.ARRAY
         is_empty = self._registry.is_empty(item_type)
 
-        def read(reader: Reader) -> Any:
+        def read(reader: Reader) -> object:
             if is_array:
                 count = definition.length
             else:
@@ -214,7 +214,7 @@ class Decoder:
                 raise too_deep()
             # Not before now, as the item's type may hold this one.
             read_item = self._for(item_type)
-            items: list[Any] = []
+            items: list[object] = []
             try:
                 for _ in range(count):
                     items.append(read_item(reader))
@@ -230,7 +230,7 @@ class Decoder:
     def _map(self, type_id: int) -> Read:
         read_pairs = self._struct(type_id)
 
-        def read(reader: Reader) -> Any:
+        def read(reader: Reader) -> object:
             pairs = read_pairs(reader)
             try:
                 return dict(pairs)
@@ -246,7 +246,7 @@ class Decoder:
         variants = {variant.number: variant for variant in self._registry[type_id].variants}
         reads: dict[int, Read] = {}
 
-        def read(reader: Reader) -> Any:
+        def read(reader: Reader) -> object:
             number = reader.byte(name)
             if number not in reads:
                 if number not in variants:
@@ -295,7 +295,7 @@ class Decoder:
             read_arguments = self._fields(call.fields)
             labels = [argument_type_name(field.type_name or "") for field in call.fields]
 
-            def read(reader: Reader) -> Any:
+            def read(reader: Reader) -> object:
                 start, values = reader.at - 2, read_arguments(reader)
                 return {
                     "call_index": f"0x{pallet.number:02x}{call.number:02x}",
@@ -327,7 +327,7 @@ class Decoder:
     def _record(self, type_id: int) -> Read:
         read_fields = self._struct(type_id)
 
-        def read(reader: Reader) -> Any:
+        def read(reader: Reader) -> object:
             fields = read_fields(reader)
             phase, event = fields["phase"], fields["event"]
             phase, index = (phase, None) if isinstance(phase, str) else phase.popitem()

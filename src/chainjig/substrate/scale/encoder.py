@@ -1,34 +1,33 @@
 """Python values to bytes. It takes whatever the decoder gives, and the forms that people type."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeGuard
 
-from chainjig.core.errors import shorten
 from chainjig.substrate.errors import CodecError
+from chainjig.substrate.scale.keys import Keypair
 from chainjig.substrate.scale.registry import Field, Kind, Registry, Shape, Variant, are_named
 from chainjig.substrate.scale.ss58 import ss58_decode
 from chainjig.substrate.scale.values import IMMORTAL, Struct, Text, check_era, mortal_era, unknown
-from chainjig.substrate.scale.wire import MAX_DEPTH, compact, from_hex, sized, too_deep
+from chainjig.substrate.scale.wire import MAX_DEPTH, compact, expected, from_hex, sized, too_deep
 
 #: Takes a value, and how many enums and sequences are around it.
-Write = Callable[[Any, int], bytes]
+Write = Callable[[object, int], bytes]
 
-_NOTHING: tuple[Any, ...] = (None, (), [], {})
+_NOTHING: tuple[object, ...] = (None, (), [], {})
 _SOME_NONE = {"Some": None}
 
 
-def expected(wanted: str, value: object) -> CodecError:
-    try:
-        return CodecError(f"expected {wanted}, got {shorten(repr(value), 70)}")
-    except ValueError:
-        return CodecError(f"expected {wanted}, got a number too long to print")
-
-
-def _is_integer(value: object) -> bool:
+def _is_integer(value: object) -> TypeGuard[int]:
     return isinstance(value, int) and not isinstance(value, bool)
 
 
-def _as_bytes(value: Any, wanted: str) -> bytes:
+def _is_pair_of_numbers(value: object) -> TypeGuard[Sequence[int]]:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        return False
+    return all(_is_integer(number) and number >= 0 for number in value)
+
+
+def _as_bytes(value: object, wanted: str) -> bytes:
     if isinstance(value, str):
         if value.startswith("0x") and not isinstance(value, Text):
             return from_hex(value)
@@ -55,14 +54,14 @@ class Encoder:
         self._registry, self._check_call, self._loose = registry, check_call, loose
         self._built: dict[int, Write] = {}
 
-    def encode(self, type_id: int, value: Any, label: str = "") -> bytes:
+    def encode(self, type_id: int, value: object, label: str = "") -> bytes:
         try:
             return self._for(type_id)(value, 0)
         except (CodecError, RecursionError) as error:
             fault = error if isinstance(error, CodecError) else too_deep()
             raise fault.under(label or self._registry.name(type_id)) from None
 
-    def encode_arguments(self, fields: Sequence[Field], values: Any, label: str) -> bytes:
+    def encode_arguments(self, fields: Sequence[Field], values: object, label: str) -> bytes:
         """They may be given by name or in order."""
         names = [field.name for field in fields]
         if isinstance(values, list | tuple):
@@ -90,7 +89,7 @@ class Encoder:
 
         fields = self._registry[type_id].fields
 
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if fields and isinstance(value, list | tuple):
                 # The bittensor SDK takes a U256 only as its four words.
                 return self._fields(fields, wanted)(value, depth)
@@ -108,7 +107,7 @@ class Encoder:
         elif not bits:
             return self._fields((), name)
 
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if not _is_integer(value) or value < 0 or value >> bits:
                 raise expected(f"{name} (0 to 2**{bits} - 1)", value)
             return compact(value)
@@ -116,7 +115,7 @@ class Encoder:
         return write
 
     def _bool(self, type_id: int) -> Write:
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if not isinstance(value, bool):
                 raise expected("bool", value)
             return bytes((value,))
@@ -124,7 +123,7 @@ class Encoder:
         return write
 
     def _char(self, type_id: int) -> Write:
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if not isinstance(value, str) or len(value) != 1:
                 raise expected("char", value)
             return _utf8(value, "char").decode().encode("utf-32-le")
@@ -132,7 +131,7 @@ class Encoder:
         return write
 
     def _str(self, type_id: int) -> Write:
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if not isinstance(value, str):
                 raise expected("str", value)
             return sized(_utf8(value, "str"))
@@ -145,7 +144,7 @@ class Encoder:
     def _byte_array(self, type_id: int) -> Write:
         size, name = self._registry[type_id].length, self._registry.name(type_id)
 
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if size == 20 and isinstance(value, str) and value.startswith("//"):
                 return account_id(value, "ethereum")
             data = _as_bytes(getattr(value, "public_key", value), name)
@@ -159,19 +158,20 @@ class Encoder:
         return lambda value, depth: account_id(value)
 
     def _era(self, type_id: int) -> Write:
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if value in (IMMORTAL, "Immortal"):
                 return b"\0"
             numbers = list(value.values()) if isinstance(value, Mapping) else value
-            is_pair = isinstance(numbers, list | tuple) and len(numbers) == 2
-            if not is_pair or not all(_is_integer(n) and n >= 0 for n in numbers):
+            if not _is_pair_of_numbers(numbers):
                 raise expected(
                     'Era: "00", (period, phase) or a dict with period and current', value
                 )
             if isinstance(value, Mapping):
                 if value.keys() not in ({"period", "current"}, {"period", "phase"}):
                     raise expected("Era: a dict with period and either current or phase", value)
-                numbers = mortal_era(value["period"], value.get("current", value.get("phase")))
+                numbers = mortal_era(
+                    value["period"], value["current" if "current" in value else "phase"]
+                )
             period, phase = numbers
             steps, rest = divmod(phase, max(period >> 12, 1))
             if period.bit_count() != 1 or not 2 <= period <= 2**16 or rest or steps >= 2**12:
@@ -187,7 +187,7 @@ class Encoder:
         size, _ = self._registry.integer(store)
         step, width = -1 if self._registry.name(order) == "Lsb0" else 1, 8 * size
 
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if not isinstance(value, list | tuple) or not all(type(bit) is bool for bit in value):
                 raise expected("BitVec: a list of bools", value)
             digits = "".join("1" if bit else "0" for bit in value)
@@ -206,7 +206,7 @@ class Encoder:
             return self._for(types[0]) if len(types) == 1 else self._members(types, owner)
         writes = {str(field.name): self._for(field.type) for field in fields}
 
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if not isinstance(value, Mapping):
                 raise expected(f"{owner}: a dict with {', '.join(writes)}", value)
             if value.keys() != writes.keys():
@@ -233,7 +233,7 @@ class Encoder:
     def _members(self, types: Sequence[int], owner: str) -> Write:
         writes = [self._for(member) for member in types]
 
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if not writes and value in _NOTHING:
                 return b""
             if not isinstance(value, list | tuple) or len(value) != len(writes):
@@ -246,7 +246,7 @@ class Encoder:
         definition, name = self._registry[type_id], self._registry.name(type_id)
         is_array = definition.kind is Kind.ARRAY
 
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if is_array and not definition.length and value in (b"", "", "0x"):
                 return b""
             if not isinstance(value, list | tuple) or (
@@ -268,7 +268,7 @@ class Encoder:
         key_type = self._registry.unwrap(self._registry.map_types(type_id)[0])
         has_numbers = self._registry.shape(key_type) in (Shape.INTEGER, Shape.COMPACT)
 
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if isinstance(value, Mapping):
                 # JSON has only text for keys.
                 value = [
@@ -279,13 +279,13 @@ class Encoder:
 
         return write
 
-    def _choice(self, type_id: int, choose: Callable[[Any], tuple[Any, Any]]) -> Write:
+    def _choice(self, type_id: int, choose: Callable[[object], tuple[object, object]]) -> Write:
         """`choose` splits a value into its variant's name and the rest."""
         owner = self._registry.name(type_id)
         variants = {variant.name: variant for variant in self._registry[type_id].variants}
         writes: dict[str, Write] = {}
 
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             name, payload = choose(value)
             if not isinstance(name, str):
                 raise expected(f'{owner}: "Variant" or {{"Variant": value}}', value)
@@ -312,7 +312,7 @@ class Encoder:
     def _option(self, type_id: int) -> Write:
         is_nested = self._registry.is_nested_option(type_id)
 
-        def choose(value: Any) -> tuple[Any, Any]:
+        def choose(value: object) -> tuple[object, object]:
             if is_nested and value == _SOME_NONE:
                 return "Some", None
             return "None" if value is None else "Some", value
@@ -320,7 +320,7 @@ class Encoder:
         return self._choice(type_id, choose)
 
     def _address(self, type_id: int) -> Write:
-        def choose(value: Any) -> tuple[Any, Any]:
+        def choose(value: object) -> tuple[object, object]:
             if isinstance(value, Mapping):
                 return _name_and_payload(value)
             return "Index" if _is_integer(value) or value == () else "Id", value
@@ -330,7 +330,7 @@ class Encoder:
     def _call(self, type_id: int) -> Write:
         write_enum = self._enum(type_id)
 
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if isinstance(value, str):
                 value = from_hex(value)
             if isinstance(value, bytes | bytearray):
@@ -351,7 +351,7 @@ class Encoder:
         return write
 
     def _event(self, type_id: int) -> Write:
-        def choose(value: Any) -> tuple[Any, Any]:
+        def choose(value: object) -> tuple[object, object]:
             if isinstance(value, Mapping) and "module_id" in value:
                 return value["module_id"], {str(value.get("event_id")): value.get("attributes")}
             return _name_and_payload(value)
@@ -361,7 +361,7 @@ class Encoder:
     def _record(self, type_id: int) -> Write:
         write_fields = self._struct(type_id)
 
-        def write(value: Any, depth: int) -> bytes:
+        def write(value: object, depth: int) -> bytes:
             if not isinstance(value, Mapping):
                 raise expected("EventRecord: a dict with module_id, event_id and attributes", value)
             index = value.get("extrinsic_idx")
@@ -376,12 +376,10 @@ class Encoder:
         return write
 
 
-def account_id(value: Any, scheme: str | None = "sr25519") -> bytes:
+def account_id(value: object, scheme: str | None = "sr25519") -> bytes:
     """From an address, a public key, a key pair of any library, or a name such as `//Alice`."""
     value = getattr(value, "public_key", value)
     if isinstance(value, str) and value.startswith("//"):
-        from chainjig.substrate.scale.keys import Keypair
-
         return Keypair.from_uri(value, scheme or "sr25519").public_key
     if isinstance(value, str):
         value = from_hex(value) if value.startswith("0x") else ss58_decode(value)
@@ -391,12 +389,13 @@ def account_id(value: Any, scheme: str | None = "sr25519") -> bytes:
     return bytes(value)
 
 
-def _name_and_payload(value: Any) -> tuple[Any, Any]:
-    is_tagged = isinstance(value, Mapping) and len(value) == 1
-    return next(iter(value.items())) if is_tagged else (value, None)
+def _name_and_payload(value: object) -> tuple[object, object]:
+    if isinstance(value, Mapping) and len(value) == 1:
+        return next(iter(value.items()))
+    return value, None
 
 
-def _each(work: Any, depth: int) -> bytes:
+def _each(work: Iterable[tuple[Write, object]], depth: int) -> bytes:
     parts: list[bytes] = []
     try:
         for write, item in work:

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from chainjig.core.errors import UnsupportedError
+from chainjig.core.errors import UnsupportedError, printable
 from chainjig.substrate.errors import CodecError
 from chainjig.substrate.scale.codec import Codec
 from chainjig.substrate.scale.hashing import blake2_256
-from chainjig.substrate.scale.keys import Keypair
+from chainjig.substrate.scale.keys import Signer
 from chainjig.substrate.scale.model import Extension, ExtrinsicFormat
 from chainjig.substrate.scale.registry import Shape
-from chainjig.substrate.scale.values import IMMORTAL
+from chainjig.substrate.scale.values import IMMORTAL, DecodedCall, Era
 from chainjig.substrate.scale.wire import Reader, sized, to_hex
 
 _SIGNED_V4, _GENERAL_V5 = 0x84, 0x45
@@ -36,7 +36,7 @@ class Terms:
     transaction_version: int
     nonce: int = 0
     tip: int = 0
-    era: Any = IMMORTAL
+    era: Era = IMMORTAL
     #: The hash of the block in which a mortal era starts.
     era_hash: bytes | None = None
 
@@ -44,11 +44,11 @@ class Terms:
 @dataclass(frozen=True)
 class Extrinsic:
     data: bytes = field(repr=False)
-    call: dict[str, Any]
+    call: DecodedCall
     call_data: bytes = field(repr=False)
     #: None, as is the signature, for an inherent or any other unsigned extrinsic.
-    address: Any = None
-    signature: Any = field(default=None, repr=False)
+    address: object = None
+    signature: object = field(default=None, repr=False)
     #: What the extensions carry: `era`, `nonce`, `tip` and so on.
     fields: Mapping[str, Any] = field(default_factory=dict)
     explicit_data: bytes = field(default=b"", repr=False)
@@ -61,9 +61,10 @@ class Extrinsic:
     def tip(self) -> int:
         return int(self.fields.get("asset_id", self.fields).get("tip", 0))
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, object]:
         """In the shape that the bittensor SDK gives."""
-        head = {"extrinsic_hash": self.hash, "extrinsic_length": Reader(self.data).compact()}
+        length = Reader(self.data).compact()
+        head: dict[str, object] = {"extrinsic_hash": self.hash, "extrinsic_length": length}
         if self.address is not None:
             head |= {"address": self.address, "signature": self.signature, **self.fields}
         return head | {"call": self.call}
@@ -93,7 +94,7 @@ class Extrinsics:
             payload += self._codec.encode(extension.implicit_type, value, extension.name)
         return blake2_256(payload) if len(payload) > 256 else payload
 
-    def sign(self, call: bytes, keypair: Keypair, terms: Terms) -> bytes:
+    def sign(self, call: bytes, keypair: Signer, terms: Terms) -> bytes:
         signature = keypair.sign(self.signing_payload(call, terms))
         return self.assemble(call, keypair.public_key, keypair.crypto_type, signature, terms)
 
@@ -115,25 +116,24 @@ class Extrinsics:
         if (length := reader.count("an extrinsic")) != reader.left:
             raise CodecError(f"the extrinsic's length is {length:,}, but {reader.left:,} follow")
         version = reader.byte("an extrinsic's version")
-        signed: dict[str, Any] = {}
+        address = signature = None
         if version == _SIGNED_V4:
             address_type, signature_type = self._signer_types()
-            signed["address"] = self._codec.read(address_type, reader, "address")
-            signed["signature"] = self._codec.read(signature_type, reader, "signature")
+            address = self._codec.read(address_type, reader, "address")
+            signature = self._codec.read(signature_type, reader, "signature")
         elif version == _GENERAL_V5 and reader.byte("the extensions' version"):
             raise CodecError("expected version 0 of the transaction extensions")
+        start, fields = reader.at, {}
         if version in (_SIGNED_V4, _GENERAL_V5):
-            start = reader.at
-            signed["fields"] = {
+            fields = {
                 _FIELD_NAMES.get(e.name, e.name): self._codec.read(e.explicit_type, reader, e.name)
                 for e in self._explicit
             }
-            signed["explicit_data"] = data[start : reader.at]
         elif version not in _BARE:
             raise CodecError(f"expected an extrinsic of version 4 or 5, got type {version:#04x}")
         call_data = data[reader.at :]
         call = self._codec.decode(self._codec.call_type, call_data, "call")
-        return Extrinsic(data, call, call_data, **signed)
+        return Extrinsic(data, call, call_data, address, signature, fields, data[start : reader.at])
 
     def _signer_types(self) -> tuple[int, int]:
         address, signature = self._layout.address_type, self._layout.signature_type
@@ -168,6 +168,6 @@ class Extrinsics:
 
     def _unknown(self, extension: Extension) -> UnsupportedError:
         return UnsupportedError(
-            f"This runtime's transaction extension {extension.name} needs a value that chainjig "
-            "does not know, so it can neither sign for it nor check a signature."
+            f"This runtime's transaction extension {printable(extension.name)} needs a value that "
+            "chainjig does not know, so it can neither sign for it nor check a signature."
         )

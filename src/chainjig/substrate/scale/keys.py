@@ -6,9 +6,10 @@ import hmac
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from chainjig.core import secp256k1
-from chainjig.core.errors import InputError, shorten
+from chainjig.core.errors import InputError, shown
 from chainjig.substrate.scale.hashing import blake2_256, keccak
 from chainjig.substrate.scale.ss58 import ss58_decode, ss58_encode
 from chainjig.substrate.scale.wire import from_hex, listed, sized, to_hex
@@ -24,6 +25,16 @@ _HARDENED = 2**31
 _HARD_DERIVATION = {"ed25519": b"Ed25519HDKD", "ecdsa": b"Secp256k1HDKD"}
 _ADDRESS = re.compile(r"\b(?:0x[0-9a-f]{40}|[1-9A-HJ-NP-Za-km-z]{46,50})\b")
 _URIS: dict[bytes, str] = {}
+
+
+class Signer(Protocol):
+    """A key pair of any library."""
+
+    @property
+    def public_key(self) -> bytes: ...
+    @property
+    def crypto_type(self) -> int: ...
+    def sign(self, message: bytes, /) -> bytes: ...
 
 
 @dataclass(frozen=True)
@@ -88,11 +99,13 @@ def _derive(uri: str, scheme: str) -> Keypair:
         address = _ethereum_address(secp256k1.public_key(seed, compressed=False))
         return Keypair(uri, scheme, address, seed)
     if scheme not in SCHEMES:
-        raise InputError(f"The scheme must be {', '.join(SCHEMES)} or ethereum, not {scheme!r}.")
+        raise InputError(
+            f"The scheme must be {', '.join(SCHEMES)} or ethereum, not {shown(scheme)}."
+        )
     if not re.fullmatch(r"(//[^/]+)(//?[^/]+)*", uri):
         # Anything else may be a real secret, which must stay out of logs.
-        shown = f", not {shorten(uri, 40)!r}" if re.fullmatch(r"/?\w{1,16}", uri) else ""
-        raise InputError(f"A development key is a path such as //Alice or //Alice//stash{shown}.")
+        given = f", not {uri!r}" if re.fullmatch(r"/?\w{1,16}", uri) else ""
+        raise InputError(f"A development key is a path such as //Alice or //Alice//stash{given}.")
     junctions = [(len(m[1]) == 2, _chain_code(m[2])) for m in re.finditer(r"(//?)([^/]+)", uri)]
     seed = _dev_seed()
     if scheme == "sr25519":
@@ -182,6 +195,6 @@ def multisig_id(signatories: Iterable[bytes], threshold: int) -> bytes:
     if len(set(accounts)) != len(accounts) or not 1 <= threshold <= len(accounts):
         raise InputError(
             "A multisig needs different signatories, and a threshold from 1 to their number; "
-            f"got {len(set(accounts))} different of {len(accounts)}, and {threshold}."
+            f"got {len(set(accounts))} different of {len(accounts)}, and {shown(threshold)}."
         )
     return blake2_256(b"modlpy/utilisuba" + listed(accounts) + threshold.to_bytes(2, "little"))

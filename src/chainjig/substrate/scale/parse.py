@@ -1,7 +1,7 @@
 """Reads metadata, as the frame-metadata crate lays out versions 14, 15 and 16."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from chainjig.core.errors import UnsupportedError
 from chainjig.substrate.errors import CodecError
@@ -20,6 +20,7 @@ from chainjig.substrate.scale.registry import PRIMITIVES, Docs, Field, Kind, Typ
 from chainjig.substrate.scale.wire import Reader
 
 T = TypeVar("T")
+Named = TypeVar("Named", Api, ApiMethod, Constant, Pallet, StorageItem)
 
 MAGIC = b"meta"
 VERSIONS = (14, 15, 16)
@@ -73,7 +74,7 @@ class _Parser(Reader):
             raise CodecError(f"expected {wanted} at byte {self.at - 1}, got {index}")
         return choices[index]
 
-    def _named(self, read: Callable[[], Any]) -> dict[str, Any]:
+    def _named(self, read: Callable[[], Named]) -> dict[str, Named]:
         return {item.name: item for item in self.many(read)}
 
     def _texts(self) -> Docs:
@@ -86,19 +87,18 @@ class _Parser(Reader):
         path = self._texts()
         params = self.many(lambda: (self.text(), self.maybe(self._id)))
         kind = self._pick(_KINDS, "a kind of type")
-        parts: dict[str, Any] = {}
         if kind is Kind.COMPOSITE:
-            parts["fields"] = self.many(self._field)
-        elif kind is Kind.VARIANT:
-            parts["variants"] = self.many(self._variant)
-        elif kind is Kind.PRIMITIVE:
-            parts["primitive"] = self._pick(PRIMITIVES, "a primitive")
-        elif kind is Kind.TUPLE:
-            parts["inner"] = self.many(self._id)
-        else:
-            parts["length"] = self.unsigned(4) if kind is Kind.ARRAY else 0
-            parts["inner"] = (self._id(), self._id()) if kind is Kind.BITS else (self._id(),)
-        return Type(kind, path, params, **parts, docs=self._texts())
+            return Type(kind, path, params, fields=self.many(self._field), docs=self._texts())
+        if kind is Kind.VARIANT:
+            return Type(kind, path, params, variants=self.many(self._variant), docs=self._texts())
+        if kind is Kind.PRIMITIVE:
+            primitive = self._pick(PRIMITIVES, "a primitive")
+            return Type(kind, path, params, primitive=primitive, docs=self._texts())
+        if kind is Kind.TUPLE:
+            return Type(kind, path, params, inner=self.many(self._id), docs=self._texts())
+        length = self.unsigned(4) if kind is Kind.ARRAY else 0
+        inner = (self._id(), self._id()) if kind is Kind.BITS else (self._id(),)
+        return Type(kind, path, params, inner=inner, length=length, docs=self._texts())
 
     def _field(self) -> Field:
         return Field(self.maybe(self.text), self._id(), self.maybe(self.text), self._texts())

@@ -4,6 +4,7 @@ import enum
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from chainjig.core.errors import shown
 from chainjig.substrate.errors import CodecError
 
 Docs = tuple[str, ...]
@@ -107,7 +108,7 @@ class Registry:
     def __getitem__(self, type_id: int) -> Type:
         if type(type_id) is not int or not 0 <= type_id < len(self.types):
             raise CodecError(
-                f"there is no type {type_id!r}: this metadata has 0 to {len(self.types) - 1}"
+                f"there is no type {shown(type_id)}: this metadata has 0 to {len(self.types) - 1}"
             )
         return self.types[type_id]
 

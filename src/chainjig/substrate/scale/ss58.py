@@ -5,8 +5,8 @@ from hashlib import blake2b
 
 import base58
 
-from chainjig.core.errors import shorten
 from chainjig.substrate.errors import CodecError
+from chainjig.substrate.scale.wire import expected
 
 _LONGEST = 51
 
@@ -20,7 +20,7 @@ def ss58_encode(public_key: bytes, ss58_format: int = 42) -> str:
     if len(public_key) != 32:
         raise CodecError(f"expected a public key of 32 bytes, got {len(public_key)}")
     if not 0 <= ss58_format < 2**14:
-        raise CodecError(f"expected an SS58 format from 0 to 16383, got {ss58_format}")
+        raise expected("an SS58 format from 0 to 16383", ss58_format)
     if ss58_format < 64:
         prefix = bytes((ss58_format,))
     else:
@@ -39,7 +39,7 @@ def ss58_decode(address: str) -> bytes:
     except ValueError:
         raw = b""
     if not raw or raw[0] > 127 or len(raw) != (35 if raw[0] < 64 else 36):
-        raise CodecError(f"expected an SS58 address, got {shorten(repr(address), 70)}")
+        raise expected("an SS58 address", address)
     if raw[-2:] != _checksum(raw[:-2]):
         raise CodecError(f"the SS58 address {address!r} has a wrong checksum: look for a typo")
     return raw[-34:-2]

@@ -5,11 +5,10 @@ from typing import Any
 
 from chainjig.substrate.errors import CodecError
 from chainjig.substrate.scale.codec import Codec
-from chainjig.substrate.scale.encoder import expected
 from chainjig.substrate.scale.hashing import Hasher, item_prefix
 from chainjig.substrate.scale.model import Pallet, StorageItem
 from chainjig.substrate.scale.registry import Registry
-from chainjig.substrate.scale.wire import Reader, to_hex
+from chainjig.substrate.scale.wire import Reader, expected, to_hex
 
 
 def key_types(registry: Registry, item: StorageItem) -> tuple[int, ...]:
@@ -25,11 +24,11 @@ class Storage:
         self._prefix = item_prefix(pallet.storage_prefix or pallet.name, item.name)
         self.key_types = key_types(codec.registry, item)
 
-    def key(self, params: Sequence[Any] | None = ()) -> bytes:
+    def key(self, params: Sequence[object] | None = ()) -> bytes:
         self.check_count(params, is_prefix=False)
         return self._hash(params or ())
 
-    def prefix(self, params: Sequence[Any] | None = ()) -> bytes:
+    def prefix(self, params: Sequence[object] | None = ()) -> bytes:
         """What the keys of a map share, when they start with `params`."""
         self.check_count(params, is_prefix=True)
         return self._hash(params or ())
@@ -45,7 +44,7 @@ class Storage:
             wanted = f"a list with {'only the first of ' if is_prefix else ''}its keys ({names})"
             raise expected(wanted if names else "no keys", params).under(self.name)
 
-    def _hash(self, params: Sequence[Any]) -> bytes:
+    def _hash(self, params: Sequence[object]) -> bytes:
         return self.key_of_parts(
             self._codec.encode(self.key_types[index], param, f"{self.name} key {index}")
             for index, param in enumerate(params)
@@ -54,10 +53,10 @@ class Storage:
     def key_of_parts(self, encoded: Iterable[bytes]) -> bytes:
         return self._prefix + b"".join(map(Hasher.apply, self.item.hashers, encoded))
 
-    def decode_key(self, key: bytes) -> list[Any]:
+    def decode_key(self, key: bytes) -> list[object]:
         """A key that its hasher does not keep is given as its hash, in hex."""
         reader = Reader(key, at=len(self._prefix))
-        params: list[Any] = []
+        params: list[object] = []
         for hasher, type_id in zip(self.item.hashers, self.key_types, strict=True):
             digest = to_hex(reader.take(hasher.size, f"a {hasher.name} hash"))
             label = f"{self.name} key {len(params)}"
@@ -65,15 +64,15 @@ class Storage:
         reader.finish()
         return params
 
-    def decode_pair(self, key: bytes, data: bytes, fixed: int) -> tuple[Any, Any]:
+    def decode_pair(self, key: bytes, data: bytes, fixed: int) -> tuple[object, object]:
         """A map's entry as clients give it: without the `fixed` keys, and a lone key bare."""
         free = self.decode_key(key)[fixed:]
         return free[0] if len(free) == 1 else tuple(free), self.decode(data)
 
-    def encode(self, value: Any) -> bytes:
+    def encode(self, value: object) -> bytes:
         return self._codec.encode(self.item.value_type, value, self.name)
 
-    def stored(self, value: Any) -> bytes | None:
+    def stored(self, value: object) -> bytes | None:
         """What makes the item read as `value`: no entry at all, for a None with no default."""
         return None if value is None and not self.item.has_default else self.encode(value)
 

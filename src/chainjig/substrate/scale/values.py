@@ -1,13 +1,15 @@
 """The few values whose Python shape is more than a dict, a list or a number."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, TypedDict, TypeGuard
 
-from chainjig.core.errors import did_you_mean
+from chainjig.core.errors import did_you_mean, printable, shown
 from chainjig.substrate.errors import CodecError
 
 IMMORTAL = "00"
+#: IMMORTAL, a period and a phase, or a dict with `period` and `current`.
+Era = str | tuple[int, int] | Mapping[str, int]
 
 _GENERICS = re.compile(r"T::|(?i:^t::|<T>|<T as (?:Trait|Config)(?:<I>)?>::)|\n")
 _CRATES = re.compile(r"^(?:grandpa|session|slashing|limits|beefy_primitives|xcm::opaque)::")
@@ -28,7 +30,7 @@ class Text(str):
     __slots__ = ()
 
 
-class Struct(dict[str, Any]):
+class Struct(dict[str, object]):
     """A struct that remembers which fields were `Some(None)`, whose shape is None too."""
 
     inner_nones: frozenset[str] = frozenset()
@@ -46,15 +48,31 @@ class Call(NamedTuple):
         return f"{self.module}.{self.function}"
 
 
-def as_call(decoded: Mapping[str, Any]) -> Call:
-    """From a decoded call. The calls inside it become `Call`s too."""
+class DecodedCall(TypedDict):
+    """A call as the decoder gives it. Each argument has a `name`, a `type` and a `value`."""
 
-    def simplify(value: Any) -> Any:
-        if isinstance(value, dict) and "call_hash" in value and "call_args" in value:
+    call_module: str
+    call_function: str
+    call_args: list[dict[str, object]]
+
+
+def arguments_of(call: DecodedCall) -> dict[str, object]:
+    return {str(argument["name"]): argument["value"] for argument in call["call_args"]}
+
+
+def is_decoded_call(value: object) -> TypeGuard[DecodedCall]:
+    return isinstance(value, dict) and "call_hash" in value and "call_args" in value
+
+
+def as_call(decoded: DecodedCall) -> Call:
+    """Gives a decoded call as a `Call`, and likewise the calls inside it."""
+
+    def simplify(value: object) -> object:
+        if is_decoded_call(value):
             return as_call(value)
         return [simplify(item) for item in value] if isinstance(value, list) else value
 
-    params = {argument["name"]: simplify(argument["value"]) for argument in decoded["call_args"]}
+    params = {name: simplify(value) for name, value in arguments_of(decoded).items()}
     return Call(decoded["call_module"], decoded["call_function"], params)
 
 
@@ -83,9 +101,9 @@ def check_era(period: int, phase: int) -> None:
         raise CodecError(f"an Era cannot have period {period} and phase {phase}")
 
 
-def unknown(what: str, name: object, known: Mapping[str, Any] | list[str]) -> str:
+def unknown(what: str, name: object, known: Collection[str]) -> str:
     """Words for a name that is not among those known."""
-    hint = did_you_mean(str(name), known)
+    hint = did_you_mean(name[:200], known) if isinstance(name, str) else ""
     if not hint and 0 < len(known) <= 12:
         hint = f" It has {', '.join(known)}."
-    return f"{what} {name!r}.{hint}"
+    return printable(f"{what} {shown(name)}.{hint}")

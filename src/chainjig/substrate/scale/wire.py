@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from chainjig.core.errors import shorten
+from chainjig.core.errors import shown
 from chainjig.substrate.errors import CodecError
 
 T = TypeVar("T")
@@ -40,15 +40,21 @@ def to_hex(data: bytes) -> str:
     return "0x" + data.hex()
 
 
-def bytes_or_hex(data: bytes | str) -> bytes:
+def bytes_or_hex(data: object) -> bytes:
     return bytes(data) if isinstance(data, bytes | bytearray | memoryview) else from_hex(data)
 
 
-def from_hex(text: str) -> bytes:
+def from_hex(text: object) -> bytes:
     try:
-        return bytes.fromhex(text.removeprefix("0x"))
-    except (ValueError, AttributeError, TypeError):
-        raise CodecError(f"expected bytes in hex, got {shorten(repr(text), 70)}") from None
+        if isinstance(text, str):
+            return bytes.fromhex(text.removeprefix("0x"))
+    except ValueError:
+        pass
+    raise expected("bytes in hex", text)
+
+
+def expected(wanted: str, value: object) -> CodecError:
+    return CodecError(f"expected {wanted}, got {shown(value, 70)}")
 
 
 def too_deep() -> CodecError:

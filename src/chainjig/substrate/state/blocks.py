@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from chainjig.core.errors import InputError
 from chainjig.substrate.errors import CodecError, InvalidTransactionError
 from chainjig.substrate.scale.hashing import blake2_256
-from chainjig.substrate.scale.wire import Reader, compact, from_hex, listed, to_hex
+from chainjig.substrate.scale.wire import Reader, compact, expected, from_hex, listed, to_hex
 from chainjig.substrate.state.state import State
 
 # The kinds of digest item that have an engine's id, only data, or nothing.
@@ -46,7 +46,7 @@ class Block:
         start = 32 + len(compact(self.number))
         return to_hex(self.header[start : start + 32])
 
-    def header_json(self) -> dict[str, Any]:
+    def header_json(self) -> dict[str, object]:
         reader = Reader(self.header)
 
         def log() -> str:
@@ -67,16 +67,24 @@ class Block:
             "digest": {"logs": list(reader.many(log))},
         }
 
+    def as_json(self) -> dict[str, object]:
+        """The block as `chain_getBlock` gives it."""
+        body = {"header": self.header_json(), "extrinsics": list(map(to_hex, self.extrinsics))}
+        return {"block": body, "justifications": None}
 
-def block_from_json(answer: Any) -> Block:
-    """From what `chain_getBlock` gives."""
-    header, extrinsics = answer["block"]["header"], answer["block"]["extrinsics"]
-    parent, *roots = (
-        from_hex(header[key]) for key in ("parentHash", "stateRoot", "extrinsicsRoot")
-    )
-    logs = [from_hex(log) for log in header["digest"]["logs"]]
-    encoded = encode_header(parent, int(header["number"], 16), roots[0], roots[1], logs)
-    return Block.of(encoded, list(map(from_hex, extrinsics)), None)
+    @classmethod
+    def from_json(cls, answer: object) -> "Block":
+        """Reads an answer to `chain_getBlock`, or raises ValueError."""
+        match answer:
+            case {"block": {"header": dict(header), "extrinsics": list(extrinsics)}}:
+                match header:
+                    case {"number": str(number), "digest": {"logs": list(logs)}}:
+                        keys = "parentHash", "stateRoot", "extrinsicsRoot"
+                        parent, state, body = (from_hex(header.get(key)) for key in keys)
+                        digest = list(map(from_hex, logs))
+                        encoded = encode_header(parent, int(number, 16), state, body, digest)
+                        return cls.of(encoded, list(map(from_hex, extrinsics)), None)
+        raise expected("a block", answer)
 
 
 class Built(NamedTuple):
@@ -86,6 +94,7 @@ class Built(NamedTuple):
 
 
 class Moment(NamedTuple):
+    first: Block
     head: Block
     states: dict[str, State]
 
@@ -130,16 +139,16 @@ class History:
             self._states.pop(old.hash, None)
 
     def moment(self) -> Moment:
-        return Moment(self.head, dict(self._states))
+        return Moment(self.first, self.head, dict(self._states))
 
     def restore(self, moment: Moment) -> None:
         """It costs only as much as the two lines of blocks differ."""
+        if moment.first.hash != self.first.hash:
+            raise InputError("That snapshot is of another chain.")
         missing, block = [], moment.head
         while block.parent is not None and self.find(block.number) is not block:
             missing.append(block)
             block = block.parent
-        if block.parent is None and block.hash != self.first.hash:
-            raise InputError("That snapshot is of another chain.")
         while self._blocks and self.head.number >= block.number:
             del self._by_hash[self._blocks.pop().hash]
         for kept in (block, *reversed(missing)):

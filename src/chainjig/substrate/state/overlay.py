@@ -1,15 +1,21 @@
 """Changes on top of a state, as `Ext` and `OverlayedChanges` in sp-state-machine keep them."""
 
 import bisect
+import enum
 import heapq
 from collections.abc import Iterator
-from typing import Any
+from typing import Final
 
 from chainjig.substrate.errors import CodecError, RuntimeCallError
 from chainjig.substrate.scale.wire import Reader, compact
 from chainjig.substrate.state.state import CHILDREN, Child, State
 
-_UNTOUCHED: Any = object()
+
+class _Mark(enum.Enum):
+    UNTOUCHED = enum.auto()
+
+
+_UNTOUCHED: Final = _Mark.UNTOUCHED
 
 
 class Layer:
@@ -37,7 +43,7 @@ class Layer:
         self.changes[key] = value
         self.unsettled.add(key)
 
-    def undo(self, key: bytes, old: bytes | None) -> None:
+    def undo(self, key: bytes, old: bytes | _Mark | None) -> None:
         if old is not _UNTOUCHED:
             self.changes[key] = old
             return
@@ -95,7 +101,7 @@ class Layer:
 class Overlay:
     def __init__(self, base: State) -> None:
         self.base = self._settled = base
-        self.journal: list[tuple[Layer, bytes, bytes | None]] = []
+        self.journal: list[tuple[Layer, bytes, bytes | _Mark | None]] = []
         #: The journal's length at the start of each open transaction.
         self.marks: list[int] = []
         self.top = Layer(self, None)

@@ -19,10 +19,10 @@ Changes = Mapping[Child, Mapping[bytes, bytes | None]]
 
 class State:
     def __init__(self) -> None:
-        self._top: trie.Node | None = None
-        self._children: dict[bytes, trie.Node | None] = {}
+        self._top: trie.TrieNode | None = None
+        self._children: dict[bytes, trie.TrieNode | None] = {}
 
-    def _trie(self, child: Child) -> trie.Node | None:
+    def _trie(self, child: Child) -> trie.TrieNode | None:
         return self._top if child is None else self._children.get(child)
 
     def get(self, key: bytes, child: Child = None) -> bytes | None:
@@ -47,5 +47,5 @@ class State:
         new._top = trie.updated(self._top, top, version)
         return new
 
-    def _child_entry(self, node: trie.Node | None) -> bytes | None:
+    def _child_entry(self, node: trie.TrieNode | None) -> bytes | None:
         return None if node is None else trie.root(node)

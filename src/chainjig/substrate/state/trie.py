@@ -11,26 +11,27 @@ Hash = Callable[[bytes], bytes]
 
 #: In state version 1, a node holds the hash of any value that is longer.
 _LONGEST_INLINE = 32
-_NO_CHILDREN: dict[str, "Node"] = {}
+_NO_CHILDREN: dict[str, "TrieNode"] = {}
 _BITS = {f"{digit:x}": 1 << digit for digit in range(16)}
 
 
-class Node:
-    __slots__ = ("children", "depth", "is_hashed", "key", "reference", "value")
+class TrieNode:
+    __slots__ = ("children", "is_hashed", "key", "reference", "value")
 
     def __init__(
-        self, key: str, value: bytes | None, is_hashed: bool, children: dict[str, "Node"]
+        self, key: str, value: bytes | None, is_hashed: bool, children: dict[str, "TrieNode"]
     ) -> None:
         #: The whole way from the root, in hex, so that a search compares only once.
         self.key = key
         self.value, self.children = value, children
         #: Set when the value is written, as a chain that changed state version has both kinds.
         self.is_hashed = is_hashed
-        #: How a parent refers to this node, if the parent's key and branch take `depth` digits.
-        self.reference, self.depth = b"", -1
+        #: How many digits a parent's key and branch take, and how it then refers to this node.
+        #: They are one value, as threads may hash tries that share the node at other depths.
+        self.reference = -1, b""
 
 
-def find(node: Node | None, key: bytes) -> Node | None:
+def find(node: TrieNode | None, key: bytes) -> TrieNode | None:
     digits = key.hex()
     size = len(digits)
     while node is not None and (depth := len(node.key)) < size:
@@ -38,13 +39,13 @@ def find(node: Node | None, key: bytes) -> Node | None:
     return node if node is not None and node.key == digits else None
 
 
-def get(node: Node | None, key: bytes) -> bytes | None:
+def get(node: TrieNode | None, key: bytes) -> bytes | None:
     found = find(node, key)
     return None if found is None else found.value
 
 
 def items(
-    node: Node | None, prefix: bytes = b"", after: bytes | None = None
+    node: TrieNode | None, prefix: bytes = b"", after: bytes | None = None
 ) -> Iterator[tuple[bytes, bytes]]:
     """In the order of their keys."""
     wanted = prefix.hex()
@@ -64,7 +65,9 @@ def items(
         pending += [child for digit, child in sorted(node.children.items())[::-1] if digit >= first]
 
 
-def updated(node: Node | None, changes: Mapping[bytes, bytes | None], version: int) -> Node | None:
+def updated(
+    node: TrieNode | None, changes: Mapping[bytes, bytes | None], version: int
+) -> TrieNode | None:
     """None deletes a key."""
     real = []
     for key, value in changes.items():
@@ -75,10 +78,12 @@ def updated(node: Node | None, changes: Mapping[bytes, bytes | None], version: i
     return _updated(node, sorted(real)) if real else node
 
 
-def _updated(node: Node | None, changes: Sequence[tuple[str, bytes | None, bool]]) -> Node | None:
+def _updated(
+    node: TrieNode | None, changes: Sequence[tuple[str, bytes | None, bool]]
+) -> TrieNode | None:
     first, last = changes[0][0], changes[-1][0]
     if node is None and first is last:
-        return Node(*changes[0], _NO_CHILDREN)
+        return TrieNode(*changes[0], _NO_CHILDREN)
     if node is not None and first.startswith(node.key) and last.startswith(node.key):
         key, value, is_hashed, children = node.key, node.value, node.is_hashed, dict(node.children)
     else:
@@ -94,10 +99,10 @@ def _updated(node: Node | None, changes: Sequence[tuple[str, bytes | None, bool]
             del children[digit]
     if value is None and len(children) < 2:
         return next(iter(children.values()), None)
-    return Node(key, value, is_hashed, children or _NO_CHILDREN)
+    return TrieNode(key, value, is_hashed, children or _NO_CHILDREN)
 
 
-def root(node: Node | None, hash_of: Hash = blake2_256) -> bytes:
+def root(node: TrieNode | None, hash_of: Hash = blake2_256) -> bytes:
     """Nodes keep their hashes, so one trie must always be given the same `hash_of`."""
     return hash_of(b"\0" if node is None else _encode(node, 0, hash_of))
 
@@ -107,14 +112,14 @@ def ordered_root(values: Iterable[bytes], version: int, hash_of: Hash = blake2_2
     return root(updated(None, numbered, version), hash_of)
 
 
-def proof(node: Node, depth: int = 0) -> Iterator[bytes]:
+def proof(node: TrieNode, depth: int = 0) -> Iterator[bytes]:
     """Every node of a version 0 trie, which together prove all that it holds."""
     yield _encode(node, depth, blake2_256)
     for child in node.children.values():
         yield from proof(child, len(node.key) + 1)
 
 
-def _encode(node: Node, depth: int, hash_of: Hash) -> bytes:
+def _encode(node: TrieNode, depth: int, hash_of: Hash) -> bytes:
     """As `NodeCodec` in sp-trie."""
     value, digits = node.value, node.key[depth:]
     if node.is_hashed:
@@ -132,12 +137,11 @@ def _encode(node: Node, depth: int, hash_of: Hash) -> bytes:
         return encoded + body
     present, below = 0, len(node.key) + 1
     for digit, child in sorted(node.children.items()):
-        if child.depth != below:
+        known_depth, reference = child.reference
+        if known_depth != below:
             inner = _encode(child, below, hash_of)
-            child.reference, child.depth = (
-                sized(inner if len(inner) < 32 else hash_of(inner)),
-                below,
-            )
+            reference = sized(inner if len(inner) < 32 else hash_of(inner))
+            child.reference = below, reference
         present |= _BITS[digit]
-        body += child.reference
+        body += reference
     return encoded + present.to_bytes(2, "little") + body

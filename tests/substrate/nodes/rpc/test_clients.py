@@ -19,7 +19,7 @@ def subtensor_node(runtime_file):
         yield node
 
 
-def test_bittensor_reads_a_fake_node(fake, bittensor_client):
+def test_bittensor_reads_a_fake_node(fake, bittensor_client, run):
     tempos = {netuid: netuid + 7 for netuid in range(1200)}
     fake.seed_map("SubtensorModule", "Tempo", tempos)
     fake.seed_constant("Balances", "ExistentialDeposit", 7)
@@ -38,7 +38,7 @@ def test_bittensor_reads_a_fake_node(fake, bittensor_client):
             assert await client.runtime(("SwapRuntimeApi", "current_alpha_price"), [4]) == 8
 
     asyncio.run(program())
-    assert fake.notices == []
+    assert not run.take_notices()
 
 
 def test_bittensor_submits_to_a_fake_node(fake, bittensor_client, wallet):
@@ -67,7 +67,7 @@ def test_bittensor_connects_again_after_a_drop(fake, bittensor_client):
             fake.drop_next("state_getStorage")
             return await client.query(TEMPO, [1])
 
-    assert (asyncio.run(program()), fake.unused()) == (99, [])
+    assert (asyncio.run(program()), fake.harness.take_unmet()) == (99, [])
 
 
 def test_bittensor_pays_on_the_real_subtensor(subtensor_node, bittensor_client, wallet):

@@ -16,13 +16,13 @@ def account_key(node, who):
     return to_hex(node.metadata.storage("System", "Account").key([who]))
 
 
-def test_every_alias_is_listed_and_answers(either, socket_to):
+def test_every_alias_is_listed_and_answers(either, socket_to, run):
     listed = socket_to(either).ask("rpc_methods")["methods"]
     assert {"chain_getHead", "state_getStorageAt", "account_nextIndex", *ALIASES} <= set(listed)
     for method in listed:
         answer = socket_to(either).ask(method)
         assert not isinstance(answer, dict) or answer.get("code") in (None, -32602), method
-    assert either.notices == []
+    assert not run.take_notices()
 
 
 @pytest.mark.parametrize("scheme", ["url", "http_url"])
@@ -75,11 +75,13 @@ def test_pages_of_keys_meet_with_no_gap(either, rpc):
         (["dev_setStorage", {"System": {"Acount": []}}], -32602),
     ],
 )
-def test_a_bad_request_gets_a_nodes_error_and_changes_nothing(either, socket_to, request_, code):
+def test_a_bad_request_gets_a_nodes_error_and_changes_nothing(
+    either, socket_to, request_, code, run
+):
     socket = socket_to(either)
     assert socket.ask(*request_)["code"] == code
     assert socket.ask("chain_getHeader")["number"] == "0x0"
-    assert either.notices == []
+    assert not run.take_notices()
 
 
 def test_a_subscription_needs_a_websocket(fake, rpc):
@@ -197,10 +199,12 @@ def test_chopsticks_methods(either, rpc):
 def test_a_request_can_be_failed_under_any_of_its_names(fake, socket_to):
     socket = socket_to(fake)
     fake.fail_next("chain_getBlockHash", times=2, code=-32999, message="Slow down")
-    assert fake.unused() == ["the failure of chain_getBlockHash"]
+    restore = fake.harness.checkpoint()
+    assert fake.harness.take_unused() == ["the failure of chain_getBlockHash"]
+    restore()
     answers = [socket.ask("chain_getHead") for _ in range(3)]
     assert answers == [{"code": -32999, "message": "Slow down"}] * 2 + [fake.head.hash]
-    assert fake.unused() == []
+    assert fake.harness.take_unmet() == []
     with pytest.raises(InputError, match="Did you mean 'chain_getHeader'"):
         fake.fail_next("chain_getHeadr")
 

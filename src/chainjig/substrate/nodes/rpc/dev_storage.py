@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from chainjig.core.errors import InputError
 from chainjig.substrate.metadata import Metadata
+from chainjig.substrate.scale.model import Pallet
 from chainjig.substrate.scale.registry import Field, Shape, are_named
 from chainjig.substrate.scale.storage import Storage
 from chainjig.substrate.scale.wire import from_hex
@@ -14,7 +14,7 @@ from chainjig.substrate.state.state import State
 _FORMS = "expected [[key, value], ...] in hex, or {Pallet: {Item: value or [[[keys], value], ...]}}"
 
 
-def storage_changes(metadata: Metadata, state: State, values: Any) -> dict[bytes, bytes | None]:
+def storage_changes(metadata: Metadata, state: State, values: object) -> dict[bytes, bytes | None]:
     if not isinstance(values, dict):
         return {from_hex(k): None if v is None else from_hex(v) for k, v in _pairs(values)}
     changes: dict[bytes, bytes | None] = {}
@@ -23,7 +23,7 @@ def storage_changes(metadata: Metadata, state: State, values: Any) -> dict[bytes
         if not isinstance(items, dict) or not isinstance(items.get("$removePrefix", []), list):
             raise InputError(_FORMS)
 
-        def storage(name: str, pallet: Any = pallet) -> Storage:
+        def storage(name: str, pallet: Pallet = pallet) -> Storage:
             return metadata.storage(pallet.name, _spelt(name, pallet.storage))
 
         for name in items.get("$removePrefix", ()):
@@ -31,22 +31,24 @@ def storage_changes(metadata: Metadata, state: State, values: Any) -> dict[bytes
             changes |= dict.fromkeys(state.keys(item.prefix() if item.key_types else item.key()))
         for name in items.keys() - {"$removePrefix"}:
             item = storage(name)
-            for keys, value in _pairs(items[name]) if item.key_types else [([], items[name])]:
+            for keys, value in _pairs(items[name]) if item.key_types else [[[], items[name]]]:
                 if isinstance(keys, list) and len(keys) == len(item.key_types):
                     keys = [
                         _typed(metadata, *pair) for pair in zip(item.key_types, keys, strict=True)
                     ]
+                if not isinstance(keys, list):
+                    raise InputError(_FORMS)
                 changes[item.key(keys)] = _encoded(metadata, item, value)
     return changes
 
 
-def _pairs(entries: Any) -> list[Any]:
+def _pairs(entries: object) -> list[list[object]]:
     if not isinstance(entries, list) or not all(type(e) is list and len(e) == 2 for e in entries):
         raise InputError(_FORMS)
     return entries
 
 
-def _encoded(metadata: Metadata, item: Storage, value: Any) -> bytes | None:
+def _encoded(metadata: Metadata, item: Storage, value: object) -> bytes | None:
     if isinstance(value, str) and value.startswith("0x"):
         # Hex stands for the whole encoded value.
         item.decode(from_hex(value))
@@ -60,7 +62,7 @@ def _spelt(name: str, known: Iterable[str]) -> str:
     return next((real for real in known if real.replace("_", "").lower() == plain), name)
 
 
-def _typed(metadata: Metadata, type_id: int, value: Any) -> Any:
+def _typed(metadata: Metadata, type_id: int, value: object) -> object:
     """Numbers may be text, and a struct's missing fields are zero."""
     registry = metadata.registry
     type_id = registry.unwrap(type_id)
@@ -84,7 +86,7 @@ def _typed(metadata: Metadata, type_id: int, value: Any) -> Any:
     )
 
 
-def _typed_fields(metadata: Metadata, fields: list[Field], value: Any) -> Any:
+def _typed_fields(metadata: Metadata, fields: list[Field], value: object) -> object:
     if are_named(fields) and isinstance(value, dict):
         types = {str(field.name): field.type for field in fields}
         given = {_spelt(name, types): item for name, item in value.items()}

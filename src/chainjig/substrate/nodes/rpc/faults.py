@@ -1,44 +1,45 @@
 """Failures that a test asks for, to see how its program copes."""
 
-from collections import defaultdict, deque
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NamedTuple
 
-from chainjig.core.errors import InputError
+from chainjig.core.errors import InputError, shown
 from chainjig.server.jsonrpc import HangUp, RpcError
 
-Fault = Callable[[Callable[[], Any]], NoReturn]
+
+class Fault(NamedTuple):
+    method: str
+    times: int
+    #: The code and message to answer with. With none, the server hangs up.
+    error: tuple[int, str] | None = None
+    takes_effect: bool = False
 
 
 class Faults:
-    def __init__(self, main_name: Callable[[str], str]) -> None:
-        self._main_name = main_name
-        self._planned: defaultdict[str, deque[Fault]] = defaultdict(deque)
+    """The faults that have not happened yet, in order. They are used under the node's lock."""
 
-    def fail(self, method: str, times: int, code: int, message: str) -> None:
-        def fault(handle: Callable[[], Any]) -> NoReturn:
-            raise RpcError(code, message)
+    def __init__(self) -> None:
+        self.planned: tuple[Fault, ...] = ()
 
-        self._plan(method, times, fault)
+    def plan(self, fault: Fault) -> None:
+        from chainjig.substrate.nodes.rpc.methods import main_name
 
-    def hang_up(self, method: str, times: int, after: bool) -> None:
-        def fault(handle: Callable[[], Any]) -> NoReturn:
-            try:
-                if after:
-                    handle()
-            finally:
-                raise HangUp
+        if type(fault.times) is not int or not 1 <= fault.times <= 10**6:
+            raise InputError(
+                f"`times` must be a whole number from 1 to a million, not {shown(fault.times)}."
+            )
+        self.planned += (fault._replace(method=main_name(fault.method)),)
 
-        self._plan(method, times, fault)
-
-    def _plan(self, method: str, times: int, fault: Fault) -> None:
-        if type(times) is not int or not 1 <= times <= 10**6:
-            raise InputError(f"`times` must be a whole number from 1 to a million, not {times!r}.")
-        self._planned[self._main_name(method)] += [fault] * times
-
-    def run(self, method: str, handle: Callable[[], Any]) -> Any:
-        planned = self._planned.get(method)
-        return planned.popleft()(handle) if planned else handle()
-
-    def unused(self) -> list[str]:
-        return [method for method, planned in self._planned.items() if planned]
+    def strike(self, method: str, handle: Callable[[], object]) -> None:
+        """Raises the method's next fault, if it has one. `handle` gives the request its effect."""
+        for index, fault in enumerate(planned := self.planned):
+            if fault.method == method:
+                rest = (fault._replace(times=fault.times - 1),) if fault.times > 1 else ()
+                self.planned = planned[:index] + rest + planned[index + 1 :]
+                if fault.error:
+                    raise RpcError(*fault.error)
+                try:
+                    if fault.takes_effect:
+                        handle()
+                finally:
+                    raise HangUp

@@ -1,24 +1,26 @@
-"""The RPC methods, with the names and parameters of sc-rpc-api. Each runs with the node locked."""
+"""The RPC methods, with the names and parameters of sc-rpc-api."""
 
 # ruff: noqa: N802, N815
 
 import functools
 import itertools
+import time
 from importlib.metadata import version
-from typing import Any
 
-from chainjig.core.errors import InputError, shorten
+from chainjig.core.errors import InputError, shown
 from chainjig.server.jsonrpc import RpcError
 from chainjig.server.loopback import Connection
 from chainjig.substrate.errors import CodecError, InvalidTransactionError, RuntimeCallError
-from chainjig.substrate.nodes.base import BaseNode
+from chainjig.substrate.nodes.backend import Backend
+from chainjig.substrate.nodes.events import weight_type
 from chainjig.substrate.nodes.pool import ALREADY_IMPORTED, PRIORITY_TOO_LOW, Watcher
 from chainjig.substrate.nodes.rpc.dev_storage import storage_changes
 from chainjig.substrate.nodes.rpc.subscriptions import VERSIONS, Subscriptions
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.ss58 import ss58_decode
+from chainjig.substrate.scale.values import unknown
 from chainjig.substrate.scale.wire import Reader, from_hex, to_hex
-from chainjig.substrate.state.blocks import UnknownBlockError
+from chainjig.substrate.state.blocks import Block, UnknownBlockError
 from chainjig.substrate.state.state import CHILD_ROOTS, Child, State
 
 ALIASES = {
@@ -43,23 +45,23 @@ _MAX_NEW_BLOCKS = 100_000
 _KEPT_PINS = 64
 
 
-def _number(value: Any) -> int:
+def _number(value: object) -> int:
     if isinstance(value, str) and value.startswith("0x"):
         value = int.from_bytes(from_hex(value[2:].zfill(16)))
     if type(value) is not int or value < 0:
-        raise InputError(f"expected a whole number, got {shorten(repr(value), 70)}")
+        raise InputError(f"expected a whole number, got {shown(value, 70)}")
     return value
 
 
-def _list(value: Any) -> list[Any]:
+def _list(value: object) -> list[object]:
     if not isinstance(value, list):
-        raise InputError(f"expected an array, got {shorten(repr(value), 70)}")
+        raise InputError(f"expected an array, got {shown(value, 70)}")
     return value
 
 
-def _hash(value: Any) -> str | None:
+def _hash(value: object) -> str | None:
     if value is not None and len(from_hex(value)) != 32:
-        raise InputError(f"expected a block's hash of 32 bytes, got {shorten(value, 70)}")
+        raise InputError(f"expected a block's hash of 32 bytes, got {shown(value, 70)}")
     return None if value is None else to_hex(from_hex(value))
 
 
@@ -67,29 +69,36 @@ def _maybe_hex(data: bytes | None) -> str | None:
     return None if data is None else to_hex(data)
 
 
-def _child(storage_key: Any) -> bytes:
+def _child(storage_key: object) -> bytes:
     if not (key := from_hex(storage_key)).startswith(CHILD_ROOTS):
         raise InputError(f"a child trie's key starts with {CHILD_ROOTS.decode()}")
     return key.removeprefix(CHILD_ROOTS)
 
 
 class Methods:
-    def __init__(self, node: BaseNode, subscriptions: Subscriptions) -> None:
-        self._node, self._subscriptions = node, subscriptions
-        self._pins: dict[str | None, State] = {}
-        #: Who sent the request in hand. None over HTTP.
-        self.caller: Connection | None = None
+    """The methods as one caller has them. Each but `dev_newBlock` runs with the node locked."""
 
-    def _state(self, block_hash: Any) -> State:
+    def __init__(
+        self,
+        backend: Backend,
+        subscriptions: Subscriptions,
+        pins: dict[str | None, State],
+        caller: Connection | None,
+    ) -> None:
+        """`pins` are the states that forks read from. `caller` is None over HTTP."""
+        self._backend, self._subscriptions = backend, subscriptions
+        self._pins, self._caller = pins, caller
+
+    def _state(self, block_hash: object) -> State:
         wanted = _hash(block_hash)
         if wanted in self._pins:
             return self._pins[wanted]
-        if self._node.history.find(wanted) is None:
+        if self._backend.history.find(wanted) is None:
             raise UnknownBlockError(f"Header was not found in the database: {wanted}")
-        return self._node.state_at(wanted)
+        return self._backend.state_at(wanted)
 
     def system_chain(self) -> str:
-        return self._node.name
+        return self._backend.name
 
     def system_name(self) -> str:
         return "chainjig"
@@ -100,116 +109,131 @@ class Methods:
     def system_chainType(self) -> str:
         return "Development"
 
-    def system_properties(self) -> dict[str, Any]:
-        return self._node.properties
+    def system_properties(self) -> dict[str, object]:
+        return self._backend.properties
 
-    def system_health(self) -> dict[str, Any]:
+    def system_health(self) -> dict[str, object]:
         return {"peers": 0, "isSyncing": False, "shouldHavePeers": False}
 
     def system_syncState(self) -> dict[str, int]:
-        head = self._node.head.number
+        head = self._backend.head.number
         return {"startingBlock": 0, "currentBlock": head, "highestBlock": head}
 
-    def system_accountNextIndex(self, account: Any) -> int:
+    def system_accountNextIndex(self, account: object) -> int:
         # A node knows no development names, and takes 32 bytes only as SS58.
-        is_hex = self._node.metadata.key_scheme != "sr25519"
-        return self._node.nonce(from_hex(account) if is_hex else ss58_decode(str(account)))
+        is_hex = self._backend.metadata.key_scheme != "sr25519"
+        return self._backend.nonce(from_hex(account) if is_hex else ss58_decode(str(account)))
 
-    def chain_getBlockHash(self, hash: Any = None) -> Any:
+    def chain_getBlockHash(self, hash: object = None) -> object:
         if isinstance(hash, list):
             return [self.chain_getBlockHash(_number(number)) for number in hash]
         number = None if hash is None else _number(hash)
-        block = self._node.history.find(number)
-        return block.hash if block else self._node.earlier_hash(number or 0)
+        block = self._backend.history.find(number)
+        return block.hash if block else self._backend.earlier_hash(number or 0)
 
     def chain_getFinalizedHead(self) -> str:
-        return self._node.head.hash
+        return self._backend.head.hash
 
-    def chain_getHeader(self, hash: Any = None) -> dict[str, Any] | None:
-        block = self._node.history.find(_hash(hash)) or self._node.earlier_block(hash)
-        return block.header_json() if block else None
+    def _block(self, hash: object) -> Block | None:
+        wanted = _hash(hash)
+        return self._backend.history.find(wanted) or self._backend.earlier_block(wanted or "")
 
-    def chain_getBlock(self, hash: Any = None) -> dict[str, Any] | None:
-        block = self._node.history.find(_hash(hash)) or self._node.earlier_block(hash)
-        if block is None:
-            return None
-        body = {"header": block.header_json(), "extrinsics": list(map(to_hex, block.extrinsics))}
-        return {"block": body, "justifications": None}
+    def chain_getHeader(self, hash: object = None) -> dict[str, object] | None:
+        return block.header_json() if (block := self._block(hash)) else None
 
-    def _runtime_state(self, block_hash: Any) -> State:
+    def chain_getBlock(self, hash: object = None) -> dict[str, object] | None:
+        return block.as_json() if (block := self._block(hash)) else None
+
+    def _runtime_state(self, block_hash: object) -> State:
         """Clients decode a block with its parent's runtime, which a fork's first block lacks."""
-        first = self._node.history.first
+        first = self._backend.history.first
         if first.number and block_hash == to_hex(first.header[:32]):
-            return self._node.history.first_state
+            return self._backend.history.first_state
         return self._state(block_hash)
 
-    def state_getRuntimeVersion(self, hash: Any = None) -> dict[str, Any]:
-        return self._node.version_of(self._runtime_state(hash)).as_json()
+    def state_getRuntimeVersion(self, hash: object = None) -> dict[str, object]:
+        return self._backend.version_of(self._runtime_state(hash)).as_json()
 
-    def state_getMetadata(self, hash: Any = None) -> str:
-        metadata = self._node.call_runtime(self._runtime_state(hash), "Metadata_metadata", b"")
+    def state_getMetadata(self, hash: object = None) -> str:
+        metadata = self._backend.call_runtime(self._runtime_state(hash), "Metadata_metadata", b"")
         return to_hex(Reader(metadata).sized())
 
-    def state_call(self, name: Any, bytes: Any, hash: Any = None) -> str:
+    def state_call(self, name: object, bytes: object, hash: object = None) -> str:
         if not isinstance(name, str):
             raise InputError("expected a runtime API's name")
         state = self._runtime_state(hash) if name.startswith("Metadata_") else self._state(hash)
-        return to_hex(self._node.call_runtime(state, name, from_hex(bytes)))
+        return to_hex(self._backend.call_runtime(state, name, from_hex(bytes)))
 
-    def state_getStorage(self, key: Any, hash: Any = None) -> str | None:
-        self._subscriptions.note_read(self.caller, hash)
+    def state_getStorage(self, key: object, hash: object = None) -> str | None:
+        self._subscriptions.note_read(self._caller, hash)
         return _maybe_hex(self._state(hash).get(from_hex(key)))
 
-    def state_getStorageHash(self, key: Any, hash: Any = None) -> str | None:
+    def state_getStorageHash(self, key: object, hash: object = None) -> str | None:
         value = self._state(hash).get(from_hex(key))
         return None if value is None else to_hex(blake2_256(value))
 
-    def state_getStorageSize(self, key: Any, hash: Any = None) -> int | None:
+    def state_getStorageSize(self, key: object, hash: object = None) -> int | None:
         """Of a value, or else of all those under a prefix."""
         state, wanted = self._state(hash), from_hex(key)
         if (value := state.get(wanted)) is not None:
             return len(value)
         return sum(len(state.get(found) or b"") for found in state.keys(wanted)) or None
 
-    def state_getKeys(self, prefix: Any, hash: Any = None) -> list[str]:
+    def state_getKeys(self, prefix: object, hash: object = None) -> list[str]:
         return list(map(to_hex, self._state(hash).keys(from_hex(prefix))))
 
     def state_getKeysPaged(
-        self, prefix: Any, count: Any, start_key: Any = None, hash: Any = None
+        self, prefix: object, count: object, start_key: object = None, hash: object = None
     ) -> list[str]:
         return self._page(None, prefix, count, start_key, hash)
 
-    def _page(self, child: Child, prefix: Any, count: Any, start: Any, hash: Any) -> list[str]:
+    def _page(
+        self, child: Child, prefix: object, count: object, start: object, hash: object
+    ) -> list[str]:
         if _number(count) > _MAX_PAGE:
             raise RpcError(4002, f"count exceeds maximum value. value: {count}, max: {_MAX_PAGE}")
         after = None if start is None else from_hex(start)
         keys = self._state(hash).keys(from_hex(prefix or ""), after, child)
         return list(map(to_hex, itertools.islice(keys, _number(count))))
 
-    def state_queryStorageAt(self, keys: Any, at: Any = None) -> list[dict[str, Any]]:
-        state = self._state(at)
-        changes = [[key, _maybe_hex(state.get(from_hex(key)))] for key in _list(keys)]
-        return [{"block": at or self._node.head.hash, "changes": changes}]
+    def state_queryStorageAt(self, keys: object, at: object = None) -> list[dict[str, object]]:
+        return [{"block": at or self._backend.head.hash, "changes": self._values(keys, at)}]
 
-    def childstate_getStorage(self, storage_key: Any, key: Any, hash: Any = None) -> str | None:
+    def _values(self, keys: object, at: object) -> list[tuple[object, str | None]]:
+        state = self._state(at)
+        return [(key, _maybe_hex(state.get(from_hex(key)))) for key in _list(keys)]
+
+    def childstate_getStorage(
+        self, storage_key: object, key: object, hash: object = None
+    ) -> str | None:
         return _maybe_hex(self._state(hash).get(from_hex(key), _child(storage_key)))
 
     def childstate_getKeysPaged(
-        self, storage_key: Any, prefix: Any, count: Any, start_key: Any = None, hash: Any = None
+        self,
+        storage_key: object,
+        prefix: object,
+        count: object,
+        start_key: object = None,
+        hash: object = None,
     ) -> list[str]:
         return self._page(_child(storage_key), prefix, count, start_key, hash)
 
-    def payment_queryInfo(self, encoded_xt: Any, at: Any = None) -> dict[str, Any]:
-        weight, kind, fee = self._node.estimate(from_hex(encoded_xt), self._state(at))
-        return {"weight": weight, "class": kind.lower(), "partialFee": str(fee)}
+    def payment_queryInfo(self, encoded_xt: object, at: object = None) -> dict[str, object]:
+        extrinsic, state = from_hex(encoded_xt), self._state(at)
+        arguments = extrinsic + len(extrinsic).to_bytes(4, "little")
+        info = self._backend.call_runtime(state, "TransactionPaymentApi_query_info", arguments)
+        metadata, reader = self._backend.metadata_of(state), Reader(info)
+        weight = metadata.codec.read(weight_type(metadata), reader)
+        kind = ("normal", "operational", "mandatory")[reader.byte()]
+        return {"weight": weight, "class": kind, "partialFee": str(reader.unsigned(reader.left))}
 
     def author_pendingExtrinsics(self) -> list[str]:
-        return [to_hex(entry.data) for entry in self._node.pool.ready()]
+        return [to_hex(entry.data) for entry in self._backend.pool.ready()]
 
-    def author_submitExtrinsic(self, extrinsic: Any) -> str:
+    def author_submitExtrinsic(self, extrinsic: object) -> str:
         return self._submit(from_hex(extrinsic), lambda status: None)
 
-    def author_submitAndWatchExtrinsic(self, bytes: Any) -> str:
+    def author_submitAndWatchExtrinsic(self, bytes: object) -> str:
         extrinsic, caller = from_hex(bytes), self._websocket()
         name = self._subscriptions.add(caller, "author_extrinsicUpdate")
         try:
@@ -221,7 +245,7 @@ class Methods:
 
     def _submit(self, extrinsic: bytes, watcher: Watcher) -> str:
         try:
-            self._node.receive(extrinsic, watcher)
+            self._backend.receive(extrinsic, watcher)
         except InvalidTransactionError as error:
             if error.name in (ALREADY_IMPORTED, PRIORITY_TOO_LOW):
                 raise RpcError(
@@ -235,13 +259,13 @@ class Methods:
         return to_hex(blake2_256(extrinsic))
 
     def _websocket(self) -> Connection:
-        if self.caller is None:
+        if self._caller is None:
             raise RpcError(-32603, "Internal error", "subscriptions need a WebSocket")
-        return self.caller
+        return self._caller
 
     def _subscribe_heads(self, topic: str) -> str:
-        def poll(is_new_head: bool) -> Any:
-            return self._node.head.header_json() if is_new_head else None
+        def poll(is_new_head: bool) -> object:
+            return self._backend.head.header_json() if is_new_head else None
 
         self._subscriptions.had_heads = True
         return self._subscriptions.add(self._websocket(), topic, poll)
@@ -258,52 +282,57 @@ class Methods:
     def state_subscribeRuntimeVersion(self) -> str:
         told = None
 
-        def poll(is_new_head: bool) -> Any:
+        def poll(is_new_head: bool) -> object:
             nonlocal told
-            before, told = told, self._node.version_of(self._state(None))
+            before, told = told, self._backend.version_of(self._state(None))
             return None if told == before else told.as_json()
 
         return self._subscriptions.add(self._websocket(), VERSIONS, poll)
 
-    def state_subscribeStorage(self, keys: Any) -> str:
-        told: dict[str, str | None] = {}
+    def state_subscribeStorage(self, keys: object) -> str:
+        told: dict[object, str | None] = {}
 
-        def poll(is_new_head: bool) -> Any:
-            (now,) = self.state_queryStorageAt(keys)
-            news = [(key, value) for key, value in now["changes"] if told.get(key, 0) != value]
+        def poll(is_new_head: bool) -> object:
+            news = [
+                (key, value) for key, value in self._values(keys, None) if told.get(key, 0) != value
+            ]
             told.update(news)
-            return now | {"changes": news} if news else None
+            return {"block": self._backend.head.hash, "changes": news} if news else None
 
         return self._subscriptions.add(self._websocket(), "state_storage", poll)
 
-    def _unsubscribe(self, subscription: Any) -> bool:
-        return self._subscriptions.remove(self.caller, subscription)
+    def _unsubscribe(self, subscription: object) -> bool:
+        return self._subscriptions.remove(self._caller, subscription)
 
     author_unwatchExtrinsic = chain_unsubscribeFinalizedHeads = _unsubscribe
     chain_unsubscribeNewHeads = chain_unsubscribeAllHeads = _unsubscribe
     state_unsubscribeRuntimeVersion = state_unsubscribeStorage = _unsubscribe
 
-    def dev_newBlock(self, options: Any = None) -> str:
+    def dev_newBlock(self, options: object = None) -> str:
         """As in Chopsticks."""
         options = {} if options is None else options
         if not isinstance(options, dict) or options.keys() - {"count", "to"}:
             raise InputError('expected nothing, {"count": blocks} or {"to": number}')
-        ahead = _number(options.get("to", 0)) - self._node.head.number
+        ahead = _number(options.get("to", 0)) - self._backend.advance(0).number
         count = ahead if ahead > 0 else _number(options.get("count", 1))
         if count > _MAX_NEW_BLOCKS:
-            raise InputError(f"{count:,} blocks are over the limit of {_MAX_NEW_BLOCKS:,} at once")
-        return self._node.advance(count).hash
+            raise InputError(f"{shown(count)} blocks are over the limit of {_MAX_NEW_BLOCKS:,}")
+        for _ in range(count):
+            self._backend.advance(1)
+            # Python's locks are not fair: without a pause, no other thread would get its turn.
+            time.sleep(0)
+        return self._backend.advance(0).hash
 
-    def dev_setStorage(self, values: Any, hash: Any = None) -> str:
+    def dev_setStorage(self, values: object, hash: object = None) -> str:
         """As in Chopsticks."""
-        if _hash(hash) not in (None, self._node.head.hash):
+        if _hash(hash) not in (None, self._backend.head.hash):
             raise InputError("only the head's state can be changed")
-        self._node.seed_raw(storage_changes(self._node.metadata, self._state(None), values))
-        return self._node.head.hash
+        self._backend.seed(storage_changes(self._backend.metadata, self._state(None), values))
+        return self._backend.head.hash
 
-    def dev_pinState(self, hash: Any = None) -> str:
+    def dev_pinState(self, hash: object = None) -> str:
         """A stand-in for a block's hash, for a fork: seeding changes a state but not its hash."""
-        state, block = self._state(hash), self._node.block(_hash(hash))
+        state, block = self._state(hash), self._backend.block(_hash(hash))
         pin = to_hex(blake2_256(from_hex(block.hash) + state.root()))
         self._pins[pin] = state
         if len(self._pins) > _KEPT_PINS:
@@ -315,3 +344,10 @@ class Methods:
 
 
 NAMES = frozenset(name for name in vars(Methods) if not name.startswith("_"))
+
+
+def main_name(method: str) -> str:
+    """Gives the name that an alias stands for. It raises InputError for what is no method."""
+    if (name := ALIASES.get(method, method)) not in NAMES:
+        raise InputError(unknown("The node has no RPC method", method, [*NAMES, *ALIASES]))
+    return name

@@ -2,26 +2,20 @@
 
 import functools
 import inspect
-from typing import Any
 
 from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.run import notice
 from chainjig.server.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, HangUp, Params, RpcError
 from chainjig.server.loopback import Connection, Server
 from chainjig.substrate.errors import RuntimeCallError
-from chainjig.substrate.nodes.base import BaseNode
+from chainjig.substrate.nodes.backend import Backend
 from chainjig.substrate.nodes.rpc.faults import Faults
 from chainjig.substrate.nodes.rpc.methods import ALIASES, NAMES, Methods
 from chainjig.substrate.nodes.rpc.subscriptions import Subscriptions
-from chainjig.substrate.scale.values import unknown
 from chainjig.substrate.state.blocks import UnknownBlockError
+from chainjig.substrate.state.state import State
 
 _CLIENT_ERROR = 4003
-
-
-def _main_name(method: str) -> str:
-    if (name := ALIASES.get(method, method)) not in NAMES:
-        raise InputError(unknown("The node has no RPC method", method, [*NAMES, *ALIASES]))
-    return name
 
 
 @functools.cache
@@ -30,39 +24,48 @@ def _signature(name: str) -> inspect.Signature:
 
 
 class Service(Server):
-    def __init__(self, node: BaseNode, port: int) -> None:
-        self._node, self.faults = node, Faults(_main_name)
-        self.subscriptions = Subscriptions(node.lock)
-        self._methods = Methods(node, self.subscriptions)
-        super().__init__(self._answer, port=port)
+    def __init__(self, backend: Backend, faults: Faults, port: int) -> None:
+        self._backend, self._faults = backend, faults
+        self._pins: dict[str | None, State] = {}
+        self.subscriptions = Subscriptions(backend.lock)
+        super().__init__(self.answer, port=port)
+        backend.listener = self.subscriptions.announce
 
-    def _answer(self, method: str, params: Params, caller: Connection | None) -> Any:
+    def close(self) -> None:
+        self._backend.listener = None
+        super().close()
+
+    def answer(self, method: str, params: Params, caller: Connection | None) -> object:
         name = ALIASES.get(method, method)
         if name not in NAMES:
             raise RpcError(METHOD_NOT_FOUND, "Method not found")
         ordered, named = ([], params) if isinstance(params, dict) else (params, {})
         # A node ignores parameters beyond those that it takes, and clients rely on that.
         ordered = ordered[: len(_signature(name).parameters) - 1]
+        methods = Methods(self._backend, self.subscriptions, self._pins, caller)
         try:
-            _signature(name).bind(self._methods, *ordered, **named)
+            _signature(name).bind(methods, *ordered, **named)
         except TypeError as error:
             raise RpcError(INVALID_PARAMS, "Invalid params", str(error)) from None
-        handle = functools.partial(getattr(self._methods, name), *ordered, **named)
-        with self._node.lock:
-            self._methods.caller = caller
-            try:
-                return self.faults.run(name, handle)
-            except UnknownBlockError as error:
-                raise RpcError(_CLIENT_ERROR, f"Client error: UnknownBlock: {error}") from None
-            except InputError as error:
-                raise RpcError(INVALID_PARAMS, "Invalid params", str(error)) from None
-            except RuntimeCallError as error:
-                raise RpcError(_CLIENT_ERROR, f"Client error: Execution failed: {error}") from None
-            except (RpcError, HangUp):
+        handle = functools.partial(getattr(methods, name), *ordered, **named)
+        try:
+            with self._backend.lock:
+                self._faults.strike(name, handle)
+                if name != "dev_newBlock":
+                    return handle()
+            # This one can take minutes, and lets the test use the node between its blocks.
+            return handle()
+        except UnknownBlockError as error:
+            raise RpcError(_CLIENT_ERROR, f"Client error: UnknownBlock: {error}") from None
+        except InputError as error:
+            raise RpcError(INVALID_PARAMS, "Invalid params", str(error)) from None
+        except RuntimeCallError as error:
+            raise RpcError(_CLIENT_ERROR, f"Client error: Execution failed: {error}") from None
+        except (RpcError, HangUp):
+            raise
+        except Exception as error:
+            # No chain would have failed here, and the program may swallow the error.
+            notice(f"A client's {method} failed: {error}")
+            if not isinstance(error, ChainjigError):
                 raise
-            except Exception as error:
-                # No chain would have failed here, and the program may swallow the error.
-                self._node.notices.append(f"A client's {method} failed: {error}")
-                if not isinstance(error, ChainjigError):
-                    raise
-                raise RpcError(_CLIENT_ERROR, f"Client error: {error}") from None
+            raise RpcError(_CLIENT_ERROR, f"Client error: {error}") from None

@@ -1,11 +1,13 @@
-"""A Python type for each of a runtime's types, in the shapes that clients take and give."""
+"""Python names and types for a runtime's own, in the shapes that clients take and give."""
 
+import keyword
+import re
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from chainjig.substrate.scale.registry import Field, Registry, Shape, are_named
-from chainjig.substrate.tools.bindings.names import identifier
 
+_TABLE = "Mapping[str, Any]"
 _FIXED = {
     Shape.INTEGER: "int",
     Shape.COMPACT: "int",
@@ -15,15 +17,40 @@ _FIXED = {
     Shape.ACCOUNT: "str",
     Shape.BYTES: "str | bytes",
     Shape.BYTE_ARRAY: "str | bytes",
-    Shape.ADDRESS: "str | int | Mapping[str, Any]",
+    Shape.ADDRESS: f"str | int | {_TABLE}",
     Shape.ERA: "str | tuple[int, int] | Mapping[str, int]",
     Shape.BITS: "Sequence[bool]",
     # Each client has its own class for a composed call.
     Shape.CALL: "Any",
-    Shape.EVENT: "Mapping[str, Any]",
-    Shape.RECORD: "Mapping[str, Any]",
+    Shape.EVENT: _TABLE,
+    Shape.RECORD: _TABLE,
 }
 _DEEPEST = 32
+# What generated annotations and decorators refer to. All else that they use starts with `_`.
+_TAKEN = set(
+    "Any Literal Mapping Sequence TypeAlias TypedDict annotations bool bytes dict int object "
+    "staticmethod str tuple".split()
+)
+
+
+def identifier(name: str) -> str:
+    """Makes a Python name of a runtime's name, which can be any text at all."""
+    plain = re.sub(r"[^0-9A-Za-z_]", "_", name.removeprefix("r#"))
+    plain = plain if plain[:1].isalpha() else f"x{plain}"
+    return f"{plain}_" if keyword.iskeyword(plain) or plain in _TAKEN else plain
+
+
+def identifiers(names: Iterable[str]) -> dict[str, str]:
+    """All different. A name that needs no change keeps it, whatever the order."""
+    given: dict[str, str] = {}
+    taken = set()
+    for name in sorted(names, key=lambda name: (identifier(name) != name, name)):
+        chosen = identifier(name)
+        while chosen in taken:
+            chosen += "_"
+        given[name] = chosen
+        taken.add(chosen)
+    return given
 
 
 class Annotations:

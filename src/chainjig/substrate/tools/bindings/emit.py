@@ -4,15 +4,14 @@ import base64
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from chainjig.substrate.metadata import Metadata
-from chainjig.substrate.scale.model import ApiMethod, Constant, Pallet, StorageItem
+from chainjig.substrate.scale.model import Api, ApiMethod, Constant, Pallet, StorageItem
 from chainjig.substrate.scale.registry import Docs, Variant, are_named
 from chainjig.substrate.scale.storage import key_types
-from chainjig.substrate.tools.bindings.annotations import Annotations
+from chainjig.substrate.tools.bindings.annotations import Annotations, identifiers
 from chainjig.substrate.tools.bindings.canonical import canonical
-from chainjig.substrate.tools.bindings.names import identifiers
 
 MODULES = ("calls", "constants", "errors", "events", "runtime_apis", "storage", "types")
 #: The module that keeps the metadata, for `drift` to compare with a chain's.
@@ -26,6 +25,9 @@ from typing import Any, Literal, TypeAlias, TypedDict
 """
 _OURS = "\nfrom . import _base\nfrom . import types as _types\n"
 _TYPES = "_types."
+
+Owner = TypeVar("Owner", Pallet, Api)
+Member = TypeVar("Member")
 
 
 def emit(metadata: Metadata) -> dict[str, str]:
@@ -61,7 +63,7 @@ class _Emitter:
         source = base64.b64encode(Metadata(canonical(metadata.model)).data).decode()
         return modules | {
             "types": _IMPORTS + "\n" + "\n".join(self._annotations.definitions()) + "\n",
-            "_base": Path(__file__).with_name("base.py").read_text(),
+            "_base": Path(__file__).with_name("base.py").read_text("utf-8"),
             SOURCE_MODULE: f'METADATA = "{source}"\n',
             "__init__": (
                 f"from . import {', '.join(MODULES)}\n\n__all__ = {list(MODULES)!a}\n\n"
@@ -71,9 +73,9 @@ class _Emitter:
 
     def _module(
         self,
-        owners: Iterable[Any],
-        members_of: Callable[[Any], Mapping[str, Any]],
-        write: Callable[[Any, str, Any], list[str]],
+        owners: Iterable[Owner],
+        members_of: Callable[[Owner], Mapping[str, Member]],
+        write: Callable[[Owner, str, Member], list[str]],
     ) -> str:
         """A class for each pallet or API, and in it what `write` gives for each member."""
         text, by_name = _IMPORTS + _OURS, {owner.name: owner for owner in owners}
@@ -102,22 +104,29 @@ class _Emitter:
             f"    return _base.Call({pallet.name!a}, {call.name!a}, {{{params}}})",
         ]
 
-    def _item(self, owner: Any, spelling: str, member: Any, keys: Iterable[int], value: int) -> Any:
+    def _item(
+        self,
+        owner: Pallet | Api,
+        spelling: str,
+        member: StorageItem | Constant | ApiMethod,
+        keys: Iterable[int],
+        value: int,
+    ) -> list[str]:
         inputs = ", ".join(self._annotations.of(key, _TYPES) for key in keys)
         result = self._annotations.of(value, _TYPES)
-        if not getattr(member, "has_default", True):
+        if isinstance(member, StorageItem) and not member.has_default:
             result = f"{result.removesuffix(' | None')} | None"
         item = f"_base.Item(({owner.name!a}, {member.name!a}))"
         return _with_docs(f"{spelling}: _base.Item[[{inputs}], {result}] = {item}", member.docs)
 
-    def _storage(self, pallet: Pallet, spelling: str, item: StorageItem) -> Any:
+    def _storage(self, pallet: Pallet, spelling: str, item: StorageItem) -> list[str]:
         keys = key_types(self._metadata.registry, item)
         return self._item(pallet, spelling, item, keys, item.value_type)
 
-    def _constant(self, pallet: Pallet, spelling: str, constant: Constant) -> Any:
+    def _constant(self, pallet: Pallet, spelling: str, constant: Constant) -> list[str]:
         return self._item(pallet, spelling, constant, (), constant.type)
 
-    def _method(self, api: Any, spelling: str, method: ApiMethod) -> Any:
+    def _method(self, api: Api, spelling: str, method: ApiMethod) -> list[str]:
         return self._item(api, spelling, method, (f.type for f in method.inputs), method.output)
 
     def _event(self, pallet: Pallet, spelling: str, event: Variant) -> list[str]:

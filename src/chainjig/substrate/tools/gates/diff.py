@@ -1,16 +1,18 @@
 """What differs between two runtimes, by the structure of their types and not by their numbers."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from chainjig.core.errors import shorten
 from chainjig.substrate.metadata import Metadata
-from chainjig.substrate.scale.model import ApiMethod, Constant, Extension, StorageItem
+from chainjig.substrate.scale.model import ApiMethod, Constant, Extension, Pallet, StorageItem
 from chainjig.substrate.scale.registry import Field, Shape, Variant
 from chainjig.substrate.scale.storage import key_types
 
 #: They hold every call or event, each of which is compared on its own.
 _WHOLES = (Shape.CALL, Shape.EVENT)
+
+T = TypeVar("T")
 
 
 class Change(NamedTuple):
@@ -29,20 +31,7 @@ def diff(old: Metadata, new: Metadata) -> list[Change]:
     return sorted(_Comparison(old, new).changes())
 
 
-def _members(metadata: Metadata, kind: str) -> dict[str, Any]:
-    if kind == "runtime_api":
-        groups: Mapping[str, Mapping[str, Any]] = {n: a.methods for n, a in metadata.apis.items()}
-    else:
-        groups = {
-            name: {
-                "call": metadata.variants(pallet.calls_type),
-                "event": metadata.variants(pallet.events_type),
-                "error": metadata.variants(pallet.errors_type),
-                "storage": pallet.storage,
-                "constant": pallet.constants,
-            }[kind]  # type: ignore[misc]
-            for name, pallet in metadata.pallets.items()
-        }
+def _flat(groups: Mapping[str, Mapping[str, T]]) -> dict[str, T]:
     return {f"{owner}.{name}": item for owner in groups for name, item in groups[owner].items()}
 
 
@@ -59,21 +48,22 @@ class _Comparison:
 
     def changes(self) -> Iterator[Change]:
         old, new = self._old, self._new
-        compare: dict[str, Callable[[Any, Any], Iterator[str]]] = {
-            "call": self._variant,
-            "event": self._variant,
-            "error": self._variant,
-            "storage": self._storage,
-            "constant": self._constant,
-        }
+
+        def members(of: Callable[[Metadata, Pallet], Mapping[str, T]]) -> list[dict[str, T]]:
+            return [_flat({n: of(m, p) for n, p in m.pallets.items()}) for m in (old, new)]
+
+        yield from _changes("call", members(lambda m, p: m.variants(p.calls_type)), self._variant)
+        yield from _changes("event", members(lambda m, p: m.variants(p.events_type)), self._variant)
+        yield from _changes("error", members(lambda m, p: m.variants(p.errors_type)), self._variant)
+        yield from _changes("storage", members(lambda _, p: p.storage), self._storage)
+        yield from _changes("constant", members(lambda _, p: p.constants), self._constant)
         # Version 14 does not list them, which is not to say that they are gone.
         if min(old.version, new.version) > 14:
-            compare["runtime_api"] = self._method
-        for kind, details in compare.items():
-            yield from _changes(kind, _members(old, kind), _members(new, kind), details)
-        yield from _changes("pallet", old.pallets, new.pallets, _pallet)
+            methods = [_flat({n: api.methods for n, api in m.apis.items()}) for m in (old, new)]
+            yield from _changes("runtime_api", methods, self._method)
+        yield from _changes("pallet", (old.pallets, new.pallets), _pallet)
         before, after = ({e.name: e for e in m.model.extrinsic.extensions} for m in (old, new))
-        yield from _changes("extension", before, after, self._extension)
+        yield from _changes("extension", (before, after), self._extension)
         order = (
             [name for name in before if name in after],
             [name for name in after if name in before],
@@ -170,7 +160,7 @@ class _Comparison:
             for registry, i, t in ((was, old, before), (now, new, after))
         ]
         if outlines[0] != outlines[1]:
-            other = "another " * (was.name(old) == now.name(new))
+            other = "another " if was.name(old) == now.name(new) else ""
             yield f"{path} changed from {was.name(old)} to {other}{now.name(new)}"
         for index, pair in enumerate(zip(before.inner, after.inner, strict=False)):
             step = {Shape.TUPLE: f".{index}", Shape.COMPACT: ""}.get(was.shape(old), "[]")
@@ -185,18 +175,16 @@ class _Comparison:
             yield from self._fields(inner, olds[name].fields, news[name].fields, self._differences)
 
 
-def _pallet(old: Any, new: Any) -> Iterator[str]:
+def _pallet(old: Pallet, new: Pallet) -> Iterator[str]:
     yield from _moved("index", old.number, new.number)
     if old.storage_prefix and new.storage_prefix:
         yield from _moved("storage prefix", old.storage_prefix, new.storage_prefix)
 
 
 def _changes(
-    kind: str,
-    old: Mapping[str, Any],
-    new: Mapping[str, Any],
-    compare: Callable[[Any, Any], Iterator[str]],
+    kind: str, sides: Sequence[Mapping[str, T]], compare: Callable[[T, T], Iterator[str]]
 ) -> Iterator[Change]:
+    old, new = sides
     yield from (Change(kind, name, "added") for name in new if name not in old)
     for name in old:
         if name not in new:

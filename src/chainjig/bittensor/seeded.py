@@ -1,0 +1,192 @@
+"""The test's side of `FakeSubstrate`: what it seeds and queues, and what it reads back."""
+
+import copy
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from chainjig.bittensor.loose import LooseRules
+from chainjig.bittensor.sdk import DEFAULT_FEE, failure_result, sdk
+from chainjig.bittensor.store import Store
+from chainjig.bittensor.typed import TypedRules
+from chainjig.core.errors import InputError, shown
+from chainjig.core.harness import Harness, Restore, detached
+from chainjig.core.trace import TraceNode, render_trace
+from chainjig.substrate.metadata import Metadata
+from chainjig.substrate.nodes.base import block_count
+from chainjig.substrate.nodes.harness import SubstrateHarness
+from chainjig.substrate.sources import SourceName
+
+if TYPE_CHECKING:
+    from bittensor.balance import Balance
+    from bittensor.result import ExtrinsicResult
+
+T = TypeVar("T")
+
+_FIRST_BLOCK = 100
+_TRACED_SUBMISSIONS = 50
+#: Each thread may run an event loop on one fake. No fake owns the lock, so a fake can be copied.
+LOCK = threading.RLock()
+
+
+class Submission(NamedTuple):
+    """A call that the program sent, or only signed."""
+
+    call: Any
+    signer: str
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class FakeSnapshot:
+    """All of a fake's attributes at one moment, for `revert`."""
+
+    attributes: dict[str, object] = field(repr=False)
+
+
+def _copied(attributes: Mapping[str, object]) -> dict[str, object]:
+    return {
+        name: copy.copy(part) if isinstance(part, Store) else detached(part)
+        for name, part in attributes.items()
+        if name != "harness"
+    }
+
+
+class SeededChain:
+    """The state of a `FakeSubstrate`, and the methods that a test changes it with."""
+
+    def __init__(
+        self, metadata: Metadata | SourceName | None = None, *, check_names: bool = False
+    ) -> None:
+        """With no metadata, `check_names` holds names to the installed SDK's bindings."""
+        #: The side that chainjig's plugin uses. A test has no need of it.
+        self.harness: Harness = _FakeHarness(self)
+        self.fee: Balance = sdk("balance").Balance.from_rao(DEFAULT_FEE)
+        self.metadata = None if metadata is None else Metadata.load(metadata)
+        self._rules = TypedRules(self.metadata) if self.metadata else LooseRules(check_names)
+        self._store = Store(self._rules)
+        self._constants: dict[tuple[str, str], object] = {}
+        self._results: dict[tuple[str, str], object] = {}
+        self._events: dict[int, list[object]] = {}
+        #: The nonces that each address has used, which may have gaps.
+        self._nonces: dict[str, frozenset[int]] = {}
+        self._prepared: dict[bytes, object] = {}
+        self.token_symbols: dict[int, str] = {}
+        self.connected = self.closed = False
+        self.block = self.finalized = _FIRST_BLOCK
+        self.runtime_spec_version = self._rules.spec_version
+        self.weight = {"ref_time": 1_000_000, "proof_size": 3_593}
+        self.mev_key: bytes | None = None
+        self.submissions: list[Submission] = []
+        #: Calls that were signed but not sent, such as the one inside a shielded submission.
+        self.signed: list[Submission] = []
+        #: What the next submissions give, and what `find_extrinsic` does. Then both succeed.
+        self.pending_results: list[ExtrinsicResult] = []
+        self.inner_results: list[ExtrinsicResult] = []
+
+    def seed(self, module: str, item: str, params: Sequence[object] | None, value: object) -> None:
+        """Sets one storage entry, from the present block on."""
+        with LOCK:
+            self._store.seed(module, item, params, value, self.block)
+
+    def seed_default(self, module: str, item: str, value: object) -> None:
+        """Sets the value of every key that has none of its own."""
+        with LOCK:
+            self._store.seed_default(module, item, value)
+
+    def seed_map(
+        self,
+        module: str,
+        item: str,
+        pairs: Mapping[T, object] | Iterable[tuple[T, object]],
+        params: Sequence[object] = (),
+    ) -> None:
+        """Sets a map's entries, in place of the last call's. `params` come before each key."""
+        entries = list(pairs.items() if isinstance(pairs, Mapping) else pairs)
+        with LOCK:
+            self._store.seed_map(module, item, entries, params, self.block)
+
+    def seed_constant(self, module: str, name: str, value: object) -> None:
+        self._constants[module, name] = self._rules.constant(module, name, value)
+
+    def seed_runtime(self, api: str, method: str, value: object) -> None:
+        """`value` is the result, or a function that takes the list of arguments and gives it."""
+        self._rules.check_method(api, method)
+        is_function = callable(value)
+        self._results[api, method] = (
+            value if is_function else self._rules.result(api, method, value)
+        )
+
+    def seed_events(self, block: int, events: Sequence[object]) -> None:
+        self._events[int(block)] = self._rules.events(events)
+
+    def queue_result(self, result: "ExtrinsicResult") -> None:
+        self.pending_results.append(result)
+
+    def queue_error(self, error: str, name: str | None = None) -> None:
+        """Makes the next submission fail, as `Balances.Expendability` or `BadOrigin`."""
+        words = self._rules.error(f"{error}.{name}" if name else error)
+        self.queue_result(failure_result(*words, self.block + len(self.pending_results) + 1))
+
+    def advance(self, blocks: int = 1) -> None:
+        """Moves the head and the finalized block on."""
+        blocks = block_count(blocks)
+        with LOCK:
+            self._store.start_at(self.block)
+            self.block += blocks
+            self.finalized += blocks
+
+    @property
+    def last_call(self) -> Any:
+        if not self.submissions:
+            raise AssertionError("Nothing was submitted to the fake.")
+        return self.submissions[-1][0]
+
+    def trace(self) -> str:
+        """Gives the latest submissions, a line for each."""
+        return render_trace(self.harness.calls())
+
+    def snapshot(self) -> FakeSnapshot:
+        """Saves all that was seeded, queued and submitted, for `revert`."""
+        with LOCK:
+            return FakeSnapshot(_copied(vars(self)))
+
+    def revert(self, snapshot: FakeSnapshot) -> None:
+        """Goes back to a snapshot. Each can be used any number of times, and in any order."""
+        if not isinstance(snapshot, FakeSnapshot):
+            raise InputError(f"revert takes what snapshot() gave, not {shown(snapshot)}.")
+        with LOCK:
+            self.__dict__ = _copied(snapshot.attributes) | {"harness": self.harness}
+
+    def load_fixture(self, setup: Callable[..., T]) -> T:
+        """Runs `setup(fake)` once. After that, restores what it seeded and gives its result."""
+        return self.harness.load_fixture(setup, self)
+
+
+class _FakeHarness(SubstrateHarness):
+    fixtures = ("fake_substrate",)
+
+    def __init__(self, fake: SeededChain) -> None:
+        super().__init__()
+        self._fake = fake
+
+    def calls(self) -> list[TraceNode]:
+        latest = self._fake.submissions[-_TRACED_SUBMISSIONS:]
+        return [TraceNode(f"{signer}: {shown(call, 400)}") for call, signer, _ in latest]
+
+    def save(self) -> Restore:
+        snapshot = self._fake.snapshot()
+        return lambda: self._fake.revert(snapshot)
+
+    def fingerprint(self) -> object:
+        return self._fake.snapshot()
+
+    def take_unused(self) -> list[str]:
+        fake = self._fake
+        with LOCK:
+            queued = [*fake.pending_results, *fake.inner_results]
+            failures = [result for result in queued if result is not None and not result.success]
+            if failures:
+                fake.pending_results, fake.inner_results = [], []
+        return [f"the queued failure {shown(result.message)}" for result in failures]
