@@ -39,12 +39,14 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {match!r}?" if match else ""
 
 
-def refuse_unknown_keys(keys: Iterable[object], known: Collection[str], where: str) -> None:
+def refuse_unknown_keys(
+    keys: Iterable[object], known: Collection[str], where: str, *, noun: str = "key"
+) -> None:
     """Raise InputError for the first key that is not known, with the one that may be meant."""
     for key in keys:
         if key not in known:
             hint = did_you_mean(str(key), known) or f" It has {', '.join(known)}."
-            raise InputError(f"{where} has no key {shown(key)}.{hint}")
+            raise InputError(f"{where} has no {noun} {shown(key)}.{hint}")
 
 
 def shorten(text: str, limit: int) -> str:

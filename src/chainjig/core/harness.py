@@ -102,7 +102,7 @@ class Harness(ABC):
             self._kept.append(loaded)
             self._in_use = [*self._in_use, loaded]
         run.credit(loaded.shared)
-        return cast("T", _detached(loaded.result))
+        return cast("T", detached(loaded.result))
 
     def forget_setups(self) -> None:
         """Make `load_fixture` run each function again."""
@@ -132,23 +132,23 @@ def _call(setup: Callable[..., object], arguments: Sequence[object]) -> object:
     return setup()
 
 
-def _detached(result: object) -> object:
+def detached(result: object) -> object:
     """Copy a result's plain containers, so that what a test does to them stays in that test."""
     if isinstance(result, list | tuple | set) and type(result) in (list, tuple, set):
-        return type(result)(map(_detached, result))
+        return type(result)(map(detached, result))
     if isinstance(result, tuple) and hasattr(result, "_make"):
-        return result._make(map(_detached, result))
+        return result._make(map(detached, result))
     if isinstance(result, bytearray | deque):
         return copy.copy(result)
     if isinstance(result, dict) and type(result) in (dict, OrderedDict, defaultdict, Counter):
         table = copy.copy(result)
         for key, value in result.items():
-            table[key] = _detached(value)
+            table[key] = detached(value)
         return table
     is_record = is_dataclass(type(result)) and hasattr(result, "__dict__")
     if is_record or isinstance(result, SimpleNamespace):
         record = copy.copy(result)
-        vars(record).update({name: _detached(value) for name, value in vars(result).items()})
+        vars(record).update({name: detached(value) for name, value in vars(result).items()})
         return record
     return result
 

@@ -1,14 +1,17 @@
 """What the search needs of a chain."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from chainjig.fuzz.generators import Generator
 
 if TYPE_CHECKING:
     from chainjig.explore.script import Script
+
+KeyT = TypeVar("KeyT", bound=Hashable)
+AccountT = TypeVar("AccountT")
 
 #: Fields of a step that are no parameter of its method.
 SENDER, VALUE = "@sender", "@value"
@@ -42,9 +45,9 @@ class Effect(NamedTuple):
     #: The branches, events and errors that it reached.
     reached: Sequence[Hashable] = ()
     #: Each place in storage that it wrote, with the value.
-    written: Sequence[tuple[Hashable, Any]] = ()
+    written: Sequence[tuple[Hashable, object]] = ()
     #: Other values that it gave.
-    seen: Sequence[Any] = ()
+    seen: Sequence[object] = ()
     #: Each comparison, with how far apart its sides were.
     near: Sequence[tuple[Hashable, int]] = ()
     #: What failed after the call itself had succeeded.
@@ -59,7 +62,33 @@ class Name(NamedTuple):
     text: str
 
 
+class AccountNames(Generic[KeyT, AccountT]):
+    """A campaign's accounts. A saved sequence has their names, as an address may change."""
+
+    def __init__(self) -> None:
+        #: The name of the account at each address.
+        self.names: dict[KeyT, str] = {}
+        #: The account of each name, as a step takes it.
+        self.accounts: dict[str, AccountT] = {}
+
+    def add(self, key: KeyT, name: str, account: AccountT) -> str:
+        """Give an account's lasting name. The second that asks for `Token` gets `Token#2`."""
+        if key not in self.names:
+            unique, twins = name, 1
+            while unique in self.accounts:
+                twins += 1
+                unique = f"{name}#{twins}"
+            self.names[key], self.accounts[unique] = unique, account
+        return self.names[key]
+
+    def add_all(self, entries: Iterable[tuple[KeyT, str, AccountT]]) -> list[str]:
+        """Add each, and give their names, once each."""
+        return list(dict.fromkeys(self.add(*entry) for entry in entries))
+
+
 class Chain(ABC):
+    """A chain's adapter for the search."""
+
     #: How many calls a campaign makes by default: a few seconds' worth.
     default_calls: int
     #: What `comparisons` takes, in steps.
@@ -75,18 +104,18 @@ class Chain(ABC):
     #: The accounts that arguments are drawn from, the senders first.
     accounts: list[str]
     #: The numbers, texts and bytes in the sources.
-    constants: list[Any]
+    constants: Sequence[object]
     #: Those in storage.
-    stored: list[Any]
+    stored: Sequence[object]
     #: False if no target reads the clock.
     reads_time: bool = True
 
     @abstractmethod
-    def account(self, name: str) -> Any:
+    def account(self, name: str) -> object:
         """As an argument. Raises ValueError for what names none."""
 
     @abstractmethod
-    def name_of(self, value: Any) -> str | None:
+    def name_of(self, value: object) -> str | None:
         """None for what is no account."""
 
     @abstractmethod
@@ -94,20 +123,21 @@ class Chain(ABC):
         """The Unix time."""
 
     @abstractmethod
-    def save(self) -> Any: ...
+    def save(self) -> object:
+        """The present state, for `restore`."""
 
     @abstractmethod
     def restore(self, state: Any) -> None:
         """States may be restored in any order."""
 
     @abstractmethod
-    def run(self, method: Method, fields: dict[str, Any]) -> Effect: ...
+    def run(self, method: Method, fields: dict[str, object]) -> Effect: ...
 
     @abstractmethod
     def watching(self) -> AbstractContextManager[None]:
         """Steps tell what they reached only in here, and leave nothing in the test's trace."""
 
-    def comparisons(self) -> Sequence[tuple[Hashable, Any, Any]]:
+    def comparisons(self) -> Sequence[tuple[Hashable, object, object]]:
         """Each place where the last step compared two values, with them. It may be slow."""
         return ()
 
@@ -117,7 +147,7 @@ class Chain(ABC):
 
     @abstractmethod
     def spell(
-        self, script: "Script", method: Method, fields: dict[str, Any], effect: Effect
+        self, script: "Script", method: Method, fields: dict[str, object], effect: Effect
     ) -> None:
         """Add the lines of a test that take this step."""
 

@@ -7,9 +7,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
-from chainjig.core.errors import ExplorationError, InputError, place, shorten
+from chainjig.core.errors import ExplorationError, InputError, counted, place, shorten, shown
 from chainjig.core.progress import progress_bar
 from chainjig.core.run import current_run
 from chainjig.core.tracebacks import without_our_frames
@@ -27,7 +26,7 @@ from chainjig.fuzz.generators import Generator
 from chainjig.report.campaigns import Summary
 
 DEFAULT_STEPS = 50
-_Taken = tuple[Method, dict[str, Any], Effect]
+_Taken = tuple[Method, dict[str, object], Effect]
 
 
 @dataclass
@@ -45,11 +44,11 @@ class Campaign:
     def __init__(
         self,
         chain: Chain,
-        invariant: Any,
+        invariant: object,
         seed: int,
         *,
         exclude: Sequence[str] = (),
-        arguments: Any = None,
+        arguments: object = None,
         setting: Setting | None = None,
     ) -> None:
         self._chain, self._setting = chain, setting or Setting()
@@ -99,7 +98,7 @@ class Campaign:
                 raise self._unrepeatable(found)
             return Reducer(self._walker, self._memory, found, update).reduce()
 
-    def replay(self, data: Any) -> None:
+    def replay(self, data: object) -> None:
         try:
             steps = self._kinds.from_json(data)
         except ValueError as error:
@@ -161,7 +160,7 @@ class Campaign:
         taken, again = self._take_in_the_open(broken.steps)
         if again is None or again.kind[:2] != broken.kind[:2]:
             return self._unrepeatable(broken)
-        count = f"{len(taken)} step{'s' * (len(taken) > 1)}"
+        count = counted(len(taken), "step")
         check, saved = None, self._kinds.to_json(broken.steps)
         if broken.invariant is None:
             lines = [
@@ -180,9 +179,9 @@ class Campaign:
 
         site = self._setting.site
         test = site.reprint(self._memory, spell, check, saved) if site else None
-        shown = f"As a test, to paste beside this one:\n\n{test}" if test else None
+        pasted = f"As a test, to paste beside this one:\n\n{test}" if test else None
         error = ExplorationError(
-            "\n".join([*lines, origin, shown or "\n".join(f"  {step}" for step in saved)])
+            "\n".join([*lines, origin, pasted or "\n".join(f"  {step}" for step in saved)])
         )
         error.steps, error.test, error.__cause__ = saved, test, without_our_frames(broken.error)
         return error
@@ -198,7 +197,7 @@ class Campaign:
             except chain.faults as fault:
                 return [*taken, (method, fields, Effect())], Broken(steps, fault, None)
         try:
-            self._walker.check(Position(None, None, chain))
+            self._walker.check(Position.first(chain))
         except Broken as broken:
             return taken, broken
         return taken, None
@@ -208,12 +207,12 @@ def default_runs(chain: Chain, longest: int) -> int:
     return math.ceil(chain.default_calls / longest)
 
 
-def _invariants(given: Any) -> list[Invariant]:
-    found = list(given) if isinstance(given, list | tuple) else [given]
-    for one in found or [given]:
+def _invariants(given: object) -> list[Invariant]:
+    found: list[Invariant] = []
+    for one in (given or [given]) if isinstance(given, list | tuple) else [given]:
         if not callable(one):
             raise InputError(
-                f"`invariant` is a function, or a list of them, not {shorten(repr(one), 100)}. "
+                f"`invariant` is a function, or a list of them, not {shown(one)}. "
                 "Give the function itself, without calling it."
             )
         name = getattr(one, "__name__", "The invariant")
@@ -226,13 +225,15 @@ def _invariants(given: Any) -> list[Invariant]:
             raise InputError(
                 f"{line}: {name} compares, and does nothing with the result. Add `assert`."
             )
+        found.append(one)
     return found
 
 
-def _idle_comparison(function: Any) -> str | None:
+def _idle_comparison(function: object) -> str | None:
     code = getattr(function, "__code__", None)
-    pairs = itertools.pairwise(dis.get_instructions(code)) if code else ()
-    for one, following in pairs:
-        if (one.opname, following.opname) == ("COMPARE_OP", "POP_TOP"):
-            return place(code.co_filename, one.positions and one.positions.lineno)  # type: ignore[union-attr]
+    if code is None:
+        return None
+    for first, second in itertools.pairwise(dis.get_instructions(code)):
+        if (first.opname, second.opname) == ("COMPARE_OP", "POP_TOP"):
+            return place(code.co_filename, first.positions.lineno if first.positions else None)
     return None

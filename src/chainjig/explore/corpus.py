@@ -5,7 +5,6 @@ import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from chainjig.explore.adapter import Effect, Name
 from chainjig.explore.memory import Memory
@@ -88,17 +87,20 @@ class Corpus:
         has_new_value = self._note_values(effect.written, position)
         return is_new or is_first_success, is_first_success or has_new_value
 
-    def _note_values(self, written: Sequence[tuple[Hashable, Any]], position: Position) -> bool:
+    def _note_values(self, written: Sequence[tuple[Hashable, object]], position: Position) -> bool:
         values, small, heights = [], {}, []
         for place, value in written:
-            kind = type(value)
-            if kind is int:
+            if type(value) is int:
                 heights.append((place, -value))
-            if kind is int and abs(value) > _SMALL:
+            if type(value) is int and abs(value) > _SMALL:
                 value = "about", value.bit_length() // 16, value < 0
-            elif kind is int or kind is bool or (kind is str and value in self._words):
+            elif (
+                type(value) is int
+                or type(value) is bool
+                or (type(value) is str and value in self._words)
+            ):
                 small[place] = value
-            elif kind is not Name:
+            elif type(value) is not Name:
                 value = bool(value)
             values.append((place, value))
         if not small.items() <= position.shape.items():
@@ -126,7 +128,7 @@ class Corpus:
         shortest = self._shapes.entries.get(after.shape_key)
         return shortest is not None and shortest.position.depth <= before.depth
 
-    def keep(self, key: Any, position: Position) -> None:
+    def keep(self, key: Hashable, position: Position) -> None:
         self._code.offer([key], position)
 
     def pick(self, dice: Memory) -> Position:

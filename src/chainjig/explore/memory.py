@@ -1,11 +1,13 @@
 """The values that are worth more than chance."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from chainjig.explore.adapter import Name
 from chainjig.fuzz.generators import Dice
+
+T = TypeVar("T")
 
 MINUTE, HOUR, DAY, YEAR = 60, 3600, 86400, 365 * 86400
 _MOST_SEEN, _MOST_COMPARED, _LONGEST_TEXT = 48, 64, 2000
@@ -20,26 +22,25 @@ class Pool(NamedTuple):
     blobs: tuple[bytes, ...] = ()
     accounts: tuple[str, ...] = ()
 
-    def plus(self, values: Iterable[Any], most: int = _MOST_SEEN) -> "Pool":
+    def plus(self, values: Iterable[object], most: int = _MOST_SEEN) -> "Pool":
         numbers, texts, blobs, accounts = self
         for value in values:
-            kind = type(value)
-            if kind is int:
+            if type(value) is int:
                 if value not in numbers and value.bit_length() <= _MOST_BITS:
                     numbers = (*numbers[1 - most :], value)
-            elif kind is Name:
+            elif type(value) is Name:
                 if value.text not in accounts:
                     accounts = (*accounts[1 - most :], value.text)
-            elif kind is str:
+            elif type(value) is str:
                 if value not in texts and 0 < len(value) <= _LONGEST_TEXT:
                     texts = (*texts[1 - most :], value)
-            elif kind is bytes and value not in blobs and 0 < len(value) <= _LONGEST_TEXT:
+            elif type(value) is bytes and value not in blobs and 0 < len(value) <= _LONGEST_TEXT:
                 blobs = (*blobs[1 - most :], value)
         return Pool(numbers, texts, blobs, accounts)
 
 
 class Memory(Dice):
-    def __init__(self, seed: int, constants: Iterable[Any], start: int, has_clock: bool) -> None:
+    def __init__(self, seed: int, constants: Iterable[object], start: int, has_clock: bool) -> None:
         super().__init__(seed)
         self.source = Pool().plus(constants, most=2000)
         #: What the sequence so far has sent, stored and been given.
@@ -52,17 +53,17 @@ class Memory(Dice):
         #: Without one no times are drawn, as they differ from run to run.
         self.has_clock = has_clock
 
-    def pick(self, options: Any) -> Any:
+    def pick(self, options: Sequence[T]) -> T:
         """Several times faster than `choice`."""
         return options[int(self.random() * len(options))]
 
-    def recent(self, options: Any) -> Any:
+    def recent(self, options: Sequence[T]) -> T:
         return options[~int(self.random() ** 2 * len(options))]
 
     def turn_to(self, method: str) -> None:
         self.compared = self._compared.get(method, _EMPTY)
 
-    def learn(self, method: str, operands: Iterable[Any]) -> None:
+    def learn(self, method: str, operands: Iterable[object]) -> None:
         self._compared[method] = self._compared.get(method, _EMPTY).plus(operands, _MOST_COMPARED)
 
     def span(self) -> int:

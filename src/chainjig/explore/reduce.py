@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from chainjig.explore.adapter import Name
 from chainjig.explore.memory import Memory
@@ -94,10 +94,10 @@ class Reducer:
         # The first two levels are the sequence and its steps.
         return [node for node in nodes(self._kinds, steps) if len(node[0]) > 2]
 
-    def _with(self, steps: Steps, changes: list[tuple[_Node, Any]]) -> Steps:
+    def _with(self, steps: Steps, changes: list[tuple[_Node, object]]) -> Steps:
         for (path, kind, _), value in changes:
             if could_draw(kind, value):
-                steps = replaced(self._kinds, steps, path, value)
+                steps = cast("Steps", replaced(self._kinds, steps, path, value))
         return steps
 
     def _polish(self) -> None:
@@ -222,5 +222,5 @@ def _is_plain(node: _Node) -> bool:
     return not node[1].parts(node[2]) and node[2] not in (None, ())
 
 
-def _equal(one: Any, other: Any) -> bool:
+def _equal(one: object, other: object) -> bool:
     return type(one) is type(other) and bool(one == other)

@@ -7,9 +7,8 @@ import itertools
 import linecache
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import FrameType, ModuleType, SimpleNamespace
-from typing import Any
 
 from chainjig.explore.memory import Memory
 from chainjig.explore.script import Script, is_name
@@ -26,10 +25,10 @@ class CallSite:
 
     def __init__(
         self,
-        test: Callable[..., Any],
+        test: Callable[..., object],
         frame: FrameType,
-        given: tuple[Sequence[Any], Mapping[str, Any]],
-        parameters: Mapping[str, Any],
+        given: tuple[Sequence[object], Mapping[str, object]],
+        parameters: Mapping[str, object],
         number: int,
     ) -> None:
         """`parameters` are those of a parametrized test. `number` counts its calls, from 1."""
@@ -42,7 +41,7 @@ class CallSite:
         memory: Memory,
         spell: Callable[[Script], None],
         check: tuple[int, bool] | None,
-        saved: Any,
+        saved: Sequence[object],
     ) -> str | None:
         """`check` is the invariant's index, and whether it failed by what it returned.
 
@@ -59,7 +58,7 @@ class CallSite:
             return self._replaying(function, saved)
         statement, call = found
         names = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
-        things: dict[str, Any] = {}
+        things: dict[str, object] = {}
         script = Script(things, [*names, *self._frame.f_locals], memory)
         invariants = self._name_arguments(call, script, things)
         for name, value in (*self._frame.f_locals.items(), *self._frame.f_globals.items()):
@@ -69,7 +68,9 @@ class CallSite:
             things |= [part for pair in things.items() for part in _inside(*pair)]
         spell(script)
         if check is not None:
-            script.lines.append(f"{'assert ' * check[1]}{invariants[check[0]]}")
+            index, by_result = check
+            call_text = invariants[index]
+            script.lines.append(f"assert {call_text}" if by_result else call_text)
         kept = lines[_top(function.body[0]) - 1 : statement.lineno - 1]
         # A comment just above the call is about the call.
         while kept and re.fullmatch(r"\s*#[^'\"]*", kept[-1]):
@@ -83,7 +84,9 @@ class CallSite:
         indent = lines[function.lineno - 1][: function.col_offset]
         return f"{textwrap.indent(header, indent)}\n{before}{body}"
 
-    def _name_arguments(self, call: ast.Call, script: Script, things: dict[str, Any]) -> list[str]:
+    def _name_arguments(
+        self, call: ast.Call, script: Script, things: dict[str, object]
+    ) -> list[str]:
         """Gives what checks each invariant. An argument that may deploy is evaluated first."""
         targets, options = self._given
         pairs = [("target", node, value) for node, value in zip(call.args, targets, strict=True)]
@@ -94,8 +97,9 @@ class CallSite:
                 if _has_effects(node):
                     script.declare(role, ast.unparse(node))
                 continue
-            parts: list[tuple[ast.expr, Any]] = [(node, value)]
+            parts: list[tuple[ast.expr, object]] = [(node, value)]
             if isinstance(node, ast.List | ast.Tuple) and not _has_stars(node.elts):
+                assert isinstance(value, list | tuple)
                 parts = list(zip(node.elts, value, strict=True))
             for part, thing in parts:
                 if role == "invariant" and isinstance(part, ast.Lambda) and not part.args.args:
@@ -137,11 +141,11 @@ class CallSite:
                 decorator.args[1] = ast.parse(text, mode="eval").body
                 decorator.keywords = [one for one in decorator.keywords if one.arg != "ids"]
 
-    def _replaying(self, function: ast.FunctionDef, saved: Any) -> str:
+    def _replaying(self, function: ast.FunctionDef, saved: Sequence[object]) -> str:
         """For a call in a helper or a loop, where no steps can stand in its place."""
         header = self._header(function, [_FIXTURE], drops_explore=False)
         steps = "".join(f"        {step!r},\n" for step in saved)
-        call = f", call={self._number}" * (self._number > 1)
+        call = f", call={self._number}" if self._number > 1 else ""
         # As one block, so that no text in it is indented.
         block = ast.unparse(ast.If(ast.Constant(True), function.body, []))
         body = block.partition("\n")[2]
@@ -195,15 +199,16 @@ def _has_effects(node: ast.AST) -> bool:
     return any(map(_has_effects, ast.iter_child_nodes(node)))
 
 
-def _inside(text: str, thing: Any) -> Iterator[tuple[str, Any]]:
+def _inside(text: str, thing: object) -> Iterator[tuple[str, object]]:
     """What a fixture's namespace, list or dict holds."""
     kind = type(thing)
-    found: Any = ()
-    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-        found = ((f"{text}.{name}", part) for name, part in zip(thing._fields, thing, strict=True))
-    elif kind in (list, tuple):
+    found: Iterable[tuple[str, object]] = ()
+    # `isinstance` alone would ask a lazy proxy for its class, which may run the user's code.
+    if issubclass(kind, tuple) and isinstance(thing, tuple) and hasattr(kind, "_fields"):
+        found = ((f"{text}.{name}", getattr(thing, name)) for name in kind._fields)
+    elif type(thing) is list or type(thing) is tuple:
         found = ((f"{text}[{index}]", part) for index, part in enumerate(thing))
-    elif kind is dict:
+    elif type(thing) is dict:
         found = ((f"{text}[{key!r}]", part) for key, part in thing.items() if type(key) is str)
     elif kind is SimpleNamespace or (_is_users(kind) and hasattr(thing, "__dict__")):
         public = (name for name in vars(thing) if is_name(name) and name[0] != "_")

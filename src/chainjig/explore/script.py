@@ -2,13 +2,12 @@
 
 import keyword
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 from chainjig.explore.memory import Memory
 
 
 class Script:
-    def __init__(self, things: Mapping[str, Any], taken: Iterable[str], memory: Memory) -> None:
+    def __init__(self, things: Mapping[str, object], taken: Iterable[str], memory: Memory) -> None:
         """`things` are the test's objects, by an expression for each. The best come first."""
         self._things, self._taken, self._memory = things, set(taken), memory
         #: Imports and the like, which come before the steps.
@@ -18,10 +17,10 @@ class Script:
         self.fixtures: list[str] = []
         self._declared: dict[str, str] = {}
 
-    def find(self, is_meant: Callable[[Any], bool]) -> str | None:
+    def find(self, is_meant: Callable[[object], bool]) -> str | None:
         return next((text for text, thing in self._things.items() if is_meant(thing)), None)
 
-    def fixture(self, name: str, is_meant: Callable[[Any], bool]) -> str:
+    def fixture(self, name: str, is_meant: Callable[[object], bool]) -> str:
         if is_meant(self._things.get(name)):
             return name
         if (found := self.find(is_meant)) is None and name not in self.fixtures:
@@ -49,10 +48,12 @@ class Script:
         self._taken.add(name)
         return name
 
-    def value(self, value: Any, special: Callable[[Any], str | None], clock: str | None) -> str:
+    def value(
+        self, value: object, special: Callable[[object], str | None], clock: str | None
+    ) -> str:
         """`special` spells the chain's own kinds, and `clock` is the expression for its time."""
 
-        def spell(part: Any) -> str:
+        def spell(part: object) -> str:
             if (text := special(part)) is not None:
                 return text
             if clock and type(part) is int and self._memory.is_moment(part):

@@ -5,7 +5,6 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from chainjig.explore.adapter import Effect
 from chainjig.explore.corpus import Corpus
@@ -14,7 +13,7 @@ from chainjig.explore.solver import Solver
 from chainjig.explore.steps import Step
 from chainjig.explore.values import could_draw
 from chainjig.explore.walk import Position, Walker
-from chainjig.fuzz.generators import Generator
+from chainjig.fuzz.generators import Generator, V
 from chainjig.report.campaigns import Summary
 
 _MOST_MODELS, _MOST_RETRIES = 24, 6
@@ -189,7 +188,7 @@ class Search:
             and could_draw(self._generators[name][target], inputs[source])
         ]
 
-    def _with_new_part(self, kind: Generator, value: Any) -> Any:
+    def _with_new_part(self, kind: Generator[V], value: V) -> V:
         dice, parts = self._dice, kind.parts(value)
         index = int(dice.random() * len(parts))
         inner, part = parts[index]
@@ -248,13 +247,13 @@ def _seen(at: Position) -> Pool:
     while at.seen is None and at.parent is not None:
         waiting.append(at)
         at = at.parent
-    pool: Pool = at.seen
+    pool = at.seen or Pool()
     for position in reversed(waiting):
         pool = position.seen = pool.plus(_values(position.step, position.effect))
     return pool
 
 
-def _values(step: Step, effect: Effect) -> list[Any]:
+def _values(step: Step, effect: Effect) -> list[object]:
     found = [*step[1]]
     for part in found:
         if type(part) is tuple:

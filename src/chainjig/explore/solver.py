@@ -1,8 +1,8 @@
 """Changes a sequence's arguments so that a comparison in its last step goes another way."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from chainjig.explore.corpus import Corpus
 from chainjig.explore.memory import Memory
@@ -20,6 +20,8 @@ from chainjig.explore.values import (
 from chainjig.explore.walk import Position, Walker
 from chainjig.fuzz.generators import Generator
 
+T = TypeVar("T")
+
 _STEPS_BACK, _MOST_SWAPS, _MOST_PROBED, _MOST_SITES = 6, 6, 3, 3
 _MOST_GUESSES, _MOST_HALVINGS = 5, 48
 _LONGEST_TEXT = 2000
@@ -34,7 +36,7 @@ class _Argument(NamedTuple):
     kind: Generator
     value: Any
 
-    def takes(self, value: Any) -> bool:
+    def takes(self, value: object) -> bool:
         return could_draw(self.kind, value)
 
 
@@ -99,14 +101,16 @@ class Solver:
     def _is_solved(self, site: Hashable) -> bool:
         return all((site, sign) in self._outcomes for sign in (-1, 0, 1))
 
-    def _some(self, options: list[tuple[_Argument, Any]], most: int) -> list[tuple[_Argument, Any]]:
+    def _some(self, options: list[tuple[_Argument, T]], most: int) -> list[tuple[_Argument, T]]:
         """Those of the last step first, and one or two of earlier steps."""
         self._dice.shuffle(options)
         last = len(self._steps) - 1
         own = [option for option in options if option[0].step == last]
         return own[:most] + [option for option in options if option[0].step != last][:2]
 
-    def _swaps(self, arguments: list[_Argument], sides: Sides) -> Iterator[tuple[_Argument, Any]]:
+    def _swaps(
+        self, arguments: list[_Argument], sides: Sides
+    ) -> Iterator[tuple[_Argument, object]]:
         """An argument that is one side as it stands can be made the other."""
         for pair in sides.values():
             for mine, other in (pair, pair[::-1]) if pair[0] != pair[1] else ():
@@ -116,7 +120,7 @@ class Solver:
                         if argument.takes(value):
                             yield argument, value
 
-    def _probe(self, argument: _Argument, gaps: dict[Hashable, Any]) -> None:
+    def _probe(self, argument: _Argument, gaps: Mapping[Hashable, int | None]) -> None:
         """See how each gap moves with the argument, and follow that line to where it closes."""
         start = argument.value
         # The long stride gets past a division, which hides a short one.
@@ -158,7 +162,7 @@ class Solver:
             for step in (1, -1):
                 self._try(argument, new[0] + step)
 
-    def _try(self, argument: _Argument, value: Any) -> Sides:
+    def _try(self, argument: _Argument, value: object) -> Sides:
         if not argument.takes(value):
             return {}
         name, inputs = self._steps[argument.step]
@@ -185,12 +189,12 @@ class Solver:
         return sides
 
 
-def _gap(sides: Sides, site: Hashable) -> Any:
+def _gap(sides: Sides, site: Hashable) -> int | None:
     left, right = sides.get(site, (None, None))
     return left - right if type(left) is type(right) is int else None
 
 
-def _stand_ins(value: Any, mine: Any, other: Any) -> Iterator[Any]:
+def _stand_ins(value: Any, mine: Any, other: Any) -> Iterator[object]:
     if type(value) is type(mine) and value == mine:
         yield other
     elif type(value) in (str, bytes) and type(mine) is type(other) is int:

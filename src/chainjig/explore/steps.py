@@ -2,16 +2,23 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import cast
 
-from chainjig.core.errors import InputError, UnsupportedError, did_you_mean, shorten
+from chainjig.core.errors import (
+    InputError,
+    UnsupportedError,
+    did_you_mean,
+    refuse_unknown_keys,
+    shorten,
+    shown,
+)
 from chainjig.explore.adapter import SECONDS, SENDER, WARP, Chain, Method
 from chainjig.explore.memory import Memory
 from chainjig.explore.values import Accounts, Computed, Given, Numbers, Waits
-from chainjig.fuzz.generators import Generator, Record, Sequences, Variants
+from chainjig.fuzz.generators import Generator, Parts, Record, Sequences, Variants
 
 #: A method's full name, and a drawn value for each of its fields.
-Step = tuple[str, tuple[Any, ...]]
+Step = tuple[str, Parts]
 Steps = tuple[Step, ...]
 EVERY_METHOD = "*"
 _MOMENT = "seconds after the start"
@@ -19,9 +26,9 @@ _MOST_GIVEN = 10_000
 
 
 class StepKinds(Sequences):
-    """The generator of whole sequences."""
+    """The generator of whole sequences of steps."""
 
-    def __init__(self, chain: Chain, memory: Memory, exclude: Iterable[str], arguments: Any):
+    def __init__(self, chain: Chain, memory: Memory, exclude: Iterable[str], arguments: object):
         self._chain, self._memory = chain, memory
         offered = [*chain.methods, Method("", WARP, {SECONDS: Waits}, minor=True)]
         left_out = [one for name in exclude for one in _called(name, offered, "exclude")]
@@ -38,7 +45,7 @@ class StepKinds(Sequences):
         self.step = Variants(self.records)
         super().__init__(self.step, 1_000_000)
 
-    def _record(self, method: Method, given: Mapping[str, Any]) -> Record:
+    def _record(self, method: Method, given: Mapping[str, object]) -> Record:
         fields = {}
         for name, make in method.fields.items():
             where = f"arguments[{method.full_name!r}][{name!r}]"
@@ -52,7 +59,7 @@ class StepKinds(Sequences):
                 ) from None
         return Record(fields)
 
-    def _given(self, field: str, values: Any, where: str) -> Generator:
+    def _given(self, field: str, values: object, where: str) -> Generator:
         if isinstance(values, range) and values.step == 1 and values:
             return Numbers(values.start, values.stop - 1)
         if callable(values) and field != SENDER:
@@ -60,37 +67,38 @@ class StepKinds(Sequences):
         if not isinstance(values, list | tuple | range) or not values or values[_MOST_GIVEN:]:
             raise InputError(
                 f"{where} is a list of up to {_MOST_GIVEN:,} values, a range or a function, not "
-                f"{shorten(repr(values), 100)}. For one value, write a list of it."
+                f"{shown(values)}. For one value, write a list of it."
             )
         names = list(map(self._chain.name_of, values))
         if field == SENDER:
             if strangers := [name for name in names if name not in self._chain.senders]:
-                who = strangers[0] or repr(values[names.index(None)])
+                who = strangers[0] or shown(values[names.index(None)])
                 raise InputError(f"{where} has {who}, which is not among `senders`.")
             return senders_among([name for name in names if name])
-        labelled: dict[str, Any] = {}
+        labelled: dict[str, object] = {}
         for index, (name, value) in enumerate(zip(names, values, strict=True)):
-            label = name or repr(value)
+            label = name or shown(value, 200)
             # A label must be the same in the next run, and one with a place in memory is not.
             is_fit = label not in labelled and len(label) < 200 and " at 0x" not in label
             labelled[label if is_fit else f"item {index}"] = value
         return Given(labelled)
 
-    def to_json(self, value: Steps) -> Any:
-        return self._relative(super().to_json(value))
+    def to_json(self, value: Parts) -> Sequence[object]:
+        return list(map(self._relative, super().to_json(value)))
 
-    def _relative(self, data: Any) -> Any:
+    def _relative(self, data: object) -> object:
         if isinstance(data, list):
             return list(map(self._relative, data))
         if isinstance(data, dict) and data.keys() != {"seed"}:
             return {key: self._relative(part) for key, part in data.items()}
-        is_moment = type(data) is int and self._memory.is_moment(data)
-        return {_MOMENT: data - self._memory.start} if is_moment else data
+        if type(data) is int and self._memory.is_moment(data):
+            return {_MOMENT: data - self._memory.start}
+        return data
 
-    def from_json(self, data: Any) -> Steps:
-        return super().from_json(self._absolute(data))
+    def from_json(self, data: object) -> Steps:
+        return cast("Steps", super().from_json(self._absolute(data)))
 
-    def _absolute(self, data: Any) -> Any:
+    def _absolute(self, data: object) -> object:
         if isinstance(data, list):
             return list(map(self._absolute, data))
         if not isinstance(data, dict):
@@ -104,7 +112,7 @@ def senders_among(names: list[str]) -> Generator:
     return Accounts(names, str, learns=False)
 
 
-def _called(name: Any, methods: Sequence[Method], option: str) -> list[Method]:
+def _called(name: object, methods: Sequence[Method], option: str) -> list[Method]:
     found = [one for one in methods if name in (one.name, one.full_name)]
     if not found:
         known = list(dict.fromkeys(one.name for one in methods))
@@ -116,34 +124,32 @@ def _called(name: Any, methods: Sequence[Method], option: str) -> list[Method]:
     return found
 
 
-def _given_by_method(methods: Sequence[Method], arguments: Any) -> dict[str, dict[str, Any]]:
+def _given_by_method(methods: Sequence[Method], arguments: object) -> dict[str, dict[str, object]]:
     if not isinstance(arguments, Mapping) or not all(
         isinstance(fields, Mapping) for fields in arguments.values()
     ):
         raise InputError(
             "`arguments` has a dict for each method, as in {'mint': {'amount': [1, 100]}}, not "
-            f"{shorten(repr(arguments), 100)}."
+            f"{shown(arguments)}."
         )
-    given: dict[str, dict[str, Any]] = {}
+    given: dict[str, dict[str, object]] = {}
     # The more exact name wins.
     for name in sorted(arguments, key=lambda name: (name != EVERY_METHOD, "." in str(name))):
         meant = methods if name == EVERY_METHOD else _called(name, methods, "arguments")
         known = list(dict.fromkeys(field for one in meant for field in one.fields))
         for field, values in arguments[name].items():
-            if field not in known:
-                hint = did_you_mean(str(field), known) or f" It has {', '.join(known)}."
-                raise InputError(f"arguments[{name!r}] has no parameter {field!r}.{hint}")
+            refuse_unknown_keys([field], known, f"arguments[{name!r}]", noun="parameter")
             for method in meant:
                 if field in method.fields:
                     given.setdefault(method.full_name, {})[field] = values
     return given
 
 
-def _taking_dice(function: Callable[..., Any]) -> Callable[[Any], Any]:
+def _taking_dice(function: Callable[..., object]) -> Callable[[object], object]:
     return function if needs_argument(function) else lambda dice: function()
 
 
-def needs_argument(function: Callable[..., Any]) -> bool:
+def needs_argument(function: Callable[..., object]) -> bool:
     try:
         inspect.signature(function).bind()
     except TypeError:

@@ -3,11 +3,11 @@
 import datetime
 import random
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import AnyStr
 
 from chainjig.explore.adapter import Name
 from chainjig.explore.memory import Memory
-from chainjig.fuzz.generators import Choice, Dice, Generator, Sequences, Variants, require
+from chainjig.fuzz.generators import Choice, Dice, Generator, Parts, Sequences, V, Variants
 
 _SMALL = (0, 0, 1, 1, 1, 2, 2, 3, 4, 5, 7, 10)
 _IDS = ("a", "a", "b", "b", "c", "0", "1", "2")
@@ -24,15 +24,15 @@ def _memory(dice: Dice) -> Memory:
     return dice
 
 
-class Leaf(Generator):
-    def __init__(self, simplest: Any) -> None:
+class Leaf(Generator[V]):
+    def __init__(self, simplest: V) -> None:
         self._simplest = simplest
 
-    def edges(self) -> Iterator[Any]:
+    def edges(self) -> Iterator[V]:
         return iter([self._simplest])
 
 
-class Numbers(Leaf):
+class Numbers(Leaf[int]):
     """`usual` is the range that the type means, where the chain lets any number through."""
 
     #: Whether the simplest is the smallest.
@@ -94,8 +94,9 @@ class Numbers(Leaf):
             smaller = [*smaller, 1, -value, *(-size for size in smaller[1:])]
         return (option for option in smaller if self.low <= option <= self.high)
 
-    def from_json(self, data: Any) -> Any:
-        require(type(data) is int and self.low <= data <= self.high, data)
+    def from_json(self, data: object) -> int:
+        if not (type(data) is int and self.low <= data <= self.high):
+            raise ValueError(data)
         return data
 
 
@@ -120,10 +121,10 @@ class Waits(Numbers):
         return max(_memory(dice).span(), 1)
 
 
-class Accounts(Leaf):
+class Accounts(Leaf[Name]):
     """Names. With `learns`, also those of the accounts that a sequence has met."""
 
-    def __init__(self, names: list[str], find: Callable[[str], Any], *, learns: bool) -> None:
+    def __init__(self, names: list[str], find: Callable[[str], object], *, learns: bool) -> None:
         super().__init__(Name(names[0]))
         self.names, self._find, self._learns = list(map(Name, names)), find, learns
 
@@ -147,29 +148,31 @@ class Accounts(Leaf):
     def simpler(self, value: Name) -> Iterator[Name]:
         return iter(self.names[: self.names.index(value) if value in self.names else None])
 
-    def build(self, value: Name) -> Any:
+    def build(self, value: Name) -> object:
         return self._find(value.text)
 
-    def to_json(self, value: Name) -> Any:
+    def to_json(self, value: Name) -> object:
         return value.text
 
-    def from_json(self, data: Any) -> Name:
-        require(isinstance(data, str) and (self._learns or Name(data) in self.names), data)
+    def from_json(self, data: object) -> Name:
+        if not (isinstance(data, str) and (self._learns or Name(data) in self.names)):
+            raise ValueError(data)
         self._find(data)
         return Name(data)
 
 
-class Texts(Leaf):
+class Texts(Leaf[str | Name]):
     """Text, or for `share` of the draws the name of an account whose address is given as text."""
 
     def __init__(self, accounts: Generator | None = None, share: float = 0.1) -> None:
         super().__init__("")
         self.accounts, self._share = accounts, share
 
-    def draw(self, dice: Dice) -> Any:
+    def draw(self, dice: Dice) -> str | Name:
         memory = _memory(dice)
         if self.accounts and dice.random() < self._share:
-            return self.accounts.draw(dice)
+            name: Name = self.accounts.draw(dice)
+            return name
         roll, pick = dice.random(), memory.pick
         if roll < 0.3 and memory.seen.texts:
             text = memory.recent(memory.seen.texts)
@@ -188,7 +191,7 @@ class Texts(Leaf):
             return moment.strftime(pick(("%Y-%m-%d", "%Y-%m-%dT00:00:00Z")))
         return pick(_ODD_TEXTS)
 
-    def simpler(self, value: Any) -> Iterator[Any]:
+    def simpler(self, value: str | Name) -> Iterator[str | Name]:
         if isinstance(value, Name):
             assert self.accounts is not None
             yield from ("", "a", "b")
@@ -199,21 +202,23 @@ class Texts(Leaf):
         if value.strip("a") and len(value) > 1:
             yield "a" * len(value)
 
-    def build(self, value: Any) -> Any:
+    def build(self, value: object) -> object:
         return self.accounts.build(value) if self.accounts and isinstance(value, Name) else value
 
-    def to_json(self, value: Any) -> Any:
+    def to_json(self, value: object) -> object:
         return {"address of": value.text} if isinstance(value, Name) else value
 
-    def from_json(self, data: Any) -> Any:
+    def from_json(self, data: object) -> str | Name:
         if self.accounts and isinstance(data, dict):
-            return self.accounts.from_json(data.get("address of"))
-        require(isinstance(data, str), data)
+            name: Name = self.accounts.from_json(data.get("address of"))
+            return name
+        if not (isinstance(data, str)):
+            raise ValueError(data)
         data.encode()
         return data
 
 
-class Blobs(Leaf):
+class Blobs(Leaf[bytes]):
     """Bytes, of one size if that is given."""
 
     def __init__(self, size: int | None = None) -> None:
@@ -239,44 +244,48 @@ class Blobs(Leaf):
 
     def simpler(self, value: bytes) -> Iterator[bytes]:
         if self._size is None:
-            yield from [b""] * bool(value)
+            if value:
+                yield b""
             yield from _shorter(value)
         if any(value):
             yield bytes(len(value))
 
-    def to_json(self, value: bytes) -> Any:
+    def to_json(self, value: bytes) -> object:
         return f"0x{value.hex()}"
 
-    def from_json(self, data: Any) -> bytes:
-        require(isinstance(data, str) and data.startswith("0x"), data)
+    def from_json(self, data: object) -> bytes:
+        if not (isinstance(data, str) and data.startswith("0x")):
+            raise ValueError(data)
         value = bytes.fromhex(data[2:])
-        require(self._size in (None, len(value)), data)
+        if self._size not in (None, len(value)):
+            raise ValueError(data)
         return value
 
 
-def _shorter(value: Any) -> Iterator[Any]:
+def _shorter(value: AnyStr) -> Iterator[AnyStr]:
     cut = len(value) // 2
     while cut:
-        starts = range(0, len(value), cut)[:16]
-        yield from (value[:-cut], *(value[:at] + value[at + cut :] for at in starts))
+        yield value[:-cut]
+        for at in range(0, len(value), cut)[:16]:
+            yield value[:at] + value[at + cut :]
         cut //= 2
 
 
-class Given(Choice):
+class Given(Choice[str]):
     """The user's values, each under a label that can be saved."""
 
-    def __init__(self, values: dict[str, Any]) -> None:
+    def __init__(self, values: dict[str, object]) -> None:
         super().__init__(list(values))
         self._values = values
 
-    def build(self, value: str) -> Any:
+    def build(self, value: str) -> object:
         return self._values[value]
 
 
-class Computed(Leaf):
+class Computed(Leaf[int]):
     """The user's function, called when its step runs. What is drawn is the seed that it gets."""
 
-    def __init__(self, function: Callable[[random.Random], Any]) -> None:
+    def __init__(self, function: Callable[[random.Random], object]) -> None:
         super().__init__(0)
         self._function = function
 
@@ -286,52 +295,23 @@ class Computed(Leaf):
     def simpler(self, value: int) -> Iterator[int]:
         return iter(range(min(value, 1)))
 
-    def build(self, value: int) -> Any:
+    def build(self, value: int) -> object:
         return self._function(random.Random(value))
 
-    def to_json(self, value: int) -> Any:
+    def to_json(self, value: int) -> object:
         return {"seed": value}
 
-    def from_json(self, data: Any) -> Any:
-        require(isinstance(data, dict) and type(data.get("seed")) is int, data)
-        return data["seed"]
-
-
-class Built(Generator):
-    """Another generator, whose values a function puts into the chain's form."""
-
-    def __init__(self, inner: Generator, make: Callable[[Any], Any]) -> None:
-        self._inner, self._make = inner, make
-
-    def edges(self) -> Iterator[Any]:
-        return self._inner.edges()
-
-    def draw(self, dice: Dice) -> Any:
-        return self._inner.draw(dice)
-
-    def simpler(self, value: Any) -> Iterator[Any]:
-        return self._inner.simpler(value)
-
-    def to_json(self, value: Any) -> Any:
-        return self._inner.to_json(value)
-
-    def from_json(self, data: Any) -> Any:
-        return self._inner.from_json(data)
-
-    def build(self, value: Any) -> Any:
-        return self._make(self._inner.build(value))
-
-    def parts(self, value: Any) -> Sequence[tuple[Generator, Any]]:
-        return [(self._inner, value)]
-
-    def with_part(self, value: Any, index: int, part: Any) -> Any:
-        return part
+    def from_json(self, data: object) -> int:
+        seed = data.get("seed") if isinstance(data, dict) else None
+        if type(seed) is not int:
+            raise ValueError(data)
+        return seed
 
 
 class OneOf(Variants):
     """Each as likely as the others."""
 
-    def draw(self, dice: Dice) -> tuple[str, Any]:
+    def draw(self, dice: Dice) -> tuple[str, object]:
         name = self._names.draw(dice)
         return name, self._variants[name].draw(dice)
 
@@ -342,10 +322,10 @@ class Lists(Sequences):
     def __init__(self, item: Generator) -> None:
         super().__init__(item, 255)
 
-    def edges(self) -> Iterator[tuple[Any, ...]]:
+    def edges(self) -> Iterator[Parts]:
         return iter([()])
 
-    def draw(self, dice: Dice) -> tuple[Any, ...]:
+    def draw(self, dice: Dice) -> Parts:
         items = [self._item.draw(dice) for _ in range(_memory(dice).pick((0, 1, 1, 2, 2, 3, 6)))]
         if len(items) > 1 and dice.random() < 0.25:
             items[-1] = items[0]
@@ -362,7 +342,7 @@ def midpoint(low: int, high: int) -> int:
     return (1 if high > 0 else -1) << sum(sizes) // 2
 
 
-def could_draw(kind: Generator, value: Any) -> bool:
+def could_draw(kind: Generator, value: object) -> bool:
     try:
         again = kind.from_json(kind.to_json(value))
     except (ValueError, TypeError, AttributeError, LookupError):
@@ -370,15 +350,17 @@ def could_draw(kind: Generator, value: Any) -> bool:
     return type(again) is type(value) and bool(again == value)
 
 
-def nodes(kind: Generator, value: Any, path: Path = ()) -> Iterator[tuple[Path, Generator, Any]]:
+def nodes(
+    kind: Generator, value: object, path: Path = ()
+) -> Iterator[tuple[Path, Generator, object]]:
     """The value and all that it is made of, the outer ones first."""
     yield path, kind, value
     for index, (inner, part) in enumerate(kind.parts(value)):
         yield from nodes(inner, part, (*path, index))
 
 
-def replaced(kind: Generator, value: Any, path: Path, new: Any) -> Any:
-    if not path:
-        return new
-    inner, part = kind.parts(value)[path[0]]
-    return kind.with_part(value, path[0], replaced(inner, part, path[1:], new))
+def replaced(kind: Generator[V], value: V, path: Path, new: object) -> V:
+    """The value with another part at the end of `path`, which must not be empty."""
+    index, *rest = path
+    inner, part = kind.parts(value)[index]
+    return kind.with_part(value, index, replaced(inner, part, tuple(rest), new) if rest else new)

@@ -1,14 +1,15 @@
 """Takes one step at a time, and checks the invariants after each."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
-from chainjig.core.errors import InputError, shorten
+from chainjig.core.errors import InputError, shown
 from chainjig.core.tracebacks import entries, is_ours
 from chainjig.explore.adapter import Chain, Effect
+from chainjig.explore.memory import Pool
 from chainjig.explore.steps import Step, StepKinds, Steps
 
-Invariant = Callable[[], Any]
+Invariant = Callable[[], object]
+_NO_EFFECT = Effect()
 
 
 class Position:
@@ -17,16 +18,21 @@ class Position:
     __slots__ = ("depth", "effect", "now", "parent", "seen", "shape", "shape_key", "state", "step")
 
     def __init__(
-        self, parent: "Position | None", step: Any, chain: Chain, effect: Any = None
+        self, parent: "Position | None", step: Step, chain: Chain, effect: Effect = _NO_EFFECT
     ) -> None:
         self.parent, self.step = parent, step
         self.depth: int = parent.depth + 1 if parent else 0
         self.state, self.now = chain.save(), chain.now()
         #: What the step did. The search fills in the rest.
         self.effect = effect
-        self.seen: Any = None
-        self.shape: dict[Hashable, Any] = parent.shape if parent else {}
+        self.seen: Pool | None = None
+        self.shape: dict[Hashable, object] = parent.shape if parent else {}
         self.shape_key: Hashable = None
+
+    @classmethod
+    def first(cls, chain: Chain) -> "Position":
+        """The chain's present state, as one that no step led to."""
+        return cls(None, ("", ()), chain)
 
     def line(self) -> list["Position"]:
         """From the start to here."""
@@ -69,7 +75,7 @@ class Walker:
         """`failures` are the errors by which an invariant may fail."""
         self.chain, self.kinds = chain, kinds
         self._invariants, self._failures = invariants, failures
-        self.start = Position(None, None, chain)
+        self.start = Position.first(chain)
 
     def take(self, at: Position, step: Step) -> tuple[Position, Effect]:
         """Raises Broken. A step that changed nothing leads to where it began."""
@@ -99,7 +105,7 @@ class Walker:
             # A tuple of comparisons, or a method that was not called, would be true for ever.
             if result is not None and result is not True:
                 raise InputError(
-                    f"An invariant returned {shorten(repr(result), 100)}. Have it use `assert`, "
+                    f"An invariant returned {shown(result)}. Have it use `assert`, "
                     "or return True or False."
                 )
 

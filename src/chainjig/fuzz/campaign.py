@@ -71,7 +71,7 @@ class Tally:
     rejected: int = 0
     finding: Finding | None = None
     #: The first few different inputs that passed.
-    variety: set[Any] = field(default_factory=set)
+    variety: set[object] = field(default_factory=set)
 
     @property
     def starved(self) -> bool:
@@ -83,7 +83,7 @@ class Tally:
         return self.rejected > (9 if repetitive else 99) * self.passed or not self.passed
 
 
-def inputs(generator: Generator, dice: Dice) -> Iterator[Any]:
+def inputs(generator: Generator, dice: Dice) -> Iterator[object]:
     """Edges and constants share the first inputs with chance, so a short campaign has all three."""
     edges, constants = generator.edges(), _with_constants(generator, dice)
     while planned := [*itertools.islice(edges, 2), *itertools.islice(constants, 1)]:
@@ -93,7 +93,7 @@ def inputs(generator: Generator, dice: Dice) -> Iterator[Any]:
         yield generator.draw(dice)
 
 
-def _with_constants(generator: Generator, dice: Dice) -> Iterator[Any]:
+def _with_constants(generator: Generator, dice: Dice) -> Iterator[object]:
     for offset, constant in itertools.product((0, 1, -1), dice.constants):
         dice.insisted = constant + offset
         value = generator.draw(dice)

@@ -4,27 +4,27 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Generic
 from urllib.parse import quote
 
 from chainjig.core.cache import digest
 from chainjig.core.errors import InputError, place
 from chainjig.core.files import lock, read_versioned_json, relative_path, write_atomically
 from chainjig.core.run import current_run, notice
-from chainjig.fuzz.generators import Generator
+from chainjig.fuzz.generators import Generator, V
 
 FORMAT = 1
 FOLDER = Path(".chainjig", "failures")
 _REMEDY = "Correct it, or delete it."
 
 
-class SavedFailures:
+class SavedFailures(Generic[V]):
     def __init__(
         self,
         root: Path,
         file: Path,
         test: str,
-        generator: Generator,
+        generator: Generator[V],
         misfit: str = "an input that no longer fits the test's parameters",
     ) -> None:
         # With no config file, pytest's root is wherever it was started.
@@ -32,7 +32,7 @@ class SavedFailures:
         self.path = next(earlier, _path(root, file, test))
         self._generator, self._misfit = generator, misfit
 
-    def load(self) -> list[Any]:
+    def load(self) -> list[V]:
         """The newest first. Those that no longer fit the test stay in the file."""
         values = []
         for entry in reversed(_entries(self.path)):
@@ -45,13 +45,13 @@ class SavedFailures:
                 )
         return values
 
-    def add(self, value: object, seed: int) -> None:
+    def add(self, value: V, seed: int) -> None:
         """Raises OSError."""
         entry = {"seed": seed, "inputs": self._generator.to_json(value)}
         current_run().tell_saved("failure", self.path, entry)
         add_entry(self.path, entry)
 
-    def keep(self, value: object, seed: int) -> str:
+    def keep(self, value: V, seed: int) -> str:
         """Add it, and give a sentence for the report."""
         try:
             self.add(value, seed)
@@ -94,7 +94,7 @@ def orphans(home: Path, tests: Mapping[Path, Sequence[str]]) -> Iterator[Path]:
             yield from saved
 
 
-def _entries(path: Path) -> list[dict[str, Any]]:
+def _entries(path: Path) -> list[dict[str, object]]:
     if not path.is_file():
         return []
     # Going on without a damaged file would let a known failure pass.

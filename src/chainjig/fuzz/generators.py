@@ -5,8 +5,19 @@ import math
 import random
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    # A generator of unknown kind takes back whatever it drew.
+    V = typing_extensions.TypeVar("V", default=Any)
+else:
+    V = TypeVar("V")
+
+#: The values of a record's fields, or of a sequence's items.
+Parts = tuple[object, ...]
 
 _MAX_NESTED_EDGES = 64
 
@@ -23,45 +34,41 @@ class Dice(random.Random):
         self.last = 0
 
 
-class Generator(ABC):
-    """Its values are immutable and hashable."""
+class Generator(ABC, Generic[V]):
+    """A kind of value. The values that it draws are immutable and hashable."""
 
     @abstractmethod
-    def edges(self) -> Iterator[Any]:
-        """The simplest value first."""
+    def edges(self) -> Iterator[V]:
+        """The values at its limits, the simplest first."""
 
     @abstractmethod
-    def draw(self, dice: Dice) -> Any: ...
+    def draw(self, dice: Dice) -> V: ...
 
     @abstractmethod
-    def simpler(self, value: Any) -> Iterator[Any]:
+    def simpler(self, value: V) -> Iterator[V]:
         """Strictly simpler values, the boldest first."""
 
-    def to_json(self, value: Any) -> Any:
+    def to_json(self, value: V) -> object:
         return value
 
     @abstractmethod
-    def from_json(self, data: Any) -> Any:
-        """Raises ValueError for what this generator could not have drawn."""
+    def from_json(self, data: object) -> V:
+        """Read a saved value. Raises ValueError for what this generator could not have drawn."""
 
-    def build(self, value: Any) -> Any:
+    def build(self, value: V) -> object:
         """The value as a chain takes it."""
         return value
 
-    def parts(self, value: Any) -> Sequence[tuple["Generator", Any]]:
+    def parts(self, value: V) -> Sequence[tuple["Generator", object]]:
         """The values that it is made of, each with its generator."""
         return ()
 
-    def with_part(self, value: Any, index: int, part: Any) -> Any:
-        return (*value[:index], part, *value[index + 1 :])
+    def with_part(self, value: V, index: int, part: object) -> V:
+        """The value with one of its `parts` replaced."""
+        raise NotImplementedError
 
 
-def require(condition: object, data: Any) -> None:
-    if not condition:
-        raise ValueError(data)
-
-
-class Integers(Generator):
+class Integers(Generator[int]):
     def __init__(self, bits: int, *, signed: bool) -> None:
         self.bits = bits
         self.low = -(1 << bits - 1) if signed else 0
@@ -102,32 +109,35 @@ class Integers(Generator):
             yield size
         yield from (sign * smaller for smaller in sorted(sizes) if smaller < size)
 
-    def from_json(self, data: Any) -> Any:
-        require(type(data) is int and self.low <= data <= self.high, data)
+    def from_json(self, data: object) -> int:
+        if not (type(data) is int and self.low <= data <= self.high):
+            raise ValueError(data)
         return data
 
 
-class Choice(Generator):
+class Choice(Generator[V]):
     """One of a few JSON scalars. Earlier ones count as simpler."""
 
-    def __init__(self, options: Sequence[Any]) -> None:
+    def __init__(self, options: Sequence[V]) -> None:
         self._options = options
 
-    def edges(self) -> Iterator[Any]:
+    def edges(self) -> Iterator[V]:
         return iter(self._options)
 
-    def draw(self, dice: Dice) -> Any:
+    def draw(self, dice: Dice) -> V:
         return self._options[int(dice.random() * len(self._options))]
 
-    def simpler(self, value: Any) -> Iterator[Any]:
+    def simpler(self, value: V) -> Iterator[V]:
         return iter(self._options[: self._options.index(value)])
 
-    def from_json(self, data: Any) -> Any:
-        require(any(type(data) is type(one) and data == one for one in self._options), data)
-        return data
+    def from_json(self, data: object) -> V:
+        for option in self._options:
+            if type(data) is type(option) and data == option:
+                return option
+        raise ValueError(data)
 
 
-class BitStrings(Generator):
+class BitStrings(Generator[str]):
     """Text of zeros and ones."""
 
     def __init__(self, shortest: int, longest: int) -> None:
@@ -150,115 +160,121 @@ class BitStrings(Generator):
             numbers = Integers(len(value), signed=False).simpler(int(value, 2))
             yield from (f"{number:0{len(value)}b}" for number in numbers)
 
-    def from_json(self, data: Any) -> Any:
+    def from_json(self, data: object) -> str:
         pattern = f"[01]{{{self._shortest},{self._longest}}}"
-        require(isinstance(data, str) and re.fullmatch(pattern, data), data)
+        if not (isinstance(data, str) and re.fullmatch(pattern, data)):
+            raise ValueError(data)
         return data
 
 
-class Nullable(Generator):
+class Nullable(Generator[object]):
     def __init__(self, inner: Generator) -> None:
         self._inner = inner
 
-    def edges(self) -> Iterator[Any]:
+    def edges(self) -> Iterator[object]:
         return itertools.chain([None], self._inner.edges())
 
-    def draw(self, dice: Dice) -> Any:
+    def draw(self, dice: Dice) -> object:
         return None if dice.insisted is None and dice.random() < 0.2 else self._inner.draw(dice)
 
-    def simpler(self, value: Any) -> Iterator[Any]:
+    def simpler(self, value: object) -> Iterator[object]:
         if value is not None:
             yield None
             yield from self._inner.simpler(value)
 
-    def to_json(self, value: Any) -> Any:
+    def to_json(self, value: object) -> object:
         return None if value is None else self._inner.to_json(value)
 
-    def from_json(self, data: Any) -> Any:
+    def from_json(self, data: object) -> object:
         return None if data is None else self._inner.from_json(data)
 
-    def build(self, value: Any) -> Any:
+    def build(self, value: object) -> object:
         return None if value is None else self._inner.build(value)
 
-    def parts(self, value: Any) -> Sequence[tuple[Generator, Any]]:
+    def parts(self, value: object) -> Sequence[tuple[Generator, object]]:
         return () if value is None else [(self._inner, value)]
 
-    def with_part(self, value: Any, index: int, part: Any) -> Any:
+    def with_part(self, value: object, index: int, part: object) -> object:
         return part
 
 
-class Variants(Generator):
+class Variants(Generator[tuple[str, object]]):
     """Pairs of a variant's name and its value. Earlier variants count as simpler."""
 
     def __init__(self, variants: Mapping[str, Generator]) -> None:
         self._variants, self._names = variants, Choice(list(variants))
 
-    def edges(self) -> Iterator[tuple[str, Any]]:
+    def edges(self) -> Iterator[tuple[str, object]]:
         kinds = [zip(itertools.repeat(name), kind.edges()) for name, kind in self._variants.items()]
         return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*kinds)))
 
-    def draw(self, dice: Dice) -> tuple[str, Any]:
+    def draw(self, dice: Dice) -> tuple[str, object]:
         # The last variant is the richest, so it gets half of the draws and the constants.
         by_chance = dice.insisted is None and dice.getrandbits(1)
         name = self._names.draw(dice) if by_chance else next(reversed([*self._variants]))
         return name, self._variants[name].draw(dice)
 
-    def simpler(self, value: tuple[str, Any]) -> Iterator[tuple[str, Any]]:
+    def simpler(self, value: tuple[str, object]) -> Iterator[tuple[str, object]]:
         name, inner = value
         for earlier in self._names.simpler(name):
             yield earlier, next(self._variants[earlier].edges())
         yield from ((name, simpler) for simpler in self._variants[name].simpler(inner))
 
-    def to_json(self, value: tuple[str, Any]) -> Any:
+    def to_json(self, value: tuple[str, object]) -> object:
         return {value[0]: self._variants[value[0]].to_json(value[1])}
 
-    def from_json(self, data: Any) -> tuple[str, Any]:
-        require(
-            isinstance(data, dict) and len(data) == 1 and data.keys() <= {*self._variants}, data
-        )
+    def from_json(self, data: object) -> tuple[str, object]:
+        if not (isinstance(data, dict) and len(data) == 1 and data.keys() <= {*self._variants}):
+            raise ValueError(data)
         ((name, inner),) = data.items()
         return name, self._variants[name].from_json(inner)
 
-    def build(self, value: tuple[str, Any]) -> Any:
+    def build(self, value: tuple[str, object]) -> object:
         return self._variants[value[0]].build(value[1])
 
-    def parts(self, value: tuple[str, Any]) -> Sequence[tuple[Generator, Any]]:
+    def parts(self, value: tuple[str, object]) -> Sequence[tuple[Generator, object]]:
         return [(self._variants[value[0]], value[1])]
 
-    def with_part(self, value: tuple[str, Any], index: int, part: Any) -> Any:
+    def with_part(self, value: tuple[str, object], index: int, part: object) -> tuple[str, object]:
         return value[0], part
 
 
-class Sequences(Generator):
+class _Tuples(Generator[Parts]):
+    def with_part(self, value: Parts, index: int, part: object) -> Parts:
+        return (*value[:index], part, *value[index + 1 :])
+
+
+class Sequences(_Tuples):
     def __init__(self, item: Generator, longest: int) -> None:
         self._item, self._longest = item, longest
 
-    def edges(self) -> Iterator[tuple[Any, ...]]:
+    def edges(self) -> Iterator[Parts]:
         return iter([(), (next(self._item.edges()),) * self._longest])
 
-    def draw(self, dice: Dice) -> tuple[Any, ...]:
+    def draw(self, dice: Dice) -> Parts:
         size = dice.getrandbits(1) and dice.randint(1, self._longest)
         return tuple(self._item.draw(dice) for _ in range(size))
 
-    def simpler(self, value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    def simpler(self, value: Parts) -> Iterator[Parts]:
         yield from (value[:index] + value[index + 1 :] for index in range(len(value)))
         yield from _one_simpler([self._item] * len(value), value)
 
-    def to_json(self, value: tuple[Any, ...]) -> Any:
+    def to_json(self, value: Parts) -> Sequence[object]:
         return list(map(self._item.to_json, value))
 
-    def from_json(self, data: Any) -> tuple[Any, ...]:
-        require(isinstance(data, list) and len(data) <= self._longest, data)
+    def from_json(self, data: object) -> Parts:
+        if not (isinstance(data, list) and len(data) <= self._longest):
+            raise ValueError(data)
         return tuple(map(self._item.from_json, data))
 
-    def build(self, value: tuple[Any, ...]) -> Any:
+    def build(self, value: Parts) -> object:
         return list(map(self._item.build, value))
 
-    def parts(self, value: tuple[Any, ...]) -> Sequence[tuple[Generator, Any]]:
+    def parts(self, value: Parts) -> Sequence[tuple[Generator, object]]:
         return [(self._item, item) for item in value]
 
 
-class Record(Generator):
+class Record(_Tuples):
     """Tuples with a value for each field."""
 
     def __init__(self, fields: Mapping[str, Generator]) -> None:
@@ -269,7 +285,7 @@ class Record(Generator):
             if type(field).build is not Generator.build
         ]
 
-    def edges(self) -> Iterator[tuple[Any, ...]]:
+    def edges(self) -> Iterator[Parts]:
         """Every edge of each field meets every edge of each other one.
 
         The rows are lines over a prime field, as two columns then take every pair of values.
@@ -286,14 +302,14 @@ class Record(Generator):
                 seen.add(row)
                 yield row
 
-    def draw(self, dice: Dice) -> tuple[Any, ...]:
+    def draw(self, dice: Dice) -> Parts:
         return tuple([field.draw(dice) for field in self.fields])
 
-    def simpler(self, value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    def simpler(self, value: Parts) -> Iterator[Parts]:
         yield from self._twins_simpler(value)
         yield from _one_simpler(self.fields, value)
 
-    def _twins_simpler(self, value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    def _twins_simpler(self, value: Parts) -> Iterator[Parts]:
         """A failure that needs two equal values is lost when either changes alone."""
         for (first, one), (second, other) in itertools.combinations(enumerate(self.fields), 2):
             alike = one is other or (isinstance(one, Integers) and isinstance(other, Integers))
@@ -302,26 +318,58 @@ class Record(Generator):
                 for twin in filter(allowed.__contains__, one.simpler(value[first])):
                     yield tuple(twin if at in (first, second) else v for at, v in enumerate(value))
 
-    def to_json(self, value: tuple[Any, ...]) -> Any:
+    def to_json(self, value: Parts) -> object:
         parts = zip(self._names, self.fields, value, strict=True)
         return {name: field.to_json(part) for name, field, part in parts}
 
-    def from_json(self, data: Any) -> tuple[Any, ...]:
-        require(isinstance(data, dict) and data.keys() == set(self._names), data)
+    def from_json(self, data: object) -> Parts:
+        if not (isinstance(data, dict) and data.keys() == set(self._names)):
+            raise ValueError(data)
         pairs = zip(self._names, self.fields, strict=True)
         return tuple(field.from_json(data[name]) for name, field in pairs)
 
-    def build(self, value: tuple[Any, ...]) -> Any:
+    def build(self, value: Parts) -> dict[str, object]:
         built = dict(zip(self._names, value, strict=True))
         for name, build in self._builders:
             built[name] = build(built[name])
         return built
 
-    def parts(self, value: tuple[Any, ...]) -> Sequence[tuple[Generator, Any]]:
+    def parts(self, value: Parts) -> Sequence[tuple[Generator, object]]:
         return list(zip(self.fields, value, strict=True))
 
 
-def _one_simpler(kinds: Sequence[Generator], value: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+class Built(Generator[object]):
+    """Another generator, whose values a function puts into the chain's form."""
+
+    def __init__(self, inner: Generator, make: Callable[..., object]) -> None:
+        self._inner, self._make = inner, make
+
+    def edges(self) -> Iterator[object]:
+        return self._inner.edges()
+
+    def draw(self, dice: Dice) -> object:
+        return self._inner.draw(dice)
+
+    def simpler(self, value: object) -> Iterator[object]:
+        return self._inner.simpler(value)
+
+    def to_json(self, value: object) -> object:
+        return self._inner.to_json(value)
+
+    def from_json(self, data: object) -> object:
+        return self._inner.from_json(data)
+
+    def build(self, value: object) -> object:
+        return self._make(self._inner.build(value))
+
+    def parts(self, value: object) -> Sequence[tuple[Generator, object]]:
+        return [(self._inner, value)]
+
+    def with_part(self, value: object, index: int, part: object) -> object:
+        return part
+
+
+def _one_simpler(kinds: Sequence[Generator], value: Parts) -> Iterator[Parts]:
     for index, kind in enumerate(kinds):
         for simpler in kind.simpler(value[index]):
             yield (*value[:index], simpler, *value[index + 1 :])

@@ -2,18 +2,18 @@
 
 import itertools
 import time
-from typing import Any
 
 from chainjig.fuzz.campaign import Check, Finding
-from chainjig.fuzz.generators import Generator
+from chainjig.fuzz.generators import Generator, V
 
 _SECONDS = 10.0
 _BATCH = 128
 
 
-def shrink(generator: Generator, check: Check, finding: Finding) -> Any:
+def shrink(generator: Generator[V], check: Check, finding: Finding) -> V:
     deadline = time.monotonic() + _SECONDS
-    best, tried = finding.value, set()
+    best: V = finding.value
+    tried = set()
     candidates = generator.simpler(best)
     while batch := list(itertools.islice((one for one in candidates if one not in tried), _BATCH)):
         for value, outcome in zip(batch, check(batch), strict=True):

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import pytest
 
@@ -27,16 +26,16 @@ class Explore:
         self._shard: tuple[int, int] = getattr(request, "param", (0, 1))
         self._calls = 0
         #: Which call is to take given steps, and those.
-        self.pending: tuple[int, Any] | None = None
+        self.pending: tuple[int, object] | None = None
 
     def __call__(
         self,
-        *targets: Any,
-        invariant: Any,
-        senders: Sequence[Any] | None = None,
-        addresses: Sequence[Any] | None = None,
+        *targets: object,
+        invariant: object,
+        senders: Sequence[object] | None = None,
+        addresses: Sequence[object] | None = None,
         exclude: Sequence[str] = (),
-        arguments: Any = None,
+        arguments: object = None,
         runs: int | None = None,
         steps: int | None = None,
     ) -> Summary:
@@ -71,7 +70,7 @@ class Explore:
             if campaign.summary is not None:
                 pending(self._item).campaigns[self._name(self._item.nodeid)] = campaign.summary
 
-    def replay(self, steps: Sequence[Any], *, call: int = 1) -> None:
+    def replay(self, steps: Sequence[object], *, call: int = 1) -> None:
         """Have this test's first campaign, or a later one, take these steps. None then searches."""
         self.pending = call, steps
 
@@ -84,10 +83,10 @@ class Explore:
         return SavedFailures(root, item.path, name, kinds, _MISFIT)
 
 
-def _chain_of(given: Sequence[Any], senders: Any, addresses: Any) -> Chain:
+def _chain_of(given: Sequence[object], senders: object, addresses: object) -> Chain:
     targets: list[object] = []
     for part in given:
-        targets += part if type(part) in (list, tuple) else [part]
+        targets += part if type(part) is list or type(part) is tuple else [part]
     adapters = set(map(_adapter_of, targets or [None]))
     if len(adapters) > 1:
         raise InputError("The targets must all be on one chain.")
@@ -123,13 +122,13 @@ def _adapter_of(target: object) -> Callable[..., Chain]:
     )
 
 
-def _listed(name: str, accounts: Any) -> Any:
+def _listed(name: str, accounts: object) -> object:
     if accounts is not None and (not isinstance(accounts, list | tuple) or not accounts):
         raise InputError(f"`{name}` is a list of accounts, not {shown(accounts)}.")
     return accounts
 
 
-def _counted(name: str, value: Any) -> int | None:
+def _counted(name: str, value: object) -> int | None:
     try:
         return None if value is None else count(value)
     except ValueError as wanted:

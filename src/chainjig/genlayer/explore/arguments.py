@@ -11,8 +11,8 @@ from typing import Any
 
 from chainjig.core.errors import UnsupportedError
 from chainjig.explore.memory import numbers_in
-from chainjig.explore.values import Blobs, Built, Lists, Numbers, OneOf, Texts
-from chainjig.fuzz.generators import Choice, Generator, Nullable, Record
+from chainjig.explore.values import Blobs, Lists, Numbers, OneOf, Texts
+from chainjig.fuzz.generators import Built, Choice, Generator, Nullable, Record
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.integers import width_of
 from chainjig.genlayer.vm.program import Program

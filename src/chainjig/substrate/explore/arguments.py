@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from chainjig.core.errors import UnsupportedError
-from chainjig.explore.values import Blobs, Built, Lists, Numbers, OneOf, Texts
-from chainjig.fuzz.generators import Choice, Generator, Nullable, Record
+from chainjig.explore.values import Blobs, Lists, Numbers, OneOf, Texts
+from chainjig.fuzz.generators import Built, Choice, Generator, Nullable, Record
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.scale.registry import Field, Shape, are_named
 
