@@ -11,6 +11,7 @@ import pytest
 import chainjig.genlayer.vm.isolation.interpreter
 import chainjig.plugin.costs  # noqa: F401
 import gltest.direct.vm  # noqa: F401
+from chainjig.substrate.sources import open_source
 
 CONTRACT = """
 class Notes(gl.Contract):
@@ -274,3 +275,84 @@ def test_a_rise_between_the_cheapest_call_and_the_dearest_fails(notes):
 
     assert result.ret == 1
     assert f"Notes.add: total text bytes 17 -> 18 (+5.88%) in {LONG}" in result.said
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ('"n", [1]', '"wrong", [1]'),
+        ("class TestCases:", "class TestCases:\n    pytestmark = 5"),
+    ],
+)
+def test_a_class_that_cannot_be_collected_keeps_its_entries(notes, fault):
+    notes.add_tests(
+        "class TestCases:\n"
+        '    @pytest.mark.parametrize("n", [1])\n'
+        '    def test_case(self, notes, n): notes.add("a")'
+    )
+    notes.run("update")
+    before = notes.baseline.read_text()
+    notes.edit("tests/test_it.py", *fault)
+    notes.run("update", "--continue-on-collection-errors").assert_outcomes(passed=2, errors=1)
+    assert notes.baseline.read_text() == before
+
+
+def test_a_parameter_is_gone_only_once_all_the_others_have_run(notes):
+    notes.add_tests(
+        '@pytest.mark.parametrize("n", [1, 2, 3])\ndef test_n(notes, n): notes.add("a")'
+    )
+    notes.run("update")
+    notes.edit("tests/test_it.py", "[1, 2, 3]", "[1, 2]")
+    notes.run("update", "--deselect", "tests/test_it.py::test_n[2]")
+    assert "tests/test_it.py::test_n[3]" in notes.entries()
+    notes.run("update")
+    assert "tests/test_it.py::test_n[3]" not in notes.entries()
+
+
+def test_a_test_that_measured_nothing_keeps_its_entries_until_it_is_exempt(saved):
+    """It may have run on a network that is not ours."""
+    saved.edit(
+        "tests/test_it.py", 'def test_short(notes):\n    notes.add("ab")', "def test_short(): 1"
+    )
+    saved.run("update")
+    assert SHORT in saved.entries()
+    saved.edit("tests/test_it.py", "def test_short", "@pytest.mark.no_costs\ndef test_short")
+    saved.run("update")
+    assert list(saved.entries()) == [LONG]
+
+
+def test_each_runtime_keeps_its_own_entries(pytester, own_cache):
+    pytester.makefile(".json", other=json.dumps(open_source("sample").spec | {"name": "Other"}))
+    pytester.makepyprojecttoml('[tool.chainjig.substrate]\nruntime = "sample"')
+    pytester.makepyfile(
+        test_it="""
+        import os, pytest
+
+        @pytest.mark.parametrize("to", ["//Zoe"])
+        def test_pay(substrate_node, to):
+            remark = os.environ["REMARK"].encode()
+            substrate_node.submit("//Dave", "System", "remark", remark=remark)
+        """
+    )
+
+    def run(mode, *runtimes, remark="a"):
+        options = (f"--runtime={name}" for name in runtimes)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("REMARK", remark)
+            result = pytester.runpytest_subprocess("--costs", mode, *options)
+        costs = json.loads((pytester.path / "chainjig-costs.json").read_text())["costs"]
+        return result, {
+            owner[20:]: fee for owner, fee in costs["Substrate"]["System.remark"].items()
+        }
+
+    _, first = run("update")
+    # A runtime with no entries of its own is held to the test's entries on another.
+    run("check", "other.json", remark="")[0].stdout.fnmatch_lines(["System.remark: fee * (-*"])
+    _, second = run("update", "other.json", remark="longer")
+    assert (list(second), second["[//Zoe]"]) == (
+        ["[//Zoe]", "[other.json-//Zoe]"],
+        first["[//Zoe]"],
+    )
+    _, third = run("update", "sample", "other.json")
+    assert list(third) == [*second, "[sample-//Zoe]"]
+    assert run("update")[1] == run("update", "other.json")[1] == third

@@ -132,23 +132,23 @@ def _call(setup: Callable[..., object], arguments: Sequence[object]) -> object:
     return setup()
 
 
-def detached(result: object) -> object:
+def _detached(result: object) -> object:
     """Copy a result's plain containers, so that what a test does to them stays in that test."""
     if isinstance(result, list | tuple | set) and type(result) in (list, tuple, set):
-        return type(result)(map(detached, result))
+        return type(result)(map(_detached, result))
     if isinstance(result, tuple) and hasattr(result, "_make"):
-        return result._make(map(detached, result))
+        return result._make(map(_detached, result))
     if isinstance(result, bytearray | deque):
         return copy.copy(result)
     if isinstance(result, dict) and type(result) in (dict, OrderedDict, defaultdict, Counter):
         table = copy.copy(result)
         for key, value in result.items():
-            table[key] = detached(value)
+            table[key] = _detached(value)
         return table
     is_record = is_dataclass(type(result)) and hasattr(result, "__dict__")
     if is_record or isinstance(result, SimpleNamespace):
         record = copy.copy(result)
-        vars(record).update({name: detached(value) for name, value in vars(result).items()})
+        vars(record).update({name: _detached(value) for name, value in vars(result).items()})
         return record
     return result
 

@@ -6,6 +6,7 @@ become text.
 """
 
 import os
+import warnings
 from collections.abc import Generator, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -98,6 +99,7 @@ class _Recorder:
         report = yield
         if notices := self._run.take_notices():
             collector.stash[_SHARED] = Shared([], notices)
+        self._hide_keys(report, "longrepr", "sections")
         return report
 
     @pytest.hookimpl(tryfirst=True)
@@ -194,17 +196,22 @@ class _Recorder:
 
     def _attach(self, item: pytest.Item, report: pytest.TestReport) -> None:
         record = item.stash.get(_PENDING, None)
-        if secrets := self._run.part(Secrets):
-            report.longrepr = secrets.hide_within(report.longrepr)
-            report.sections = secrets.hide_within(report.sections)
-            report.user_properties = secrets.hide_within(report.user_properties)
-            if record is not None:
-                record.calls = secrets.hide_within(record.calls)
-                record.notices = secrets.hide_within(record.notices)
-                record.campaigns = secrets.hide_within(record.campaigns)
+        self._hide_keys(report, "longrepr", "sections", "user_properties", "wasxfail")
         if record is not None:
+            self._hide_keys(record, "calls", "notices", "campaigns")
             setattr(report, _RECORD, record.to_json())
             del item.stash[_PENDING]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        self._hide_keys(warning_message.message, "args")
+
+    def _hide_keys(self, owner: object, *attributes: str) -> None:
+        """Hide the keys that the run knows of, which a test or a library may have repeated."""
+        if secrets := self._run.part(Secrets):
+            for name in attributes:
+                if hasattr(owner, name):
+                    setattr(owner, name, secrets.hide_within(getattr(owner, name)))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:

@@ -6,9 +6,10 @@ from contextlib import suppress
 from pytoniq_core import ExternalAddress
 
 from chainjig.core.errors import UnsupportedError
-from chainjig.explore.values import Built, Lists, Numbers, OneOf, Texts
+from chainjig.explore.values import Lists, Numbers, OneOf, Texts
 from chainjig.fuzz.generators import (
     BitStrings,
+    Built,
     Choice,
     Generator,
     Integers,

@@ -9,7 +9,7 @@ from chainjig.ton.abi import types as t
 from chainjig.ton.abi.generators import Generators
 from chainjig.ton.abi.model import Abi
 from chainjig.ton.abi.stack import push
-from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, show_address, show_bits
+from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell, show_address, show_bits
 from chainjig.ton.cells.stack import Entry
 from chainjig.ton.packages import Generation
 from chainjig.ton.runner.driver import CELL_SLOT, SLICE_SLOT, Slot, integer_slot, nullable_slot
@@ -130,6 +130,7 @@ def _literal(kind: t.Type, drawn: Any) -> str:
             return f"{kind}.{drawn}"
         case t.AddressType():
             cell = Generators().of(kind).build(drawn)
+            assert isinstance(cell, RawCell)
             return show_address(f"{cell.bits:0{cell.size}b}")
         case t.BitsType():
             return show_bits(drawn)
