@@ -36,9 +36,9 @@ class ValidatorConfig(TypedDict, total=False):
     stake: int
     provider: str
     model: str
-    config: dict[str, Any]
+    config: dict[str, object]
     plugin: str
-    plugin_config: dict[str, Any]
+    plugin_config: dict[str, object]
 
 
 class TransactionContext(TypedDict, total=False):

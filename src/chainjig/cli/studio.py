@@ -3,13 +3,20 @@
 import enum
 import signal
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from chainjig.cli.errors import refusing_bad_input
+from chainjig.core.errors import printable
 from chainjig.core.run import Run
+from chainjig.core.secrets import hide
+from chainjig.genlayer.extra import require
 from chainjig.genlayer.options import DEFAULT_SAMPLES, DEFAULT_TIMEOUT
+
+if TYPE_CHECKING:
+    from chainjig.server.jsonrpc import Params
+    from chainjig.server.loopback import Server
 
 
 class Nondet(enum.StrEnum):
@@ -55,9 +62,7 @@ def studio(
         server.wait()
 
 
-def _start(run: Run, port: int, finality_window: float, time_limit: float) -> Any:
-    from chainjig.genlayer.extra import require
-
+def _start(run: Run, port: int, finality_window: float, time_limit: float) -> "Server":
     require("rlp", "chainjig studio"), require("eth_abi", "chainjig studio")
     from chainjig.genlayer.studio.rpc import Studio
     from chainjig.server.loopback import Server
@@ -66,12 +71,14 @@ def _start(run: Run, port: int, finality_window: float, time_limit: float) -> An
     network.call("sim_setFinalityWindowTime", [finality_window])
     network.call("chainjig_setTimeLimit", [time_limit])
 
-    def serve(*request: Any) -> Any:
+    def serve(method: str, params: "Params", connection: object) -> object:
         try:
-            return network.serve(*request)
+            return network.serve(method, params)
         finally:
             for text in run.take_notices().keys() - told:
                 told.add(text)
-                typer.echo(f"note: {text}", err=True)
+                typer.echo(f"note: {printable(hide(text))}", err=True)
 
-    return Server(serve, port=port, path="/api")
+    server = Server(serve, port=port, path="/api")
+    run.cleanup.callback(server.close)
+    return server

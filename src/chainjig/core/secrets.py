@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 #: A shorter value turns up in other text by chance.
 SHORTEST = 8
+#: No key is longer, and the pattern of all spellings would take seconds to compile.
+_LONGEST = 5000
 _ESCAPES = {"\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
 
 
@@ -84,6 +86,8 @@ def hide(text: str) -> str:
 @functools.lru_cache(maxsize=1024)
 def spellings(value: str) -> re.Pattern[str]:
     """Match a value as it is, in base64, or with any escapes of URLs, JSON, Python or HTML."""
+    if len(value) > _LONGEST:
+        return re.compile(re.escape(value))
     forms = ["".join(map(_character, value))]
     data = value.encode(errors="surrogatepass")
     for offset in range(3):
@@ -101,16 +105,19 @@ def _character(character: str) -> str:
         return character
     point, data = ord(character), character.encode(errors="surrogatepass")
     units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
-    # Text that was escaped twice has more backslashes, or %25 for each percent sign.
-    slashes = r"\\{1,8}"
+    # Escaped text may have been escaped again, in the same way or in another.
+    slashes, ampersand = r"(?:\\|%(?:25)?5c){1,8}", r"(?:&(?:amp;)?|%26|\\u0026)"
+    percent = "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in data)
+    entity = f"{ampersand}(?:(?:#|%23)(?:0*{point}|x0*{point:x})|[a-z]+\\d*)(?:;|%3b)"
+    letter = re.escape(_ESCAPES.get(character, character))
     escapes = [
-        "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in data),
+        percent,
+        entity,
         "".join(f"{slashes}x{byte:02x}" for byte in data),
         "".join(f"{slashes}u{unit}" for unit in units),
-        f"{slashes}(?:x{point:02x}|U{point:08x}|{re.escape(_ESCAPES.get(character, character))})",
-        f"&(?:#0*{point}|#x0*{point:x}|[a-z]+\\d*);",
+        f"{slashes}(?:x{point:02x}|U{point:08x}|{letter}|{percent}|{entity})",
     ]
     plain = [re.escape(character), re.escape(data.decode("latin-1"))]
     if character == " ":
-        plain.append(r"\+")
+        plain += r"\+", "%2[bB]"
     return f"(?:(?i:{'|'.join(escapes)})|{'|'.join(dict.fromkeys(plain))})"

@@ -3,14 +3,16 @@
 import importlib
 import sys
 import warnings
-from typing import Any
+from types import ModuleType
 
 from chainjig.genlayer.errors import MissingExtraError
 
 
-def require(module: str, purpose: str = "Studio mode") -> Any:
-    if module in sys.modules and sys.modules[module] is not None:
-        return sys.modules[module]
+def require(module: str, purpose: str = "Studio mode") -> ModuleType:
+    """Import one of them, or raise MissingExtraError with what to install."""
+    if sys.modules.get(module) is not None:
+        # This waits if another thread is still importing it.
+        return importlib.import_module(module)
     try:
         with warnings.catch_warnings():
             # web3 imports a deprecated part of websockets, which a user can do nothing about.

@@ -24,7 +24,17 @@ class _PlainImports:
 
 sys.meta_path.insert(0, _PlainImports())
 
-_PARTS = "results", "project", "fuzz", "measure", "genlayer", "studio", "ton", "substrate"
+_PARTS = (
+    "results",
+    "project",
+    "fuzz",
+    "measure",
+    "genlayer",
+    "answers",
+    "studio",
+    "ton",
+    "substrate",
+)
 
 
 def pytest_addoption(pluginmanager: "pytest.PytestPluginManager") -> None:

@@ -1,79 +1,52 @@
-"""GenLayer's Studio mode, and real answers for both modes: options, fixtures and checks."""
+"""GenLayer's Studio mode: its options and fixtures."""
 
 from __future__ import annotations
 
-import argparse
-import math
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import pytest
 
 from chainjig.core.errors import ChainjigError
-from chainjig.core.run import current_run
-from chainjig.genlayer.options import CHAIN_TYPES, NONDET_MODES
+from chainjig.genlayer.options import CHAIN_TYPES
+from chainjig.plugin.answers import at_least, pass_on
 
 if TYPE_CHECKING:
-    from collections.abc import Generator, Sequence
+    from collections.abc import Generator, Iterator, Sequence
+
+    from eth_account.signers.local import LocalAccount
+
+    from chainjig.genlayer.client.connection import Client
+    from chainjig.genlayer.client.session import Session
 
 _TAKEN = pytest.StashKey[set[str]]()
 
 
-def _number(kind: type[float], least: float, text: str) -> Any:
-    try:
-        if least <= (number := kind(text)) < math.inf:
-            return number
-    except ValueError:
-        pass
-    whole = "whole " * (kind is int)
-    raise argparse.ArgumentTypeError(f"must be a {whole}number from {least:g} up, not {text!r}")
-
-
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "--network": {"metavar": "NAME", "help": "the network of Studio tests; embedded by default"},
-    "--rpc-url": {"metavar": "URL", "help": "the network's URL"},
-    "--chain-type": {"choices": CHAIN_TYPES, "help": "the kind of network at that URL"},
-    "--contracts-dir": {"metavar": "DIR", "help": "where get_contract_factory looks"},
-    "--artifacts-dir": {"metavar": "DIR", "help": "where analyze writes its details"},
-    "--leader-only": {"action": "store_true", "help": "run transactions with no validators"},
-    "--default-wait-interval": {
-        "type": partial(_number, int, 0),
-        "metavar": "MS",
-        "help": "the time between polls for a receipt",
-    },
-    "--default-wait-retries": {
-        "type": partial(_number, int, 1),
-        "metavar": "N",
-        "help": "how often to poll for a receipt",
-    },
-    "--nondet": {
-        "choices": NONDET_MODES,
-        "help": "the source of unmocked LLM and web answers; replay, from recordings/, by default",
-    },
-    "--nondet-model": {
-        "metavar": "NAME",
-        "help": "the model to ask under record and live, with OPENAI_API_KEY and OPENAI_BASE_URL",
-    },
-    "--nondet-samples": {
-        "type": partial(_number, int, 1),
-        "metavar": "N",
-        "help": "answers to record for each prompt; 6 by default",
-    },
-    "--nondet-timeout": {
-        "type": partial(_number, float, 0.001),
-        "metavar": "SECONDS",
-        "help": "how long to wait for an LLM or a page; 60 by default",
-    },
-}
 #: Projects on other chains often define these themselves, and then they are theirs.
-_COMMON = ("--network", "--rpc-url")
+_COMMON = {
+    "--network": ("NAME", "the network of Studio tests; embedded by default"),
+    "--rpc-url": ("URL", "the network's URL"),
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("gltest", "GenLayer (chainjig)")
-    for name, settings in _OPTIONS.items():
-        if name not in _COMMON:
-            group.addoption(name, **settings)
+    add = parser.getgroup("gltest", "GenLayer (chainjig)").addoption
+    add("--chain-type", choices=CHAIN_TYPES, help="the kind of network at --rpc-url")
+    add("--contracts-dir", metavar="DIR", help="where get_contract_factory looks")
+    add("--artifacts-dir", metavar="DIR", help="where analyze writes its details")
+    add("--leader-only", action="store_true", help="run transactions with no validators")
+    add(
+        "--default-wait-interval",
+        type=at_least(0),
+        metavar="MS",
+        help="the time between polls for a receipt",
+    )
+    add(
+        "--default-wait-retries",
+        type=at_least(1),
+        metavar="N",
+        help="how often to poll for a receipt",
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -83,10 +56,10 @@ def pytest_load_initial_conftests(
     try:
         yield
     finally:
-        taken = early_config.stash[_TAKEN] = _defined(parser, args, _COMMON)
-        for name in _COMMON:
+        taken = early_config.stash[_TAKEN] = _defined(parser, args, list(_COMMON))
+        for name, (metavar, text) in _COMMON.items():
             if name not in taken:
-                parser.getgroup("gltest").addoption(name, **_OPTIONS[name])
+                parser.getgroup("gltest").addoption(name, metavar=metavar, help=text)
 
 
 def _defined(parser: pytest.Parser, args: list[str], names: Sequence[str]) -> set[str]:
@@ -102,34 +75,39 @@ def _defined(parser: pytest.Parser, args: list[str], names: Sequence[str]) -> se
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    ours = _OPTIONS.keys() - config.stash.get(_TAKEN, set())
-    values = {name[2:].replace("-", "_"): config.getoption(name, None) for name in ours}
-    current_run().options |= {name: value for name, value in values.items() if value is not None}
+    common = _COMMON.keys() - config.stash.get(_TAKEN, set())
+    pass_on(config, "chain_type", "contracts_dir", "artifacts_dir", "leader_only")
+    pass_on(config, "default_wait_interval", "default_wait_retries")
+    pass_on(config, *(name[2:].replace("-", "_") for name in common))
 
 
-def _from_session(getter: str) -> Any:
+@contextmanager
+def _session() -> Iterator[Session]:
     """No line of the user's leads here, so a traceback would show only pytest's own."""
-    from chainjig.genlayer.client import session
+    from chainjig.genlayer.client.session import session
 
     try:
-        return getattr(session, getter)()
+        yield session()
     except ChainjigError as error:
         raise pytest.fail.Exception(f"{type(error).__name__}: {error}", pytrace=False) from None
 
 
 @pytest.fixture(scope="session")
-def gl_client() -> Any:
+def gl_client() -> Client:
     """genlayer-py's client, on the network in use."""
-    return _from_session("get_gl_client")
+    with _session() as session:
+        return session.client
 
 
 @pytest.fixture(scope="session")
-def default_account() -> Any:
+def default_account() -> LocalAccount:
     """The account that Studio tests send from."""
-    return _from_session("get_default_account")
+    with _session() as session:
+        return session.default_account
 
 
 @pytest.fixture(scope="session")
-def accounts() -> Any:
+def accounts() -> list[LocalAccount]:
     """The GenLayer network's accounts."""
-    return _from_session("get_accounts")
+    with _session() as session:
+        return list(session.accounts)

@@ -1,24 +1,28 @@
 """Lets a test ask which network it is on."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.extra import require
 
+if TYPE_CHECKING:
+    from genlayer_py.types import GenLayerChain
+
 
 class GeneralConfig:
+    """The settings of the network in use."""
+
     def get_network_name(self) -> str:
         return session().config.network_name
-
-    def get_networks_keys(self) -> list[str]:
-        return session().config.known_networks
 
     def get_chain_type(self) -> str:
         """The embedded network's is localnet."""
         return session().config.network.chain_type
 
-    def get_chain(self) -> Any:
+    def get_chain(self) -> GenLayerChain:
         require("genlayer_py")
         from chainjig.genlayer.client.connection import chain_of
 
@@ -26,8 +30,8 @@ class GeneralConfig:
 
     def get_rpc_url(self) -> str:
         """The embedded network starts to listen on loopback when it is asked for one."""
-        if session().is_embedded:
-            return session().embedded_url
+        if session().config.is_embedded:
+            return session().embedded_url()
         return str(self.get_chain().rpc_urls["default"]["http"][0])
 
     def get_contracts_dir(self) -> Path:

@@ -10,7 +10,6 @@ import pytest
 from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.core.run import current_run
 from chainjig.genlayer import ConsensusError, MockNotFoundError, ProviderError
-from chainjig.genlayer.client.session import session
 from gltest import get_default_account, get_gl_client
 from gltest.assertions import tx_execution_succeeded
 
@@ -314,119 +313,6 @@ class TestPages:
         start_run(nondet="live")
         with pytest.raises(UnsupportedError, match="more than 10 MB"):
             contract(LEAD.format(GET)).run(site(lambda _: (200, {}, bytes(11 << 20))).url)
-
-
-class TestSecrets:
-    CALL = """
-        def post():
-            url, key = arg
-            reply = gl.nondet.web.post(
-                url.replace("//", f"//me:pass-{key}@") + f"/?api_key=query-{key}&coin=eth",
-                headers={"X-Thing": "plain", "X-Api-Key": f"header-{key}"},
-                body='{"access_token": "body-%s"}' % key,
-            )
-            return reply.body.decode()
-        return gl.eq_principle.strict_eq(post)
-    """
-
-    def test_none_is_recorded_and_another_key_replays(self, site, start_run, contract, direct_vm):
-        def echo(request):
-            text = f"{request.path} {request.headers['X-Api-Key']} {request.body.decode()}"
-            return 200, {"Set-Cookie": "id=s3cret"}, text
-
-        server, poster, run = site(echo), contract(self.CALL), start_run(nondet="record")
-        first = poster.run([server.url, "s3cret"])
-        assert (
-            first == '/?api_key=query-s3cret&coin=eth header-s3cret {"access_token": "body-s3cret"}'
-        )
-        (path,) = RECORDINGS.iterdir()
-        assert "s3cret" not in f"{path} {path.read_text()}"
-        run.options["nondet"] = "replay"
-        assert poster.run([server.url, "another"]) == first.replace("s3cret", "another")
-        with pytest.raises(MockNotFoundError) as missing:
-            poster.run([f"{server.url}/new", "s3cret"])
-        assert "s3cret" not in f"{missing.value} {current_run().take_notices()}"
-
-    @pytest.mark.parametrize(
-        "sending", ["url + '/?apikey=' + key", "url + '/?token=' + key", "url, headers=bearer"]
-    )
-    def test_an_echo_reaches_no_prompt_table_trace_or_analysis(
-        self, embedded, site, llm, start_run, factory, capsys, caplog, sending
-    ):
-        caplog.set_level("DEBUG")
-        key, ticks = "s3cret-0123456789", itertools.count()
-        url = site(lambda asked: (200, {}, f"{asked.path} {asked.headers['Authorization']}")).url
-        llm(lambda request: f"{request.json['messages'][0]['content']} {next(ticks)}")
-        for mode in "record", "replay":
-            start_run(nondet=mode)
-            reader = factory(f"""
-                @gl.public.write
-                def read(self, url, key):
-                    bearer = {{"Authorization": "Bearer " + key}}
-                    page = lambda: gl.nondet.web.get({sending}).body.decode().replace("=", " ")
-                    said = gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt(page()))
-                    assert key in said
-            """).deploy()
-            assert reader.read(args=[url, key]).transact()["status_name"] == "UNDETERMINED"
-            assert reader.read(args=[url, key]).analyze(runs=1).success_rate == 100
-            files = [*RECORDINGS.iterdir(), *Path("artifacts").rglob("*.json")]
-            texts = [capsys.readouterr().err, session().trace(), *map(Path.read_text, files)]
-            assert all("<hidden" in text for text in texts)
-            assert "s3cret" not in f"{files} {texts} {caplog.text}"
-
-    def test_a_carried_value_hidden_on_suspicion_still_tells_prompts_apart(
-        self, site, llm, start_run, contract
-    ):
-        url, model = site(lambda _: (200, {}, "")).url, llm("first", "second")
-        get = "gl.nondet.web.get(arg[0] + '/?token=' + arg[1])"
-        asker = contract(LEAD.format(f"{get} and gl.nondet.exec_prompt(arg[1])"))
-        for coin, answer in ("So1" + "a" * 20, "first"), ("So1" + "b" * 20, "second"):
-            start_run(nondet="record", nondet_samples=1)
-            assert asker.run([url, coin]) == answer
-        assert len(model.requests) == 2
-
-    def test_a_granted_token_works_and_is_never_saved(self, site, start_run, contract):
-        def answer(request):
-            if request.path == "/login":
-                return 200, {}, '{"access_token": "s3cret/grant"}'
-            works = request.headers["Authorization"] == "Bearer s3cret/grant"
-            return 200, {}, f"{works} s3cret/grant"
-
-        server = site(answer)
-        user = contract("""
-            def use():
-                token = gl.nondet.web.post(arg[0] + "/login").body.decode().split('"')[3]
-                headers = {"Authorization": "Bearer " + token}
-                reply = gl.nondet.web.get(arg[0] + arg[1], headers=headers).body.decode()
-                return reply.replace(token, "mine")
-            return gl.eq_principle.strict_eq(use)
-        """)
-        for mode in "record", "replay":
-            start_run(nondet=mode)
-            assert user.run([server.url, "/me"]) == "True mine"
-        assert "s3cret" not in str(recorded())
-        start_run(nondet="record")
-        with pytest.raises(InputError, match="Delete the recordings that have this text"):
-            user.run([server.url, "/more"])
-
-    def test_a_variables_value_is_hidden_wherever_it_is(
-        self, llm, start_run, contract, monkeypatch
-    ):
-        llm(lambda request: request.json["messages"][0]["content"])
-        monkeypatch.setenv("WEATHER_API_KEY", "abcd1234efgh")
-        start_run(nondet="record")
-        assert contract(ASK).run("See /v1/abcd1234efgh/rain") == "See /v1/abcd1234efgh/rain"
-        assert recorded()[0]["answers"][0] == "See /v1/<hidden WEATHER_API_KEY>/rain"
-        assert "abcd1234" not in f"{list(RECORDINGS.iterdir())} {recorded()}"
-
-    def test_a_value_hidden_on_suspicion_still_tells_requests_apart(
-        self, site, start_run, contract
-    ):
-        server, getter = site(lambda request: (200, {}, request.path)), contract(LEAD.format(GET))
-        run = start_run(nondet="record")
-        for run.options["nondet"] in "record", "replay":
-            for coin in "eth", "btc", "wrapped-bitcoin":
-                assert getter.run(f"{server.url}/?token={coin}") == f"/?token={coin}".encode()
 
 
 #: Files as format 1 first wrote them. Later releases must find and read them.

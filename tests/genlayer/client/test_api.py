@@ -1,6 +1,8 @@
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -143,7 +145,7 @@ def test_misuse_is_refused_before_anything_is_sent(embedded, oracle, saying):
         with pytest.raises(kind, match=message) as refusal:
             misuse()
         assert "abab" not in str(refusal.value)
-    assert (contract.all().call(), embedded.part(Session).take_unmade()) == ([], [])
+    assert (contract.all().call(), embedded.part(Session).take_unmet()) == ([], [])
 
 
 @pytest.mark.parametrize(
@@ -184,7 +186,7 @@ def test_success_needs_consensus_on_studio_and_on_a_testnet(receipt, succeeded, 
 
 
 class TestSnapshots:
-    def test_restore_goes_back_and_drops_later_ones(self, any_network, oracle, saying):
+    def test_restore_goes_back_and_forth(self, any_network, oracle, saying):
         contract, client = oracle().deploy(), get_gl_client()
         first = take_snapshot()
         for _ in range(2):
@@ -193,10 +195,13 @@ class TestSnapshots:
             assert contract.all().call("latest-final") == ["a"]
             first.restore()
             assert (contract.all().call(), client.get_balance(contract.address)) == ([], 0)
-        with pytest.raises(InvalidSnapshotError, match="is gone"):
-            second.restore()
+        second.restore()
+        assert contract.all().call("latest-final") == ["a"]
+        assert client.get_balance(contract.address) == 3
+        with pytest.raises(InvalidSnapshotError, match="no snapshot 99"):
+            type(first)(99).restore()
 
-    def test_load_fixture_runs_once_while_its_snapshot_lasts(self, any_network, oracle):
+    def test_load_fixture_runs_once(self, any_network, oracle):
         ran = []
 
         def one():
@@ -213,9 +218,41 @@ class TestSnapshots:
         load_fixture(two).note(args=["dirty"]).transact()
         assert (load_fixture(two).all().call(), ran) == ([], [1, 2])
         assert load_fixture(one).all().call() == []
-        assert (load_fixture(two).all().call(), ran) == ([], [1, 2, 2])
+        assert (load_fixture(two).all().call(), ran) == ([], [1, 2])
         with pytest.raises(FixtureAnonymousFunctionError):
             load_fixture(lambda: None)
+
+    def test_each_test_gets_its_own_copy_of_the_result(self, embedded, oracle):
+        def setup():
+            return {"contracts": [oracle().deploy()]}
+
+        load_fixture(setup)["contracts"].append("mine")
+        embedded.end_test()
+        assert len(load_fixture(setup)["contracts"]) == 1
+
+    def test_one_set_up_does_not_take_away_anothers_contract(self, embedded, oracle):
+        def early():
+            return oracle().deploy()
+
+        def late():
+            return oracle().deploy()
+
+        load_fixture(early)
+        embedded.end_test()
+        contracts = load_fixture(late), load_fixture(early)
+        assert [contract.all().call() for contract in contracts] == [[], []]
+
+    def test_a_checkpoint_covers_the_settings_and_the_trace(self, embedded, oracle):
+        contract, active = oracle().deploy(), embedded.part(Session)
+        restore = active.checkpoint()
+        contract.note(args=["dirty"]).transact()
+        active.client.provider.call("sim_setFinalityWindowTime", 0)
+        restore()
+        assert [call.action for call in active.calls()] == ["accounts[0] -> deploy Oracle()"]
+        assert (
+            contract.all().call(),
+            active.client.provider.call("sim_getFinalityWindowTime"),
+        ) == ([], 30)
 
 
 class TestAnalyze:
@@ -228,6 +265,15 @@ class TestAnalyze:
         saved = json.loads(details.read_text())
         assert (saved["format"], saved["summary"]["total_runs"]) == (1, 4)
         assert [run["answers"][0]["text"] for run in saved["runs"]] == ["a"] * 4
+
+    def test_details_of_a_later_format_are_left_alone(self, embedded, start_run, oracle):
+        oracle().deploy().note(args=["x"]).analyze(runs=1)
+        (details,) = Path("artifacts/analysis").glob("*/note_1.json")
+        details.write_text('{"format": 2}')
+        run = start_run()
+        assert oracle().deploy().note(args=["x"]).analyze(runs=1).success_rate == 100
+        assert details.read_text() == '{"format": 2}'
+        assert "has format 2" in "".join(run.take_notices())
 
     def test_failures_and_messages_count_and_a_stored_zero_does_not(
         self, embedded, factory, saying
@@ -285,6 +331,18 @@ class TestOtherNetworks:
         with pytest.raises(NetworkError, match="answered with HTTP status 307: Moved"):
             get_gl_client()
         assert elsewhere.requests == []
+
+    @pytest.mark.parametrize("as_json", [True, False])
+    def test_its_words_are_shown_as_text_with_no_key(self, needs, start_run, site, as_json):
+        def answer(request):
+            words = f"\x1b[2Jno such key: {quote(request.path, safe='')}"
+            return 200, {}, json.dumps({"error": {"message": words}}) if as_json else words
+
+        needs("genlayer_py")
+        start_run(rpc_url=f"{site(answer).url}/v2/K3Y+0123456789")
+        with pytest.raises(Exception, match=r"\\x1b\[2Jno such key") as failure:
+            get_gl_client().get_block_number()
+        assert "0123456789" not in str(failure.value)
 
     def test_a_real_studio_gets_only_its_own_calls(self, served, serve, start_run, oracle, saying):
         calls = []
@@ -375,3 +433,18 @@ def test_without_the_extra_one_line_says_what_to_install(start_run, oracle, monk
 def test_an_argument_that_is_not_calldata_says_what_is(embedded, oracle, argument):
     with pytest.raises(InputError, match=r"is not calldata: .*CalldataAddress"):
         oracle().deploy().note(args=[argument]).transact()
+
+
+def test_threads_share_one_network_from_its_first_use(embedded, oracle, saying):
+    factory = oracle()
+
+    def work(number):
+        contract = factory.deploy(account=create_account())
+        for _ in range(3):
+            contract.ask(args=["?"]).transact(transaction_context=saying(str(number)))
+            contract.connect(None).note(args=["shared sender"]).transact(0, None, "FINALIZED")
+        return contract.all().call()
+
+    with ThreadPoolExecutor(4) as pool:
+        said = list(pool.map(work, range(4)))
+    assert said == [[str(number), "shared sender"] * 3 for number in range(4)]

@@ -124,10 +124,13 @@ networks:
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("network:\n", "gltest.config.yaml: network is not a known key. Did you mean 'networks'"),
+        (
+            "network:\n",
+            "gltest.config.yaml: the file has no key 'network'. Did you mean 'networks'",
+        ),
         ("networks:\n  default:\n", "networks.default is empty"),
         ("- a\n", "the file must hold `key: value` lines"),
-        ("networks:\n  localnet:\n    ulr: x\n", "networks.localnet.ulr is not a known key"),
+        ("networks:\n  localnet:\n    ulr: x\n", "networks.localnet has no key 'ulr'"),
         ("networks:\n  default: locanet\n", "networks.default names the unknown network 'locanet'"),
         ("networks:\n  embedded:\n    leader_only: 2\n", "leader_only must be one of true, false"),
         ("networks:\n  embedded:\n    default_wait_retries: -1\n", "must be a whole number"),
@@ -142,7 +145,7 @@ networks:
             "from must be a private key.*an address",
         ),
         (f"networks:\n  embedded:\n    from: {'0' * 64}\n", "outside the range"),
-        (f"networks:\n  embedded:\n    {KEY}: 1\n", "embedded.<hidden> is not a known key"),
+        (f"networks:\n  embedded:\n    {KEY}: 1\n", "embedded has no key '<hidden>'"),
         (f'networks:\n  embedded:\n    from: "{KEY}\n', r"gltest.config.yaml:4: not valid YAML"),
         ("networks:\n\tdefault: x\n", "gltest.config.yaml:2: not valid YAML"),
         ("paths:\npaths:\n", "gltest.config.yaml:2: not valid YAML: the key paths appears twice"),
@@ -171,3 +174,18 @@ def test_bad_env_files_and_options_are_named(project, network):
     ]:
         with pytest.raises(InputError, match=message):
             network(**options)
+
+
+def test_a_test_can_ask_for_the_settings_and_move_the_folders(project, start_run, tmp_path):
+    from gltest_cli.config.general import get_general_config
+
+    project("gltest.config.yaml", "networks:\n  studionet:\n    default_wait_interval: 7\n")
+    start_run(network="studionet", leader_only=True, default_wait_retries=2)
+    config = get_general_config()
+    assert (config.get_chain_type(), config.get_leader_only()) == ("studionet", True)
+    assert (config.get_default_wait_interval(), config.get_default_wait_retries()) == (7, 2)
+    assert (config.check_local_rpc(), config.check_studio_based_rpc()) == (False, True)
+    assert config.get_artifacts_dir() == tmp_path / "artifacts"
+    config.set_contracts_dir(tmp_path / "code")
+    config.set_artifacts_dir(tmp_path / "out")
+    assert (config.get_contracts_dir().name, config.get_artifacts_dir().name) == ("code", "out")

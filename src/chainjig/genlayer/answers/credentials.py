@@ -53,7 +53,7 @@ class Field(NamedTuple):
 
 
 def text_of(raw: bytes) -> str:
-    """Any bytes as text, which `bytes_of` turns back."""
+    """Bytes as text, even if they are not UTF-8. `bytes_of` turns it back."""
     return raw.decode(errors="surrogateescape")
 
 

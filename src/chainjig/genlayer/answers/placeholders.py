@@ -1,6 +1,6 @@
 """Takes the secrets out of a recording's texts, and puts them back.
 
-`<hidden NAME>` stands for a value, and `<hidden NAME:json>` for that value in an encoding. Any
+`<hidden NAME>` stands for a value, and `<hidden NAME:json>` for that value in an encoding. Every
 other spelling is encrypted under the value itself, so only that value restores it. `<hidden >`
 stands for the text "<hidden", so no text can be mistaken for a placeholder.
 """

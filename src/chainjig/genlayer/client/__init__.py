@@ -1,4 +1,35 @@
 """Studio mode's API, which `gltest` hands out. It drives genlayer-py, on any network.
 
-Only `connection` imports genlayer-py, and only when a test first needs the network.
+Only `connection` and `transport` import genlayer-py, when a test first needs the network.
 """
+
+from typing import TYPE_CHECKING
+
+from chainjig.core.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from chainjig.genlayer.client.analysis import MethodStatsSummary
+    from chainjig.genlayer.client.connection import Client
+    from chainjig.genlayer.client.contracts import Contract, ContractFactory, DeploymentError
+    from chainjig.genlayer.client.function import ContractFunction
+    from chainjig.genlayer.client.validators import Validator
+
+__all__ = [
+    "Client",
+    "Contract",
+    "ContractFactory",
+    "ContractFunction",
+    "DeploymentError",
+    "MethodStatsSummary",
+    "Validator",
+]
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "analysis": "MethodStatsSummary",
+        "connection": "Client",
+        "contracts": "Contract ContractFactory DeploymentError",
+        "function": "ContractFunction",
+        "validators": "Validator",
+    },
+)

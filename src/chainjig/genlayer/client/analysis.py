@@ -1,24 +1,31 @@
 """`analyze`: how alike the outcomes of one write are, over many runs."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import re
 import time
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 from chainjig.core.cache import digest
-from chainjig.core.errors import InputError, UnsupportedError
-from chainjig.core.files import write_atomically
+from chainjig.core.errors import InputError, UnsupportedError, counted, shown
+from chainjig.core.files import LaterFormatError, read_versioned_json, write_atomically
 from chainjig.core.progress import progress_bar
 from chainjig.core.run import notice
 from chainjig.core.secrets import hide
 from chainjig.genlayer.answers.redaction import redact
+from chainjig.genlayer.client.receipts import describe_failure
 from chainjig.genlayer.client.session import session
-from chainjig.genlayer.client.validators import sim_config_for
+from chainjig.genlayer.client.validators import Context, sim_config_for, validators_of
 from chainjig.genlayer.errors import UnusableAnswerError
+from chainjig.genlayer.studio.validators import read_context
+
+if TYPE_CHECKING:
+    from eth_account.signers.local import LocalAccount
 
 FORMAT = 1
 _SOURCES = {"mock": "mocks", "recording": "recordings", "live": "live requests"}
@@ -27,15 +34,17 @@ _SOURCES["network"] = "the network's validator"
 
 @dataclass(frozen=True)
 class MethodStatsSummary:
+    """What `analyze` found."""
+
     method: str
-    args: list[Any]
+    args: list[object]
     total_runs: int
-    #: Those that the network answered, as opposed to server errors.
+    #: The runs that the network answered, as opposed to server errors.
     executed_runs: int
     server_error_runs: int
     failed_runs: int
     successful_runs: int
-    #: Of the successful runs: their storage, together with the messages that they send.
+    #: How many different results the successful runs had, in storage and in messages.
     unique_states: int
     most_common_state_count: int
     #: The percentage of executed runs that gave the most common state.
@@ -59,8 +68,7 @@ class MethodStatsSummary:
             return "the method asked no LLM and no web page"
         if self.answer_sources.keys() & {"mock", "recording"}:
             source = "mocked" if "mock" in self.answer_sources else "recorded"
-            count = self.distinct_answers
-            return f"it rests on {count} distinct {source} answer{'s' * (count != 1)}"
+            return f"it rests on {counted(self.distinct_answers, f'distinct {source} answer')}"
         return None
 
     def __str__(self) -> str:
@@ -68,7 +76,7 @@ class MethodStatsSummary:
         caveat = f", but {self.caveat}" if self.caveat else ""
         lines = {
             "Method": self.method,
-            "Args": self.args,
+            "Args": redact(shown(self.args, 2000)),
             "Provider": self.provider or "none named",
             "Model": self.model or "none named",
             "Total runs": self.total_runs,
@@ -85,33 +93,53 @@ class MethodStatsSummary:
         return "\n".join(["Method analysis summary", *(f"{k}: {v}" for k, v in lines.items())])
 
 
-def analyze(call: dict[str, Any], context: dict[str, Any], runs: int) -> MethodStatsSummary:
-    """The context's validators take turns."""
+class MethodCall(TypedDict):
+    """A call, as genlayer-py takes it."""
+
+    address: str
+    function_name: str
+    account: LocalAccount | None
+    args: list[object]
+    kwargs: dict[str, object]
+
+
+class _Trial(TypedDict, total=False):
+    """One run, as it is saved. It has its answers, and one of the other keys."""
+
+    answers: list[dict[str, str]]
+    state: str
+    error: str
+    server_error: str
+
+
+def analyze(call: MethodCall, context: Context, runs: int) -> MethodStatsSummary:
+    """Try a write `runs` times. The context's validators take turns."""
     if type(runs) is not int or runs < 1:
-        raise InputError(f"analyze needs 1 or more runs, not {runs!r}.")
-    active = session()
-    if not active.config.network.is_studio:
-        raise UnsupportedError(f"analyze needs a Studio, and {active.config.network.name} is none.")
+        raise InputError(f"analyze needs 1 or more runs, not {shown(runs)}.")
+    network = session().config.network
+    if not network.is_studio:
+        raise UnsupportedError(f"analyze needs a Studio, and {network.name} is none.")
     config = sim_config_for(context) or {}
-    validators = config.get("validators") or []
-    started, results = time.perf_counter(), []
+    validators = validators_of(config)
+    started, trials = time.perf_counter(), []
     with progress_bar(f"analyze {call['function_name']}") as update:
         for number in range(runs):
             turn = [validators[number % len(validators)]] if validators else []
-            results.append(_run(call, config | {"validators": turn}, is_first=not number))
+            trials.append(_try(call, config | {"validators": turn}, is_first=not number))
             update((number + 1) / runs, f"run {number + 1} of {runs}")
-    if all("server_error" in result for result in results):
-        raise UnusableAnswerError(f"None of the {runs} runs ended. {results[0]['server_error']}")
-    summary = _summarize(call, validators, results, time.perf_counter() - started)
+    if all("server_error" in trial for trial in trials):
+        raise UnusableAnswerError(f"None of the {runs} runs ended. {trials[0]['server_error']}")
+    first = validators[0] if validators else {}
+    summary = _summarize(call, first, trials, time.perf_counter() - started)
     if summary.answer_sources and summary.caveat:
         notice(f"the reliability of {summary.method} is no model's: {summary.caveat}")
-    _save(summary, results)
+    _save(summary, trials)
     return summary
 
 
-def _run(call: dict[str, Any], config: dict[str, Any], *, is_first: bool) -> dict[str, Any]:
+def _try(call: MethodCall, config: dict[str, object], *, is_first: bool) -> _Trial:
     client = session().client
-    from chainjig.genlayer.client.transport import CallError, describe_failure
+    from chainjig.genlayer.client.transport import CallError
 
     try:
         receipt = client.simulate_write_contract(**call, sim_config=config)
@@ -127,60 +155,63 @@ def _run(call: dict[str, Any], config: dict[str, Any], *, is_first: bool) -> dic
     answers = receipt.get("chainjig_answers")
     if answers is None:
         # A real Studio shows only what the blocks made of their answers.
-        settings = (validator.get("plugin_config") or {} for validator in config["validators"])
-        mocked = any(one.keys() & {"mock_response", "mock_web_response"} for one in settings)
+        mocked = any(node.llm_mocks or node.web_mocks for node in read_context(config).validators)
         outputs = (receipt.get("eq_outputs") or {}).values()
         source = "mock" if mocked else "network"
         answers = [{"kind": "block", "source": source, "sha256": _hash(out)} for out in outputs]
     if receipt.get("execution_result") != "SUCCESS":
-        return {"error": describe_failure(receipt), "answers": answers}
+        return {"error": redact(describe_failure(receipt)), "answers": answers}
     state = _hash([receipt.get("contract_state"), receipt.get("pending_transactions")])
     return {"state": state, "answers": answers}
 
 
-def _hash(value: Any) -> str:
+def _hash(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def _summarize(
-    call: dict[str, Any], validators: list[Any], results: list[dict[str, Any]], seconds: float
+    call: MethodCall, validator: dict[str, object], trials: list[_Trial], seconds: float
 ) -> MethodStatsSummary:
-    states = Counter(result["state"] for result in results if "state" in result)
-    executed = sum("server_error" not in result for result in results)
+    states = Counter(trial["state"] for trial in trials if "state" in trial)
+    executed = sum("server_error" not in trial for trial in trials)
     commonest = max(states.values(), default=0)
-    answered = [result["answers"] for result in results if result["answers"]]
+    answered = [trial["answers"] for trial in trials if trial["answers"]]
     return MethodStatsSummary(
         method=call["function_name"],
         args=call["args"],
-        total_runs=len(results),
+        total_runs=len(trials),
         executed_runs=executed,
-        server_error_runs=len(results) - executed,
-        failed_runs=len(results) - states.total(),
+        server_error_runs=len(trials) - executed,
+        failed_runs=len(trials) - states.total(),
         successful_runs=states.total(),
         unique_states=len(states),
         most_common_state_count=commonest,
         reliability_score=100 * commonest / executed,
         execution_time=seconds,
-        provider=validators[0].get("provider") if validators else None,
-        model=validators[0].get("model") if validators else None,
-        answer_sources=dict(Counter(one["source"] for answers in answered for one in answers)),
-        distinct_answers=len({tuple(one["sha256"] for one in answers) for answers in answered}),
+        provider=str(validator.get("provider") or "") or None,
+        model=str(validator.get("model") or "") or None,
+        answer_sources=dict(Counter(said["source"] for answers in answered for said in answers)),
+        distinct_answers=len({tuple(said["sha256"] for said in answers) for answers in answered}),
     )
 
 
-def _save(summary: MethodStatsSummary, results: list[dict[str, Any]]) -> None:
-    """A later run of the same test replaces the file."""
-    active = session()
-    scope = active.run.scope
-    test = re.sub(r"[^A-Za-z0-9]+", "_", scope.label)[-100:].strip("_")
-    folder = active.config.folder("artifacts") / "analysis" / f"{test}_{digest(scope.label)[:6]}"
+def _save(summary: MethodStatsSummary, trials: list[_Trial]) -> None:
+    """Write the details. A later run of the same test replaces the file."""
+    scope = session().run.scope
+    test = re.sub(r"[^A-Za-z0-9]+", "_", hide(scope.label))[-100:].strip("_")
+    folder = session().config.folder("artifacts") / "analysis" / f"{test}_{digest(scope.label)[:6]}"
     path = Path(folder, f"{summary.method}_{scope.count(f'analysis {summary.method}') + 1}.json")
-    details = asdict(summary) | {"args": redact(repr(summary.args))}
-    report = {"format": FORMAT, "summary": details, "runs": results}
+    details = vars(summary) | {"args": redact(shown(summary.args, 100_000))}
+    text = hide(json.dumps({"format": FORMAT, "summary": details, "runs": trials}, indent=2))
+    # The runs may have cost money, so the summary must come back even if this fails.
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        text = hide(json.dumps(report, indent=2))
+        read_versioned_json(path, FORMAT, "")
+    except LaterFormatError as error:
+        notice(f"analyze did not save its details: {error}")
+        return
+    except InputError:
+        pass  # There is no file yet, or a damaged one.
+    try:
         write_atomically(path, text.encode())
     except OSError as error:
-        # The runs may have cost money, so the summary must still come back.
         notice(f"analyze could not write {error.filename}: {error.strerror}")

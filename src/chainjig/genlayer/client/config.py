@@ -4,15 +4,14 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from chainjig.core import secp256k1
 from chainjig.core.errors import InputError, did_you_mean
-from chainjig.core.net import checked_url
+from chainjig.core.net import Url, checked_url
 from chainjig.core.run import Run
-from chainjig.core.secrets import keep_secret, keep_url_secret
+from chainjig.core.secrets import keep_secret
 from chainjig.genlayer.client.config_file import ConfigFile, without_keys
-from chainjig.genlayer.options import CHAIN_TYPES, CONFIG_FILE, config_homes
+from chainjig.genlayer.options import CHAIN_TYPES, CONFIG_FILE, config_homes, number_option
 
 EMBEDDED = "embedded"
 
@@ -38,30 +37,34 @@ class NetworkConfig:
 
 class Config:
     def __init__(self, run: Run) -> None:
-        self._options: dict[str, Any] = run.options
+        self._run, self._options = run, run.options
         self.file = ConfigFile(config_homes(run))
 
     def folder(self, name: str) -> Path:
-        """Of "contracts" or "artifacts"."""
+        """The folder of the "contracts" or the "artifacts"."""
         if chosen := self._options.get(f"{name}_dir"):
-            return Path(chosen).absolute()
+            return Path(str(chosen)).absolute()
         return self.file.folder / self.file.text(self.file.paths.get(name, name), f"paths.{name}")
 
     @property
-    def known_networks(self) -> list[str]:
+    def is_embedded(self) -> bool:
+        return self.network_name == EMBEDDED
+
+    @property
+    def _known_networks(self) -> list[str]:
         return list(dict.fromkeys([EMBEDDED, *CHAIN_TYPES, *self.file.networks]))
 
     @cached_property
     def network_name(self) -> str:
         file, options = self.file, self._options
-        name = options.get("network")
-        if name is None:
+        name = str(options.get("network", ""))
+        if "network" not in options:
             name = file.text(file.default, "networks.default") if file.default else EMBEDDED
             # A URL names a network too.
             name = "localnet" if name == EMBEDDED and "rpc_url" in options else name
-        if name in self.known_networks:
-            return str(name)
-        known = self.known_networks
+        if name in self._known_networks:
+            return name
+        known = self._known_networks
         problem = f"names the unknown network {name!r}.{did_you_mean(name, known)}"
         problem += f" The networks are {', '.join(known)}."
         if "network" in options:
@@ -72,9 +75,9 @@ class Config:
     def network(self) -> NetworkConfig:
         name, options = self.network_name, self._options
         section = _Section(self.file, name)
-        url = options.get("rpc_url") and checked_url(options["rpc_url"], "--rpc-url")
-        url = url or section.url()
-        chain_type = options.get("chain_type") or section.choice("chain_type", CHAIN_TYPES)
+        given = options.get("rpc_url")
+        url = checked_url(given, "--rpc-url") if given else section.url()
+        chain_type = str(options.get("chain_type", "")) or section.choice("chain_type", CHAIN_TYPES)
         if name == EMBEDDED and (url or chain_type not in (None, "localnet")):
             raise InputError(
                 "The embedded network runs in this process, so it takes no URL and no chain type. "
@@ -85,20 +88,23 @@ class Config:
             raise section.error("url", "is missing, and a custom network needs one.")
         if chain_type not in CHAIN_TYPES:
             raise section.error("chain_type", f"is missing. Give one of {', '.join(CHAIN_TYPES)}.")
-        if url:
-            keep_url_secret(url)
         keys, default_key = section.keys(), section.key("from")
+
+        def whole(key: str, default: int) -> int:
+            in_file = section.number(key)
+            return int(number_option(self._run, key, default if in_file is None else in_file))
+
         network = NetworkConfig(
             name,
             chain_type,
-            url,
-            section.number("id", None),
+            Url(url) if url else None,
+            section.number("id"),
             keys or ((default_key,) if default_key else ()),
             default_key,
-            options.get("leader_only")
+            bool(options.get("leader_only"))
             or section.choice("leader_only", ("true", "false")) == "true",
-            options.get("default_wait_interval", section.number("default_wait_interval", 3000)),
-            options.get("default_wait_retries", section.number("default_wait_retries", 50)),
+            whole("default_wait_interval", 3000),
+            whole("default_wait_retries", 50),
         )
         if not network.keys and not network.is_studio:
             raise section.error("accounts", "is missing. A testnet needs funded accounts' keys.")
@@ -115,7 +121,7 @@ class _Section:
     def error(self, key: str, problem: str) -> InputError:
         return self._file.error(self._prefix + key, problem)
 
-    def _text(self, key: str, value: Any = None) -> str | None:
+    def _text(self, key: str, value: object = None) -> str | None:
         value = self._values.get(key, value)
         value = str(value).lower() if isinstance(value, bool) else value
         return None if value is None else self._file.text(value, self._prefix + key)
@@ -126,11 +132,11 @@ class _Section:
             raise self.error(key, f"must be one of {', '.join(choices)}.")
         return text and text.lower()
 
-    def number(self, key: str, default: int | None) -> Any:
+    def number(self, key: str) -> int | None:
         text = self._text(key)
         if text is not None and not re.fullmatch(r"[0-9][0-9_]{0,17}(?<!_)", text):
             raise self.error(key, "must be a whole number.")
-        return default if text is None else int(text.replace("_", ""))
+        return None if text is None else int(text.replace("_", ""))
 
     def url(self) -> str | None:
         text = self._text("url")
@@ -148,7 +154,7 @@ class _Section:
             for index, value in enumerate(listed)
         )
 
-    def key(self, key: str, value: Any = None) -> str | None:
+    def key(self, key: str, value: object = None) -> str | None:
         text = self._text(key, value)
         if text is None:
             return None

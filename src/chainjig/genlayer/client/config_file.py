@@ -3,13 +3,13 @@
 import io
 import os
 import re
+from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
 
 import dotenv.parser
 import yaml
 
-from chainjig.core.errors import InputError, did_you_mean, place
+from chainjig.core.errors import InputError, place, printable, refuse_unknown_keys
 from chainjig.genlayer.options import CONFIG_FILE
 
 MAX_SIZE = 2**20
@@ -25,7 +25,9 @@ _KEY_LIKE = re.compile(r"(0x)?[0-9a-fA-F]{20,}")
 class _Loader(yaml.SafeLoader):
     """Numbers stay text: YAML would read an unquoted key as one, and drop its leading zeros."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+    def construct_mapping(
+        self, node: yaml.MappingNode, deep: bool = False
+    ) -> dict[Hashable, object]:
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
@@ -41,7 +43,7 @@ for _kind in ("int", "float", "timestamp"):
 
 
 def without_keys(text: str) -> str:
-    return _KEY_LIKE.sub("<hidden>", text)
+    return printable(_KEY_LIKE.sub("<hidden>", text))
 
 
 class ConfigFile:
@@ -73,7 +75,7 @@ class ConfigFile:
     def error(self, key: str, problem: str) -> InputError:
         return InputError(without_keys(f"{place(str(self.path))}: {key} {problem}"))
 
-    def text(self, value: Any, key: str) -> str:
+    def text(self, value: object, key: str) -> str:
         """With each `${VARIABLE}` filled in."""
         if not isinstance(value, str):
             raise self.error(key, "must be a single value")
@@ -91,7 +93,7 @@ class ConfigFile:
 
         return _VARIABLE.sub(fill, value).strip()
 
-    def _parse(self) -> Any:
+    def _parse(self) -> object:
         try:
             return yaml.load(_content(self.path), _Loader)
         except yaml.MarkedYAMLError as error:
@@ -102,14 +104,13 @@ class ConfigFile:
         # Out here, as YAML's own error quotes the line.
         raise InputError(without_keys(problem))
 
-    def _section(self, given: Any, key: str, known: Any) -> dict[str, Any]:
+    def _section(self, given: object, key: str, known: Sequence[str] | None) -> dict[str, object]:
         if not isinstance(given, dict | None):
             raise self.error(key or "the file", "must hold `key: value` lines.")
         section = {str(name): value for name, value in (given or {}).items()}
-        for name in section:
-            if known is not None and name not in known:
-                hint = did_you_mean(name, known) or f" The keys are {', '.join(known)}."
-                raise self.error(f"{key}.{name}".lstrip("."), f"is not a known key.{hint}")
+        if known is not None:
+            where = without_keys(f"{place(str(self.path))}: {key or 'the file'}")
+            refuse_unknown_keys(map(without_keys, section), known, where)
         return {name: value for name, value in section.items() if value is not None or not known}
 
     def _read_variables(self) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """genlayer-py's client, set up for the network in use."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 import functools
@@ -7,7 +9,8 @@ import re
 import sys
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import genlayer_py.chains
 from genlayer_py.client import GenLayerClient
@@ -17,24 +20,34 @@ from web3 import Web3
 from web3.eth import Eth
 
 from chainjig.core.errors import ChainjigError, InputError
-from chainjig.core.run import notice
+from chainjig.core.run import Run, notice
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.client.config import NetworkConfig
+from chainjig.genlayer.client.receipts import Receipt
 from chainjig.genlayer.client.transport import (
     TRAIL,
     CallError,
     EmbeddedProvider,
     HttpProvider,
+    Provider,
     raised,
 )
-from chainjig.genlayer.client.unawaited import Unawaited
 from chainjig.genlayer.errors import NonceError, UnfundedAccountError
 from chainjig.genlayer.options import nondet_mode
 
 if TYPE_CHECKING:
-    from chainjig.genlayer.client.session import Session
+    from eth_account.signers.local import LocalAccount
+    from genlayer_py.types import GenLayerChain
 
-#: What each of the session's accounts starts with on our own networks: a million GEN.
-STARTING_BALANCE = 10**24
+    from chainjig.genlayer.studio.rpc import Studio
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+READ_TOO_EARLY = (
+    "a test read what a triggered transaction changes without waiting for it, and a real Studio "
+    "runs those later: add wait_triggered_transactions=True, or wait for its receipt"
+)
 _SEND_ATTEMPTS = 50
 _CALLDATA = (
     "Calldata has None, bool, int, str, bytes, lists, dicts with text keys, and addresses as "
@@ -43,8 +56,8 @@ _CALLDATA = (
 _NO_FUNDS = re.compile(r"insufficient (funds|balance)|enough (funds|balance)", re.IGNORECASE)
 
 
-def chain_of(network: NetworkConfig) -> Any:
-    """A copy, as a client changes its chain."""
+def chain_of(network: NetworkConfig) -> GenLayerChain:
+    """genlayer-py's description of the chain. It is a copy, as a client changes its own."""
     chain = getattr(genlayer_py.chains, network.chain_type)
     url = "embedded" if network.name == "embedded" else network.url
     url = url or getattr(genlayer_py.chains, network.name).rpc_urls["default"]["http"][0]
@@ -54,35 +67,68 @@ def chain_of(network: NetworkConfig) -> Any:
     return dataclasses.replace(chain, rpc_urls=urls, id=chain_id)
 
 
-def connect(session: "Session") -> "Client":
-    network = session.config.network
+def connect(
+    run: Run, network: NetworkConfig, sender: LocalAccount, studio: Studio | None
+) -> Client:
+    """A client of the embedded network if one is given, and otherwise of the network's URL."""
     chain = chain_of(network)
-    provider: Any
-    if session.is_embedded:
-        provider = EmbeddedProvider(session.embedded)
+    if studio is not None:
+        client = Client(chain, sender, EmbeddedProvider(studio))
     else:
         provider = HttpProvider(chain.rpc_urls["default"]["http"][0], network.name)
-        session.cleanup.callback(provider.rpc.close)
-        if nondet_mode(session.run) != "replay":
+        run.cleanup.callback(provider.rpc.close)
+        client = Client(chain, sender, provider)
+        if nondet_mode(run) != "replay":
             notice(f"--nondet has no effect on {network.name}, whose own validators answer")
-    if network.leader_only and not network.is_studio:
-        notice(f"leader-only has no effect on {network.name}")
-    client = Client(chain, session.default_account, provider)
     if network.is_studio:
         client.greet()
-    if client.is_ours:
-        for address in dict.fromkeys(
-            one.address for one in (*session.accounts, client.local_account)
-        ):
-            client.fund_account(address, STARTING_BALANCE)
+    elif network.leader_only:
+        notice(f"leader-only has no effect on {network.name}")
     return client
 
 
-def _plainly(method: Callable[..., Any]) -> Callable[..., Any]:
+class _Unawaited:
+    """Triggered transactions that our networks have run, and that the test has not waited for.
+
+    A real Studio runs them some seconds after their parent's receipt, so a read would be too early.
+    """
+
+    def __init__(self, provider: Provider) -> None:
+        self._provider, self._lock = provider, threading.Lock()
+        #: Their recipients in lower case, by hash. It is replaced whole, so a read needs no lock.
+        self._recipients: dict[str, str] = {}
+        self._seen: set[str] = set()
+
+    def clear(self) -> None:
+        self._recipients, self._seen = {}, set()
+
+    def waited_for(self, receipt: Receipt) -> None:
+        with self._lock:
+            recipients = dict(self._recipients)
+            if recipients.pop(receipt["hash"], None) is None and receipt["hash"] not in self._seen:
+                # A contract's transactions run in order, so those before a new one are done too.
+                done = receipt["recipient"].lower()
+                recipients = {hash: to for hash, to in recipients.items() if to != done}
+            self._seen.add(receipt["hash"])
+            pending = list(receipt.get("triggered_transactions", ()))
+            while pending:
+                if (hash := pending.pop()) not in self._seen:
+                    self._seen.add(hash)
+                    child = self._provider.call("eth_getTransactionByHash", hash)
+                    recipients[hash] = child["recipient"].lower()
+                    pending += child["triggered_transactions"]
+            self._recipients = recipients
+
+    def reading(self, address: object) -> None:
+        if str(address).lower() in self._recipients.values():
+            notice(READ_TOO_EARLY)
+
+
+def _plainly(method: Callable[P, T]) -> Callable[P, T]:
     """Leave genlayer-py's frames out of our errors: pytest would print their arguments."""
 
     @functools.wraps(method)
-    def call(*args: Any, **options: Any) -> Any:
+    def call(*args: P.args, **options: P.kwargs) -> T:
         try:
             return method(*args, **options)
         except (ChainjigError, CallError) as error:
@@ -95,30 +141,32 @@ def _plainly(method: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _checksummed(address: Any) -> Any:
+def _checksummed(address: object) -> object:
     """For a read, Studio finds a contract by this spelling only."""
     return Web3.to_checksum_address(address) if Web3.is_address(address) else address
 
 
 class Client(GenLayerClient):  # type: ignore[misc]
+    """genlayer-py's client, which threads can share and which needs no waits on our networks."""
+
     #: Whether the network is the embedded one or `chainjig studio`.
     is_ours = False
 
-    def __init__(self, chain: Any, account: Any, provider: Any) -> None:
+    def __init__(self, chain: GenLayerChain, account: LocalAccount, provider: Provider) -> None:
         # genlayer-py's constructor has no way to take a provider.
         self.chain, self.local_account, self.provider = chain, account, provider
         self._sending = threading.Lock()
-        self.unawaited = Unawaited(provider)
+        self.unawaited = _Unawaited(provider)
         Eth.__init__(self, Web3(provider=provider))
 
     def greet(self) -> None:
         """genlayer-py makes this call too, but passes over a network that is down."""
         try:
-            contract = self.provider.make_request("sim_getConsensusContract", ["ConsensusMain"])
+            contract = self.provider.call("sim_getConsensusContract", "ConsensusMain")
         except CallError:
             return
-        if isinstance(contract["result"], dict) and contract["result"].get("chainjig"):
-            self.is_ours, self.chain.consensus_main_contract = True, contract["result"]
+        if isinstance(contract, dict) and contract.get("chainjig"):
+            self.is_ours, self.chain.consensus_main_contract = True, contract
 
     def initialize_consensus_smart_contract(self, force_reset: bool = False) -> None:
         if not self.is_ours:
@@ -129,11 +177,11 @@ class Client(GenLayerClient):  # type: ignore[misc]
         self,
         address: str,
         function_name: str,
-        args: Any = None,
-        kwargs: Any = None,
-        account: Any = None,
-        *more: Any,
-        **options: Any,
+        args: object = None,
+        kwargs: object = None,
+        account: LocalAccount | None = None,
+        *more: object,
+        **options: object,
     ) -> Any:
         # genlayer-py 0.18 reads as the client's own account, whichever it is given.
         reader = copy.copy(self)
@@ -143,51 +191,51 @@ class Client(GenLayerClient):  # type: ignore[misc]
         return GenLayerClient.read_contract(reader, *arguments, **options)
 
     @_plainly
-    def simulate_write_contract(self, address: str, *args: Any, **options: Any) -> Any:
-        return super().simulate_write_contract(_checksummed(address), *args, **options)
+    def simulate_write_contract(self, address: str, *args: object, **options: object) -> Receipt:
+        return dict(super().simulate_write_contract(_checksummed(address), *args, **options))
 
-    def get_balance(self, account: Any, *args: Any, **options: Any) -> Any:
+    def get_balance(self, account: str, *args: object, **options: object) -> int:
         self.unawaited.reading(account)
-        return super().get_balance(account, *args, **options)
+        return int(super().get_balance(account, *args, **options))
 
     get_contract_schema_for_code = _plainly(GenLayerClient.get_contract_schema_for_code)
 
-    def write_contract(self, *args: Any, **options: Any) -> Any:
+    def write_contract(self, *args: object, **options: object) -> str:
         return self._send(super().write_contract, args, options)
 
-    def deploy_contract(self, *args: Any, **options: Any) -> Any:
+    def deploy_contract(self, *args: object, **options: object) -> str:
         return self._send(super().deploy_contract, args, options)
 
-    def appeal_transaction(self, *args: Any, **options: Any) -> Any:
+    def appeal_transaction(self, *args: object, **options: object) -> str:
         return self._send(super().appeal_transaction, args, options)
 
     @_plainly
-    def _send(self, send: Callable[..., Any], args: Any, options: Any) -> Any:
+    def _send(
+        self, send: Callable[..., str], args: tuple[object, ...], options: dict[str, object]
+    ) -> str:
         with self._sending:
-            for attempts_left in reversed(range(_SEND_ATTEMPTS)):
-                try:
-                    return send(*args, **options)
-                except NonceError:
-                    # Another process with the same key got in first, and ours was not taken.
-                    if not attempts_left:
-                        raise
-                except GenLayerError as error:
-                    if self.is_ours or not _NO_FUNDS.search(str(error)):
-                        raise
-                    sender = (options.get("account") or self.local_account).address
-                    advice = f"{sender} cannot pay for this transaction. Fund it first. ({error})"
-                    raise raised(UnfundedAccountError, advice) from None
-        return None
+            try:
+                for _ in range(_SEND_ATTEMPTS - 1):
+                    # Another process with the same key may get in first, and take the nonce.
+                    with suppress(NonceError):
+                        return send(*args, **options)
+                return send(*args, **options)
+            except GenLayerError as error:
+                if self.is_ours or not _NO_FUNDS.search(str(error)):
+                    raise
+                sender = getattr(options.get("account"), "address", self.local_account.address)
+                advice = f"{sender} cannot pay for this transaction. Fund it first. ({error})"
+                raise raised(UnfundedAccountError, advice) from None
 
     @_plainly
     def wait_for_transaction_receipt(
         self,
-        transaction_hash: Any,
-        status: Any = TransactionStatus.ACCEPTED,
+        transaction_hash: str | bytes,
+        status: str = TransactionStatus.ACCEPTED,
         interval: int = 3000,
         retries: int = 10,
         full_transaction: bool = False,
-    ) -> Any:
+    ) -> Receipt:
         status = TransactionStatus(status)
         if self.is_ours:
             # Our networks decide before they answer, and end a window for whoever waits on it.
@@ -195,13 +243,13 @@ class Client(GenLayerClient):  # type: ignore[misc]
             if isinstance(transaction_hash, bytes):
                 transaction_hash = Web3.to_hex(transaction_hash)
             if status == TransactionStatus.FINALIZED:
-                self.provider.make_request("chainjig_finalize", [transaction_hash])
-        receipt = super().wait_for_transaction_receipt(
+                self.provider.call("chainjig_finalize", transaction_hash)
+        receipt: Receipt = super().wait_for_transaction_receipt(
             transaction_hash, status, interval, retries, full_transaction
         )
         if self.is_ours:
             self.unawaited.waited_for(receipt)
         # The embedded network has printed it already.
         if "chainjig_report" in receipt and isinstance(self.provider, HttpProvider):
-            print(receipt["chainjig_report"], file=sys.stderr)
+            print(redact(str(receipt["chainjig_report"])), file=sys.stderr)
         return receipt

@@ -1,14 +1,23 @@
 """Factories, and the contracts that they deploy."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from chainjig.core.errors import InputError, did_you_mean, place
-from chainjig.genlayer.client.discovery import declared_schema, find_by_name, find_by_path
-from chainjig.genlayer.client.function import ContractFunction, checked_arguments, show_call
+from chainjig.genlayer.client.discovery import Schema, declared_schema, find_by_name, find_by_path
+from chainjig.genlayer.client.function import (
+    Arguments,
+    ContractFunction,
+    Keywords,
+    checked_arguments,
+    show_call,
+)
 from chainjig.genlayer.client.receipts import (
+    Receipt,
     extract_contract_address,
     summarize,
     tx_execution_succeeded,
@@ -20,27 +29,32 @@ from chainjig.genlayer.client.sending import (
     send_and_wait,
 )
 from chainjig.genlayer.client.session import session
-from chainjig.genlayer.client.validators import sim_config_for
+from chainjig.genlayer.client.validators import Context, sim_config_for
 from chainjig.genlayer.errors import InvalidContractError
 from chainjig.genlayer.vm.source import SINGLE_FILE, Source, source_of_code
+
+if TYPE_CHECKING:
+    from eth_account.signers.local import LocalAccount
+
+    from chainjig.genlayer.client.connection import Client
 
 
 class DeploymentError(Exception):
     """A deploy was run, and failed or reached no consensus."""
 
-    def __init__(self, message: str, receipt: Any = None) -> None:
+    def __init__(self, message: str, receipt: Receipt | None = None) -> None:
         super().__init__(message)
         self.receipt = receipt
 
 
 class Contract:
-    """Each of the contract's methods builds a call. One named `appeal` or `connect` hides ours."""
+    """A deployed contract, whose methods build calls. They hide `appeal` and `connect`."""
 
     def __init__(
         self,
         address: str,
-        account: Any = None,
-        _schema: dict[str, Any] | None = None,
+        account: LocalAccount | None = None,
+        _schema: Schema | None = None,
         _name: str = "contract",
     ) -> None:
         self._schema, self._name = _schema or {"methods": {}}, _name
@@ -49,7 +63,7 @@ class Contract:
         self.address, self.account = address, checked_account(account)
 
     @classmethod
-    def new(cls, address: str, schema: dict[str, Any], account: Any = None) -> Self:
+    def new(cls, address: str, schema: Schema, account: LocalAccount | None = None) -> Self:
         if not isinstance(schema, dict) or "methods" not in schema:
             raise InputError("A contract's schema must have the key `methods`.")
         return cls(address, account, schema)
@@ -58,7 +72,11 @@ class Contract:
         target = f"{self._name}.{name}"
 
         def build(
-            args: Any = None, *more: Any, kwargs: Any = None, account: Any = None, **others: Any
+            args: Arguments = None,
+            *more: object,
+            kwargs: Keywords = None,
+            account: LocalAccount | None = None,
+            **others: object,
         ) -> ContractFunction:
             if more or others:
                 raise InputError(
@@ -67,11 +85,11 @@ class Contract:
                     ".transact()."
                 )
             sender = checked_account(account) or self.account
-            return ContractFunction(self.address, sender, target, read_only, args, kwargs)
+            return ContractFunction(self.address, sender, target, args, kwargs, read_only=read_only)
 
         return build
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Callable[..., ContractFunction]:
         if name.startswith("_"):
             raise AttributeError(name)
         methods = list(self._schema["methods"])
@@ -83,7 +101,7 @@ class Contract:
     def __repr__(self) -> str:
         return f"<{self._name} at {self.address}>"
 
-    def connect(self, account: Any) -> Self:
+    def connect(self, account: LocalAccount) -> Self:
         """The same contract, called by another account."""
         return type(self)(self.address, account, self._schema, self._name)
 
@@ -91,10 +109,10 @@ class Contract:
         self,
         tx_hash: str,
         value: int = 0,
-        wait_transaction_status: Any = "ACCEPTED",
+        wait_transaction_status: str = "ACCEPTED",
         wait_interval: int | None = None,
         wait_retries: int | None = None,
-    ) -> Any:
+    ) -> Receipt:
         """Have more validators look at a transaction, and give its receipt afterwards."""
         if not isinstance(tx_hash, str):
             raise InputError("appeal takes a transaction's hash, such as receipt['tx_id'].")
@@ -111,6 +129,8 @@ class Contract:
 
 @dataclass
 class ContractFactory:
+    """A contract's code, ready to deploy."""
+
     contract_name: str
     #: Text, or the zip of a package.
     contract_code: str | bytes = field(repr=False)
@@ -135,7 +155,9 @@ class ContractFactory:
         except UnicodeDecodeError:
             raise InvalidContractError(f"{place(source.location)}: save it as UTF-8.") from None
 
-    def build_contract(self, contract_address: str, account: Any = None) -> Contract:
+    def build_contract(
+        self, contract_address: str, account: LocalAccount | None = None
+    ) -> Contract:
         """For a contract with this code that is already on the network."""
         active, code = session(), self.contract_code
         if active.config.network.is_studio:
@@ -147,7 +169,13 @@ class ContractFactory:
         address = getattr(contract_address, "as_hex", contract_address)
         return Contract(address, account, schema, self.contract_name)
 
-    def deploy(self, args: Any = None, account: Any = None, *more: Any, **options: Any) -> Contract:
+    def deploy(
+        self,
+        args: Arguments = None,
+        account: LocalAccount | None = None,
+        *more: Any,
+        **options: Any,
+    ) -> Contract:
         """Takes what `deploy_contract_tx` does, and raises DeploymentError if it fails."""
         receipt = self.deploy_contract_tx(args, account, *more, **options)
         if not tx_execution_succeeded(receipt):
@@ -157,18 +185,18 @@ class ContractFactory:
 
     def deploy_contract_tx(
         self,
-        args: Any = None,
-        account: Any = None,
+        args: Arguments = None,
+        account: LocalAccount | None = None,
         consensus_max_rotations: int | None = None,
         wait_interval: int | None = None,
         wait_retries: int | None = None,
-        wait_transaction_status: Any = "ACCEPTED",
+        wait_transaction_status: str = "ACCEPTED",
         wait_triggered_transactions: bool = False,
-        wait_triggered_transactions_status: Any = "ACCEPTED",
-        transaction_context: Any = None,
+        wait_triggered_transactions_status: str = "ACCEPTED",
+        transaction_context: Context = None,
         *,
-        kwargs: Any = None,
-    ) -> Any:
+        kwargs: Keywords = None,
+    ) -> Receipt:
         """Deploy, and give the receipt whatever came of it."""
         args, kwargs = checked_arguments(self.contract_name, args, kwargs)
         options = {
@@ -189,10 +217,10 @@ class ContractFactory:
             wait_triggered_transactions_status if wait_triggered_transactions else None,
         )
 
-    def _client(self) -> Any:
+    def _client(self) -> Client:
         active = session()
         client = active.client
-        if active.is_embedded and self._source is not None:
+        if active.config.is_embedded and self._source is not None:
             active.embedded.state.name_source(self._source)
         return client
 

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from chainjig.core.errors import InputError, did_you_mean, place
 from chainjig.genlayer.errors import ContractNotFoundError, InvalidContractError
@@ -13,6 +13,13 @@ from chainjig.genlayer.vm.source import Source, read_file, read_source
 
 _SKIPPED = {"venv", "env", "build", "dist", "node_modules", "__pycache__"}
 _WHERE = "Name the folder with --contracts-dir, or paths.contracts in gltest.config.yaml."
+
+
+class Schema(TypedDict):
+    """As much of a contract's schema as the client needs."""
+
+    #: Each method has a flag under "readonly".
+    methods: dict[str, dict[str, bool]]
 
 
 def find_by_name(folder: Path, name: str) -> Source:
@@ -31,7 +38,7 @@ def find_by_name(folder: Path, name: str) -> Source:
         return _source(found[0])
     for path in mentions:
         _contract_names(path)
-    known = sorted({one for content in files.values() for one in _names_or_none(content)})
+    known = sorted({known for content in files.values() for known in _names_or_none(content)})
     hint = did_you_mean(name, known) or f" It has {', '.join(known) or 'none'}. {_WHERE}"
     if name.endswith(".py"):
         hint = f" For a file, use get_contract_factory(contract_file_path={name!r})."
@@ -45,7 +52,7 @@ def find_by_path(folder: Path, given: str | os.PathLike[str]) -> tuple[str, Sour
     path = folder / given
     path = path / "__init__.py" if path.is_dir() else path
     if not path.is_file():
-        nearby = [one.relative_to(folder).as_posix() for one in _python_files(folder)]
+        nearby = [file.relative_to(folder).as_posix() for file in _python_files(folder)]
         raise ContractNotFoundError(
             f"Contract file not found: {place(str(path))}. The path is taken from the contracts "
             f"folder.{did_you_mean(os.fspath(given), nearby) or f' {_WHERE}'}"
@@ -100,7 +107,7 @@ def _names(content: bytes) -> tuple[str, ...]:
     )
 
 
-def declared_schema(source: Source) -> dict[str, Any]:
+def declared_schema(source: Source) -> Schema:
     """Which methods read and which write. genlayer-py can ask only a Studio for a schema."""
     methods = {}
     for file in source.files:

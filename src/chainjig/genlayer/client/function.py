@@ -1,56 +1,79 @@
 """A call of a contract's method, built and waiting to be made."""
 
-import itertools
-import reprlib
+from __future__ import annotations
+
 import sys
 import warnings
-from collections.abc import Mapping
-from typing import Any, NoReturn
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from chainjig.core.errors import InputError, place
+from chainjig.core.errors import InputError, place, shown
 from chainjig.core.trace import TraceNode
-from chainjig.genlayer.client.analysis import MethodStatsSummary, analyze
+from chainjig.genlayer.client.analysis import MethodCall, MethodStatsSummary, analyze
+from chainjig.genlayer.client.receipts import Receipt
 from chainjig.genlayer.client.sending import checked_number, leader_only, one_of, send_and_wait
 from chainjig.genlayer.client.session import session
-from chainjig.genlayer.client.validators import sim_config_for
+from chainjig.genlayer.client.validators import Context, sim_config_for
 from chainjig.genlayer.errors import UnsentWriteError, notice_fault
 
-_BRIEF = reprlib.Repr()
-_BRIEF.maxstring = _BRIEF.maxother = _BRIEF.maxlong = 200
-_NUMBERS = itertools.count()
+if TYPE_CHECKING:
+    from eth_account.signers.local import LocalAccount
+
+Arguments = Sequence[object] | None
+Keywords = Mapping[str, object] | None
+
+#: How much of a value the history keeps. A report shortens it once its secrets are hidden.
+_KEPT = 5000
 
 
-def checked_arguments(target: str, args: Any, kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
+def checked_arguments(
+    target: str, args: Arguments, kwargs: Keywords
+) -> tuple[list[object], dict[str, object]]:
     if not isinstance(args, list | tuple | None) or not isinstance(kwargs, Mapping | None):
         raise InputError(f"{target} takes its arguments as args=[...] and kwargs={{...}}.")
     return list(args or ()), dict(kwargs or {})
 
 
-def show_call(target: str, args: list[Any], kwargs: dict[str, Any]) -> str:
-    named = (f"{name}={_BRIEF.repr(value)}" for name, value in kwargs.items())
-    return f"{target}({', '.join([*map(_BRIEF.repr, args), *named])})"
+def show_call(target: str, args: list[object], kwargs: dict[str, object]) -> str:
+    texts = [shown(value, _KEPT) for value in args]
+    texts += (f"{name}={shown(value, _KEPT)}" for name, value in kwargs.items())
+    return f"{target}({', '.join(texts)})"
 
 
 class ContractFunction:
-    """It is no result: comparing it or asking for its truth fails, where it would pass unseen."""
+    """A call that has been built. Using it as a result fails, where that would pass unseen."""
 
     def __init__(
-        self, address: str, account: Any, target: str, read_only: bool, args: Any, kwargs: Any
+        self,
+        address: str,
+        account: LocalAccount | None,
+        target: str,
+        args: Arguments,
+        kwargs: Keywords,
+        *,
+        read_only: bool,
     ) -> None:
-        self._number, self._session = next(_NUMBERS), session()
+        self._key, self._session = object(), session()
         self.method_name, self.read_only = target.rpartition(".")[2], read_only
         args, kwargs = checked_arguments(target, args, kwargs)
         self._shown = show_call(target, args, kwargs)
-        self._call = {"address": address, "function_name": self.method_name, "account": account}
-        self._call |= {"args": args, "kwargs": kwargs}
+        self._call = MethodCall(
+            address=address,
+            function_name=self.method_name,
+            account=account,
+            args=args,
+            kwargs=kwargs,
+        )
         frame = sys._getframe(2)
         self._unmade = (
             f"{place(frame.f_code.co_filename, frame.f_lineno)}: {target} was built and never "
             + ("called. Add .call() to it." if read_only else "sent. Add .transact() to it.")
         )
-        self._session.unmade[self._number] = self._unmade
+        self._session.unmade[self._key] = self._unmade
 
-    def call(self, transaction_hash_variant: Any = None, transaction_context: Any = None) -> Any:
+    def call(
+        self, transaction_hash_variant: str | None = None, transaction_context: Context = None
+    ) -> Any:
         """Read, and give the value."""
         self._use("call", reads=True)
         client = self._session.client
@@ -66,22 +89,22 @@ class ContractFunction:
             value = client.read_contract(
                 **self._call, transaction_hash_variant=variant, sim_config=sim_config
             )
-            result = f"= {_BRIEF.repr(value)}"
+            result = f"= {shown(value, _KEPT)}"
         finally:
-            self._session.calls.append(TraceNode(f"view {self._shown}", result))
+            self._session.history.append(TraceNode(f"view {self._shown}", result))
         return value
 
     def transact(
         self,
         value: int = 0,
         consensus_max_rotations: int | None = None,
-        wait_transaction_status: Any = "ACCEPTED",
+        wait_transaction_status: str = "ACCEPTED",
         wait_interval: int | None = None,
         wait_retries: int | None = None,
         wait_triggered_transactions: bool = False,
-        wait_triggered_transactions_status: Any = "ACCEPTED",
-        transaction_context: Any = None,
-    ) -> Any:
+        wait_triggered_transactions_status: str = "ACCEPTED",
+        transaction_context: Context = None,
+    ) -> Receipt:
         """Send the write through consensus, and give its receipt."""
         self._use("transact", reads=False)
         options = {
@@ -104,12 +127,12 @@ class ContractFunction:
         self,
         provider: str | None = None,
         model: str | None = None,
-        config: dict[str, Any] | None = None,
+        config: dict[str, object] | None = None,
         plugin: str | None = None,
-        plugin_config: dict[str, Any] | None = None,
+        plugin_config: dict[str, object] | None = None,
         runs: int = 100,
         genvm_datetime: str | None = None,
-        transaction_context: Any = None,
+        transaction_context: Context = None,
     ) -> MethodStatsSummary:
         """Try the write many times on one node, changing nothing, and compare the outcomes."""
         self._use("analyze", reads=False)
@@ -125,13 +148,13 @@ class ContractFunction:
         return analyze(self._call, context, runs)
 
     def _use(self, verb: str, *, reads: bool) -> None:
-        self._session.unmade.pop(self._number, None)
+        self._session.unmade.pop(self._key, None)
         if reads != self.read_only:
             kind, meant = ("a view", "call") if self.read_only else ("a write", "transact")
             raise InputError(f"{self.method_name} is {kind}: use .{meant}(), not .{verb}().")
 
     def refuse_as_result(self, *_: object) -> NoReturn:
-        self._session.unmade.pop(self._number, None)
+        self._session.unmade.pop(self._key, None)
         refusal = (InputError if self.read_only else UnsentWriteError)(self._unmade)
         notice_fault(refusal)
         raise refusal
@@ -144,5 +167,5 @@ class ContractFunction:
 
     def __del__(self) -> None:
         # Under pytest the plugin fails the test. A script has only this.
-        if self._session.run.root is None and self._session.unmade.pop(self._number, ""):
+        if self._session.run.root is None and self._session.unmade.pop(self._key, ""):
             warnings.warn(self._unmade, RuntimeWarning, stacklevel=2)

@@ -1,11 +1,15 @@
 """What a receipt says, on any network."""
 
+import base64
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from chainjig.core.errors import InputError, shorten
+from chainjig.core.errors import InputError, printable, shorten, shown
 from chainjig.genlayer.answers.redaction import redact
+
+#: A transaction as genlayer-py gives it. Its fields differ from one network to another.
+Receipt = dict[str, Any]
 
 _AGREED_STATUSES = ("ACCEPTED", "FINALIZED", "READY_TO_FINALIZE", "5", "7", "11")
 _UNDECIDED_STATUSES = (
@@ -16,14 +20,14 @@ _AGREED_RESULTS = ("AGREE", "MAJORITY_AGREE")
 
 
 def tx_execution_succeeded(
-    result: Mapping[str, Any], match_std_out: str | None = None, match_std_err: str | None = None
+    result: Receipt, match_std_out: str | None = None, match_std_err: str | None = None
 ) -> bool:
     """The contract returned, the validators agreed, and the leader's output has the patterns."""
     return _matches(result, match_std_out, match_std_err) and _succeeded(result)
 
 
 def tx_execution_failed(
-    result: Mapping[str, Any], match_std_out: str | None = None, match_std_err: str | None = None
+    result: Receipt, match_std_out: str | None = None, match_std_err: str | None = None
 ) -> bool:
     """The transaction is decided and did not succeed, and the leader's output has the patterns.
 
@@ -36,7 +40,7 @@ def tx_execution_failed(
     return matches and not _succeeded(result) and _status(result) not in _UNDECIDED_STATUSES
 
 
-def _succeeded(receipt: Mapping[str, Any]) -> bool:
+def _succeeded(receipt: Receipt) -> bool:
     # A testnet may give no leader receipt, and only this field.
     returned = receipt.get("tx_execution_result_name") == "FINISHED_WITH_RETURN"
     if leader := _leader(receipt):
@@ -44,45 +48,46 @@ def _succeeded(receipt: Mapping[str, Any]) -> bool:
     return returned and _agreed(receipt)
 
 
-def _agreed(receipt: Mapping[str, Any]) -> bool:
+def _agreed(receipt: Receipt) -> bool:
     """A transaction with no consensus ends as FINALIZED too, so the votes must be looked at."""
     votes = _name(receipt.get("result_name") or "AGREE")
     return _status(receipt) in _AGREED_STATUSES and votes in _AGREED_RESULTS
 
 
-def _status(receipt: Mapping[str, Any]) -> str:
+def _status(receipt: Receipt) -> str:
     return _name(receipt.get("status_name") or receipt.get("status") or "ACCEPTED")
 
 
 def _no_receipt(given: object) -> InputError:
-    shown = shorten(redact(repr(given)), 80)
-    return InputError(f"This takes the receipt that .transact() returns, not {shown}.")
+    text = shorten(redact(shown(given, 5000)), 80)
+    return InputError(f"This takes the receipt that .transact() returns, not {text}.")
 
 
-def _name(value: Any) -> str:
-    return str(getattr(value, "value", value))
+def _name(value: object) -> str:
+    return printable(str(getattr(value, "value", value)))
 
 
-def _leader(receipt: Mapping[str, Any]) -> Mapping[str, Any]:
+def _leader(receipt: Receipt) -> Receipt:
     leaders = (receipt.get("consensus_data") or {}).get("leader_receipt") or [{}]
-    return leaders if isinstance(leaders, Mapping) else leaders[0]
+    return dict(leaders if isinstance(leaders, Mapping) else leaders[0])
 
 
-def _output(receipt: Mapping[str, Any], stream: str) -> str | None:
+def _output(receipt: Receipt, stream: str) -> str | None:
     return (_leader(receipt).get("genvm_result") or {}).get(stream)
 
 
-def _error(receipt: Mapping[str, Any]) -> str | None:
+def _error(receipt: Receipt) -> str | None:
     result = _leader(receipt).get("result")
     payload = result.get("payload") if isinstance(result, Mapping) else None
     return payload if isinstance(payload, str) else None
 
 
-def _matches(receipt: Any, stdout: str | None, stderr: str | None) -> bool:
+def _matches(receipt: object, stdout: str | None, stderr: str | None) -> bool:
     if hasattr(receipt, "refuse_as_result"):
         receipt.refuse_as_result()
     if not isinstance(receipt, Mapping):
         raise _no_receipt(receipt)
+    receipt = dict(receipt)
     checks = (
         (stdout, [_output(receipt, "stdout")]),
         (stderr, [_output(receipt, "stderr"), _error(receipt)]),
@@ -97,14 +102,15 @@ def _matches(receipt: Any, stdout: str | None, stderr: str | None) -> bool:
     )
 
 
-def extract_contract_address(receipt: Mapping[str, Any]) -> str:
+def extract_contract_address(receipt: Receipt) -> str:
+    """The address at which a deploy put its contract."""
     for part in "tx_data_decoded", "data":
         if address := (receipt.get(part) or {}).get("contract_address"):
             return str(address)
     raise InputError("The receipt has no contract address: it is not that of a deploy.")
 
 
-def summarize(receipt: Mapping[str, Any]) -> str:
+def summarize(receipt: Receipt) -> str:
     """One line, and for a crash the traceback after it."""
     status = _name(receipt.get("status_name"))
     if _succeeded(receipt):
@@ -113,4 +119,11 @@ def summarize(receipt: Mapping[str, Any]) -> str:
         return f"{status}, no consensus ({_name(receipt.get('result_name'))})"
     agreed = "" if _agreed(receipt) else " with no consensus"
     text = f"{status}{agreed}, failed: {_error(receipt)}\n{_output(receipt, 'stderr') or ''}"
-    return redact(text.strip())
+    return shorten(redact(text.strip()), 20_000)
+
+
+def describe_failure(receipt: Receipt) -> str:
+    """The error and the traceback in a single node's receipt, which genlayer-py leaves encoded."""
+    reported = base64.b64decode(receipt.get("result") or "")[1:].decode(errors="replace")
+    stderr = (receipt.get("genvm_result") or {}).get("stderr") or ""
+    return f"{reported}\n{stderr}".strip()

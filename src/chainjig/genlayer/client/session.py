@@ -1,156 +1,201 @@
 """What a run's Studio tests share: the configuration, the accounts and the client."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import threading
 from collections import deque
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from chainjig.core.errors import ChainjigError, InputError
-from chainjig.core.harness import Harness
+from chainjig.core.errors import ChainjigError, InputError, shorten
+from chainjig.core.harness import Harness, Restore, RestoreSetup
 from chainjig.core.run import Run, current_run
-from chainjig.core.trace import TraceNode, render_trace
+from chainjig.core.trace import TraceNode
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.extra import require
+from chainjig.genlayer.options import is_direct
 
 if TYPE_CHECKING:
+    from eth_account.signers.local import LocalAccount
+
     from chainjig.genlayer.client.config import Config
     from chainjig.genlayer.client.connection import Client
+    from chainjig.genlayer.client.transport import Provider
     from chainjig.genlayer.studio.rpc import Studio
 
 _ACCOUNTS = 10
 _KEPT_CALLS = 30
-_STARTING = threading.RLock()
+#: What each of the session's accounts starts with on our own networks: a million GEN.
+_STARTING_BALANCE = 10**24
 
 
-class Session:
+class Session(Harness):
+    """One run's use of a network. Each part is made when it is first needed."""
+
+    chain, outlives_tests = "GenLayer Studio", True
+    fixtures: tuple[str, ...] = ()
+
     def __init__(self, run: Run) -> None:
+        super().__init__()
         self.run = run
-        #: The current test's latest calls.
-        self.calls: deque[TraceNode] = deque(maxlen=_KEPT_CALLS)
-        #: Calls that were built and not yet made, by id, each with a message.
-        self.unmade: dict[int, str] = {}
-        #: What `load_fixture` has set up.
-        self.fixtures: dict[Any, Any] = {}
-        self.cleanup = run.cleanup
-        run.watch(_StudioHarness(self))
+        #: The present test's latest calls.
+        self.history: deque[TraceNode] = deque(maxlen=_KEPT_CALLS)
+        #: A message for each call that was built and not yet made.
+        self.unmade: dict[object, str] = {}
+        self._lock = threading.RLock()
         self._client: Client | None = None
+        self._embedded: Studio | None = None
+        self._url: str | None = None
         self._keys_given: set[bytes] = set()
+        #: The set-ups whose work the network holds, and those of them that this test has loaded.
+        self._held: frozenset[int] = frozenset()
+        self._loaded: frozenset[int] = frozenset()
+        run.watch(self)
 
     @cached_property
-    def config(self) -> "Config":
+    def config(self) -> Config:
         from chainjig.genlayer.client.config import Config
 
-        config = Config(self.run)
-        # Validators read their API keys from there.
-        for name, value in config.file.variables.items():
-            self.cleanup.callback(_restore_variable, name, os.environ.get(name))
-            os.environ[name] = os.fsdecode(value.encode(errors="surrogateescape"))
+        with self._lock:
+            config = Config(self.run)
+            # Validators read their API keys from there.
+            for name, value in config.file.variables.items():
+                self.run.cleanup.callback(_restore_variable, name, os.environ.get(name))
+                os.environ[name] = os.fsdecode(value.encode(errors="surrogateescape"))
+            if config.is_embedded:
+                self.fixtures = "gl_client", "default_account", "accounts"
         return config
 
     @property
-    def is_embedded(self) -> bool:
-        return self.config.network_name == "embedded"
+    def embedded(self) -> Studio:
+        with self._lock:
+            if self._embedded is None:
+                require("rlp"), require("eth_abi")
+                from chainjig.genlayer.studio.rpc import Studio
 
-    @cached_property
-    def embedded(self) -> "Studio":
-        require("rlp"), require("eth_abi")
-        from chainjig.genlayer.studio.rpc import Studio
+                self._embedded = Studio(self.run)
+            return self._embedded
 
-        return Studio(self.run)
-
-    @cached_property
     def embedded_url(self) -> str:
-        """For a test that makes a client of its own."""
+        """Serve the embedded network on loopback, for a test that makes a client of its own."""
         from chainjig.server.loopback import Server
 
-        server = Server(self.embedded.serve, path="/api")
-        self.cleanup.callback(server.close)
-        return f"http://127.0.0.1:{server.port}/api"
+        with self._lock:
+            if self._url is None:
+                server = Server(self.embedded.serve, path="/api")
+                self.run.cleanup.callback(server.close)
+                self._url = f"http://127.0.0.1:{server.port}/api"
+            return self._url
+
+    @property
+    def accounts(self) -> list[LocalAccount]:
+        # Two threads must not each make up their own.
+        with self._lock:
+            return self._accounts
 
     @cached_property
-    def accounts(self) -> list[Any]:
-        keys: list[Any] = list(self.config.network.keys)
+    def _accounts(self) -> list[LocalAccount]:
+        if keys := self.config.network.keys:
+            return list(map(_account, keys))
         # Keys that anyone can derive are safe only on a network that nobody else can reach.
-        made_up = (_key(f"account {n}") if self.is_embedded else None for n in range(_ACCOUNTS))
-        return [_account(key) for key in keys or made_up]
+        if self.config.is_embedded:
+            return [_account(_key(f"account {number}")) for number in range(_ACCOUNTS)]
+        return [_account(None) for _ in range(_ACCOUNTS)]
 
     @cached_property
-    def default_account(self) -> Any:
+    def default_account(self) -> LocalAccount:
         key = self.config.network.default_key
         return _account(key) if key else self.accounts[0]
 
     @property
-    def client(self) -> "Client":
-        with _STARTING:
+    def client(self) -> Client:
+        with self._lock:
             if self._client is None:
                 require("genlayer_py")
                 from chainjig.genlayer.client.connection import connect
 
-                self._client = connect(self)
+                network, sender = self.config.network, self.default_account
+                studio = self.embedded if self.config.is_embedded else None
+                client = connect(self.run, network, sender, studio)
+                addresses = [account.address for account in (*self.accounts, sender)]
+                for address in dict.fromkeys(addresses) if client.is_ours else ():
+                    client.fund_account(address, _STARTING_BALANCE)
+                self._client = client
             return self._client
 
     def new_key(self) -> bytes:
-        # Two scopes can have the same label, and a new account must have no past.
-        while (key := _key(self.run.scope.seed("account"))) in self._keys_given:
-            pass
-        self._keys_given.add(key)
+        with self._lock:
+            # Two scopes can have the same label, and a new account must have no past.
+            while (key := _key(self.run.scope.seed("account"))) in self._keys_given:
+                pass
+            self._keys_given.add(key)
         return key
 
-    def name_of(self, account: Any) -> str:
+    def name_of(self, account: LocalAccount | None) -> str:
         address = (account or self.default_account).address
-        names = (f"accounts[{n}]" for n, one in enumerate(self.accounts) if one.address == address)
-        return next(names, str(address))
+        addresses = [known.address for known in self.accounts]
+        return f"accounts[{addresses.index(address)}]" if address in addresses else address
 
-    def begin_test(self) -> None:
-        self.calls.clear()
-        if self._client is not None:
-            self._client.unawaited.clear()
+    def calls(self) -> list[TraceNode]:
+        return list(map(_for_report, list(self.history)))
 
-    def take_unmade(self) -> list[str]:
+    def take_unmet(self) -> list[str]:
         unmade, self.unmade = self.unmade, {}
         return list(unmade.values())
 
-    def trace(self) -> str:
-        return redact(render_trace(self.calls))
-
-
-class _StudioHarness(Harness):
-    chain, outlives_tests = "GenLayer Studio", True
-
-    def __init__(self, session: Session) -> None:
-        super().__init__()
-        self._session = session
-
-    @property
-    def fixtures(self) -> list[str]:  # type: ignore[override]
-        return ["gl_client", "default_account", "accounts"] if self._session.is_embedded else []
-
-    def calls(self) -> list[TraceNode]:
-        return [TraceNode(text)] if (text := self._session.trace()) else []
-
-    def save(self) -> Any:
-        from chainjig.genlayer.client.snapshots import take_snapshot
-
-        return take_snapshot().restore
-
-    def fingerprint(self) -> Any:
-        raise NotImplementedError
-
-    def save_setup(self, name: str) -> Any:
-        raise NotImplementedError
-
-    def take_unmet(self) -> list[str]:
-        return self._session.take_unmade()
-
     def end_test(self) -> None:
-        self._session.begin_test()
+        super().end_test()
+        self.history.clear()
+        self._loaded = frozenset()
+        if self._client is not None:
+            self._client.unawaited.clear()
+
+    def save(self) -> Restore:
+        # Connecting funds the accounts, which a restore must not undo.
+        client = self.client
+        restore_network, history = self.embedded.checkpoint(), self.history.copy()
+        set_ups = self._held, self._loaded
+
+        def restore() -> None:
+            restore_network()
+            client.unawaited.clear()
+            self.history = history.copy()
+            self._held, self._loaded = set_ups
+
+        return restore
+
+    def fingerprint(self) -> None:
+        """One network serves the whole run, so a set-up may start from any state of it."""
+
+    def save_setup(self, name: str) -> RestoreSetup:
+        provider = self.client.provider
+        snapshot = provider.call("sim_createSnapshot")
+        held = self._held = self._held | {snapshot}
+        self._loaded |= {snapshot}
+
+        def restore(*, again: bool) -> bool:
+            # It must not take away the contracts of another set-up that this test has loaded.
+            if not (again or self._loaded <= held):
+                return False
+            if provider.call("sim_restoreSnapshot", snapshot) is not True:
+                return False
+            self._held, self._loaded = held, (self._loaded & held) | {snapshot}
+            return True
+
+        return restore
 
 
 def session() -> Session:
     return current_run().part(Session)
+
+
+def _for_report(node: TraceNode) -> TraceNode:
+    """Secrets go first, as one that was cut in half would not be found."""
+    action, result = (shorten(redact(text), 400) for text in (node.action, node.result))
+    return TraceNode(action, result, tuple(map(_for_report, node.children)))
 
 
 def _restore_variable(name: str, value: str | None) -> None:
@@ -163,38 +208,42 @@ def _key(seed: str) -> bytes:
     return hashlib.sha256(f"chainjig {seed}".encode()).digest()
 
 
-def _account(key: Any) -> Any:
-    return require("genlayer_py").create_account(key)
+def _account(key: str | bytes | None) -> LocalAccount:
+    account: LocalAccount = require("genlayer_py").create_account(key)
+    return account
 
 
-def get_gl_client() -> Any:
+def get_gl_client() -> Client:
     """genlayer-py's client, on the network in use."""
     return session().client
 
 
-def get_gl_provider() -> Any:
+def get_gl_provider() -> Provider:
+    """What carries the client's JSON-RPC calls."""
     return session().client.provider
 
 
-def get_accounts() -> list[Any]:
+def get_accounts() -> list[LocalAccount]:
     """The network's configured accounts, or ten made-up ones."""
     return list(session().accounts)
 
 
-def get_default_account() -> Any:
+def get_default_account() -> LocalAccount:
+    """The account that calls come from unless they name another."""
     return session().default_account
 
 
-def create_account(account_private_key: Any = None) -> Any:
+def create_account(account_private_key: str | bytes | None = None) -> LocalAccount:
     """A new account with no funds. On the embedded network a test gets the same on every run."""
-    if account_private_key is None and "direct_vm" not in current_run().scope.fixtures:
+    if account_private_key is None and not is_direct(current_run().scope):
         # A faulty configuration is for the first call that needs the network to report.
         with suppress(ChainjigError):
-            account_private_key = session().new_key() if session().is_embedded else None
+            account_private_key = session().new_key() if session().config.is_embedded else None
     with suppress(ValueError):
         return _account(account_private_key)
     raise InputError("create_account takes a private key of 64 hex digits, or nothing.")
 
 
-def create_accounts(n_accounts: int) -> list[Any]:
+def create_accounts(n_accounts: int) -> list[LocalAccount]:
+    """Several new accounts with no funds."""
     return [create_account() for _ in range(n_accounts)]

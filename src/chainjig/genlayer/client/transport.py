@@ -1,17 +1,18 @@
 """Carries genlayer-py's calls: to a URL, or to the embedded network in this process."""
 
-import base64
 import json
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from genlayer_py.exceptions import GenLayerError
 from genlayer_py.provider import GenLayerProvider
 
 from chainjig.core import errors as core_errors
-from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.errors import ChainjigError, InputError, shorten
 from chainjig.core.net import NoAnswerError, RpcClient, Url, endpoint, is_loopback
 from chainjig.genlayer import errors
 from chainjig.genlayer.answers.redaction import redact
+from chainjig.genlayer.client.receipts import Receipt, describe_failure
 from chainjig.genlayer.errors import NetworkError, notice_fault
 from chainjig.server.jsonrpc import RpcError
 
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
 TRAIL = "__trail__"
 #: How long to wait for an answer. A read may wait for an LLM.
 _SECONDS = 600
+#: How many characters of a network's error to show. It may have a contract's traceback.
+_MOST_WORDS = 10_000
 #: Refusals that a real network makes too, so a test may expect genlayer-py's error for them.
-_REFUSALS: dict[type[ChainjigError], Any] = {
+_REFUSALS: dict[type[ChainjigError], type[ChainjigError]] = {
     kind: type(kind.__name__, (kind, GenLayerError), {"__module__": kind.__module__})
     for kind in (
         InputError,
@@ -38,19 +41,14 @@ _REFUSALS: dict[type[ChainjigError], Any] = {
 class CallError(GenLayerError):  # type: ignore[misc]
     """A JSON-RPC error. If a contract failed, this has the receipt and says how."""
 
-    def __init__(self, method: str, code: Any, message: Any, data: Any) -> None:
-        self.receipt = data.get("receipt") if isinstance(data, dict) else None
-        if isinstance(self.receipt, dict):
+    def __init__(self, method: str, code: object, message: object, data: object) -> None:
+        receipt = data.get("receipt") if isinstance(data, dict) else None
+        self.receipt: Receipt | None = receipt if isinstance(receipt, dict) else None
+        if self.receipt is not None:
             message = f"{message}: {describe_failure(self.receipt)}"
         elif isinstance(data, str):
             message = f"{message}: {data}"
-        super().__init__(redact(f"{method} failed (code={code}): {message}"))
-
-
-def describe_failure(receipt: dict[str, Any]) -> str:
-    reported = base64.b64decode(receipt.get("result") or "")[1:].decode(errors="replace")
-    stderr = (receipt.get("genvm_result") or {}).get("stderr") or ""
-    return f"{reported}\n{stderr}".strip()
+        super().__init__(shorten(redact(f"{method} failed (code={code}): {message}"), _MOST_WORDS))
 
 
 def raised(kind: type[ChainjigError], message: str) -> ChainjigError:
@@ -61,36 +59,47 @@ def raised(kind: type[ChainjigError], message: str) -> ChainjigError:
     return error
 
 
-class EmbeddedProvider(GenLayerProvider):  # type: ignore[misc]
+class Provider(GenLayerProvider):  # type: ignore[misc]
+    """Carries the client's calls. genlayer-py uses `make_request`."""
+
+    def make_request(self, method: str, params: object) -> dict[str, object]:
+        return {"jsonrpc": "2.0", "id": 1, "result": self.result_of(method, params)}
+
+    def call(self, method: str, *params: object) -> Any:
+        """The result of a JSON-RPC method."""
+        return self.result_of(method, params)
+
+    @abstractmethod
+    def result_of(self, method: str, params: object) -> object: ...
+
+
+class EmbeddedProvider(Provider):
     def __init__(self, studio: "Studio") -> None:
         super().__init__("embedded")
         self._studio = studio
 
-    def make_request(self, method: str, params: Any) -> dict[str, Any]:
-        # Through JSON both ways, so that nothing works here which a URL would not carry.
+    def result_of(self, method: str, params: object) -> object:
+        # Both ways go through JSON, so that nothing works here which a URL would not carry.
         sent = json.loads(_encoded(method, params))
         try:
-            return {"jsonrpc": "2.0", "id": 1, "result": _copy(self._studio.call(method, sent))}
+            return json.loads(json.dumps(self._studio.call(method, sent)))
         except RpcError as error:
-            failure: Exception = CallError(method, error.code, error.message, _copy(error.data))
+            data = json.loads(json.dumps(error.data))
+            failure: Exception = CallError(method, error.code, error.message, data)
         except ChainjigError as error:
             failure = raised(type(error), str(error))
             setattr(failure, TRAIL, error.__traceback__)
         raise failure
 
 
-def _copy(value: Any) -> Any:
-    return json.loads(json.dumps(value))
-
-
-def _encoded(method: str, value: Any) -> str:
+def _encoded(method: str, value: object) -> str:
     try:
         return json.dumps(value, allow_nan=False)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"The parameters of {method} cannot be sent as JSON: {error}.") from None
 
 
-class HttpProvider(GenLayerProvider):  # type: ignore[misc]
+class HttpProvider(Provider):
     """Unlike genlayer-py's own, it has a timeout, follows no redirect and never shows its URL."""
 
     def __init__(self, url: str, network: str) -> None:
@@ -98,20 +107,20 @@ class HttpProvider(GenLayerProvider):  # type: ignore[misc]
         self._network = f"The network {network} at {endpoint(url)}"
         self.rpc = RpcClient(url, {"User-Agent": "genlayer-py"})
 
-    def make_request(self, method: str, params: Any) -> dict[str, Any]:
+    def result_of(self, method: str, params: object) -> object:
         reply = self._request(method, params)
         error = reply.get("error")
         if not error:
-            return reply
+            return reply["result"]
         error = error if isinstance(error, dict) else {"message": error}
         data = error.get("data")
         name = str(data.get("chainjig_error")) if isinstance(data, dict) else ""
         kind = getattr(errors, name, None) or getattr(core_errors, name, None)
         if isinstance(kind, type) and issubclass(kind, ChainjigError):
-            raise raised(kind, redact(str(error.get("message"))))
+            raise raised(kind, shorten(redact(str(error.get("message"))), _MOST_WORDS))
         raise CallError(method, error.get("code"), error.get("message"), data)
 
-    def _request(self, method: str, params: object) -> dict[str, Any]:
+    def _request(self, method: str, params: object) -> dict[str, object]:
         _encoded(method, params)
         try:
             return self.rpc.request(method, params, seconds=_SECONDS, connect_seconds=10)

@@ -1,6 +1,7 @@
 """Describes validators for a transaction's context."""
 
 import copy
+import datetime
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.studio.validators import (
     COMPARATIVE,
+    CONTEXT_KEYS,
     NON_COMPARATIVE,
     PROMPTS,
     TIMES_OUT,
@@ -20,6 +22,9 @@ from chainjig.genlayer.studio.validators import (
     read_llm_mocks,
     read_web_mocks,
 )
+
+#: A transaction's validators and its time.
+Context = Mapping[str, object] | None
 
 _TABLES = {
     "nondet_exec_prompt": PROMPTS,
@@ -32,15 +37,17 @@ _LUA_MAGIC = re.compile(r"[\^$()%.\[\]*+\-?]")
 
 @dataclass
 class Validator:
+    """A validator's settings and mocks. `to_dict` gives the form that a context lists."""
+
     stake: int
     provider: str
     model: str
-    config: dict[str, Any] = field(repr=False)
+    config: dict[str, object] = field(repr=False)
     plugin: str
-    plugin_config: dict[str, Any] = field(repr=False)
+    plugin_config: dict[str, object] = field(repr=False)
     mock_enabled: bool = False
-    mock_llm_response: Mapping[str, Any] | None = field(default=None, repr=False)
-    mock_web_response: Mapping[str, Any] | None = field(default=None, repr=False)
+    mock_llm_response: Mapping[str, object] | None = field(default=None, repr=False)
+    mock_web_response: Mapping[str, object] | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         names = "stake", "provider", "model", "config", "plugin", "plugin_config"
@@ -49,7 +56,7 @@ class Validator:
             described["plugin_config"] |= self._mocks()
         return described
 
-    def _mocks(self) -> dict[str, Any]:
+    def _mocks(self) -> dict[str, object]:
         """With every default filled in, as Studio has none."""
         llm = fields_of(self.mock_llm_response or {}, "mock_llm_response", list(_TABLES))
         web = fields_of(self.mock_web_response or {}, "mock_web_response", [WEB])
@@ -83,27 +90,28 @@ class ValidatorFactory:
         stake: int,
         provider: str,
         model: str,
-        config: dict[str, Any],
+        config: dict[str, object],
         plugin: str,
-        plugin_config: dict[str, Any],
+        plugin_config: dict[str, object],
     ) -> Validator:
         """One that asks a real provider."""
         return Validator(stake, provider, model, config, plugin, plugin_config).clone()
 
     def batch_create_validators(self, count: int, *args: Any, **kwargs: Any) -> list[Validator]:
+        """Several alike. After `count`, it takes what `create_validator` does."""
         return self.create_validator(*args, **kwargs).batch_clone(count)
 
     def create_mock_validator(
         self,
-        mock_llm_response: Mapping[str, Any] | None = None,
-        mock_web_response: Mapping[str, Any] | None = None,
+        mock_llm_response: Mapping[str, object] | None = None,
+        mock_web_response: Mapping[str, object] | None = None,
         *,
         times_out: bool = False,
     ) -> Validator:
         if mock_llm_response is None and mock_web_response is None and not times_out:
             raise InputError("A mock validator needs mock_llm_response or mock_web_response.")
         # A real Studio wants a provider that it knows, even for mocks.
-        settings: dict[str, Any] = {
+        settings: dict[str, object] = {
             "api_key_env_var": "OPENAIKEY",
             "api_url": "https://api.openai.com",
         }
@@ -117,16 +125,23 @@ class ValidatorFactory:
         return validator.clone()
 
     def batch_create_mock_validators(
-        self, count: int, *args: Any, **kwargs: Any
+        self,
+        count: int,
+        mock_llm_response: Mapping[str, object] | None = None,
+        mock_web_response: Mapping[str, object] | None = None,
+        *,
+        times_out: bool = False,
     ) -> list[Validator]:
-        return self.create_mock_validator(*args, **kwargs).batch_clone(count)
+        """Several with the same mocks."""
+        mocks = mock_llm_response, mock_web_response
+        return self.create_mock_validator(*mocks, times_out=times_out).batch_clone(count)
 
 
 def get_validator_factory() -> ValidatorFactory:
     return ValidatorFactory()
 
 
-def sim_config_for(context: Any) -> dict[str, Any] | None:
+def sim_config_for(context: Context) -> dict[str, object] | None:
     """A transaction context as the network in use must get it."""
     if not context:
         return None
@@ -136,36 +151,37 @@ def sim_config_for(context: Any) -> dict[str, Any] | None:
             f"{active.config.network.name} takes no transaction_context: its validators and its "
             "clock are real. Run this test on the embedded network or a Studio."
         )
-    config = dict(context) if isinstance(context, Mapping) else context
-    if isinstance(config, dict) and isinstance(config.get("validators"), list | tuple):
-        listed = config["validators"]
-        config["validators"] = [v.to_dict() if isinstance(v, Validator) else v for v in listed]
-    if isinstance(config, dict) and hasattr(config.get("genvm_datetime"), "isoformat"):
-        config["genvm_datetime"] = config["genvm_datetime"].isoformat()
+    config = fields_of(context, "The transaction context", CONTEXT_KEYS)
+    if isinstance(listed := config.get("validators"), list | tuple):
+        listed = [item.to_dict() if isinstance(item, Validator) else item for item in listed]
+        config["validators"] = listed
+    if isinstance(time := config.get("genvm_datetime"), datetime.date):
+        config["genvm_datetime"] = time.isoformat()
     if active.client.is_ours:
         return config
     # Studio would pass over a misspelt key, and run the test with no mocks.
     if any(validator.times_out for validator in read_context(config).validators):
         raise UnsupportedError("Only chainjig's own networks can mock a validator's timeout.")
-    return {**config, "validators": list(map(_for_studio, config.get("validators") or ()))}
+    return config | {"validators": list(map(_for_studio, validators_of(config)))}
 
 
-def _for_studio(validator: dict[str, Any]) -> dict[str, Any]:
-    """Given only some of these, Studio drops them, mocks and all (backend/consensus/worker.py)."""
+def validators_of(config: Mapping[str, object]) -> list[dict[str, object]]:
+    listed = config.get("validators")
+    return listed if isinstance(listed, list) else []
+
+
+def _for_studio(validator: dict[str, object]) -> dict[str, object]:
+    # Given only some of these, Studio drops them, mocks and all (backend/consensus/worker.py).
     missing = [name for name in _SETTINGS if validator.get(name) is None]
     if 0 < len(missing) < len(_SETTINGS):
         raise InputError(
             f"A validator has no {' and no '.join(missing)}. Studio would pass over its other "
             f"settings, and ask its default provider. Give all of {', '.join(_SETTINGS)}, or none."
         )
-    return _with_plain_keys(validator)
-
-
-def _with_plain_keys(validator: dict[str, Any]) -> dict[str, Any]:
-    """Studio takes a mock's key for a Lua pattern (backend/node/llm.lua), so escape it."""
-    settings = validator.get("plugin_config") or {}
-    if not settings.get("mock_response"):
+    settings = validator.get("plugin_config")
+    if not isinstance(settings, dict) or not settings.get("mock_response"):
         return validator
+    # Studio takes a mock's key for a Lua pattern (backend/node/llm.lua).
     escaped = {
         name: {_LUA_MAGIC.sub(r"%\g<0>", key): answer for key, answer in table.items()}
         for name, table in read_llm_mocks(settings["mock_response"]).tables().items()

@@ -2,20 +2,19 @@
 
 import hashlib
 import json
-from typing import Any
 
 from chainjig.core.errors import InputError, shorten
 from chainjig.core.run import notice
+from chainjig.genlayer.answers.pipeline import LoggedAnswer
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import ContractNotFoundError, InvalidContractError, TimeLimitError
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.proxies import StorageType
 from chainjig.genlayer.sdk.wire import RETURN, Call
 from chainjig.genlayer.studio import params, receipts
-from chainjig.genlayer.studio.consensus import propose, refusal_of
+from chainjig.genlayer.studio.consensus import node_running, propose, refusal_of
 from chainjig.genlayer.studio.network import CHAIN_ID, Network
 from chainjig.genlayer.studio.node import Node
-from chainjig.genlayer.studio.output import tapped
 from chainjig.genlayer.studio.records import Proposal
 from chainjig.genlayer.studio.report import failure_of
 from chainjig.genlayer.studio.signed import ZERO_ADDRESS, read_payload
@@ -43,11 +42,14 @@ def contract_at(state: State, address: Address) -> ContractAccount:
     raise ContractNotFoundError(f"Contract {address.as_hex} not found: {cause}.")
 
 
-def try_out(network: Network, given: Any, *, with_state: bool) -> tuple[Proposal, receipts.Json]:
+def try_out(network: Network, given: object, *, with_state: bool) -> tuple[Proposal, receipts.Json]:
     """One node runs the call, as in Studio: nobody votes on a read."""
     state = network.state
-    kind = given.get("type") if isinstance(given, dict) else None
-    if kind not in ("read", "write", "deploy"):
+    if not isinstance(given, dict) or (kind := given.get("type")) not in (
+        "read",
+        "write",
+        "deploy",
+    ):
         raise InputError("The call must be an object whose type is read, write or deploy.")
     variant = given.get("transaction_hash_variant") or _VARIANTS[0]
     if variant not in _VARIANTS:
@@ -80,33 +82,27 @@ def try_out(network: Network, given: Any, *, with_state: bool) -> tuple[Proposal
         state.journal.undo_to(mark)
     if proposal.timed_out:
         raise TimeLimitError(f"The node timed out: {proposal.stderr}")
-    receipt = receipts.dry_run(proposal, request, storage) | {
-        "chainjig_answers": _answers(proposal)
-    }
+    receipt = receipts.dry_run(proposal, request, storage)
+    receipt["chainjig_answers"] = list(map(_described, proposal.answers))
     if not returned:
         raise RpcError(EXECUTION_FAILED, "execution failed", {"receipt": receipt})
     return proposal, receipt
 
 
-def _answers(proposal: Proposal) -> list[receipts.Json]:
-    return [
-        {
-            "kind": answer.kind,
-            "source": answer.source,
-            "sha256": hashlib.sha256(answer.text.encode(errors="replace")).hexdigest(),
-            "text": shorten(redact(answer.text), 2000),
-        }
-        for answer in proposal.answers
-    ]
+def _described(answer: LoggedAnswer) -> receipts.Json:
+    # A hash of the whole text would let anyone who has the rest of it guess at its secrets.
+    text = redact(answer.text)
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    return answer._asdict() | {"sha256": digest, "text": shorten(text, 2000)}
 
 
-def schema_of(state: State, program: Program) -> Any:
+def schema_of(state: State, program: Program) -> object:
     if problem := refusal_of(program):
         raise InvalidContractError(problem)
     nobody, call = ZERO_ADDRESS, Call("#get-schema", [], {})
     request = Request(nobody, call, nobody, nobody, 0, "1970-01-01T00:00:00Z", CHAIN_ID, True)
     run = Transaction(state, request, Node(Pool(()).draw(0, 1)[0], state.run))
-    with tapped(echo=False):
+    with node_running(echo=False):
         outcome = evaluate(run, program, lambda loaded: loaded.contract_class.__get_schema__())
     if outcome.code is not RETURN:
         raise InvalidContractError(f"The contract has no schema, as it {describe(outcome)}")

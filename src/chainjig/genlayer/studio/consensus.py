@@ -4,24 +4,31 @@ Outside its nondet blocks a contract is deterministic, so a validator runs only 
 block, and none can find a deterministic violation.
 """
 
+import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from io import StringIO
+from typing import TextIO
 
-from chainjig.core.errors import place
+from chainjig.core.errors import place, shown
 from chainjig.core.run import notice
+from chainjig.core.threads import check_stop
 from chainjig.core.tracebacks import without_our_frames
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import InvalidContractError, TimeLimitError
+from chainjig.genlayer.sdk.host import RUNNING
 from chainjig.genlayer.sdk.results import root_cause
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, Outcome
 from chainjig.genlayer.studio import records
 from chainjig.genlayer.studio.node import Node
-from chainjig.genlayer.studio.output import tapped
 from chainjig.genlayer.studio.records import Ballot, Proposal, Record, Round, tally
 from chainjig.genlayer.studio.state import State
 from chainjig.genlayer.studio.validators import Seat
 from chainjig.genlayer.vm.consensus import Vote, describe, vote
 from chainjig.genlayer.vm.dispatch import ArgumentError
 from chainjig.genlayer.vm.execution import execute
+from chainjig.genlayer.vm.isolation.interpreter import MAX_OUTPUT
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.source import header_problem
 from chainjig.genlayer.vm.transaction import Request, Transaction
@@ -34,6 +41,43 @@ _LAST_ROUND = {
     records.LEADER_TIMEOUT: "Leader Timeout",
     records.VALIDATORS_TIMEOUT: "Validators Timeout",
 }
+
+
+class _Tap:
+    """Keeps what a contract prints. What other threads write passes straight through."""
+
+    def __init__(self, stream: TextIO, echo: bool) -> None:
+        self.uncaptured, self.kept, self._echo = stream, StringIO(newline=""), echo
+
+    def write(self, text: str) -> int:
+        by_contract = RUNNING.get() is not None
+        if by_contract:
+            if self.kept.tell() > MAX_OUTPUT:
+                return len(text)
+            self.kept.write(text)
+        if self._echo or not by_contract:
+            self.uncaptured.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        self.uncaptured.flush()
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.uncaptured, name)
+
+
+@contextmanager
+def node_running(*, echo: bool) -> Iterator[tuple[StringIO, StringIO]]:
+    """Surround one node's run, and give its output. Raises Stopped if the server is closing."""
+    check_stop()
+    stdout, stderr = _Tap(sys.stdout, echo), _Tap(sys.stderr, echo)
+    try:
+        with redirect_stdout(stdout), redirect_stderr(stderr):
+            yield stdout.kept, stderr.kept
+    except TimeLimitError:
+        # The watchdog ends a run for that reason too, and that is no timeout to vote on.
+        check_stop()
+        raise
 
 
 def decide(state: State, record: Record, committee: tuple[Seat, ...]) -> Record:
@@ -78,22 +122,22 @@ def propose(state: State, request: Request, seat: Seat, *, echo: bool = True) ->
     node = Node(seat, state.run)
     run = Transaction(state, request, node)
     try:
-        with tapped(echo=echo) as (stdout, stderr):
+        with node_running(echo=echo) as (stdout, stderr):
             outcome = execute(run)
     except TimeLimitError as error:
         return _timed_out(seat, str(error))
     if isinstance(outcome.error, ArgumentError):
-        notice(f"a transaction failed before its method began: {outcome.error}")
+        notice(redact(f"a transaction failed before its method began: {outcome.error}"))
     free = state.balance_of(request.to) - state.promised.get(request.to.as_bytes, 0)
     if outcome.code is RETURN and run.spent > max(free, 0):
         state.journal.undo_to(run.mark)
         outcome = Outcome(
             VM_ERROR,
-            f"insufficient balance: the contract sends {run.spent} and has {free} beyond what "
-            "earlier transactions will send when they are final",
+            f"insufficient balance: the contract sends {shown(run.spent)} and has {shown(free)} "
+            "beyond what earlier transactions will send when they are final",
         )
     messages = tuple(run.messages) if outcome.code is RETURN else ()
-    printed = str(stdout), f"{stderr}{_stderr(outcome)}"
+    printed = stdout.getvalue(), stderr.getvalue() + _stderr(outcome)
     return Proposal(seat, outcome, *printed, tuple(node.log), tuple(run.blocks), messages)
 
 
@@ -121,15 +165,13 @@ def refusal_of(program: Program) -> str | None:
 
 def _stderr(outcome: Outcome) -> str:
     """Python prints an uncaught exception; the SDK hands a user error over in silence."""
-    if outcome.error is None or (outcome.code is USER_ERROR and not _hides_crash(outcome.error)):
+    if outcome.error is None or (
+        outcome.code is USER_ERROR and root_cause(outcome.error) is outcome.error
+    ):
         return ""
     error = without_our_frames(root_cause(outcome.error))
     trail = without_our_frames(outcome.error).__traceback__
     return redact("".join(traceback.format_exception(type(error), error, trail)))
-
-
-def _hides_crash(error: BaseException) -> bool:
-    return root_cause(error) is not error
 
 
 def poll(state: State, proposal: Proposal, seats: tuple[Seat, ...]) -> tuple[Ballot, ...]:
@@ -148,15 +190,17 @@ def _ballot(state: State, proposal: Proposal, seat: Seat) -> Ballot:
         return Ballot(seat, records.AGREE)
     node = Node(seat, state.run)
     choice, rejected, reason = records.AGREE, None, ""
-    with tapped(echo=False) as (stdout, stderr):
-        try:
+    try:
+        with node_running(echo=False) as (stdout, stderr):
             for index, block in enumerate(proposal.blocks):
                 if not (cast := vote(state, block, node)).agrees:
                     choice, rejected, reason = records.DISAGREE, index, _reason(cast)
                     break
-        except TimeLimitError as error:
-            choice, reason = records.TIMEOUT, str(error)
-    return Ballot(seat, choice, str(stdout), str(stderr), tuple(node.log), rejected, reason)
+    except TimeLimitError as error:
+        choice, reason = records.TIMEOUT, str(error)
+    return Ballot(
+        seat, choice, stdout.getvalue(), stderr.getvalue(), tuple(node.log), rejected, reason
+    )
 
 
 def _reason(against: Vote) -> str:

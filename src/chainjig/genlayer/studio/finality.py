@@ -22,7 +22,8 @@ class Windows:
         self._state = state
         self._clock = 0.0
         self._idle_since = time.monotonic()
-        #: A queue that the journal can reach, between the registers `head` and `tail`.
+        #: The open windows are a queue, from "head" to "tail", in tables that the journal covers.
+        self._ends: dict[str, int] = {}
         self._opened: dict[int, tuple[float, Scope, str, int]] = {}
 
     def request_begins(self) -> None:
@@ -34,16 +35,16 @@ class Windows:
     def open(self, record: Record) -> None:
         state = self._state
         window = self._clock, state.run.scope, record.hash, len(record.rounds)
-        state.journal.set(self._opened, state.add(state.registers, "tail", 1), window)
+        state.journal.set(self._opened, state.add(self._ends, "tail", 1), window)
 
     def ended(self) -> Iterator[Record]:
         state = self._state
-        while (head := state.registers.get("head", 0)) < state.registers.get("tail", 0):
+        while (head := self._ends.get("head", 0)) < self._ends.get("tail", 0):
             since, scope, hash, rounds = self._opened[head]
             running = scope is state.run.scope
             if running and self._clock < since + self.seconds:
                 return
-            state.add(state.registers, "head", 1)
+            state.add(self._ends, "head", 1)
             # An appeal adds a round, and opens a new window.
             if running and len(state.records[hash].rounds) == rounds:
                 yield state.records[hash]

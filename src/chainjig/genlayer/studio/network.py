@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from chainjig.core.errors import ChainjigError, InputError
 from chainjig.core.run import notice
+from chainjig.core.threads import check_stop
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import TimeLimitError, UnfundedAccountError
 from chainjig.genlayer.sdk.address import Address
@@ -16,6 +17,7 @@ from chainjig.genlayer.sdk.host import V02
 from chainjig.genlayer.sdk.wire import VM_ERROR, Call, Message, Outcome
 from chainjig.genlayer.studio import records
 from chainjig.genlayer.studio.consensus import decide, poll
+from chainjig.genlayer.studio.finality import Windows
 from chainjig.genlayer.studio.records import Proposal, Record, Round, Terms, tally
 from chainjig.genlayer.studio.report import consensus_report, failure_of, title_of
 from chainjig.genlayer.studio.state import State
@@ -37,15 +39,15 @@ _LEADER_MATTERS = (
 
 
 class Network:
+    """Moves transactions through consensus. `log` is told of those that nobody else would see."""
+
     def __init__(self, state: State, log: Callable[[str], None]) -> None:
-        self.state = state
+        self.state, self.windows = state, Windows(state)
         self._log = log
         self._triggered: deque[Record] = deque()
-        #: Told of each record whose finality window opens.
-        self.on_decided: Callable[[Record], None] = lambda record: None
 
     def pool_for(self, context: Context) -> Pool:
-        return Pool(context.validators or self.state.registers.get("validators", ()))
+        return Pool(context.validators or tuple(self.state.validators.values()))
 
     def request(
         self,
@@ -86,6 +88,7 @@ class Network:
     # Running
 
     def _start(self, record: Record) -> None:
+        check_stop()
         state, request = self.state, record.request
         if record.kind == records.SEND:
             state.credit(request.to, request.value)
@@ -116,7 +119,7 @@ class Network:
             if any(ballot.vote != records.AGREE for ballot in record.rounds[-1].ballots):
                 notice(_LEADER_MATTERS)
         self._tell(record)
-        self.on_decided(record)
+        self.windows.open(record)
 
     def _tell(self, record: Record) -> None:
         if record.decision != records.ACCEPTED:
@@ -223,10 +226,12 @@ class Network:
         stands = tally(ballots) == (
             records.MAJORITY_AGREE if accepted else records.MAJORITY_TIMEOUT
         )
-        name = (
-            ("Validator Timeout Appeal Successful", "Validators Timeout Appeal Failed"),
-            ("Validator Appeal Successful", "Validator Appeal Failed"),
-        )[accepted][stands]
+        if accepted:
+            name = "Validator Appeal Failed" if stands else "Validator Appeal Successful"
+        elif stands:
+            name = "Validators Timeout Appeal Failed"
+        else:
+            name = "Validator Timeout Appeal Successful"
         rounds = (*record.rounds, Round(name, proposal, ballots, reviews=True))
         record = record._replace(rounds=rounds, drawn=record.drawn + len(fresh))
         if stands:
@@ -234,7 +239,7 @@ class Network:
                 notice(_OUT_OF_VALIDATORS)
             failed = record.failed_appeals + 1
             self.state.save(record._replace(reviewers=reviewers, failed_appeals=failed))
-            self.on_decided(record)
+            self.windows.open(record)
             return
         later = self._roll_back(record)
         # Studio shuffles them all. A reviewer leads here, as it is they who overturned it.
@@ -263,7 +268,7 @@ class Network:
         self._replay(later)
 
     def _roll_back(self, record: Record) -> list[Record]:
-        """Gives the contract's later transactions. Messages that are out stay out, as in Studio."""
+        """Undo it and give its contract's later ones. Sent messages stay out, as in Studio."""
         state = self.state
         undone = list(state.open_records(record.request.to, record.position))
         state.take_back(undone)

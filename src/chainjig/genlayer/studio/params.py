@@ -1,38 +1,38 @@
 """Checks the parameters of JSON-RPC calls."""
 
 import re
-from typing import Any
+from contextlib import suppress
 
-from chainjig.core.errors import InputError, shorten
+from chainjig.core.errors import InputError, shorten, shown
 from chainjig.genlayer.sdk.address import Address
 
 
-def _refusal(role: str, wanted: str, given: Any) -> InputError:
+def _refusal(role: str, wanted: str, given: object) -> InputError:
     # A private key, put where an address belongs, must not come back.
-    shown = re.sub(r"[0-9a-fA-F]{64,}", lambda run: f"<{len(run[0])} digits>", repr(given))
-    return InputError(f"{role} must be {wanted}, not {shorten(shown, 80)}.")
+    text = re.sub(r"[0-9a-fA-F]{64,}", lambda run: f"<{len(run[0])} digits>", shown(given, 1000))
+    return InputError(f"{role} must be {wanted}, not {shorten(text, 80)}.")
 
 
-def address(given: Any, role: str = "The address") -> Address:
+def address(given: object, role: str = "The address") -> Address:
     if not isinstance(given, str) or not re.fullmatch(r"0x[0-9a-fA-F]{40}", given):
         raise _refusal(role, "0x and 40 hex digits", given)
     return Address(given)
 
 
-def hash_of(given: Any) -> str:
+def hash_of(given: object) -> str:
     if not isinstance(given, str) or not re.fullmatch(r"(0x)?[0-9a-fA-F]{64}", given):
         raise _refusal("A transaction's hash", "0x and 64 hex digits", given)
     return f"0x{given[-64:].lower()}"
 
 
-def data(given: Any, role: str) -> bytes:
-    try:
-        return bytes.fromhex(given.removeprefix("0x"))
-    except (AttributeError, ValueError):
-        raise _refusal(role, "hex text", given) from None
+def data(given: object, role: str) -> bytes:
+    if isinstance(given, str):
+        with suppress(ValueError):
+            return bytes.fromhex(given.removeprefix("0x"))
+    raise _refusal(role, "hex text", given)
 
 
-def amount(given: Any, role: str) -> int:
+def amount(given: object, role: str) -> int:
     number = given
     if isinstance(given, str) and re.fullmatch(r"0x[0-9a-fA-F]{1,64}|[0-9]{1,78}", given):
         number = int(given, 16 if given.startswith("0x") else 10)
@@ -44,7 +44,7 @@ def amount(given: Any, role: str) -> int:
     return number
 
 
-def seconds(given: Any, role: str) -> float:
-    if type(given) not in (int, float) or not 0 <= given < 10**12:
+def seconds(given: object, role: str) -> float:
+    if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given < 10**12:
         raise _refusal(role, "a number of seconds", given)
     return float(given)

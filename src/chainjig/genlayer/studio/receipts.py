@@ -5,8 +5,8 @@ From genlayer-studio: backend/database_handler/transactions_processor.py and bac
 
 import base64
 import datetime
-from typing import Any
 
+from chainjig.core.errors import shown
 from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import RETURN, Message, Outcome
@@ -37,7 +37,7 @@ _VOTE_CODES = {records.AGREE: 1, records.DISAGREE: 2, records.TIMEOUT: 3, record
 GAS = hex(500_000)
 _NO_BLOOM = "0x" + "00" * 256
 
-Json = dict[str, Any]
+Json = dict[str, object]
 
 
 def b64(raw: bytes) -> str:
@@ -47,7 +47,7 @@ def b64(raw: bytes) -> str:
 def transaction(state: State, record: Record) -> Json:
     request, terms = record.request, record.terms
     created = datetime.datetime.fromtimestamp(record.created, datetime.UTC)
-    shown: Json = {
+    fields: Json = {
         "hash": record.hash,
         "tx_id": record.hash,
         "from_address": request.sender.as_hex,
@@ -77,12 +77,12 @@ def transaction(state: State, record: Record) -> Json:
         **_result(records.NO_MAJORITY),
     }
     if record.problem:
-        shown["chainjig_report"] = record.problem
+        fields["chainjig_report"] = record.problem
     if record.rounds:
-        shown |= _consensus(record)
+        fields |= _consensus(record)
         if record.decision != records.ACCEPTED:
-            shown["chainjig_report"] = consensus_report(state, record)
-    return shown
+            fields["chainjig_report"] = consensus_report(state, record)
+    return fields
 
 
 def _result(name: str) -> Json:
@@ -188,18 +188,21 @@ def _outcome(outcome: Outcome) -> str:
     if outcome.code is RETURN:
         return b64(b"\0" + calldata.encode(outcome.value))
     # Clients read an error as text, and v0.3's may be any calldata.
-    text = outcome.value if isinstance(outcome.value, str) else calldata.to_str(outcome.value)
+    try:
+        text = outcome.value if isinstance(outcome.value, str) else calldata.to_str(outcome.value)
+    except (ValueError, RecursionError):
+        text = shown(outcome.value, 1000)
     return b64(bytes([outcome.code]) + text.encode())
 
 
 def _message(message: Message) -> Json:
-    shown: Json = {"on": message.on, "value": message.value}
+    fields: Json = {"on": message.on, "value": message.value}
     if message.to is not None:
-        shown["address"] = message.to.as_hex
+        fields["address"] = message.to.as_hex
     if message.kind == "evm":
-        return shown | {"is_eth_send": True}
-    shown["calldata"] = b64(calldata.encode(message.call.as_calldata()))
-    return shown | ({"code": b64(message.data)} if message.kind == "deploy" else {})
+        return fields | {"is_eth_send": True}
+    fields["calldata"] = b64(calldata.encode(message.call.as_calldata()))
+    return fields | ({"code": b64(message.data)} if message.kind == "deploy" else {})
 
 
 def evm_receipt(hash: str, height: int, sender: Address, recipient: Address | None) -> Json:

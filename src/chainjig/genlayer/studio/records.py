@@ -1,8 +1,9 @@
 """A transaction and its rounds. A record never changes; the journal swaps it for a newer one."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from chainjig.genlayer.answers.pipeline import LoggedAnswer
+from chainjig.genlayer.sdk.storage.cells import Change
 from chainjig.genlayer.sdk.wire import RETURN, Message, Outcome
 from chainjig.genlayer.studio.validators import Context, Pool, Seat
 from chainjig.genlayer.vm.transaction import Block, Request
@@ -95,7 +96,7 @@ class Record(NamedTuple):
     failed_appeals: int = 0
     drawn: int = 0
     #: The journal's entries for what it did to its contract.
-    changes: tuple[Any, ...] = ()
+    changes: tuple[Change, ...] = ()
     #: Why it was canceled.
     problem: str | None = None
 

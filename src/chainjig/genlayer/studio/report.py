@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from chainjig.core.errors import shorten
+from chainjig.core.errors import counted, printable, shorten
 from chainjig.genlayer.answers.pipeline import LoggedAnswer
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.studio import records
@@ -23,7 +23,9 @@ def title_of(state: State, record: Record) -> str:
         name = cls.__name__ if cls else Path(program.source.location).name
     if request.deploys is not None:
         return f"the deploy of {name}"
-    return f"{name}.{request.call.method}" if request.call.method else f"a transfer to {name}"
+    if not request.call.method:
+        return f"a transfer to {name}"
+    return f"{name}.{printable(shorten(request.call.method, 100))}"
 
 
 def failure_of(record: Record) -> str:
@@ -36,8 +38,8 @@ def consensus_report(state: State, record: Record) -> str:
     """Who voted what. Each distinct answer gets a number, so that a difference stands out."""
     count = len(record.rounds)
     lines = [
-        f"No consensus on {title_of(state, record)}: {record.decision} after {count} "
-        f"round{'s' * (count > 1)}, so its storage did not change."
+        f"No consensus on {title_of(state, record)}: {record.decision} after "
+        f"{counted(count, 'round')}, so its storage did not change."
     ]
     numbers: dict[LoggedAnswer, int] = {}
     for index in range(max(count - _MAX_ROUNDS, 0), count):
@@ -45,14 +47,14 @@ def consensus_report(state: State, record: Record) -> str:
     if numbers:
         lines.append("Answers:")
     for answer, number in numbers.items():
-        text = shorten(" ".join(redact(answer.text).split()), 400)
+        text = shorten(redact(" ".join(answer.text.split())), 400)
         lines.append(f"  #{number}  {answer.kind}, {answer.source}: {text}")
     return "\n".join(lines)
 
 
 def _round(number: int, held: Round, numbers: dict[LoggedAnswer, int]) -> list[str]:
     def cite(answers: tuple[LoggedAnswer, ...]) -> str:
-        return " ".join(f"#{numbers.setdefault(one, len(numbers) + 1)}" for one in answers) or "-"
+        return " ".join(f"#{numbers.setdefault(said, len(numbers) + 1)}" for said in answers) or "-"
 
     proposal = held.proposal
     disputed = [ballot.rejected for ballot in held.ballots if ballot.rejected is not None]

@@ -6,20 +6,22 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 from chainjig.core.errors import ChainjigError, InputError, did_you_mean, shorten
 from chainjig.core.run import Run
+from chainjig.core.secrets import hide
+from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import NonceError
 from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.storage.cells import Checkpoint
 from chainjig.genlayer.sdk.wire import Call
 from chainjig.genlayer.studio import calls, params, receipts, records, signed
-from chainjig.genlayer.studio.finality import Windows
 from chainjig.genlayer.studio.network import CHAIN_ID, Network
 from chainjig.genlayer.studio.records import Record, Terms
 from chainjig.genlayer.studio.state import State
 from chainjig.genlayer.studio.validators import Context, Seat, read_context, read_validator
+from chainjig.genlayer.vm.program import Program
 from chainjig.server.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Params, RpcError
 
 MAX_VALIDATORS = 1000
@@ -30,30 +32,29 @@ Json = receipts.Json
 
 
 def _to_stderr(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(hide(text), file=sys.stderr, flush=True)
 
 
 class Studio:
+    """The embedded network, as a client sees it. Threads take turns at it."""
+
     def __init__(
         self, run: Run, *, shared: bool = False, log: Callable[[str], None] = _to_stderr
     ) -> None:
         """`shared` is for a server, where one client's fault must not fail another's call."""
         self.state = State(run)
         self._network = Network(self.state, log)
-        self._windows = Windows(self.state)
-        self._network.on_decided = self._windows.open
+        self._windows = self._network.windows
         self._shared = shared
         self._lock = threading.RLock()
-        #: The journal's length at each.
-        self._snapshots: dict[int, int] = {}
-        self._snapshots_taken = 0
+        self._snapshots: list[Checkpoint] = []
         #: For each signed transaction: its block, its sender and, if it added one, the recipient.
         self._mined: dict[str, tuple[int, Address, Address | None]] = {}
         self._methods = {
             name: (method, inspect.signature(method)) for name, method in self._table().items()
         }
 
-    def _table(self) -> dict[str, Callable[..., Any]]:
+    def _table(self) -> dict[str, Callable[..., object]]:
         state = self.state
         return {
             "ping": lambda: "OK",
@@ -90,12 +91,12 @@ class Studio:
             "sim_createValidator": self._create_validator,
             "sim_getAllValidators": lambda: list(map(receipts.node_config, self._validators())),
             "sim_countValidators": lambda: len(self._validators()),
-            "sim_deleteAllValidators": lambda: state.journal.set(state.registers, "validators", ()),
+            "sim_deleteAllValidators": self._delete_validators,
             "chainjig_finalize": lambda hash: self._network.finalize(self._record(hash)),
             "chainjig_setTimeLimit": self._set_time_limit,
         }
 
-    def call(self, name: str, given: Params) -> Any:
+    def call(self, name: str, given: Params) -> object:
         """Raises RpcError where Studio would answer with one, and our own errors as they are."""
         if name not in self._methods:
             hint = did_you_mean(name[:100], self._methods)
@@ -108,23 +109,37 @@ class Studio:
         with self._lock:
             self._windows.request_begins()
             try:
-                if not self._snapshots:
-                    self.state.journal.entries.clear()
+                self.state.journal.trim()
                 for record in self._windows.ended():
                     self._whole(self._network.finalize, record, cancel_faults=self._shared)
                 return self._whole(method, *bound.args)
             finally:
                 self._windows.request_ends()
 
-    def serve(self, name: str, given: Params, connection: object = None) -> Any:
+    def serve(self, name: str, given: Params, connection: object = None) -> object:
         """For a client in another process, to which an error's class travels by name."""
         try:
             return self.call(name, given)
         except ChainjigError as error:
             code = INVALID_PARAMS if isinstance(error, InputError) else calls.EXECUTION_FAILED
-            raise RpcError(code, str(error), {"chainjig_error": type(error).__name__}) from None
+            raise RpcError(
+                code, redact(str(error)), {"chainjig_error": type(error).__name__}
+            ) from None
 
-    def _whole(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def checkpoint(self) -> Callable[[], None]:
+        """Save the network with its settings, and give the function that restores it."""
+        with self._lock:
+            saved = self.state.journal.checkpoint()
+            settings = self._windows.seconds, self.state.time_limit
+
+        def restore() -> None:
+            with self._lock:
+                self.state.journal.restore(saved)
+                self._windows.seconds, self.state.time_limit = settings
+
+        return restore
+
+    def _whole(self, action: Callable[..., object], *args: object, **kwargs: object) -> object:
         mark = len(self.state.journal.entries)
         try:
             return action(*args, **kwargs)
@@ -137,10 +152,10 @@ class Studio:
     def _nonce(self, sender: Address) -> int:
         return self.state.nonces.get(sender.as_bytes, 0)
 
-    def _send(self, raw: Any, sim_config: Any = None) -> str:
+    def _send(self, raw: object, sim_config: object = None) -> str:
         outer = signed.read_signed(params.data(raw, "The signed transaction"))
         context, expected = read_context(sim_config), self._nonce(outer.sender)
-        name, arguments = signed.read_function(outer)
+        function = signed.read_function(outer)
         if outer.nonce != expected:
             raise NonceError(
                 f"Nonce too {'low' if outer.nonce < expected else 'high'}: the next for "
@@ -148,26 +163,18 @@ class Studio:
             )
         self.state.add(self.state.nonces, outer.sender.as_bytes, 1)
         recipient = None
-        if name == "addTransaction":
-            recipient = self._add(outer, context, *arguments[1:])
-        elif name == "submitAppeal":
+        if isinstance(function, signed.Addition):
+            recipient = self._add(outer, context, function)
+        elif isinstance(function, signed.Appeal):
             self._network.require_funds(outer.sender, outer.value)
-            self._network.appeal(self._record(arguments[0].hex()))
+            self._network.appeal(self._record(function.hash.hex()))
         else:
             self._transfer(outer.hash, outer.sender, outer.to, outer.value, outer.nonce)
         self._mine(outer.hash, outer.sender, recipient)
         return outer.hash
 
-    def _add(
-        self,
-        outer: signed.Signed,
-        context: Context,
-        to: str,
-        validators: int,
-        rotations: int,
-        data: bytes,
-        valid_until: int = 0,
-    ) -> Address:
+    def _add(self, outer: signed.Signed, context: Context, addition: signed.Addition) -> Address:
+        to, validators, rotations, data, valid_until = addition
         if not 0 < validators <= MAX_VALIDATORS or rotations > MAX_ROTATIONS:
             raise InputError(
                 f"A transaction takes 1 to {MAX_VALIDATORS} validators and up to {MAX_ROTATIONS} "
@@ -197,7 +204,7 @@ class Studio:
     def _mine(self, hash: str, sender: Address, recipient: Address | None) -> None:
         self.state.journal.set(self._mined, hash, (len(self._mined) + 1, sender, recipient))
 
-    def _fund(self, who: Any, amount: Any) -> str:
+    def _fund(self, who: object, amount: object) -> str:
         to, value = params.address(who), params.amount(amount, "The amount")
         faucet = signed.ZERO_ADDRESS
         nonce = self.state.add(self.state.nonces, faucet.as_bytes, 1)
@@ -209,16 +216,16 @@ class Studio:
 
     # Looking
 
-    def _record(self, given: Any) -> Record:
+    def _record(self, given: object) -> Record:
         hash = params.hash_of(given)
         if hash not in self.state.records:
             raise InputError(f"Transaction {hash[:18]}... not found on this network.")
         return self.state.records[hash]
 
-    def _transaction(self, hash: Any, sim_config: Any = None) -> Json:
+    def _transaction(self, hash: object, sim_config: object = None) -> Json:
         return receipts.transaction(self.state, self._record(hash))
 
-    def _transactions_of(self, who: Any, filter: Any = "all") -> list[Json]:
+    def _transactions_of(self, who: object, filter: object = "all") -> list[Json]:
         address = params.address(who)
         sides = {"all": ("sender", "to"), "from": ("sender",), "to": ("to",)}.get(str(filter))
         if sides is None:
@@ -229,34 +236,38 @@ class Studio:
             if any(getattr(record.request, side) == address for side in sides)
         ]
 
-    def _status(self, hash: Any) -> Json:
+    def _status(self, hash: object) -> Json:
         status = self._record(hash).status
         return {"status": status, "statusCode": receipts.STATUS_CODES[status]}
 
-    def _evm_receipt(self, given: Any) -> Json | None:
+    def _evm_receipt(self, given: object) -> Json | None:
         hash = params.hash_of(given)
         if hash not in self._mined:
             return None
         return receipts.evm_receipt(hash, *self._mined[hash])
 
-    def _block(self, number: Any = "latest", full: Any = False) -> Json | None:
+    def _block(self, number: object = "latest", full: object = False) -> Json | None:
         """Enough for wallets, which ask for the head to price a transaction."""
         head = len(self._mined)
         named = {"earliest": 0} | dict.fromkeys(("latest", "pending", "safe", "finalized"), head)
-        height = named[number] if str(number) in named else params.amount(number, "The block")
+        height = (
+            named[number]
+            if isinstance(number, str) and number in named
+            else params.amount(number, "The block")
+        )
         return receipts.block(height) if height <= head else None
 
-    def _read(self, call: Any) -> str:
+    def _read(self, call: object) -> str:
         proposal, _ = calls.try_out(self._network, call, with_state=False)
         return calldata.encode(proposal.outcome.value).hex()
 
-    def _program(self, who: Any) -> Any:
+    def _program(self, who: object) -> Program:
         return calls.contract_at(self.state, params.address(who)).program
 
-    def _schema_for_code(self, code: Any) -> Any:
+    def _schema_for_code(self, code: object) -> object:
         return calls.schema_of(self.state, self.state.program_of(params.data(code, "The code")))
 
-    def _consensus_contract(self, name: Any) -> Json:
+    def _consensus_contract(self, name: object) -> Json:
         if name != "ConsensusMain":
             raise InputError("The only consensus contract here is ConsensusMain.")
         address = signed.CONSENSUS_ADDRESS.as_hex
@@ -266,24 +277,21 @@ class Studio:
     # Steering
 
     def _snapshot(self) -> int:
-        self._snapshots_taken += 1
-        self._snapshots[self._snapshots_taken] = len(self.state.journal.entries)
-        return self._snapshots_taken
+        self._snapshots.append(self.state.journal.checkpoint())
+        return len(self._snapshots)
 
-    def _restore(self, number: Any) -> bool:
-        """The snapshot stays usable; those taken after it are dropped."""
-        number = params.amount(number, "The snapshot")
-        if number not in self._snapshots:
+    def _restore(self, given: object) -> bool:
+        """Every snapshot stays usable, as in Studio."""
+        number = params.amount(given, "The snapshot")
+        if not 0 < number <= len(self._snapshots):
             return False
-        while next(reversed(self._snapshots)) != number:
-            self._snapshots.popitem()
-        self.state.journal.undo_to(self._snapshots[number])
+        self.state.journal.restore(self._snapshots[number - 1])
         return True
 
-    def _set_window(self, seconds: Any) -> None:
+    def _set_window(self, seconds: object) -> None:
         self._windows.seconds = params.seconds(seconds, "The finality window")
 
-    def _set_time_limit(self, seconds: Any) -> None:
+    def _set_time_limit(self, seconds: object) -> None:
         self.state.time_limit = params.seconds(seconds, "The time limit")
 
     def _validators(self) -> tuple[Seat, ...]:
@@ -292,17 +300,19 @@ class Studio:
 
     def _create_validator(
         self,
-        stake: Any,
-        provider: Any,
-        model: Any,
-        config: Any = None,
-        plugin: Any = None,
-        plugin_config: Any = None,
+        stake: object,
+        provider: object,
+        model: object,
+        config: object = None,
+        plugin: object = None,
+        plugin_config: object = None,
     ) -> Json:
         fields = {"stake": stake, "provider": provider, "model": model, "config": config}
         validator = read_validator(fields | {"plugin": plugin, "plugin_config": plugin_config})
-        state = self.state
-        state.journal.set(
-            state.registers, "validators", (*state.registers.get("validators", ()), validator)
-        )
-        return next(receipts.node_config(s) for s in self._validators() if s.validator is validator)
+        self.state.journal.set(self.state.validators, len(self.state.validators), validator)
+        seat = next(seat for seat in self._validators() if seat.validator is validator)
+        return receipts.node_config(seat)
+
+    def _delete_validators(self) -> None:
+        for number in reversed(list(self.state.validators)):
+            self.state.journal.delete(self.state.validators, number)

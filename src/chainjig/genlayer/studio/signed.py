@@ -33,7 +33,7 @@ _FUNCTIONS = {
 }
 
 
-def _function(name: str, inputs: dict[str, str]) -> dict[str, Any]:
+def _function(name: str, inputs: dict[str, str]) -> dict[str, object]:
     listed = [{"name": key, "type": kind} for key, kind in inputs.items()]
     entry = {"type": "function", "name": name, "stateMutability": "payable"}
     return entry | {"inputs": listed, "outputs": []}
@@ -98,10 +98,24 @@ def _signer(digest: bytes, parity: int, r: int, s: int) -> Address:
     raise InputError("The transaction's signature is invalid.")
 
 
-def read_function(outer: Signed) -> tuple[str, tuple[Any, ...]]:
-    """The consensus contract's function and its arguments, or "transfer" and none."""
+class Addition(NamedTuple):
+    """The arguments of addTransaction, after its sender."""
+
+    to: str
+    validators: int
+    rotations: int
+    data: bytes
+    valid_until: int = 0
+
+
+class Appeal(NamedTuple):
+    hash: bytes
+
+
+def read_function(outer: Signed) -> Addition | Appeal | None:
+    """The call of the consensus contract. A plain transfer has none."""
     if outer.to != CONSENSUS_ADDRESS and not outer.data:
-        return "transfer", ()
+        return None
     if outer.to != CONSENSUS_ADDRESS or outer.data[:4] not in _FUNCTIONS:
         raise InputError(
             "There is no EVM here. A transaction with data must call addTransaction or "
@@ -113,13 +127,15 @@ def read_function(outer: Signed) -> tuple[str, tuple[Any, ...]]:
         arguments = decode(types, outer.data[4:])
     except (DecodingError, OverflowError):
         raise InputError(f"The arguments of {name} are not the ABI's {', '.join(types)}.") from None
-    # Any signature yields some signer, so this is the check that catches a forged one.
-    if name == "addTransaction" and Address(arguments[0]) not in (outer.sender, ZERO_ADDRESS):
+    if name == "submitAppeal":
+        return Appeal(*arguments)
+    # Every signature yields some signer, so this is the check that catches a forged one.
+    if Address(arguments[0]) not in (outer.sender, ZERO_ADDRESS):
         raise InputError(
             f"The transaction is from {Address(arguments[0]).as_hex}, and its signature is not "
             "that account's."
         )
-    return name, arguments
+    return Addition(*arguments[1:])
 
 
 class Payload(NamedTuple):
@@ -131,11 +147,11 @@ class Payload(NamedTuple):
 def read_payload(data: bytes, *, deploys: bool) -> Payload:
     """RLP of the code if it deploys, the calldata, and perhaps a flag for leader-only."""
     fields = _list(data, "The transaction's data")
-    if len(fields) - deploys not in (1, 2) or not all(isinstance(part, bytes) for part in fields):
+    code, rest = (fields[0], fields[1:]) if deploys and fields else (None, fields)
+    if len(rest) not in (1, 2) or not all(isinstance(part, bytes) for part in fields):
         parts = "code, calldata" if deploys else "calldata"
         raise InputError(f"The transaction's data must be the RLP of [{parts}, leader_only].")
-    flag = b"".join(fields[deploys + 1 :])
-    return Payload(fields[0] if deploys else None, _call(fields[deploys]), any(flag))
+    return Payload(code, _call(rest[0]), leader_only=any(b"".join(rest[1:])))
 
 
 def _call(raw: bytes) -> Call:

@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from chainjig.core.run import Run
 from chainjig.genlayer.sdk.address import Address
@@ -15,9 +15,12 @@ from chainjig.genlayer.sdk.storage.key_index import KeyIndex
 from chainjig.genlayer.sdk.storage.root import CODE, UPGRADERS
 from chainjig.genlayer.studio.records import Record
 from chainjig.genlayer.studio.signed import ZERO_ADDRESS
+from chainjig.genlayer.studio.validators import Profile
 from chainjig.genlayer.vm.program import Program, program_for
 from chainjig.genlayer.vm.source import Source, source_of_code
 from chainjig.genlayer.vm.world import World
+
+K = TypeVar("K")
 
 
 class State(World):
@@ -32,8 +35,8 @@ class State(World):
         self.nonces: dict[bytes, int] = {}
         #: What a contract's messages will take from it when their transactions are final.
         self.promised: dict[bytes, int] = {}
-        #: Single values, which the journal can only reach in a table.
-        self.registers: dict[str, Any] = {}
+        #: The validators that clients have created, by number.
+        self.validators: dict[int, Profile] = {}
         #: Whether every view is to see the final state.
         self.final_only = False
         self._queues: dict[tuple[bytes, int], str] = {}
@@ -42,8 +45,8 @@ class State(World):
         self._rewound: dict[bytes, bool] = {}
         self._sources: dict[bytes, Source] = {}
 
-    def add(self, table: dict[Any, int], key: Any, amount: int) -> int:
-        """Gives the number as it was."""
+    def add(self, table: dict[K, int], key: K, amount: int) -> int:
+        """Add to a number in a table, and give the number as it was before."""
         before = table.get(key, 0)
         if amount:
             self.journal.set(table, key, before + amount)
@@ -125,7 +128,7 @@ class State(World):
         return hashlib.sha256(ascii(content).encode()).digest()
 
 
-def _content(value: Any) -> Any:
+def _content(value: object) -> object:
     """A cell that holds zero is the same as one that was never written."""
     if isinstance(value, Region):
         return [(at, held) for at in sorted(value) if (held := _content(value[at]))]

@@ -22,7 +22,9 @@ WEB = "nondet_web_request"
 #: Ours: a real Studio has no such mock.
 TIMES_OUT = "mock_timeout"
 
-_FIELDS = "stake", "provider", "model", "plugin", "config", "plugin_config"
+#: With these, older clients describe one validator at the top level of a context.
+_LOOSE = "provider", "model", "plugin", "config", "plugin_config"
+CONTEXT_KEYS = ["validators", "genvm_datetime", *_LOOSE]
 
 T = TypeVar("T")
 
@@ -58,7 +60,7 @@ class Profile:
 
 
 def read_validator(given: object) -> Profile:
-    fields = fields_of(given, "A validator", [*_FIELDS, "address", "id"])
+    fields = fields_of(given, "A validator", ["stake", *_LOOSE, "address", "id"])
 
     def typed(name: str, kind: type[T]) -> T | None:
         value = fields.get(name)
@@ -137,14 +139,11 @@ class Context(NamedTuple):
 
 
 def read_context(given: object) -> Context:
-    # Older clients describe one validator at the top level.
-    loose = [name for name in _FIELDS if name != "stake"]
-    known = ["validators", "genvm_datetime", *loose]
-    fields = fields_of({} if given is None else given, "The transaction context", known)
+    fields = fields_of({} if given is None else given, "The transaction context", CONTEXT_KEYS)
     listed = fields.get("validators", [])
     if not isinstance(listed, list):
         raise InputError("The transaction context's validators must be a list.")
-    if not listed and (single := {name: fields[name] for name in loose if name in fields}):
+    if not listed and (single := {name: fields[name] for name in _LOOSE if name in fields}):
         listed = [single]
     time = read_time(str(fields["genvm_datetime"])) if "genvm_datetime" in fields else None
     return Context(tuple(map(read_validator, listed)), time)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from chainjig.core.errors import ChainjigError
-from chainjig.core.threads import pause, start_thread
+from chainjig.core.threads import Worker, pause, start_thread
 from chainjig.genlayer.errors import MemoryLimitError, TimeLimitError
 from chainjig.genlayer.sdk import storage
 from chainjig.genlayer.vm.isolation.compiling import TimeUp
@@ -84,6 +84,8 @@ class Watchdog:
                 self._interrupt(call, _out_of_memory(call))
             elif time.process_time() - since > call[1].world.time_limit:
                 self._interrupt(call, _out_of_time(call))
+            elif _must_stop(call[0]):
+                self._interrupt(call, TimeLimitError("The call was ended, as its server closed."))
 
     def _interrupt(self, call: RunningCall, fault: ChainjigError) -> None:
         # The fault stands even if the contract swallows the halt, and stops any further VM.
@@ -97,6 +99,11 @@ class Watchdog:
                     raise_in(thread, ctypes.py_object(TimeUp))
                 return
             time.sleep(0)
+
+
+def _must_stop(ident: int) -> bool:
+    workers = (thread for thread in threading.enumerate() if isinstance(thread, Worker))
+    return any(worker.ident == ident and worker.stopping.is_set() for worker in workers)
 
 
 def _can_stop(frame: FrameType) -> bool:

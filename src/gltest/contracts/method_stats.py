@@ -1,5 +1,0 @@
-"""What `analyze` gives."""
-
-from chainjig.genlayer.client.analysis import MethodStatsSummary
-
-__all__ = ["MethodStatsSummary"]
