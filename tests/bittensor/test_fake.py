@@ -3,6 +3,7 @@ import inspect
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import bittensor
 import pytest
@@ -271,3 +272,32 @@ def test_an_extrinsic_that_was_signed_elsewhere_is_decoded(typed, wallet, fake, 
             submit(wrong)
     first, again = (submit(SignedExtrinsic(data, "0x")) for _ in range(2))
     assert (first.success, again.error.name, len(typed.submissions)) == (True, "Stale", 1)
+
+
+def test_threads_share_a_fake(typed, wallet):
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            results = list(threads.map(lambda _: run(remark(typed, wallet)), range(200)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert len({result.extrinsic_id for result in results}) == 200
+    assert (typed.block, run(typed.account_next_index(wallet.coldkey.ss58_address))) == (300, 200)
+
+
+def test_a_number_too_long_to_print_does_not_break_the_trace(wallet):
+    fake = FakeSubstrate()
+    run(fake.submit(run(fake.compose(("System", "remark", {"remark": 10**5000}))), wallet.coldkey))
+    assert "System.remark, {'remark': <an int of 16,610 bits>}" in fake.trace()
+
+
+def test_a_snapshot_keeps_a_seeded_value_that_the_program_changes():
+    fake = FakeSubstrate()
+    fake.seed("SubtensorModule", "LastUpdate", [1], [5])
+    start = fake.snapshot()
+    for _ in range(2):
+        assert run(fake.query("SubtensorModule", "LastUpdate", [1])).pop() == 5
+        fake.revert(start)
+    with pytest.raises(InputError, match="what snapshot"):
+        fake.revert(None)

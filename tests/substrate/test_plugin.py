@@ -132,3 +132,36 @@ def test_fixtures_in_a_linked_folder_replay_too(run, pytester, tmp_path):
     shutil.copytree(STORED, tmp_path / "data", ignore=shutil.ignore_patterns("chain"))
     (pytester.path / "data").symlink_to(tmp_path / "data")
     run("", golden="data/golden.json").assert_outcomes(passed=20)
+
+
+def test_a_fake_nodes_set_up_brings_its_genesis_and_its_queued_failures(run):
+    text = """
+        import pytest
+        from chainjig.substrate import NodeError
+        from chainjig.substrate.client import Client
+
+        runs, hashes = [], set()
+
+        def flaky(node):
+            runs.append(node.advance(2))
+            node.fail_next("system_name")
+            return node.genesis_hash
+
+        @pytest.mark.parametrize("again", [0, 1])
+        def test_it(fake_node, again):
+            hashes.add(own := fake_node.genesis_hash)
+            start = fake_node.snapshot()
+            assert fake_node.load_fixture(flaky) == fake_node.genesis_hash
+            with Client(fake_node.url) as client, pytest.raises(NodeError):
+                client.request("system_name")
+            fake_node.revert(start)
+            assert (fake_node.genesis_hash, len(hashes), len(runs)) == (own, again + 1, 1)
+
+        def test_a_client_keeps_the_genesis_that_it_was_told(fake_node):
+            with Client(fake_node.url) as client:
+                told = client.request("chain_getBlockHash", 0)
+                assert fake_node.load_fixture(flaky) == told
+                with pytest.raises(NodeError):
+                    client.request("system_name")
+    """
+    run(text, runtime="sample").assert_outcomes(passed=3)

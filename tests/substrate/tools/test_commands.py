@@ -10,6 +10,7 @@ import pytest
 
 from chainjig.substrate import Metadata
 from chainjig.substrate.sources import open_source
+from chainjig.substrate.tools.bindings.folder import MARK
 
 NODE = [Path(sys.executable).with_name("chainjig"), "node"]
 
@@ -69,3 +70,22 @@ def test_pull_says_so_if_the_tests_would_not_use_what_it_saved(chainjig, setting
     said = chainjig("pull", "sample").stderr
     assert "`runtime` names something else: set it to 'runtime.wasm'" in said
     assert "`metadata`" not in said
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("codegen", "chain/calls.py"),
+        ("regen", "chain/_metadata.py"),
+        ("regen", "golden.json"),
+        ("record", "shape_corpus/corpus.json"),
+    ],
+)
+def test_no_command_replaces_a_file_of_a_later_format(chainjig, settings, project, command, name):
+    later = f"{MARK}\n# Format 2, signed\n" if name.endswith(".py") else '{"chainjig_format": 2}'
+    settings(bindings="chain", golden="golden.json")
+    path = project(name, later)
+    refused = chainjig(command, "sample")
+    assert (refused.exit_code, "has format 2" in refused.stderr) == (2, True)
+    written = {file for file in Path.cwd().rglob("*.*") if file.name != "pyproject.toml"}
+    assert (written, path.read_text()) == ({path}, later)
