@@ -225,3 +225,9 @@ def test_helpers_can_be_reached_but_cannot_change_the_contract(contract):
         module.RATES = []
     with pytest.raises(AttributeError, match="Use direct_deploy"):
         module.C().run()
+
+
+def test_the_fixture_is_a_vm_context_that_conftests_can_patch(direct_vm, monkeypatch):
+    monkeypatch.setattr(VMContext, "unix_time", lambda vm: "patched")
+    assert isinstance(direct_vm, VMContext)
+    assert direct_vm.unix_time() == "patched"

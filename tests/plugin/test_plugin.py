@@ -148,7 +148,7 @@ def test_a_run_without_contracts_imports_no_engine(run):
             heavy += ("chainjig.ton", "chainjig.fuzz", "wasmtime", "pytoniq_core", "rich")
             heavy += ("chainjig.substrate", "chainjig.bittensor", "aiohttp", "websockets")
             loaded = {name.split(".")[-1] for name in sys.modules if name.startswith(heavy)}
-            assert loaded == {"errors", "finder", "run"}
+            assert loaded == {"errors", "finder", "options"}
     """)
     result.assert_outcomes(passed=1)
 
@@ -198,11 +198,16 @@ def test_genlayer_test_alongside_stops_the_run(run, pytester):
     result.stderr.fnmatch_lines(["*genlayer-test is installed alongside*pip uninstall*"])
 
 
-def test_a_half_removed_package_is_explained(run, pytester):
+def test_the_fixtures_need_no_gltest_package(run, pytester):
     pytester.mkpydir("gltest")
-    run("def test_it(direct_vm): pass").stdout.fnmatch_lines(
-        ["*incomplete*pip uninstall chainjig*"]
-    )
+    run("""
+        import sys
+
+        def test_it(direct_vm, direct_deploy, direct_alice, direct_accounts):
+            direct_deploy("vault.py")
+            assert direct_vm._llm_mocks_hit == set()
+            assert "gltest" not in sys.modules
+    """).assert_outcomes(passed=1)
 
 
 def test_a_fault_that_a_test_swallows_is_reported(run):

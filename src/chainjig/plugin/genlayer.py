@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 from chainjig.core.errors import ChainjigError
-from chainjig.core.run import current_run
-from chainjig.genlayer import UnusedMockError, finder
-from chainjig.genlayer.finder import refuse_genlayer_test
+from chainjig.genlayer import finder
 
 if TYPE_CHECKING:
+    import os
     from collections.abc import Callable, Iterator
 
-    from gltest.direct import VMContext
+    from chainjig.genlayer import Address, DeployedContract, DirectVM
 
 
 def pytest_addoption() -> None:
     """The earliest hook: before conftests import `genlayer`, or genlayer-test clears a folder."""
     try:
-        refuse_genlayer_test()
+        finder.refuse_genlayer_test()
     except ChainjigError as error:
         raise pytest.UsageError(str(error)) from None
     finder.install()
@@ -40,74 +38,63 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 
 @pytest.fixture
-def direct_vm() -> Iterator[VMContext]:
+def direct_vm() -> Iterator[DirectVM]:
     """An empty GenLayer chain for this test, with its cheatcodes."""
-    vm = _direct().VMContext()
-    from chainjig.plugin.stopgap import Plain
+    from chainjig.genlayer.compat.vm import vm_for_test
 
-    def unmet() -> list[str]:
-        try:
-            for active in sys.modules["gltest.direct.vm"].ACTIVE:
-                active.check_mocks()
-        except UnusedMockError as error:
-            return [str(error)]
-        return []
-
-    current_run().watch(Plain("GenLayer", "direct_vm", vm, vm.trace, unmet))
-    with vm.activate():
+    with vm_for_test() as vm:
         yield vm
 
 
 @pytest.fixture
-def direct_deploy(direct_vm: VMContext) -> Callable[..., Any]:
+def direct_deploy(direct_vm: DirectVM) -> Callable[..., DeployedContract]:
     """Deploys a contract: direct_deploy(path, *constructor_args, **constructor_kwargs)."""
 
     def deploy(
-        contract_path: str, *args: Any, sdk_version: str | None = None, **kwargs: Any
-    ) -> Any:
+        contract_path: str | os.PathLike[str],
+        *args: object,
+        sdk_version: str | None = None,
+        **kwargs: object,
+    ) -> DeployedContract:
         return direct_vm.deploy(contract_path, *args, **kwargs)
 
     return deploy
 
 
-def _direct() -> Any:
-    try:
-        from gltest.direct import VMContext  # noqa: F401
-    except ImportError as error:
-        if not (error.name or "").startswith("gltest"):
-            raise
-        raise ChainjigError(
-            "chainjig's `gltest` package is incomplete: uninstalling genlayer-test removes files "
-            "that both had. Run `pip uninstall chainjig`, then install it again."
-        ) from None
-    return sys.modules["gltest.direct"]
+def _address(seed: str) -> bytes | Address:
+    from chainjig.genlayer.compat.vm import create_address
+
+    address: bytes | Address = create_address(seed)
+    return address
 
 
 @pytest.fixture
-def direct_alice() -> Any:
+def direct_alice() -> bytes | Address:
     """A test address."""
-    return _direct().create_address("alice")
+    return _address("alice")
 
 
 @pytest.fixture
-def direct_bob() -> Any:
+def direct_bob() -> bytes | Address:
     """A test address."""
-    return _direct().create_address("bob")
+    return _address("bob")
 
 
 @pytest.fixture
-def direct_charlie() -> Any:
+def direct_charlie() -> bytes | Address:
     """A test address."""
-    return _direct().create_address("charlie")
+    return _address("charlie")
 
 
 @pytest.fixture
-def direct_owner() -> Any:
+def direct_owner() -> bytes | Address:
     """The address that calls come from until a test sets another."""
-    return _direct().create_address("default_sender")
+    return _address("default_sender")
 
 
 @pytest.fixture
-def direct_accounts() -> Any:
+def direct_accounts() -> list[bytes | Address]:
     """Ten more test addresses."""
-    return _direct().create_test_addresses(10)
+    from chainjig.genlayer.compat.vm import create_test_addresses
+
+    return create_test_addresses()

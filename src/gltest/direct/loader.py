@@ -1,13 +1,14 @@
 """Deploying, and making addresses."""
 
 import os
-from typing import Any
 
-from chainjig.genlayer.direct import DeployedContract
-from chainjig.genlayer.direct.caller import locate, program_at
-from chainjig.genlayer.direct.settings import address_bytes
-from chainjig.genlayer.sdk.address import Address
-from gltest.direct.vm import ACTIVE, VMContext
+from chainjig.genlayer.compat.vm import VMContext, create_address, create_test_addresses
+from chainjig.genlayer.direct.caller import DeployedContract, locate
+from chainjig.genlayer.direct.vm import caller_behind
+from chainjig.genlayer.vm.program import program_for
+from chainjig.genlayer.vm.source import read_source
+
+__all__ = ["create_address", "create_test_addresses", "deploy_contract", "load_contract_class"]
 
 ContractPath = str | os.PathLike[str]
 
@@ -15,9 +16,9 @@ ContractPath = str | os.PathLike[str]
 def deploy_contract(
     contract_path: ContractPath,
     vm: VMContext,
-    *args: Any,
+    *args: object,
     sdk_version: str | None = None,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> DeployedContract:
     """`sdk_version` is not needed: the source decides which SDK generation it gets."""
     return vm.deploy(contract_path, *args, **kwargs)
@@ -25,21 +26,11 @@ def deploy_contract(
 
 def load_contract_class(
     contract_path: ContractPath, vm: VMContext, sdk_version: str | None = None
-) -> Any:
-    """The contract's class, for inspection. Its methods run only on a deployed contract."""
-    vm._expose_sdk()
-    program = program_at(locate(contract_path))
-    return vm._caller.spare_execution(vm._caller.address, program).contract_class
-
-
-def create_address(seed: str) -> Any:
-    """Bytes before the test's first deploy and an Address after it: suites rely on both."""
-    raw = address_bytes(seed)
-    return Address(raw) if ACTIVE and ACTIVE[-1]._sdk_exposed else raw
-
-
-def create_test_addresses(count: int = 10) -> list[Any]:
-    return [create_address(f"test_address_{index}") for index in range(count)]
+) -> type:
+    """Give the contract's class, for inspection. Its methods run only on a deployed contract."""
+    vm.expose_sdk()
+    caller, program = caller_behind(vm), program_for(read_source(locate(contract_path)))
+    return caller.spare_execution(caller.ledger.last_called, program).contract_class
 
 
 def _inject_message_to_fd0(vm: VMContext) -> None:

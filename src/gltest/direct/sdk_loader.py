@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from chainjig.genlayer import sdk
-from gltest.direct.vm import ACTIVE
+from chainjig.genlayer.compat.vm import VMContext
+from chainjig.genlayer.sdk.message import active_vms
 
 
 def download_artifacts(version: str) -> Path:
@@ -13,6 +14,7 @@ def download_artifacts(version: str) -> Path:
 
 def setup_sdk_paths(contract_path: Path | None = None, version: str | None = None) -> list[Path]:
     """`import genlayer` already works, but from here on `create_address` gives an Address."""
-    for vm in ACTIVE:
-        vm._expose_sdk()
+    for vm in active_vms():
+        if isinstance(vm, VMContext):
+            vm.expose_sdk()
     return []

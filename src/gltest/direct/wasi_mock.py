@@ -1,29 +1,14 @@
 """The errors of direct mode, and the LLM handler that suites wrap or replace."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
-
 from chainjig.genlayer import MockNotFoundError
+from chainjig.genlayer.compat.hooks import handle_llm_request as _handle_llm_request
+from chainjig.genlayer.compat.vm import VMContext
 from chainjig.genlayer.sdk.results import UserError
-from chainjig.genlayer.sdk.wire import Prompt
 
-if TYPE_CHECKING:
-    from gltest.direct.vm import VMContext
+__all__ = ["ContractRollback", "MockNotFoundError"]
 
 #: A contract's deliberate failure.
 ContractRollback = UserError
 
-__all__ = ["ContractRollback", "MockNotFoundError"]
-
-
-def _handle_llm_request(vm: VMContext, data: dict[str, Any]) -> Any:
-    """Every prompt passes through here. The answer is `{"ok": text or JSON data}`."""
-    details = data.get("response_format", "text"), data.get("images", [])
-    prompt = Prompt(data["prompt"], *details, data.get("instructions", ""))
-    try:
-        return {"ok": vm._mocks.answer_prompt(prompt)}
-    except MockNotFoundError:
-        if vm._live_llm_handler is None or vm._strict_mock_mode:
-            raise
-    return vm._live_llm_handler(data)
+# The name is looked up for each prompt, so a suite's replacement is the one that is called.
+VMContext.llm_handler = lambda vm, data: _handle_llm_request(vm, data)

@@ -135,15 +135,40 @@ def test_a_snapshot_covers_everything(contract, direct_vm, direct_alice, direct_
         assert direct_vm.run_validator() is True
 
 
-def test_a_revert_drops_later_snapshots_and_deploys(deploy, direct_vm):
-    first = direct_vm.snapshot()
-    bank = deploy(BANK)
-    second = direct_vm.snapshot()
-    direct_vm.revert(first)
-    with pytest.raises(InputError, match="not found"):
-        direct_vm.revert(second)
-    with pytest.raises(ContractNotFoundError, match="before its deploy"):
-        bank.look()
+def test_snapshots_can_be_used_in_any_order(contract, direct_vm):
+    empty = direct_vm.snapshot()
+    c = contract("self.n = arg\ngl.advanced.emit_raw_event([], {'n': arg})", "n: u8")
+    deployed = direct_vm.snapshot()
+    branches = {}
+    for number in (1, 2):
+        direct_vm.revert(deployed)
+        c.run(number)
+        branches[number] = direct_vm.snapshot()
+    for number in (1, 2, 1):
+        direct_vm.revert(empty)
+        with pytest.raises(ContractNotFoundError, match="before its deploy"):
+            c.run(0)
+        direct_vm.revert(branches[number])
+        assert (c.n, [event.blob for event in direct_vm.events]) == (number, [{"n": number}])
+    assert [empty, deployed, *branches.values()] == [0, 1, 2, 3]
+    with pytest.raises(InputError, match="Snapshot 4 not found"):
+        direct_vm.revert(4)
+
+
+def test_a_call_from_a_mocks_function_does_not_spoil_a_rollback(contract, direct_vm):
+    other = contract("return 'five'", kind="view")
+    c = contract(
+        "self.n = 1\nassert not gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt('q'))",
+        "n: u8",
+    )
+    direct_vm.mock_llm("q", lambda prompt: other.run())
+    with direct_vm.expect_revert():
+        c.run()
+    assert c.n == 0
+    direct_vm.mock_llm("q", lambda prompt: direct_vm.snapshot(), replace=True)
+    with pytest.raises(InputError, match="in the middle of a call"):
+        c.run()
+    assert c.n == 0
 
 
 def test_fields_can_be_read_and_set_but_nothing_else(contract, direct_vm):

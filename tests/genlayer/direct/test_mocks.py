@@ -217,3 +217,64 @@ class TestFunctionsAsAnswers:
         """)
         with pytest.raises(InputError, match=message):
             asker.run()
+
+
+def test_one_mock_can_be_replaced(contract, direct_vm):
+    ask = contract("return gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt(arg))")
+    direct_vm.mock_llm("price", "old")
+    direct_vm.mock_llm(".", "other")
+    before = direct_vm.snapshot()
+    direct_vm.mock_llm("price", "new", replace=True)
+    assert [ask.run("price"), ask.run("x"), len(direct_vm._llm_mocks)] == ["new", "other", 2]
+    direct_vm.revert(before)
+    assert ask.run("price") == "old"
+    assert direct_vm._llm_mocks_hit == {0, 1}
+
+
+def test_replacing_a_page_leaves_the_mock_of_another_method(contract, direct_vm):
+    c = contract(
+        "ask = lambda: gl.nondet.web.request('https://a.org', method=arg).body\n"
+        "return gl.eq_principle.strict_eq(ask)"
+    )
+    direct_vm.mock_web("a.org", {"body": "old"})
+    direct_vm.mock_web("a.org", {"body": "posted", "method": "POST"}, replace=True)
+    direct_vm.mock_web("a.org", {"body": "new"}, replace=True)
+    assert [c.run("GET"), c.run("POST")] == [b"new", b"posted"]
+    direct_vm.mock_web("a.org", error="down", replace=True)
+    with direct_vm.expect_revert("down"):
+        c.run("POST")
+
+
+def test_a_view_can_be_mocked(contract, direct_vm, direct_bob):
+    c = contract("return gl.get_contract_at(Address(arg)).view().price('eth', times=2)")
+    with direct_vm.expect_revert("no contract at"):
+        c.run(direct_bob)
+    direct_vm.mock_view(direct_bob, "other", 0)
+    direct_vm.mock_view(direct_bob, "price", {"usd": 5})
+    assert c.run(direct_bob) == {"usd": 5}
+    direct_vm.mock_view(direct_bob, "price", lambda coin, times: coin * times, replace=True)
+    assert c.run(direct_bob) == "etheth"
+    direct_vm.mock_view(direct_bob, "price", error="stale", replace=True)
+    with direct_vm.expect_revert("stale"):
+        c.run(direct_bob)
+    direct_vm.mock_view(c, "price", lambda coin, times: 0.5)
+    with pytest.raises(InputError, match="mock_view of price has no usable result"):
+        c.run(c.as_bytes)
+    direct_vm.strict_mocks = True
+    with pytest.raises(UnusedMockError, match="for other"):
+        direct_vm.clear_mocks()
+
+
+def test_the_blocks_that_ran_can_be_read_and_run_again(contract, direct_vm):
+    c = contract("gl.eq_principle.strict_eq(lambda: int(gl.nondet.exec_prompt(arg)))")
+    direct_vm.mock_llm("good", "7")
+    direct_vm.mock_llm("bad", "seven")
+    c.run("good")
+    with direct_vm.expect_revert():
+        c.run("bad")
+    good, bad = direct_vm.blocks
+    assert (good.place, good.result, good.error) == ("c1.py:8", 7, None)
+    assert (bad.result, type(bad.error)) == ("exit_code 1", ValueError)
+    assert [good.run_validator(), good.run_validator(leader_result=8)] == [True, False]
+    direct_vm.mock_llm("good", "8", replace=True)
+    assert (good.run_leader(), good.run_validator()) == (8, False)

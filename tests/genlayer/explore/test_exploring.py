@@ -1,4 +1,6 @@
+import contextlib
 import random
+import shutil
 
 import pytest
 
@@ -379,3 +381,65 @@ def test_a_step_that_worked_is_tried_with_two_parameters_equal(trap, failure, se
     error = failure(contract, invariant=lambda: not contract.sprung, seed=seed, runs=8)
     ((source, _, target),) = arguments_of(error)
     assert source == target
+
+
+@pytest.mark.parametrize(("salt", "origin"), [(0, "message 0"), (7, "salt 7")])
+@pytest.mark.parametrize("kept_as", ["Address", "str"])
+def test_a_contract_deployed_on_the_way_replays_in_another_checkout(
+    pytester, source, salt, origin, kept_as
+):
+    child = source("""
+        class Child(gl.Contract):
+            def __init__(self):
+                gl.get_contract_at(gl.message.sender_address).emit().hello()
+    """)
+    factory = f"""
+        class Factory(gl.Contract):
+            child: {kept_as}
+            made: bool
+            picked: bool
+
+            def __init__(self): pass
+
+            @gl.public.write
+            def make(self):
+                assert not self.made
+                self.made = True
+                gl.deploy_contract(code={child.encode()!r}, salt_nonce={salt})
+
+            @gl.public.write
+            def hello(self):
+                self.child = {"str" if kept_as == "str" else ""}(gl.message.sender_address)
+
+            @gl.public.write
+            def pick(self, address: {kept_as}):
+                self.picked = self.made and address == self.child
+    """
+    test = """
+        def test_it(direct_deploy, explore):
+            factory = direct_deploy("factory.py")
+            explore(factory, invariant=lambda: not factory.picked, exclude=["hello"])
+    """
+    pytester.makepyfile(**{"one/factory": source(factory), "one/test_it": test})
+    pytester.makefile(".ini", **{"one/pytest": "[pytest]"})
+    first, second = pytester.path / "one", pytester.path / "two"
+    with contextlib.chdir(first):
+        found = pytester.runpytest("--fuzz-seed", "1")
+    found.stdout.fnmatch_lines(["*factory.pick(direct_vm.messages[[]0].to*"])
+    (saved,) = first.glob(".chainjig/failures/**/*.json")
+    assert f'"Factory/{origin}"' in saved.read_text()
+    shutil.copytree(first, second, ignore=shutil.ignore_patterns("__pycache__"))
+    with contextlib.chdir(second):
+        pytester.runpytest().stdout.fnmatch_lines(["*Replayed from*"])
+
+
+def test_values_that_cannot_be_printed_do_not_stop_a_search(trap, explore):
+    contract = trap(
+        "grow(self, n: int):\n    self.big = 10**5000 + n\n    return self.big",
+        "refuse(self, n: int):\n    raise Broken() if n % 2 else ValueError(self.big, '\\ud800')",
+        "spring(self, n: int):\n    self.sprung = self.big > 0 and n == self.big",
+        fields="big: bigint",
+        top="class Broken(Exception):\n    def __str__(self): raise KeyError",
+    )
+    summary = explore(contract, invariant=lambda: contract.count == 0, runs=20)
+    assert "Broken" in str(summary).encode().decode()

@@ -1,72 +1,72 @@
-"""Lists and dicts that suites edit in place, so each passes its changes on to the VM."""
+"""The objects that suites edit in place or look inside. Each passes its changes on to the VM."""
 
 import functools
-from collections.abc import Callable, Iterator, MutableMapping, MutableSequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, MutableSequence
 from types import ModuleType
 from typing import Any
 
 from chainjig.core.errors import UnsupportedError
-from chainjig.genlayer.direct import DeployedContract, DirectVM
-from chainjig.genlayer.direct.mocks import Mock, Mocks
+from chainjig.genlayer.direct.mocks import Mock, Pattern, llm_mock, web_mock
+from chainjig.genlayer.direct.vm import DirectVM, caller_behind
 from chainjig.genlayer.vm.program import Instance
+
+#: A mock's pattern and response.
+Pair = tuple[Pattern, object]
 
 
 class ContractModule(ModuleType):
-    """What `sys.modules["_contract_<file stem>"]` holds. It is executed on first use."""
+    """What `sys.modules["_contract_<file stem>"]` holds, for tests of helpers and constants.
+
+    It is executed on first use. No transaction uses that execution, so nothing that is done to it
+    can make the contract behave differently from the chain.
+    """
 
     def __init__(self, name: str, execute: Callable[[], Instance]) -> None:
         super().__init__(name)
-        vars(self)["__instance__"] = functools.cache(execute)
+        vars(self)["__execution__"] = functools.cache(execute)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(self.__instance__().modules["contract"], name)
+        return getattr(self.__execution__().modules["contract"], name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise UnsupportedError(
             f"Cannot patch {name} in a contract's module: each call loads the module afresh, as "
             "on the chain. Deploy an edited copy of the source instead."
         )
 
-
-class InspectableContract(DeployedContract):
-    """A subclass is made for each deploy, with the contract's name and module."""
-
-    __slots__ = ()
-    __bind__: Callable[[], Any]
-
-    @property
-    def _instance(self) -> Any:
-        """The contract object over its real storage, outside any transaction."""
-        return type(self).__bind__()
+    def __withdraw__(self) -> None:
+        """End a test's use. A later test, which a set-up may bring here, gets a new execution."""
+        sys.modules.pop(self.__name__, None)
+        self.__execution__.cache_clear()
 
 
-class PendingMessage(dict[str, Any]):
+class PendingMessage(dict[str, object]):
     """`gl.message_raw` between calls."""
 
-    def __init__(self, fields: dict[str, Any], on_change: Callable[[str, Any], None]) -> None:
+    def __init__(self, fields: dict[str, object], on_change: Callable[[str, object], None]) -> None:
         super().__init__(fields)
         self._on_change = on_change
 
-    def __setitem__(self, key: str, value: Any) -> None:
+    def __setitem__(self, key: str, value: object) -> None:
         if self.get(key) != value:
             self._on_change(key, value)
         super().__setitem__(key, value)
 
-    def update(self, *mappings: Any, **fields: Any) -> None:
-        for key, value in dict(*mappings, **fields).items():
-            self[key] = value
+    # The dict's own would not go through `__setitem__`.
+    update = MutableMapping.update
 
 
 class Balances(MutableMapping[bytes, int]):
-    """Writes go through `deal`, so that a revert undoes them."""
+    """The balances. Writes go through `deal`, so that a revert undoes them."""
 
     def __init__(self, vm: DirectVM) -> None:
-        self._vm = vm
+        self._vm, self._caller = vm, caller_behind(vm)
 
     def __getitem__(self, address: bytes) -> int:
-        return self._vm._world.balances[address]
+        return self._caller.ledger.world.balances[address]
 
     def __setitem__(self, address: bytes, amount: int) -> None:
         self._vm.deal(address, amount)
@@ -75,51 +75,53 @@ class Balances(MutableMapping[bytes, int]):
         self._vm.deal(address, 0)
 
     def __iter__(self) -> Iterator[bytes]:
-        return iter(self._vm._world.balances)
+        return iter(self._caller.ledger.world.balances)
 
     def __len__(self) -> int:
-        return len(self._vm._world.balances)
+        return len(self._caller.ledger.world.balances)
 
 
-class MockList(MutableSequence[Any]):
-    """The mocks of one kind, as (pattern, response)."""
+class MockList(MutableSequence[Pair]):
+    """The mocks of one kind."""
 
-    def __init__(self, mocks: Mocks, kind: str, add: Callable[[Any, Any], None]) -> None:
-        self._mocks, self._kind, self._add = mocks, kind, add
+    def __init__(self, vm: DirectVM, kind: str) -> None:
+        self._mocks, self._kind = caller_behind(vm).ledger.mocks, kind
 
-    def own(self) -> list[Mock]:
+    def hit(self) -> set[int]:
+        return {index for index, mock in enumerate(self._own()) if mock in self._mocks.used}
+
+    def _own(self) -> list[Mock]:
         return [mock for mock in self._mocks.registered if mock.kind == self._kind]
 
     def _keep(self, own: list[Mock]) -> None:
         others = (mock for mock in self._mocks.registered if mock.kind != self._kind)
         self._mocks.registered = (*others, *own)
 
-    def _make(self, pair: Any) -> Mock:
-        self._add(*pair)
-        return self._mocks.registered[-1]
-
     def __len__(self) -> int:
-        return len(self.own())
+        return len(self._own())
 
-    def __getitem__(self, index: Any) -> Any:
-        return [(mock.pattern, mock.given) for mock in self.own()][index]
+    def __getitem__(self, index: int | slice) -> Any:
+        return [(mock.pattern, mock.given) for mock in self._own()][index]
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        own = self.own()
-        own[index] = list(map(self._make, value)) if isinstance(index, slice) else self._make(value)
+    def __setitem__(self, index: int | slice, value: Any) -> None:
+        own, make = self._own(), web_mock if self._kind == "web" else llm_mock
+        if isinstance(index, slice):
+            own[index] = [make(*pair) for pair in value]
+        else:
+            own[index] = make(*value)
         self._keep(own)
 
-    def __delitem__(self, index: Any) -> None:
-        own = self.own()
+    def __delitem__(self, index: int | slice) -> None:
+        own = self._own()
         del own[index]
         self._keep(own)
 
-    def insert(self, index: int, value: Any) -> None:
+    def insert(self, index: int, value: Pair) -> None:
         self[index:index] = [value]
 
 
-class CapturedValidators(list[Any]):
-    def __init__(self, entries: list[Any], vm: DirectVM) -> None:
+class CapturedValidators(list[object]):
+    def __init__(self, entries: Iterable[object], vm: DirectVM) -> None:
         super().__init__(entries)
         self._vm = vm
 

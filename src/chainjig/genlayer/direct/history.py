@@ -5,22 +5,39 @@ import reprlib
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-from chainjig.core.errors import shorten
-from chainjig.core.trace import TraceNode, render_trace
+from chainjig.core.errors import shorten, shown
+from chainjig.core.secrets import hide
+from chainjig.core.trace import TraceNode
 from chainjig.genlayer.answers.redaction import redact
-from chainjig.genlayer.direct.settings import name_of
+from chainjig.genlayer.direct.settings import NAMES
 from chainjig.genlayer.sdk.address import Address
-from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Call, Message, Outcome
 from chainjig.genlayer.vm.consensus import describe
+from chainjig.genlayer.vm.execution import ENGINE_LOCK
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import Request, Transaction
 
 _KEPT = 30
 _MAX_CHILDREN = 20
 _MAX_DEPTH = 8
+
+
+class _Brief(reprlib.Repr):
+    """Abridges a value of any size. Keys are hidden first, as a cut one would go unrecognised."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxstring = self.maxother = 80
+
+    def repr_int(self, x: int, level: int) -> str:
+        return shown(x, 80)
+
+    def repr_str(self, x: str, level: int) -> str:
+        return super().repr_str(hide(x), level)
+
+    repr_Struct = reprlib.Repr.repr_dict  # noqa: N815 - reprlib goes by the type's name
 
 
 class Entry:
@@ -35,37 +52,43 @@ class Entry:
 
 class History:
     def __init__(self) -> None:
-        self._entries: deque[Entry] = deque(maxlen=_KEPT)
+        self._entries: deque[Entry | TraceNode] = deque(maxlen=_KEPT)
         self._count = 0
-        self._programs: dict[bytes, Program] = {}
+        #: The code that each address was deployed with, which gives it its name.
+        self.programs: dict[bytes, Program] = {}
 
-    def begin(self, transaction: Transaction) -> Entry:
-        entry = Entry(transaction)
+    def __copy__(self) -> Self:
+        twin = type(self)()
+        twin._entries, twin._count = self._entries.copy(), self._count
+        twin.programs = self.programs.copy()
+        return twin
+
+    def add(self, entry: Entry | TraceNode) -> None:
         self._entries.append(entry)
         self._count += 1
-        return entry
 
-    def label(self, address: Address, program: Program) -> None:
-        self._programs[address.as_bytes] = program
-
-    def render(self) -> str:
-        nodes = [self._node(entry, depth=0) for entry in self._entries]
+    def nodes(self) -> list[TraceNode]:
+        with ENGINE_LOCK:
+            nodes = [_redacted(self._node(entry, depth=0)) for entry in self._entries]
         if self._count > _KEPT:
-            nodes.insert(0, TraceNode(f"({self._count - _KEPT:,} earlier calls)", ""))
-        return redact(render_trace(nodes))
+            nodes.insert(0, TraceNode(f"({self._count - _KEPT:,} earlier calls)"))
+        return nodes
 
-    def _node(self, entry: Entry | Message, depth: int) -> TraceNode:
+    def _node(self, entry: Entry | Message | TraceNode, depth: int) -> TraceNode:
+        if isinstance(entry, TraceNode):
+            return entry
         if isinstance(entry, Message):
-            action = self._action(entry.sender, entry.to, entry.call, entry.value)
-            return TraceNode(action, "sent")
+            assert entry.to is not None
+            target = self._target(entry.to, entry.call, entry.value, deploy=False)
+            return TraceNode(f"{self._name(entry.sender.as_bytes)} -> {target}", "sent")
         if depth > _MAX_DEPTH:
-            return TraceNode("(more messages)", "")
+            return TraceNode("(more messages)")
         run = entry.transaction
         failed = Outcome(VM_ERROR, None, entry.error)
         result = self._result(failed if entry.error or run.outcome is None else run.outcome)
         children = list(itertools.islice(self._children(entry, depth), _MAX_CHILDREN + 1))
         if len(children) > _MAX_CHILDREN:
-            children[-1] = TraceNode("(more)", "")
+            children[-1] = TraceNode("(more)")
         sender = self._name(run.request.sender.as_bytes)
         return TraceNode(f"{sender} -> {self._call(run.request)}", result, tuple(children))
 
@@ -78,15 +101,11 @@ class History:
         for text, line in run.refusals.items():
             yield TraceNode(f"refused at {line}:", text)
         for missing in run.unmocked:
-            yield TraceNode(str(missing).splitlines()[0], "")
+            yield TraceNode(str(missing).splitlines()[0])
         for event in () if entry.error else run.events:
             yield TraceNode(f"event {event.name}", self._show(event.blob))
         for child in entry.children:
             yield self._node(child, depth + 1)
-
-    def _action(self, sender: Address, to: Address | None, call: Call, value: int) -> str:
-        assert to is not None
-        return f"{self._name(sender.as_bytes)} -> {self._target(to, call, value, deploy=False)}"
 
     def _call(self, request: Request) -> str:
         deploy = request.deploys is not None
@@ -108,19 +127,21 @@ class History:
         return shorten(describe(outcome).splitlines()[0], 300)
 
     def _name(self, raw: bytes) -> str:
-        program = self._programs.get(raw)
+        program = self.programs.get(raw)
         if program is None:
-            return name_of(raw) or Address(raw).as_hex
+            return NAMES.get(raw) or Address(raw).as_hex
         cls = program.contract_class
         name = cls.__name__ if cls else Path(program.source.location).name
-        twins = [address for address, other in self._programs.items() if other is program]
+        twins = [address for address, other in self.programs.items() if other is program]
         return f"{name}#{twins.index(raw) + 1}" if len(twins) > 1 else name
 
-    def _show(self, value: Any) -> str:
+    def _show(self, value: object) -> str:
         if isinstance(value, Address):
             return self._name(value.as_bytes)
-        if isinstance(value, bytes) and name_of(value):
-            return f"bytes({name_of(value)})"
-        brief = reprlib.Repr()
-        brief.maxstring = brief.maxother = brief.maxlong = 80
-        return brief.repr(detach(value) if isinstance(value, dict) else value)
+        if isinstance(value, bytes) and value in NAMES:
+            return f"bytes({NAMES[value]})"
+        return _Brief().repr(value)
+
+
+def _redacted(node: TraceNode) -> TraceNode:
+    return TraceNode(redact(node.action), redact(node.result), tuple(map(_redacted, node.children)))

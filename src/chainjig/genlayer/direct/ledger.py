@@ -1,66 +1,119 @@
 """Settles a test's transaction: a leader, a validator, then the messages that it sent."""
 
 import dataclasses
+import datetime
+import threading
 from collections import deque
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
-from chainjig.core.errors import ChainjigError, place
+from chainjig.core.errors import ChainjigError, InputError, place, shown
 from chainjig.core.run import notice
 from chainjig.genlayer.answers.redaction import redact
-from chainjig.genlayer.direct.failures import failure_of, is_revert
+from chainjig.genlayer.direct.failures import failure_of, revert_of
 from chainjig.genlayer.direct.history import Entry, History
-from chainjig.genlayer.direct.mocks import Mocks
-from chainjig.genlayer.direct.settings import address_bytes
+from chainjig.genlayer.direct.mocks import Mock, Mocks
+from chainjig.genlayer.direct.settings import Settings, address_bytes
 from chainjig.genlayer.errors import ConsensusError, MockNotFoundError, TimeLimitError, notice_fault
 from chainjig.genlayer.sdk.address import Address
-from chainjig.genlayer.sdk.host import RUNNING
+from chainjig.genlayer.sdk.clock import format_time
+from chainjig.genlayer.sdk.storage.cells import Checkpoint
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, EmittedEvent, Message, Outcome
 from chainjig.genlayer.vm.consensus import Vote, explain, vote
-from chainjig.genlayer.vm.execution import execute
+from chainjig.genlayer.vm.execution import ENGINE_LOCK, execute
 from chainjig.genlayer.vm.frame import MISSING_MOCK
 from chainjig.genlayer.vm.program import Program, program_for
 from chainjig.genlayer.vm.source import source_of_code
 from chainjig.genlayer.vm.transaction import Block, Request, Transaction
 from chainjig.genlayer.vm.world import MAX_MESSAGES, World
 
+T = TypeVar("T")
+
+_IN_A_CALL = "The chain cannot be saved or restored in the middle of a call, from a mock or a hook."
+
+
+class DirectWorld(World):
+    """A world with its logs. They are tables by position, so that the journal covers them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.events: dict[int, EmittedEvent] = {}
+        self.messages: dict[int, Message] = {}
+        self.blocks: dict[int, Block] = {}
+
+    def append(self, log: dict[int, T], items: Iterable[T]) -> None:
+        for item in items:
+            self.journal.set(log, len(log), item)
+
+
+class SavedChain(NamedTuple):
+    """A state to go back to. Its cost does not grow with what the chain holds."""
+
+    world: DirectWorld
+    checkpoint: Checkpoint
+    draws: int
+    settings: Settings
+    mocks: tuple[Mock, ...]
+
 
 class Ledger:
-    def __init__(self, mocks: Mocks, observe: Callable[[Message | EmittedEvent], None]) -> None:
-        self.world = World()
-        self.mocks = mocks
-        self.history = History()
-        self.events: list[EmittedEvent] = []
-        self.messages: list[Message] = []
-        #: Every block that a leader ran, for `run_validator`.
-        self.blocks: list[Block] = []
-        #: While no snapshot is held, the journal is emptied before each call.
-        self.keep_journal = False
-        self._observe = observe
+    """One test's chain."""
 
-    def submit(self, request: Request) -> Any:
-        """Give the method's result, or raise its failure or that of one of its messages."""
+    #: It sees each event and message of a transaction that succeeded.
+    observer: Callable[[Message | EmittedEvent], None] | None = None
+    #: The contract that was deployed or called last.
+    last_called = Address(bytes(Address.SIZE))
+    #: How many transactions are running. A test's hook or mock may call in the middle of one.
+    _depth = 0
+
+    def __init__(self) -> None:
+        now = format_time(datetime.datetime.now(datetime.UTC))
+        self.settings = Settings(now, now, threading.current_thread())
+        self.world, self.mocks, self.history = DirectWorld(), Mocks(), History()
+        self.snapshots: dict[int, SavedChain] = {}
+
+    def save(self) -> SavedChain:
+        with ENGINE_LOCK:
+            if self._depth:
+                raise InputError(_IN_A_CALL)
+            world, mocks = self.world, self.mocks.registered
+            return SavedChain(world, world.journal.checkpoint(), world.draws, self.settings, mocks)
+
+    def restore(self, saved: SavedChain) -> None:
+        """Go to a saved state. That of a set-up brings its own world, from an earlier test."""
+        with ENGINE_LOCK:
+            if self._depth:
+                raise InputError(_IN_A_CALL)
+            left = self.world
+            self.world, checkpoint, draws, self.settings, self.mocks.registered = saved
+            self.world.journal.restore(checkpoint)
+            self.world.draws = draws
+            self.world.time_limit, self.world.check_pickling = left.time_limit, left.check_pickling
+
+    def submit(self, request: Request) -> object:
+        """Give the method's result, or raise its failure or that of one of its messages.
+
+        The caller holds the engine's lock.
+        """
         world = self.world
-        # A test's hook may make a call in the middle of another, which can still be undone.
-        if not self.keep_journal and RUNNING.get() is None:
-            world.journal.entries.clear()
+        if not self._depth:
+            world.journal.trim()
         mark = len(world.journal.entries)
         if request.value:
             # A test's senders need no funding, but what they were dealt is spent.
             world.credit(request.sender, -min(request.value, world.balance_of(request.sender)))
             world.credit(request.to, request.value)
-        entry = self.history.begin(Transaction(world, request, self.mocks))
-        try:
-            result = self._settle(entry, from_test=True)
-        except BaseException:
-            world.journal.undo_to(mark)
-            raise
+        entry = Entry(Transaction(world, request, self.mocks))
+        self.history.add(entry)
+        result = self._settle(entry, mark, from_test=True)
         if entry.transaction.messages or entry.transaction.events:
             self._deliver_all(entry)
         return result
 
-    def _settle(self, entry: Entry, *, from_test: bool) -> Any:
-        transaction = entry.transaction
+    def _settle(self, entry: Entry, mark: int, *, from_test: bool) -> object:
+        """Run a transaction and its votes. A failure undoes all since the journal's `mark`."""
+        transaction, world = entry.transaction, self.world
+        self._depth += 1
         try:
             outcome = self._lead(transaction)
             if outcome.code is not RETURN:
@@ -70,12 +123,17 @@ class Ledger:
             for block in transaction.blocks:
                 self._require_agreement(block, transaction)
         except BaseException as error:
-            self.world.journal.undo_to(transaction.mark)
+            world.journal.undo_to(mark)
             entry.error = error
             if isinstance(error, ChainjigError):
                 notice_fault(error)
             raise
-        self.world.credit(transaction.request.to, -transaction.spent)
+        finally:
+            self._depth -= 1
+            if transaction.blocks and transaction.outcome:
+                world.append(world.blocks, transaction.blocks)
+        if transaction.spent:
+            world.credit(transaction.request.to, -transaction.spent)
         return outcome.value
 
     def _lead(self, transaction: Transaction) -> Outcome:
@@ -84,12 +142,11 @@ class Ledger:
             if request.to.as_bytes in self.world.accounts:
                 taken = ValueError(f"a contract is already at {request.to}: use another salt_nonce")
                 return Outcome(VM_ERROR, "invalid_contract", taken)
-            self.history.label(request.to, request.deploys)
+            self.history.programs[request.to.as_bytes] = request.deploys
         outcome = execute(transaction)
         program = request.deploys
         if program and program.deployment_problem and outcome.code is RETURN:
             notice(f"{place(program.source.location)} {program.deployment_problem}")
-        self.blocks += transaction.blocks
         return outcome
 
     def vote(self, block: Block) -> Vote:
@@ -136,16 +193,16 @@ class Ledger:
             if delivered > MAX_MESSAGES:
                 raise TimeLimitError(
                     f"The call set off more than {MAX_MESSAGES:,} messages, and they do not end. "
-                    f"The next is {queue[0][1]}."
+                    f"The next is {shown(queue[0][1], 600)}."
                 )
             parent, message = queue.popleft()
             entry = self._address_to_recipient(parent, message)
             if entry is None:
                 continue
             try:
-                self._settle(entry, from_test=False)
+                self._settle(entry, entry.transaction.mark, from_test=False)
             except Exception as error:
-                if not is_revert(error):
+                if revert_of(error) is None:
                     raise
                 failures.append(error)
             else:
@@ -155,25 +212,21 @@ class Ledger:
             raise failures[0]
 
     def _publish(self, entry: Entry) -> list[tuple[Entry, Message]]:
-        transaction = entry.transaction
+        transaction, world = entry.transaction, self.world
         sent = [
-            self._with_recipient(message, count)
-            for count, message in enumerate(transaction.messages)
+            message
+            if message.to
+            else dataclasses.replace(message, to=unsalted_address(message.sender, position))
+            for position, message in enumerate(transaction.messages, len(world.messages))
         ]
-        self.events += transaction.events
-        self.messages += sent
-        for event in transaction.events:
-            self._observe(event)
-        for message in sent:
-            self._observe(message)
+        world.append(world.events, transaction.events)
+        world.append(world.messages, sent)
+        if self.observer:
+            for event in transaction.events:
+                self.observer(event)
+            for message in sent:
+                self.observer(message)
         return [(entry, message) for message in sent]
-
-    def _with_recipient(self, message: Message, count: int) -> Message:
-        """An unsalted deploy gets its address only now."""
-        if message.to is not None:
-            return message
-        seed = f"{message.sender.as_bytes.hex()} {len(self.messages) + count}"
-        return dataclasses.replace(message, to=Address(address_bytes(seed)))
 
     def _address_to_recipient(self, parent: Entry, message: Message) -> Entry | None:
         """Move the value, which a failure does not refund. None if there is no code to run."""
@@ -196,3 +249,8 @@ class Ledger:
         entry = Entry(Transaction(self.world, request, self.mocks))
         parent.children.append(entry)
         return entry
+
+
+def unsalted_address(deployer: Address, position: int) -> Address:
+    """Choose the address for a deploy with no salt, which is this position's message."""
+    return Address(address_bytes(f"{deployer.as_bytes.hex()} {position}"))

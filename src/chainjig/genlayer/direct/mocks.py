@@ -1,4 +1,4 @@
-"""The answers that a test supplies for the web, the LLM and the LLM judge."""
+"""The answers that a test supplies for the web, the LLM, the LLM judge and views."""
 
 import contextvars
 import re
@@ -12,10 +12,22 @@ from chainjig.genlayer.answers.pipeline import Advice, Pipeline
 from chainjig.genlayer.answers.redaction import quoted, redact
 from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
 from chainjig.genlayer.errors import MockNotFoundError, UnusedMockError
-from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebAnswer, WebRequest
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.calldata import EncodingError, detach
+from chainjig.genlayer.sdk.wire import (
+    RETURN,
+    USER_ERROR,
+    Call,
+    Judgement,
+    Outcome,
+    Prompt,
+    WebAnswer,
+    WebRequest,
+)
+from chainjig.genlayer.vm.execution import ENGINE_LOCK
 from chainjig.genlayer.vm.transaction import OutageError
 
-Kind = Literal["web", "llm", "judge"]
+Kind = Literal["web", "llm", "judge", "view"]
 Pattern = str | re.Pattern[str]
 
 ASSUMED_VERDICT = (
@@ -29,14 +41,19 @@ class Mock:
     kind: Kind
     pattern: re.Pattern[str]
     #: It is None if `given` is a function. For a web mock, text stands for an outage.
-    answer: str | bool | WebAnswer | None
+    answer: str | bool | WebAnswer | Outcome | None
     #: The response as the test wrote it.
     given: object = None
-    #: None matches every HTTP method.
+    #: The HTTP method, where None matches all, or the name of a view.
     method: str | None = None
 
     def __post_init__(self) -> None:
         self.search = _search(self.pattern)
+
+    @property
+    def definition(self) -> object:
+        """A value that is equal for two mocks if they answer alike."""
+        return self.kind, self.pattern, self.method, self.answer, self.given
 
     def __str__(self) -> str:
         method = f" for {self.method}" if self.method else ""
@@ -54,28 +71,13 @@ class Mocks(Pipeline):
         self.strict = False
         self._dropped: list[Mock] = []
 
-    def add_web(self, pattern: Pattern, response: object, error: object) -> None:
-        compiled = _compile("web", pattern)
-        if error is not None and response is not None:
-            raise InputError(f"mock_web({pattern!r}) takes a response or error=, not both.")
-        if error is not None:
-            mock = Mock("web", compiled, str(error))
-        elif callable(response):
-            mock = Mock("web", compiled, None, response)
-        else:
-            method, answer = read_web_mock(compiled.pattern, response)
-            mock = Mock("web", compiled, answer, response, method)
-        self.registered += (mock,)
-
-    def add_llm(self, pattern: Pattern, response: object) -> None:
-        compiled = _compile("llm", pattern)
-        text = None if callable(response) else _as_text(compiled, response)
-        self.registered += (Mock("llm", compiled, text, response),)
-
-    def add_judge(self, pattern: Pattern, verdict: bool) -> None:
-        if not isinstance(verdict, bool):
-            raise InputError(f"mock_judge({pattern!r}) takes True or False, not {shown(verdict)}.")
-        self.registered += (Mock("judge", _compile("judge", pattern), verdict),)
+    def add(self, new: Mock, *, replace: bool) -> None:
+        """Add a mock at the end, or in the place of those with its pattern."""
+        with ENGINE_LOCK:
+            self.registered += (new,)
+            if replace:
+                kept = (new if _replaces(new, mock) else mock for mock in self.registered)
+                self.restore(tuple(dict.fromkeys(kept)))
 
     def match(self, kind: Kind, text: str, method: str | None = None) -> Mock | None:
         for mock in self.registered:
@@ -105,6 +107,17 @@ class Mocks(Pipeline):
         if isinstance(mock.answer, str):
             raise OutageError(mock.answer)
         return read_web_mock(mock.pattern.pattern, _called(mock, request))[1]
+
+    def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
+        hooked = super().stand_in_for_view(address, call, state)
+        if hooked or not self.registered:
+            return hooked
+        mock = self.match("view", address.as_bytes.hex(), call.method)
+        if mock is None:
+            return None
+        if isinstance(mock.answer, Outcome):
+            return mock.answer
+        return _returned(mock.method, _called(mock, *detach(call.args), **detach(call.kwargs)))
 
     def missing(
         self, question: Prompt | Judgement | WebRequest, advice: Advice
@@ -154,16 +167,65 @@ class Mocks(Pipeline):
         return hint
 
 
+def web_mock(pattern: Pattern, response: object, error: object = None) -> Mock:
+    compiled = _compile("web", pattern)
+    if error is not None and response is not None:
+        raise InputError(f"mock_web({pattern!r}) takes a response or error=, not both.")
+    if error is not None:
+        return Mock("web", compiled, str(error))
+    if callable(response):
+        return Mock("web", compiled, None, response)
+    method, answer = read_web_mock(compiled.pattern, response)
+    return Mock("web", compiled, answer, response, method)
+
+
+def llm_mock(pattern: Pattern, response: object) -> Mock:
+    compiled = _compile("llm", pattern)
+    text = None if callable(response) else _as_text(compiled, response)
+    return Mock("llm", compiled, text, response)
+
+
+def judge_mock(pattern: Pattern, verdict: bool) -> Mock:
+    if not isinstance(verdict, bool):
+        raise InputError(f"mock_judge({pattern!r}) takes True or False, not {shown(verdict)}.")
+    return Mock("judge", _compile("judge", pattern), verdict)
+
+
+def view_mock(address: Address, method: str, result: object, error: str | None) -> Mock:
+    if not isinstance(method, str):
+        raise InputError(f"mock_view takes an address and a method's name, not {shown(method)}.")
+    if error is not None and result is not None:
+        raise InputError(f"mock_view of {method} takes a result or error=, not both.")
+    pattern = re.compile(address.as_bytes.hex())
+    if error is not None:
+        return Mock("view", pattern, Outcome(USER_ERROR, str(error)), None, method)
+    answer = None if callable(result) else _returned(method, result)
+    return Mock("view", pattern, answer, result, method)
+
+
+def _returned(method: str | None, result: object) -> Outcome:
+    try:
+        return Outcome(RETURN, detach(result))
+    except (EncodingError, RecursionError) as error:
+        raise InputError(f"mock_view of {method} has no usable result: {error}.") from None
+
+
+def _replaces(new: Mock, old: Mock) -> bool:
+    """Tell whether two mocks have one pattern, for methods that overlap."""
+    same_method = new.method == old.method or None in (new.method, old.method)
+    return (new.kind, new.pattern) == (old.kind, old.pattern) and same_method
+
+
 def _search(pattern: re.Pattern[str]) -> Callable[[str], object]:
     # A search needs no leading `.*`, with which a miss takes the square of a line's length.
     return re.compile(_LEADING_WILDCARD.sub(r"\1", pattern.pattern), pattern.flags).search
 
 
-def _called(mock: Mock, question: object) -> object:
+def _called(mock: Mock, /, *args: object, **kwargs: object) -> object:
     """Call a test's function outside the contract's isolation. Its error fails the test."""
     assert callable(mock.given)
     try:
-        return contextvars.Context().run(mock.given, question)
+        return contextvars.Context().run(mock.given, *args, **kwargs)
     except Exception as error:
         raise InputError(redact(f"The function of {mock} raised {shown(error, 300)}.")) from error
 

@@ -2,68 +2,102 @@
 
 import datetime
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, Self, TypeVar
 
-from chainjig.core.errors import InputError, nearest
+from chainjig.core.errors import InputError, nearest, shown
+from chainjig.core.trace import render_trace
 from chainjig.genlayer.direct.caller import Caller, DeployedContract
 from chainjig.genlayer.direct.failures import ExpectRevert
+from chainjig.genlayer.direct.harness import DirectHarness
 from chainjig.genlayer.direct.ledger import Ledger
-from chainjig.genlayer.direct.mocks import Mock, Mocks, Pattern
-from chainjig.genlayer.direct.settings import Actor, Settings, to_address, to_amount
+from chainjig.genlayer.direct.mocks import Pattern, judge_mock, llm_mock, view_mock, web_mock
+from chainjig.genlayer.direct.settings import Actor, to_address, to_amount
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.clock import parse_time, read_time
 from chainjig.genlayer.sdk.layouts import undo_patches
-from chainjig.genlayer.sdk.results import UserError, UserErrorV03, VMError, outcome_of
-from chainjig.genlayer.sdk.wire import (
-    RETURN,
-    USER_ERROR,
-    VM_ERROR,
-    EmittedEvent,
-    Message,
-    Outcome,
+from chainjig.genlayer.sdk.results import (
+    UserError,
+    UserErrorV03,
+    VMError,
+    outcome_of,
+    root_cause,
+    unpack_outcome,
 )
+from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, EmittedEvent, Message, Outcome
+from chainjig.genlayer.vm.consensus import lead_again
+from chainjig.genlayer.vm.execution import ENGINE_LOCK
 from chainjig.genlayer.vm.transaction import Block
 
-_NOT_GIVEN: Any = object()
+T = TypeVar("T")
+
+_NOT_GIVEN = object()
 
 
-class _Snapshot(NamedTuple):
-    """Positions in logs that only grow, so that its cost does not grow with the state."""
+class NondetBlock:
+    """A nondet block that a leader has run. Either side can run again, with today's mocks."""
 
-    changes: int
-    events: int
-    messages: int
-    blocks: list[Block]
-    block_count: int
-    settings: dict[str, Any]
-    mocks: tuple[Mock, ...]
+    def __init__(self, block: Block, ledger: Ledger) -> None:
+        self._block, self._ledger = block, ledger
+        #: The contract's file and line.
+        self.place = block.place
+        #: What the leader returned, or what the chain reports of its failure.
+        self.result: Any = detach(block.outcome.value)
+        #: The exception that the leader ended with, if any.
+        self.error = block.outcome.error and root_cause(block.outcome.error)
+
+    def run_leader(self) -> Any:
+        """Run the leader's function as another node would, and give its result."""
+        return unpack_outcome(lead_again(self._ledger.world, self._block, self._ledger.mocks))
+
+    def run_validator(
+        self, *, leader_result: object = _NOT_GIVEN, leader_error: object = None
+    ) -> bool:
+        """Tell whether a validator agrees with the leader, or with one that ended otherwise."""
+        outcome = self._block.outcome
+        if isinstance(leader_error, UserError | UserErrorV03):
+            outcome = outcome_of(leader_error)
+        elif isinstance(leader_error, VMError):
+            outcome = Outcome(VM_ERROR, leader_error.message)
+        elif leader_error is not None:
+            outcome = Outcome(USER_ERROR, str(leader_error))
+        elif leader_result is not _NOT_GIVEN:
+            outcome = Outcome(RETURN, detach(leader_result))
+        return self._ledger.vote(self._block._replace(outcome=outcome)).agrees
+
+    def __repr__(self) -> str:
+        return f"<nondet block at {self.place}: {shown(self.result)}>"
 
 
 class DirectVM:
-    def __init__(self) -> None:
-        settings, mocks = Settings(), Mocks()
-        ledger = Ledger(mocks, self._observe)
-        self._settings, self._mocks, self._ledger = settings, mocks, ledger
-        self._world = ledger.world
-        self._caller = Caller(ledger, settings)
-        self._snapshots: dict[int, _Snapshot] = {}
-        self._snapshots_taken = 0
+    """A GenLayer chain in this process, on which each call is settled before it returns."""
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    # The dict holds only what a suite adds, which the harness saves and restores.
+    __slots__ = ("__dict__", "__weakref__", "_caller", "_harness")
+
+    def __init__(self) -> None:
+        self._caller = Caller()
+        self._harness = DirectHarness(self._caller, vars(self))
+
+    def __setattr__(self, name: str, value: object) -> None:
         # Suites hang their own attributes here, but a misspelt switch would check nothing.
-        if name[0] != "_" and not hasattr(self, name):
+        if name[0] != "_" and not hasattr(type(self), name) and name not in vars(self):
             switches = (
                 key for key, member in vars(DirectVM).items() if isinstance(member, property)
             )
             if meant := nearest(name, switches, cutoff=0.85):
                 raise AttributeError(f"direct_vm has no {name!r}. Did you mean {meant!r}?")
-        super().__setattr__(name, value)
+        with ENGINE_LOCK:
+            super().__setattr__(name, value)
+
+    @property
+    def _ledger(self) -> Ledger:
+        return self._caller.ledger
 
     @contextmanager
     def activate(self) -> Iterator[Self]:
-        """The span of one test. The `direct_vm` fixture is already inside it."""
+        """Mark the span of one test. The `direct_vm` fixture is already inside it."""
         try:
             yield self
         finally:
@@ -71,129 +105,146 @@ class DirectVM:
         self.check_mocks()
 
     def deploy(
-        self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any
+        self, path: str | os.PathLike[str], /, *args: object, **kwargs: object
     ) -> DeployedContract:
+        """Deploy the contract at a path, with these arguments for its constructor."""
         return self._caller.deploy(path, args, kwargs)
 
-    def contract_at(self, address: Any) -> DeployedContract:
-        """A contract that another one deployed."""
-        return self._caller.contract_at(to_address(address, "The address"))
+    def contract_at(self, address: object) -> DeployedContract:
+        """Give the contract at an address, such as one that another contract deployed."""
+        account = self._caller.account(to_address(address, "The address"))
+        return DeployedContract(self._caller, account.address)
 
     # Who calls, with what, and when
 
     @property
     def sender(self) -> Any:
-        return self._settings.caller.given
+        """The address that calls come from, in the form that it was given in."""
+        return self._ledger.settings.caller.given
 
     @sender.setter
-    def sender(self, address: Any) -> None:
-        self._settings.sender = Actor.of(address, "direct_vm.sender")
+    def sender(self, address: object) -> None:
+        ledger = self._ledger
+        ledger.settings = ledger.settings._replace(sender=Actor.of(address, "direct_vm.sender"))
 
     @property
     def origin(self) -> Any:
-        """The sender, unless it is set."""
-        return (self._settings.origin or self._settings.caller).given
+        """The address that began the transaction. It is the sender until it is set."""
+        settings = self._ledger.settings
+        return (settings.origin or settings.caller).given
 
     @origin.setter
-    def origin(self, address: Any) -> None:
-        self._settings.origin = None if address is None else Actor.of(address, "direct_vm.origin")
+    def origin(self, address: object) -> None:
+        origin = None if address is None else Actor.of(address, "direct_vm.origin")
+        self._ledger.settings = self._ledger.settings._replace(origin=origin)
 
     @property
     def value(self) -> int:
-        """Goes with the next write; once a payable method has had it, with payable ones only."""
-        return self._settings.value
+        """The value for the next write. Once a payable method has had it, only those get it."""
+        return self._ledger.settings.value
 
     @value.setter
     def value(self, amount: int) -> None:
-        self._settings.value = to_amount(amount, "direct_vm.value")
-        self._settings.value_taken = False
+        value = to_amount(amount, "direct_vm.value")
+        self._ledger.settings = self._ledger.settings._replace(value=value, value_taken=False)
 
     @contextmanager
-    def prank(self, address: Any) -> Iterator[None]:
-        outer = self._settings.pranks
+    def prank(self, address: object) -> Iterator[None]:
+        """Send the calls of a `with` block from another address."""
+        outer = self._ledger.settings.own_pranks
         self.startPrank(address)
         try:
             yield
         finally:
-            self._settings.pranks = outer
+            self._set_pranks(outer)
 
-    def startPrank(self, address: Any) -> None:  # noqa: N802 - Foundry's name
-        self._settings.pranks += (Actor.of(address, "The address of a prank"),)
+    def startPrank(self, address: object) -> None:  # noqa: N802 - Foundry's name
+        """Send calls from another address until `stopPrank`."""
+        actor = Actor.of(address, "The address of a prank")
+        self._set_pranks((*self._ledger.settings.own_pranks, actor))
 
     def stopPrank(self) -> None:  # noqa: N802
-        if not self._settings.pranks:
+        """End the latest prank."""
+        if not (pranks := self._ledger.settings.own_pranks):
             raise RuntimeError("No active prank to stop")
-        self._settings.pranks = self._settings.pranks[:-1]
+        self._set_pranks(pranks[:-1])
+
+    def _set_pranks(self, pranks: tuple[Actor, ...]) -> None:
+        with ENGINE_LOCK:
+            self._ledger.settings = self._ledger.settings.with_own_pranks(pranks)
 
     def warp(self, timestamp: str | datetime.datetime) -> None:
-        """Set every clock that a contract can read. A time with no zone is in UTC."""
-        self._settings.time = read_time(timestamp)
+        """Set every clock that a contract can read to a time. One with no zone is in UTC."""
+        with ENGINE_LOCK:
+            self._ledger.settings = self._ledger.settings._replace(time=read_time(timestamp))
 
     def skip(self, seconds: float) -> None:
         """Move those clocks forward."""
         if not isinstance(seconds, int | float) or not 0 <= seconds < 10**10:
-            raise InputError(f"skip takes seconds, from 0 to 10**10, not {seconds!r}.")
-        self.warp(parse_time(self._settings.time) + datetime.timedelta(seconds=seconds))
+            raise InputError(f"skip takes seconds, from 0 to 10**10, not {shown(seconds)}.")
+        with ENGINE_LOCK:
+            self.warp(parse_time(self._ledger.settings.time) + datetime.timedelta(seconds=seconds))
 
     def unix_time(self) -> int:
-        """What those clocks read, in whole seconds."""
-        return int(parse_time(self._settings.time).timestamp())
+        """Read those clocks, in whole seconds."""
+        return int(parse_time(self._ledger.settings.time).timestamp())
 
     # Balances, events and messages
 
-    def deal(self, address: Any, amount: int) -> None:
-        self._world.set_balance(to_address(address, "The address"), to_amount(amount, "A balance"))
+    def deal(self, address: object, amount: int) -> None:
+        """Set the balance of an address."""
+        holder = to_address(address, "The address")
+        with ENGINE_LOCK:
+            self._ledger.world.set_balance(holder, to_amount(amount, "A balance"))
 
-    def balance_of(self, address: Any) -> int:
-        return self._world.balance_of(to_address(address, "The address"))
+    def balance_of(self, address: object) -> int:
+        """Read the balance of an address."""
+        with ENGINE_LOCK:
+            return self._ledger.world.balance_of(to_address(address, "The address"))
 
     @property
     def events(self) -> list[EmittedEvent]:
-        """Those of successful transactions, oldest first."""
-        return list(self._ledger.events)
+        """The events of successful transactions, oldest first."""
+        with ENGINE_LOCK:
+            return list(self._ledger.world.events.values())
 
     @property
     def messages(self) -> list[Message]:
-        """Those that successful transactions sent, in the order of their delivery."""
-        return list(self._ledger.messages)
+        """The messages that successful transactions sent, in the order of their delivery."""
+        with ENGINE_LOCK:
+            return list(self._ledger.world.messages.values())
 
     def trace(self) -> str:
-        """The latest calls, as a failing test shows them."""
-        return self._ledger.history.render()
+        """Give the latest calls, as a failing test shows them."""
+        return render_trace(self._harness.calls())
 
     # Snapshots
 
     def snapshot(self) -> int:
-        ledger, number = self._ledger, self._snapshots_taken
-        self._snapshots_taken += 1
-        ledger.keep_journal = True
-        self._snapshots[number] = _Snapshot(
-            len(self._world.journal.entries),
-            len(ledger.events),
-            len(ledger.messages),
-            ledger.blocks,
-            len(ledger.blocks),
-            dict(vars(self._settings)),
-            self._mocks.registered,
-        )
+        """Save the chain, the mocks and the settings, and give an id for `revert`."""
+        number = next(self._caller.snapshot_ids)
+        self._ledger.snapshots[number] = self._ledger.save()
         return number
 
     def revert(self, snapshot_id: int) -> None:
-        """The snapshot stays usable; those taken after it are dropped."""
-        if snapshot_id not in self._snapshots:
+        """Go to a snapshot. Each can be used any number of times, and in any order."""
+        ledger = self._ledger
+        if not isinstance(snapshot_id, int) or snapshot_id not in ledger.snapshots:
             raise InputError(
-                f"Snapshot {snapshot_id!r} not found. A revert drops the snapshots taken after "
-                "the one that it goes back to."
+                f"Snapshot {shown(snapshot_id)} not found. Give what snapshot() returned in this "
+                "test. To share a set-up between tests, use load_fixture."
             )
-        while next(reversed(self._snapshots)) != snapshot_id:
-            self._snapshots.popitem()
-        saved, ledger = self._snapshots[snapshot_id], self._ledger
-        self._world.journal.undo_to(saved.changes)
-        ledger.blocks = saved.blocks
-        del ledger.events[saved.events :], ledger.messages[saved.messages :]
-        del ledger.blocks[saved.block_count :]
-        vars(self._settings).update(saved.settings)
-        self._mocks.restore(saved.mocks)
+        saved = ledger.snapshots[snapshot_id]
+        with ENGINE_LOCK:
+            draws = ledger.world.draws
+            ledger.mocks.restore(saved.mocks)
+            ledger.restore(saved)
+            # A block that runs again draws other random bytes, as it would on the chain.
+            ledger.world.draws = draws
+
+    def load_fixture(self, setup: Callable[..., T]) -> T:
+        """Run `setup(direct_vm)` once. After that, restore what it left and give its result."""
+        return self._harness.load_fixture(setup, self)
 
     # Failures
 
@@ -204,90 +255,114 @@ class DirectVM:
     @property
     def time_limit(self) -> float:
         """The seconds of CPU time after which a call counts as endless."""
-        return self._world.time_limit
+        return self._ledger.world.time_limit
 
     @time_limit.setter
     def time_limit(self, seconds: float) -> None:
         if not isinstance(seconds, int | float) or not seconds > 0:
-            raise InputError(f"direct_vm.time_limit is a number of seconds, not {seconds!r}.")
-        self._world.time_limit = seconds
+            raise InputError(f"direct_vm.time_limit is a number of seconds, not {shown(seconds)}.")
+        self._ledger.world.time_limit = seconds
 
-    # Mocks
+    # Mocks. With `replace`, each takes the place of the mocks that have the same pattern.
 
-    def mock_web(self, url_pattern: Pattern, response: Any = None, *, error: object = None) -> None:
-        """Answer URLs that match, or with `error` make them unreachable."""
-        self._mocks.add_web(url_pattern, response, error)
+    def mock_web(
+        self,
+        url_pattern: Pattern,
+        response: object = None,
+        *,
+        error: object = None,
+        replace: bool = False,
+    ) -> None:
+        """Answer the URLs that match, or with `error` make them unreachable."""
+        self._ledger.mocks.add(web_mock(url_pattern, response, error), replace=replace)
 
-    def mock_llm(self, prompt_pattern: Pattern, response: Any) -> None:
-        self._mocks.add_llm(prompt_pattern, response)
+    def mock_llm(self, prompt_pattern: Pattern, response: object, *, replace: bool = False) -> None:
+        """Answer the prompts that match with text, JSON data or a function of the prompt."""
+        self._ledger.mocks.add(llm_mock(prompt_pattern, response), replace=replace)
 
-    def mock_judge(self, pattern: Pattern, verdict: bool) -> None:
+    def mock_judge(self, pattern: Pattern, verdict: bool, *, replace: bool = False) -> None:
         """Decide for a validator's LLM, where its principle, task or an answer matches."""
-        self._mocks.add_judge(pattern, verdict)
+        self._ledger.mocks.add(judge_mock(pattern, verdict), replace=replace)
+
+    def mock_view(
+        self,
+        address: object,
+        method: str,
+        result: object = None,
+        *,
+        error: str | None = None,
+        replace: bool = False,
+    ) -> None:
+        """Answer contracts' views of an address with a value, or a function of their arguments."""
+        mock = view_mock(to_address(address, "The address"), method, result, error)
+        self._ledger.mocks.add(mock, replace=replace)
 
     def clear_mocks(self) -> None:
-        try:
-            self.check_mocks()
-        finally:
-            self._mocks.registered = ()
+        """Remove every mock."""
+        with ENGINE_LOCK:
+            try:
+                self.check_mocks()
+            finally:
+                self._ledger.mocks.registered = ()
 
     def check_mocks(self) -> None:
         """Under `strict_mocks`, fail for mocks that never matched. Every test ends with this."""
-        self._mocks.check_all_used()
+        self._ledger.mocks.check_all_used()
 
     @property
     def strict_mocks(self) -> bool:
         """Whether an unused mock, or a URL with no mock, fails the test."""
-        return self._mocks.strict
+        return self._ledger.mocks.strict
 
     @strict_mocks.setter
     def strict_mocks(self, enabled: bool) -> None:
-        self._mocks.strict = bool(enabled)
+        self._ledger.mocks.strict = bool(enabled)
 
     # Validators
 
     @property
     def check_pickling(self) -> bool:
         """Whether a block that cannot be pickled fails the test, whatever the contract catches."""
-        return self._world.check_pickling
+        return self._ledger.world.check_pickling
 
     @check_pickling.setter
     def check_pickling(self, enabled: bool) -> None:
-        self._world.check_pickling = bool(enabled)
+        self._ledger.world.check_pickling = bool(enabled)
+
+    @property
+    def blocks(self) -> list[NondetBlock]:
+        """The nondet blocks that leaders have run, oldest first, in failed calls too."""
+        ledger = self._ledger
+        with ENGINE_LOCK:
+            return [NondetBlock(block, ledger) for block in ledger.world.blocks.values()]
 
     def run_validator(
-        self,
-        *,
-        leader_result: Any = _NOT_GIVEN,
-        leader_error: object = None,
-        index: int = -1,
+        self, *, leader_result: object = _NOT_GIVEN, leader_error: object = None, index: int = -1
     ) -> bool:
         """Vote again on a block that has run, with today's mocks and perhaps another result."""
-        blocks = self._ledger.blocks
-        if not blocks:
-            raise RuntimeError("No validator captured. First call a method with a nondet block.")
-        if not -len(blocks) <= index < len(blocks):
-            raise IndexError(f"run_validator(index={index}): {len(blocks)} blocks have run.")
-        block = blocks[index]
-        if leader_error is not None:
-            block = block._replace(outcome=_failed_leader(leader_error))
-        elif leader_result is not _NOT_GIVEN:
-            block = block._replace(outcome=Outcome(RETURN, detach(leader_result)))
-        return self._ledger.vote(block).agrees
+        with ENGINE_LOCK:
+            blocks = self._ledger.world.blocks
+            if not blocks:
+                raise RuntimeError(
+                    "No validator captured. First call a method with a nondet block."
+                )
+            if not -len(blocks) <= index < len(blocks):
+                raise IndexError(f"run_validator(index={index}): {len(blocks)} blocks have run.")
+            block = NondetBlock(blocks[index % len(blocks)], self._ledger)
+            return block.run_validator(leader_result=leader_result, leader_error=leader_error)
 
     def clear_validators(self) -> None:
-        # A new list, as snapshots share the old one.
-        self._ledger.blocks = []
-
-    # For subclasses
-
-    def _observe(self, sent: Message | EmittedEvent) -> None:
-        """Called for each event and message of a transaction that succeeded."""
+        """Forget the blocks that have run."""
+        with ENGINE_LOCK:
+            world = self._ledger.world
+            for index in reversed(range(len(world.blocks))):
+                world.journal.delete(world.blocks, index)
 
 
-def _failed_leader(error: object) -> Outcome:
-    if isinstance(error, UserError | UserErrorV03):
-        return outcome_of(error)
-    if isinstance(error, VMError):
-        return Outcome(VM_ERROR, error.message)
-    return Outcome(USER_ERROR, str(error))
+def caller_behind(vm: DirectVM) -> Caller:
+    """Give chainjig's other packages the inside of a VM."""
+    return vm._caller
+
+
+def harness_of(vm: DirectVM) -> DirectHarness:
+    return vm._harness

@@ -5,21 +5,31 @@ import datetime
 import functools
 import inspect
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
-from chainjig.explore.adapter import SECONDS, SENDER, VALUE, Chain, Effect, Method, Name
+from chainjig.explore.adapter import (
+    SECONDS,
+    SENDER,
+    VALUE,
+    AccountNames,
+    Chain,
+    Effect,
+    Method,
+    Name,
+)
 from chainjig.explore.script import Script
 from chainjig.explore.steps import senders_among
 from chainjig.explore.values import Accounts, Payments
 from chainjig.fuzz.generators import Generator
 from chainjig.genlayer.answers.redaction import redact
-from chainjig.genlayer.direct.failures import is_revert
+from chainjig.genlayer.direct.caller import DeployedContract
+from chainjig.genlayer.direct.failures import revert_of
+from chainjig.genlayer.direct.ledger import SavedChain, unsalted_address
 from chainjig.genlayer.direct.settings import (
+    NAMES,
     address_bytes,
-    name_of,
     to_address,
     to_amount,
 )
@@ -32,21 +42,26 @@ from chainjig.genlayer.explore.arguments import (
 )
 from chainjig.genlayer.explore.probes import Probes
 from chainjig.genlayer.explore.spelling import HEX_ADDRESS, Speller, raw_address
-from chainjig.genlayer.explore.states import State, States
-from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.address import Address, salted_address
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.clock import format_time, parse_time
 from chainjig.genlayer.sdk.methods import access_of
-from chainjig.genlayer.sdk.storage.cells import Region
+from chainjig.genlayer.sdk.results import text_of
+from chainjig.genlayer.sdk.storage.cells import Change, Region
 from chainjig.genlayer.sdk.storage.key_index import KeyIndex
 from chainjig.genlayer.sdk.wire import Call
 from chainjig.genlayer.vm.dispatch import RECEIVE
+from chainjig.genlayer.vm.execution import ENGINE_LOCK
 from chainjig.genlayer.vm.transaction import Request
 
 _PLAIN = frozenset({int, bool, str, bytes})
+_WRITTEN = _PLAIN | {Name}
 _SENDABLE = frozenset({int, bool, bytes, Address})
 _MOST_WRITES, _MOST_STORED = 24, 200
+_VALUES = re.compile(r"\b0x[0-9a-fA-F]+|-?\b\d+\b|(?<!\w)'[^']*'(?![:\w])")
 _LEAVE_OUT = "or leave the method out with `exclude`."
+#: The name of a contract that another deploys during a sequence. Its address follows from this.
+_OFFSPRING = re.compile(r"(.+)/(salt|message) (\d{1,78})")
 
 
 class GenLayerChain(Chain):
@@ -54,79 +69,87 @@ class GenLayerChain(Chain):
     faults = (ChainjigError,)
     timeouts = (TimeLimitError,)
 
-    def __init__(self, targets: Sequence[Any], senders: Any = None, addresses: Any = None) -> None:
-        self._caller = caller = targets[0]._DeployedContract__caller
-        if any(one._DeployedContract__caller is not caller for one in targets):
+    def __init__(
+        self,
+        targets: Sequence[DeployedContract],
+        senders: Sequence[object] | None = None,
+        addresses: Sequence[object] | None = None,
+    ) -> None:
+        self._caller = caller = targets[0].__caller__
+        if any(target.__caller__ is not caller for target in targets):
             raise InputError("The targets must all be on one chain, deployed by one direct_vm.")
-        self._ledger, self._settings = caller._ledger, caller._settings
-        self._world, self._probes = self._ledger.world, Probes()
-        self._states, self._is_watching = States(self._ledger, self._settings), False
+        self._ledger, self._world = caller.ledger, caller.ledger.world
+        self._probes, self._is_watching = Probes(), False
         self._speller = Speller(caller, self.account)
-        self._compared: list[tuple[int, Any, Any]] = []
-        self._names: dict[bytes, str] = {}
-        self._addresses: dict[str, Address] = {}
-        contracts = [self._know(account.address) for account in self._world.accounts.values()]
+        self._compared: list[tuple[int, object, object]] = []
+        self._known: AccountNames[bytes, Address] = AccountNames()
+        deployed = list(self._world.accounts.values())
+        #: Each contract's name, by the text of its address.
+        self._contracts = {
+            found.address.as_hex: Name(self._know(found.address)) for found in deployed
+        }
+        self._fields = {id(found.fields): self._know(found.address) for found in deployed}
         if senders is None:
-            senders = [self._settings.caller.address, *map(address_bytes, ("alice", "bob"))]
+            senders = [caller.ledger.settings.caller.address, *map(address_bytes, ("alice", "bob"))]
         self.senders = self._know_all(senders, "A sender")
-        programs = dict.fromkeys(account.program for account in self._world.accounts.values())
+        programs = dict.fromkeys(account.program for account in deployed)
         self.constants = [value for program in programs for value in constants_of(program)]
-        self.stored = [
-            plain
-            for account in self._world.accounts.values()
-            for plain in self._held(account.fields)
-        ]
+        self.stored = [plain for account in deployed for plain in self._held(account.fields)]
         self._converted = {name for program in programs for name in made_addresses(program)}
         self.reads_time = any(b"time" in program.code for program in programs)
-        written = [one for one in self.constants if type(one) is str and HEX_ADDRESS.fullmatch(one)]
-        self.accounts = self._know_all(
-            [*map(self.account, self.senders + contracts), bytes(20), *written]
-            if addresses is None
-            else addresses,
-            "Each of `addresses`",
-        )
+        texts = (constant for constant in self.constants if type(constant) is str)
+        usual = [*senders, *deployed, bytes(20), *filter(HEX_ADDRESS.fullmatch, texts)]
+        self.accounts = self._know_all(addresses or usual, "Each of `addresses`")
         self._accounts = Accounts(self.accounts, self.account, learns=addresses is None)
-        wanted = dict.fromkeys(to_address(one, "A target") for one in targets)
+        wanted = dict.fromkeys(target.__address__ for target in targets)
         self.methods = [method for address in wanted for method in self._methods(address)]
-        self._fields = {
-            id(one.fields): self._names[raw] for raw, one in self._world.accounts.items()
-        }
 
-    # Accounts
+    # Accounts. A contract's address depends on where the project lies, so each goes by a name.
 
-    def _know_all(self, accounts: Sequence[Any], role: str) -> list[str]:
-        return list(dict.fromkeys(self._know(to_address(one, role)) for one in accounts))
+    def _know_all(self, accounts: Sequence[object], role: str) -> list[str]:
+        return list(dict.fromkeys(self._know(to_address(given, role)) for given in accounts))
 
     def _know(self, address: Address) -> str:
-        """A contract's address depends on where the project lies, so it goes by its class."""
-        raw = address.as_bytes
-        if raw not in self._names:
-            name = name_of(raw) or address.as_hex
-            if raw in self._world.accounts:
-                name = first = self._caller.contract_class(address).__name__
-                twin = 1
-                while name in self._addresses:
-                    name = f"{first}#{(twin := twin + 1)}"
-            self._names[raw], self._addresses[name] = name, address
-        return self._names[raw]
+        name = NAMES.get(address.as_bytes) or address.as_hex
+        if address.as_bytes in self._world.accounts:
+            name = self._caller.contract_class(address).__name__
+        return self._known.add(address.as_bytes, name, address)
+
+    def _know_offspring(self, start: int) -> None:
+        """Name and probe the contracts that the messages from this position on have deployed."""
+        for position in range(start, len(self._world.messages)):
+            sent = self._world.messages[position]
+            if sent.kind == "deploy" and sent.to is not None:
+                origin = f"salt {sent.salt_nonce}" if sent.salt_nonce else f"message {position}"
+                name = f"{self.name_of(sent.sender)}/{origin}"
+                name = self._known.add(sent.to.as_bytes, name, sent.to)
+                self._contracts[sent.to.as_hex] = Name(name)
+                self._attach_probes()
 
     def account(self, name: str) -> Address:
-        if name in self._addresses:
-            return self._addresses[name]
-        if not HEX_ADDRESS.fullmatch(name):
+        if name in self._known.accounts:
+            return self._known.accounts[name]
+        if HEX_ADDRESS.fullmatch(name):
+            return Address(name)
+        offspring = _OFFSPRING.fullmatch(name)
+        if offspring is None or (number := int(offspring[3])) >= 2**256:
             raise ValueError(name)
-        return Address(name)
+        if offspring[2] == "message":
+            return unsalted_address(self.account(offspring[1]), number)
+        return salted_address(self.account(offspring[1]), number, self._ledger.settings.chain_id)
 
-    def name_of(self, value: Any) -> str | None:
+    def name_of(self, value: object) -> str | None:
         raw = raw_address(value)
-        return None if raw is None else self._names.get(raw) or f"0x{raw.hex()}"
+        return None if raw is None else self._known.names.get(raw) or f"0x{raw.hex()}"
 
-    def _plain(self, value: Any) -> Any:
-        return Name(str(self.name_of(value))) if type(value) is Address else value
+    def _plain(self, value: object) -> object:
+        if type(value) is Address:
+            return Name(str(self.name_of(value)))
+        return self._contracts.get(value, value) if type(value) is str else value
 
-    def _held(self, region: Region) -> list[Any]:
-        found: list[Any] = []
-        pending: list[Any] = [region]
+    def _held(self, region: Region) -> list[object]:
+        found: list[object] = []
+        pending: list[Region | tuple[object, ...] | KeyIndex] = [region]
         for holder in pending:
             for value in holder.values() if isinstance(holder, dict) else holder:
                 if len(found) + len(pending) > _MOST_STORED:
@@ -146,17 +169,19 @@ class GenLayerChain(Chain):
             access = access_of(function)
             if access is None or access.readonly or (name.startswith("__") and name != RECEIVE):
                 continue
-            fields: dict[str, Any] = {SENDER: functools.partial(senders_among, self.senders)}
+            fields: dict[str, Callable[[], Generator]] = {}
+            fields[SENDER] = functools.partial(senders_among, self.senders)
             if access.payable:
                 fields[VALUE] = functools.partial(Payments, 2**128, (1, 100, 10**18), 0.2)
             positional = []
             for parameter in list(inspect.signature(function).parameters.values())[1:]:
                 if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                     fields[parameter.name] = functools.partial(self._kind, function, parameter)
-                    positional += [parameter.name] * (parameter.kind is not parameter.KEYWORD_ONLY)
+                    if parameter.kind is not parameter.KEYWORD_ONLY:
+                        positional.append(parameter.name)
             yield Method(self._know(address), name, fields, (address, positional))
 
-    def _kind(self, function: Any, parameter: inspect.Parameter) -> Generator:
+    def _kind(self, function: Callable[..., object], parameter: inspect.Parameter) -> Generator:
         try:
             signature = inspect.signature(function, eval_str=True)
             annotation = signature.parameters[parameter.name].annotation
@@ -170,20 +195,18 @@ class GenLayerChain(Chain):
     # Steps
 
     def now(self) -> int:
-        return _unix_time(self._settings.time)
+        return _unix_time(self._ledger.settings.time)
 
-    def save(self) -> State:
-        return self._states.save()
+    def save(self) -> SavedChain:
+        return self._ledger.save()
 
-    def restore(self, state: State) -> None:
-        self._states.restore(state)
+    def restore(self, state: SavedChain) -> None:
+        self._ledger.restore(state)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         ledger = self._ledger
-        history, ledger.history = ledger.history, copy.copy(ledger.history)
-        vars(ledger.history).update({key: copy.copy(part) for key, part in vars(history).items()})
-        self._is_watching = True
+        history, ledger.history, self._is_watching = ledger.history, copy.copy(ledger.history), True
         try:
             with self._probes:
                 self._attach_probes()
@@ -192,71 +215,85 @@ class GenLayerChain(Chain):
             ledger.history, self._is_watching = history, False
 
     def _attach_probes(self) -> None:
-        for account in self._world.accounts.values():
+        for account in self._world.accounts.values() if self._is_watching else ():
             self._probes.attach(account.program)
 
-    def run(self, method: Method, fields: dict[str, Any]) -> Effect:
-        settings, ledger, probes = self._settings, self._ledger, self._probes
+    def run(self, method: Method, fields: dict[str, object]) -> Effect:
+        ledger, world, probes = self._ledger, self._world, self._probes
         probes.clear()
         if method.detail is None:
-            later = parse_time(settings.time) + datetime.timedelta(seconds=fields[SECONDS])
-            settings.time, self._compared = format_time(later), []
+            wait = datetime.timedelta(seconds=to_amount(fields[SECONDS], SECONDS))
+            later = format_time(parse_time(ledger.settings.time) + wait)
+            ledger.settings, self._compared = ledger.settings._replace(time=later), []
             return Effect(reached=[method.name])
-        (address, positional), entries = method.detail, self._world.journal.entries
-        mark, sent = len(entries), len(ledger.events) + len(ledger.messages)
-        sender, value = self._addresses[fields.pop(SENDER)], fields.pop(VALUE, 0)
-        args = [fields.pop(name) for name in positional]
-        name = None if method.name == RECEIVE else method.name
-        # As `Caller.call` would under a prank, less the look-ups that a known method does not need.
-        call = Call(name, args, fields)
-        if fields or not _SENDABLE.issuperset(map(type, args)):
-            call = Call(name, detach(args), detach(fields))
-        origin = settings.origin.address if settings.origin else sender
-        value = value and to_amount(value, VALUE)
-        request = Request(address, call, sender, origin, value, settings.time, settings.chain_id)
-        settings.value = 0
+        request = self._request(method, fields)
+        mark, sent = len(world.journal.entries), len(world.messages)
         result = failure = reported = None
         try:
-            result = ledger.submit(request)
+            with ENGINE_LOCK:
+                result = ledger.submit(request)
         except Exception as error:
-            if not is_revert(error):
+            if (revert := revert_of(error)) is None:
                 raise
-            failure, reported = _reason(error)
+            reason = reported = revert.reported
+            if type(error).__name__ != "UserError":
+                reason = f"{type(error).__name__}: {text_of(error)}"
+            failure = _worded(reason[:1000], all_mocked=not revert.unmocked)
             if self._is_watching:
                 # Its frames hold it, and such cycles would keep the garbage collector busy.
                 error.__traceback__ = None
         # The invariant's calls pass the probes too.
         reached, near, self._compared = list(probes.reached), probes.near, probes.compared
         probes.clear()
-        changes = entries[mark:]
-        if len(ledger.events) + len(ledger.messages) == sent and (not changes or _is_idle(changes)):
+        changes = world.journal.entries[mark:]
+        if world.blocks:
+            changes = [change for change in changes if change[0] is not world.blocks]
+        if not changes or _is_idle(changes):
             return Effect(failure, False, reached, near=near)
-        if self._is_watching and len(ledger.messages):
-            self._attach_probes()
+        if world.messages:
+            self._know_offspring(sent)
         written, seen = self._read(method.name, changes[:_MOST_WRITES])
         if result is not None:
             seen += map(self._plain, result.values() if isinstance(result, dict) else [result])
-        return Effect(None, True, reached, written, seen, near, failure, reported)
+        return Effect(
+            None, True, reached, written, seen, near, failure, (reported, len(world.messages))
+        )
 
-    def _read(self, method: str, changes: list[Any]) -> tuple[list[Any], list[Any]]:
-        """A field is known by its position. An item of a container, by which write it was."""
-        written: list[tuple[Hashable, Any]] = []
-        seen = []
+    def _request(self, method: Method, fields: dict[str, object]) -> Request:
+        """Build what `Caller.call` would under a prank, with none of its look-ups."""
+        (address, positional), settings = method.detail, self._ledger.settings
+        sender, value = self._known.accounts[str(fields.pop(SENDER))], fields.pop(VALUE, 0)
+        args = [fields.pop(name) for name in positional]
+        if fields or not _SENDABLE.issuperset(map(type, args)):
+            args, fields = detach(args), detach(fields)
+        call = Call(None if method.name == RECEIVE else method.name, args, fields)
+        origin = settings.origin.address if settings.origin else sender
+        if settings.value:
+            self._ledger.settings = settings._replace(value=0)
+        amount = to_amount(value, VALUE) if value else 0
+        return Request(address, call, sender, origin, amount, settings.time, settings.chain_id)
+
+    def _read(
+        self, method: str, changes: list[Change]
+    ) -> tuple[list[tuple[Hashable, object]], list[object]]:
+        """Give what was written and seen. A field goes by its position, an item by its write's."""
+        written: list[tuple[Hashable, object]] = []
+        seen: list[object] = []
         for table, key, _ in changes:
             if type(table) is Region:
                 if isinstance(value := table.get(key), tuple):
-                    # A map's own cell, which has its size.
+                    # This is a map's own cell, which has its size.
                     value = getattr(value, "size", None)
-                if type(value) in _PLAIN or type(value := self._plain(value)) is Name:
+                if type(value) is int or type(value := self._plain(value)) in _WRITTEN:
                     owner = self._fields.get(id(table))
                     written.append(((owner, key) if owner else (method, len(written)), value))
             elif type(table) is KeyIndex:
                 seen.append(self._plain(key))
             elif table is self._world.balances:
-                seen.append(table[key])
+                seen.append(table.get(key, 0))
         return written, seen
 
-    def comparisons(self) -> Sequence[tuple[Hashable, Any, Any]]:
+    def comparisons(self) -> Sequence[tuple[Hashable, object, object]]:
         return self._compared
 
     def advice(self, fault: Exception) -> str | None:
@@ -266,15 +303,17 @@ class GenLayerChain(Chain):
             return f"If that is no bug, narrow its `arguments`, {_LEAVE_OUT}"
         return None
 
-    def spell(self, script: Script, method: Method, fields: dict[str, Any], effect: Effect) -> None:
+    def spell(
+        self, script: Script, method: Method, fields: dict[str, object], effect: Effect
+    ) -> None:
         self._speller.step(script, method, fields, effect)
 
     def end_script(self, script: Script) -> None:
         self._speller.end(script)
 
 
-def _is_idle(changes: list[Any]) -> bool:
-    """Whether they leave all as it was, as writing what a field already holds does."""
+def _is_idle(changes: list[Change]) -> bool:
+    """Tell whether they leave all as it was, as writing what a field already holds does."""
     for table, key, before in changes:
         now = table.get(key, None)
         if type(now) is not type(before) or type(now) not in _PLAIN or now != before:
@@ -282,22 +321,10 @@ def _is_idle(changes: list[Any]) -> bool:
     return True
 
 
-def _reason(error: Exception) -> tuple[str, str]:
-    """For the summary, and as the chain reports it."""
-    reported, unmocked = error.__revert__[:2]  # type: ignore[attr-defined]
-    is_crash = type(error).__name__ != "UserError"
-    return _worded(
-        f"{type(error).__name__}: {error}" if is_crash else reported, not unmocked
-    ), reported
-
-
 @functools.lru_cache(maxsize=1024)
-def _worded(text: str, all_mocked: bool) -> str:
-    # Without its values, so that one reason is counted as one.
-    text = (
-        re.sub(r"\b0x[0-9a-fA-F]+|-?\b\d+\b|(?<!\w)'[^']*'(?![:\w])", "_", redact(text[:200]))
-        or "UserError"
-    )
+def _worded(reason: str, *, all_mocked: bool) -> str:
+    """Word a revert for the summary: without its values, so that one reason is counted as one."""
+    text = _VALUES.sub("_", redact(reason)[:200]) or "UserError"
     return text if all_mocked else f"after a URL with no mock, {text}"
 
 

@@ -37,13 +37,13 @@ class DrawnFrom(typing.NamedTuple):
     #: The names of texts that the contract makes addresses of.
     converted: set[str]
     #: The method's globals, for annotations that are text.
-    names: dict[str, Any]
+    names: dict[str, object]
 
 
-def generator_for(annotation: Any, name: str, context: DrawnFrom, depth: int = 0) -> Generator:
+def generator_for(annotation: object, name: str, context: DrawnFrom, depth: int = 0) -> Generator:
     accounts, converted, names = context
 
-    def inner(part: Any, label: str = name) -> Generator:
+    def inner(part: object, label: str = name) -> Generator:
         return generator_for(part, label, context, depth + 1)
 
     if depth > _DEEPEST:
@@ -78,17 +78,17 @@ def generator_for(annotation: Any, name: str, context: DrawnFrom, depth: int = 0
         hints = typing.get_type_hints(origin, names, include_extras=True)
         return Record({field: inner(hint, field) for field, hint in hints.items()})
     if isinstance(origin, type) and issubclass(origin, Mapping):
-        pair = Record({"key": inner(str), "value": inner(parts[1] if parts else Any)})
+        pair = Record({"key": inner(str), "value": inner(parts[1] if parts else object)})
         return Built(Lists(pair), lambda pairs: {one["key"]: one["value"] for one in pairs})
     if origin is tuple and parts and parts[-1] is not ...:
         items = Record({str(index): inner(part) for index, part in enumerate(parts)})
         return Built(items, lambda fields: list(fields.values()))
     if isinstance(origin, type) and issubclass(origin, Sequence):
-        return Lists(inner(parts[0] if parts else Any))
+        return Lists(inner(parts[0] if parts else object))
     raise UnsupportedError(f"{_label(annotation)} is not a type of calldata")
 
 
-def _label(annotation: Any) -> str:
+def _label(annotation: object) -> str:
     width = width_of(annotation)
     plain = not typing.get_args(annotation) and getattr(annotation, "__name__", None)
     return width.name if width else plain or str(annotation)
@@ -100,20 +100,21 @@ def made_addresses(program: Program) -> list[str]:
     ]
 
 
-def constants_of(program: Program) -> Iterator[Any]:
+def constants_of(program: Program) -> Iterator[object]:
     for file in program.source.files:
         if file in program.compiled:
             yield from numbers_in(program.compiled[file])
             yield from _literals(ast.parse(file.content))
 
 
-def _literals(node: ast.AST) -> Iterator[Any]:
+def _literals(node: ast.AST) -> Iterator[object]:
     """Errors, prompts and docstrings are many, and no argument is ever compared with one."""
     match node:
         case ast.Raise() | ast.JoinedStr() | ast.Expr(ast.Constant()):
             pass
         case ast.Constant(str() | bytes() as text):
-            yield from [text] * (len(text) <= 100)
+            if len(text) <= 100:
+                yield text
         case ast.Constant(number):
             yield number
         case ast.Assert(test):

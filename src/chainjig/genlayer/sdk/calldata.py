@@ -9,7 +9,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from chainjig.core.errors import shorten
+from chainjig.core.errors import shown
 from chainjig.genlayer.sdk.address import Address
 
 K = TypeVar("K")
@@ -82,14 +82,16 @@ def detach(value: Any, struct: _Struct = dict, hook: Hook | None = None) -> Any:
         return _detach_items(value, struct, hook)
     if isinstance(value, Mapping):
         return _detach_pairs(value, struct, hook)
-    raise EncodingError(f"not calldata encodable {shorten(repr(value), 80)}: {kind.__name__}")
+    raise EncodingError(f"not calldata encodable {shown(value, 80)}: {kind.__name__}")
 
 
 def _plain_text(text: str) -> str:
     try:
         return str.encode(text).decode()
     except UnicodeEncodeError:
-        raise EncodingError(f"not calldata encodable {text!a}: it is not valid Unicode") from None
+        raise EncodingError(
+            f"not calldata encodable {shown(text, 80)}: it is not valid Unicode"
+        ) from None
 
 
 def _detach_items(items: Sequence[object], struct: _Struct, hook: Hook | None) -> list[object]:
@@ -110,7 +112,7 @@ def _detach_pairs(
     # By the type, as a Struct may have a field called `items`.
     for key, item in type(pairs).items(pairs):
         if not isinstance(key, str):
-            raise EncodingError(f"key is not string {key!r}: {type(key).__name__}")
+            raise EncodingError(f"key is not string {shown(key)}: {type(key).__name__}")
         try:
             copy[detach(key)] = detach(item, struct, hook)
         except EncodingError as error:

@@ -4,7 +4,7 @@ import datetime as real
 import time as real_time
 from typing import Self, TypeVar
 
-from chainjig.core.errors import InputError
+from chainjig.core.errors import InputError, shown
 from chainjig.genlayer.sdk.message import message_raw
 
 Moment = TypeVar("Moment", bound=real.datetime)
@@ -34,9 +34,9 @@ def format_time(moment: real.datetime) -> str:
 def read_time(moment: str | real.datetime) -> str:
     try:
         return format_time(moment if isinstance(moment, real.datetime) else parse_time(moment))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(
-            f"The time must be ISO 8601, such as '2030-01-31T12:00:00Z', not {moment!r}."
+            f"The time must be ISO 8601, such as '2030-01-31T12:00:00Z', not {shown(moment)}."
         ) from None
 
 

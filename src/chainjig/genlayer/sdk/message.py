@@ -1,8 +1,8 @@
 """`gl.message` and `gl.message_raw`: the transaction that is running."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, Protocol, TypedDict
 
+from chainjig.core.run import Run, current_run
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.host import RUNNING
 
@@ -29,17 +29,26 @@ class MessageRawType(TypedDict):
     entry_stage_data: object
 
 
-#: What tests see between calls: each active VM adds a source, and the last one counts.
-BETWEEN_CALLS: list[Callable[[], dict[str, object]]] = []
+class ActiveVM(Protocol):
+    def get_message_raw(self) -> dict[str, object]: ...
+
+
+def _no_vms(run: Run) -> list[ActiveVM]:
+    return []
+
+
+def active_vms() -> list[ActiveVM]:
+    """Give the run's stack of active VMs. Between calls, tests see the last one's message."""
+    return current_run().part(_no_vms)
 
 
 def message_raw() -> dict[str, object]:
     host = RUNNING.get()
     if host is not None:
         return host.message_raw()
-    if not BETWEEN_CALLS:
+    if not active_vms():
         raise AttributeError("there is no message: no contract is running and no VM is active")
-    return BETWEEN_CALLS[-1]()
+    return active_vms()[-1].get_message_raw()
 
 
 def message() -> MessageType:
@@ -59,5 +68,5 @@ def overwrite(name: str, value: object) -> None:
     else:
         fields = {key: getattr(value, key) for key in MessageType._fields if hasattr(value, key)}
     # A patch may be undone after its VM has gone.
-    if RUNNING.get() or BETWEEN_CALLS:
+    if RUNNING.get() or active_vms():
         message_raw().update(fields)

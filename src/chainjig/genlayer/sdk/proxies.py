@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
+from chainjig.core.errors import shown
 from chainjig.genlayer.sdk.address import Address, salted_address
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.host import V02, V03, current, invalid, unsupported
@@ -37,7 +38,7 @@ def send(
     host = current()
     value, fields = detach(value), detach(body)
     if type(value) is not int or not 0 <= value < 1 << 256:
-        raise invalid(f"a message's value must be a u256, not {value!r}")
+        raise invalid(f"a message's value must be a u256, not {shown(value)}")
     stages = _STAGES[host.generation]
     if on not in stages:
         raise invalid(f"on={on!r}: SDK {host.generation.value} takes one of {stages}")
@@ -59,7 +60,7 @@ class _Methods:
 class ContractProxy(Generic[ViewT, WriteT]):
     def __init__(self, address: Address) -> None:
         if not isinstance(address, Address):
-            raise TypeError(f"address expected, got {address!r}: convert it with Address(...)")
+            raise TypeError(f"address expected, got {shown(address)}: convert it with Address(...)")
         self.address = address
 
     @property
@@ -74,7 +75,7 @@ class ContractProxy(Generic[ViewT, WriteT]):
 
     def emit_transfer(self, *, value: int, on: str = "finalized") -> None:
         if value <= 0:
-            raise ValueError(f"value must be greater than 0 for emit_transfer, got {value}")
+            raise ValueError(f"value must be greater than 0 for emit_transfer, got {shown(value)}")
         send("transfer", self.address, value, on)
 
 
@@ -118,7 +119,8 @@ def deploy_contract(
     address = None
     if salt_nonce:
         address = salted_address(message.contract_address, salt_nonce, message.chain_id)
-    send("deploy", address, value, on, args=list(args), kwargs=dict(kwargs or {}), data=code)
+    arguments = {"args": list(args), "kwargs": dict(kwargs or {})}
+    send("deploy", address, value, on, **arguments, data=code, salt_nonce=salt_nonce or 0)
     return address
 
 

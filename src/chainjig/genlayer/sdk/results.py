@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any, Generic, NoReturn, Self, TypeVar
 
+from chainjig.core.errors import shown
 from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.host import current, running_v03
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, Outcome
@@ -92,14 +93,22 @@ def fail_immediately(reason: object) -> NoReturn:
 
 def outcome_of(error: BaseException) -> Outcome:
     """How a VM ends when `error` goes uncaught."""
-    if isinstance(error, UserError) and isinstance(getattr(error, "message", None), str):
-        return Outcome(USER_ERROR, calldata.detach(error.message), error)
-    if isinstance(error, UserErrorV03):
-        try:
+    try:
+        if isinstance(error, UserError) and isinstance(getattr(error, "message", None), str):
+            return Outcome(USER_ERROR, calldata.detach(error.message), error)
+        if isinstance(error, UserErrorV03):
             return Outcome(USER_ERROR, calldata.detach(error.data), error)
-        except calldata.EncodingError as unencodable:
-            return Outcome(VM_ERROR, CRASH, unencodable.with_traceback(error.__traceback__))
+    except (calldata.EncodingError, RecursionError) as unencodable:
+        return Outcome(VM_ERROR, CRASH, unencodable.with_traceback(error.__traceback__))
     return Outcome(VM_ERROR, CRASH, error)
+
+
+def text_of(value: object) -> str:
+    """Give `str(value)` for a contract's error or its payload, or else what can be shown of it."""
+    try:
+        return str(value)
+    except Exception:
+        return shown(value.args if isinstance(value, BaseException) else value, 600)
 
 
 def as_result(outcome: Outcome) -> object:

@@ -51,6 +51,8 @@ class Message:
     kwargs: dict[str, Any] = field(default_factory=dict)
     #: The code of a deploy, or the ABI-encoded call of an EVM send.
     data: bytes = field(default=b"", repr=False)
+    #: The salt of a deploy, or 0 if it has none.
+    salt_nonce: int = field(default=0, repr=False)
 
     @property
     def call(self) -> Call:

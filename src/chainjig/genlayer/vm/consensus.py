@@ -9,13 +9,11 @@ import sys
 from types import FrameType
 from typing import NamedTuple
 
-from chainjig.core.errors import place, shorten
-from chainjig.core.run import current_run
+from chainjig.core.errors import place, shorten, shown
 from chainjig.core.tracebacks import entries
-from chainjig.genlayer.sdk.results import root_cause
+from chainjig.genlayer.sdk.results import root_cause, text_of
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
-from chainjig.genlayer.vm.costs import metered
-from chainjig.genlayer.vm.execution import supervise
+from chainjig.genlayer.vm.execution import metered, supervise
 from chainjig.genlayer.vm.frame import run_pickled
 from chainjig.genlayer.vm.isolation.imports import BUILTINS, contract_line
 from chainjig.genlayer.vm.transaction import AnswerSource, Block, Transaction
@@ -36,11 +34,7 @@ class Vote(NamedTuple):
 def vote(world: World, block: Block, answers: AnswerSource) -> Vote:
     run = Transaction(world, block.request, answers)
     arguments = block.program, block.request, block.validator, block.outcome
-    if current_run().meter.on:
-        return Vote(
-            block, run, metered(supervise, run, run_pickled, *arguments, voter=block.program)
-        )
-    return Vote(block, run, supervise(run, run_pickled, *arguments))
+    return Vote(block, run, metered(run, run_pickled, *arguments, voter=block.program))
 
 
 def lead_again(world: World, block: Block, answers: AnswerSource) -> Outcome:
@@ -71,9 +65,9 @@ def explain(against: Vote) -> str:
 
 def describe(outcome: Outcome) -> str:
     if outcome.code is RETURN or outcome.error is None:
-        return shorten(repr(outcome.value), 600)
+        return shown(outcome.value, 600)
     cause, line = root_cause(outcome.error), _last_place(outcome.error)
-    name, text = type(cause).__name__, shorten(str(cause), 600)
+    name, text = type(cause).__name__, shorten(text_of(cause), 600)
     text = text if text.startswith(name) else f"{name}: {text}"
     return f"raised {text}" + (f" at {line}" if line else "")
 

@@ -1,16 +1,17 @@
-"""Runs a request as the leader, under the time limit."""
+"""Runs a request as the leader, under the time limit, and notes what it costs."""
 
 import threading
 import traceback
 from collections.abc import Callable
 
+from chainjig.core.meter import Cost, outcome_name
 from chainjig.core.run import current_run
 from chainjig.core.tracebacks import without_our_frames
 from chainjig.genlayer.errors import MemoryLimitError
+from chainjig.genlayer.sdk.storage.cells import ABSENT, Region
 from chainjig.genlayer.sdk.storage.root import CODE
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm import limits
-from chainjig.genlayer.vm.costs import metered
 from chainjig.genlayer.vm.frame import Frame, run_request
 from chainjig.genlayer.vm.isolation.compiling import Halt
 from chainjig.genlayer.vm.program import Instance, Program, program_for
@@ -32,10 +33,7 @@ def execute(transaction: Transaction) -> Outcome:
     try:
         if request.deploys is not None:
             world.create_account(request.to, request.deploys)
-        if current_run().meter.on:
-            outcome = transaction.outcome = metered(supervise, transaction, run_request, request)
-        else:
-            outcome = transaction.outcome = supervise(transaction, run_request, request)
+        outcome = transaction.outcome = metered(transaction, run_request, request)
     except BaseException:
         world.journal.undo_to(transaction.mark)
         raise
@@ -77,3 +75,56 @@ def supervise(transaction: Transaction, run: Callable[..., Outcome], *args: obje
         # Or the report would keep what the contract piled up, and print it.
         traceback.clear_frames(trail)
     raise without_our_frames(transaction.fault.with_traceback(trail)) from None
+
+
+def metered(
+    transaction: Transaction,
+    run: Callable[..., Outcome],
+    *args: object,
+    voter: Program | None = None,
+) -> Outcome:
+    """Supervise a run, and note its costs if they are asked for. `voter` is a validator's code."""
+    meter, answers, request = current_run().meter, transaction.answers, transaction.request
+    if not meter.on:
+        return supervise(transaction, run, *args)
+    llm_calls, web_requests = answers.llm_calls, answers.web_requests
+    outcome = supervise(transaction, run, *args)
+    amounts = {
+        "llm_calls": answers.llm_calls - llm_calls,
+        "web_requests": answers.web_requests - web_requests,
+    }
+    account = transaction.world.accounts.get(request.to.as_bytes)
+    program = voter or (account.program if account else None)
+    method = "__init__" if request.deploys else request.call.method or "__receive__"
+    # Names that start with # are the node's own questions.
+    if program is None or program.contract_class is None or method.startswith("#"):
+        return outcome
+    name, returned = f"{program.contract_class.__name__}.{method}", outcome.code is RETURN
+    if returned and not voter:
+        amounts |= _written(transaction)
+    name = f"{name} (validator)" if voter else outcome_name(name, returned)
+    meter.note(Cost("GenLayer", name, amounts))
+    return outcome
+
+
+def _written(transaction: Transaction) -> dict[str, int]:
+    """Count values and not the chain's bytes, which the engine does not lay out."""
+    world = transaction.world
+    not_storage = world.accounts, world.accounts[transaction.request.to.as_bytes].root
+    values: list[object] = []
+    overwritten: dict[tuple[int, int], object] = {}
+    for table, key, before in reversed(world.journal.entries[transaction.mark :]):
+        if any(table is other for other in not_storage):
+            continue
+        if isinstance(table, Region):
+            # The journal has what a write replaced, so the next write has what it wrote.
+            values.append(overwritten.get((id(table), key), table.get(key)))
+            overwritten[id(table), key] = before
+        else:
+            # The index of a map: a key was added or removed.
+            values.append(key if before is ABSENT else None)
+    texts = (value.encode() if isinstance(value, str) else value for value in values)
+    return {
+        "storage_writes": len(values),
+        "text_bytes": sum(len(text) for text in texts if isinstance(text, bytes)),
+    }

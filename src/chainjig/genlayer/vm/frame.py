@@ -9,13 +9,13 @@ from contextvars import Context
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
 
-from chainjig.core.errors import ChainjigError, UnsupportedError
+from chainjig.core.errors import ChainjigError, UnsupportedError, shown
 from chainjig.genlayer.errors import InvalidContractError, PicklingError
 from chainjig.genlayer.sdk.calldata import EncodingError, Struct, detach, encode
 from chainjig.genlayer.sdk.host import RUNNING, V02, forbidden, out_of_balance
 from chainjig.genlayer.sdk.message import MessageType
 from chainjig.genlayer.sdk.nondet import nondet_failure
-from chainjig.genlayer.sdk.results import outcome_of
+from chainjig.genlayer.sdk.results import outcome_of, text_of
 from chainjig.genlayer.sdk.storage.root import Root
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Outcome
 from chainjig.genlayer.vm import limits
@@ -147,8 +147,8 @@ class Frame:
         if isinstance(error, SystemExit):
             if error.code in (0, None):
                 return Outcome(RETURN, None)
-            status = f"exit_code {error.code if isinstance(error.code, int) else 1}"
-            exited = ContractExitError(f"{status}: the contract called exit({error.code!r})")
+            status = f"exit_code {shown(error.code) if isinstance(error.code, int) else 1}"
+            exited = ContractExitError(f"{status}: the contract called exit({shown(error.code)})")
             return Outcome(VM_ERROR, status, exited.with_traceback(error.__traceback__))
         if isinstance(error, InvalidContractError):
             return Outcome(VM_ERROR, "invalid_contract", error)
@@ -329,7 +329,7 @@ class Frame:
                 self.abort(
                     PicklingError(
                         f"{contract_line(sys._getframe())}: the function for this block cannot be "
-                        f"pickled ({error}). Create that object inside the function."
+                        f"pickled ({text_of(error)}). Create that object inside the function."
                     )
                 )
             raise

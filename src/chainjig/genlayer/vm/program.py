@@ -17,6 +17,7 @@ from chainjig.core.errors import place
 from chainjig.genlayer.errors import InvalidContractError
 from chainjig.genlayer.sdk.contract import Contract
 from chainjig.genlayer.sdk.host import RUNNING
+from chainjig.genlayer.sdk.results import text_of
 from chainjig.genlayer.sdk.storage.cells import ABSENT
 from chainjig.genlayer.sdk.storage.resolve import LayoutTable, StorageTypeError
 from chainjig.genlayer.vm.isolation.compiling import CHAIN_PYTHON, Rewrite, compile_contract
@@ -183,7 +184,7 @@ def explain_load_failure(error: BaseException, source: Source) -> InvalidContrac
         cls, name = error.field
         places = (_field_place(file, cls.__name__, name) for file in source.files)
         where = next(filter(None, places), where)
-    explained = InvalidContractError(f"{where}: {type(error).__name__}: {error}")
+    explained = InvalidContractError(f"{where}: {type(error).__name__}: {text_of(error)}")
     return explained.with_traceback(error.__traceback__)
 
 

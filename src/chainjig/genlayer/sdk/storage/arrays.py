@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator, MutableSequence, Sequence
 from typing import Any, Generic, SupportsIndex, TypeVar
 
+from chainjig.core.errors import shown
 from chainjig.genlayer.sdk.host import running_v02, unsupported
 from chainjig.genlayer.sdk.storage.cells import Region
 from chainjig.genlayer.sdk.storage.layout import Layout, place_of, store_copy, view_at
@@ -39,7 +40,7 @@ class _Items(Generic[T]):
         length = len(self)
         position = operator.index(index)
         if not -length <= position < length:
-            raise IndexError(f"index out of range: {position}, in an array of {length}")
+            raise IndexError(f"index out of range: {shown(position)}, in an array of {length}")
         return position % length
 
     def _cell(self, position: int) -> tuple[Layout[T], Region, int]:

@@ -4,7 +4,7 @@ import datetime
 import struct
 from typing import Any, TypeVar
 
-from chainjig.core.errors import shorten
+from chainjig.core.errors import shown
 from chainjig.genlayer.sdk import clock
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.integers import Width
@@ -37,8 +37,7 @@ class Scalar(Layout[T]):
         return self.convert(value)
 
     def _refusal(self, value: object, advice: str = "") -> str:
-        shown = shorten(repr(value), 80)
-        return f"cannot store {type(value).__name__} {shown} as {self.name}{advice}"
+        return f"cannot store {type(value).__name__} {shown(value, 80)} as {self.name}{advice}"
 
     def _wrong_type(self, value: object, needs: str, advice: str = "") -> AttributeError:
         lacks = f"{type(value).__name__!r} object has no attribute {needs!r}"
@@ -58,8 +57,7 @@ class Integer(Scalar[int]):
             if not least <= value <= greatest:
                 unsigned = value < 0 == least
                 fault = "can't convert negative int to unsigned" if unsigned else _TOO_BIG
-                shown = value if value.bit_length() < 1024 else "the number"
-                raise OverflowError(f"{fault}: {shown} is out of range for {self.name}")
+                raise OverflowError(f"{fault}: {shown(value)} is out of range for {self.name}")
         return int.__int__(value)
 
 

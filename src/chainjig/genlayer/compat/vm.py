@@ -1,0 +1,264 @@
+"""`VMContext`: the direct-mode VM, with the private names that existing suites reach for."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
+
+from chainjig.core.errors import UnsupportedError
+from chainjig.core.run import Run, current_run
+from chainjig.genlayer.compat import hooks, views
+from chainjig.genlayer.direct.caller import DeployedContract
+from chainjig.genlayer.direct.settings import address_bytes, to_address
+from chainjig.genlayer.direct.vm import DirectVM, NondetBlock, caller_behind, harness_of
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.clock import read_time
+from chainjig.genlayer.sdk.layouts import modules_for_tests
+from chainjig.genlayer.sdk.message import active_vms
+from chainjig.genlayer.sdk.results import Return
+from chainjig.genlayer.vm.dispatch import bind
+
+T = TypeVar("T")
+
+_SDK_MODULES = "genlayer genlayer.gl genlayer.gl.vm genlayer.py genlayer.py.types".split()
+_MESSAGE_FIELDS = {
+    "sender_address": "sender",
+    "origin_address": "origin",
+    "value": "value",
+    "datetime": "_datetime",
+    "chain_id": "_chain_id",
+}
+
+
+def _alias(name: str) -> property:
+    return property(lambda vm: getattr(vm, name), lambda vm, value: setattr(vm, name, value))
+
+
+class VMContext(DirectVM):
+    """A DirectVM that also has genlayer-test's private names."""
+
+    __slots__ = ("_published",)
+
+    #: It is called as `hook(vm, request)`, to answer views and to see messages and events.
+    _gl_call_hook: Callable[[Self, hooks.Request], object] | None = None
+    #: Each is called with a request that no mock matches, unless `_strict_mock_mode` is on.
+    _live_llm_handler: Callable[[hooks.Request], object] | None = None
+    _live_web_handler: Callable[[hooks.Request], object] | None = None
+    _strict_mock_mode = False
+    _sdk_exposed = False
+    _modules: Mapping[str, views.ContractModule] = {}
+    #: Every prompt goes to this. `gltest.direct.wasi_mock` sets it, so that suites can wrap it.
+    llm_handler: ClassVar[Callable[[Self, hooks.Request], object]] = hooks.handle_llm_request
+
+    _sender = _alias("sender")
+    _origin = _alias("origin")
+    _value = _alias("value")
+    _check_pickling = _alias("check_pickling")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._published: list[views.ContractModule] = []
+        hooks.install(self)
+
+    @contextmanager
+    def activate(self) -> Iterator[Self]:
+        active = active_vms()
+        active.append(self)
+        try:
+            with super().activate():
+                yield self
+        finally:
+            active.remove(self)
+            while self._published:
+                self._published.pop().__withdraw__()
+            self._cleanup_after_deactivate()
+
+    def deploy(
+        self, path: str | os.PathLike[str], /, *args: object, **kwargs: object
+    ) -> DeployedContract:
+        self.expose_sdk()
+        contract = super().deploy(path, *args, **kwargs)
+        caller, address = caller_behind(self), Address(contract.as_bytes)
+        name = f"_contract_{Path(path).stem}"
+        module = views.ContractModule(name, functools.partial(caller.spare_execution, address))
+        self._modules = {**self._modules, name: module}
+        self._publish(module)
+
+        def instance(contract: DeployedContract) -> object:
+            """Give the contract object over its real storage, outside any transaction."""
+            self._published.append(module)
+            cls = module.__execution__().contract_class
+            cls.__module__ = name
+            return bind(caller.account(address), cls)
+
+        members = {"__slots__": (), "__module__": name, "_instance": property(instance)}
+        kind = type(caller.contract_class(address).__name__, (DeployedContract,), members)
+        object.__setattr__(contract, "__class__", kind)
+        return contract
+
+    def load_fixture(self, setup: Callable[..., T]) -> T:
+        result = super().load_fixture(setup)
+        for module in self._modules.values():
+            self.expose_sdk()
+            self._publish(module)
+        return result
+
+    def _publish(self, module: views.ContractModule) -> None:
+        sys.modules[module.__name__] = module
+        self._published.append(module)
+
+    def expose_sdk(self) -> None:
+        """Put the SDK in `sys.modules`, where suites look it up after a deploy with no import."""
+        self._sdk_exposed = True
+        for name in _SDK_MODULES:
+            sys.modules.setdefault(name, modules_for_tests()[name])
+
+    def _cleanup_after_deactivate(self) -> None:
+        """Do nothing. Conftests wrap this for their own clean-up."""
+
+    def _refresh_gl_message(self) -> None:
+        """Do nothing, as each call builds its own message. Conftests wrap and call this."""
+
+    # The message
+
+    def get_message_raw(self) -> dict[str, Any]:
+        """Give the message of the next call. Writing to it changes the VM's settings."""
+        ledger = caller_behind(self).ledger
+        settings = ledger.settings
+        fields = {
+            "contract_address": ledger.last_called,
+            "sender_address": settings.caller.address,
+            "origin_address": (settings.origin or settings.caller).address,
+            "stack": [],
+            "value": settings.value,
+            "datetime": settings.time,
+            "is_init": False,
+            "chain_id": settings.chain_id,
+            "entry_kind": 0,
+            "entry_data": b"",
+            "entry_stage_data": None,
+        }
+        return views.PendingMessage(fields, self._set_message_field)
+
+    def _set_message_field(self, key: str, value: object) -> None:
+        if key not in _MESSAGE_FIELDS:
+            raise UnsupportedError(f"A test can set {', '.join(_MESSAGE_FIELDS)}, but not {key!r}.")
+        setattr(self, _MESSAGE_FIELDS[key], value)
+
+    @property
+    def _datetime(self) -> str:
+        return caller_behind(self).ledger.settings.time
+
+    @_datetime.setter
+    def _datetime(self, text: str) -> None:
+        """Keep the spelling, unlike `warp`: suites compare it with what the contract stored."""
+        ledger, normal = caller_behind(self).ledger, read_time(text)
+        ledger.settings = ledger.settings._replace(time=text if isinstance(text, str) else normal)
+
+    @property
+    def _chain_id(self) -> int:
+        return caller_behind(self).ledger.settings.chain_id
+
+    @_chain_id.setter
+    def _chain_id(self, chain_id: int) -> None:
+        ledger = caller_behind(self).ledger
+        ledger.settings = ledger.settings._replace(chain_id=chain_id)
+
+    @property
+    def _contract_address(self) -> bytes:
+        return caller_behind(self).ledger.last_called.as_bytes
+
+    # Balances, mocks and validators
+
+    def _to_bytes(self, address: object) -> bytes:
+        return to_address(address, "The address").as_bytes
+
+    @property
+    def _balances(self) -> views.Balances:
+        return views.Balances(self)
+
+    @property
+    def _web_mocks(self) -> views.MockList:
+        return views.MockList(self, "web")
+
+    @_web_mocks.setter
+    def _web_mocks(self, pairs: list[views.Pair]) -> None:
+        self._web_mocks[:] = list(pairs)
+
+    @property
+    def _llm_mocks(self) -> views.MockList:
+        return views.MockList(self, "llm")
+
+    @_llm_mocks.setter
+    def _llm_mocks(self, pairs: list[views.Pair]) -> None:
+        self._llm_mocks[:] = list(pairs)
+
+    @property
+    def _web_mocks_hit(self) -> set[int]:
+        return self._web_mocks.hit()
+
+    @property
+    def _llm_mocks_hit(self) -> set[int]:
+        return self._llm_mocks.hit()
+
+    def _match_web_mock(self, url: str, method: str = "GET") -> object:
+        return getattr(caller_behind(self).ledger.mocks.match("web", url, method), "given", None)
+
+    def _match_llm_mock(self, prompt: str) -> object:
+        return getattr(caller_behind(self).ledger.mocks.match("llm", prompt), "given", None)
+
+    @property
+    def _captured_validators(self) -> views.CapturedValidators:
+        """The leader's result, the leader and the validator of each block."""
+        entries = (
+            (block.result, block.run_leader, functools.partial(_validate, block))
+            for block in self.blocks
+        )
+        return views.CapturedValidators(entries, self)
+
+
+def _validate(block: NondetBlock, result: object) -> bool:
+    if isinstance(result, Return):
+        return block.run_validator(leader_result=result.calldata)
+    return block.run_validator(leader_error=result)
+
+
+def create_address(seed: str) -> Any:
+    """Make an address. Suites rely on bytes before a test's first deploy, and an Address after."""
+    active = active_vms()
+    exposed = active and isinstance(active[-1], VMContext) and active[-1]._sdk_exposed
+    return Address(address_bytes(seed)) if exposed else address_bytes(seed)
+
+
+def create_test_addresses(count: int = 10) -> list[Any]:
+    """Make the addresses that `direct_accounts` has, or another number of them."""
+    return [create_address(f"test_address_{index}") for index in range(count)]
+
+
+class _Kept:
+    """The run's VM that has loaded a set-up. What that returned is bound to it, so it is reused."""
+
+    def __init__(self, run: Run) -> None:
+        self.vm: VMContext | None = None
+
+
+@contextmanager
+def vm_for_test() -> Iterator[VMContext]:
+    """Give the present test an empty chain, which its report and its checkpoints include."""
+    run = current_run()
+    kept = run.part(_Kept)
+    vm, kept.vm = kept.vm or VMContext(), None
+    harness = harness_of(vm)
+    if harness.has_setups:
+        harness.reset()
+        hooks.install(vm)
+    run.watch(harness)
+    try:
+        with vm.activate():
+            yield vm
+    finally:
+        if harness.has_setups:
+            kept.vm = vm
