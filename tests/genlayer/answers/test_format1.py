@@ -8,6 +8,8 @@ import pytest
 
 from chainjig.core.errors import InputError
 from chainjig.genlayer import MockNotFoundError
+from chainjig.genlayer.answers import web
+from chainjig.genlayer.sdk.wire import WebAnswer
 
 RECORDINGS = Path("tests/recordings")
 SITE = "https://example.com"
@@ -62,6 +64,14 @@ def test_a_missing_variable_is_named(run, fetch, monkeypatch):
         fetch(f"{SITE}/about")
     monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
     assert fetch(f"{SITE}/about") == "We run on postgres, with <hidden input> tags"
+
+
+def test_recording_mends_a_file_whose_variable_is_missing(run, fetch, monkeypatch):
+    asked = []
+    page = WebAnswer(200, {}, b"Fresh")
+    monkeypatch.setattr(web, "fetch", lambda request, timeout: asked.append(request.url) or page)
+    run.options |= {"nondet": "record", "nondet_samples": 1}
+    assert (fetch(f"{SITE}/about"), asked) == ("Fresh", [f"{SITE}/about"])
 
 
 def test_a_file_that_fits_two_questions_answers_only_one(run, ask, fetch):

@@ -26,6 +26,7 @@ _SENSITIVE = re.compile(f"{_WORDS}|^idtoken$")
 _SUSPECT = re.compile(
     f"{_WORDS}|(key|token|auth|sig|signature|appid|pass|pwd|credentials?|session(id)?|jwt)$"
 )
+_SIGN_OF_A_FIELD = re.compile("[@%]|key|token|auth|sig|app|pass|pwd|cred|sess|jwt|secret|cookie")
 _GRANT = re.compile("(access|refresh|id|auth|session)token")
 _GRANTING_HEADER = re.compile(f"({_WORDS}|key|token|auth|session(id)?|authenticationinfo)$")
 _PLAIN_HEADERS = "accept", "accept-language", "content-type", "user-agent"
@@ -72,7 +73,7 @@ def names_credential(name: str) -> bool:
 
 def parts_of(request: WebRequest) -> dict[str, tuple[str, list[Field]]]:
     """A request's URL, headers and body, each with its fields."""
-    parts = {"url": (request.url, fields_in_url(request.url))}
+    parts = {"url": (request.url, list(_fields(request.url, _SUSPECT, _PAIR)))}
     headers: dict[str, list[str]] = {}
     for name, value in request.headers.items():
         headers.setdefault(name.lower(), []).append(text_of(value))
@@ -86,8 +87,9 @@ def parts_of(request: WebRequest) -> dict[str, tuple[str, list[Field]]]:
     return parts
 
 
-def fields_in_url(url: str) -> list[Field]:
-    return list(_fields(url, _SUSPECT, _PAIR))
+def may_have_fields(url: str) -> bool:
+    """A quick look at a URL, which spares most of them the parsing."""
+    return _SIGN_OF_A_FIELD.search(url.lower()) is not None
 
 
 def fields_in_text(text: str) -> list[Field]:
@@ -126,6 +128,8 @@ def _fields(
     text: str, members: re.Pattern[str], pairs: re.Pattern[str], depth: int = 0
 ) -> Iterator[Field]:
     """`members` matches the names of the JSON members that count."""
+    if not re.search('["=@]', text):
+        return
     for login in _LOGIN.finditer(text):
         for group, name in (1, "user"), (2, "password"):
             if login[group] is not None:
@@ -136,7 +140,7 @@ def _fields(
     for field, names in found:
         if names.search(_letters(field.name)):
             yield field
-        elif depth < _DEEPEST and re.search('["=@]', field.value):
+        elif depth < _DEEPEST:
             # The value may be a URL or JSON itself.
             for inner in _fields(field.value, members, _PAIR_IN_TEXT, depth + 1):
                 yield from _placed(inner, field, text)

@@ -14,7 +14,7 @@ from chainjig.core.run import current_run
 from chainjig.core.secrets import Secrets
 from chainjig.genlayer.answers.placeholders import MissingSecretError
 from chainjig.genlayer.answers.questions import Asked, kind_of, lines, short_hash, texts_of
-from chainjig.genlayer.answers.redaction import SECRET_VARIABLE, STAND_IN, Secret, granted
+from chainjig.genlayer.answers.redaction import SECRET_VARIABLE, Secret, granted, secret_variables
 from chainjig.genlayer.sdk.wire import Prompt, WebRequest
 
 _CREDENTIAL = re.compile(
@@ -52,9 +52,7 @@ class OldQuestion:
         self._earlier = run.scope.part(_carried)
         settings = run.part(Secrets).names.items()
         names = {value: name for value, name in settings if name in _SETTINGS or name in os.environ}
-        for name, value in sorted(os.environ.items(), reverse=True):
-            if len(value) >= 8 and SECRET_VARIABLE.search(name):
-                names[value] = name
+        names |= {value: name for value, name in secret_variables().items() if len(value) >= 8}
         self._standing = {value: f"<hidden {name}>" for value, name in names.items()}
         self._found: dict[str, str] = {}
         self._short: dict[str, str] = {}
@@ -77,20 +75,21 @@ class OldQuestion:
 
     def reveal(self, text: str) -> str:
         """Fill every placeholder, or raise MissingSecretError."""
+        if "hidden" not in text:
+            return text
         known = self._earlier | self._standing | self._short | self._found
         values = {placeholder: value for value, placeholder in known.items()}
 
         def fill(found: re.Match[str]) -> str:
             name = found[1]
-            if found[0] in self._standing.values():
-                self.is_vague = True
-            is_ours = name in _SETTINGS or SECRET_VARIABLE.search(name) or _CREDENTIAL.search(name)
-            if found[0] not in values and is_ours:
+            marks = SECRET_VARIABLE, _CREDENTIAL, _SUSPECT
+            is_ours = name in _SETTINGS or any(mark.search(name) for mark in marks)
+            is_missing = is_ours and found[0] not in values
+            self.is_vague |= is_missing or found[0] in self._standing.values()
+            if is_missing:
                 raise MissingSecretError(name)
             return values.get(found[0], found[0])
 
-        if text == "<hidden>":
-            return STAND_IN + self.digest[:12]
         for token in re.findall("hidden-token-[0-9a-f]{12}", text):
             current_run().part(granted).setdefault(token, Secret("token", token, stand_in=token))
         return re.sub(r"<hidden ([\w. -]+)>", fill, text)

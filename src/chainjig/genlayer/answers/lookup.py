@@ -120,9 +120,13 @@ def _of_format_1(folder: Path, old: OldQuestion, question: Question, replays: bo
     if not path.is_file() or question.fields.get("waits"):
         return None
     recording = Recording.load(path, old)
+    try:
+        answers = recording.read(old)
+    except InputError:
+        if replays or not old.is_vague:
+            raise
     if old.is_vague and not replays:
         return None
-    answers = recording.read(old)
     # Format 1 let requests share a file that differ only in a credential.
     telling = (secret.value for secret in question.secrets.values() if not secret.is_replaceable)
     identity = question.digest, *telling

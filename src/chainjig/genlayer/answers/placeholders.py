@@ -20,6 +20,7 @@ from chainjig.core.secrets import SHORTEST, spellings
 from chainjig.genlayer.answers.credentials import Field, bytes_of, text_of
 from chainjig.genlayer.answers.redaction import STAND_IN, Secret, granted
 
+_UNGUESSABLE = 32
 _PLACEHOLDER = re.compile(r"<hidden ([^<>:]*)(?::([\w=-]+))?>")
 _ENCODINGS: dict[str, Callable[[str], str]] = {
     "": str,
@@ -40,7 +41,9 @@ class MissingSecretError(Exception):
 def _key(value: str, salt: str) -> bytes:
     """A hash that is slow on purpose, so that a weak password cannot be guessed from it cheaply."""
     salted = f"chainjig {salt}".encode(errors="replace")
-    return hashlib.scrypt(bytes_of(value), salt=salted, n=2**14, r=8, p=1, dklen=32)
+    # A long value cannot be guessed, and a page may have hundreds of them in its links.
+    cost = 2**14 if len(value) < _UNGUESSABLE else 2**8
+    return hashlib.scrypt(bytes_of(value), salt=salted, n=cost, r=8, p=1, dklen=32)
 
 
 def with_stand_ins(value: str) -> str:

@@ -5,6 +5,7 @@ import itertools
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from chainjig.core.secrets import SHORTEST, keep_secret, spellings
@@ -35,7 +36,7 @@ class Question:
     #: Sets the fingerprints of one host's secrets apart from another's.
     salt: str
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return short_hash([self.kind, self.fields])
 

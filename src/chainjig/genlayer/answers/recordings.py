@@ -143,14 +143,9 @@ class Recording:
 
     def read(self, question: Question | OldQuestion) -> list[Answer]:
         """The answers as the contract gets them. Raises InputError if a secret is missing."""
-        if isinstance(question, OldQuestion):
-            fill, header_encoding = question.reveal, "latin-1"
-        else:
-            value_of = partial(self._value, question)
-            fill, header_encoding = partial(reveal, value_of=value_of, salt=question.salt), "utf-8"
         try:
             return [
-                _answer(question.kind, stored, fill, header_encoding) for stored in self.answers
+                _answer(stored, question, partial(self._fill, question)) for stored in self.answers
             ]
         except (TypeError, ValueError, KeyError) as error:
             raise _damaged(self.path, f"an answer is malformed ({error})") from None
@@ -160,8 +155,14 @@ class Recording:
         raise InputError(
             f"{place(str(self.path))}: an answer leaves out the value of {variable or name}, and "
             "this run does not have that value. Give it the value that it had when this was "
-            "recorded. If that was no secret, write it in place of its placeholder."
+            "recorded, or delete the file and record again. "
+            "If it was no secret, write it into the file."
         )
+
+    def _fill(self, question: Question | OldQuestion, text: str) -> str:
+        if isinstance(question, OldQuestion):
+            return question.reveal(text)
+        return reveal(text, partial(self._value, question), question.salt)
 
     def _value(self, question: Question, name: str) -> str:
         if name in question.secrets:
@@ -232,10 +233,10 @@ def _stored(answer: Answer, hider: Hider, known: dict[str, Secret]) -> object:
         return page | {"body_base64": base64.b64encode(body).decode()}
 
 
-def _answer(kind: str, stored: object, fill: Callable[[str], str], header_encoding: str) -> Answer:
-    if kind == "prompt":
+def _answer(stored: object, question: Question | OldQuestion, fill: Callable[[str], str]) -> Answer:
+    if question.kind == "prompt":
         return fill(_joined(stored))
-    if kind == "judge":
+    if question.kind == "judge":
         return _expect(stored, bool)
     page = _expect(stored, dict)
     if "outage" in page:
@@ -244,10 +245,14 @@ def _answer(kind: str, stored: object, fill: Callable[[str], str], header_encodi
         body = text_of(base64.b64decode(page["body_base64"], validate=True))
     else:
         body = _joined(page["body"])
-    headers = {
-        name: fill(_expect(text, str)).encode(header_encoding, "surrogateescape")
-        for name, text in _expect(page.get("headers", {}), dict).items()
-    }
+    headers = {}
+    for name, text in _expect(page.get("headers", {}), dict).items():
+        if isinstance(question, Question):
+            headers[name] = bytes_of(fill(_expect(text, str)))
+        elif text == "<hidden>":
+            headers[name] = bytes_of(STAND_IN + question.digest[:12])
+        else:
+            headers[name] = fill(_expect(text, str)).encode("latin-1")
     filled = fill(body)
     if filled.count(STAND_IN) > body.count(STAND_IN):
         notice("a recorded response grants a token, so the contract got a made-up one")

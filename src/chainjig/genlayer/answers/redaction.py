@@ -3,6 +3,7 @@
 A secret is known because a variable holds it, a request carried it, or a response granted it.
 """
 
+import functools
 import os
 import re
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from chainjig.genlayer.answers.credentials import (
     Field,
     fields_in_text,
     granted_fields,
+    may_have_fields,
     names_credential,
     parts_of,
     text_of,
@@ -54,10 +56,20 @@ def _learned(scope: object) -> set[object]:
     return set()
 
 
+@functools.lru_cache(maxsize=4)
+def _secret_names(names: tuple[str, ...]) -> list[str]:
+    return sorted(filter(SECRET_VARIABLE.search, names), reverse=True)
+
+
+def secret_variables() -> dict[str, str]:
+    """The names of the variables that may hold a secret, by value."""
+    return {os.environ[name]: name for name in _secret_names(tuple(os.environ))}
+
+
 def _in_variables() -> dict[str, Secret]:
     found = {}
-    for name in sorted(filter(SECRET_VARIABLE.search, os.environ), reverse=True):
-        value = os.environ[name].strip()
+    for text, name in secret_variables().items():
+        value = text.strip()
         is_key = _KEY_LIKE.match(value) or (names_credential(name) and not value.isalpha())
         found[value] = Secret(name, value, bool(is_key), name)
     return found
@@ -93,6 +105,8 @@ def secret_in(field: Field, text: str, known: Mapping[str, Secret], *, is_sent: 
 
 def learn_request(request: WebRequest) -> None:
     """Note a request's credentials, as a response may echo one, and from there it gets anywhere."""
+    if not (request.headers or request.body or may_have_fields(request.url)):
+        return
     scope = current_run().scope
     # Each node sends the same request.
     same = request.url, request.body, *request.headers.items()
@@ -132,7 +146,8 @@ def redact(text: str) -> str:
         field for field in fields_in_text(text) if field.value and "<hidden" not in field.value
     ]
     for field in fields:
-        if names_credential(field.name):
+        # In other text, such a field may hold a word like "required".
+        if names_credential(field.name) and not field.value.isalpha():
             keep_secret(field.value, field.name)
     for value, secret in _in_variables().items():
         if len(value) >= SHORTEST and spellings(value).search(text):
