@@ -36,6 +36,7 @@ def test_a_given_tests_settings_change_for_a_while():
     assert seen == [2, 2, 1]
 
 
+@pytest.mark.skipif(coverage.version_info < (7,), reason="stop_tracing falls back there")
 def test_coverage_tells_what_it_measures_and_can_be_told_to_omit_more(project):
     inside, outside = str(project("src/a.tolk", "")), str(project("b.tolk", ""))
     running = coverage.Coverage(data_file=None, source=["src"], config_file=False)

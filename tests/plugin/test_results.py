@@ -150,7 +150,7 @@ def test_calls_that_cannot_be_shown_do_not_end_the_run(run):
     result.stdout.fnmatch_lines(["The calls cannot be shown:  ValueError('too large')"])
 
 
-@pytest.mark.parametrize("options", [(), ("--cov=.",)])
+@pytest.mark.parametrize("options", [(), ("--cov",)])
 def test_a_project_with_no_chain_meets_no_private_name(run, pytester, options):
     """A profiler sees each of our functions that runs."""
     pytester.makepyfile(
@@ -159,7 +159,7 @@ def test_a_project_with_no_chain_meets_no_private_name(run, pytester, options):
         used = set()
 
         def note(frame, event, value):
-            if event == "call" and frame.f_globals.get("__name__", "").startswith("chainjig"):
+            if event == "call" and str(frame.f_globals.get("__name__")).startswith("chainjig"):
                 used.add(frame.f_globals["__name__"] + "." + frame.f_code.co_name)
 
         sys.setprofile(note)
