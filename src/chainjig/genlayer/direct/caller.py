@@ -21,7 +21,7 @@ from chainjig.genlayer.sdk.calldata import EncodingError, detach
 from chainjig.genlayer.sdk.contract import Contract
 from chainjig.genlayer.sdk.methods import access_of
 from chainjig.genlayer.sdk.storage.cells import ABSENT
-from chainjig.genlayer.sdk.storage.records import Field
+from chainjig.genlayer.sdk.storage.layout import Field
 from chainjig.genlayer.sdk.wire import RETURN, Call
 from chainjig.genlayer.vm.dispatch import FALLBACK, RECEIVE, bind, no_such_method, resolve
 from chainjig.genlayer.vm.execution import ENGINE_LOCK, evaluate

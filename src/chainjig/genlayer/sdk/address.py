@@ -1,10 +1,10 @@
-"""The 20-byte address of an account or a contract."""
+"""The 20-byte address of an account or a contract, and Keccak-256, which hashlib lacks."""
 
 import binascii
 import functools
+from typing import Self
 
 from chainjig.genlayer.sdk.host import running_v02
-from chainjig.genlayer.sdk.keccak import keccak256
 
 
 class _ZeroAddress:
@@ -117,3 +117,34 @@ def _checksummed(raw: bytes) -> str:
 def salted_address(parent: Address, salt: int, chain_id: int) -> Address:
     preimage = b"\x01" + parent.as_bytes + salt.to_bytes(32) + chain_id.to_bytes(32)
     return Address(keccak256(preimage)[:20])
+
+
+def keccak256(data: bytes) -> bytes:
+    # Loading the library costs more than a whole test, and many contracts never hash.
+    from Cryptodome.Hash import keccak
+
+    return keccak.new(data=data, digest_bits=256).digest()
+
+
+class Keccak256:
+    """A hasher in the style of hashlib. It keeps its input, so it can be copied and pickled."""
+
+    digest_size = 32
+    block_size = 136
+
+    def __init__(self, initial_input: bytes | None = None) -> None:
+        self._input = b""
+        if initial_input is not None:
+            self.update(initial_input)
+
+    def update(self, s: bytes) -> None:
+        self._input += bytes(memoryview(s))
+
+    def digest(self) -> bytes:
+        return keccak256(self._input)
+
+    def hexdigest(self) -> str:
+        return self.digest().hex()
+
+    def copy(self) -> Self:
+        return type(self)(self._input)

@@ -8,9 +8,8 @@ from functools import partial
 
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.host import current, running_v03, unsupported
-from chainjig.genlayer.sdk.lazy import Lazy, with_lazy_form
 from chainjig.genlayer.sdk.nondet import checked_text
-from chainjig.genlayer.sdk.results import Return, as_result, unpack_outcome
+from chainjig.genlayer.sdk.results import Lazy, Return, as_result, unpack_outcome, with_lazy_form
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, Judgement, Outcome, Prompt
 
 Task = Callable[[], object]

@@ -10,7 +10,7 @@ from typing import NoReturn, TypeVar
 
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.host import current, invalid, running_v03, unsupported
-from chainjig.genlayer.sdk.lazy import Lazy, with_lazy_form
+from chainjig.genlayer.sdk.results import Lazy, with_lazy_form
 from chainjig.genlayer.sdk.wire import Prompt, WebAnswer, WebRequest
 
 HTTP_METHODS = ("GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH")

@@ -9,8 +9,7 @@ from chainjig.core.errors import shown
 from chainjig.genlayer.sdk.address import Address, salted_address
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.host import V02, V03, current, invalid, unsupported
-from chainjig.genlayer.sdk.lazy import Lazy, with_lazy_form
-from chainjig.genlayer.sdk.results import as_result, unpack_outcome
+from chainjig.genlayer.sdk.results import Lazy, as_result, unpack_outcome, with_lazy_form
 from chainjig.genlayer.sdk.wire import VM_ERROR, Call, Message, MessageKind
 
 ViewT = TypeVar("ViewT")

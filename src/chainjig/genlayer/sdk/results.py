@@ -1,14 +1,17 @@
-"""The three ways a VM ends, as contracts see them."""
+"""The three ways a VM ends, as contracts see them, and the `.lazy` form of each call that waits."""
 
 import dataclasses
-from typing import Any, Generic, NoReturn, Self, TypeVar
+import functools
+from collections.abc import Callable
+from typing import Any, Generic, NoReturn, ParamSpec, Protocol, Self, TypeVar, cast
 
 from chainjig.core.errors import shown
 from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.host import current, running_v03
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, Outcome
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
+P = ParamSpec("P")
 
 #: All that the chain reports of an exception other than a UserError.
 CRASH = "exit_code 1"
@@ -144,3 +147,37 @@ def unpack_outcome(outcome: Outcome) -> object:
 def root_cause(error: BaseException) -> BaseException:
     """The exception that a "vm error" stands for; any other error is its own cause."""
     return getattr(error, _ROOT_CAUSE, error)
+
+
+class Lazy(Generic[T]):
+    def __init__(self, evaluate: Callable[[], T]) -> None:
+        self._evaluate = evaluate
+
+    @functools.cached_property
+    def _ending(self) -> tuple[T] | Exception:
+        try:
+            return (self._evaluate(),)
+        except Exception as error:
+            return error
+
+    def get(self) -> T:
+        """Evaluate once. Later calls give the same value, or raise the same error."""
+        if isinstance(self._ending, Exception):
+            raise self._ending
+        return self._ending[0]
+
+
+class WithLazyForm(Protocol[P, T]):
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    def lazy(self, *args: P.args, **kwargs: P.kwargs) -> Lazy[T]: ...
+
+
+def with_lazy_form(start: Callable[P, Lazy[T]]) -> WithLazyForm[P, T]:
+    """Turn a function that returns a Lazy into one that waits, with the original as `.lazy`."""
+
+    @functools.wraps(start)
+    def wait(*args: P.args, **kwargs: P.kwargs) -> T:
+        return start(*args, **kwargs).get()
+
+    vars(wait)["lazy"] = start
+    return cast("WithLazyForm[P, T]", wait)

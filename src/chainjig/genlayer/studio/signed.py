@@ -9,8 +9,7 @@ from eth_abi.exceptions import DecodingError
 from chainjig.core import secp256k1
 from chainjig.core.errors import InputError
 from chainjig.genlayer.sdk import calldata
-from chainjig.genlayer.sdk.address import Address
-from chainjig.genlayer.sdk.keccak import keccak256
+from chainjig.genlayer.sdk.address import Address, keccak256
 from chainjig.genlayer.sdk.wire import Call
 
 #: Localnet's id in genlayer-js, and in genlayer-py.

@@ -17,7 +17,7 @@ import cloudpickle
 
 from chainjig.genlayer.sdk.contract import Contract
 from chainjig.genlayer.sdk.storage.cells import IN_MEMORY, Region
-from chainjig.genlayer.sdk.storage.records import RecordLayout
+from chainjig.genlayer.sdk.storage.layout import RecordLayout
 from chainjig.genlayer.vm.isolation.imports import BUILTINS
 from chainjig.genlayer.vm.program import Instance
 from chainjig.genlayer.vm.source import in_contract

@@ -15,9 +15,8 @@ from collections.abc import Iterable
 
 from chainjig.genlayer.sdk import methods
 from chainjig.genlayer.sdk.address import Address
-from chainjig.genlayer.sdk.evm_abi import MethodEncoder
-from chainjig.genlayer.sdk.storage.layout import Layout
-from chainjig.genlayer.sdk.storage.records import Field
+from chainjig.genlayer.sdk.evm import MethodEncoder
+from chainjig.genlayer.sdk.storage.layout import Field, Layout
 from chainjig.genlayer.vm.source import in_contract
 
 _INERT = (

@@ -4,6 +4,7 @@ import functools
 from types import ModuleType
 
 from chainjig.genlayer.sdk.host import V02, V03, Generation
+from chainjig.genlayer.sdk.layouts.generations import build_v02, build_v03
 from chainjig.genlayer.sdk.layouts.package import Package
 
 _BUILT: list[Package] = []
@@ -11,11 +12,7 @@ _BUILT: list[Package] = []
 
 @functools.cache
 def package_for(generation: Generation) -> Package:
-    if generation is V02:
-        from chainjig.genlayer.sdk.layouts.v02 import build
-    else:
-        from chainjig.genlayer.sdk.layouts.v03 import build
-    _BUILT.append(build())
+    _BUILT.append(build_v02() if generation is V02 else build_v03())
     return _BUILT[-1]
 
 

@@ -1,8 +1,9 @@
-"""How a type occupies cells."""
+"""How a type occupies cells, and the layout of contracts and `@allow_storage` classes."""
 
 import abc
+import functools
 from collections.abc import Hashable
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from chainjig.genlayer.sdk.storage.cells import Region
 
@@ -60,3 +61,101 @@ def store_copy(layout: Layout[object], region: Region, at: int, value: object, a
             f"Is right the same storage type? `{layout.name}` <- `{given}`. {advice}"
         )
     layout.copy(place[0], place[1], region, at)
+
+
+ClassT = TypeVar("ClassT", bound=type)
+
+
+class _Record(Protocol):
+    __place__: "tuple[Region, int, RecordLayout]"
+
+
+def allow_storage(cls: ClassT) -> ClassT:
+    cls.__gl_allow_storage__ = True  # type: ignore[attr-defined]
+    return cls
+
+
+def is_allowed(cls: object) -> bool:
+    return hasattr(cls, "__gl_allow_storage__")
+
+
+class Field:
+    """A stored attribute. The instance knows the layout, as a generic class has several."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, record: _Record | None, owner: type | None = None) -> object:
+        if record is None:
+            return self
+        region, at, layout = record.__place__
+        field, offset = layout.fields[self.name]
+        return field.load(region, at + offset)
+
+    def __set__(self, record: _Record, value: object) -> None:
+        region, at, layout = record.__place__
+        field, offset = layout.fields[self.name]
+        field.store(region, at + offset, value)
+
+
+class RecordLayout(Layout[object]):
+    def __init__(self, cls: type, name: str, fields: dict[str, Layout[object]]) -> None:
+        self.cls = cls
+        self.name = name
+        self.identity = tuple((key, field.identity) for key, field in fields.items())
+        self.cells = ()
+        self.fields: dict[str, tuple[Layout[object], int]] = {}
+        for key, field in fields.items():
+            self.fields[key] = (field, len(self.cells))
+            self.cells += field.cells
+            if not isinstance(vars(cls).get(key), Field):
+                setattr(cls, key, Field(key))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another VM has its own copy of the class, which may not have been laid out yet."""
+        fields = {key: field for key, (field, _) in self.fields.items()}
+        return RecordLayout, (self.cls, self.name, fields)
+
+    def load(self, region: Region, at: int) -> object:
+        try:
+            return view_at(self.cls, region, at, self)
+        except AttributeError:
+            raise _not_bindable(self.cls) from None
+
+    def store(self, region: Region, at: int, value: object) -> None:
+        store_copy(self, region, at, value, f"Store an instance of {self.name}.")
+
+    def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None:
+        for field, offset in self.fields.values():
+            field.copy(source, source_at + offset, target, target_at + offset)
+
+
+def allocate_on_init(layout: RecordLayout, *, generic: bool) -> None:
+    """Make `Record(...)` build its fields in memory, ready to be copied into storage."""
+    cls: Any = layout.cls
+    own_init = cls.__init__
+
+    @functools.wraps(own_init)
+    def init(record: _Record, /, *args: object, **kwargs: object) -> None:
+        if place_of(record) is None:
+            if generic:
+                raise TypeError(
+                    f"the generic storage class {cls.__name__} cannot be called: use "
+                    f"gl.storage.inmem_allocate({cls.__name__}[...], ...)"
+                )
+            try:
+                record.__place__ = (Region(), 0, layout)
+            except AttributeError:
+                raise _not_bindable(cls) from None
+        own_init(record, *args, **kwargs)
+
+    cls.__init__ = init
+
+
+def _not_bindable(cls: type) -> AttributeError:
+    return AttributeError(
+        f"{cls.__name__} cannot live in storage while it is frozen or has __slots__: "
+        "remove frozen=True and slots=True"
+    )

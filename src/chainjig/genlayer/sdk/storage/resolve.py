@@ -8,12 +8,13 @@ from chainjig.genlayer.sdk.host import RUNNING, running_v02, unsupported
 from chainjig.genlayer.sdk.integers import Width, width_of
 from chainjig.genlayer.sdk.storage.arrays import Array, ArrayLayout, DynArray, DynArrayLayout
 from chainjig.genlayer.sdk.storage.cells import Region
-from chainjig.genlayer.sdk.storage.layout import Layout, place_of
-from chainjig.genlayer.sdk.storage.records import (
+from chainjig.genlayer.sdk.storage.layout import (
+    Layout,
     RecordLayout,
     allocate_on_init,
     allow_storage,
     is_allowed,
+    place_of,
 )
 from chainjig.genlayer.sdk.storage.scalars import SCALARS, Integer
 from chainjig.genlayer.sdk.storage.tree_map import TreeMap, TreeMapLayout

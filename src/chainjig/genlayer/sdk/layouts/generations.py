@@ -1,0 +1,183 @@
+"""Each generation's modules: v0.2 is `from genlayer import *`, and v0.3 `import genlayer as gl`."""
+
+import datetime
+import sys
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from chainjig.genlayer.sdk import (
+    blocks,
+    calldata,
+    clock,
+    contract,
+    evm,
+    message,
+    methods,
+    nondet,
+    proxies,
+    results,
+    wire,
+)
+from chainjig.genlayer.sdk.address import Address, Keccak256
+from chainjig.genlayer.sdk.contract import Contract, ContractV03, EventV03
+from chainjig.genlayer.sdk.integers import V02_INTEGERS, V03_INTEGERS
+from chainjig.genlayer.sdk.layouts.package import Package, pick
+from chainjig.genlayer.sdk.results import Lazy
+from chainjig.genlayer.sdk.storage import arrays, resolve, root, tree_map
+from chainjig.genlayer.sdk.storage.layout import allow_storage
+from chainjig.genlayer.sdk.storage.resolve import Pickled
+
+
+def trace(*objs: object, sep: str = " ") -> None:
+    """Write to the log, which pytest shows with a failure."""
+    # The log is no part of the stderr that a receipt keeps.
+    print(*objs, sep=sep, file=getattr(sys.stderr, "uncaptured", sys.stderr))
+
+
+def trace_time_micro() -> int:
+    """Zero, as in deterministic code on the chain."""
+    return 0
+
+
+T = TypeVar("T")
+Size = TypeVar("Size")
+
+
+class SizedArray(Generic[T, Size]):
+    """For annotations: an array of a fixed size."""
+
+
+TYPES = {"Address": Address, "Keccak256": Keccak256, "Lazy": Lazy, "SizedArray": SizedArray}
+DEBUGGING = {"trace": trace, "trace_time_micro": trace_time_micro}
+DECORATORS = pick(methods, "public private")
+CONTAINERS = pick(arrays, "Array DynArray") | pick(tree_map, "TreeMap")
+STORAGE = (
+    CONTAINERS
+    | pick(resolve, "inmem_allocate copy_to_memory Indirection VLA")
+    | pick(root, "Root Slot ROOT_SLOT_ID")
+)
+RAW_STORAGE = ("Manager", "InmemManager", "cast_slot")
+CALLDATA = pick(calldata, "encode decode to_str CalldataEncodable DecodingError") | {
+    "Encodable": Any,
+    "Decoded": Any,
+    "Address": Address,
+}
+RESULTS = pick(results, "Return Result unpack_result") | pick(wire, "ResultCode")
+NONDET = pick(nondet, "exec_prompt Image NondetException")
+WEB = pick(nondet, "render request get post delete head patch Response")
+PRINCIPLES = pick(blocks, "strict_eq prompt_comparative prompt_non_comparative")
+EVM = (
+    pick(evm, "contract_interface ContractProxy")
+    | pick(evm, "encode decode type_name_of signature_of selector_of MethodEncoder InplaceTuple")
+    | evm.FIXED_BYTES
+)
+
+
+def build_v02() -> Package:
+    package = Package()
+    add = package.add
+    types = TYPES | V02_INTEGERS
+    storage = STORAGE | {"allow_storage": allow_storage}
+    star = ["gl", "Address", "Keccak256", "allow_storage", *CONTAINERS, *V02_INTEGERS]
+    add("genlayer", types | storage, star=star)
+
+    add("genlayer.py", {})
+    add("genlayer.py.types", types)
+    add("genlayer.py.get_schema", pick(methods, "get_schema"))
+    add("genlayer.py.keccak", {"Keccak256": types["Keccak256"]})
+    add("genlayer.py.public_abi", pick(proxies, "StorageType") | pick(wire, "ResultCode"))
+    reexported = {
+        "calldata": add("genlayer.py.calldata", CALLDATA),
+        "storage": add("genlayer.py.storage", storage, unmodelled=RAW_STORAGE),
+        "evm": add("genlayer.py.evm", EVM),
+    }
+    add("genlayer.py.storage.tree_map", {"TreeMap": storage["TreeMap"]})
+    add("genlayer.py.storage.vec", {name: storage[name] for name in ("DynArray", "Array")})
+
+    contracts = pick(proxies, "contract_interface deploy_contract get_contract_at ContractProxy")
+    contracts |= {"Contract": Contract, "BaseContract": Any}
+    names = contracts | reexported | DECORATORS | pick(contract, "Event")
+    names |= pick(message, "MessageType MessageRawType") | DEBUGGING
+    live = pick(message, "message message_raw")
+    star = [*names, *live, "Lazy", "vm", "nondet", "eq_principle", "advanced"]
+    add("genlayer.gl", names | types, star=star, live=live, unmodelled=["wasi"])
+    add("genlayer.gl.genvm_contracts", contracts | pick(proxies, "StorageType"))
+    add("genlayer.gl.annotations", DECORATORS)
+    add("genlayer.gl.events", pick(contract, "Event"))
+    add(
+        "genlayer.gl.vm",
+        RESULTS
+        | pick(results, "UserError VMError")
+        | pick(blocks, "run_nondet run_nondet_unsafe spawn_sandbox"),
+    )
+    add("genlayer.gl.nondet", NONDET, star=[*NONDET, "web"])
+    add("genlayer.gl.nondet.web", WEB)
+    add("genlayer.gl.eq_principle", PRINCIPLES)
+    add(
+        "genlayer.gl.advanced",
+        pick(contract, "emit_raw_event") | {"user_error_immediate": results.fail_immediately},
+    )
+    return package.seal()
+
+
+_MODULES = "contract chain message vm evm nondet eq_principle types calldata storage".split()
+
+
+def _message_field(name: str) -> object:
+    return message.message_raw()[name]
+
+
+def _get_timestamp() -> datetime.datetime:
+    return clock.datetime.now(datetime.UTC).replace(microsecond=0)
+
+
+def build_v03() -> Package:
+    package = Package()
+    add = package.add
+    types = TYPES | V03_INTEGERS
+    names = types | DECORATORS
+    add("genlayer", names | {"IS_IN_VM": True}, star=[*names, *_MODULES], unmodelled=["wasi"])
+    add("genlayer.types", types)
+    add("genlayer.types.keccak", {"Keccak256": types["Keccak256"]})
+    add("genlayer.calldata", CALLDATA, unmodelled=["DataclassMixin"])
+    add("genlayer.evm", EVM)
+    add(
+        "genlayer.storage",
+        STORAGE | {"allow": allow_storage, "Pickled": Pickled},
+        unmodelled=RAW_STORAGE,
+    )
+    add(
+        "genlayer.contract",
+        pick(proxies, "get_at interface deploy StorageView")
+        | {"Contract": ContractV03, "Proxy": proxies.ContractProxyV03},
+    )
+    add(
+        "genlayer.chain",
+        {"Account": proxies.Account, "Event": EventV03},
+        live={"id": partial(_message_field, "chain_id")},
+        unmodelled=["InternalMessageParams"],
+    )
+    fields = {
+        name: partial(_message_field, name) for name in message.MessageRawType.__annotations__
+    }
+    live: dict[str, object] = {**fields, "raw": message.message_raw}
+    add("genlayer.message", pick(message, "MessageRawType"), star=live, live=live)
+    add(
+        "genlayer.vm",
+        RESULTS
+        | DEBUGGING
+        | {
+            "UserError": results.UserErrorV03,
+            "VMError": results.VMErrorV03,
+            # The plain name moved to the form that v0.2 calls unsafe.
+            "run_nondet": blocks.run_nondet_unsafe,
+            "run_nondet_default": blocks.run_nondet,
+            "spawn_sandbox": blocks.spawn_sandbox_v03,
+            "get_timestamp": _get_timestamp,
+        },
+        unmodelled=["register_runner", "map_file", "yield_", "ABI"],
+    )
+    add("genlayer.nondet", NONDET, star=[*NONDET, "web"])
+    add("genlayer.nondet.web", WEB)
+    add("genlayer.eq_principle", PRINCIPLES)
+    return package.seal()
