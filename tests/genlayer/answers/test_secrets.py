@@ -5,6 +5,7 @@ import hashlib
 import html
 import itertools
 import json
+import random
 import re
 import shutil
 from pathlib import Path
@@ -16,8 +17,10 @@ from chainjig.core.errors import InputError
 from chainjig.core.run import current_run
 from chainjig.core.trace import render_trace
 from chainjig.genlayer import MockNotFoundError, ProviderError
-from chainjig.genlayer.answers.recordings import adopt
+from chainjig.genlayer.answers.questions import forms_of
+from chainjig.genlayer.answers.recordings import Recording, adopt
 from chainjig.genlayer.client.session import session
+from chainjig.genlayer.sdk.wire import WebAnswer, WebRequest
 
 RECORDINGS = Path("tests/recordings")
 KEY = 'Zq7/k+ "é<&>\\Xw9-0123'
@@ -282,6 +285,12 @@ class TestEncodings:
         for text in result.stdout.str(), (pytester.path / "out.xml").read_text():
             assert ("hidden x-api-key" in text, "Xw9/0123" in text) == (True, False)
 
+    def test_a_key_that_runs_past_the_end_of_a_field(self, record, counter, fetch, monkeypatch):
+        monkeypatch.setenv("DB_PASSWORD", "Zq7-0123&Xw9-0123")
+        record()
+        fetch(f"{counter}/?token=v1:Zq7-0123&Xw9-0123")
+        assert not re.search("Zq7|Xw9", everything())
+
 
 class TestTellingApart:
     @pytest.mark.parametrize(
@@ -430,6 +439,25 @@ class TestPlaceholders:
         page = '{"access_token": "Xw9-0123456789"}'
         start_run(nondet="live")
         assert fetch(site(lambda _: (200, {}, page)).url) == page
+
+    def test_random_requests_and_pages_lose_nothing(self, start_run, monkeypatch):
+        monkeypatch.setattr(hashlib, "scrypt", lambda value, **_: hashlib.sha256(value).digest())
+        monkeypatch.setenv("SOME_KEY", "abcd/1234efgh")
+        pieces = [*"&=?;@:,{}[]\\ \n\xe9+", '"', '":"', "%22", "%", "<hidden", " >", "://", "--"]
+        pieces += ["api_key", '"password"', "token", "a", "abcd/1234efgh", "abcd%2F1234efgh"]
+        draw = random.Random(1)
+        for _ in range(150):
+            start_run()
+            url, header, body, page = ("".join(draw.choices(pieces, k=12)) for _ in range(4))
+            request = WebRequest(
+                f"https://a.example/{url}", "POST", {"a": header.encode()}, body.encode()
+            )
+            question = next(forms_of(request, None))
+            recording = Recording.begin(Path("unused"), question)
+            answer = WebAnswer(200, {}, f"{url}{page}{body}".encode())
+            recording.add(answer, question)
+            assert recording.read(question) == [answer]
+            assert "1234efgh" not in str(recording), request
 
 
 class TestLaterFormats:

@@ -1,6 +1,7 @@
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -8,6 +9,7 @@ import pytest
 
 from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.core.run import current_run
+from chainjig.core.trace import render_trace
 from chainjig.genlayer import (
     ContractNotFoundError,
     InvalidContractError,
@@ -448,3 +450,30 @@ def test_threads_share_one_network_from_its_first_use(embedded, oracle, saying):
     with ThreadPoolExecutor(4) as pool:
         said = list(pool.map(work, range(4)))
     assert said == [[str(number), "shared sender"] * 3 for number in range(4)]
+
+
+@pytest.mark.parametrize("v03", [False, True])
+def test_a_value_too_large_to_print_breaks_no_trace_or_report(embedded, factory, saying, v03):
+    contract = factory(
+        """
+        @gl.public.view
+        def grown(self, start): return start * 10
+        @gl.public.write
+        def refuse(self): raise gl.vm.UserError(10**5000)
+        @gl.public.write
+        def differ(self):
+            grown = lambda: len(gl.nondet.exec_prompt("?")) * 10**5000
+            gl.eq_principle.strict_eq(grown)
+        """,
+        v03=v03,
+    ).deploy()
+    assert contract.grown(args=[10**5000]).call() == 10**5001
+    assert tx_execution_failed(contract.refuse().transact())
+    network = embedded.part(Session).embedded
+    with suppress(ValueError):
+        # genlayer-py itself cannot write such a number into a receipt.
+        contract.differ().transact(transaction_context=saying("a", "bb", "ccc"))
+    receipt = network.call("eth_getTransactionByHash", [next(reversed(network.state.records))])
+    assert "got <an int of 16," in receipt["chainjig_report"]
+    trace = render_trace(embedded.part(Session).calls())
+    assert "view C.grown(<an int of 16,610 bits>)  = <an int of 16,613 bits>" in trace

@@ -36,7 +36,9 @@ _LOGIN = re.compile(r"(?<=://)([^/\s?#\"'<>:]*)(?::([^/\s?#\"<>]*))?@(?![^/\s?#\
 _PAIR = re.compile(rf"(?:^|[?&;#])({_NAME})=([^&#]*)")
 #: Where a URL stands within other text, a space or a quote ends it.
 _PAIR_IN_TEXT = re.compile(rf"(?:^|[?&;#])({_NAME})=([^&#\s\"'<>\\]+)")
-_PART = re.compile(r'; *name="?([^"\r\n;]+).*\n(?:[^\r\n].*\n)*\r?\n((?s:.*?))(?=\r?\n--)')
+_PART = re.compile(
+    r'; *name="?([^"\r\n;]{1,200}+).{0,500}+\n(?:[^\r\n].*\n)*\r?\n((?s:.*?))(?=\r?\n--)'
+)
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _MEMBER = re.compile(r'("(?:[^"\\]|\\.){1,200}+")\s*:\s*(?=["{[]|-?\d)')
 _LEAF = re.compile(rf"({_STRING})(\s*:)?")

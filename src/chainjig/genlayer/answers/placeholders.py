@@ -107,6 +107,9 @@ class Hider:
         pieces: list[str] = []
         done, begun = 0, -1
         for start, end, secret, is_field in places:
+            if start < done < end:
+                # Two secrets overlap, so the rest of the second is a secret of its own.
+                start, secret = done, Secret(secret.name, text[done:end])
             if start >= done and start > begun:
                 placeholder = f"<hidden {describe(secret, text[start:end], is_field)}>"
                 pieces += text[done:start].replace("<hidden", "<hidden >"), placeholder
@@ -117,7 +120,8 @@ class Hider:
         for name, named in self.secrets.items():
             if named.value == secret.value and not is_new:
                 return name
-        stem = plain_name(secret.name)
+        is_telling = any(spellings(value).search(secret.name) for value in self._known)
+        stem = "value" if is_telling else plain_name(secret.name)
         names = itertools.chain([stem], (f"{stem} {number}" for number in itertools.count(2)))
         name = next(name for name in names if name not in self.secrets and name not in self._taken)
         self.secrets[name] = secret

@@ -1,6 +1,7 @@
 """Studio mode's API, which `gltest` hands out. It drives genlayer-py, on any network.
 
-Only `connection` and `transport` import genlayer-py, when a test first needs the network.
+Only `connection` and `transport` import genlayer-py, when a test first needs the network. These
+names are not in `chainjig.genlayer`, all of whose own can be imported without the `studio` extra.
 """
 
 from typing import TYPE_CHECKING
