@@ -30,7 +30,7 @@ def load_contract_class(
     """Give the contract's class, for inspection. Its methods run only on a deployed contract."""
     vm.expose_sdk()
     caller, program = caller_behind(vm), program_for(read_source(locate(contract_path)))
-    return caller.spare_execution(caller.ledger.last_called, program).contract_class
+    return caller.spare_execution(caller.ledger.settings.last_called, program).contract_class
 
 
 def _inject_message_to_fd0(vm: VMContext) -> None:

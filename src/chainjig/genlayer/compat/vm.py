@@ -37,6 +37,16 @@ def _alias(name: str) -> property:
     return property(lambda vm: getattr(vm, name), lambda vm, value: setattr(vm, name, value))
 
 
+def _mock_properties(kind: str) -> tuple[property, property]:
+    """Make the property for a list of mocks, and that for the positions of those that matched."""
+
+    def assign(vm: DirectVM, pairs: list[views.Pair]) -> None:
+        views.MockList(vm, kind)[:] = list(pairs)
+
+    mocks = property(lambda vm: views.MockList(vm, kind), assign)
+    return mocks, property(lambda vm: views.MockList(vm, kind).hit())
+
+
 class VMContext(DirectVM):
     """A DirectVM that also has genlayer-test's private names."""
 
@@ -57,6 +67,9 @@ class VMContext(DirectVM):
     _origin = _alias("origin")
     _value = _alias("value")
     _check_pickling = _alias("check_pickling")
+    _balances = property(views.Balances)
+    _web_mocks, _web_mocks_hit = _mock_properties("web")
+    _llm_mocks, _llm_mocks_hit = _mock_properties("llm")
 
     def __init__(self) -> None:
         super().__init__()
@@ -126,10 +139,9 @@ class VMContext(DirectVM):
 
     def get_message_raw(self) -> dict[str, Any]:
         """Give the message of the next call. Writing to it changes the VM's settings."""
-        ledger = caller_behind(self).ledger
-        settings = ledger.settings
+        settings = caller_behind(self).ledger.settings
         fields = {
-            "contract_address": ledger.last_called,
+            "contract_address": settings.last_called,
             "sender_address": settings.caller.address,
             "origin_address": (settings.origin or settings.caller).address,
             "stack": [],
@@ -155,8 +167,8 @@ class VMContext(DirectVM):
     @_datetime.setter
     def _datetime(self, text: str) -> None:
         """Keep the spelling, unlike `warp`: suites compare it with what the contract stored."""
-        ledger, normal = caller_behind(self).ledger, read_time(text)
-        ledger.settings = ledger.settings._replace(time=text if isinstance(text, str) else normal)
+        normal = read_time(text)
+        caller_behind(self).ledger.settings.time = text if isinstance(text, str) else normal
 
     @property
     def _chain_id(self) -> int:
@@ -164,45 +176,16 @@ class VMContext(DirectVM):
 
     @_chain_id.setter
     def _chain_id(self, chain_id: int) -> None:
-        ledger = caller_behind(self).ledger
-        ledger.settings = ledger.settings._replace(chain_id=chain_id)
+        caller_behind(self).ledger.settings.chain_id = chain_id
 
     @property
     def _contract_address(self) -> bytes:
-        return caller_behind(self).ledger.last_called.as_bytes
+        return caller_behind(self).ledger.settings.last_called.as_bytes
 
     # Balances, mocks and validators
 
     def _to_bytes(self, address: object) -> bytes:
         return to_address(address, "The address").as_bytes
-
-    @property
-    def _balances(self) -> views.Balances:
-        return views.Balances(self)
-
-    @property
-    def _web_mocks(self) -> views.MockList:
-        return views.MockList(self, "web")
-
-    @_web_mocks.setter
-    def _web_mocks(self, pairs: list[views.Pair]) -> None:
-        self._web_mocks[:] = list(pairs)
-
-    @property
-    def _llm_mocks(self) -> views.MockList:
-        return views.MockList(self, "llm")
-
-    @_llm_mocks.setter
-    def _llm_mocks(self, pairs: list[views.Pair]) -> None:
-        self._llm_mocks[:] = list(pairs)
-
-    @property
-    def _web_mocks_hit(self) -> set[int]:
-        return self._web_mocks.hit()
-
-    @property
-    def _llm_mocks_hit(self) -> set[int]:
-        return self._llm_mocks.hit()
 
     def _match_web_mock(self, url: str, method: str = "GET") -> object:
         return getattr(caller_behind(self).ledger.mocks.match("web", url, method), "given", None)

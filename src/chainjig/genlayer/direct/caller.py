@@ -49,24 +49,24 @@ class Caller:
             accounts = ledger.world.accounts
             numbers = range(len(accounts) + 1)
             twin = bisect_left(numbers, True, key=lambda n: _twin(location, n) not in accounts)
-            address = ledger.last_called = Address(_twin(location, twin))
+            address = ledger.settings.last_called = Address(_twin(location, twin))
             ledger.submit(self._request(address, call, ledger.settings.value, deploys=program))
         return DeployedContract(self, address)
 
     def call(self, address: Address, method: str | None, /, *args: object, **kwargs: object) -> Any:
         with ENGINE_LOCK:
-            ledger, cls = self.ledger, self.contract_class(address)
+            settings, cls = self.ledger.settings, self.contract_class(address)
             call = _call(method, args, kwargs, cls.__name__)
             access = access_of(getattr(cls, resolve(cls, method)))
             readonly = access is not None and access.readonly
-            value = 0 if readonly else ledger.settings.value
+            value = 0 if readonly else settings.value
             # Suites leave `value` set, so once it has been paid only payable methods get it.
             if value and access and access.payable:
-                ledger.settings = ledger.settings._replace(value_taken=True)
-            elif value and ledger.settings.value_taken:
+                settings.value_taken = True
+            elif settings.value_taken:
                 value = 0
-            ledger.last_called = address
-            return ledger.submit(self._request(address, call, value, readonly))
+            settings.last_called = address
+            return self.ledger.submit(self._request(address, call, value, readonly))
 
     def account(self, address: Address) -> ContractAccount:
         account = self.ledger.world.accounts.get(address.as_bytes)
@@ -79,7 +79,9 @@ class Caller:
 
     def contract_class(self, address: Address) -> type[Contract]:
         """Give a contract's class, for its methods and layout only: calls may have changed it."""
-        program = self.account(address).program
+        # Each call comes here twice, so the usual case skips `account`.
+        found = self.ledger.world.accounts.get(address.as_bytes) or self.account(address)
+        program = found.program
         while program.contract_class is None:
             self._evaluate(program, address, lambda instance: None)
         return program.contract_class
@@ -217,7 +219,7 @@ def _call(
 ) -> Call:
     part = "args"
     try:
-        positional = detach(list(args))
+        positional = detach(list(args)) if args else []
         part = "kwargs"
         return Call(method, positional, detach(kwargs) if kwargs else {})
     except EncodingError as error:

@@ -1,6 +1,7 @@
 """How direct mode plugs into a test: its trace, its checkpoints and `load_fixture`."""
 
 import copy
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -55,7 +56,7 @@ class DirectHarness(Harness):
         # Each test has a world and a starting time of its own, which must not tell two apart.
         content = ledger.save().checkpoint if world.accounts or world.blocks else None
         time = "" if settings.time == settings.start_time else settings.time
-        settings = settings._replace(time=time, start_time="")
+        settings = dataclasses.replace(settings, time=time, start_time="")
         mocks = [mock.definition for mock in ledger.mocks.registered]
         chain = content, dict(world.balances), world.draws, settings, mocks
         return chain, self._switches(), detached(self._attributes)
@@ -94,14 +95,13 @@ class DirectHarness(Harness):
 
     def _save_chain(self, copied: Callable[[dict[str, object]], dict[str, object]]) -> Restore:
         saved, switches = self._caller.ledger.save(), self._switches()
-        attributes, address = copied(self._attributes), self._caller.ledger.last_called
+        attributes = copied(self._attributes)
 
         def restore() -> None:
             ledger = self._caller.ledger
             ledger.mocks.restore(saved.mocks)
             ledger.restore(saved)
             ledger.mocks.strict, saved.world.check_pickling, saved.world.time_limit = switches
-            ledger.last_called = address
             self._attributes.clear()
             self._attributes.update(copied(attributes))
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import datetime
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
@@ -52,7 +51,7 @@ class SavedChain(NamedTuple):
     world: DirectWorld
     checkpoint: Checkpoint
     draws: int
-    settings: Settings
+    settings: dict[str, object]
     mocks: tuple[Mock, ...]
 
 
@@ -61,14 +60,12 @@ class Ledger:
 
     #: It sees each event and message of a transaction that succeeded.
     observer: Callable[[Message | EmittedEvent], None] | None = None
-    #: The contract that was deployed or called last.
-    last_called = Address(bytes(Address.SIZE))
     #: How many transactions are running. A test's hook or mock may call in the middle of one.
     _depth = 0
 
     def __init__(self) -> None:
         now = format_time(datetime.datetime.now(datetime.UTC))
-        self.settings = Settings(now, now, threading.current_thread())
+        self.settings = Settings(now, now)
         self.world, self.mocks, self.history = DirectWorld(), Mocks(), History()
         self.snapshots: dict[int, SavedChain] = {}
 
@@ -76,19 +73,21 @@ class Ledger:
         with ENGINE_LOCK:
             if self._depth:
                 raise InputError(_IN_A_CALL)
-            world, mocks = self.world, self.mocks.registered
-            return SavedChain(world, world.journal.checkpoint(), world.draws, self.settings, mocks)
+            world, settings, mocks = self.world, vars(self.settings).copy(), self.mocks.registered
+            return SavedChain(world, world.journal.checkpoint(), world.draws, settings, mocks)
 
     def restore(self, saved: SavedChain) -> None:
         """Go to a saved state. That of a set-up brings its own world, from an earlier test."""
         with ENGINE_LOCK:
             if self._depth:
                 raise InputError(_IN_A_CALL)
-            left = self.world
-            self.world, checkpoint, draws, self.settings, self.mocks.registered = saved
-            self.world.journal.restore(checkpoint)
-            self.world.draws = draws
-            self.world.time_limit, self.world.check_pickling = left.time_limit, left.check_pickling
+            world, checkpoint, draws, settings, self.mocks.registered = saved
+            world.journal.restore(checkpoint)
+            world.draws = draws
+            vars(self.settings).update(settings)
+            if world is not self.world:
+                left, self.world = self.world, world
+                world.time_limit, world.check_pickling = left.time_limit, left.check_pickling
 
     def submit(self, request: Request) -> object:
         """Give the method's result, or raise its failure or that of one of its messages.

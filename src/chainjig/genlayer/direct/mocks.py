@@ -12,18 +12,10 @@ from chainjig.genlayer.answers.pipeline import Advice, Pipeline
 from chainjig.genlayer.answers.redaction import quoted, redact
 from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
 from chainjig.genlayer.errors import MockNotFoundError, UnusedMockError
+from chainjig.genlayer.sdk import wire
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import EncodingError, detach
-from chainjig.genlayer.sdk.wire import (
-    RETURN,
-    USER_ERROR,
-    Call,
-    Judgement,
-    Outcome,
-    Prompt,
-    WebAnswer,
-    WebRequest,
-)
+from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.execution import ENGINE_LOCK
 from chainjig.genlayer.vm.transaction import OutageError
 
@@ -198,14 +190,14 @@ def view_mock(address: Address, method: str, result: object, error: str | None) 
         raise InputError(f"mock_view of {method} takes a result or error=, not both.")
     pattern = re.compile(address.as_bytes.hex())
     if error is not None:
-        return Mock("view", pattern, Outcome(USER_ERROR, str(error)), None, method)
+        return Mock("view", pattern, Outcome(wire.USER_ERROR, str(error)), None, method)
     answer = None if callable(result) else _returned(method, result)
     return Mock("view", pattern, answer, result, method)
 
 
 def _returned(method: str | None, result: object) -> Outcome:
     try:
-        return Outcome(RETURN, detach(result))
+        return Outcome(wire.RETURN, detach(result))
     except (EncodingError, RecursionError) as error:
         raise InputError(f"mock_view of {method} has no usable result: {error}.") from None
 

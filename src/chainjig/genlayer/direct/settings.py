@@ -3,7 +3,7 @@
 import hashlib
 import re
 import threading
-from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from chainjig.core.errors import InputError, shown
@@ -54,33 +54,28 @@ class Actor(NamedTuple):
         return cls(given, to_address(given, role))
 
 
-class Settings(NamedTuple):
-    """Who calls, with what and when. It never changes in place, so a snapshot shares it."""
+@dataclass
+class Settings:
+    """Who calls, with what and when. Each field is replaced whole, so a snapshot can share it."""
 
     time: str
     #: The wall clock's time when the chain was made.
     start_time: str
+    sender: Actor = Actor.of(address_bytes(DEFAULT_SENDER), "sender")  # noqa: RUF009
+    pranks: dict[threading.Thread, tuple[Actor, ...]] = field(default_factory=dict)
     #: The test's own thread. Its pranks also hold for any thread that has none.
-    thread: threading.Thread
-    pranks: Mapping[threading.Thread, tuple[Actor, ...]] = {}
-    sender: Actor = Actor.of(address_bytes(DEFAULT_SENDER), "sender")
+    thread: threading.Thread = field(default_factory=threading.current_thread)
     origin: Actor | None = None
     value: int = 0
     #: Whether a payable method has been called since `value` was assigned.
     value_taken: bool = False
     chain_id: int = 1
+    #: The contract that was deployed or called last.
+    last_called: Address = Address(bytes(Address.SIZE))  # noqa: RUF009
 
     @property
     def caller(self) -> Actor:
         if not self.pranks:
             return self.sender
-        pranks = self.own_pranks or self.pranks.get(self.thread)
+        pranks = self.pranks.get(threading.current_thread()) or self.pranks.get(self.thread)
         return pranks[-1] if pranks else self.sender
-
-    @property
-    def own_pranks(self) -> tuple[Actor, ...]:
-        return self.pranks.get(threading.current_thread(), ())
-
-    def with_own_pranks(self, own: tuple[Actor, ...]) -> Self:
-        pranks = {**self.pranks, threading.current_thread(): own}
-        return self._replace(pranks={thread: stack for thread, stack in pranks.items() if stack})

@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self, TypeVar
@@ -14,17 +15,10 @@ from chainjig.genlayer.direct.harness import DirectHarness
 from chainjig.genlayer.direct.ledger import Ledger
 from chainjig.genlayer.direct.mocks import Pattern, judge_mock, llm_mock, view_mock, web_mock
 from chainjig.genlayer.direct.settings import Actor, to_address, to_amount
+from chainjig.genlayer.sdk import results
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.clock import parse_time, read_time
 from chainjig.genlayer.sdk.layouts import undo_patches
-from chainjig.genlayer.sdk.results import (
-    UserError,
-    UserErrorV03,
-    VMError,
-    outcome_of,
-    root_cause,
-    unpack_outcome,
-)
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, EmittedEvent, Message, Outcome
 from chainjig.genlayer.vm.consensus import lead_again
 from chainjig.genlayer.vm.execution import ENGINE_LOCK
@@ -45,20 +39,22 @@ class NondetBlock:
         #: What the leader returned, or what the chain reports of its failure.
         self.result: Any = detach(block.outcome.value)
         #: The exception that the leader ended with, if any.
-        self.error = block.outcome.error and root_cause(block.outcome.error)
+        self.error = block.outcome.error and results.root_cause(block.outcome.error)
 
     def run_leader(self) -> Any:
         """Run the leader's function as another node would, and give its result."""
-        return unpack_outcome(lead_again(self._ledger.world, self._block, self._ledger.mocks))
+        return results.unpack_outcome(
+            lead_again(self._ledger.world, self._block, self._ledger.mocks)
+        )
 
     def run_validator(
         self, *, leader_result: object = _NOT_GIVEN, leader_error: object = None
     ) -> bool:
         """Tell whether a validator agrees with the leader, or with one that ended otherwise."""
         outcome = self._block.outcome
-        if isinstance(leader_error, UserError | UserErrorV03):
-            outcome = outcome_of(leader_error)
-        elif isinstance(leader_error, VMError):
+        if isinstance(leader_error, results.UserError | results.UserErrorV03):
+            outcome = results.outcome_of(leader_error)
+        elif isinstance(leader_error, results.VMError):
             outcome = Outcome(VM_ERROR, leader_error.message)
         elif leader_error is not None:
             outcome = Outcome(USER_ERROR, str(leader_error))
@@ -88,8 +84,7 @@ class DirectVM:
             )
             if meant := nearest(name, switches, cutoff=0.85):
                 raise AttributeError(f"direct_vm has no {name!r}. Did you mean {meant!r}?")
-        with ENGINE_LOCK:
-            super().__setattr__(name, value)
+        super().__setattr__(name, value)
 
     @property
     def _ledger(self) -> Ledger:
@@ -124,8 +119,7 @@ class DirectVM:
 
     @sender.setter
     def sender(self, address: object) -> None:
-        ledger = self._ledger
-        ledger.settings = ledger.settings._replace(sender=Actor.of(address, "direct_vm.sender"))
+        self._caller.ledger.settings.sender = Actor.of(address, "direct_vm.sender")
 
     @property
     def origin(self) -> Any:
@@ -136,7 +130,7 @@ class DirectVM:
     @origin.setter
     def origin(self, address: object) -> None:
         origin = None if address is None else Actor.of(address, "direct_vm.origin")
-        self._ledger.settings = self._ledger.settings._replace(origin=origin)
+        self._ledger.settings.origin = origin
 
     @property
     def value(self) -> int:
@@ -145,38 +139,42 @@ class DirectVM:
 
     @value.setter
     def value(self, amount: int) -> None:
-        value = to_amount(amount, "direct_vm.value")
-        self._ledger.settings = self._ledger.settings._replace(value=value, value_taken=False)
+        settings = self._caller.ledger.settings
+        settings.value, settings.value_taken = to_amount(amount, "direct_vm.value"), False
 
     @contextmanager
     def prank(self, address: object) -> Iterator[None]:
         """Send the calls of a `with` block from another address."""
-        outer = self._ledger.settings.own_pranks
-        self.startPrank(address)
+        outer = self._pranks()
+        self._set_pranks(*outer, Actor.of(address, "The address of a prank"))
         try:
             yield
         finally:
-            self._set_pranks(outer)
+            self._set_pranks(*outer)
 
     def startPrank(self, address: object) -> None:  # noqa: N802 - Foundry's name
         """Send calls from another address until `stopPrank`."""
-        actor = Actor.of(address, "The address of a prank")
-        self._set_pranks((*self._ledger.settings.own_pranks, actor))
+        self._set_pranks(*self._pranks(), Actor.of(address, "The address of a prank"))
 
     def stopPrank(self) -> None:  # noqa: N802
         """End the latest prank."""
-        if not (pranks := self._ledger.settings.own_pranks):
+        if not self._pranks():
             raise RuntimeError("No active prank to stop")
-        self._set_pranks(pranks[:-1])
+        self._set_pranks(*self._pranks()[:-1])
 
-    def _set_pranks(self, pranks: tuple[Actor, ...]) -> None:
+    def _pranks(self) -> tuple[Actor, ...]:
+        return self._caller.ledger.settings.pranks.get(threading.current_thread(), ())
+
+    def _set_pranks(self, *own: Actor) -> None:
+        settings, thread = self._caller.ledger.settings, threading.current_thread()
         with ENGINE_LOCK:
-            self._ledger.settings = self._ledger.settings.with_own_pranks(pranks)
+            settings.pranks = {**settings.pranks, thread: own}
+            if not own:
+                del settings.pranks[thread]
 
     def warp(self, timestamp: str | datetime.datetime) -> None:
         """Set every clock that a contract can read to a time. One with no zone is in UTC."""
-        with ENGINE_LOCK:
-            self._ledger.settings = self._ledger.settings._replace(time=read_time(timestamp))
+        self._ledger.settings.time = read_time(timestamp)
 
     def skip(self, seconds: float) -> None:
         """Move those clocks forward."""
@@ -205,14 +203,12 @@ class DirectVM:
     @property
     def events(self) -> list[EmittedEvent]:
         """The events of successful transactions, oldest first."""
-        with ENGINE_LOCK:
-            return list(self._ledger.world.events.values())
+        return list(self._ledger.world.events.values())
 
     @property
     def messages(self) -> list[Message]:
         """The messages that successful transactions sent, in the order of their delivery."""
-        with ENGINE_LOCK:
-            return list(self._ledger.world.messages.values())
+        return list(self._ledger.world.messages.values())
 
     def trace(self) -> str:
         """Give the latest calls, as a failing test shows them."""
@@ -299,11 +295,10 @@ class DirectVM:
 
     def clear_mocks(self) -> None:
         """Remove every mock."""
-        with ENGINE_LOCK:
-            try:
-                self.check_mocks()
-            finally:
-                self._ledger.mocks.registered = ()
+        try:
+            self.check_mocks()
+        finally:
+            self._ledger.mocks.registered = ()
 
     def check_mocks(self) -> None:
         """Under `strict_mocks`, fail for mocks that never matched. Every test ends with this."""
@@ -332,9 +327,8 @@ class DirectVM:
     @property
     def blocks(self) -> list[NondetBlock]:
         """The nondet blocks that leaders have run, oldest first, in failed calls too."""
-        ledger = self._ledger
-        with ENGINE_LOCK:
-            return [NondetBlock(block, ledger) for block in ledger.world.blocks.values()]
+        blocks = list(self._ledger.world.blocks.values())
+        return [NondetBlock(block, self._ledger) for block in blocks]
 
     def run_validator(
         self, *, leader_result: object = _NOT_GIVEN, leader_error: object = None, index: int = -1

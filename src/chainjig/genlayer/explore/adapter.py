@@ -27,19 +27,9 @@ from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.direct.caller import DeployedContract
 from chainjig.genlayer.direct.failures import revert_of
 from chainjig.genlayer.direct.ledger import SavedChain, unsalted_address
-from chainjig.genlayer.direct.settings import (
-    NAMES,
-    address_bytes,
-    to_address,
-    to_amount,
-)
+from chainjig.genlayer.direct.settings import NAMES, address_bytes, to_address, to_amount
 from chainjig.genlayer.errors import MockNotFoundError, TimeLimitError
-from chainjig.genlayer.explore.arguments import (
-    DrawnFrom,
-    constants_of,
-    generator_for,
-    made_addresses,
-)
+from chainjig.genlayer.explore import arguments
 from chainjig.genlayer.explore.probes import Probes
 from chainjig.genlayer.explore.spelling import HEX_ADDRESS, Speller, raw_address
 from chainjig.genlayer.sdk.address import Address, salted_address
@@ -93,9 +83,13 @@ class GenLayerChain(Chain):
             senders = [caller.ledger.settings.caller.address, *map(address_bytes, ("alice", "bob"))]
         self.senders = self._know_all(senders, "A sender")
         programs = dict.fromkeys(account.program for account in deployed)
-        self.constants = [value for program in programs for value in constants_of(program)]
+        self.constants = [
+            value for program in programs for value in arguments.constants_of(program)
+        ]
         self.stored = [plain for account in deployed for plain in self._held(account.fields)]
-        self._converted = {name for program in programs for name in made_addresses(program)}
+        self._converted = {
+            name for program in programs for name in arguments.made_addresses(program)
+        }
         self.reads_time = any(b"time" in program.code for program in programs)
         texts = (constant for constant in self.constants if type(constant) is str)
         usual = [*senders, *deployed, bytes(20), *filter(HEX_ADDRESS.fullmatch, texts)]
@@ -185,10 +179,9 @@ class GenLayerChain(Chain):
         try:
             signature = inspect.signature(function, eval_str=True)
             annotation = signature.parameters[parameter.name].annotation
-            context = DrawnFrom(
-                self._accounts, self._converted, inspect.unwrap(function).__globals__
-            )
-            return generator_for(annotation, parameter.name, context)
+            names = inspect.unwrap(function).__globals__
+            context = arguments.DrawnFrom(self._accounts, self._converted, names)
+            return arguments.generator_for(annotation, parameter.name, context)
         except (NameError, AttributeError) as error:
             raise UnsupportedError(f"its annotations cannot be read ({error})") from None
 
@@ -224,7 +217,7 @@ class GenLayerChain(Chain):
         if method.detail is None:
             wait = datetime.timedelta(seconds=to_amount(fields[SECONDS], SECONDS))
             later = format_time(parse_time(ledger.settings.time) + wait)
-            ledger.settings, self._compared = ledger.settings._replace(time=later), []
+            ledger.settings.time, self._compared = later, []
             return Effect(reached=[method.name])
         request = self._request(method, fields)
         mark, sent = len(world.journal.entries), len(world.messages)
@@ -268,8 +261,7 @@ class GenLayerChain(Chain):
             args, fields = detach(args), detach(fields)
         call = Call(None if method.name == RECEIVE else method.name, args, fields)
         origin = settings.origin.address if settings.origin else sender
-        if settings.value:
-            self._ledger.settings = settings._replace(value=0)
+        settings.value = 0
         amount = to_amount(value, VALUE) if value else 0
         return Request(address, call, sender, origin, amount, settings.time, settings.chain_id)
 

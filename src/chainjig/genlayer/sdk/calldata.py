@@ -98,7 +98,8 @@ def _detach_items(items: Sequence[object], struct: _Struct, hook: Hook | None) -
     copy: list[object] = []
     try:
         for item in items:
-            copy.append(detach(item, struct, hook))
+            is_plain = hook is None and type(item) in _SELF_CONTAINED
+            copy.append(item if is_plain else detach(item, struct, hook))
     except EncodingError as error:
         error.path = f"[{len(copy)}]{error.path}"
         raise

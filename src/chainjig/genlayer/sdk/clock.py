@@ -105,6 +105,10 @@ def seen_from(moment: real.datetime, zone: real.tzinfo | None, cls: type[Moment]
     return cls.combine(local.date(), local.time(), zone)
 
 
+def get_timestamp() -> real.datetime:
+    return datetime.now(real.UTC).replace(microsecond=0)
+
+
 def _seconds() -> float:
     return _now().timestamp()
 

@@ -33,7 +33,8 @@ def execute(transaction: Transaction) -> Outcome:
     try:
         if request.deploys is not None:
             world.create_account(request.to, request.deploys)
-        outcome = transaction.outcome = metered(transaction, run_request, request)
+        run = metered if current_run().meter.on else supervise
+        outcome = transaction.outcome = run(transaction, run_request, request)
     except BaseException:
         world.journal.undo_to(transaction.mark)
         raise

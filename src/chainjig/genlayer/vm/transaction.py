@@ -7,18 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 if TYPE_CHECKING:
     from chainjig.core.errors import ChainjigError
     from chainjig.genlayer.errors import MockNotFoundError
+    from chainjig.genlayer.sdk import wire
     from chainjig.genlayer.sdk.address import Address
     from chainjig.genlayer.sdk.storage.root import Root
-    from chainjig.genlayer.sdk.wire import (
-        Call,
-        EmittedEvent,
-        Judgement,
-        Message,
-        Outcome,
-        Prompt,
-        WebAnswer,
-        WebRequest,
-    )
     from chainjig.genlayer.vm.closures import PickledFunction
     from chainjig.genlayer.vm.program import Program
     from chainjig.genlayer.vm.world import World
@@ -26,7 +17,7 @@ if TYPE_CHECKING:
 
 class Request(NamedTuple):
     to: Address
-    call: Call
+    call: wire.Call
     sender: Address
     origin: Address
     value: int
@@ -56,15 +47,17 @@ class AnswerSource(Protocol):
     llm_calls: int
     web_requests: int
 
-    def fetch(self, request: WebRequest) -> WebAnswer:
+    def fetch(self, request: wire.WebRequest) -> wire.WebAnswer:
         """May raise OutageError."""
 
-    def ask(self, prompt: Prompt) -> str: ...
+    def ask(self, prompt: wire.Prompt) -> str: ...
 
-    def judge(self, judgement: Judgement) -> bool | None:
+    def judge(self, judgement: wire.Judgement) -> bool | None:
         """None leaves the verdict to a comparison of the two answers."""
 
-    def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
+    def stand_in_for_view(
+        self, address: Address, call: wire.Call, state: int
+    ) -> wire.Outcome | None:
         """None leaves the view to the contract at that address."""
 
 
@@ -75,19 +68,19 @@ class Block(NamedTuple):
     request: Request
     leader: PickledFunction
     validator: PickledFunction
-    outcome: Outcome
+    outcome: wire.Outcome
     #: The contract's file and line.
     place: str
 
 
 class View(NamedTuple):
     request: Request
-    outcome: Outcome
+    outcome: wire.Outcome
 
 
 class Transaction:
     # Defaults live on the class, as most transactions never set these.
-    outcome: Outcome | None = None
+    outcome: wire.Outcome | None = None
     #: Set when the test must fail, whatever the contract makes of it.
     fault: ChainjigError | None = None
     root: Root | None = None
@@ -96,7 +89,7 @@ class Transaction:
     #: How many characters it has printed.
     printed = 0
     #: What a validator made of the leader's task, if it performed it.
-    own_answer: Outcome | None = None
+    own_answer: wire.Outcome | None = None
     #: An unmocked URL whose outage ended a VM.
     fatal_outage: MockNotFoundError | None = None
 
@@ -106,8 +99,8 @@ class Transaction:
         self.answers = answers
         #: The journal's length before this transaction's first change.
         self.mark = len(world.journal.entries)
-        self.messages: list[Message] = []
-        self.events: list[EmittedEvent] = []
+        self.messages: list[wire.Message] = []
+        self.events: list[wire.EmittedEvent] = []
         self.blocks: list[Block] = []
         self.views: list[View] = []
         #: What the host refused and where, which a contract's `except` may hide.

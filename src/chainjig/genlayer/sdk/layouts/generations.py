@@ -1,31 +1,20 @@
 """Each generation's modules: v0.2 is `from genlayer import *`, and v0.3 `import genlayer as gl`."""
 
-import datetime
 import sys
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from chainjig.genlayer.sdk import (
-    blocks,
-    calldata,
-    clock,
-    contract,
-    evm,
-    message,
-    methods,
-    nondet,
-    proxies,
-    results,
-    wire,
-)
+from chainjig.genlayer.sdk import blocks, calldata, evm, message, methods, nondet, proxies, results
 from chainjig.genlayer.sdk.address import Address, Keccak256
-from chainjig.genlayer.sdk.contract import Contract, ContractV03, EventV03
+from chainjig.genlayer.sdk.clock import get_timestamp
+from chainjig.genlayer.sdk.contract import Contract, ContractV03, Event, EventV03, emit_raw_event
 from chainjig.genlayer.sdk.integers import V02_INTEGERS, V03_INTEGERS
 from chainjig.genlayer.sdk.layouts.package import Package, pick
 from chainjig.genlayer.sdk.results import Lazy
 from chainjig.genlayer.sdk.storage import arrays, resolve, root, tree_map
 from chainjig.genlayer.sdk.storage.layout import allow_storage
 from chainjig.genlayer.sdk.storage.resolve import Pickled
+from chainjig.genlayer.sdk.wire import ResultCode
 
 
 def trace(*objs: object, sep: str = " ") -> None:
@@ -62,15 +51,12 @@ CALLDATA = pick(calldata, "encode decode to_str CalldataEncodable DecodingError"
     "Decoded": Any,
     "Address": Address,
 }
-RESULTS = pick(results, "Return Result unpack_result") | pick(wire, "ResultCode")
+RESULTS = pick(results, "Return Result unpack_result") | {"ResultCode": ResultCode}
 NONDET = pick(nondet, "exec_prompt Image NondetException")
 WEB = pick(nondet, "render request get post delete head patch Response")
 PRINCIPLES = pick(blocks, "strict_eq prompt_comparative prompt_non_comparative")
-EVM = (
-    pick(evm, "contract_interface ContractProxy")
-    | pick(evm, "encode decode type_name_of signature_of selector_of MethodEncoder InplaceTuple")
-    | evm.FIXED_BYTES
-)
+EVM = pick(evm, "contract_interface ContractProxy MethodEncoder InplaceTuple") | evm.FIXED_BYTES
+EVM |= pick(evm, "encode decode type_name_of signature_of selector_of")
 
 
 def build_v02() -> Package:
@@ -85,7 +71,7 @@ def build_v02() -> Package:
     add("genlayer.py.types", types)
     add("genlayer.py.get_schema", pick(methods, "get_schema"))
     add("genlayer.py.keccak", {"Keccak256": types["Keccak256"]})
-    add("genlayer.py.public_abi", pick(proxies, "StorageType") | pick(wire, "ResultCode"))
+    add("genlayer.py.public_abi", pick(proxies, "StorageType") | {"ResultCode": ResultCode})
     reexported = {
         "calldata": add("genlayer.py.calldata", CALLDATA),
         "storage": add("genlayer.py.storage", storage, unmodelled=RAW_STORAGE),
@@ -96,14 +82,14 @@ def build_v02() -> Package:
 
     contracts = pick(proxies, "contract_interface deploy_contract get_contract_at ContractProxy")
     contracts |= {"Contract": Contract, "BaseContract": Any}
-    names = contracts | reexported | DECORATORS | pick(contract, "Event")
+    names = contracts | reexported | DECORATORS | {"Event": Event}
     names |= pick(message, "MessageType MessageRawType") | DEBUGGING
     live = pick(message, "message message_raw")
     star = [*names, *live, "Lazy", "vm", "nondet", "eq_principle", "advanced"]
     add("genlayer.gl", names | types, star=star, live=live, unmodelled=["wasi"])
     add("genlayer.gl.genvm_contracts", contracts | pick(proxies, "StorageType"))
     add("genlayer.gl.annotations", DECORATORS)
-    add("genlayer.gl.events", pick(contract, "Event"))
+    add("genlayer.gl.events", {"Event": Event})
     add(
         "genlayer.gl.vm",
         RESULTS
@@ -115,7 +101,7 @@ def build_v02() -> Package:
     add("genlayer.gl.eq_principle", PRINCIPLES)
     add(
         "genlayer.gl.advanced",
-        pick(contract, "emit_raw_event") | {"user_error_immediate": results.fail_immediately},
+        {"emit_raw_event": emit_raw_event, "user_error_immediate": results.fail_immediately},
     )
     return package.seal()
 
@@ -125,10 +111,6 @@ _MODULES = "contract chain message vm evm nondet eq_principle types calldata sto
 
 def _message_field(name: str) -> object:
     return message.message_raw()[name]
-
-
-def _get_timestamp() -> datetime.datetime:
-    return clock.datetime.now(datetime.UTC).replace(microsecond=0)
 
 
 def build_v03() -> Package:
@@ -173,7 +155,7 @@ def build_v03() -> Package:
             "run_nondet": blocks.run_nondet_unsafe,
             "run_nondet_default": blocks.run_nondet,
             "spawn_sandbox": blocks.spawn_sandbox_v03,
-            "get_timestamp": _get_timestamp,
+            "get_timestamp": get_timestamp,
         },
         unmodelled=["register_runner", "map_file", "yield_", "ABI"],
     )

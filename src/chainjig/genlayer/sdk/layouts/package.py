@@ -66,21 +66,16 @@ class Package:
         return module
 
     def seal(self) -> "Package":
-        self._pristine = [(vars(module), _public(vars(module))) for module in self.modules.values()]
+        self._pristine = [(vars(module), dict(vars(module))) for module in self.modules.values()]
         return self
 
     def restore(self) -> None:
         for names, pristine in self._pristine:
-            current = _public(names)
-            if current != pristine:
-                for name in current:
-                    del names[name]
+            if names != pristine:
+                # What the import system has set, such as `__spec__`, is no patch.
+                pristine |= {name: value for name, value in names.items() if name[:2] == "__"}
+                names.clear()
                 names.update(pristine)
-
-
-def _public(names: dict[str, object]) -> dict[str, object]:
-    """Leave out `__spec__` and the like, which the import system sets."""
-    return {name: value for name, value in names.items() if name[:2] != "__"}
 
 
 def pick(module: ModuleType, names: str) -> dict[str, object]:
