@@ -20,7 +20,7 @@ from chainjig.substrate import CodecError, FakeNode, Metadata, Node
 from chainjig.substrate.nodes.rpc.methods import NAMES
 from chainjig.substrate.tools.bindings.emit import emit
 from chainjig.substrate.tools.gates.diff import diff
-from chainjig.substrate.tools.golden.samples import Sampler
+from chainjig.substrate.tools.golden.record import Sampler
 from chainjig.ton.cells import boc
 from chainjig.ton.cells.raw import CellError
 from chainjig.ton.runner.scan import scan

@@ -135,7 +135,7 @@ def test_ton_and_substrate(paste, pytester):
     (pytester.path / "contracts/odd.tolk").write_text(TOLK)
     pytester.makepyprojecttoml('[tool.chainjig.substrate]\nruntime = "sample"')
     text = """
-        from chainjig.substrate.explore.adapter import SubstrateChain
+        from chainjig.substrate.explore import SubstrateChain
         from chainjig.ton.explore.adapter import TonChain
 
         SubstrateChain.default_calls = TonChain.default_calls = 30

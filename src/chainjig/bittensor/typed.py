@@ -11,7 +11,7 @@ from chainjig.bittensor.sdk import Composable, ComposedCall, Key, block_hash_of,
 from chainjig.core.errors import shown
 from chainjig.substrate.errors import CodecError, NotSeededError
 from chainjig.substrate.metadata import Metadata, sdk_codec
-from chainjig.substrate.nodes.fake_events import Outcomes
+from chainjig.substrate.nodes.fake_runtime import Outcomes
 from chainjig.substrate.scale.extrinsics import Terms
 from chainjig.substrate.scale.values import unknown
 from chainjig.substrate.scale.wire import bytes_or_hex, from_hex

@@ -111,7 +111,7 @@ def _adapter_of(target: object) -> Callable[..., Chain]:
         if isinstance(target, Contract):
             return TonChain
     elif "substrate" in packages:
-        from chainjig.substrate.explore.adapter import SubstrateChain
+        from chainjig.substrate.explore import SubstrateChain
         from chainjig.substrate.nodes.real import NodePallet
 
         if isinstance(target, NodePallet):

@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from chainjig.substrate.nodes.events import DispatchError, Event, Receipt
     from chainjig.substrate.nodes.fake import FakeNode, Submission
     from chainjig.substrate.nodes.real import Node
-    from chainjig.substrate.scale.keys import Keypair
-    from chainjig.substrate.scale.ss58 import ss58_decode, ss58_encode
+    from chainjig.substrate.scale.keys import Keypair, ss58_decode, ss58_encode
     from chainjig.substrate.scale.values import Call
     from chainjig.substrate.state.blocks import Block, UnknownBlockError
 else:
@@ -32,8 +31,7 @@ else:
             "nodes.backend": "Snapshot",
             "nodes.fake": "FakeNode Submission",
             "nodes.real": "Node",
-            "scale.keys": "Keypair",
-            "scale.ss58": "ss58_decode ss58_encode",
+            "scale.keys": "Keypair ss58_decode ss58_encode",
             "scale.values": "Call",
             "state.blocks": "Block UnknownBlockError",
         },

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.substrate.errors import CodecError, UnknownNameError
-from chainjig.substrate.scale.codec import Codec
+from chainjig.substrate.scale.codec import Codec, Storage
 from chainjig.substrate.scale.encoder import account_id
 from chainjig.substrate.scale.extrinsics import Extrinsics
-from chainjig.substrate.scale.keys import multisig_id
+from chainjig.substrate.scale.keys import multisig_id, ss58_encode
 from chainjig.substrate.scale.model import ApiMethod, Constant, Model, Pallet, RuntimeVersion
 from chainjig.substrate.scale.parse import parse
 from chainjig.substrate.scale.registry import Registry, Shape, Variant
-from chainjig.substrate.scale.ss58 import ss58_encode
-from chainjig.substrate.scale.storage import Storage
 from chainjig.substrate.scale.values import Call, as_call, unknown
 from chainjig.substrate.scale.wire import Reader, bytes_or_hex, from_hex, to_hex
 from chainjig.substrate.sources import Source, SourceName, naming, open_source

@@ -13,8 +13,7 @@ from chainjig.substrate import Keypair, RuntimeCallError
 from chainjig.substrate.runtime.runtime import Runtime
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.wire import listed, sized
-from chainjig.substrate.state.overlay import Overlay
-from chainjig.substrate.state.state import HEAP_PAGES, State
+from chainjig.substrate.state.state import HEAP_PAGES, Overlay, State
 
 IMPORTED = '(import "env" "memory" (memory 2))'
 MALLOC = '(import "env" "ext_allocator_malloc_version_1" (func $malloc (param i32) (result i32)))'

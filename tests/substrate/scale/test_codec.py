@@ -8,9 +8,9 @@ from chainjig.substrate import CodecError, Keypair, Metadata, UnknownNameError
 from chainjig.substrate.scale.codec import Codec
 from chainjig.substrate.scale.registry import Field, Kind, Registry, Type, Variant
 from chainjig.substrate.scale.wire import MAX_DEPTH, compact, from_hex
-from chainjig.substrate.tools.golden.codecs import BittensorCoreCodec
-from chainjig.substrate.tools.golden.json_values import plain
-from chainjig.substrate.tools.golden.samples import Sampler
+from chainjig.substrate.tools.golden.files import plain
+from chainjig.substrate.tools.golden.project import BittensorCoreCodec
+from chainjig.substrate.tools.golden.record import Sampler
 
 BOB = Keypair.from_uri("//Bob").ss58_address
 

@@ -3,8 +3,7 @@ import random
 import pytest
 
 from chainjig.substrate.state import trie
-from chainjig.substrate.state.overlay import Overlay
-from chainjig.substrate.state.state import CHILD_ROOTS, State
+from chainjig.substrate.state.state import CHILD_ROOTS, Overlay, State
 
 
 def random_key(dice):

@@ -13,8 +13,7 @@ from chainjig.substrate.scale.keys import Keypair
 from chainjig.substrate.scale.values import unknown
 from chainjig.substrate.scale.wire import Reader, from_hex, optional, sized
 from chainjig.substrate.sources import Source, naming
-from chainjig.substrate.state.overlay import Overlay
-from chainjig.substrate.state.state import CODE, Child, State
+from chainjig.substrate.state.state import CODE, Child, Overlay, State
 
 _DEV_PRESETS = ("development", "local_testnet")
 _TOO_OLD = "this runtime is too old to build its own genesis. Use a raw chain spec, or fork a node"

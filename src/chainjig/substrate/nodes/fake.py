@@ -11,8 +11,7 @@ from chainjig.substrate.errors import InvalidTransactionError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.backend import Backend, Snapshot
 from chainjig.substrate.nodes.base import BaseNode
-from chainjig.substrate.nodes.fake_events import Outcome, Outcomes
-from chainjig.substrate.nodes.fake_runtime import FakeRuntime
+from chainjig.substrate.nodes.fake_runtime import FakeRuntime, Outcome, Outcomes
 from chainjig.substrate.nodes.pool import Watcher
 from chainjig.substrate.runtime.validity import Validity, refusal
 from chainjig.substrate.scale.encoder import account_id

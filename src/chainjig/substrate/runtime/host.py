@@ -15,7 +15,7 @@ from chainjig.substrate.scale import hashing
 from chainjig.substrate.scale.keys import verify_ed25519, verify_sr25519
 from chainjig.substrate.scale.wire import Reader, optional, sized
 from chainjig.substrate.state import trie
-from chainjig.substrate.state.overlay import Layer, Overlay
+from chainjig.substrate.state.state import Layer, Overlay
 
 _ERRORS_ONLY = 1
 _NOT_RECORDING = 2**64 - 1

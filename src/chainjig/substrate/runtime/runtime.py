@@ -15,8 +15,7 @@ from chainjig.substrate.runtime.heap import ALLOCATOR, Heap
 from chainjig.substrate.runtime.host import Host
 from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.scale.wire import Reader
-from chainjig.substrate.state.overlay import Overlay
-from chainjig.substrate.state.state import HEAP_PAGES, State
+from chainjig.substrate.state.state import HEAP_PAGES, Overlay, State
 from chainjig.wasm.errors import AbortError, TooSlowError
 from chainjig.wasm.modules import load_module
 from chainjig.wasm.raw import RawStore, last_words, ticking_engine

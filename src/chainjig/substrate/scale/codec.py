@@ -1,9 +1,15 @@
-"""One runtime's registry, with its encoder and decoder."""
+"""One runtime's codec, and the keys and values of its storage items."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from chainjig.substrate.errors import CodecError
 from chainjig.substrate.scale.decoder import Decoder
 from chainjig.substrate.scale.encoder import Encoder
+from chainjig.substrate.scale.hashing import Hasher, item_prefix
+from chainjig.substrate.scale.model import Pallet, StorageItem
 from chainjig.substrate.scale.registry import Registry
+from chainjig.substrate.scale.wire import Reader, expected, to_hex
 
 
 class Codec:
@@ -19,3 +25,76 @@ class Codec:
         if self.registry.call_type is None:
             raise CodecError("this metadata does not say which type its calls have")
         return self.registry.call_type
+
+
+def key_types(registry: Registry, item: StorageItem) -> tuple[int, ...]:
+    """One for each hasher."""
+    if item.key_type is None or not item.hashers:
+        return ()
+    return (item.key_type,) if len(item.hashers) == 1 else registry[item.key_type].inner
+
+
+class Storage:
+    def __init__(self, codec: Codec, pallet: Pallet, item: StorageItem) -> None:
+        self._codec, self.item, self.name = codec, item, f"{pallet.name}.{item.name}"
+        self._prefix = item_prefix(pallet.storage_prefix or pallet.name, item.name)
+        self.key_types = key_types(codec.registry, item)
+
+    def key(self, params: Sequence[object] | None = ()) -> bytes:
+        self.check_count(params, is_prefix=False)
+        return self._hash(params or ())
+
+    def prefix(self, params: Sequence[object] | None = ()) -> bytes:
+        """What the keys of a map share, when they start with `params`."""
+        self.check_count(params, is_prefix=True)
+        return self._hash(params or ())
+
+    def check_count(self, params: object, *, is_prefix: bool) -> None:
+        params, count = () if params is None else params, len(self.key_types)
+        if is_prefix and not count:
+            raise CodecError("it is a single value, not a map").under(self.name)
+        if not isinstance(params, list | tuple) or (
+            len(params) >= count if is_prefix else len(params) != count
+        ):
+            names = ", ".join(map(self._codec.registry.name, self.key_types))
+            wanted = f"a list with {'only the first of ' if is_prefix else ''}its keys ({names})"
+            raise expected(wanted if names else "no keys", params).under(self.name)
+
+    def _hash(self, params: Sequence[object]) -> bytes:
+        return self.key_of_parts(
+            self._codec.encode(self.key_types[index], param, f"{self.name} key {index}")
+            for index, param in enumerate(params)
+        )
+
+    def key_of_parts(self, encoded: Iterable[bytes]) -> bytes:
+        return self._prefix + b"".join(map(Hasher.apply, self.item.hashers, encoded))
+
+    def decode_key(self, key: bytes) -> list[object]:
+        """A key that its hasher does not keep is given as its hash, in hex."""
+        reader = Reader(key, at=len(self._prefix))
+        params: list[object] = []
+        for hasher, type_id in zip(self.item.hashers, self.key_types, strict=True):
+            digest = to_hex(reader.take(hasher.size, f"a {hasher.name} hash"))
+            label = f"{self.name} key {len(params)}"
+            params.append(self._codec.read(type_id, reader, label) if hasher.keeps_key else digest)
+        reader.finish()
+        return params
+
+    def decode_pair(self, key: bytes, data: bytes, fixed: int) -> tuple[object, object]:
+        """A map's entry as clients give it: without the `fixed` keys, and a lone key bare."""
+        free = self.decode_key(key)[fixed:]
+        return free[0] if len(free) == 1 else tuple(free), self.decode(data)
+
+    def encode(self, value: object) -> bytes:
+        return self._codec.encode(self.item.value_type, value, self.name)
+
+    def stored(self, value: object) -> bytes | None:
+        """What makes the item read as `value`: no entry at all, for a None with no default."""
+        return None if value is None and not self.item.has_default else self.encode(value)
+
+    def decode(self, data: bytes | None) -> Any:
+        """With no data, what the chain reads for an absent entry."""
+        if data is None and not self.item.has_default:
+            return None
+        stored = self.item.default if data is None else data
+        return self._codec.decode(self.item.value_type, stored, self.name)

@@ -7,8 +7,8 @@ from typing import Any
 
 from chainjig.substrate.errors import CodecError
 from chainjig.substrate.scale.hashing import blake2_256
+from chainjig.substrate.scale.keys import ss58_encode
 from chainjig.substrate.scale.registry import Field, Registry, Shape, Variant, are_named
-from chainjig.substrate.scale.ss58 import ss58_encode
 from chainjig.substrate.scale.values import IMMORTAL, Struct, Text, argument_type_name, check_era
 from chainjig.substrate.scale.wire import MAX_DEPTH, Reader, to_hex, too_deep
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeGuard
 
 from chainjig.substrate.errors import CodecError
-from chainjig.substrate.scale.keys import Keypair
+from chainjig.substrate.scale.keys import Keypair, ss58_decode
 from chainjig.substrate.scale.registry import Field, Kind, Registry, Shape, Variant, are_named
-from chainjig.substrate.scale.ss58 import ss58_decode
 from chainjig.substrate.scale.values import IMMORTAL, Struct, Text, check_era, mortal_era, unknown
 from chainjig.substrate.scale.wire import MAX_DEPTH, compact, expected, from_hex, sized, too_deep
 

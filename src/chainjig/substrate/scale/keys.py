@@ -1,4 +1,4 @@
-"""Development keys such as //Alice, signature checks and multisig accounts."""
+"""Accounts: SS58 addresses, development keys such as //Alice, signatures and multisigs."""
 
 import functools
 import hashlib
@@ -6,14 +6,18 @@ import hmac
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Protocol
+
+import base58
 
 from chainjig.core import secp256k1
 from chainjig.core.errors import InputError, shown
+from chainjig.substrate.errors import CodecError
 from chainjig.substrate.scale.hashing import blake2_256, keccak
-from chainjig.substrate.scale.ss58 import ss58_decode, ss58_encode
-from chainjig.substrate.scale.wire import from_hex, listed, sized, to_hex
+from chainjig.substrate.scale.wire import expected, from_hex, listed, sized, to_hex
 
+_LONGEST = 51
 #: In the order of `MultiSignature`'s variants.
 SCHEMES = ("ed25519", "sr25519", "ecdsa")
 # What the public development phrase, "bottom drive obey lake ...", stands for under BIP-39.
@@ -25,6 +29,40 @@ _HARDENED = 2**31
 _HARD_DERIVATION = {"ed25519": b"Ed25519HDKD", "ecdsa": b"Secp256k1HDKD"}
 _ADDRESS = re.compile(r"\b(?:0x[0-9a-f]{40}|[1-9A-HJ-NP-Za-km-z]{46,50})\b")
 _URIS: dict[bytes, str] = {}
+
+
+def _checksum(body: bytes) -> bytes:
+    return blake2b(b"SS58PRE" + body).digest()[:2]
+
+
+@functools.lru_cache(maxsize=2**14)
+def ss58_encode(public_key: bytes, ss58_format: int = 42) -> str:
+    if len(public_key) != 32:
+        raise CodecError(f"expected a public key of 32 bytes, got {len(public_key)}")
+    if not 0 <= ss58_format < 2**14:
+        raise expected("an SS58 format from 0 to 16383", ss58_format)
+    if ss58_format < 64:
+        prefix = bytes((ss58_format,))
+    else:
+        prefix = bytes(
+            (0x40 | (ss58_format & 0xFC) >> 2, ss58_format >> 8 | (ss58_format & 3) << 6)
+        )
+    return base58.b58encode(prefix + public_key + _checksum(prefix + public_key)).decode()
+
+
+@functools.lru_cache(maxsize=2**14)
+def ss58_decode(address: str) -> bytes:
+    """The public key, whichever network's format the address has."""
+    try:
+        # The library would skip trailing white space, which clients refuse.
+        raw = base58.b58decode(address) if len(address) <= _LONGEST and address.isalnum() else b""
+    except ValueError:
+        raw = b""
+    if not raw or raw[0] > 127 or len(raw) != (35 if raw[0] < 64 else 36):
+        raise expected("an SS58 address", address)
+    if raw[-2:] != _checksum(raw[:-2]):
+        raise CodecError(f"the SS58 address {address!r} has a wrong checksum: look for a typo")
+    return raw[-34:-2]
 
 
 class Signer(Protocol):

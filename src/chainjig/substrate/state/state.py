@@ -1,9 +1,14 @@
-"""All of a chain's storage at one moment. It never changes, so keeping it is a snapshot."""
+"""A chain's storage at one moment, and the changes that a runtime call makes on top of it."""
 
+import bisect
 import copy
+import enum
+import heapq
 from collections.abc import Iterator, Mapping
-from typing import Self
+from typing import Final, Self
 
+from chainjig.substrate.errors import CodecError, RuntimeCallError
+from chainjig.substrate.scale.wire import Reader, compact
 from chainjig.substrate.state import trie
 
 CODE = b":code"
@@ -18,6 +23,8 @@ Changes = Mapping[Child, Mapping[bytes, bytes | None]]
 
 
 class State:
+    """All of a chain's storage. It never changes, so keeping it is a snapshot."""
+
     def __init__(self) -> None:
         self._top: trie.TrieNode | None = None
         self._children: dict[bytes, trie.TrieNode | None] = {}
@@ -49,3 +56,140 @@ class State:
 
     def _child_entry(self, node: trie.TrieNode | None) -> bytes | None:
         return None if node is None else trie.root(node)
+
+
+class _Mark(enum.Enum):
+    UNTOUCHED = enum.auto()
+
+
+_UNTOUCHED: Final = _Mark.UNTOUCHED
+
+
+class Layer:
+    """The changes to one trie."""
+
+    def __init__(self, overlay: "Overlay", child: Child) -> None:
+        self._overlay, self._base, self._child = overlay, overlay.base, child
+        self.changes: dict[bytes, bytes | None] = {}
+        #: The keys that changed since a root was last asked for.
+        self.unsettled: set[bytes] = set()
+        self._sorted: list[bytes] | None = None
+
+    def get(self, key: bytes) -> bytes | None:
+        value = self.changes.get(key, _UNTOUCHED)
+        return self._base.get(key, self._child) if value is _UNTOUCHED else value
+
+    def set(self, key: bytes, value: bytes | None) -> None:
+        if key.startswith(CHILDREN) and self._child is None:
+            return
+        old = self.changes.get(key, _UNTOUCHED)
+        if self._overlay.marks:
+            self._overlay.journal.append((self, key, old))
+        if old is _UNTOUCHED and self._sorted is not None:
+            bisect.insort(self._sorted, key)
+        self.changes[key] = value
+        self.unsettled.add(key)
+
+    def undo(self, key: bytes, old: bytes | _Mark | None) -> None:
+        if old is not _UNTOUCHED:
+            self.changes[key] = old
+            return
+        del self.changes[key]
+        self.unsettled.discard(key)
+        if self._sorted is not None:
+            del self._sorted[bisect.bisect_left(self._sorted, key)]
+
+    def append(self, key: bytes, item: bytes) -> None:
+        """To a stored `Vec`. What does not start with a length is replaced."""
+        reader = Reader(self.get(key) or b"\0")
+        try:
+            count = reader.compact()
+        except CodecError:
+            count = 2**32
+        if count >= 2**32:
+            self.set(key, compact(1) + item)
+        else:
+            self.set(key, compact(count + 1) + reader.data[reader.at :] + item)
+
+    def _changed_from(self, key: bytes) -> Iterator[bytes]:
+        if self._sorted is None:
+            self._sorted = sorted(self.changes)
+        keys = self._sorted
+        return (keys[index] for index in range(bisect.bisect_left(keys, key), len(keys)))
+
+    def next_key(self, key: bytes) -> bytes | None:
+        stored = self._base.keys(after=key, child=self._child)
+        for candidate in heapq.merge(stored, self._changed_from(key + b"\0")):
+            if self.changes.get(candidate, _UNTOUCHED) is not None:
+                return candidate
+        return None
+
+    def clear_prefix(self, prefix: bytes, limit: int | None) -> tuple[bool, int]:
+        """Whether keys remain, and how many stored ones were visited.
+
+        Keys written in this block all go, and do not count. Stored keys count even if they are
+        already deleted, so a second call in one block gets no further.
+        """
+        if self._child is None and CHILDREN.startswith(prefix[: len(CHILDREN)]):
+            return False, 0
+        for key in self._changed_from(prefix):
+            if not key.startswith(prefix):
+                break
+            self.set(key, None)
+        visited = 0
+        for key in self._base.keys(prefix, child=self._child):
+            if visited == limit:
+                return True, visited
+            self.set(key, None)
+            visited += 1
+        return False, visited
+
+
+class Overlay:
+    """Changes on top of a state, as `OverlayedChanges` in sp-state-machine keeps them."""
+
+    def __init__(self, base: State) -> None:
+        self.base = self._settled = base
+        self.journal: list[tuple[Layer, bytes, bytes | _Mark | None]] = []
+        #: The journal's length at the start of each open transaction.
+        self.marks: list[int] = []
+        self.top = Layer(self, None)
+        self._layers: dict[Child, Layer] = {None: self.top}
+
+    def child(self, name: bytes) -> Layer:
+        if name not in self._layers:
+            self._layers[name] = Layer(self, name)
+        return self._layers[name]
+
+    def begin(self) -> None:
+        self.marks.append(len(self.journal))
+
+    def commit(self) -> None:
+        self._end()
+        if not self.marks:
+            self.journal.clear()
+
+    def rollback(self) -> None:
+        mark = self._end()
+        while len(self.journal) > mark:
+            layer, key, old = self.journal.pop()
+            layer.undo(key, old)
+        if self._settled is not self.base:
+            self._settled = self.base
+            for layer in self._layers.values():
+                layer.unsettled = set(layer.changes)
+
+    def _end(self) -> int:
+        if not self.marks:
+            raise RuntimeCallError("it ended a storage transaction that it had not started")
+        return self.marks.pop()
+
+    def settle(self, version: int) -> State:
+        """The state with the changes made."""
+        changes = {}
+        for child, layer in self._layers.items():
+            changes[child] = {key: layer.changes[key] for key in layer.unsettled}
+            layer.unsettled.clear()
+        if any(changes.values()):
+            self._settled = self._settled.updated(changes, version)
+        return self._settled

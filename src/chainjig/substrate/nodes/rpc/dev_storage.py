@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from chainjig.core.errors import InputError
 from chainjig.substrate.metadata import Metadata
+from chainjig.substrate.scale.codec import Storage
 from chainjig.substrate.scale.model import Pallet
 from chainjig.substrate.scale.registry import Field, Shape, are_named
-from chainjig.substrate.scale.storage import Storage
 from chainjig.substrate.scale.wire import from_hex
 from chainjig.substrate.state.state import State
 

@@ -17,7 +17,7 @@ from chainjig.substrate.nodes.pool import ALREADY_IMPORTED, PRIORITY_TOO_LOW, Wa
 from chainjig.substrate.nodes.rpc.dev_storage import storage_changes
 from chainjig.substrate.nodes.rpc.subscriptions import VERSIONS, Subscriptions
 from chainjig.substrate.scale.hashing import blake2_256
-from chainjig.substrate.scale.ss58 import ss58_decode
+from chainjig.substrate.scale.keys import ss58_decode
 from chainjig.substrate.scale.values import unknown
 from chainjig.substrate.scale.wire import Reader, from_hex, to_hex
 from chainjig.substrate.state.blocks import Block, UnknownBlockError

@@ -5,9 +5,9 @@ from typing import NamedTuple, TypeVar
 
 from chainjig.core.errors import shorten
 from chainjig.substrate.metadata import Metadata
+from chainjig.substrate.scale.codec import key_types
 from chainjig.substrate.scale.model import ApiMethod, Constant, Extension, Pallet, StorageItem
 from chainjig.substrate.scale.registry import Field, Shape, Variant
-from chainjig.substrate.scale.storage import key_types
 
 #: They hold every call or event, each of which is compared on its own.
 _WHOLES = (Shape.CALL, Shape.EVENT)

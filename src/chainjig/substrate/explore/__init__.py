@@ -1,1 +1,0 @@
-"""Pallets as targets of `explore`."""
