@@ -65,7 +65,7 @@ def test_nodes(substrate_node, substrate_url, fake_node, amount):
 @few
 @given(amounts)
 def test_the_fake(fake_substrate, amount):
-    read = lambda: fake_substrate._store.read("Balances", "TotalIssuance", [], None)
+    read = lambda: fake_substrate._table("Balances", "TotalIssuance").read([], None)
     assert (read(), fake_substrate.token_symbols) == (0, {})
     fake_substrate.seed("Balances", "TotalIssuance", [], amount)
     fake_substrate.token_symbols[1] = "X"

@@ -15,6 +15,7 @@ from chainjig.bittensor.sdk import (
     unawaited_result,
 )
 from chainjig.bittensor.seeded import LOCK, SeededChain, Submission
+from chainjig.bittensor.store import Params
 from chainjig.core.errors import ChainjigError, UnsupportedError, did_you_mean, shown
 from chainjig.core.run import notice
 from chainjig.substrate.runtime.validity import refusal
@@ -117,7 +118,7 @@ class FakeSubstrate(SeededChain):
         number = self.block if number is None else number
         if self.metadata and number > self.block:
             return None
-        now = {"name": "now", "value": self._store.read("Timestamp", "Now", [], number)}
+        now = {"name": "now", "value": self._table("Timestamp", "Now").read([], number)}
         call = {"call_module": "Timestamp", "call_function": "set", "call_args": [now]}
         return {"header": self._header(number), "extrinsics": [{"call": call}]}
 
@@ -142,22 +143,21 @@ class FakeSubstrate(SeededChain):
         self,
         module: str,
         storage_function: str,
-        params: Sequence[object] | None = None,
+        params: Params = None,
         block_hash: str | None = None,
     ) -> Any:
-        with LOCK:
-            return self._store.read(module, storage_function, params, self._number(block_hash))
+        return self._table(module, storage_function).read(params, self._number(block_hash))
 
     @_noticed
     async def query_map(
         self,
         module: str,
         storage_function: str,
-        params: Sequence[object] | None = None,
+        params: Params = None,
         block_hash: str | None = None,
     ) -> list[tuple[Any, Any]]:
         with LOCK:
-            return self._store.read_map(module, storage_function, params, self._number(block_hash))
+            return self._table(module, storage_function).read_map(params, self._number(block_hash))
 
     async def map_has_entries(
         self,
@@ -213,7 +213,7 @@ class FakeSubstrate(SeededChain):
         return self._nonce(address)
 
     def _nonce(self, address: str) -> int:
-        seeded = self._store.read("System", "Account", [address], None) if self.metadata else None
+        seeded = self._table("System", "Account").read([address], None) if self.metadata else None
         nonce = int(seeded.get("nonce", 0)) if isinstance(seeded, dict) else 0
         while nonce in self._nonces.get(address, ()):
             nonce += 1

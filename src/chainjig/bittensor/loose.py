@@ -4,8 +4,9 @@ import copy
 import inspect
 from collections.abc import Mapping, Sequence
 
-from chainjig.bittensor.sdk import Composable, ComposedCall, Key, sdk
-from chainjig.core.errors import InputError, UnsupportedError, shown
+from chainjig.bittensor.sdk import Composable, ComposedCall, sdk
+from chainjig.bittensor.store import Table
+from chainjig.core.errors import UnsupportedError
 from chainjig.substrate.errors import UnknownNameError
 from chainjig.substrate.scale.values import unknown
 
@@ -52,10 +53,8 @@ _KINDS = {
 }
 
 
-def _frozen(value: object) -> object:
-    if isinstance(value, Mapping):
-        return frozenset((key, _frozen(item)) for key, item in value.items())
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+def _answer(owner: str, name: str) -> object:
+    return _ANSWERS.get(owner, {}).get(name)
 
 
 class LooseRules:
@@ -84,36 +83,13 @@ class LooseRules:
     def block(self, block_hash: str, head: int) -> int:
         return int(block_hash, 16)
 
-    def key(self, module: str, item: str, params: Sequence[object] | None, use: str) -> Key:
-        """`use` is `seed`, `read`, `seed prefix` or `read prefix`."""
+    def table(self, module: str, item: str) -> Table:
         self._binding("storage", module, item)
-        if not isinstance(params, list | tuple | None):
-            raise InputError(f"The keys of {module}.{item} go in a list, not {shown(params)}.")
-        return tuple(map(_frozen, params or ()))
-
-    def map_key(self, module: str, item: str, prefix: Sequence[object], key: object) -> Key:
-        rest = key if isinstance(key, tuple) else (key,)
-        return self.key(module, item, [*prefix, *rest], "seed")
-
-    def shown_key(self, module: str, item: str, key: Key) -> Key:
-        return key
-
-    def in_order(self, module: str, item: str, keys: list[Key]) -> list[Key]:
-        return keys
-
-    def store(self, module: str, item: str, value: object) -> object:
-        self._binding("storage", module, item)
-        return value
-
-    def load(self, module: str, item: str, stored: object) -> object:
-        return stored
-
-    def absent(self, module: str, item: str) -> object:
-        return copy.deepcopy(_ANSWERS.get(module, {}).get(item))
+        return Table(f"{module}.{item}", _answer(module, item))
 
     def constant(self, module: str, name: str, *seeded: object) -> object:
         self._binding("constants", module, name)
-        return seeded[0] if seeded else self.absent(module, name)
+        return seeded[0] if seeded else _answer(module, name)
 
     def arguments(self, api: str, method: str, params: object) -> object:
         self._binding("runtime_apis", api, method)
@@ -123,7 +99,7 @@ class LooseRules:
         self._binding("runtime_apis", api, method)
 
     def result(self, api: str, method: str, *seeded: object) -> object:
-        return seeded[0] if seeded else self.absent(api, method)
+        return seeded[0] if seeded else copy.copy(_answer(api, method))
 
     def events(self, records: Sequence[object]) -> list[object]:
         return list(records)

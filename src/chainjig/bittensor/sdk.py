@@ -72,8 +72,6 @@ class ComposedCall:
 
 #: What a program may compose: a module, a function and its parameters.
 Composable = ComposedCall | tuple[str, str, object]
-#: A storage entry's keys, in the form that the fake's rules give them.
-Key = tuple[object, ...]
 
 
 def block_hash_of(number: int) -> str:

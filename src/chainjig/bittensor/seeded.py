@@ -1,6 +1,5 @@
 """The test's side of `FakeSubstrate`: what it seeds and queues, and what it reads back."""
 
-import copy
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from chainjig.bittensor.loose import LooseRules
 from chainjig.bittensor.sdk import DEFAULT_FEE, failure_result, sdk
-from chainjig.bittensor.store import Store
+from chainjig.bittensor.store import Params, Table
 from chainjig.bittensor.typed import TypedRules
 from chainjig.core.errors import InputError, shown
 from chainjig.core.harness import Harness, Restore, detached
@@ -28,6 +27,8 @@ _FIRST_BLOCK = 100
 _TRACED_SUBMISSIONS = 50
 #: Each thread may run an event loop on one fake. No fake owns the lock, so a fake can be copied.
 LOCK = threading.RLock()
+#: The attributes that a snapshot leaves out, or copies in a quicker way.
+_APART = ("harness", "_tables")
 
 
 class Submission(NamedTuple):
@@ -43,14 +44,11 @@ class FakeSnapshot:
     """All of a fake's attributes at one moment, for `revert`."""
 
     attributes: dict[str, object] = field(repr=False)
+    tables: dict[tuple[str, str], Table] = field(repr=False)
 
 
 def _copied(attributes: Mapping[str, object]) -> dict[str, object]:
-    return {
-        name: copy.copy(part) if isinstance(part, Store) else detached(part)
-        for name, part in attributes.items()
-        if name != "harness"
-    }
+    return {name: detached(part) for name, part in attributes.items() if name not in _APART}
 
 
 class SeededChain:
@@ -65,7 +63,9 @@ class SeededChain:
         self.fee: Balance = sdk("balance").Balance.from_rao(DEFAULT_FEE)
         self.metadata = None if metadata is None else Metadata.load(metadata)
         self._rules = TypedRules(self.metadata) if self.metadata else LooseRules(check_names)
-        self._store = Store(self._rules)
+        self._tables: dict[tuple[str, str], Table] = {}
+        #: The head when the test first seeded or advanced.
+        self._first_block: int | None = None
         self._constants: dict[tuple[str, str], object] = {}
         self._results: dict[tuple[str, str], object] = {}
         self._events: dict[int, list[object]] = {}
@@ -85,15 +85,26 @@ class SeededChain:
         self.pending_results: list[ExtrinsicResult] = []
         self.inner_results: list[ExtrinsicResult] = []
 
-    def seed(self, module: str, item: str, params: Sequence[object] | None, value: object) -> None:
+    def _table(self, module: str, item: str) -> Table:
+        with LOCK:
+            if (module, item) not in self._tables:
+                self._tables[module, item] = self._rules.table(module, item)
+            return self._tables[module, item]
+
+    def _since(self) -> float:
+        """Gives the block from which a seed holds. Until the chain moves, that is all of them."""
+        if self._first_block is None:
+            self._first_block = self.block
+        return float("-inf") if self.block == self._first_block else self.block
+
+    def seed(self, module: str, item: str, params: Params, value: object) -> None:
         """Sets one storage entry, from the present block on."""
         with LOCK:
-            self._store.seed(module, item, params, value, self.block)
+            self._table(module, item).seed(params, value, self._since())
 
     def seed_default(self, module: str, item: str, value: object) -> None:
         """Sets the value of every key that has none of its own."""
-        with LOCK:
-            self._store.seed_default(module, item, value)
+        self._table(module, item).seed_default(value)
 
     def seed_map(
         self,
@@ -103,9 +114,9 @@ class SeededChain:
         params: Sequence[object] = (),
     ) -> None:
         """Sets a map's entries, in place of the last call's. `params` come before each key."""
-        entries = list(pairs.items() if isinstance(pairs, Mapping) else pairs)
+        entries = pairs.items() if isinstance(pairs, Mapping) else pairs
         with LOCK:
-            self._store.seed_map(module, item, entries, params, self.block)
+            self._table(module, item).seed_map(entries, params, self._since())
 
     def seed_constant(self, module: str, name: str, value: object) -> None:
         self._constants[module, name] = self._rules.constant(module, name, value)
@@ -133,7 +144,7 @@ class SeededChain:
         """Moves the head and the finalized block on."""
         blocks = block_count(blocks)
         with LOCK:
-            self._store.start_at(self.block)
+            self._since()
             self.block += blocks
             self.finalized += blocks
 
@@ -150,14 +161,16 @@ class SeededChain:
     def snapshot(self) -> FakeSnapshot:
         """Saves all that was seeded, queued and submitted, for `revert`."""
         with LOCK:
-            return FakeSnapshot(_copied(vars(self)))
+            return FakeSnapshot(_copied(vars(self)), {k: t.copy() for k, t in self._tables.items()})
 
     def revert(self, snapshot: FakeSnapshot) -> None:
         """Goes back to a snapshot. Each can be used any number of times, and in any order."""
         if not isinstance(snapshot, FakeSnapshot):
             raise InputError(f"revert takes what snapshot() gave, not {shown(snapshot)}.")
         with LOCK:
-            self.__dict__ = _copied(snapshot.attributes) | {"harness": self.harness}
+            tables = {item: table.copy() for item, table in snapshot.tables.items()}
+            kept = {"harness": self.harness, "_tables": tables}
+            self.__dict__ = _copied(snapshot.attributes) | kept
 
     def load_fixture(self, setup: Callable[..., T]) -> T:
         """Runs `setup(fake)` once. After that, restores what it seeded and gives its result."""

@@ -4,17 +4,19 @@ What a test seeds goes through our codec, whose errors name the field. What the 
 goes through the SDK's own codec first, so the fake takes nothing that the real client would not.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
-from chainjig.bittensor.sdk import Composable, ComposedCall, Key, block_hash_of, sdk
+from chainjig.bittensor.sdk import Composable, ComposedCall, block_hash_of, sdk
+from chainjig.bittensor.store import Key, Params, Table
 from chainjig.core.errors import shown
 from chainjig.substrate.errors import CodecError, NotSeededError
 from chainjig.substrate.metadata import Metadata, sdk_codec
 from chainjig.substrate.nodes.fake_runtime import Outcomes
-from chainjig.substrate.scale.extrinsics import Terms
+from chainjig.substrate.scale.codec import Storage
 from chainjig.substrate.scale.values import unknown
-from chainjig.substrate.scale.wire import bytes_or_hex, from_hex
+from chainjig.substrate.scale.wire import bytes_or_hex
 
 if TYPE_CHECKING:
     from bittensor._transport.contract import SignedExtrinsic
@@ -37,8 +39,58 @@ def _as_the_sdk(label: str, theirs: Callable[[], bytes], ours: Callable[[], obje
     raise CodecError(f"the SDK's codec refuses it: {cause}").under(label)
 
 
+def _sent(metadata: Metadata, type_id: int, value: object, label: str) -> object:
+    """Gives a value of the program's as the chain would receive it."""
+    data = _as_the_sdk(
+        label,
+        lambda: sdk_codec(metadata).encode(f"scale_info::{type_id}", _with_call_bytes(value)),
+        lambda: metadata.codec.encode(type_id, _with_call_bytes(value), label),
+    )
+    return metadata.codec.decode(type_id, data, label)
+
+
+@dataclass(kw_only=True)
+class _TypedTable(Table):
+    """A storage item whose values, and the parts of whose keys, are stored encoded."""
+
+    storage: Storage
+    metadata: Metadata
+
+    def copy(self) -> Self:
+        return replace(self, _entries=dict(self._entries))
+
+    def _key(self, params: Params, *, is_prefix: bool = False, is_sent: bool = False) -> Key:
+        self.storage.check_count(params, is_prefix=is_prefix)
+        parts = []
+        for index, param in enumerate(params or ()):
+            type_id, label = self.storage.key_types[index], f"{self.name} key {index}"
+            value = _sent(self.metadata, type_id, param, label) if is_sent else param
+            parts.append(self.metadata.codec.encode(type_id, value, label))
+        return tuple(parts)
+
+    def _parts(self, prefix: Key, key: object) -> Sequence[object]:
+        has_several = len(self.storage.key_types) > len(prefix) + 1
+        return key if has_several and isinstance(key, list | tuple) else (key,)
+
+    def _store(self, value: object) -> object:
+        return self.storage.stored(value)
+
+    def _load(self, stored: object) -> object:
+        return self.storage.decode(stored if isinstance(stored, bytes) else None)
+
+    def _pairs(self, prefix: Key, found: dict[Key, object]) -> Iterable[tuple[Key, object]]:
+        whole = {
+            self.storage.key_of_parts(map(bytes_or_hex, key)): stored
+            for key, stored in found.items()
+            if stored is not None and key[: len(prefix)] == prefix
+        }
+        # The chain's order is by hash, and a program must not count on any other.
+        for key in sorted(whole):
+            yield tuple(self.storage.decode_key(key)[len(prefix) :]), whole[key]
+
+
 class TypedRules:
-    """Holds names and values to the metadata. A key is a tuple of its parts' bytes."""
+    """Holds names and values to the metadata."""
 
     def __init__(self, metadata: Metadata) -> None:
         self._metadata, self.spec_version = metadata, metadata.runtime_version.spec_version
@@ -48,54 +100,9 @@ class TypedRules:
             raise sdk("result").ChainError(f"no block at height {number}")
         return number
 
-    def key(self, module: str, item: str, params: Sequence[object] | None, use: str) -> Key:
+    def table(self, module: str, item: str) -> Table:
         storage = self._metadata.storage(module, item)
-        is_prefix = use.endswith("prefix")
-        storage.check_count(params, is_prefix=is_prefix)
-        parts = []
-        for index, param in enumerate(params or ()):
-            type_id, label = storage.key_types[index], f"{storage.name} key {index}"
-            if use.startswith("read"):
-                param = self._sent(type_id, param, label)
-            parts.append(self._metadata.codec.encode(type_id, param, label))
-        return tuple(parts)
-
-    def _sent(self, type_id: int, value: object, label: str) -> object:
-        """As the chain would receive it."""
-        codec, theirs = self._metadata.codec, sdk_codec(self._metadata)
-        data = _as_the_sdk(
-            label,
-            lambda: theirs.encode(f"scale_info::{type_id}", _with_call_bytes(value)),
-            lambda: codec.encode(type_id, _with_call_bytes(value), label),
-        )
-        return codec.decode(type_id, data, label)
-
-    def map_key(self, module: str, item: str, prefix: Sequence[object], key: object) -> Key:
-        free = len(self._metadata.storage(module, item).key_types) - len(prefix)
-        rest = key if free > 1 and isinstance(key, list | tuple) else (key,)
-        return self.key(module, item, [*prefix, *rest], "seed")
-
-    def shown_key(self, module: str, item: str, key: Key) -> Key:
-        storage = self._metadata.storage(module, item)
-        return tuple(storage.decode_key(self._whole(module, item, key)))
-
-    def in_order(self, module: str, item: str, keys: list[Key]) -> list[Key]:
-        """The chain's, which is by hash: a program must not count on any other."""
-        return sorted(keys, key=lambda key: self._whole(module, item, key))
-
-    def _whole(self, module: str, item: str, key: Key) -> bytes:
-        return self._metadata.storage(module, item).key_of_parts(map(bytes_or_hex, key))
-
-    def store(self, module: str, item: str, value: object) -> object:
-        return self._metadata.storage(module, item).stored(value)
-
-    def load(self, module: str, item: str, stored: object) -> object:
-        return self._metadata.storage(module, item).decode(
-            None if stored is None else bytes_or_hex(stored)
-        )
-
-    def absent(self, module: str, item: str) -> object:
-        return self.load(module, item, None)
+        return _TypedTable(storage.name, None, storage=storage, metadata=self._metadata)
 
     def constant(self, module: str, name: str, *seeded: object) -> object:
         item, codec = self._metadata.constant_item(module, name), self._metadata.codec
@@ -110,7 +117,9 @@ class TypedRules:
             self._metadata.encode_arguments(api, method, params)
         assert isinstance(params, list | tuple)
         pairs = zip(inputs, params, strict=True)
-        return [self._sent(f.type, value, f"{api}.{method}.{f.name}") for f, value in pairs]
+        return [
+            _sent(self._metadata, f.type, value, f"{api}.{method}.{f.name}") for f, value in pairs
+        ]
 
     def check_method(self, api: str, method: str) -> None:
         self._metadata.method(api, method)
@@ -166,7 +175,5 @@ class TypedRules:
         return sdk_codec(self._metadata).decode(type_string, data, True)
 
     def signing_payload(self, call: bytes, nonce: int, tip: int) -> bytes:
-        version = self._metadata.runtime_version
-        numbers = version.spec_version, version.transaction_version, nonce, tip
-        terms = Terms(from_hex(block_hash_of(0)), *numbers)
+        terms = self._metadata.terms(block_hash_of(0), nonce=nonce, tip=tip)
         return self._metadata.extrinsics.signing_payload(call, terms)

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from chainjig.substrate.metadata import Metadata
     from chainjig.substrate.nodes.backend import Snapshot
     from chainjig.substrate.nodes.events import DispatchError, Event, Receipt
-    from chainjig.substrate.nodes.fake import FakeNode, Submission
+    from chainjig.substrate.nodes.fake import FakeNode
+    from chainjig.substrate.nodes.fake_runtime import Submission
     from chainjig.substrate.nodes.real import Node
     from chainjig.substrate.scale.keys import Keypair, ss58_decode, ss58_encode
     from chainjig.substrate.scale.values import Call
@@ -29,7 +30,8 @@ else:
             "metadata": "Metadata",
             "nodes.events": "DispatchError Event Receipt",
             "nodes.backend": "Snapshot",
-            "nodes.fake": "FakeNode Submission",
+            "nodes.fake": "FakeNode",
+            "nodes.fake_runtime": "Submission",
             "nodes.real": "Node",
             "scale.keys": "Keypair ss58_decode ss58_encode",
             "scale.values": "Call",

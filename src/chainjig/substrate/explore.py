@@ -1,25 +1,21 @@
 """Pallets of a real runtime, as the search sees them."""
 
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
-from chainjig.explore.adapter import SECONDS, SENDER, Chain, Effect, Method, Name
+from chainjig.core.errors import ChainjigError, InputError, UnsupportedError, shown
+from chainjig.explore.adapter import SECONDS, SENDER, AccountNames, Chain, Effect, Method, Name
 from chainjig.explore.script import Script, keywords
 from chainjig.explore.steps import senders_among
 from chainjig.explore.values import Accounts, Blobs, Lists, Numbers, OneOf, Texts
 from chainjig.fuzz.generators import Built, Choice, Generator, Nullable, Record
-from chainjig.substrate.errors import (
-    CodecError,
-    InvalidTransactionError,
-    RuntimeCallError,
-)
+from chainjig.substrate.errors import CodecError, InvalidTransactionError, RuntimeCallError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.backend import Snapshot
 from chainjig.substrate.nodes.events import DispatchError, Receipt
-from chainjig.substrate.nodes.real import Node
+from chainjig.substrate.nodes.real import NodePallet
 from chainjig.substrate.scale.registry import Field, Shape, are_named
 
 _DEEPEST = 8
@@ -89,7 +85,7 @@ class Arguments:
                     return Nullable(self.of(registry.some(type_id), depth))
                 return Choice([None])
             case Shape.ENUM:
-                variants = {one.name: (one.fields, _variant) for one in definition.variants}
+                variants = {each.name: (each.fields, _variant) for each in definition.variants}
                 return self._one_of(variants, depth)
             case Shape.CALL if depth <= 2:
                 return self._calls(depth)
@@ -97,12 +93,12 @@ class Arguments:
 
     def _fields(self, fields: Sequence[Field], depth: int) -> Generator:
         if are_named(fields):
-            return Record({str(one.name): self.of(one.type, depth) for one in fields})
-        types = [one.type for one in fields]
+            return Record({str(field.name): self.of(field.type, depth) for field in fields})
+        types = [field.type for field in fields]
         return self.of(types[0], depth) if len(types) == 1 else self._members(types, depth)
 
     def _members(self, types: Sequence[int], depth: int) -> Generator:
-        record = Record({str(index): self.of(one, depth) for index, one in enumerate(types)})
+        record = Record({str(index): self.of(member, depth) for index, member in enumerate(types)})
         return Built(record, lambda fields: tuple(fields.values()))
 
     def _calls(self, depth: int) -> Generator:
@@ -113,7 +109,11 @@ class Arguments:
                 calls[f"{pallet}.{name}"] = call.fields, _call
         return self._one_of(calls, depth + 1)
 
-    def _one_of(self, variants: dict[str, Any], depth: int) -> Generator:
+    def _one_of(
+        self,
+        variants: Mapping[str, tuple[Sequence[Field], Callable[[str, object], object]]],
+        depth: int,
+    ) -> Generator:
         found: dict[str, Generator] = {}
         for name, (fields, make) in variants.items():
             with suppress(UnsupportedError):
@@ -123,11 +123,11 @@ class Arguments:
         return OneOf(found)
 
 
-def _variant(name: str, payload: Any) -> Any:
+def _variant(name: str, payload: object) -> object:
     return name if payload == () else {name: payload}
 
 
-def _call(name: str, arguments: Any) -> Any:
+def _call(name: str, arguments: object) -> object:
     return (*name.split("."), arguments or {})
 
 
@@ -135,76 +135,82 @@ class SubstrateChain(Chain):
     default_calls = 1000
     faults = (ChainjigError,)
 
-    def __init__(self, targets: Sequence[Any], senders: Any = None, addresses: Any = None) -> None:
-        node: Node = targets[0].node
-        if any(one.node is not node for one in targets):
+    def __init__(
+        self,
+        targets: Sequence[NodePallet],
+        senders: Sequence[object] | None = None,
+        addresses: Sequence[object] | None = None,
+    ) -> None:
+        node = targets[0].node
+        if any(target.node is not node for target in targets):
             raise InputError("The targets must all be pallets of one node.")
         if node.harness.backend.clock.interval is not None:
             raise InputError(
                 "The node builds blocks by itself. Call stop_timer() before exploring."
             )
         self._node, self._backend, metadata = node, node.harness.backend, node.metadata
-        self._by_name: dict[str, Any] = {}
-        self._names: dict[str, str] = {}
+        self._known = AccountNames[str, Any]()
         self.senders = self._know_all(senders or _USUAL_SENDERS)
         for name in self.senders:
-            signer = self._by_name[name]
+            signer = self._known.accounts[name]
             if not (name == ROOT or name.startswith("//") or hasattr(signer, "sign")):
                 raise InputError(
-                    f"A sender is a name such as //Alice, a key pair or {ROOT!r}, not {signer!r}."
+                    f"A sender is a name such as //Alice, a key pair or {ROOT!r}, "
+                    f"not {shown(signer)}."
                 )
-        self._signers = [self._by_name[name] for name in self.senders if name != ROOT]
-        self.accounts = self._know_all(addresses or [*self._signers, _NEWCOMER])
-        pallets = list(dict.fromkeys(one.name for one in targets))
+        signers = [self._known.accounts[name] for name in self.senders if name != ROOT]
+        self.accounts = self._know_all(addresses or [*signers, _NEWCOMER])
+        pallets = list(dict.fromkeys(target.name for target in targets))
         self.constants = [
             value
             for pallet in dict.fromkeys([*pallets, *metadata.pallets.keys() & {"Balances"}])
             for name in metadata.pallet(pallet).constants
             for value in self._plain(metadata.constant(pallet, name))
         ]
-        self.stored = self._balances([name for name in self._names if name != ROOT])
+        self.stored = self._balances([name for name in self._known.names if name != ROOT])
         self.reads_time = metadata.has_storage("Timestamp", "Now")
         accounts = Accounts(self.accounts, self.account, learns=addresses is None)
         arguments = Arguments(metadata, accounts, pallets)
         self.methods = []
         for pallet in pallets:
             for name, call in metadata.variants(metadata.pallet(pallet).calls_type).items():
-                fields: dict[str, Any] = {SENDER: functools.partial(senders_among, self.senders)}
+                fields: dict[str, Callable[[], Generator]] = {
+                    SENDER: functools.partial(senders_among, self.senders)
+                }
                 for field in call.fields:
                     fields[str(field.name)] = functools.partial(arguments.of, field.type)
                 self.methods.append(Method(pallet, name, fields, detail=name))
 
-    def _know_all(self, accounts: Sequence[Any]) -> list[str]:
-        names = []
-        for account in accounts:
+    def _know_all(self, accounts: Sequence[object]) -> list[str]:
+        def entry(account: object) -> tuple[str, str, object]:
             address = ROOT if account == ROOT else self._node.metadata.address(account)
             is_name = isinstance(account, str) and account.startswith("//")
-            names.append(self._names.setdefault(address, account if is_name else address))
-            self._by_name.setdefault(names[-1], account)
-        return list(dict.fromkeys(names))
+            return address, str(account) if is_name else address, account
+
+        return self._known.add_all(map(entry, accounts))
 
     def account(self, name: str) -> str:
         """Raises CodecError, which is a ValueError."""
-        if name == ROOT or name not in self._by_name:
+        if name == ROOT or name not in self._known.accounts:
             self._node.metadata.address(name)
         return name
 
-    def name_of(self, value: Any) -> str | None:
+    def name_of(self, value: object) -> str | None:
         if hasattr(value, "public_key") or (isinstance(value, str) and not value.startswith("0x")):
             with suppress(CodecError):
                 address = ROOT if value == ROOT else self._node.metadata.address(value)
-                return self._names.get(address, address)
+                return self._known.names.get(address, address)
         return None
 
-    def _plain(self, value: Any) -> Iterator[Any]:
+    def _plain(self, value: object) -> Iterator[object]:
         if isinstance(value, dict | list | tuple):
             for part in value.values() if isinstance(value, dict) else value:
                 yield from self._plain(part)
         elif isinstance(value, str) and value.startswith("0x"):
             with suppress(ValueError):
                 yield bytes.fromhex(value[2:])
-        elif isinstance(value, str) and value in self._names:
-            yield Name(self._names[value])
+        elif isinstance(value, str) and value in self._known.names:
+            yield Name(self._known.names[value])
         elif isinstance(value, int):
             yield value
 
@@ -240,7 +246,9 @@ class SubstrateChain(Chain):
             if sender == ROOT:
                 receipt = node.sudo(method.owner, method.name, **fields)
             else:
-                receipt = node.submit(self._by_name[sender], method.owner, method.name, **fields)
+                receipt = node.submit(
+                    self._known.accounts[sender], method.owner, method.name, **fields
+                )
         except InvalidTransactionError as refusal:
             return Effect(f"refused: {refusal.name}", False, [(method.full_name, refusal.name)])
         except RuntimeCallError as panic:
@@ -275,12 +283,12 @@ class SubstrateChain(Chain):
         return "If that is no bug, narrow its `arguments`, or leave the call out with `exclude`."
 
     def spell(self, script: Script, method: Method, fields: dict[str, Any], effect: Effect) -> None:
-        node = script.fixture("substrate_node", lambda one: one is self._node)
+        node = script.fixture("substrate_node", lambda value: value is self._node)
         if method.detail is None:
             script.lines.append(f"{node}.warp({fields[SECONDS]!r})")
             return
 
-        def spell(value: Any) -> str:
+        def spell(value: object) -> str:
             # The clock starts at the same time in every run.
             return script.value(value, lambda _: None, None)
 
@@ -289,7 +297,7 @@ class SubstrateChain(Chain):
         parts = ", ".join([repr(method.owner), repr(method.name), *keywords(spelt)])
         call = f"{node}.sudo({parts})"
         if sender != ROOT:
-            call = f"{node}.submit({spell(self._by_name[sender])}, {parts})"
+            call = f"{node}.submit({spell(self._known.accounts[sender])}, {parts})"
         if effect.revert is None:
             script.lines.append(call)
         else:

@@ -8,12 +8,12 @@ from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.substrate.errors import CodecError, UnknownNameError
 from chainjig.substrate.scale.codec import Codec, Storage
 from chainjig.substrate.scale.encoder import account_id
-from chainjig.substrate.scale.extrinsics import Extrinsics
+from chainjig.substrate.scale.extrinsics import Extrinsics, Terms
 from chainjig.substrate.scale.keys import multisig_id, ss58_encode
 from chainjig.substrate.scale.model import ApiMethod, Constant, Model, Pallet, RuntimeVersion
 from chainjig.substrate.scale.parse import parse
 from chainjig.substrate.scale.registry import Registry, Shape, Variant
-from chainjig.substrate.scale.values import Call, as_call, unknown
+from chainjig.substrate.scale.values import IMMORTAL, Call, Era, as_call, unknown
 from chainjig.substrate.scale.wire import Reader, bytes_or_hex, from_hex, to_hex
 from chainjig.substrate.sources import Source, SourceName, naming, open_source
 
@@ -110,6 +110,14 @@ class Metadata:
         inner = self.registry.unwrap(account)
         is_short = self.registry.shape(inner) is Shape.BYTE_ARRAY
         return "ethereum" if is_short and self.registry[inner].length == 20 else None
+
+    def terms(
+        self, genesis: str, *, nonce: int = 0, tip: int = 0, era: Era = IMMORTAL, birth: str = ""
+    ) -> Terms:
+        """Gives what an extrinsic is signed with. `birth` is the hash of its era's first block."""
+        version = self.runtime_version
+        numbers = version.spec_version, version.transaction_version, nonce, tip
+        return Terms(from_hex(genesis), *numbers, era, from_hex(birth or genesis))
 
     def pallet(self, name: str) -> Pallet:
         return _named("The chain has no pallet", name, self.pallets)

@@ -1,21 +1,17 @@
 """A node with metadata but no runtime: it checks and records extrinsics, and never applies them."""
 
-import copy
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
 
 from chainjig.core.errors import UnsupportedError, printable
-from chainjig.core.harness import detached
-from chainjig.substrate.errors import InvalidTransactionError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.backend import Backend, Snapshot
 from chainjig.substrate.nodes.base import BaseNode
-from chainjig.substrate.nodes.fake_runtime import FakeRuntime, Outcome, Outcomes
+from chainjig.substrate.nodes.fake_runtime import FakeRuntime, Outcomes, Submission
 from chainjig.substrate.nodes.pool import Watcher
 from chainjig.substrate.runtime.validity import Validity, refusal
 from chainjig.substrate.scale.encoder import account_id
-from chainjig.substrate.scale.extrinsics import Extrinsic, Terms
+from chainjig.substrate.scale.extrinsics import Extrinsic
 from chainjig.substrate.scale.keys import SCHEMES, is_signed_by
 from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.scale.values import IMMORTAL, Call, as_call, era_birth
@@ -28,15 +24,6 @@ from chainjig.substrate.state.state import State
 _BLOCK_TIMES = ("Aura", "SlotDuration"), ("Babe", "ExpectedBlockTime")
 
 
-class Submission(NamedTuple):
-    """An extrinsic that the fake node put in a block."""
-
-    call: Call
-    signer: str
-    #: What the extensions carried: `nonce`, `era`, `tip` and so on.
-    options: dict[str, Any]
-
-
 class FakeNode(BaseNode):
     """A node for any client. It checks extrinsics and records them, but runs no pallet."""
 
@@ -47,7 +34,7 @@ class FakeNode(BaseNode):
 
     @property
     def submissions(self) -> list[Submission]:
-        return self._backend.submissions
+        return self._backend.runtime.submissions
 
     @property
     def last_call(self) -> Call:
@@ -79,30 +66,17 @@ class FakeNode(BaseNode):
         """Makes the next extrinsic fail in its block, as `Balances.Expendability`, say."""
         outcome = Outcomes(self.metadata).failure(f"{error}.{name}" if name else error)
         with self._lock:
-            self._backend.outcomes += (outcome,)
+            self._backend.runtime.outcomes += (outcome,)
 
     def queue_events(self, events: Iterable[tuple[str, object]]) -> None:
         """Makes the next extrinsic succeed with events such as `("Balances.Transfer", {...})`."""
         with self._lock:
-            self._backend.outcomes += (Outcomes(self.metadata).success(events),)
+            self._backend.runtime.outcomes += (Outcomes(self.metadata).success(events),)
 
     def queue_refusal(self, reason: str | int) -> None:
         """Keeps the next extrinsic out of any block: for `Payment`, or a custom error's number."""
         with self._lock:
-            self._backend.refusals += (refusal(reason),)
-
-
-class _Extras(NamedTuple):
-    owner: "_FakeBackend"
-    runtime: FakeRuntime
-    outcomes: tuple[Outcome, ...]
-    refusals: tuple[InvalidTransactionError, ...]
-    submissions: list[Submission]
-
-
-def _new_history() -> History:
-    # Clients cache metadata by the genesis hash, and each fake may have other constants.
-    return History(Block.of(encode_header(bytes(32), 0, os.urandom(32)), (), None), State(), None)
+            self._backend.runtime.refusals += (refusal(reason),)
 
 
 class _FakeBackend(Backend):
@@ -110,10 +84,14 @@ class _FakeBackend(Backend):
 
     def __init__(self, metadata: Metadata) -> None:
         self.runtime = FakeRuntime(metadata)
-        self.outcomes: tuple[Outcome, ...] = ()
-        self.refusals: tuple[InvalidTransactionError, ...] = ()
-        self.submissions: list[Submission] = []
-        super().__init__(_new_history(), printable(f"Fake {self.runtime.version.spec_name}"))
+        self._geneses: set[str] = set()
+        super().__init__(self._new_history(), printable(f"Fake {self.runtime.version.spec_name}"))
+
+    def _new_history(self) -> History:
+        # Clients cache metadata by the genesis hash, and each test may have other constants.
+        genesis = Block.of(encode_header(bytes(32), 0, os.urandom(32)), (), None)
+        self._geneses.add(genesis.hash)
+        return History(genesis, State(), None)
 
     def metadata_of(self, state: State) -> Metadata:
         return self.runtime.metadata
@@ -125,9 +103,9 @@ class _FakeBackend(Backend):
         return self.runtime.call(state, name, data)
 
     def receive(self, extrinsic: bytes, watcher: Watcher, *, at_once: bool = False) -> None:
-        if self.refusals:
+        if self.runtime.refusals:
             self.validate(extrinsic)
-            first, self.refusals = self.refusals[0], self.refusals[1:]
+            first, self.runtime.refusals = self.runtime.refusals[0], self.runtime.refusals[1:]
             raise first
         super().receive(extrinsic, watcher, at_once=at_once)
 
@@ -162,13 +140,7 @@ class _FakeBackend(Backend):
             )
         if extrinsic.fields.get("mode") == {"mode": "Enabled"}:
             raise UnsupportedError("The fake node cannot check a signature over a metadata hash.")
-        version = self.runtime.version
-        terms = Terms(
-            from_hex(self.genesis_hash),
-            version.spec_version,
-            version.transaction_version,
-            era_hash=from_hex(birth.hash),
-        )
+        terms = self.metadata.terms(self.genesis_hash, birth=birth.hash)
         payload = self.metadata.extrinsics.signing_payload(
             extrinsic.call_data, terms, extrinsic.explicit_data
         )
@@ -187,7 +159,7 @@ class _FakeBackend(Backend):
             values.append(("Timestamp", "Now", [], now))
             body.append(metadata.extrinsics.bare(metadata.encode_call("Timestamp", "set", [now])))
             records += outcomes.records(0, outcomes.success(()))
-        queued = iter(self.outcomes)
+        queued = iter(self.runtime.outcomes)
         for decoded in map(metadata.extrinsics.decode, extrinsics):
             account = self.query("System", "Account", [decoded.address])
             account["nonce"] = decoded.fields["nonce"] + 1
@@ -213,36 +185,37 @@ class _FakeBackend(Backend):
     def append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
         for decoded in map(self.metadata.extrinsics.decode, submitted):
             call = as_call(decoded.call)
-            self.submissions.append(Submission(call, str(decoded.address), dict(decoded.fields)))
-        self.outcomes = self.outcomes[len(submitted) :]
+            self.runtime.submissions.append(
+                Submission(call, str(decoded.address), dict(decoded.fields))
+            )
+        self.runtime.outcomes = self.runtime.outcomes[len(submitted) :]
         super().append(block, state, submitted)
 
     def take_unused(self) -> list[str]:
-        names = [outcome.name for outcome in self.outcomes if outcome.error is not None]
-        names += [error.name for error in self.refusals]
-        self.outcomes = self.refusals = ()
+        names = [outcome.name for outcome in self.runtime.outcomes if outcome.error is not None]
+        names += [error.name for error in self.runtime.refusals]
+        self.runtime.outcomes = self.runtime.refusals = ()
         return [f"the queued {name}" for name in names]
 
     def identity(self) -> object:
         # This leaves out the genesis hash, so that a set-up from one test fits the next.
         return self.state_at(None).root()
 
-    def extras(self) -> _Extras:
-        runtime, submissions = copy.copy(self.runtime), detached(self.submissions)
-        return _Extras(self, runtime, self.outcomes, self.refusals, submissions)
+    def extras(self) -> FakeRuntime:
+        return self.runtime.copy()
 
     def restore_extras(self, extras: object) -> None:
-        assert isinstance(extras, _Extras)
-        self.runtime, self.submissions = copy.copy(extras.runtime), detached(extras.submissions)
-        self.outcomes, self.refusals = extras.outcomes, extras.refusals
+        assert isinstance(extras, FakeRuntime)
+        self.runtime = extras.copy()
 
     def revert(self, snapshot: Snapshot) -> None:
         # A snapshot from an earlier test brings its own genesis.
-        is_ours = isinstance(snapshot.extras, _Extras) and snapshot.extras.owner is self
-        if is_ours and snapshot.moment.first is not self.history.first:
-            self.history = History(snapshot.moment.first, State(), None)
+        if (
+            first := snapshot.moment.first
+        ).hash != self.genesis_hash and first.hash in self._geneses:
+            self.history = History(first, State(), None)
         super().revert(snapshot)
 
     def restart(self, start: Snapshot) -> None:
         super().restart(start)
-        self.history, self.runtime = _new_history(), FakeRuntime(self.metadata)
+        self.history, self.runtime = self._new_history(), FakeRuntime(self.metadata)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError, printable, shown
+from chainjig.core.harness import detached
 from chainjig.substrate.errors import (
     CodecError,
+    InvalidTransactionError,
     MissingExportError,
     NotSeededError,
     RuntimeCallError,
@@ -17,7 +19,7 @@ from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.events import weight_type
 from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.scale.registry import Shape, Variant
-from chainjig.substrate.scale.values import unknown
+from chainjig.substrate.scale.values import Call, unknown
 from chainjig.substrate.scale.wire import Reader, listed, optional, sized
 from chainjig.substrate.state.state import State
 
@@ -25,12 +27,24 @@ DEFAULT_FEE = 100_000
 _FEE_PAID = "TransactionFeePaid"
 
 
+class Submission(NamedTuple):
+    """An extrinsic that the fake node put in a block."""
+
+    call: Call
+    signer: str
+    #: What the extensions carried: `nonce`, `era`, `tip` and so on.
+    options: dict[str, Any]
+
+
 @dataclass
 class FakeRuntime:
-    """A runtime that has only metadata. A shallow copy is a snapshot."""
+    """A runtime that has only metadata, and all that a test has told it or it has recorded."""
 
     metadata: Metadata
     fee: int = DEFAULT_FEE
+    outcomes: tuple["Outcome", ...] = ()
+    refusals: tuple[InvalidTransactionError, ...] = ()
+    submissions: list[Submission] = field(default_factory=list)
     #: By a call's name: its API, its method, and its result or what makes that from its arguments.
     _results: dict[str, tuple[str, str, bytes | Callable[[bytes], bytes]]] = field(
         default_factory=dict
@@ -41,6 +55,9 @@ class FakeRuntime:
     @property
     def version(self) -> RuntimeVersion:
         return self.metadata.runtime_version
+
+    def copy(self) -> "FakeRuntime":
+        return replace(self, submissions=detached(self.submissions))
 
     def set_fee(self, fee: int) -> None:
         self._encode_balance(fee)
@@ -82,9 +99,9 @@ class FakeRuntime:
                 with _as_runtime():
                     self.metadata.decode_arguments(api, method, data)
             return result
-        if built_in := _BUILT_IN.get(name):
-            with _as_runtime():
-                return built_in(self, state, data)
+        with _as_runtime():
+            if (answer := self._built_in(state, name, data)) is not None:
+                return answer
         for api, known in self.metadata.apis.items():
             if (method := name.removeprefix(f"{api}_")) in known.methods:
                 raise NotSeededError.for_method(api, method)
@@ -94,33 +111,32 @@ class FakeRuntime:
             )
         raise MissingExportError(name)
 
-    def _metadata(self, state: State, data: bytes) -> bytes:
-        self._read.add(self.version.spec_version)
-        return sized(self.metadata.as_version(14) or b"")
-
-    def _metadata_at_version(self, state: State, data: bytes) -> bytes:
-        self._read.add(self.version.spec_version)
-        found = self.metadata.as_version(Reader(data).unsigned(4))
-        return optional(found and sized(found))
-
-    def _metadata_versions(self, state: State, data: bytes) -> bytes:
-        return listed(n.to_bytes(4, "little") for n in range(14, self.metadata.version + 1))
-
-    def _core_version(self, state: State, data: bytes) -> bytes:
-        return self.metadata.constant_item("System", "Version").value
-
-    def _account_nonce(self, state: State, data: bytes) -> bytes:
-        codec, accounts = self.metadata.codec, self.metadata.storage("System", "Account")
-        key = accounts.key([codec.decode(accounts.key_types[0], data)])
-        nonce_type = codec.registry.field(accounts.item.value_type, "nonce")
-        return codec.encode(nonce_type, accounts.decode(state.get(key))["nonce"])
-
-    def _query_info(self, state: State, data: bytes) -> bytes:
-        metadata, weight = self.metadata, weight_type(self.metadata)
-        metadata.extrinsics.decode(data[:-4])
-        normal = b"\0"
-        nothing = metadata.codec.encode(weight, metadata.zero(weight))
-        return nothing + normal + self._encode_balance(self.fee)
+    def _built_in(self, state: State, name: str, data: bytes) -> bytes | None:
+        """Answers the calls that all clients make."""
+        metadata, codec = self.metadata, self.metadata.codec
+        match name:
+            case "Metadata_metadata":
+                self._read.add(self.version.spec_version)
+                return sized(metadata.as_version(14) or b"")
+            case "Metadata_metadata_at_version":
+                self._read.add(self.version.spec_version)
+                found = metadata.as_version(Reader(data).unsigned(4))
+                return optional(found and sized(found))
+            case "Metadata_metadata_versions":
+                return listed(n.to_bytes(4, "little") for n in range(14, metadata.version + 1))
+            case "Core_version":
+                return metadata.constant_item("System", "Version").value
+            case "AccountNonceApi_account_nonce":
+                accounts = metadata.storage("System", "Account")
+                key = accounts.key([codec.decode(accounts.key_types[0], data)])
+                nonce_type = codec.registry.field(accounts.item.value_type, "nonce")
+                return codec.encode(nonce_type, accounts.decode(state.get(key))["nonce"])
+            case "TransactionPaymentApi_query_info":
+                metadata.extrinsics.decode(data[:-4])
+                weight, normal_class = weight_type(metadata), b"\0"
+                nothing = codec.encode(weight, metadata.zero(weight))
+                return nothing + normal_class + self._encode_balance(self.fee)
+        return None
 
     def _encode_balance(self, amount: int) -> bytes:
         if not self.metadata.has_constant("Balances", "ExistentialDeposit"):
@@ -136,16 +152,6 @@ def _as_runtime() -> Iterator[None]:
         yield
     except CodecError as error:
         raise RuntimeCallError(f"Bad input data: {error}") from None
-
-
-_BUILT_IN = {
-    "Metadata_metadata": FakeRuntime._metadata,
-    "Metadata_metadata_at_version": FakeRuntime._metadata_at_version,
-    "Metadata_metadata_versions": FakeRuntime._metadata_versions,
-    "Core_version": FakeRuntime._core_version,
-    "AccountNonceApi_account_nonce": FakeRuntime._account_nonce,
-    "TransactionPaymentApi_query_info": FakeRuntime._query_info,
-}
 
 
 class Outcome(NamedTuple):

@@ -12,10 +12,9 @@ from chainjig.substrate.nodes.base import BaseNode
 from chainjig.substrate.nodes.events import DispatchError, Receipt
 from chainjig.substrate.nodes.real_backend import RealBackend
 from chainjig.substrate.runtime.runtime import TIME_LIMIT
-from chainjig.substrate.scale.extrinsics import Terms
 from chainjig.substrate.scale.keys import ETHEREUM_NAMES, Keypair, Signer
 from chainjig.substrate.scale.values import IMMORTAL, era_birth, mortal_era
-from chainjig.substrate.scale.wire import bytes_or_hex, from_hex
+from chainjig.substrate.scale.wire import bytes_or_hex
 from chainjig.substrate.sources import SourceName, open_source
 from chainjig.substrate.state.blocks import Block
 
@@ -151,15 +150,10 @@ class Node(BaseNode):
             era = mortal_era(period, backend.head.number) if period else IMMORTAL
             birth = 0 if isinstance(era, str) else era_birth(era, backend.head.number)
             start = backend.history.find(birth)
-            version = backend.version_of(backend.state_at(None))
-            terms = Terms(
-                from_hex(backend.genesis_hash),
-                version.spec_version,
-                version.transaction_version,
-                nonce=backend.nonce(keypair) if nonce is None else nonce,
-                tip=tip,
-                era=era,
-                era_hash=from_hex(start.hash if start else backend.earlier_hash(birth) or ""),
+            birth_hash = start.hash if start else backend.earlier_hash(birth) or ""
+            nonce = backend.nonce(keypair) if nonce is None else nonce
+            terms = metadata.terms(
+                self.genesis_hash, nonce=nonce, tip=tip, era=era, birth=birth_hash
             )
             return metadata.extrinsics.sign(self._encode(call, None, {}), keypair, terms)
 

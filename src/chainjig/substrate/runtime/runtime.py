@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import threading
+from typing import Any
 
 import wasmtime
 
@@ -20,15 +21,6 @@ from chainjig.wasm.errors import AbortError, TooSlowError
 from chainjig.wasm.modules import load_module
 from chainjig.wasm.raw import RawStore, last_words, ticking_engine
 from chainjig.wasm.signals import interrupts_held
-
-_Extern = (
-    wasmtime.Func
-    | wasmtime.Global
-    | wasmtime.Memory
-    | wasmtime.SharedMemory
-    | wasmtime.Table
-    | wasmtime.Tag
-)
 
 # As in sc-executor.
 _DEFAULT_HEAP_PAGES = 2048
@@ -128,8 +120,9 @@ class _Instance:
         self._host = Host(self.heap, _version_of)
         store = self._raw.store
         table = wasmtime.Global(store, wasmtime.GlobalType(wasmtime.ValType.i32(), True), 0)
-        memory: _Extern | None = None
-        ready: dict[str, _Extern] = {}
+        memory: object = None
+        # wasmtime has no public name for the kinds of thing that a module imports.
+        ready: dict[str, Any] = {}
         for name, kind in runtime.imports:
             if isinstance(kind, wasmtime.MemoryType):
                 memory = wasmtime.Memory(store, kind)
@@ -149,9 +142,9 @@ class _Instance:
         table.set_value(store, self.heap.attach(store, memory, heap_base.value(store)))
         self._entry_points: dict[str, wasmtime.Func] = {}
 
-    def _allocator(self, memory: wasmtime.Memory, table: wasmtime.Global) -> dict[str, _Extern]:
+    def _allocator(self, memory: wasmtime.Memory, table: wasmtime.Global) -> dict[str, object]:
         refuse = wasmtime.FuncType([wasmtime.ValType.i32()], [])
-        imports: list[_Extern] = [memory, table, self._raw.function(refuse, self.heap.refuse)]
+        imports = (memory, table, self._raw.function(refuse, self.heap.refuse))
         instance = wasmtime.Instance(self._raw.store, _allocator_module(), imports)
         return dict(instance.exports(self._raw.store))
 
