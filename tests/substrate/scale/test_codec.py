@@ -87,7 +87,7 @@ def test_metadata_is_written_as_it_was_read(other_metadata, version):
         ({"value": 2**64}, r"\.value: expected Compact<TaoBalance> \(0 to 2\*\*64 - 1\)"),
         ({"value": 1.0}, r"\.value: expected .* got 1\.0"),
         ({"value": True}, r"\.value: expected .* got True"),
-        ({"value": 10**5000}, "too long to print"),
+        ({"value": 10**5000}, "got <an int of 16,610 bits>"),
         ({"dest": BOB[:-1] + "x"}, r"\.dest\.Id: the SS58 address .* wrong checksum"),
         ({"dest": BOB + " "}, "expected an SS58 address"),
         ({"dest": {"Ib": BOB}}, r"no variant 'Ib'\. Did you mean 'Id'|It has Id"),
