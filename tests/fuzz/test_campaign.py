@@ -4,9 +4,8 @@ import math
 import pytest
 
 from chainjig.core.settings import FuzzSettings
-from chainjig.fuzz.campaign import Finding, Outcome, Plan, inputs, run_campaign
+from chainjig.fuzz.campaign import Finding, Outcome, Plan, inputs, run_campaign, shrink
 from chainjig.fuzz.generators import Dice, Integers, Record
-from chainjig.fuzz.shrink import shrink
 
 WORD = Integers(64, signed=True)
 NOTHING = FuzzSettings()

@@ -6,7 +6,7 @@ import pytest
 SCRIPT = '''
 import faulthandler, sys, wasmtime
 from chainjig.wasm.modules import engine, interruptible_engine
-from chainjig.wasm.traps import with_traps_caught
+from chainjig.wasm.signals import with_traps_caught
 
 TEXT = """(module (memory 1)
   (func (export "unreachable") unreachable)

@@ -1,4 +1,4 @@
-"""A campaign: inputs in batches until one fails or the budget is spent."""
+"""A campaign: inputs in batches until one fails or the budget is spent, and then shrinking."""
 
 import enum
 import itertools
@@ -11,7 +11,7 @@ from typing import Any
 
 from chainjig.core.progress import progress_bar
 from chainjig.core.settings import FuzzSettings
-from chainjig.fuzz.generators import Dice, Generator
+from chainjig.fuzz.generators import Dice, Generator, V
 
 DEFAULT_RUNS = 100
 _FIRST_BATCH, _LARGEST_BATCH = 128, 2000
@@ -19,6 +19,7 @@ _FIRST_BATCH, _LARGEST_BATCH = 128, 2000
 _TRIES_BEFORE_GIVING_UP = 5000
 _ENOUGH_VARIETY = 10
 _SECONDS_BETWEEN_UPDATES = 0.1
+_SECONDS_TO_SHRINK = 10.0
 
 
 class Outcome(enum.Enum):
@@ -134,3 +135,23 @@ def run_campaign(
                 break
             size = min(2 * size, _LARGEST_BATCH)
     return tally
+
+
+def shrink(generator: Generator[V], check: Check, finding: Finding) -> V:
+    """Make a failing input simpler while it fails in the same way."""
+    deadline = time.monotonic() + _SECONDS_TO_SHRINK
+    best: V = finding.value
+    tried = set()
+    candidates = generator.simpler(best)
+    while batch := list(
+        itertools.islice((one for one in candidates if one not in tried), _FIRST_BATCH)
+    ):
+        for value, outcome in zip(batch, check(batch), strict=True):
+            tried.add(value)
+            if same := outcome == finding.failure:
+                best, candidates = value, generator.simpler(value)
+            if time.monotonic() > deadline:
+                return best
+            if same:
+                break
+    return best

@@ -22,8 +22,7 @@ from chainjig.core.tracebacks import has_our_frames, without_our_frames
 
 if TYPE_CHECKING:
     from chainjig.core.harness import Harness
-    from chainjig.report.record import Record
-    from chainjig.report.results import Results
+    from chainjig.report.record import Record, Results
 
 #: The report's attribute, and the key in a worker's output, that hold a record as JSON.
 _RECORD = "chainjig"
@@ -260,7 +259,7 @@ class Gatherer:
     def results(self) -> "Results":
         """They load with the first record, so a run with no chain pays nothing for them."""
         if self._results is None:
-            from chainjig.report.results import Results
+            from chainjig.report.record import Results
 
             self._results = Results()
         return self._results

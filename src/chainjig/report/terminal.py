@@ -8,7 +8,7 @@ from typing import NamedTuple
 from chainjig.core.errors import place, printable
 from chainjig.core.trace import render_trace
 from chainjig.report.costs import verdict_lines
-from chainjig.report.results import Results
+from chainjig.report.record import Results
 
 _MOST_NOTICES, _MOST_TESTS = 20, 2
 

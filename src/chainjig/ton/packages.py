@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from chainjig.core.errors import place
 from chainjig.core.npm import Package, installed_package
 from chainjig.ton.errors import EngineError
-from chainjig.wasm.errors import UnknownLayoutError
+from chainjig.wasm.modules import UnknownLayoutError
 
 if TYPE_CHECKING:
     from chainjig.wasm.emscripten.program import Build

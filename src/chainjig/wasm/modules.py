@@ -1,4 +1,4 @@
-"""Compiles a module to machine code once for each user and machine."""
+"""The engines, their errors, and machine code that is compiled once for each user and machine."""
 
 import atexit
 import functools
@@ -11,7 +11,7 @@ import wasmtime
 from wasmtime._managed import Managed
 
 from chainjig.core.cache import cached, digest
-from chainjig.wasm.traps import learn_handlers
+from chainjig.wasm.signals import learn_handlers
 
 # wasmtime takes at most 2 MB, and it must fit well inside the thread's own stack.
 _NATIVE_STACK = 2**20 if sys.platform == "win32" else 2**21
@@ -69,3 +69,19 @@ def load_module(
 
     cached(f"wasm/{digest(key, *_toolchain())}", build, is_current=runs_here)
     return loaded[-1]
+
+
+class UnknownLayoutError(Exception):
+    """A build that is not laid out as those that we know."""
+
+
+class AbortError(Exception):
+    """The program gave up."""
+
+
+class TooDeepError(AbortError):
+    """The program ran out of stack."""
+
+
+class TooSlowError(AbortError):
+    """The program ran past its time limit."""

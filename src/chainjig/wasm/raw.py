@@ -10,8 +10,7 @@ import wasmtime
 from wasmtime import _ffi
 
 from chainjig.core.threads import check_stop, pause, start_thread
-from chainjig.wasm.errors import AbortError, TooSlowError
-from chainjig.wasm.modules import interruptible_engine
+from chainjig.wasm.modules import AbortError, TooSlowError, interruptible_engine
 from chainjig.wasm.signals import run_held_interrupts
 
 ffi: Any = _ffi

@@ -1,14 +1,29 @@
-"""Keeps Ctrl-C and timeouts out of the calls that a program makes into Python."""
+"""Signals around calls into WebAssembly: holding Ctrl-C back, and catching traps.
 
+wasmtime learns of a trap from a signal. Whoever installs a handler later, as pytest does with
+faulthandler, gets that signal first and takes it for a crash. Code that checks for its traps needs
+no signal, but it slows TON's emulator by a tenth. So we put wasmtime's handlers back for each call.
+"""
+
+import ctypes
+import functools
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import TypeAlias, TypeVar
+
+T = TypeVar("T")
 
 _INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGALRM") if hasattr(signal, name)]
 _held: dict[int, Callable[[], object]] = {}
 _allowed = threading.local()
+#: This is room for a `struct sigaction`, whose first field is the handler.
+_ACTION = ctypes.c_size_t * 32
+_Action: TypeAlias = "ctypes.Array[ctypes.c_size_t]"
+_wasmtimes_actions: dict[int, _Action] = {}
 
 
 @contextmanager
@@ -53,3 +68,43 @@ def run_held_interrupts() -> None:
     if threading.current_thread() is threading.main_thread():
         for number in list(_held):
             _held.pop(number)()
+
+
+@functools.cache
+def _sigaction() -> Callable[[int, "_Action | None", _Action], int]:
+    return ctypes.PyDLL(None).sigaction
+
+
+def _swap(number: int, new: "_Action | None" = None) -> _Action:
+    """Give a signal's present action, and install a new one if that is given."""
+    old = _ACTION()
+    _sigaction()(number, new, old)
+    return old
+
+
+def learn_handlers(make_engine: Callable[[], object]) -> bool:
+    """Note the handlers that wasmtime installs with its first engine, and say if it was seen to.
+
+    It is not seen to on macOS and Windows, or if the program has used wasmtime before.
+    """
+    if sys.platform == "linux" and not _wasmtimes_actions:
+        numbers = signal.SIGILL, signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS
+        before = {number: _swap(number)[0] for number in numbers}
+        make_engine()
+        for number in numbers:
+            if (action := _swap(number))[0] != before[number]:
+                _wasmtimes_actions[number] = action
+    return bool(_wasmtimes_actions)
+
+
+def with_traps_caught(function: Callable[..., T], *arguments: object) -> T:
+    """Call into WebAssembly. Only one thread at a time may do so through here."""
+    displaced = {}
+    try:
+        for number, action in _wasmtimes_actions.items():
+            if (other := _swap(number, action))[0] != action[0]:
+                displaced[number] = other
+        return function(*arguments)
+    finally:
+        for number, other in displaced.items():
+            _swap(number, other)

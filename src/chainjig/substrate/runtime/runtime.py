@@ -17,8 +17,7 @@ from chainjig.substrate.runtime.host import Host
 from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.scale.wire import Reader
 from chainjig.substrate.state.state import HEAP_PAGES, Overlay, State
-from chainjig.wasm.errors import AbortError, TooSlowError
-from chainjig.wasm.modules import load_module
+from chainjig.wasm.modules import AbortError, TooSlowError, load_module
 from chainjig.wasm.raw import RawStore, last_words, ticking_engine
 from chainjig.wasm.signals import interrupts_held
 

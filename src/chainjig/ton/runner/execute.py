@@ -10,9 +10,8 @@ from chainjig.core.errors import InputError, UnsupportedError, place
 from chainjig.core.meter import Cost
 from chainjig.core.run import current_run
 from chainjig.core.settings import FuzzSettings
-from chainjig.fuzz.campaign import Outcome, Plan, Tally, run_campaign
+from chainjig.fuzz.campaign import Outcome, Plan, Tally, run_campaign, shrink
 from chainjig.fuzz.failures import SavedFailures
-from chainjig.fuzz.shrink import shrink
 from chainjig.ton.cells.stack import Entry
 from chainjig.ton.runner.driver import MAX_GAS, Attempt, Driver, Slot
 from chainjig.ton.runner.explain import Explainer, show_prints

@@ -20,7 +20,7 @@ from chainjig.ton.packages import generation_of, hosting, load_build
 from chainjig.ton.tolk import acton, assembler
 from chainjig.ton.tolk.compiled import Compiled, MeasuredBuilds
 from chainjig.ton.tolk.syntax import imports_in
-from chainjig.wasm.errors import AbortError, TooDeepError
+from chainjig.wasm.modules import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from chainjig.ton.threads import in_turn, when_free
 from chainjig.ton.tvm.config import Config
 from chainjig.ton.tvm.machine import Answer, Job, Machine
 from chainjig.ton.tvm.thinning import THINNED
-from chainjig.wasm.errors import AbortError, TooDeepError
+from chainjig.wasm.modules import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
 if TYPE_CHECKING:

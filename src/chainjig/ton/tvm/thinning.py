@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from chainjig.ton.errors import LongLogError
 
 if TYPE_CHECKING:
-    from chainjig.wasm.emscripten.memory import Memory
+    from chainjig.wasm.emscripten.system import Memory
 
 _MEGABYTE = 2**20
 _LONGEST_WHOLE_LOG, _MOST_PRINTED = 6 * _MEGABYTE, 20 * _MEGABYTE

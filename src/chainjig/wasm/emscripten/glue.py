@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import wasmtime
 
-from chainjig.wasm.errors import UnknownLayoutError
+from chainjig.wasm.modules import UnknownLayoutError
 
 
 class Function(TypedDict):

@@ -11,13 +11,10 @@ import wasmtime
 from chainjig.core.cache import cached_json, digest
 from chainjig.core.progress import waiting
 from chainjig.wasm.emscripten.glue import Layout, read_layout
-from chainjig.wasm.emscripten.memory import Memory
 from chainjig.wasm.emscripten.shims import Shims
-from chainjig.wasm.emscripten.system import System
-from chainjig.wasm.errors import AbortError, TooDeepError, UnknownLayoutError
-from chainjig.wasm.modules import engine, load_module
-from chainjig.wasm.signals import run_held_interrupts
-from chainjig.wasm.traps import with_traps_caught
+from chainjig.wasm.emscripten.system import Memory, System
+from chainjig.wasm.modules import AbortError, TooDeepError, UnknownLayoutError, engine, load_module
+from chainjig.wasm.signals import run_held_interrupts, with_traps_caught
 
 #: Raise this with any change to what `read_layout` gives.
 _LAYOUT_FORMAT = 1
