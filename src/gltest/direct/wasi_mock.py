@@ -1,8 +1,8 @@
 """The errors of direct mode, and the LLM handler that suites wrap or replace."""
 
 from chainjig.genlayer import MockNotFoundError
-from chainjig.genlayer.compat.hooks import handle_llm_request as _handle_llm_request
 from chainjig.genlayer.compat.vm import VMContext
+from chainjig.genlayer.compat.vm import handle_llm_request as _handle_llm_request
 from chainjig.genlayer.sdk.results import UserError
 
 __all__ = ["ContractRollback", "MockNotFoundError"]

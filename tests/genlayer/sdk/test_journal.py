@@ -5,7 +5,7 @@ import weakref
 import pytest
 
 from chainjig.genlayer.sdk.storage.cells import Journal
-from chainjig.genlayer.sdk.storage.key_index import KeyIndex
+from chainjig.genlayer.sdk.storage.tree_map import KeyIndex
 
 
 @pytest.mark.parametrize("seed", range(10))

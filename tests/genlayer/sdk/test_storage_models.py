@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from chainjig.genlayer.sdk.storage import key_index
+from chainjig.genlayer.sdk.storage import tree_map
 
 RUN = """
     operation, fail = arg
@@ -86,7 +86,7 @@ def follow_model(c, vm, rng, model, next_operation, contents):
 @pytest.mark.parametrize(("key_type", "make_key"), [("i16", int), ("str", str)])
 def test_a_tree_map_is_a_sorted_dict(contract, direct_vm, monkeypatch, seed, key_type, make_key):
     # Small pages, so that they split and empty all the time.
-    monkeypatch.setattr(key_index, "_PAGE_SIZE", 4)
+    monkeypatch.setattr(tree_map, "_PAGE_SIZE", 4)
     rng = random.Random(seed)
     follow_model(
         contract(RUN, f"it: TreeMap[{key_type}, u32]"),

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from chainjig.genlayer import InvalidContractError
-from chainjig.genlayer.vm.isolation.entropy import twister_state
+from chainjig.genlayer.vm.isolation.library import twister_state
 
 
 @pytest.fixture

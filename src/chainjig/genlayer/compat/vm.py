@@ -1,27 +1,34 @@
 """`VMContext`: the direct-mode VM, with the private names that existing suites reach for."""
 
-import functools
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
-from chainjig.core.errors import UnsupportedError
+from chainjig.core.errors import InputError, UnsupportedError, shown
 from chainjig.core.run import Run, current_run
-from chainjig.genlayer.compat import hooks, views
+from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
+from chainjig.genlayer.compat import views
 from chainjig.genlayer.direct.caller import DeployedContract
 from chainjig.genlayer.direct.settings import address_bytes, to_address
 from chainjig.genlayer.direct.vm import DirectVM, NondetBlock, caller_behind, harness_of
+from chainjig.genlayer.errors import MockNotFoundError
+from chainjig.genlayer.sdk import calldata, wire
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import read_time
 from chainjig.genlayer.sdk.layouts import modules_for_tests
 from chainjig.genlayer.sdk.message import active_vms
+from chainjig.genlayer.sdk.nondet import nondet_failure
 from chainjig.genlayer.sdk.results import Return
 from chainjig.genlayer.vm.dispatch import bind
 
 T = TypeVar("T")
+#: What a suite's hook is given, in genlayer-test's shape.
+Request = dict[str, Any]
 
 _SDK_MODULES = "genlayer genlayer.gl genlayer.gl.vm genlayer.py genlayer.py.types".split()
 _MESSAGE_FIELDS = {
@@ -53,15 +60,15 @@ class VMContext(DirectVM):
     __slots__ = ("_published",)
 
     #: It is called as `hook(vm, request)`, to answer views and to see messages and events.
-    _gl_call_hook: Callable[[Self, hooks.Request], object] | None = None
+    _gl_call_hook: Callable[[Self, Request], object] | None = None
     #: Each is called with a request that no mock matches, unless `_strict_mock_mode` is on.
-    _live_llm_handler: Callable[[hooks.Request], object] | None = None
-    _live_web_handler: Callable[[hooks.Request], object] | None = None
+    _live_llm_handler: Callable[[Request], object] | None = None
+    _live_web_handler: Callable[[Request], object] | None = None
     _strict_mock_mode = False
     _sdk_exposed = False
     _modules: Mapping[str, views.ContractModule] = {}
-    #: Every prompt goes to this. `gltest.direct.wasi_mock` sets it, so that suites can wrap it.
-    llm_handler: ClassVar[Callable[[Self, hooks.Request], object]] = hooks.handle_llm_request
+    #: It gets every prompt. `gltest.direct.wasi_mock` sets it, so that suites can wrap its handler.
+    llm_handler: ClassVar[Callable[[Self, Request], object] | None] = None
 
     _sender = _alias("sender")
     _origin = _alias("origin")
@@ -74,7 +81,7 @@ class VMContext(DirectVM):
     def __init__(self) -> None:
         super().__init__()
         self._published: list[views.ContractModule] = []
-        hooks.install(self)
+        _install_hooks(self)
 
     @contextmanager
     def activate(self) -> Iterator[Self]:
@@ -96,7 +103,7 @@ class VMContext(DirectVM):
         contract = super().deploy(path, *args, **kwargs)
         caller, address = caller_behind(self), Address(contract.as_bytes)
         name = f"_contract_{Path(path).stem}"
-        module = views.ContractModule(name, functools.partial(caller.spare_execution, address))
+        module = views.ContractModule(name, partial(caller.spare_execution, address))
         self._modules = {**self._modules, name: module}
         self._publish(module)
 
@@ -197,8 +204,7 @@ class VMContext(DirectVM):
     def _captured_validators(self) -> views.CapturedValidators:
         """The leader's result, the leader and the validator of each block."""
         entries = (
-            (block.result, block.run_leader, functools.partial(_validate, block))
-            for block in self.blocks
+            (block.result, block.run_leader, partial(_validate, block)) for block in self.blocks
         )
         return views.CapturedValidators(entries, self)
 
@@ -237,7 +243,7 @@ def vm_for_test() -> Iterator[VMContext]:
     harness = harness_of(vm)
     if harness.has_setups:
         harness.reset()
-        hooks.install(vm)
+        _install_hooks(vm)
     run.watch(harness)
     try:
         with vm.activate():
@@ -245,3 +251,87 @@ def vm_for_test() -> Iterator[VMContext]:
     finally:
         if harness.has_setups:
             kept.vm = vm
+
+
+def _install_hooks(vm: VMContext) -> None:
+    ledger = caller_behind(vm).ledger
+    ledger.observer = partial(_observe, vm)
+    ledger.mocks.prompt_hook = partial(_answer_prompt, vm)
+    ledger.mocks.web_hook = partial(_answer_request, vm)
+    ledger.mocks.view_hook = partial(_answer_view, vm)
+
+
+def handle_llm_request(vm: VMContext, data: Request) -> object:
+    """Answer a prompt with `{"ok": text or JSON data}`."""
+    details = data.get("response_format", "text"), data.get("images", [])
+    prompt = wire.Prompt(data["prompt"], *details, data.get("instructions", ""))
+    try:
+        return {"ok": caller_behind(vm).ledger.mocks.answer_prompt(prompt)}
+    except MockNotFoundError:
+        if vm._live_llm_handler is None or vm._strict_mock_mode:
+            raise
+    return vm._live_llm_handler(data)
+
+
+def _answer_prompt(vm: VMContext, prompt: wire.Prompt) -> str:
+    data = {"prompt": prompt.text, "response_format": prompt.response_format}
+    data |= {"instructions": prompt.instructions} if prompt.instructions else {}
+    answer = _payload(
+        (type(vm).llm_handler or handle_llm_request)(vm, {**data, "images": prompt.images})
+    )
+    return answer if isinstance(answer, str) else as_json(answer, "The LLM handler")
+
+
+def _answer_request(vm: VMContext, request: wire.WebRequest) -> wire.WebAnswer | None:
+    if vm._live_web_handler is None or vm._strict_mock_mode:
+        return None
+    fields = {name: getattr(request, name) for name in ("url", "method", "headers", "body")}
+    return read_web_mock(request.url, _payload(vm._live_web_handler(fields)))[1]
+
+
+def _payload(reply: object) -> object:
+    if isinstance(reply, dict) and reply.get("error"):
+        raise nondet_failure(str(reply["error"]))
+    if not isinstance(reply, dict) or "ok" not in reply:
+        raise InputError(
+            f"A handler answers {{'ok': ...}} or {{'error': ...}}, not {shown(reply)}."
+        )
+    return reply["ok"]
+
+
+def _answer_view(
+    vm: VMContext, address: Address, call: wire.Call, state: int
+) -> wire.Outcome | None:
+    if vm._gl_call_hook is None:
+        return None
+    request = {"address": address, "calldata": call.as_calldata(), "state": state}
+    answer = vm._gl_call_hook(vm, {"CallContract": request})
+    if answer is None:
+        return None
+    if isinstance(answer, dict) and "ok" in answer:
+        return wire.Outcome(wire.RETURN, calldata.detach(answer["ok"]))
+    if isinstance(answer, bytes | bytearray | memoryview):
+        with contextlib.suppress(IndexError, ValueError):
+            code, payload = wire.ResultCode(answer[0]), bytes(answer[1:])
+            returned = code is wire.RETURN
+            return wire.Outcome(code, calldata.decode(payload) if returned else payload.decode())
+    raise InputError(
+        f"_gl_call_hook answered a view with {shown(answer)}. It may answer None, "
+        "{'ok': value}, or a result code byte followed by calldata."
+    )
+
+
+def _observe(vm: VMContext, sent: wire.Message | wire.EmittedEvent) -> None:
+    if vm._gl_call_hook is not None:
+        vm._gl_call_hook(vm, _request_for(sent))
+
+
+def _request_for(sent: wire.Message | wire.EmittedEvent) -> Request:
+    if isinstance(sent, wire.EmittedEvent):
+        return {"EmitEvent": {"topics": sent.topics, "blob": sent.blob}}
+    if sent.kind == "evm":
+        return {"EthSend": {"address": sent.to, "calldata": sent.data, "value": sent.value}}
+    fields = {"calldata": sent.call.as_calldata(), "value": sent.value, "on": sent.on}
+    if sent.kind == "deploy":
+        return {"DeployContract": fields | {"code": sent.data}}
+    return {"PostMessage": fields | {"address": sent.to}}

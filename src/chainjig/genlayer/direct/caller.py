@@ -11,8 +11,7 @@ from typing import Any
 
 from chainjig.core.errors import InputError, did_you_mean, nearest, place, shown
 from chainjig.core.run import current_run
-from chainjig.genlayer.direct.failures import failure_of
-from chainjig.genlayer.direct.ledger import Ledger
+from chainjig.genlayer.direct.ledger import Ledger, failure_of
 from chainjig.genlayer.direct.settings import address_bytes
 from chainjig.genlayer.errors import ContractNotFoundError
 from chainjig.genlayer.options import CONTRACT_FOLDERS, projects_around

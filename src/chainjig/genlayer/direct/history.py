@@ -14,8 +14,7 @@ from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.direct.settings import NAMES
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Call, Message, Outcome
-from chainjig.genlayer.vm.consensus import describe
-from chainjig.genlayer.vm.execution import ENGINE_LOCK
+from chainjig.genlayer.vm.execution import ENGINE_LOCK, describe
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import Request, Transaction
 

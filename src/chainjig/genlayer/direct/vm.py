@@ -10,9 +10,8 @@ from typing import Any, Self, TypeVar
 from chainjig.core.errors import InputError, nearest, shown
 from chainjig.core.trace import render_trace
 from chainjig.genlayer.direct.caller import Caller, DeployedContract
-from chainjig.genlayer.direct.failures import ExpectRevert
 from chainjig.genlayer.direct.harness import DirectHarness
-from chainjig.genlayer.direct.ledger import Ledger
+from chainjig.genlayer.direct.ledger import ExpectRevert, Ledger
 from chainjig.genlayer.direct.mocks import Pattern, judge_mock, llm_mock, view_mock, web_mock
 from chainjig.genlayer.direct.settings import Actor, to_address, to_amount
 from chainjig.genlayer.sdk import results
@@ -20,8 +19,7 @@ from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.clock import parse_time, read_time
 from chainjig.genlayer.sdk.layouts import undo_patches
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, EmittedEvent, Message, Outcome
-from chainjig.genlayer.vm.consensus import lead_again
-from chainjig.genlayer.vm.execution import ENGINE_LOCK
+from chainjig.genlayer.vm.execution import ENGINE_LOCK, lead_again
 from chainjig.genlayer.vm.transaction import Block
 
 T = TypeVar("T")

@@ -25,8 +25,7 @@ from chainjig.explore.values import Accounts, Payments
 from chainjig.fuzz.generators import Generator
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.direct.caller import DeployedContract
-from chainjig.genlayer.direct.failures import revert_of
-from chainjig.genlayer.direct.ledger import SavedChain, unsalted_address
+from chainjig.genlayer.direct.ledger import SavedChain, revert_of, unsalted_address
 from chainjig.genlayer.direct.settings import NAMES, address_bytes, to_address, to_amount
 from chainjig.genlayer.errors import MockNotFoundError, TimeLimitError
 from chainjig.genlayer.explore import arguments
@@ -38,7 +37,7 @@ from chainjig.genlayer.sdk.clock import format_time, parse_time
 from chainjig.genlayer.sdk.methods import access_of
 from chainjig.genlayer.sdk.results import text_of
 from chainjig.genlayer.sdk.storage.cells import Change, Region
-from chainjig.genlayer.sdk.storage.key_index import KeyIndex
+from chainjig.genlayer.sdk.storage.tree_map import KeyIndex
 from chainjig.genlayer.sdk.wire import Call
 from chainjig.genlayer.vm.dispatch import RECEIVE
 from chainjig.genlayer.vm.execution import ENGINE_LOCK

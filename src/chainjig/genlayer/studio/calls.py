@@ -20,8 +20,7 @@ from chainjig.genlayer.studio.report import failure_of
 from chainjig.genlayer.studio.signed import ZERO_ADDRESS, read_payload
 from chainjig.genlayer.studio.state import State
 from chainjig.genlayer.studio.validators import Pool, read_context
-from chainjig.genlayer.vm.consensus import describe
-from chainjig.genlayer.vm.execution import evaluate
+from chainjig.genlayer.vm.execution import describe, evaluate
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import Request, Transaction
 from chainjig.genlayer.vm.world import ContractAccount

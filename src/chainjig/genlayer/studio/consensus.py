@@ -25,9 +25,8 @@ from chainjig.genlayer.studio.node import Node
 from chainjig.genlayer.studio.records import Ballot, Proposal, Record, Round, tally
 from chainjig.genlayer.studio.state import State
 from chainjig.genlayer.studio.validators import Seat
-from chainjig.genlayer.vm.consensus import Vote, describe, vote
 from chainjig.genlayer.vm.dispatch import ArgumentError
-from chainjig.genlayer.vm.execution import execute
+from chainjig.genlayer.vm.execution import Vote, describe, execute, vote
 from chainjig.genlayer.vm.isolation.interpreter import MAX_OUTPUT
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.source import header_problem

@@ -8,7 +8,7 @@ from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.studio import records
 from chainjig.genlayer.studio.records import Record, Round
 from chainjig.genlayer.studio.state import State
-from chainjig.genlayer.vm.consensus import describe
+from chainjig.genlayer.vm.execution import describe
 
 _MAX_ROUNDS = 4
 

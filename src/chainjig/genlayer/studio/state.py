@@ -11,8 +11,8 @@ from chainjig.core.run import Run
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.proxies import StorageType
 from chainjig.genlayer.sdk.storage.cells import Region
-from chainjig.genlayer.sdk.storage.key_index import KeyIndex
 from chainjig.genlayer.sdk.storage.root import CODE, UPGRADERS
+from chainjig.genlayer.sdk.storage.tree_map import KeyIndex
 from chainjig.genlayer.studio.records import Record
 from chainjig.genlayer.studio.signed import ZERO_ADDRESS
 from chainjig.genlayer.studio.validators import Profile

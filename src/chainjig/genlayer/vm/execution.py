@@ -1,24 +1,35 @@
-"""Runs a request as the leader, under the time limit, and notes what it costs."""
+"""Runs a request as the leader, or votes on a block, under the time limit, and notes the costs.
 
+On the chain a validator runs the whole transaction again, taking the leader's result for each
+block. Outside blocks a contract is deterministic, so running the validator's function on what the
+leader recorded gives the same vote.
+"""
+
+import sys
 import threading
 import traceback
 from collections.abc import Callable
+from types import FrameType
+from typing import NamedTuple
 
+from chainjig.core.errors import place, shorten, shown
 from chainjig.core.meter import Cost, outcome_name
 from chainjig.core.run import current_run
-from chainjig.core.tracebacks import without_our_frames
+from chainjig.core.tracebacks import entries, without_our_frames
 from chainjig.genlayer.errors import MemoryLimitError
+from chainjig.genlayer.sdk.results import root_cause, text_of
 from chainjig.genlayer.sdk.storage.cells import ABSENT, Region
 from chainjig.genlayer.sdk.storage.root import CODE
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm import limits
-from chainjig.genlayer.vm.frame import Frame, run_request
-from chainjig.genlayer.vm.isolation.compiling import Halt
+from chainjig.genlayer.vm.frame import Frame, run_pickled, run_request
+from chainjig.genlayer.vm.isolation.imports import BUILTINS, contract_line
+from chainjig.genlayer.vm.isolation.interpreter import Halt
 from chainjig.genlayer.vm.program import Instance, Program, program_for
 from chainjig.genlayer.vm.source import source_of_code
-from chainjig.genlayer.vm.transaction import Transaction
+from chainjig.genlayer.vm.transaction import AnswerSource, Block, Transaction
 from chainjig.genlayer.vm.watchdog import WATCHDOG
-from chainjig.genlayer.vm.world import PROGRAM
+from chainjig.genlayer.vm.world import PROGRAM, World
 
 #: One contract runs at a time, as all share `sys.modules`, their spare executions and the watchdog.
 ENGINE_LOCK = threading.RLock()
@@ -129,3 +140,81 @@ def _written(transaction: Transaction) -> dict[str, int]:
         "storage_writes": len(values),
         "text_bytes": sum(len(text) for text in texts if isinstance(text, bytes)),
     }
+
+
+class Vote(NamedTuple):
+    block: Block
+    #: The validator's run.
+    run: Transaction
+    outcome: Outcome
+
+    @property
+    def agrees(self) -> bool:
+        return self.outcome.code is RETURN and self.outcome.value is True
+
+
+def vote(world: World, block: Block, answers: AnswerSource) -> Vote:
+    run = Transaction(world, block.request, answers)
+    arguments = block.program, block.request, block.validator, block.outcome
+    return Vote(block, run, metered(run, run_pickled, *arguments, voter=block.program))
+
+
+def lead_again(world: World, block: Block, answers: AnswerSource) -> Outcome:
+    """What another node makes of the leader's function."""
+    run = Transaction(world, block.request, answers)
+    return supervise(run, run_pickled, block.program, block.request, block.leader)
+
+
+def explain(against: Vote) -> str:
+    """Both answers, and how the validator came to its vote."""
+    block, run = against.block, against.run
+    own = run.own_answer
+    lines = [f"  leader:    {describe(block.outcome)}"]
+    verdict = describe(against.outcome)
+    if own is None:
+        # A validator of the contract's own making tells us nothing but its vote.
+        own = lead_again(run.world, block, run.answers)
+        lines.append(f"  validator: {describe(own)} (its own run of the leader's function)")
+        if against.outcome.code is RETURN:
+            verdict += _where_it_returned(against)
+    else:
+        lines.append(f"  validator: {describe(own)}")
+    if against.outcome.code is RETURN and against.outcome.value is not False:
+        verdict += ", and only True is agreement"
+    lines.append(f"  vote:      {verdict}")
+    return "\n".join(lines)
+
+
+def describe(outcome: Outcome) -> str:
+    if outcome.code is RETURN or outcome.error is None:
+        return shown(outcome.value, 600)
+    cause, line = root_cause(outcome.error), _last_place(outcome.error)
+    name, text = type(cause).__name__, shorten(text_of(cause), 600)
+    text = text if text.startswith(name) else f"{name}: {text}"
+    return f"raised {text}" + (f" at {line}" if line else "")
+
+
+def _last_place(error: BaseException) -> str | None:
+    """The file and line at which a contract raised."""
+    for entry in reversed(entries(error.__traceback__)):
+        if entry.tb_frame.f_builtins is BUILTINS:
+            return place(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
+    return None
+
+
+def _where_it_returned(against: Vote) -> str:
+    """Vote once more, watching for the last line of the contract that returns."""
+    line = ""
+
+    def watch(frame: FrameType, event: str, value: object) -> None:
+        nonlocal line
+        if event == "return" and frame.f_builtins is BUILTINS:
+            line = f" from {contract_line(frame)}"
+
+    profiler = sys.getprofile()
+    sys.setprofile(watch)
+    try:
+        again = vote(against.run.world, against.block, against.run.answers)
+    finally:
+        sys.setprofile(profiler)
+    return "" if again.agrees else line

@@ -20,9 +20,9 @@ from chainjig.genlayer.sdk.storage.root import Root
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Outcome
 from chainjig.genlayer.vm import limits
 from chainjig.genlayer.vm.dispatch import describe_target, dispatch
-from chainjig.genlayer.vm.isolation import entropy, interpreter
-from chainjig.genlayer.vm.isolation.compiling import Halt, TimeUp
+from chainjig.genlayer.vm.isolation import interpreter, library
 from chainjig.genlayer.vm.isolation.imports import contract_line
+from chainjig.genlayer.vm.isolation.interpreter import Halt, TimeUp
 from chainjig.genlayer.vm.program import Instance
 from chainjig.genlayer.vm.source import in_contract
 from chainjig.genlayer.vm.transaction import Block, OutageError, View
@@ -238,7 +238,7 @@ class Frame:
 
     def random_generator(self) -> random.Random:
         """Give the generator behind the functions of `random`."""
-        self._generator = self._generator or entropy.Random()
+        self._generator = self._generator or library.Random()
         return self._generator
 
     def root(self) -> Root:

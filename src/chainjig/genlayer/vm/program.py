@@ -20,8 +20,8 @@ from chainjig.genlayer.sdk.host import RUNNING
 from chainjig.genlayer.sdk.results import text_of
 from chainjig.genlayer.sdk.storage.cells import ABSENT
 from chainjig.genlayer.sdk.storage.resolve import LayoutTable, StorageTypeError
-from chainjig.genlayer.vm.isolation.compiling import CHAIN_PYTHON, Rewrite, compile_contract
 from chainjig.genlayer.vm.isolation.imports import BUILTINS, guard_host
+from chainjig.genlayer.vm.isolation.interpreter import CHAIN_PYTHON, Rewrite, compile_contract
 from chainjig.genlayer.vm.module_state import ModuleState
 from chainjig.genlayer.vm.source import Source, SourceFile, deployment_problem, generation_of
 

@@ -14,8 +14,8 @@ from chainjig.core.errors import ChainjigError
 from chainjig.core.threads import Worker, pause, start_thread
 from chainjig.genlayer.errors import MemoryLimitError, TimeLimitError
 from chainjig.genlayer.sdk import storage
-from chainjig.genlayer.vm.isolation.compiling import TimeUp
 from chainjig.genlayer.vm.isolation.imports import BUILTINS, contract_line
+from chainjig.genlayer.vm.isolation.interpreter import TimeUp
 from chainjig.genlayer.vm.transaction import Transaction
 
 if sys.platform != "win32":

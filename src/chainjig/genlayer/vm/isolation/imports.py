@@ -14,8 +14,8 @@ from chainjig.core.errors import place
 from chainjig.genlayer.sdk import clock
 from chainjig.genlayer.sdk.host import RUNNING, current, unsupported
 from chainjig.genlayer.sdk.layouts import package_for
-from chainjig.genlayer.vm.isolation import entropy, files, interpreter
-from chainjig.genlayer.vm.isolation.compiling import HELPERS
+from chainjig.genlayer.vm.isolation import interpreter, library
+from chainjig.genlayer.vm.isolation.interpreter import HELPERS
 
 #: GenVM runs CPython 3.13 for WASI. These need an OS library, had gone by 3.13, or came later.
 _ABSENT = frozenset(
@@ -112,20 +112,20 @@ def _stand_in(name: str) -> ModuleType:
 _OVERRIDES: dict[str, Callable[[], dict[str, object]]] = {
     "datetime": lambda: clock.DATETIME_OVERRIDES,
     "time": lambda: clock.TIME_OVERRIDES,
-    "random": entropy.random_overrides,
-    "secrets": entropy.secrets_overrides,
-    "uuid": entropy.uuid_overrides,
-    "os": lambda: files.OS_OVERRIDES | {"urandom": entropy.urandom, "path": _stand_in("os.path")},
-    "os.path": lambda: files.PATH_OVERRIDES,
+    "random": library.random_overrides,
+    "secrets": library.secrets_overrides,
+    "uuid": library.uuid_overrides,
+    "os": lambda: library.OS_OVERRIDES | {"urandom": library.urandom, "path": _stand_in("os.path")},
+    "os.path": lambda: library.PATH_OVERRIDES,
     "hashlib": lambda: {"new": _new_hash, "pbkdf2_hmac": _needs_openssl, "scrypt": _needs_openssl},
-    "io": lambda: {"open": files.open_file},
-    "pathlib": lambda: {"Path": files.MountedPath},
+    "io": lambda: {"open": library.open_file},
+    "pathlib": lambda: {"Path": library.MountedPath},
     "importlib": lambda: {"import_module": _import_module, "util": importlib.util},
 }
 
 BUILTINS: dict[str, object] = vars(builtins) | {
     "__import__": _import,
-    "open": files.open_file,
+    "open": library.open_file,
     "print": interpreter.limited_print,
     "exit": sys.exit,
     "quit": sys.exit,

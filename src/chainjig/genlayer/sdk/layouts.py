@@ -1,20 +1,99 @@
-"""Each generation's modules: v0.2 is `from genlayer import *`, and v0.3 `import genlayer as gl`."""
+"""The SDK's modules: v0.2 is `from genlayer import *`, and v0.3 `import genlayer as gl`."""
 
+import functools
 import sys
+from collections.abc import Iterable, Mapping
 from functools import partial
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any, Generic, TypeVar
 
+from chainjig.core.errors import did_you_mean
 from chainjig.genlayer.sdk import blocks, calldata, evm, message, methods, nondet, proxies, results
 from chainjig.genlayer.sdk.address import Address, Keccak256
 from chainjig.genlayer.sdk.clock import get_timestamp
 from chainjig.genlayer.sdk.contract import Contract, ContractV03, Event, EventV03, emit_raw_event
+from chainjig.genlayer.sdk.host import RUNNING, V02, V03, Generation, unsupported
 from chainjig.genlayer.sdk.integers import V02_INTEGERS, V03_INTEGERS
-from chainjig.genlayer.sdk.layouts.package import Package, pick
+from chainjig.genlayer.sdk.message import overwrite
 from chainjig.genlayer.sdk.results import Lazy
 from chainjig.genlayer.sdk.storage import arrays, resolve, root, tree_map
 from chainjig.genlayer.sdk.storage.layout import allow_storage
 from chainjig.genlayer.sdk.storage.resolve import Pickled
 from chainjig.genlayer.sdk.wire import ResultCode
+
+
+class SdkModule(ModuleType):
+    """A module with three kinds of name: fixed, computed on each use, and not modelled."""
+
+    def __getattr__(self, name: str) -> object:
+        names = vars(self)
+        if name in names["__live__"]:
+            return names["__live__"][name]()
+        if name in names["__unmodelled__"]:
+            unsupported(f"chainjig does not model {self.__name__}.{name}.")
+        hint = "" if name.startswith("_") else did_you_mean(name, dir(self))
+        raise AttributeError(
+            f"module {self.__name__!r} has no attribute {name!r}{hint and '.'}{hint}"
+        )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self)["__live__"]:
+            overwrite(name, value)
+            return
+        if host := RUNNING.get():
+            host.about_to_patch(vars(self), name)
+        super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*vars(self), *vars(self)["__live__"]]
+
+
+class Package:
+    def __init__(self) -> None:
+        self.modules: dict[str, SdkModule] = {}
+        self._pristine: list[tuple[dict[str, object], dict[str, object]]] = []
+
+    def add(
+        self,
+        name: str,
+        names: Mapping[str, object],
+        *,
+        star: Iterable[str] | None = None,
+        live: Mapping[str, object] | None = None,
+        unmodelled: Iterable[str] = (),
+    ) -> SdkModule:
+        """Add a module; its parent must be there. `star` is what `import *` gives."""
+        module = self.modules[name] = SdkModule(name)
+        vars(module).update(
+            names,
+            __all__=tuple(names if star is None else star),
+            __path__=[],
+            __spec__=ModuleSpec(name, None, is_package=True),
+            __live__=live or {},
+            __unmodelled__=frozenset(unmodelled),
+        )
+        parent, _, child = name.rpartition(".")
+        if parent:
+            # Not setattr: the first import may be a contract's, whose changes are undone.
+            vars(self.modules[parent])[child] = module
+        return module
+
+    def seal(self) -> "Package":
+        self._pristine = [(vars(module), dict(vars(module))) for module in self.modules.values()]
+        return self
+
+    def restore(self) -> None:
+        for names, pristine in self._pristine:
+            if names != pristine:
+                # What the import system has set, such as `__spec__`, is no patch.
+                pristine |= {name: value for name, value in names.items() if name[:2] == "__"}
+                names.clear()
+                names.update(pristine)
+
+
+def pick(module: ModuleType, names: str) -> dict[str, object]:
+    return {name: getattr(module, name) for name in names.split()}
 
 
 def trace(*objs: object, sep: str = " ") -> None:
@@ -163,3 +242,39 @@ def build_v03() -> Package:
     add("genlayer.nondet.web", WEB)
     add("genlayer.eq_principle", PRINCIPLES)
     return package.seal()
+
+
+_BUILT: list[Package] = []
+
+
+@functools.cache
+def package_for(generation: Generation) -> Package:
+    _BUILT.append(build_v02() if generation is V02 else build_v03())
+    return _BUILT[-1]
+
+
+class _RootForTests(ModuleType):
+    """v0.2's `genlayer`, with v0.3's names behind it.
+
+    Importing a submodule sets an attribute on its parent, so tests cannot share the contracts'
+    own root without lending one generation the other's names.
+    """
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(package_for(V03).modules["genlayer"], name)
+
+
+@functools.cache
+def modules_for_tests() -> dict[str, ModuleType]:
+    old, new = package_for(V02).modules, package_for(V03).modules
+    root = _RootForTests("genlayer")
+    vars(root).update(vars(old["genlayer"]))
+    return {**new, **old, "genlayer": root}
+
+
+def undo_patches() -> None:
+    """The modules outlive a test, so what it patched into them must not."""
+    for package in _BUILT:
+        package.restore()
