@@ -23,7 +23,7 @@ from chainjig.substrate.tools.gates.diff import diff
 from chainjig.substrate.tools.golden.record import Sampler
 from chainjig.ton.cells import boc
 from chainjig.ton.cells.raw import CellError
-from chainjig.ton.runner.scan import scan
+from chainjig.ton.runner.file import scan
 
 ROOT = Path(__file__).parent.parent
 TINY = ROOT / "tests/substrate/stored/format_1/golden.json"

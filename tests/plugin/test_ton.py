@@ -76,7 +76,7 @@ def test_a_file_as_an_editor_saves_it_gives_the_same_result(run):
         ("get test_a() {", ("--tolk", "0.99"), "a_test.tolk:1:*error: *"),
         ("fun helper() {}", (), "a_test.tolk has no tests. A test is a get-method*"),
         ("", ("--tolk", "1.2"), "a_test.tolk has no tests*"),
-        (SUITE.encode("utf-16"), (), "a_test.tolk is not UTF-8 text*"),
+        (SUITE.encode("utf-16"), (), "a_test.tolk:1 is not UTF-8*"),
         (SUITE, ("--tolk", "0.6"), "Cannot host @ton/tolk-js 0.6*0.99.0, 1.0.0*"),
     ],
 )

@@ -12,8 +12,7 @@ from chainjig.core.run import current_run
 from chainjig.plugin.fuzz import fuzz_options, shards
 
 if TYPE_CHECKING:
-    from chainjig.ton.runner.file import TolkFile
-    from chainjig.ton.runner.scan import TolkTest
+    from chainjig.ton.runner.file import TolkFile, TolkTest
     from chainjig.ton.sandbox.chain import Sandbox
     from chainjig.ton.toolchain import Toolchain
 

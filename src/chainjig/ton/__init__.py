@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from chainjig.ton.sandbox.accounts import Account, Contract, Treasury
     from chainjig.ton.sandbox.chain import Sandbox
     from chainjig.ton.sandbox.code import Code
-    from chainjig.ton.sandbox.failures import (
+    from chainjig.ton.sandbox.execution import (
         EndlessCascade,
         ExternalRejected,
         GetMethodFailed,
@@ -39,7 +39,7 @@ __getattr__ = lazy_names(
         "sandbox.accounts": "Account Contract Treasury",
         "sandbox.chain": "Sandbox",
         "sandbox.code": "Code",
-        "sandbox.failures": "EndlessCascade ExternalRejected GetMethodFailed TransactionFailed",
+        "sandbox.execution": "EndlessCascade ExternalRejected GetMethodFailed TransactionFailed",
         "sandbox.getters": "GetCall",
         "sandbox.network": "Snapshot",
         "sandbox.trace": "Trace",

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from chainjig.core.cache import cached_json, digest
-from chainjig.core.errors import place
+from chainjig.core.errors import InputError
 from chainjig.ton.errors import CompileError
 from chainjig.ton.threads import in_turn
 
@@ -24,11 +24,8 @@ class SourceFiles:
         if path not in self._texts:
             try:
                 self._texts[path] = self._read(path)
-            except CompileError as error:
-                self._texts[path] = error
-            except OSError as error:
-                unread = place(str(error.filename or path))
-                self._texts[path] = CompileError(f"cannot read {unread}: {error.strerror}")
+            except (CompileError, InputError) as error:
+                self._texts[path] = CompileError(str(error))
         if isinstance(text := self._texts[path], CompileError):
             raise text
         return text

@@ -1,11 +1,14 @@
-"""Lets any thread use the compiler and the TVM."""
+"""Lets any thread use a chain, the compiler and the TVM."""
 
+import functools
+import inspect
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 #: One lock serves all engines, as wasmtime's Python layer keeps its callbacks in globals.
 _LOCK = threading.Lock()
@@ -13,6 +16,28 @@ _THREAD = threading.local()
 _WHEN_FREE: deque[Callable[[], None]] = deque()
 #: An engine may use 2 MB of it, which is more than some threads have in all.
 _STACK_SIZE = 2**24
+
+
+def serialised(*, but: tuple[str, ...] = ()) -> Callable[[type[T]], type[T]]:
+    """Make a class's public methods and setters hold its `_lock`, so that each acts as one step."""
+
+    def locked(method: Callable[..., R]) -> Callable[..., R]:
+        @functools.wraps(method)
+        def holding(self: Any, /, *arguments: object, **named: object) -> R:
+            with self._lock:
+                return method(self, *arguments, **named)
+
+        return holding
+
+    def decorate(cls: type[T]) -> type[T]:
+        for name, member in vars(cls).items():
+            if inspect.isfunction(member) and not name.startswith("_") and name not in but:
+                setattr(cls, name, locked(member))
+            elif isinstance(member, property) and member.fset:
+                setattr(cls, name, member.setter(locked(member.fset)))
+        return cls
+
+    return decorate
 
 
 def in_turn(call: Callable[[], T]) -> T:

@@ -232,7 +232,11 @@ def test_every_report_has_the_lines_and_branches_of_both_kinds_of_test(pytester,
     assert page.count('<span class="t">') == CONTRACT.count("\n")
 
 
-def test_source_and_omit_choose_the_files_and_one_that_never_ran_is_listed(pytester, write):
+def test_source_and_omit_choose_the_files_and_one_that_never_ran_is_listed(
+    pytester, write, monkeypatch
+):
+    # From Python 3.14 coverage.py has another default, which warns of contexts.
+    monkeypatch.setenv("COVERAGE_CORE", "ctrace")
     config = '[tool.coverage.run]\nomit = ["*/old_*"]\nrelative_files = true'
     write(
         **{"contracts/idle.tolk": SUMS, "contracts/old_sums.tolk": SUMS, "pyproject.toml": config}

@@ -2,6 +2,7 @@ import pytest
 
 from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.ton import EndlessCascade, begin_cell, to_nano
+from chainjig.ton.explore.adapter import TonChain
 
 SOURCE = """
 {top}
@@ -53,6 +54,18 @@ def test_time_passes(trap, failure):
     contract = trap("", code)
     error = failure(contract, invariant=lambda: not contract.storage.sprung)
     assert error.steps[1:2] == [{"warp": {"seconds": 5000001}}]
+
+
+@pytest.mark.parametrize(
+    ("code", "top", "reads"),
+    [
+        ("// Not now.", "", False),
+        ("storage.since = blockchain.now();", "", True),
+        ("storage.since = clock();", 'fun clock(): int asm "NOW";', True),
+    ],
+)
+def test_time_is_a_step_only_where_the_code_reads_it(trap, code, top, reads):
+    assert TonChain([trap("", code, top)]).reads_time is reads
 
 
 def test_external_messages(trap, failure):

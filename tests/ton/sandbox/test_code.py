@@ -9,7 +9,7 @@ from chainjig.core.errors import InputError
 from chainjig.core.settings import Settings
 from chainjig.ton import Cell, GetMethodFailed, Sandbox, TransactionFailed, begin_cell
 from chainjig.ton.cells.boc import from_base64
-from chainjig.ton.cells.bridge import from_cell, to_cell
+from chainjig.ton.cells.bridge import raw_of, to_cell
 from chainjig.ton.errors import CompileError
 from chainjig.ton.toolchain import Toolchain
 
@@ -169,7 +169,7 @@ def test_shared_and_exotic_cells_reach_the_tvm_whole(ton, project):
     source = "fun main() {}\nget fun echo(c: cell) { return (c, c.hash()); }"
     contract = ton.deploy(project("c.tolk", source))
     for cell in (shared, proof.store_ref(above).end_cell(), full, Cell.empty()):
-        assert to_cell(from_base64(from_cell(cell).to_boc())) == cell
+        assert to_cell(from_base64(raw_of(cell).to_boc())) == cell
         assert contract.get.echo(cell) == (cell, int.from_bytes(cell.hash))
 
 

@@ -80,7 +80,7 @@ def test_a_dependency_may_be_a_boc_and_have_another_folder(ton, project, family)
         ('{ name = "Uncle", kind = "lib" }', "kind is embed_code or library_ref, not 'lib'"),
         ("oops", "Acton.toml is not TOML in UTF-8: .*line 6"),
         ('{ name = "Parent", path = "gen/NFTItemV2.code.tolk" }', "depends on its own code"),
-        ('{ name = "Uncle", path = "gen/NFTItemV2.code.tolk" }', r"cannot read .*uncle\.tolk"),
+        ('{ name = "Uncle", path = "gen/NFTItemV2.code.tolk" }', r"Cannot read .*uncle\.tolk"),
     ],
 )
 def test_a_bad_manifest_is_named(ton, family, depends, message):

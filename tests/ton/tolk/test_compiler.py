@@ -4,6 +4,7 @@ import pytest
 
 from chainjig.ton.errors import CompileError
 from chainjig.ton.packages import TOLK_RELEASES, tolk_package
+from chainjig.ton.tolk import compiler as compiler_module
 from chainjig.ton.tolk.compiler import Compiler
 
 MAIN = 'import "{}"\nget fun run(): int {{ return number(); }}\nfun main() {{}}'
@@ -42,7 +43,7 @@ def test_an_error_in_an_import_names_that_file(project, compiler):
 def test_only_the_start_of_a_path_is_taken_for_the_working_directory(project, compiler, tmp_path):
     with pytest.raises(CompileError) as caught:
         compiler.compile(project("main.tolk", MAIN.format(f"/elsewhere{tmp_path}/lib")))
-    assert f"cannot read /elsewhere{tmp_path}/lib.tolk" in str(caught.value)
+    assert f"Cannot read /elsewhere{tmp_path}/lib.tolk" in str(caught.value)
 
 
 @pytest.mark.parametrize("version", ["0.99", "1.4"])
@@ -56,9 +57,9 @@ def test_bom_crlf_and_any_characters_in_paths(project, tmp_path, value, version)
 @pytest.mark.parametrize(
     ("imported", "words"),
     [
-        ("absent", "cannot read absent.tolk: No such file"),
+        ("absent", "Cannot read absent.tolk: No such file"),
         ("folder/", "folder/ is a folder"),
-        ("latin", "latin.tolk is not UTF-8 text"),
+        ("latin", "latin.tolk:1 is not UTF-8"),
         ("wide", "wide.tolk has a NUL character"),
         ("@lib/a", "@lib is not known: add it to the setting ton.path_mappings"),
         ("@stdlib/nope", "@stdlib/nope.tolk is not in the standard library of @ton/tolk-js 1.4.2"),
@@ -91,6 +92,34 @@ def test_ctrl_c_arrives_and_leaves_the_compiler_usable(project, compiler, method
     assert value(method("return 1;")) == 1
 
 
+@pytest.mark.parametrize("version", ["0.99", "1.4"])
+def test_ctrl_c_stops_a_compile_that_would_never_end(tmp_path, method, value, ctrl_c, version):
+    compiler = Compiler(tolk_package(tmp_path, version))
+    assert value(method("return 1;", compiler=compiler)) == 1
+    with ctrl_c(0.5) as timer:
+        timer.start()
+        method("spin();", 'fun spin(): void asm "{ 0 } until";', compiler)
+    assert value(method("return 2;", compiler=compiler)) == 2
+
+
+def test_each_text_of_an_import_has_its_own_entry(project, compiler, compiles, cache, value):
+    entry, found = project("main.tolk", MAIN.format("lib/a")), []
+    project("lib/a.tolk", '// import "absent"\nimport "../b"\nfun number() { return inner(); }')
+    for n in (1, 2, 1, 2):
+        project("b.tolk", f"fun inner(): int {{ return {n}; }}")
+        found.append(value(compiler.compile(entry)))
+    entries = [path for path in (cache / "tolk").iterdir() if not path.suffix]
+    assert (found, len(compiles), len(entries)) == ([1, 2, 1, 2], 2, 2)
+
+
+def test_an_import_that_was_not_foreseen_is_still_watched(project, compiler, value, monkeypatch):
+    monkeypatch.setattr(compiler_module, "imports_in", lambda text: [])
+    entry = project("main.tolk", MAIN.format("lib"))
+    for n in (1, 2):
+        project("lib.tolk", number(n))
+        assert value(compiler.compile(entry)) == n
+
+
 def test_nothing_is_compiled_when_nothing_changed(project, compiler, compiles):
     library, entry = project("lib.tolk", number(1)), project("main.tolk", MAIN.format("lib"))
     first = compiler.compile(entry)
@@ -108,7 +137,7 @@ def test_a_change_deep_in_the_imports_is_seen_whatever_its_size_and_time(project
     os.utime(inner, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert value(compiler.compile(entry)) == 2
     inner.unlink()
-    with pytest.raises(CompileError, match=r"cannot read inner\.tolk"):
+    with pytest.raises(CompileError, match=r"Cannot read inner\.tolk"):
         compiler.compile(entry)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from contextlib import suppress
+from typing import Any
 
 from pytoniq_core import ExternalAddress
 
@@ -156,13 +157,12 @@ def _addresses(kind: str) -> Generator:
 
 
 class _Addresses(Variants):
-    def build(self, value: tuple[str, object]) -> RawCell:
-        cell = RawCell()
-        match value:
-            case "internal", (int(workchain), int(account)):
-                store_key(cell, (workchain & 0xFF) << 256 | account)
-            case "external", str(bits):
-                store_address(cell, ExternalAddress(int(bits or "0", 2), len(bits)))
-            case _:
-                store_address(cell, None)
+    def build(self, value: tuple[str, Any]) -> RawCell:
+        (kind, drawn), cell = value, RawCell()
+        if kind == "internal":
+            store_key(cell, (drawn[0] & 0xFF) << 256 | drawn[1])
+        elif kind == "external":
+            store_address(cell, ExternalAddress(int(drawn or "0", 2), len(drawn)))
+        else:
+            store_address(cell, None)
         return cell

@@ -87,9 +87,9 @@ class Abi:
         self._json = json
         #: Empty for a file with no `contract` declaration.
         self.contract_name: str = json["contract_name"]
-        self._declarations = {one["name"]: one for one in json["declarations"]}
+        self._declarations = {entry["name"]: entry for entry in json["declarations"]}
         generic = json["struct_instantiations"] + json["alias_instantiations"]
-        self._instances = {one["ty_idx"]: one for one in generic}
+        self._instances = {entry["ty_idx"]: entry for entry in generic}
         self._types: dict[int, t.Type] = {}
         #: A struct is listed before it has its fields, and no other thread may see it so.
         self._reading = threading.RLock()
@@ -128,24 +128,24 @@ class Abi:
     def declared(self) -> dict[str, t.Type]:
         """Its structs and enums. A generic struct is there once for each use, as `Box<int8>`."""
         plain = [
-            one["ty_idx"]
-            for one in self._declarations.values()
-            if one["kind"] != "alias" and "type_params" not in one
+            entry["ty_idx"]
+            for entry in self._declarations.values()
+            if entry["kind"] != "alias" and "type_params" not in entry
         ]
-        generic = [one["ty_idx"] for one in self._json["struct_instantiations"]]
+        generic = [entry["ty_idx"] for entry in self._json["struct_instantiations"]]
         kinds = map(self.type, plain + generic)
         return {kind.name: kind.inner if isinstance(kind, t.CustomType) else kind for kind in kinds}
 
     @functools.cached_property
     def get_methods(self) -> dict[str, GetMethod]:
         return {
-            one["name"]: GetMethod(
-                one["name"],
-                one["tvm_method_id"],
-                [self._field(parameter, parameter["ty_idx"]) for parameter in one["parameters"]],
-                self.type(one["return_ty_idx"]),
+            entry["name"]: GetMethod(
+                entry["name"],
+                entry["tvm_method_id"],
+                [self._field(parameter, parameter["ty_idx"]) for parameter in entry["parameters"]],
+                self.type(entry["return_ty_idx"]),
             )
-            for one in self._json["get_methods"]
+            for entry in self._json["get_methods"]
         }
 
     def type(self, index: int) -> t.Type:
@@ -162,7 +162,7 @@ class Abi:
         for message in self._json[section]:
             kind = self.type(message["body_ty_idx"])
             if isinstance(kind, t.UnionType) and not kind.alternatives[0].implicit:
-                found += [one.type for one in kind.alternatives]
+                found += [option.type for option in kind.alternatives]
             else:
                 found.append(kind)
         return found
@@ -185,7 +185,9 @@ class Abi:
                 return t.MapType(f"map<{key}, {value}>", key, value)
             case "union":
                 alternatives = list(map(self._alternative, shape["variants"]))
-                return t.UnionType(" | ".join(one.type.name for one in alternatives), alternatives)
+                return t.UnionType(
+                    " | ".join(option.type.name for option in alternatives), alternatives
+                )
             case "nullable":
                 inner = self.type(shape["inner_ty_idx"])
                 return t.NullableType(f"{inner}?", inner, shape.get("stack_type_id"))
@@ -210,7 +212,7 @@ class Abi:
         declaration = self._declarations[shape[f"{shape['kind'].removesuffix('Ref').lower()}_name"]]
         instance, name = self._instances.get(index, {}), declaration["name"]
         if arguments := shape.get("type_args_ty_idx"):
-            name += f"<{', '.join(self.type(one).name for one in arguments)}>"
+            name += f"<{', '.join(self.type(index).name for index in arguments)}>"
             if index in self._types:
                 # An argument that refers back to this type has read it.
                 return self._types[index]
@@ -221,7 +223,7 @@ class Abi:
                 instance.get("monomorphic_target_ty_idx", declaration["target_ty_idx"])
             )
         elif declaration["kind"] == "enum":
-            members = {one["name"]: int(one["value"]) for one in declaration["members"]}
+            members = {member["name"]: int(member["value"]) for member in declaration["members"]}
             kind = t.EnumType(name, members, self.type(declaration["encoded_as_ty_idx"]))
             kind.value_class = type(name, (Member,), {"__tolk__": kind})
             for member_name, number in members.items():
@@ -237,7 +239,9 @@ class Abi:
             # Known before its fields are read, as they may refer to it.
             self._types[index] = t.CustomType(name, kind) if custom else kind
             fields = declaration["fields"]
-            indexes = instance.get("monomorphic_fields_ty_idx", [one["ty_idx"] for one in fields])
+            indexes = instance.get(
+                "monomorphic_fields_ty_idx", [entry["ty_idx"] for entry in fields]
+            )
             kind.fields += map(self._field, fields, indexes)
             return self._types[index]
         return t.CustomType(name, kind) if custom else kind
@@ -268,7 +272,9 @@ class Abi:
             case _, t.NullableType(inner=inner) | t.CustomType(inner=inner):
                 return self._constant(inner, constant)
             case {"kind": "object", "struct_name": name}, t.UnionType():
-                struct = next(one.type for one in kind.alternatives if one.type.name == name)
+                struct = next(
+                    option.type for option in kind.alternatives if option.type.name == name
+                )
                 return Variant(name, self._constant(struct, constant))
             case {"kind": "object", "fields": parts}, t.StructType():
                 pairs = zip(kind.fields, parts, strict=True)

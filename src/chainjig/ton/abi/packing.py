@@ -25,16 +25,8 @@ from chainjig.ton.abi.values import (
     within,
     wrong,
 )
-from chainjig.ton.cells import dictionaries
-from chainjig.ton.cells.bridge import (
-    RAW_CELLS,
-    HasCell,
-    as_address,
-    as_cell,
-    raw_of,
-    store_address,
-    to_cell,
-)
+from chainjig.ton.cells import bridge, dictionaries
+from chainjig.ton.cells.bridge import RAW_CELLS, HasAddress, HasCell, Key, raw_of
 from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, CellError, RawCell
 
 MAX_ITEMS, MAX_EXTERNAL_BITS = 255, 511
@@ -47,12 +39,14 @@ def valid_number(subject: str, kind: t.IntType, value: object) -> int:
         return checked_integer(kind, value)
 
 
-def valid_address(subject: str, value: object) -> Address:
-    """Raises InputError, which calls the value `subject`."""
+def key_in(subject: str, value: object) -> Key:
+    """Give the key of an account or an address. An InputError calls the value `subject`."""
+    if isinstance(value, HasAddress):
+        return bridge.key_of(value.address)
     with naming(subject):
-        if (address := as_address(checked(t.ADDRESS, value))) is None:
-            raise wrong(t.ADDRESS, value)
-    return address
+        address = _address(t.ADDRESS, value)
+    assert isinstance(address, Address)
+    return bridge.key_of(address)
 
 
 def checked(kind: t.Type, value: object) -> object:
@@ -71,9 +65,9 @@ def checked(kind: t.Type, value: object) -> object:
         case t.CellType():
             return _cell(kind, value)
         case t.RestType() if isinstance(value, (*RAW_CELLS, HasCell)):
-            return _inline(as_cell(value))
+            return _inline(bridge.as_cell(value))
         case t.RestType() if isinstance(value, bytes) and 8 * len(value) <= MAX_BITS:
-            return to_cell(RawCell.of_bytes(value))
+            return bridge.to_cell(RawCell.of_bytes(value))
         case t.BitsType():
             return _bits(kind, value)
         case t.StringType() if isinstance(value, RAW_CELLS):
@@ -103,12 +97,13 @@ def checked_fields(
     names = [field.name for field in fields]
     if strangers := given.keys() - set(names):
         renamed = {
-            field_name(str(name)) if name in strangers else name: given[name] for name in given
+            field_name(name) if name in strangers and isinstance(name, str) else name: given[name]
+            for name in given
         }
         given = renamed if len(renamed) == len(given) else given
     for name in given if strangers else ():
         if name not in names:
-            close = nearest(str(name), names)
+            close = nearest(name, names) if isinstance(name, str) else None
             hint = f"did you mean {close!r}?" if close else f"it has {', '.join(names) or 'none'}"
             raise Misfit(f"{owner} has no field {shown(name)} ({hint})")
     found = {}
@@ -163,7 +158,7 @@ def _address(kind: t.AddressType, value: object) -> object:
         return ExternalAddress(number, value.len)
     if isinstance(value, RAW_CELLS):
         return unpacking.unpack(kind, raw_of(value))
-    if (address := as_address(value)) is None:
+    if (address := bridge.as_address(value)) is None:
         raise wrong(kind, value)
     return address
 
@@ -176,7 +171,7 @@ def _inline(cell: Cell) -> Cell:
 
 def _struct(kind: t.StructType, value: object) -> object:
     if isinstance(value, RAW_CELLS):
-        return _inline(as_cell(value))
+        return _inline(bridge.as_cell(value))
     if isinstance(value, Struct):
         # Another contract's struct of the same name is checked field by field.
         if type(value).__name__ != kind.name:
@@ -190,13 +185,13 @@ def _struct(kind: t.StructType, value: object) -> object:
 def _cell(kind: t.CellType, value: object) -> object:
     is_content = kind.content is not None and isinstance(value, Struct)
     if isinstance(value, (*RAW_CELLS, HasCell)) and not is_content:
-        return unpacking.read_cell(kind, raw_of(value)) if kind.content else as_cell(value)
+        return unpacking.read_cell(kind, raw_of(value)) if kind.content else bridge.as_cell(value)
     if kind.content is None:
         raise wrong(kind, value)
     content = checked(kind.content, value)
     if content is None or isinstance(content, Cell):
         # Either would be taken for the cell itself, or for its absence.
-        return to_cell(pack(kind.content, content))
+        return bridge.to_cell(pack(kind.content, content))
     return content
 
 
@@ -204,7 +199,7 @@ def _bits(kind: t.BitsType, value: object) -> object:
     if isinstance(value, (bytes, bytearray)) and 8 * len(value) == kind.bits:
         return bytes(value)
     if isinstance(value, RAW_CELLS):
-        cell = as_cell(value)
+        cell = bridge.as_cell(value)
         if len(cell.bits) == kind.bits and not cell.refs:
             return unpacking.unpack(kind, raw_of(cell))
     raise wrong(kind, value)
@@ -332,8 +327,15 @@ def _write(kind: t.Type, value: object, cell: RawCell) -> None:
                 cell.store_variable(value, kind.length_bits, signed=kind.signed)
             else:
                 cell.store(value, kind.bits)
+        case t.StructType() if isinstance(value, dict):
+            cell.store(*kind.prefix)
+            for field in kind.fields:
+                try:
+                    _write(field.type, value[field.name], cell)
+                except CellError as error:
+                    raise within(f".{field.name}", error) from None
         case t.AddressType() if value is None or isinstance(value, (Address, ExternalAddress)):
-            store_address(cell, value)
+            bridge.store_address(cell, value)
         case t.BoolType():
             cell.store(bool(value), 1)
         case t.NullableType():
@@ -346,10 +348,6 @@ def _write(kind: t.Type, value: object, cell: RawCell) -> None:
             option, inner = alternative_of(kind, value)
             cell.store(option.prefix.number, option.own_bits)
             _write(option.type, inner, cell)
-        case t.StructType() if isinstance(value, dict):
-            cell.store(*kind.prefix)
-            for field in kind.fields:
-                _write_part(f".{field.name}", field.type, value[field.name], cell)
         case _ if isinstance(value, (RawCell, *RAW_CELLS)):
             cell.store_content(raw_of(value))
         case t.BitsType() if isinstance(value, bytes):

@@ -11,23 +11,30 @@ from chainjig.ton.abi.packing import MAX_ITEMS, alternative_of, checked
 from chainjig.ton.abi.values import Misfit, struct_of, tagged, within
 from chainjig.ton.cells.bridge import RAW_CELLS, HasCell, as_address, raw_of, to_cell
 from chainjig.ton.cells.raw import CellError, RawCell
-from chainjig.ton.cells.stack import Boxed, Entry
+from chainjig.ton.cells.vm_stack import Boxed, Entry
 
 
 def push(kind: t.Type, value: object) -> list[Entry]:
-    """Give the entries of a value that has been `checked`. A RawCell stands for its own bits."""
+    """Give the entries of a value that has been `checked`. A RawCell is taken as it is."""
     match kind:
         case t.IntType() if isinstance(value, int):
             return [value]
+        case t.StructType() if isinstance(value, dict):
+            return push_fields(kind.fields, value)
+        case t.NullableType() if kind.type_id is None:
+            return [None] if value is None else push(kind.inner, value)
+        case t.NullableType():
+            entries = [] if value is None else push(kind.inner, value)
+            return _padded(entries, kind, 0 if value is None else kind.type_id)
+        case t.AddressType() | t.CellType() | t.BitsType() if isinstance(value, RawCell):
+            return [Boxed("cell" if isinstance(kind, t.CellType) else "slice", value)]
         case t.AddressType(kind="optional") | t.NullType() if value is None:
             return [None]
         case t.AddressType() | t.BitsType() | t.RestType():
-            cell = value if isinstance(value, RawCell) else packing.pack(kind, value)
-            return [Boxed("builder" if kind.name == "builder" else "slice", cell)]
+            form = "builder" if kind.name == "builder" else "slice"
+            return [Boxed(form, packing.pack(kind, value))]
         case t.BoolType():
             return [-1 if value else 0]
-        case t.StructType() if isinstance(value, dict):
-            return push_fields(kind.fields, value)
         case t.StructType() if isinstance(value, RAW_CELLS):
             return push(kind, unpacking.unpack(kind, raw_of(value)))
         case t.EnumType():
@@ -37,19 +44,12 @@ def push(kind: t.Type, value: object) -> list[Entry]:
         case t.MapType() if isinstance(value, dict):
             root = packing.map_root(kind, value)
             return [None if root is None else Boxed("cell", root)]
-        case t.NullableType(type_id=None):
-            return [None] if value is None else push(kind.inner, value)
-        case t.NullableType() if value is None:
-            return _padded([], kind, 0)
-        case t.NullableType():
-            return [*push(kind.inner, value), kind.type_id]
         case t.UnionType():
             option, inner = alternative_of(kind, value)
             entries = [] if isinstance(option.type, t.NullType) else push(option.type, inner)
             return _padded(entries, kind, option.type_id)
         case t.TensorType(boxed=False) if isinstance(value, Sequence):
-            pairs = enumerate(zip(kind.items, value, strict=True))
-            return [entry for at, pair in pairs for entry in _push_part(f"[{at}]", *pair)]
+            return [entry for part in map(push, kind.items, value) for entry in part]
         case t.TensorType() if isinstance(value, Sequence):
             return [list(map(_as_one, kind.items, value))]
         case t.ArrayType() if isinstance(value, Sequence):
@@ -70,19 +70,15 @@ def push(kind: t.Type, value: object) -> list[Entry]:
 
 def push_fields(fields: list[t.Field], values: dict[str, object]) -> list[Entry]:
     entries = []
-    for field in fields:
-        entries += _push_part(f".{field.name}", field.type, values[field.name])
+    try:
+        for field in fields:
+            entries += push(field.type, values[field.name])
+    except CellError as error:
+        raise within(f".{field.name}", error) from None
     return entries
 
 
-def _push_part(step: str, kind: t.Type, value: object) -> list[Entry]:
-    try:
-        return push(kind, value)
-    except CellError as error:
-        raise within(step, error) from None
-
-
-def _padded(entries: list[Entry], kind: t.Type, type_id: int) -> list[Entry]:
+def _padded(entries: list[Entry], kind: t.Type, type_id: int | None) -> list[Entry]:
     return [*[None] * (t.width(kind) - 1 - len(entries)), *entries, type_id]
 
 

@@ -174,14 +174,14 @@ def width(kind: Type) -> int:
         case CustomType():
             return width(kind.inner)
         case StructType():
-            return sum(width(one.type) for one in kind.fields)
+            return sum(width(part.type) for part in kind.fields)
         case TensorType(boxed=False):
             return sum(map(width, kind.items))
         case NullableType(type_id=int()):
             return width(kind.inner) + 1
         case UnionType():
-            kinds = [one.type for one in kind.alternatives]
-            return max(width(one) for one in kinds if not isinstance(one, NullType)) + 1
+            kinds = [option.type for option in kind.alternatives]
+            return max(width(part) for part in kinds if not isinstance(part, NullType)) + 1
     return 1
 
 
@@ -220,16 +220,16 @@ def room(kind: Type) -> Room:
         case TensorType():
             return _together(0, kind.items)
         case StructType():
-            return _together(kind.prefix.size, [one.type for one in kind.fields])
+            return _together(kind.prefix.size, [part.type for part in kind.fields])
         case UnionType():
             rooms = [_together(option.own_bits, [option.type]) for option in kind.alternatives]
-            return Room(max(one.bits for one in rooms), max(one.refs for one in rooms))
+            return Room(max(part.bits for part in rooms), max(part.refs for part in rooms))
     return _UNKNOWN_ROOM
 
 
 def _together(bits: int, kinds: list[Type]) -> Room:
     rooms = list(map(room, kinds))
-    return Room(bits + sum(one.bits for one in rooms), sum(one.refs for one in rooms))
+    return Room(bits + sum(part.bits for part in rooms), sum(part.refs for part in rooms))
 
 
 def integer(bits: int, *, signed: bool = False) -> IntType:

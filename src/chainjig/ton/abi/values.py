@@ -195,7 +195,7 @@ def tagged(union: t.UnionType, chosen: t.Type, value: object) -> object:
     """The value alone, unless another of the union's types has values like it."""
     if isinstance(chosen, (t.StructType, t.EnumType, t.NullType)):
         return value
-    others = (one.type for one in union.alternatives if one.type is not chosen)
+    others = (option.type for option in union.alternatives if option.type is not chosen)
     alike = any(_looks(chosen) & _looks(other) for other in others)
     return Variant(chosen.name, value) if alike else value
 
@@ -214,7 +214,7 @@ def _looks(kind: t.Type) -> set[object]:
         case t.NullableType():
             return {None} | _looks(kind.inner)
         case t.UnionType():
-            return set().union(*(_looks(one.type) for one in kind.alternatives))
+            return set().union(*(_looks(option.type) for option in kind.alternatives))
         case t.AddressType():
             return {t.AddressType} if kind.kind == "internal" else {t.AddressType, None}
         case t.TensorType() | t.ArrayType() | t.LispListType():

@@ -2,7 +2,9 @@
 
 import base64
 import binascii
+from pathlib import Path
 
+from chainjig.core.errors import InputError, place
 from chainjig.ton.cells.raw import BOC_MAGIC, EXOTIC, MAX_REFS, CellError, ExoticCell, RawCell
 
 _HAS_INDEX, _HAS_CHECKSUM, _WITH_HASHES = 0x80, 0x40, 0x10
@@ -13,6 +15,13 @@ _CUT_SHORT = "it is cut short"
 def from_base64(text: str) -> RawCell:
     """For what the emulator wrote, or we did."""
     return _root(binascii.a2b_base64(text))
+
+
+def read_file(path: Path, subject: str = "") -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {subject or place(str(path))}: {error.strerror}.") from None
 
 
 def from_user(content: bytes) -> RawCell:

@@ -74,9 +74,11 @@ def as_cell(value: Cell | Slice | Builder | HasCell) -> Cell:
     return value.end_cell() if isinstance(value, Builder) else value.to_cell()
 
 
-def from_cell(root: Cell) -> RawCell:
+def raw_of(value: RawCell | Cell | Slice | Builder | HasCell) -> RawCell:
+    if isinstance(value, RawCell):
+        return value
     made: dict[int, RawCell] = {}
-    pending = [root]
+    pending = [root := as_cell(value)]
     while pending:
         cell = pending[-1]
         if waiting := [child for child in cell.refs if id(child) not in made]:
@@ -86,10 +88,6 @@ def from_cell(root: Cell) -> RawCell:
         bits = int.from_bytes(cell.bits.tobytes()) >> -size % 8
         made[id(pending.pop())] = (ExoticCell if cell.is_exotic else RawCell)(bits, size, *refs)
     return made[id(root)]
-
-
-def raw_of(value: RawCell | Cell | Slice | Builder | HasCell) -> RawCell:
-    return value if isinstance(value, RawCell) else from_cell(as_cell(value))
 
 
 def hash_of(raw: RawCell) -> int:

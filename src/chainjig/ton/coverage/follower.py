@@ -11,8 +11,7 @@ from chainjig.core.cache import digest
 from chainjig.core.run import Run, current_run
 from chainjig.ton.cells.boc import from_base64
 from chainjig.ton.cells.raw import RawCell, Reader
-from chainjig.ton.coverage.routes import Credit
-from chainjig.ton.coverage.tracer import Sightings, Tracer
+from chainjig.ton.coverage.tracer import Credit, Sightings, Tracer
 from chainjig.ton.tolk.compiled import Compiled, MeasuredBuilds
 from chainjig.ton.tolk.source_map import source_map_of
 from chainjig.ton.tvm.config import Config, params_in

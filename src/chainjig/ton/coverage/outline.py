@@ -111,7 +111,7 @@ class Outline:
         for function in self.functions:
             if function.start <= offset < function.body.end:
                 node, nodes = None, [function.body]
-                while inner := next((one for one in nodes if one.start <= offset < one.end), None):
+                while inner := next((n for n in nodes if n.start <= offset < n.end), None):
                     node, nodes = inner, inner.children
                 return function, node
         return None

@@ -8,7 +8,16 @@ from contextlib import contextmanager, suppress
 from pytoniq_core import Address
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
-from chainjig.explore.adapter import SECONDS, SENDER, VALUE, Chain, Effect, Method, Name
+from chainjig.explore.adapter import (
+    SECONDS,
+    SENDER,
+    VALUE,
+    AccountNames,
+    Chain,
+    Effect,
+    Method,
+    Name,
+)
 from chainjig.explore.memory import Memory
 from chainjig.explore.script import Script
 from chainjig.explore.steps import senders_among
@@ -16,36 +25,28 @@ from chainjig.explore.values import Accounts, Payments
 from chainjig.fuzz.generators import Choice, Generator
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.generators import SearchGenerators
-from chainjig.ton.abi.packing import valid_number
+from chainjig.ton.abi.packing import key_in, valid_number
 from chainjig.ton.abi.unpacking import unpack
 from chainjig.ton.abi.values import Struct, Variant
 from chainjig.ton.cells.bridge import Key, address_of, as_address, key_of, raw_address
 from chainjig.ton.cells.raw import CellError
 from chainjig.ton.explore.spelling import BODY, Sending, Speller
-from chainjig.ton.sandbox.accounts import (
-    DEFAULT_VALUE,
-    Account,
-    Contract,
-    Treasury,
-    key_in,
-    start_from,
-)
+from chainjig.ton.sandbox import wallets
+from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, draft_for
 from chainjig.ton.sandbox.chain import harness_of
 from chainjig.ton.sandbox.directory import Label
-from chainjig.ton.sandbox.failures import EndlessCascade, ExternalRejected, TransactionFailed
+from chainjig.ton.sandbox.execution import EndlessCascade, ExternalRejected, TransactionFailed
 from chainjig.ton.sandbox.layouts import AccountState
 from chainjig.ton.sandbox.network import Snapshot
 from chainjig.ton.sandbox.trace import Trace, failure_of
-from chainjig.ton.sandbox.transactions import Delivery, Transaction, exit_code_names_of, facts_of
-from chainjig.ton.sandbox.wallets import body_cell
+from chainjig.ton.sandbox.transactions import Delivery, Transaction, cause_of, facts_of
 from chainjig.ton.tvm import log
 from chainjig.ton.tvm.emulator import LOG_WITH_STACKS
-from chainjig.ton.tvm.exit_codes import show_exit_code
 
 #: The step that sends a message with no body.
 PLAIN = "plain"
 #: An address where no contract is, so that what is sent there bounces.
-_NOBODY = "nobody", 0
+_NOBODY = "nobody"
 _LAST_SECOND = 2**32 - 1
 #: In base64. Reading a larger account after each step would cost more than the step.
 _LARGEST_READ = 16_000
@@ -102,33 +103,27 @@ class TonChain(Chain):
             raise InputError("A cascade is under way. Finish its trace before exploring.")
         self._made: dict[Key, str] = {}
         self._last: Sequence[Delivery] = []
-        self._by_name: dict[str, Account | Address] = {_NOBODY[0]: address_of(_NOBODY[1])}
-        self._names: dict[Key, str] = {_NOBODY[1]: _NOBODY[0]}
+        self._known = AccountNames[Key, Account | Address]()
+        self._known.add(0, _NOBODY, address_of(0))
         self.senders = self._know_all(self._usual_senders() if senders is None else senders)
         self._know_all(targets)
-        others = [key for key, label in self._labels() if not label.is_treasury]
-        codes = dict.fromkeys(
-            [*(target.compiled for target in targets), *self._directory.codes.values()]
-        )
+        codes = dict.fromkeys(target.compiled for target in targets)
+        codes |= dict.fromkeys(self._directory.codes.values())
         builds = [code.compiled for code in codes if code.compiled]
         sources = [source for build in builds for source in build.parsed()]
         texts = [text for source in sources for text in source.strings()]
-        self.constants = list(dict.fromkeys(number for build in builds for number in build.numbers))
-        self.constants += (text for text in texts if 0 < len(text) <= _LONGEST_TEXT)
+        numbers = dict.fromkeys(number for build in builds for number in build.numbers)
+        self.constants = [*numbers, *(text for text in texts if 0 < len(text) <= _LONGEST_TEXT)]
         self.reads_time = (
             len(builds) < len(codes)
             or any("now" in source.words for source in sources)
             or any("NOW" in text.split() for text in texts)
         )
-        self.stored = [
-            value for target in targets for _, value in self._stored(key_of(target.address))
-        ]
-        known = [
-            *map(self.account, self.senders),
-            *targets,
-            *map(address_of, others[:_MOST_CONTRACTS]),
-        ]
-        self.accounts = self._know_all(addresses or [*known, self.account(_NOBODY[0])])
+        keys = [key_of(target.address) for target in targets]
+        self.stored = [value for key in keys for _, value in self._stored(key)]
+        others = [address_of(key) for key, label in self._labels() if not label.is_treasury]
+        known = [*map(self.account, self.senders), *targets, *others[:_MOST_CONTRACTS]]
+        self.accounts = self._know_all(addresses or [*known, self.account(_NOBODY)])
         accounts = Accounts(self.accounts, self.account, learns=addresses is None)
         self._generators = SearchGenerators(accounts)
         self.methods = [step for target in dict.fromkeys(targets) for step in self._methods(target)]
@@ -142,9 +137,9 @@ class TonChain(Chain):
     def _usual_senders(self) -> list[Treasury]:
         ton, labels = self._ton, self._labels()
         keys = (key for key, label in labels if label.is_treasury)
-        wallets = ((key, self._network.account(key).init) for key in keys)
+        states = ((key, self._network.account(key).init) for key in keys)
         # A wallet's data is its id.
-        found = [Treasury(ton, key, init.data.bits) for key, init in wallets if init and init.data]
+        found = [Treasury(ton, key, init.data.bits) for key, init in states if init and init.data]
         del found[_MOST_CONTRACTS:]
         for name in ("alice", "bob"):
             if len(found) < 3 and name not in (label.name for _, label in labels):
@@ -154,39 +149,29 @@ class TonChain(Chain):
 
     def _know_all(self, accounts: Sequence[object]) -> list[str]:
         """An address depends on the code, so what the test has named goes by that name."""
-        names = []
-        for account in accounts:
-            key = key_in("Each of `senders` and `addresses`", account)
-            if key not in self._names:
-                label = self._directory.labels.get(key)
-                # A second account of one name has a part of its address added to it.
-                name = first = (
-                    re.sub(r"\(.*\.\..*\)$", "", label.name) if label else raw_address(key)
-                )
-                twin = 1
-                while name in self._by_name:
-                    name = f"{first}#{(twin := twin + 1)}"
-                self._names[key] = name
-                self._by_name[name] = (
-                    account if isinstance(account, Account) else Account(self._ton, key)
-                )
-            names.append(self._names[key])
-        return list(dict.fromkeys(names))
+        return self._known.add_all(map(self._entry, accounts))
+
+    def _entry(self, account: object) -> tuple[Key, str, Account]:
+        key = key_in("Each of `senders` and `addresses`", account)
+        label = self._directory.labels.get(key)
+        # A second account of one name has a part of its address added to it.
+        name = re.sub(r"\(.*\.\..*\)$", "", label.name) if label else raw_address(key)
+        return key, name, account if isinstance(account, Account) else Account(self._ton, key)
 
     def account(self, name: str) -> Account | Address:
-        if (found := self._by_name.get(name) or as_address(name)) is None:
+        if (found := self._known.accounts.get(name) or as_address(name)) is None:
             raise ValueError(name)
         return found
 
     def name_of(self, value: object) -> str | None:
         if (address := as_address(value)) is None:
             return None
-        return self._names.get(key := key_of(address)) or raw_address(key)
+        return self._known.names.get(key := key_of(address)) or raw_address(key)
 
     # Methods
 
     def _methods(self, contract: Contract) -> Iterator[Method]:
-        abi, owner = contract.compiled.abi, self._names[key_of(contract.address)]
+        abi, owner = contract.compiled.abi, self._known.names[key_of(contract.address)]
         header: _Fields = {SENDER: functools.partial(senders_among, self.senders), VALUE: _Values}
         declared = [(kind, False) for kind in (abi.incoming if abi else ())]
         declared += [(kind, True) for kind in (abi.incoming_external if abi else ())]
@@ -245,7 +230,7 @@ class TonChain(Chain):
             first = trace.step()
         except ExternalRejected as rejection:
             self._last = [run for run in rejection.failed if isinstance(run, Delivery)]
-            return Effect(_why(self._last[0]), changed=False, reached=self._reached())
+            return Effect(cause_of(self._last[0]), changed=False, reached=self._reached())
         self._last = [first]
         # With its bounce, it would leave the sender poorer by the fees, and change nothing else.
         is_undone = not facts_of(first).computed and first.bounce and bool(first.sent)
@@ -257,12 +242,12 @@ class TonChain(Chain):
         for run in failed:
             if run.missing_libraries:
                 raise failure_of(trace, [run])
-        why = _why(failed[0]) if failed else None
+        why = cause_of(failed[0]) if failed else None
         if is_undone:
             return Effect(why, changed=False, reached=self._reached())
         keys = dict.fromkeys(facts.to for facts in map(facts_of, self._last) if facts.computed)
         written = [pair for key in keys for pair in self._stored(key)]
-        seen = [Name(raw_address(key)) for key in keys if key not in self._names]
+        seen = [Name(raw_address(key)) for key in keys if key not in self._known.names]
         revert, later = (None, why) if first.success else (why, None)
         return Effect(revert, reached=self._reached(), written=written, seen=seen, later=later)
 
@@ -271,14 +256,17 @@ class TonChain(Chain):
         contract, kind, is_external = sending
         name, value = fields.pop(SENDER, None), valid_number(VALUE, t.COINS, fields.pop(VALUE, 0))
         if kind is None:
-            body_cell(body := fields[BODY])
+            wallets.body_cell(body := fields[BODY])
         else:
             body = kind.value_class(fields)
         if is_external:
             return functools.partial(self._ton.start_external, contract, body, check=False)
-        sender = self._by_name[str(name)]
-        sender = sender if isinstance(sender, Account) else self._ton.account(sender)
-        return functools.partial(start_from, sender, contract, body, value=value, check=False)
+        sender = self._known.accounts[str(name)]
+        if isinstance(sender, Treasury):
+            return functools.partial(sender.start, contract, body, value=value, check=False)
+        key = key_in("sender", sender)
+        draft = functools.partial(draft_for, contract, body, value, bounce=True, deploy=False)
+        return lambda: wallets.start(self._network, key, None, draft(), check=False)
 
     def _reached(self) -> list[Hashable]:
         found: list[Hashable] = []
@@ -300,7 +288,7 @@ class TonChain(Chain):
         if code and code.abi and code.abi.storage:
             with suppress(CellError, RecursionError):
                 storage = unpack(code.abi.storage, init.data)
-                self._flatten(storage, (self._names.get(key, code.name),), found)
+                self._flatten(storage, (self._known.names.get(key, code.name),), found)
         return found
 
     def _flatten(self, value: object, place: tuple[str, ...], found: list[_Stored]) -> None:
@@ -333,17 +321,9 @@ class TonChain(Chain):
     def spell(
         self, script: Script, method: Method, fields: dict[str, object], effect: Effect
     ) -> None:
-        sender = self._by_name.get(str(fields.get(SENDER)))
+        sender = self._known.accounts.get(str(fields.get(SENDER)))
         Speller(script, self._ton, self._made).step(method, fields, sender, effect)
 
 
 def _no_bodies(reason: str) -> Generator:
     raise UnsupportedError(reason)
-
-
-def _why(failed: Delivery) -> str:
-    if isinstance(failed, Transaction) and (failed.action_code or failed.skipped):
-        return failed.skipped or f"action phase code {failed.action_code}"
-    if failed.exit_code is None:
-        return "no code ran"
-    return f"exit code {show_exit_code(failed.exit_code, exit_code_names_of(failed))}"

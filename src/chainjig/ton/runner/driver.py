@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell
-from chainjig.ton.cells.stack import Boxed, Entry
+from chainjig.ton.cells.vm_stack import Boxed, Entry
 from chainjig.ton.errors import EngineError, LongLogError
 from chainjig.ton.tvm.emulator import Context, Emulator, LogReader, method_id
 
@@ -68,10 +68,11 @@ def integer_slot(bits: int, *, signed: bool) -> Slot:
         read = _push_int(bits) + _assemble("LDIX")
     else:
         read = bytes([0xD2 if signed else 0xD3, bits - 1])
+    mask = (1 << bits) - 1
 
     def write(cell: RawCell, entry: Entry) -> None:
         assert isinstance(entry, int)
-        cell.store(entry, bits)
+        cell.bits, cell.size = cell.bits << bits | entry & mask, cell.size + bits
 
     return Slot(write, read, bits)
 
@@ -151,11 +152,14 @@ class Driver:
             if not logs:
                 raise EngineError(f"The TVM could not run the test: {rest[-300:].strip()}")
             for log in logs:
-                end = log.rindex(_FINISHED)
-                exit_code, _, _, _, gas_used = log[end + len(_FINISHED) :].split(None, 5)[:5]
-                yield Attempt(int(exit_code[:-1]), int(gas_used), log[:end])
+                own, _, ending = log.rpartition(_FINISHED)
+                words = ending.split(None, 5)
+                yield Attempt(int(words[0][:-1]), int(words[4]), own)
             done += len(logs)
             size = min(2 * len(logs), largest)
+
+    def run_one(self, entries: Sequence[Entry], gas: int, *, locate: bool = False) -> Attempt:
+        return next(self.run([entries], gas, locate=locate))
 
     def _call(
         self, inputs: Sequence[Sequence[Entry]], gas: int, locate: bool, reader: LogReader | None
@@ -209,9 +213,8 @@ def _lay_out(slots: Sequence[Slot]) -> tuple[list[bool], int]:
         bits, refs = bits + slot.bits, refs + slot.refs
     if any(starts_cell):
         return starts_cell, 1
-    most = 2**_COUNT_BITS - 1
     return starts_cell, min(
-        most, room // bits if bits else most, ref_room // refs if refs else most
+        2**_COUNT_BITS - 1, room // max(bits, 1), ref_room // refs if refs else room
     )
 
 

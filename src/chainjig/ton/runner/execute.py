@@ -12,12 +12,11 @@ from chainjig.core.run import current_run
 from chainjig.core.settings import FuzzSettings
 from chainjig.fuzz.campaign import Outcome, Plan, Tally, run_campaign, shrink
 from chainjig.fuzz.failures import SavedFailures
-from chainjig.ton.cells.stack import Entry
+from chainjig.ton.cells.vm_stack import Entry
 from chainjig.ton.runner.driver import MAX_GAS, Attempt, Driver, Slot
 from chainjig.ton.runner.explain import Explainer, show_prints
-from chainjig.ton.runner.file import TolkFile
+from chainjig.ton.runner.file import TolkFile, TolkTest
 from chainjig.ton.runner.library import judge
-from chainjig.ton.runner.scan import TolkTest
 from chainjig.ton.tvm.emulator import Context
 from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
 
@@ -78,9 +77,10 @@ class _Runner:
         self._gas = min(self._gas_limit, MAX_GAS)
         context = Context(int(time.time()))
         self._driver = Driver(toolchain.emulator, file.compiled.code, test.name, slots, context)
+        self._explainer = functools.partial(Explainer, file, test, self._driver)
 
     def once(self) -> Result:
-        run = self._run((), self._gas)
+        run = self._driver.run_one((), self._gas)
         self._cover([()])
         match self._judge(run):
             case Outcome.PASSED:
@@ -89,7 +89,7 @@ class _Runner:
                 return Result(prints=show_prints(run, self._file))
             case Outcome.REJECTED:
                 return Result(skipped="test.assume was given false")
-        return Result(self._explain((), run))
+        return Result(self._explainer(()).explain(run, self._gas_limit))
 
     def fuzz(self, inputs: "Inputs", options: FuzzSettings, shard: tuple[int, int]) -> Result:
         def check(values: Sequence["Drawn"]) -> Iterator[Hashable]:
@@ -98,7 +98,8 @@ class _Runner:
 
         def report(value: "Drawn", origin: str) -> str:
             entries = inputs.entries(value)
-            explanation = self._explain(entries, self._run(entries, self._gas))
+            run = self._driver.run_one(entries, self._gas)
+            explanation = self._explainer(entries).explain(run, self._gas_limit)
             lines = (f"  {line}" for line in inputs.show(value))
             return "\n".join([explanation, "", "Failing inputs:", *lines, origin])
 
@@ -127,13 +128,6 @@ class _Runner:
                 "Use a narrower type, or bring an input into range, as in `x % 100`."
             )
         return result
-
-    def _explain(self, entries: Sequence[Entry], run: Attempt) -> str:
-        explainer = Explainer(self._file, self._test, functools.partial(self._run, entries))
-        return explainer.explain(run, self._gas_limit)
-
-    def _run(self, entries: Sequence[Entry], gas: int, *, locate: bool = False) -> Attempt:
-        return next(self._driver.run([entries], gas, locate=locate))
 
     def _cover(self, batch: Sequence[Sequence[Entry]]) -> None:
         if current_run().coverage.on and self._file.compiled.abi is not None:

@@ -1,22 +1,68 @@
-"""A test file, compiled."""
+"""A Tolk test file: its tests, the annotations such as `@skip` above them, and its code."""
 
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from chainjig.core.errors import InputError, place
+from chainjig.core.errors import InputError, nearest, place
+from chainjig.core.files import read_text
 from chainjig.ton.errors import CompileError
 from chainjig.ton.runner import library
-from chainjig.ton.runner.scan import scan
 from chainjig.ton.tolk.compiled import Compiled
-from chainjig.ton.tolk.compiler import read_source
+from chainjig.ton.tolk.syntax import Token, parse
 from chainjig.ton.toolchain import Toolchain
 
+_NAMES = "scope", "skip", "todo", "gasLimit", "runs", "no-main"
+_BY_LOWER_CASE = {name.lower(): name for name in _NAMES}
+_ANNOTATION = re.compile(r"(?:^|\s)@([A-Za-z_-]+)")
+_NUMBER = re.compile(r"(\d+(?:_\d+)*)(?:\s+(?://|[#(-]).*)?", re.ASCII)
 _HAS_ESCAPES, _NEEDS_NO_MAIN = (1, 3), (1, 4)
+_TEST_NAME = re.compile(r"test_.*|testFuzz_.*|.*_test")
+_NEARLY_A_TEST_NAME = re.compile(r"(?i:test(?:fuzz.*|[_ -].*))|[tT]est[A-Z\d].*")
+_COMMENTED_OUT = re.compile(
+    r"^[ \t/*]*(?:@\S+ +)*get\s+(?:fun\s+)?(?:`[^`\n]*`|\w+)\s*\((?:.*\{|[^)\n]*$)", re.MULTILINE
+)
+
+
+@dataclass
+class Annotations:
+    scope: str | None = None
+    #: Why the test is not run.
+    skip: str | None = None
+    gas_limit: int | None = None
+    runs: int | None = None
+    no_main: bool = False
+    #: Lines, and what is wrong on them.
+    problems: list[tuple[int, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class TolkTest:
+    name: str
+    line: int
+    #: Each one's type as it is written, with no spaces.
+    parameters: dict[str, str]
+    annotations: Annotations
+
+    @property
+    def is_fuzz(self) -> bool:
+        return self.name.startswith("testFuzz_")
+
+
+class Scan(NamedTuple):
+    tests: list[TolkTest]
+    #: The source with `get name(` spelt `get fun name(`, which every compiler takes.
+    text: str
+    no_main: bool
 
 
 class TolkFile:
     def __init__(self, path: Path, toolchain: Toolchain) -> None:
         self.path, self.toolchain = path.absolute(), toolchain
-        source = read_source(str(self.path))
+        source = read_text(self.path)
         self._scan = scan(source, escapes=toolchain.compiler.generation >= _HAS_ESCAPES)
         self.tests = self._scan.tests
         self.signals = library.Signals.of(source)
@@ -49,3 +95,101 @@ class TolkFile:
         return compiler.compile(
             self.path, provided=provided, redirect=library.redirect, allow_no_main=True
         )
+
+
+def scan(source: str, *, escapes: bool = True) -> Scan:
+    parsed, tests, cuts = parse(source, escapes=escapes), [], [0]
+    for function in parsed.signatures():
+        name, first_word = function.name, function.preamble[-1]
+        if function.lacks_fun:
+            cuts.append(first_word.end)
+        problem = _naming_problem(name, function.is_get_method)
+        # What nothing calls was meant to be a test.
+        if problem == "" or (problem and sum(map(parsed.words.count, (name, f"`{name}`"))) == 1):
+            annotations = _annotations(function.preamble)
+            if problem and not annotations.skip:
+                annotations.problems.append((first_word.line, problem))
+            tests.append(TolkTest(name, first_word.line, function.parameters, annotations))
+    pieces = (source[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True))
+    comments = (token for token in parsed.tokens if token.kind == "comment")
+    return Scan(tests, " fun".join(pieces), _read(comments).no_main)
+
+
+def _naming_problem(name: str, is_get_method: bool) -> str | None:
+    """Empty for a test, and None for what does not look like one."""
+    if _TEST_NAME.fullmatch(name):
+        return "" if is_get_method else f"{name} would never run. Declare it with `get fun`."
+    if is_get_method and _NEARLY_A_TEST_NAME.fullmatch(name):
+        return f"{name} would never run. Name it test_*, *_test or testFuzz_*."
+    return None
+
+
+def _annotations(stretch: list[Token]) -> Annotations:
+    """`stretch` runs from the code before a test, or the file's start, to the test's first word."""
+    follows_code = stretch[0].kind not in ("comment", "attribute")
+    above: list[Token] = []
+    just_above: list[Token] = []
+    for token, following in itertools.pairwise(stretch):
+        if token.kind == "comment" and _COMMENTED_OUT.search(token.text):
+            # What stood above a test that was commented out must not pass to the next one.
+            above, just_above = [], []
+        elif token.kind == "comment" and not (follows_code and token.line == stretch[0].line):
+            above.append(token)
+            just_above.append(token)
+        if following.line > token.line + token.text.count("\n") + 1:
+            just_above = []
+    # A @todo that stands apart may be about the whole file, and a skipped test is a silent one.
+    return replace(_read(above), skip=_read(just_above).skip)
+
+
+def _read(comments: Iterable[Token]) -> Annotations:
+    found = Annotations()
+    texts: dict[str, str] = {}
+    for line, name, text in _written(comments):
+        if problem := _problem(name, text, texts.get(name, text)):
+            found.problems.append((line, problem))
+        else:
+            texts[name] = text
+    found.scope, found.no_main = texts.get("scope"), "no-main" in texts
+    found.gas_limit, found.runs = (_number(texts.get(name, "")) for name in ("gasLimit", "runs"))
+    for name in ("todo", "skip"):
+        if name in texts:
+            found.skip = f"@{name} {texts[name]}".strip()
+    return found
+
+
+def _number(text: str) -> int | None:
+    match = _NUMBER.fullmatch(text)
+    return int(match[1]) if match and len(match[1]) < 30 else None
+
+
+def _problem(name: str, text: str, earlier: str) -> str | None:
+    if name not in _NAMES:
+        return f"@{name} is not an annotation. Did you mean @{_meant(name)}?"
+    if name in ("gasLimit", "runs") and not _number(text):
+        return f"@{name} needs a whole number above 0, as in `@{name} 50000`, not {text!r}."
+    if name == "scope" and not text:
+        return "@scope needs a name, as in `@scope Pool::onSwap`."
+    if text != earlier and name not in ("skip", "todo"):
+        return f"@{name} is given twice, as {earlier!r} and {text!r}. Keep one."
+    return None
+
+
+def _meant(name: str) -> str | None:
+    """Other tools' tags, such as @param, are far from all of ours."""
+    match = nearest(name.lower(), _BY_LOWER_CASE, cutoff=0.75)
+    return match and _BY_LOWER_CASE[match]
+
+
+def _written(comments: Iterable[Token]) -> Iterator[tuple[int, str, str]]:
+    """Only a line that starts with an annotation counts, so prose may mention one."""
+    for _, comment, first_line, _ in comments:
+        body = comment[2:].removesuffix("*/").rstrip("*") if comment[1] == "*" else comment
+        for line, text in enumerate(body.split("\n"), first_line):
+            text = text.strip().lstrip("/*! \t")
+            if not text.startswith("@"):
+                continue
+            tags = [tag for tag in _ANNOTATION.finditer(text) if tag[1] in _NAMES or _meant(tag[1])]
+            if tags and tags[0].start() == 0:
+                for tag, end in zip(tags, [*(t.start() for t in tags[1:]), None], strict=True):
+                    yield line, tag[1], text[tag.end() : end].strip().removeprefix(":").strip()

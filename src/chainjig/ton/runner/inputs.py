@@ -10,11 +10,10 @@ from chainjig.ton.abi.generators import Generators
 from chainjig.ton.abi.model import Abi
 from chainjig.ton.abi.stack import push
 from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell, show_address, show_bits
-from chainjig.ton.cells.stack import Entry
+from chainjig.ton.cells.vm_stack import Entry
 from chainjig.ton.packages import Generation
 from chainjig.ton.runner.driver import CELL_SLOT, SLICE_SLOT, Slot, integer_slot, nullable_slot
-from chainjig.ton.runner.file import TolkFile
-from chainjig.ton.runner.scan import TolkTest
+from chainjig.ton.runner.file import TolkFile, TolkTest
 
 #: What the generator draws: a value for each parameter.
 Drawn = tuple[object, ...]
@@ -45,13 +44,18 @@ class Inputs:
                 raise UnsupportedError(f"Cannot fuzz `{name}: {written}`: {reason}.") from None
             self._types[name] = kind
         self.generator = Record({name: Generators().of(kind) for name, kind in self._types.items()})
-        self._parts = list(zip(self._types.values(), self.generator.fields, strict=True))
+        builds = (generator.build for generator in self.generator.fields)
+        self._builders = list(zip(self._types.values(), builds, strict=True))
 
     def entries(self, drawn: Drawn) -> list[Entry]:
         """Give what each slot holds."""
-        found = []
-        for (kind, generator), value in zip(self._parts, drawn, strict=True):
-            found += push(kind, generator.build(value))
+        found: list[Entry] = []
+        for (kind, build), value in zip(self._builders, drawn, strict=True):
+            # Most inputs are numbers, which need no work.
+            if type(kind) is t.IntType and type(value) is int:
+                found.append(value)
+            else:
+                found += push(kind, build(value))
         return found
 
     def show(self, drawn: Drawn) -> list[str]:

@@ -1,6 +1,7 @@
 """A test's handles on accounts. They hold no state, so they outlast a revert."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from pytoniq_core import Address, Cell
@@ -8,25 +9,17 @@ from pytoniq_core import Address, Cell
 from chainjig.core.errors import InputError, shown
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.model import packed
-from chainjig.ton.abi.packing import checked, pack, valid_address, valid_number
+from chainjig.ton.abi.packing import checked, key_in, pack, valid_number
 from chainjig.ton.abi.unpacking import unpack
 from chainjig.ton.abi.values import Struct, naming
-from chainjig.ton.cells.bridge import (
-    RAW_CELLS,
-    HasAddress,
-    Key,
-    address_of,
-    key_of,
-    raw_of,
-    to_cell,
-)
+from chainjig.ton.cells.bridge import RAW_CELLS, HasAddress, Key, address_of, raw_of, to_cell
 from chainjig.ton.cells.raw import CellError, RawCell
 from chainjig.ton.sandbox import layouts, wallets
 from chainjig.ton.sandbox.code import Code, Namespace
 from chainjig.ton.sandbox.getters import Getters
 from chainjig.ton.sandbox.layouts import AccountState, StateInit, Status
-from chainjig.ton.sandbox.state import locked
 from chainjig.ton.sandbox.trace import Trace
+from chainjig.ton.threads import serialised
 
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.chain import Sandbox
@@ -57,9 +50,9 @@ class Account(HasAddress):
         return self
 
     @property
-    @locked
     def _state(self) -> AccountState:
-        return self._chain._network.account(self._key)
+        with self._lock:
+            return self._chain._network.account(self._key)
 
     @property
     def name(self) -> str:
@@ -94,6 +87,7 @@ class Account(HasAddress):
         return Getters(self, None)
 
 
+@serialised()
 class Treasury(Account):
     """A wallet that needs no signature."""
 
@@ -103,7 +97,6 @@ class Treasury(Account):
         super().__init__(chain, key)
         self._id = wallet_id
 
-    @locked
     def send(
         self,
         to: Account | Address | str,
@@ -132,7 +125,8 @@ class Treasury(Account):
         check: bool = True,
     ) -> Trace:
         """The same, but nothing is delivered until the trace is stepped."""
-        return start_from(self, to, body, value=value, bounce=bounce, deploy=deploy, check=check)
+        draft = draft_for(to, body, value, bounce=bounce, deploy=deploy)
+        return wallets.start(self._chain._network, self._key, self._id, draft, check=check)
 
 
 class Contract(Account):
@@ -177,60 +171,31 @@ class Contract(Account):
         if state.init is None:
             raise InputError(f"{self.name} has no storage: the account is {state.status}.")
         data = state.init.data or RawCell()
-        for at_deployment in kinds[1:]:
-            if not _holds(data, kinds[0]) and _holds(data, at_deployment):
-                return unpack(at_deployment, data)
         with naming(f"{self.name}.storage"):
-            return unpack(kinds[0], data)
+            try:
+                return unpack(kinds[0], data)
+            except CellError:
+                for at_deployment in kinds[1:]:
+                    with suppress(CellError):
+                        return unpack(at_deployment, data)
+                raise
 
     @storage.setter
     def storage(self, storage: object) -> None:
         self._chain.set_account(self, storage=storage)
 
 
-@locked
-def start_from(
-    sender: Account,
-    /,
-    to: object,
-    body: object,
-    *,
-    value: object,
-    bounce: bool = True,
-    bounced: bool = False,
-    deploy: bool = False,
-    check: bool,
-) -> Trace:
-    """Open a cascade. Only a treasury pays for its message, and runs code to send it."""
-    network = sender._chain._network
-    before, number = network.snapshot(), sender._id if isinstance(sender, Treasury) else None
+def draft_for(to: object, body: object, value: object, *, bounce: bool, deploy: bool) -> RawCell:
+    """Check the parts of an internal message, and write it as a wallet is given it."""
     key, amount = key_in("to", to), valid_number("value", t.COINS, value)
     cell, init = wallets.body_cell(body), init_of(to) if deploy else None
-    draft = layouts.draft_message(key, amount, cell, init, bounce=bool(bounce))
-    transaction = wallets.send_from(network, sender._key, number, draft)
-    message = transaction._outcome.sent[0]
-    trace = network.open(layouts.as_bounced(message) if bounced else message, before, check=check)
-    trace.wallet_transaction = None if number is None else transaction
-    return trace
-
-
-def key_in(subject: str, place: object) -> Key:
-    """Give the key of an account or an address. An error calls the value `subject`."""
-    return place._key if isinstance(place, Account) else key_of(valid_address(subject, place))
+    return layouts.draft_message(key, amount, cell, init, bounce=bool(bounce))
 
 
 def init_of(to: object) -> StateInit:
     if not isinstance(to, Contract) or to._init is None:
         raise InputError(f"deploy=True needs a contract from ton.prepare, not {shown(to)}.")
     return to._init
-
-
-def _holds(data: RawCell, kind: t.Type) -> bool:
-    try:
-        unpack(kind, data)
-    except CellError:
-        return False
-    return True
 
 
 def storage_cell(code: Code | None, storage: object, *, deploying: bool) -> RawCell:

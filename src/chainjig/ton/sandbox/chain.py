@@ -1,6 +1,5 @@
 """The chain that a test holds."""
 
-import functools
 import os
 import threading
 import time
@@ -16,20 +15,21 @@ from chainjig.core.run import current_run
 from chainjig.core.settings import load_settings
 from chainjig.core.trace import render_trace
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.packing import checked, referred, valid_address, valid_number
+from chainjig.ton.abi.packing import checked, key_in, referred, valid_number
 from chainjig.ton.abi.values import naming
 from chainjig.ton.cells.bridge import Key, address_of, hash_of, to_cell
 from chainjig.ton.cells.raw import library_cell
 from chainjig.ton.sandbox import accounts, layouts, wallets
-from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, key_in
+from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, storage_cell
 from chainjig.ton.sandbox.code import UNNAMED, Code, CodeLoader, ConfigParams, read_config
 from chainjig.ton.sandbox.getters import GET_METHOD_GAS
 from chainjig.ton.sandbox.harness import TonHarness
 from chainjig.ton.sandbox.layouts import StateInit
 from chainjig.ton.sandbox.matching import ExpectedExit
 from chainjig.ton.sandbox.network import Network, Snapshot
-from chainjig.ton.sandbox.state import BLOCK, State, locked
+from chainjig.ton.sandbox.state import BLOCK, State
 from chainjig.ton.sandbox.trace import Trace
+from chainjig.ton.threads import serialised
 from chainjig.ton.toolchain import Toolchain
 
 T = TypeVar("T")
@@ -54,6 +54,7 @@ def _key_for(init: StateInit, workchain: int) -> Key:
         return (workchain & 0xFF) << 256 | hash_of(init.to_raw())
 
 
+@serialised(but=("close", "history", "load_fixture"))
 class Sandbox:
     """An empty chain. Its settings are those of the project in `root`, the working folder."""
 
@@ -73,7 +74,6 @@ class Sandbox:
         self._harness = TonHarness(self, self._network)
         self.reset()
 
-    @locked
     def reset(self, folders: Sequence[Path] = ()) -> None:
         """Empty the chain. Files are then looked for in `folders` too."""
         self._network.reset(self._empty)
@@ -101,7 +101,6 @@ class Sandbox:
 
     # Accounts
 
-    @locked
     def treasury(self, name: str, *, balance: int | None = None, workchain: int = 0) -> Treasury:
         """The wallet of this name. It starts with a million TON."""
         if not isinstance(name, str):
@@ -122,7 +121,6 @@ class Sandbox:
         network.directory.label(key, name, None, treasury=True)
         return Treasury(self, key, number)
 
-    @locked
     def compile(self, source: object) -> Code:
         """A .tolk file's code and ABI, or ready code: a BOC, its file, or a cell."""
         code = self._codes.load(source, self._folders)
@@ -134,18 +132,14 @@ class Sandbox:
             current_run().meter.note(code.cost)
         return code
 
-    @locked
     def prepare(
         self, source: object, storage: object = None, *, workchain: int = 0, name: str | None = None
     ) -> Contract:
         """A contract at the address that it will have. A message with `deploy=True` deploys it."""
         code = self.compile(source)
-        init = StateInit(
-            code.raw, accounts.storage_cell(self._behind(code), storage, deploying=True)
-        )
+        init = StateInit(code.raw, storage_cell(self._behind(code), storage, deploying=True))
         return self._contract(_key_for(init, workchain), code, name, init)
 
-    @locked
     def deploy(
         self,
         source: object,
@@ -182,12 +176,10 @@ class Sandbox:
         trace._raise_for(rest if forgiven else trace.transactions)
         return contract
 
-    @locked
     def at(self, address: Place, source: object, *, name: str | None = None) -> Contract:
         """Type an account that is, or will be, deployed by someone else."""
         return self._contract(key_in("address", address), self.compile(source), name)
 
-    @locked
     def account(self, address: Place, *, name: str | None = None) -> Account:
         """Any address, with no types. `name` is what traces call it."""
         key, directory = key_in("address", address), self._network.directory
@@ -196,7 +188,6 @@ class Sandbox:
             directory.label(key, name, known and known.code, treasury=directory.is_treasury(key))
         return Account(self, key)
 
-    @locked
     def set_account(
         self,
         address: Place,
@@ -220,7 +211,7 @@ class Sandbox:
             if init.code is None:
                 raise InputError(f"{network.directory.name(key)} has no code. Give `code` too.")
             if storage is not None or init.data is None:
-                init = init._replace(data=accounts.storage_cell(typed, storage, deploying=False))
+                init = init._replace(data=storage_cell(typed, storage, deploying=False))
             if account.status != "active":
                 account.balance = account.balance or _ONE_TON
             account.status, account.init = "active", init
@@ -246,14 +237,12 @@ class Sandbox:
 
     # Messages
 
-    @locked
     def send_external(
         self, to: Place, body: object = None, *, deploy: bool = False, check: bool = True
     ) -> Trace:
         """Send a message from outside the chain, and run its cascade. Raises if it is rejected."""
         return self.start_external(to, body, deploy=deploy, check=check)._run()
 
-    @locked
     def start_external(
         self, to: Place, body: object = None, *, deploy: bool = False, check: bool = True
     ) -> Trace:
@@ -262,7 +251,6 @@ class Sandbox:
         cell = layouts.external_message(key_in("to", to), wallets.body_cell(body), init)
         return self._network.open(layouts.read_message(cell), self.snapshot(), check=check)
 
-    @locked
     def send_as(
         self,
         sender: Place,
@@ -280,14 +268,13 @@ class Sandbox:
         If `bounced`, a typed message is cut as a bounce cuts it. A cell is sent as it is.
         """
         body = wallets.bounced_body(body) if bounced else body
-        start = functools.partial(accounts.start_from, Account(self, _existing("sender", sender)))
-        return start(
-            to, body, value=value, bounce=bounce, bounced=bounced, deploy=deploy, check=check
-        )._run()
+        key = _existing("sender", sender)
+        draft = accounts.draft_for(to, body, value, bounce=bounce, deploy=deploy)
+        return wallets.start(self._network, key, None, draft, check=check, bounced=bounced)._run()
 
     def expect_exit(self, *codes: int | str, at: Place | None = None) -> ExpectedExit:
         """A block that must fail with these exit codes, by number or name, and with no other."""
-        address = None if at is None else valid_address("at", at)
+        address = None if at is None else address_of(key_in("at", at))
         return ExpectedExit(codes, address, self._network.directory, self._expected)
 
     @property
@@ -311,11 +298,9 @@ class Sandbox:
         return self._network.state.now
 
     @now.setter
-    @locked
     def now(self, now: int) -> None:
-        if valid_number("ton.now", _UINT32, now) < (
-            earliest := max(self._network.state.paid_until, 1)
-        ):
+        earliest = max(self._network.state.paid_until, 1)
+        if valid_number("ton.now", _UINT32, now) < earliest:
             raise InputError(
                 f"ton.now cannot go back to {now}, before {earliest}. Set an earlier time before "
                 "the first transaction, or revert to a snapshot."
@@ -333,14 +318,12 @@ class Sandbox:
         return self._network.state.random_seed
 
     @random_seed.setter
-    @locked
     def random_seed(self, seed: int | bytes | None) -> None:
         if isinstance(seed, bytes) and len(seed) == 32:
             seed = int.from_bytes(seed)
         seed = None if seed is None else valid_number("ton.random_seed", t.integer(256), seed)
         self._change(f"random_seed = {seed}", self._network.state._replace(random_seed=seed))
 
-    @locked
     def add_library(self, source: object) -> Cell:
         """Publish code, or any cell, and give the library cell that stands for it."""
         code, libraries = self.compile(source), self._network.state.libraries
@@ -360,11 +343,9 @@ class Sandbox:
         return ConfigParams(self._network.state.config.params)
 
     @config.setter
-    @locked
     def config(self, config: object) -> None:
         self._set_config("set the config", config)
 
-    @locked
     def set_config_param(self, number: int, value: Cell | None) -> None:
         """Replace one parameter of the config. None removes it."""
         params = self._network.state.config.params
@@ -380,12 +361,10 @@ class Sandbox:
 
     # Snapshots
 
-    @locked
     def snapshot(self) -> Snapshot:
         """It costs the same at any size of state, and may be reverted to any number of times."""
         return self._network.snapshot()
 
-    @locked
     def revert(self, snapshot: Snapshot) -> None:
         if not isinstance(snapshot, Snapshot):
             raise InputError(f"revert takes what ton.snapshot() gave, not {shown(snapshot)}.")

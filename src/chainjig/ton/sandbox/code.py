@@ -14,7 +14,7 @@ from chainjig.core.meter import Cost
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.model import Abi
 from chainjig.ton.cells import boc
-from chainjig.ton.cells.bridge import HasCell, from_cell, hash_of, to_cell
+from chainjig.ton.cells.bridge import HasCell, hash_of, raw_of, to_cell
 from chainjig.ton.cells.raw import BOC_MAGIC, CellError, RawCell
 from chainjig.ton.tolk import acton
 from chainjig.ton.tolk.compiled import Compiled
@@ -147,7 +147,7 @@ class CodeLoader:
                 f"chainjig cannot compile {language}. Compile {place(str(path))} with its own "
                 "tools, and give the BOC."
             )
-        return _code_of_boc(_read_file(path), path.name.partition(".")[0], place(str(path)))
+        return _code_of_boc(boc.read_file(path), path.name.partition(".")[0], place(str(path)))
 
     def _from_tolk(self, path: Path) -> Code:
         known = self._latest.get(path)
@@ -159,7 +159,7 @@ class CodeLoader:
 
 @functools.lru_cache(maxsize=256)
 def _code_of_cell(cell: Cell) -> Code:
-    return Code(from_cell(cell), UNNAMED)
+    return Code(raw_of(cell), UNNAMED)
 
 
 @functools.lru_cache(maxsize=256)
@@ -189,12 +189,12 @@ def read_config(source: object, folders: Sequence[Path]) -> Config:
         if isinstance(source, ConfigParams):
             return Config.of(source.raw)
         if isinstance(source, Cell):
-            return Config.of(params_in(from_cell(source)))
+            return Config.of(params_in(raw_of(source)))
         if (content := _as_boc(source)) is None:
             if not isinstance(source, (str, os.PathLike)):
                 raise InputError(f"ton.config is a BOC, its file or a cell, not {shown(source)}.")
             path = _find(source, folders)
-            subject, content = place(str(path)), _read_file(path)
+            subject, content = place(str(path)), boc.read_file(path)
         return Config.of(params_in(_parse_boc(content, subject)))
     except CellError as error:
         raise InputError(f"{subject} is not the config dictionary: {error}.") from None
@@ -222,13 +222,6 @@ def _find(name: "str | os.PathLike[str]", folders: Sequence[Path]) -> Path:
             raise InputError(f"There is no file {given}.{hint}")
     where = "" if Path(name).is_absolute() else f" in {Path.cwd()}, or from the test's folder up"
     raise InputError(f"There is no file {given}{where}.")
-
-
-def _read_file(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {place(str(path))}: {error.strerror}.") from None
 
 
 def _parse_boc(content: bytes, subject: str) -> RawCell:

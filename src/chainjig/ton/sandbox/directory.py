@@ -13,17 +13,9 @@ from chainjig.core.errors import shorten, shown
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.unpacking import read_snake, read_struct, unpack
 from chainjig.ton.abi.values import Struct, Unknowable, Variant, naming, struct_of
+from chainjig.ton.cells import bridge
 from chainjig.ton.cells.boc import from_base64
-from chainjig.ton.cells.bridge import (
-    RAW_CELLS,
-    HasAddress,
-    Key,
-    address_of,
-    as_cell,
-    hash_of,
-    key_of,
-    to_cell,
-)
+from chainjig.ton.cells.bridge import RAW_CELLS, HasAddress, Key
 from chainjig.ton.cells.raw import CellError, RawCell, Reader, show_bits
 from chainjig.ton.sandbox.code import UNNAMED, Code
 from chainjig.ton.sandbox.layouts import Envelope
@@ -117,11 +109,11 @@ class Directory:
                     fields.append("...")
                 return f"{type(value).__name__}({', '.join(fields)})"
             case Address():
-                return self.name(key_of(value))
+                return self.name(bridge.key_of(value))
             case HasAddress():
                 return part(value.address)
             case _ if isinstance(value, RAW_CELLS):
-                return _show_cell(as_cell(value))
+                return _show_cell(bridge.as_cell(value))
             case Variant():
                 return f"{part(value.value)} as {value.type}"
             case Mapping():
@@ -137,14 +129,11 @@ class Directory:
     def message_names(self) -> set[str]:
         return {name for code in self.codes.values() if code.abi for name in code.abi.messages}
 
+    @naming("The body")
     def decode(self, message: Envelope, sender: Code | None, receiver: Code | None) -> Decoded:
-        with naming("The body"):
-            return self._decode(message, sender, receiver)
-
-    def _decode(self, message: Envelope, sender: Code | None, receiver: Code | None) -> Decoded:
         body = message.body
         if body.exotic:
-            return Decoded(to_cell(body))
+            return Decoded(bridge.to_cell(body))
         if not body.size and not body.refs:
             return Decoded(None)
         if message.bounced:
@@ -165,11 +154,9 @@ class Directory:
             return Decoded(text)
         for other in () if malformed else declared:
             if isinstance(other, t.StructType):
-                try:
+                with suppress(CellError, RecursionError):
                     return Decoded(unpack(other, body), other.name)
-                except (CellError, RecursionError):
-                    continue
-        return Decoded(to_cell(body), malformed)
+        return Decoded(bridge.to_cell(body), malformed)
 
     def readings(
         self, message: Envelope, sender: Code | None, receiver: Code | None
@@ -201,16 +188,15 @@ class Directory:
     def _bounced(self, body: RawCell, receiver: Code | None) -> Decoded:
         """The original message, with as many of its fields as came back."""
         if (original := _original(body)) is None:
-            return Decoded(to_cell(body))
+            return Decoded(bridge.to_cell(body))
         own = receiver.abi.outgoing if receiver and receiver.abi else []
-        others = [kind for code in self.codes.values() if code.abi for kind in code.abi.incoming]
-        opcodes = [
-            k for k in others if isinstance(k, t.StructType) and k.prefix.size >= _OPCODE_BITS
-        ]
+        abis = (code.abi for code in self.codes.values() if code.abi)
+        others = [kind for abi in abis for kind in abi.incoming if isinstance(kind, t.StructType)]
+        opcodes = [kind for kind in others if kind.prefix.size >= _OPCODE_BITS]
         for kind in self._structs([*own, *opcodes]):
             if Reader(original).starts_with(*kind.prefix):
                 return Decoded(_as_far_as_it_goes(kind, original), kind.name)
-        return Decoded(to_cell(body))
+        return Decoded(bridge.to_cell(body))
 
 
 def _listed(parts: Iterable[str], count: int) -> str:
@@ -248,7 +234,7 @@ def _as_far_as_it_goes(kind: t.StructType, body: RawCell) -> Struct:
 @functools.lru_cache(maxsize=64)
 def _code_hash(boc: str) -> int:
     """Hashing takes several times as long as writing the cells out."""
-    return hash_of(from_base64(boc))
+    return bridge.hash_of(from_base64(boc))
 
 
 def _declared(message: Envelope, sender: Code | None, receiver: Code | None) -> list[t.Type]:
@@ -268,6 +254,6 @@ def comment_in(body: RawCell) -> str | None:
 
 
 def short_address(key: Key) -> str:
-    address = address_of(key)
+    address = bridge.address_of(key)
     digits = address.hash_part.hex()
     return f"{address.wc}:{digits[:4]}..{digits[-4:]}"

@@ -1,9 +1,11 @@
-"""What a transaction and a get-method call share: code that ran, and a log to be had again."""
+"""What a transaction and a get-method call share: code that ran, and the ways that it fails."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from chainjig.core.errors import ChainjigError, place
+from chainjig.core.trace import TraceNode
 from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.directory import Directory
@@ -11,6 +13,9 @@ from chainjig.ton.sandbox.state import Libraries
 from chainjig.ton.tolk.source_map import source_map_of
 from chainjig.ton.tvm import log
 from chainjig.ton.tvm.exit_codes import show_exit_code
+
+if TYPE_CHECKING:
+    from chainjig.ton.sandbox.trace import Trace
 
 _NO_LIBRARY = "failed to load library cell"
 
@@ -28,6 +33,8 @@ class Execution:
     """Code that ran. Logs are slow, so it keeps only an end, and is repeated if more is wanted."""
 
     exit_code: int | None
+    #: The result of its action phase: 0 if that succeeded, None if there was none.
+    action_code: int | None = None
     _directory: Directory
     _libraries: Libraries
     _end_of_log: str
@@ -42,6 +49,9 @@ class Execution:
 
     @property
     def _typing(self) -> Code | None:
+        raise NotImplementedError
+
+    def _nodes(self) -> list[TraceNode]:
         raise NotImplementedError
 
     @functools.cached_property
@@ -75,11 +85,6 @@ class Execution:
         return [f"{key:064x}" for key in lacking] or ["(one that the code built as it ran)"]
 
     @property
-    def _failure_code(self) -> int | None:
-        """The code of its action phase, if that is what failed."""
-        return self.exit_code
-
-    @property
     def _exit_code_names(self) -> dict[int, list[str]]:
         return self._typing.exit_code_names if self._typing else {}
 
@@ -107,3 +112,47 @@ class Execution:
         if cause and cause != "unknown error" and cause not in self._exit_text():
             notes.append(f"the TVM says: {cause}")
         return notes
+
+
+class Failure(AssertionError):
+    """A failure of the code under test. Its text takes reruns, so it is made when it is read."""
+
+    def __init__(
+        self,
+        describe: Callable[[], str],
+        runs: Sequence[Execution] = (),
+        trace: "Trace | None" = None,
+    ) -> None:
+        super().__init__()
+        self._describe = describe
+        #: Each transaction or call that failed.
+        self.failed = list(runs)
+        if trace is not None:
+            self.trace = trace
+
+    @property
+    def exit_code(self) -> int | None:
+        """The code of the first that failed, which is its action phase's if that failed."""
+        return self.failed[0].action_code or self.failed[0].exit_code if self.failed else None
+
+    def __str__(self) -> str:
+        return self._describe()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self).partition(chr(10))[0]!r})"
+
+
+class TransactionFailed(Failure):
+    """The cascade has run, and what it changed stays."""
+
+
+class EndlessCascade(Failure):
+    """The chain is as it was before the cascade."""
+
+
+class ExternalRejected(Failure):
+    """The account did not accept an external message, so there was no transaction."""
+
+
+class GetMethodFailed(Failure):
+    """A get-method threw, or ran out of gas."""

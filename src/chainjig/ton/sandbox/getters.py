@@ -19,11 +19,10 @@ from chainjig.ton.abi.values import naming
 from chainjig.ton.cells.boc import from_base64
 from chainjig.ton.cells.bridge import raw_address
 from chainjig.ton.cells.raw import RawCell
-from chainjig.ton.cells.stack import Entry, read_stack, write_stack
+from chainjig.ton.cells.vm_stack import Entry, read_stack, write_stack
 from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.directory import MOST_CELLS_SHOWN
-from chainjig.ton.sandbox.execution import Execution
-from chainjig.ton.sandbox.failures import GetMethodFailed
+from chainjig.ton.sandbox.execution import Execution, GetMethodFailed
 from chainjig.ton.tvm.emulator import Context, method_id
 from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
 
@@ -47,21 +46,19 @@ class Getters:
 
     def __getitem__(self, name: str | int) -> "Getter":
         methods = self._abi.get_methods if self._abi else {}
-        if not isinstance(name, str):
-            valid_number("A get-method's id", _METHOD_ID, name)
-            described = next((get for get in methods.values() if get.method_id == name), None)
-        else:
-            described = methods.get(name)
-        return Getter(self._account, name, described)
+        if isinstance(name, str):
+            return Getter(self._account, name, methods.get(name))
+        by_id = {method.method_id: method for method in methods.values()}
+        number = valid_number("A get-method's id", _METHOD_ID, name)
+        return Getter(self._account, number, by_id.get(number))
 
     def __getattr__(self, name: str) -> "Getter":
         if name.startswith("__"):
             raise AttributeError(name)
         if self._abi and name not in (known := self._abi.get_methods):
             hint = did_you_mean(name, known) or f" It has {', '.join(known) or 'none'}."
-            raise AttributeError(
-                f"{self._account.name} has no get-method {name!r}.{hint}", name=name
-            )
+            text = f"{self._account.name} has no get-method {name!r}.{hint}"
+            raise AttributeError(text, name=name)
         return self[name]
 
     def __dir__(self) -> list[str]:
@@ -142,11 +139,9 @@ class GetCall(Execution):
         self._directory, self._libraries = network.directory, state.libraries
         if before.balance >= 2**63:
             raise InputError(f"The emulator runs no get-method on a balance of {before.balance:,}.")
-        seed, config = state.block_seed(), state.config.slim_boc
-        address = raw_address(account._key)
-        self._context = Context(
-            state.now, address, before.balance, seed, state.libraries.boc, config
-        )
+        seed, address = state.block_seed(), raw_address(account._key)
+        libraries, config = state.libraries.boc, state.config.slim_boc
+        self._context = Context(state.now, address, before.balance, seed, libraries, config)
         number = getter._described.method_id if getter._described else name
         self._call = functools.partial(
             network.emulator.run_get_method,
@@ -230,5 +225,4 @@ class GetCall(Execution):
                 result = f"= {self._directory.show(self.value)}"
             except ChainjigError:
                 result = "= (what its ABI does not describe)"
-        notes = tuple(TraceNode(note, "") for note in self._advice())
-        return [TraceNode(self._action(), result, notes)]
+        return [TraceNode(self._action(), result, tuple(map(TraceNode, self._advice())))]

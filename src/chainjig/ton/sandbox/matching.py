@@ -9,20 +9,12 @@ from pytoniq_core import Address
 
 from chainjig.core.errors import InputError, did_you_mean, shown
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.packing import checked_fields, valid_address
+from chainjig.ton.abi.packing import checked_fields, key_in
 from chainjig.ton.abi.values import Struct, field_name, naming
-from chainjig.ton.cells.bridge import RAW_CELLS, as_cell
+from chainjig.ton.cells.bridge import RAW_CELLS, address_of, as_cell
 from chainjig.ton.sandbox.directory import Directory
-from chainjig.ton.sandbox.execution import Execution
-from chainjig.ton.sandbox.failures import Failure
-from chainjig.ton.sandbox.transactions import (
-    Message,
-    Transaction,
-    action_of,
-    body_of,
-    fault_of,
-    result_of,
-)
+from chainjig.ton.sandbox.execution import Execution, Failure
+from chainjig.ton.sandbox.transactions import Message, Transaction
 
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.trace import Trace
@@ -34,6 +26,7 @@ OF_TRANSACTIONS = "to", "sender", "message", "fields", "comment", "exit_code", *
 OF_EXTERNALS = "sender", "message", "fields", "comment", "opcode"
 #: What most tells that a transaction is the one that was meant.
 _WEIGHTS = {"to": 4, "message": 3, "sender": 2}
+_BODY = Message._shown_body
 
 
 class Condition(NamedTuple):
@@ -63,12 +56,15 @@ def _condition(name: str, wanted: object, directory: Directory) -> Condition:
         if isinstance(wanted, str):
             _check_name(wanted, directory)
         return Condition(
-            name, shown(wanted), test, lambda sent: fault_of(sent) or str(sent.exit_code)
+            name,
+            shown(wanted),
+            test,
+            lambda sent: sent._fault() or str(sent.exit_code),
         )
     if name in ("to", "sender"):
         # An external message has no sender.
         if wanted is not None or name == "to":
-            wanted = valid_address(name, wanted)
+            wanted = address_of(key_in(name, wanted))
     elif not callable(wanted):
         kind = bool if name in _FLAGS else str if name == "comment" else int
         if type(wanted) is not kind:
@@ -77,7 +73,7 @@ def _condition(name: str, wanted: object, directory: Directory) -> Condition:
             )
 
     def actual(sent: Message) -> str:
-        fault = fault_of(sent) if name == "success" and isinstance(sent, Transaction) else None
+        fault = sent._fault() if name == "success" and isinstance(sent, Transaction) else None
         return directory.show(getattr(sent, name)) + (f", with {fault}" if fault else "")
 
     return Condition(
@@ -98,12 +94,12 @@ def _message(wanted: object, directory: Directory) -> Condition:
         if name not in (names := directory.message_names()):
             hint = did_you_mean(name, names) or " For a text comment, write comment=."
             raise InputError(f"No contract of this test has a message called {name!r}.{hint}")
-        return Condition("message", name, lambda sent: bool(_structs(sent, name)), body_of)
+        return Condition("message", name, lambda sent: bool(_structs(sent, name)), _BODY)
     text = directory.show(wanted)
     if isinstance(wanted, RAW_CELLS):
-        return Condition("message", text, lambda sent: sent.body == as_cell(wanted), body_of)
+        return Condition("message", text, lambda sent: sent.body == as_cell(wanted), _BODY)
     if wanted is None:
-        return Condition("message", text, lambda sent: sent.message is None, body_of)
+        return Condition("message", text, lambda sent: sent.message is None, _BODY)
     if isinstance(wanted, Struct):
         # By its cell too, as no ABI need call it a message.
         cell = wanted.to_cell()
@@ -111,7 +107,7 @@ def _message(wanted: object, directory: Directory) -> Condition:
             "message",
             text,
             lambda sent: wanted in _structs(sent, name) or sent.body == cell,
-            body_of,
+            _BODY,
         )
     raise InputError(
         f"The condition message takes a name, a message, a cell or None, not {shown(wanted)}. "
@@ -136,11 +132,12 @@ def _fields(wanted: object, name: str | None, directory: Directory) -> list[Cond
     kinds = [k for code in directory.codes.values() if code.abi for k in code.abi.messages.values()]
     known = [field for kind in kinds if name in (None, kind.name) for field in kind.fields]
     found = []
-    for written, value in wanted.items():
-        if not (fields := [f for f in known if f.name in (written, field_name(str(written)))]):
+    for key, value in wanted.items():
+        written = key if isinstance(key, str) else shown(key)
+        if not (fields := [f for f in known if f.name in (written, field_name(written))]):
             raise InputError(
                 f"{name or 'No message'} has {'no' if name else 'a'} field {written!r}."
-                f"{did_you_mean(str(written), {field.name for field in known})}"
+                f"{did_you_mean(written, {field.name for field in known})}"
             )
         found.append(_field(name, fields, value, directory))
     return found
@@ -180,7 +177,7 @@ def _as_read(fields: list[t.Field], value: object) -> list[object]:
 def exit_code_test(wanted: object, directory: Directory) -> Callable[[Execution], bool]:
     """A number, or the name that the failing contract has for it."""
     if isinstance(wanted, int) and not isinstance(wanted, bool):
-        return lambda run: run._failure_code == wanted
+        return lambda run: (run.action_code or run.exit_code) == wanted
     if not isinstance(wanted, str):
         raise InputError(
             f"An exit code is a number or its name in the contract, not {shown(wanted)}."
@@ -220,8 +217,8 @@ def explain_miss(candidates: Sequence[Message], wanted: list[Condition], noun: s
         return [test for test in wanted if not test.holds(candidate)]
 
     nearest = min(candidates, key=lambda c: sum(_WEIGHTS.get(test.name, 1) for test in misses(c)))
-    result = f"  {result_of(nearest)}" if isinstance(nearest, Transaction) else ""
-    lines = [f"{headline}.", "The nearest is:", f"  {action_of(nearest)}{result}"]
+    result = f"  {nearest._result()}" if isinstance(nearest, Transaction) else ""
+    lines = [f"{headline}.", "The nearest is:", f"  {nearest._action()}{result}"]
     lines += [
         f"    {test.name}: {test.actual(nearest)}, expected {test.wanted}"
         for test in misses(nearest)

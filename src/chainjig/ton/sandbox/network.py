@@ -1,6 +1,5 @@
 """Delivers messages to accounts, each in a transaction of the emulator."""
 
-import functools
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -15,18 +14,11 @@ from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.errors import EngineError
 from chainjig.ton.sandbox import layouts
 from chainjig.ton.sandbox.directory import Directory
-from chainjig.ton.sandbox.failures import ExternalRejected
-from chainjig.ton.sandbox.layouts import NO_ACCOUNT, OVERSIZED, AccountState, Envelope, is_oversized
+from chainjig.ton.sandbox.execution import ExternalRejected
+from chainjig.ton.sandbox.layouts import NO_ACCOUNT, AccountState, Envelope, is_oversized
 from chainjig.ton.sandbox.state import BLOCK, State
 from chainjig.ton.sandbox.trace import Trace
-from chainjig.ton.sandbox.transactions import (
-    Delivery,
-    Message,
-    Transaction,
-    action_of,
-    cost_of,
-    receiver_of,
-)
+from chainjig.ton.sandbox.transactions import Delivery, Message, Rejection, Transaction
 from chainjig.ton.tvm.config import Config
 from chainjig.ton.tvm.emulator import LOG_END, LOG_WITH_PLACES, Emulator, JobResult
 from chainjig.ton.tvm.machine import Job
@@ -67,18 +59,18 @@ class Network:
         self._actions = 0
 
     def snapshot(self) -> Snapshot:
-        cascades = tuple(
-            (trace, tuple(trace.transactions), tuple(trace._queue)) for trace in self._open
-        )
-        return Snapshot(self.state, cascades, self.directory)
+        if not self._open:
+            return Snapshot(self.state, (), self.directory)
+        cascades = ((trace, tuple(trace.transactions), tuple(trace._queue)) for trace in self._open)
+        return Snapshot(self.state, tuple(cascades), self.directory)
 
     def revert(self, snapshot: Snapshot) -> None:
         for trace in self._open:
             trace._queue.clear()
             trace._undone = True
         self.state, self._open = snapshot.state, {}
-        for trace, transactions, queue in snapshot.cascades:
-            trace.transactions, trace._queue = list(transactions), deque(queue)
+        for trace, done, queue in snapshot.cascades:
+            trace.transactions, trace._queue = list(done), deque(queue)
             self._open[trace], trace._undone = None, False
 
     @property
@@ -90,12 +82,12 @@ class Network:
         self._actions += 1
 
     def note(self, text: str) -> None:
-        self.remember(lambda: [TraceNode(text, "")])
+        self.remember(lambda: [TraceNode(text)])
 
     def calls(self) -> list[TraceNode]:
         with self.lock:
             history, forgotten = list(self._history), self._actions - len(self._history)
-        nodes = [TraceNode(f"({forgotten:,} earlier actions)", "")] if forgotten else []
+        nodes = [TraceNode(f"({forgotten:,} earlier actions)")] if forgotten else []
         return nodes + [node for show in history for node in show()]
 
     def save_history(self) -> Callable[[], None]:
@@ -110,10 +102,9 @@ class Network:
     def tried(self, config: Config) -> Config:
         """So that a bad one is refused as it is set, and not by every transaction after that."""
         knock = layouts.external_message(0, RawCell(), None).to_boc()
+        job = Job(NO_ACCOUNT, knock, 1, BLOCK, "1" * 64, "", config.boc)
         try:
-            self.emulator.run_transaction(
-                Job(NO_ACCOUNT, knock, 1, BLOCK, "1" * 64, "", config.boc)
-            )
+            self.emulator.run_transaction(job)
         except EngineError as error:
             raise InputError(f"The config cannot be used. {error}") from None
         return config
@@ -141,18 +132,17 @@ class Network:
             transaction, state = self.run(message)
         except ExternalRejected as rejection:
             self._close(trace)
-            self.remember(functools.partial(_rejection_nodes, rejection))
+            self.remember(rejection.failed[0]._nodes)
             raise
         self.state = state
         trace._queue.popleft()
         trace.transactions.append(transaction)
         if current_run().meter.on:
-            current_run().meter.note(functools.partial(cost_of, transaction))
+            current_run().meter.note(transaction._cost)
         for envelope in transaction._outcome.sent:
             if envelope.to is not None:
-                trace._queue.append(
-                    (state.logical_time, Message(envelope, transaction, self.directory))
-                )
+                sent = Message(envelope, transaction, self.directory)
+                trace._queue.append((state.logical_time, sent))
         if not trace._queue:
             self._close(trace)
         return transaction
@@ -169,8 +159,8 @@ class Network:
                 if at < sent_at and (other._envelope.sender, other._envelope.to) == route:
                     raise InputError(
                         "On the chain, messages between two accounts arrive in the order in which "
-                        f"they were sent. So this cannot be delivered:\n  {action_of(message)}\n"
-                        f"Step the cascade of this one first:\n  {action_of(other)}"
+                        f"they were sent. So this cannot be delivered:\n  {message._action()}\n"
+                        f"Step the cascade of this one first:\n  {other._action()}"
                     )
 
     def run(self, message: Message, account: str | None = None) -> tuple[Transaction, State]:
@@ -191,27 +181,25 @@ class Network:
         log = LOG_WITH_PLACES if located else LOG_END
         result = JobResult("") if refused else self.emulator.run_transaction(job, log)
         if result.transaction is None or result.account is None:
-            rejected = Delivery(message, job, result, self.emulator, state.libraries)
-            if current_run().coverage.on:
-                self._cover(rejected, 0)
-            raise ExternalRejected(lambda: _explain_rejection(rejected), [rejected])
+            rejected = Rejection(message, job, result, self.emulator, state.libraries)
+            self._cover(rejected, 0)
+            raise ExternalRejected(rejected._explain, [rejected])
         transaction = Transaction(message, job, result, self.emulator, state.libraries)
-        if current_run().coverage.on and account is None:
-            self._cover(transaction, transaction.gas_used)
-        state = state._replace(logical_time=job.logical_time, paid_until=state.now)
+        transaction._conclude(layouts.read_transaction(result.transaction))
         if account is None:
             state = self._with_account(state, envelope.to, result.account)
-        return transaction, state
+            self._cover(transaction, transaction.gas_used)
+        return transaction, state._replace(logical_time=job.logical_time, paid_until=state.now)
 
     def _cover(self, run: Delivery, gas_used: int) -> None:
-        from chainjig.ton.coverage.follower import follow_transaction
+        is_measured = current_run().coverage.on and run.exit_code is not None
+        if is_measured and not self.directory.is_treasury(run._envelope.to or 0):
+            from chainjig.ton.coverage.follower import follow_transaction
 
-        if run.exit_code is not None and not self.directory.is_treasury(run._envelope.to or 0):
             code = self.directory.running(run._cells()[0])
             log = run._end_of_log if self.locating else None
-            follow_transaction(
-                self.emulator, run._job, gas_used, log, code.compiled if code else None
-            )
+            compiled = code.compiled if code else None
+            follow_transaction(self.emulator, run._job, gas_used, log, compiled)
 
     def _with_account(self, state: State, key: Key, account: str) -> State:
         libraries = state.libraries
@@ -221,31 +209,3 @@ class Network:
             public = {name: entry.load_ref() for name, _, entry in entries if entry.load(1)}
             libraries = libraries.publishing(key, public)
         return state._replace(accounts=state.accounts.with_entry(key, account), libraries=libraries)
-
-
-def _why_rejected(rejected: Delivery) -> str:
-    before = rejected._before
-    if is_oversized(rejected._envelope.cell):
-        return OVERSIZED
-    if rejected.exit_code is None:
-        if not before.balance:
-            return "it has no TON to pay for the message"
-        if before.status != "active" and rejected._envelope.init is None:
-            return f"the account is {before.status}, and the message does not deploy it"
-        return "its balance is too small for any code to run"
-    if rejected.exit_code in (0, 1):
-        return "its code ended without acceptExternalMessage()"
-    return f"{rejected._exit_text()} before acceptExternalMessage()"
-
-
-def _explain_rejection(rejected: Delivery) -> str:
-    headline = f"{receiver_of(rejected)} rejected the external message: {_why_rejected(rejected)}"
-    lines = [action_of(rejected), *rejected._notes(failed=rejected.exit_code is not None)]
-    return "\n  ".join([headline, *lines])
-
-
-def _rejection_nodes(rejection: ExternalRejected) -> list[TraceNode]:
-    (rejected,) = rejection.failed
-    assert isinstance(rejected, Delivery)
-    notes = (TraceNode(text, "") for text in rejected._notes(failed=rejected.exit_code is not None))
-    return [TraceNode(action_of(rejected), f"[REJECTED: {_why_rejected(rejected)}]", tuple(notes))]

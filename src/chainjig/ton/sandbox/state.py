@@ -1,11 +1,9 @@
-"""All that a chain holds. A state never changes, and threads take turns to replace it."""
+"""All that a chain holds. Nothing here changes, so a snapshot is a reference."""
 
-import functools
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.bridge import Key
@@ -14,8 +12,6 @@ from chainjig.ton.tvm.config import Config
 
 K = TypeVar("K")
 V = TypeVar("V")
-P = ParamSpec("P")
-Owner = TypeVar("Owner", bound="_HasLock")
 _FAN = 64
 #: A block's logical time is a multiple of this. Each transaction has a block of its own.
 BLOCK = 1_000_000
@@ -78,19 +74,3 @@ class State(NamedTuple):
         # The emulator takes a seed of zero to mean any seed at all.
         source = self.logical_time if self.random_seed is None else "zero"
         return hashlib.sha256(f"block {source}".encode()).hexdigest()
-
-
-class _HasLock(Protocol):
-    @property
-    def _lock(self) -> AbstractContextManager[object]: ...
-
-
-def locked(method: Callable[Concatenate[Owner, P], V]) -> Callable[Concatenate[Owner, P], V]:
-    """Make a method hold its chain's lock, so that other threads see all of it or none."""
-
-    @functools.wraps(method)
-    def in_turn(self: Owner, /, *arguments: P.args, **named: P.kwargs) -> V:
-        with self._lock:
-            return method(self, *arguments, **named)
-
-    return in_turn

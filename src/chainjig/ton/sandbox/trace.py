@@ -7,17 +7,9 @@ from typing import TYPE_CHECKING
 from chainjig.core.errors import InputError
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.ton.sandbox import matching
-from chainjig.ton.sandbox.failures import EndlessCascade, TransactionFailed
-from chainjig.ton.sandbox.state import locked
-from chainjig.ton.sandbox.transactions import (
-    Message,
-    Transaction,
-    action_of,
-    fault_of,
-    notes_of,
-    receiver_of,
-    result_of,
-)
+from chainjig.ton.sandbox.execution import EndlessCascade, TransactionFailed
+from chainjig.ton.sandbox.transactions import Message, Transaction
+from chainjig.ton.threads import serialised
 
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.network import Network, Snapshot
@@ -26,6 +18,7 @@ if TYPE_CHECKING:
 _MAX_TREE, _AT_EACH_END = 60, 6
 
 
+@serialised()
 class Trace:
     """A cascade, which has ended or is being stepped through."""
 
@@ -45,10 +38,9 @@ class Trace:
         self._queue = deque([(network.state.logical_time, first)])
 
     @property
-    @locked
     def pending(self) -> list[Message]:
         """Those that are sent and not yet delivered, the next one first."""
-        return [message for _, message in self._queue]
+        return [message for _, message in self._queue.copy()]
 
     @property
     def external_out(self) -> list[Message]:
@@ -66,7 +58,6 @@ class Trace:
     def prints(self) -> list[str]:
         return [text for run in self.transactions for text in run.prints]
 
-    @locked
     def step(self) -> Transaction:
         """Deliver the next message."""
         if not self._has_more():
@@ -81,7 +72,6 @@ class Trace:
         while self._has_more():
             yield self.step()
 
-    @locked
     def finish(self) -> "Trace":
         """Deliver all the rest."""
         self._before = self._network.snapshot()
@@ -176,8 +166,8 @@ def failure_of(trace: Trace, failed: list[Transaction]) -> TransactionFailed:
     def explain() -> str:
         first = failed[0]
         others = f" ({len(failed) - 1:,} more failed after it)" if len(failed) > 1 else ""
-        lines = [f"{receiver_of(first)} failed: {fault_of(first)}{others}", action_of(first)]
-        text = "\n  ".join([*lines, *notes_of(first)])
+        lines = [f"{first._receiver()} failed: {first._fault()}{others}", first._action()]
+        text = "\n  ".join([*lines, *first._remarks()])
         return f"{text}\n\n{trace}" if len(trace.transactions) > 1 else text
 
     return TransactionFailed(explain, failed, trace)
@@ -191,7 +181,7 @@ def _nodes_of(transactions: Sequence[Transaction], pending: Sequence[Message]) -
         if isinstance(message, Transaction):
             node = _node(message, tuple(reversed(children.pop(message, []))))
         else:
-            node = TraceNode(action_of(message), "[not delivered yet]")
+            node = TraceNode(message._action(), "[not delivered yet]")
         children.setdefault(message.parent, []).append(node)
     return [node for nodes in children.values() for node in reversed(nodes)]
 
@@ -199,9 +189,9 @@ def _nodes_of(transactions: Sequence[Transaction], pending: Sequence[Message]) -
 def _node(
     transaction: Transaction, children: tuple[TraceNode, ...] = (), at: str = ""
 ) -> TraceNode:
-    notes = [*notes_of(transaction), *map(action_of, transaction.external_out[:_MAX_TREE])]
-    below = (*(TraceNode(note, "") for note in notes), *children)
-    return TraceNode(at + action_of(transaction), result_of(transaction), below)
+    notes = [*transaction._remarks(), *map(Message._action, transaction.external_out[:_MAX_TREE])]
+    below = (*map(TraceNode, notes), *children)
+    return TraceNode(at + transaction._action(), transaction._result(), below)
 
 
 def _in_part(transactions: Sequence[Transaction], pending: int) -> list[TraceNode]:
@@ -212,7 +202,7 @@ def _in_part(transactions: Sequence[Transaction], pending: int) -> list[TraceNod
         {*indexes[:_AT_EACH_END], *failed[:_AT_EACH_END], *indexes[-_AT_EACH_END:]}
     ):
         if index > shown:
-            nodes.append(TraceNode(f"({index - shown:,} more)", ""))
+            nodes.append(TraceNode(f"({index - shown:,} more)"))
         nodes.append(_node(transactions[index], at=f"{index + 1:,}. "))
         shown = index + 1
-    return [*nodes, TraceNode(f"({pending:,} not delivered yet)", "")] if pending else nodes
+    return [*nodes, TraceNode(f"({pending:,} not delivered yet)")] if pending else nodes

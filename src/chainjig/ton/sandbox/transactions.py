@@ -7,16 +7,24 @@ from pytoniq_core import Address, Cell, ExternalAddress
 
 from chainjig.core.errors import InputError
 from chainjig.core.meter import Cost, outcome_name
+from chainjig.core.trace import TraceNode
 from chainjig.ton.abi.values import Struct
 from chainjig.ton.cells.bridge import Key, address_of, to_cell
 from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.directory import MOST_CELLS_SHOWN, Decoded, Directory, comment_in
 from chainjig.ton.sandbox.execution import Execution
-from chainjig.ton.sandbox.layouts import AccountState, Envelope, StateInit, read_transaction
+from chainjig.ton.sandbox.layouts import (
+    OVERSIZED,
+    AccountState,
+    Envelope,
+    Outcome,
+    StateInit,
+    is_oversized,
+)
 from chainjig.ton.sandbox.state import Libraries
 from chainjig.ton.tvm.emulator import LOG, LOG_WITH_PLACES, LONGEST_LOG, Emulator, JobResult
-from chainjig.ton.tvm.exit_codes import ACTION_MEANINGS
+from chainjig.ton.tvm.exit_codes import ACTION_MEANINGS, show_exit_code
 from chainjig.ton.tvm.machine import Job
 from chainjig.ton.units import from_nano
 
@@ -36,6 +44,9 @@ class Message:
         self._envelope, self._directory = envelope, directory
         #: The transaction that sent it.
         self.parent = parent
+        self.value = envelope.value
+        #: Whether it comes back if its transaction fails, and whether it is one that came back.
+        self.bounce, self.bounced = envelope.bounce, envelope.bounced
 
     @property
     def sender(self) -> Address | None:
@@ -44,20 +55,6 @@ class Message:
     @property
     def to(self) -> Address | ExternalAddress | None:
         return self._envelope.topic if self._envelope.to is None else address_of(self._envelope.to)
-
-    @property
-    def value(self) -> int:
-        return self._envelope.value
-
-    @property
-    def bounce(self) -> bool:
-        """Whether it comes back if its transaction fails."""
-        return self._envelope.bounce
-
-    @property
-    def bounced(self) -> bool:
-        """Whether it is one that came back."""
-        return self._envelope.bounced
 
     @property
     def body(self) -> Cell:
@@ -80,13 +77,13 @@ class Message:
 
     @property
     def name(self) -> str | None:
-        """That of its struct."""
+        """The name of its struct."""
         value, name = self._decoded
         return None if isinstance(value, Cell) else name
 
     @property
     def _decoded(self) -> Decoded:
-        # Not kept, as the test may yet say what its accounts are.
+        # It is not kept, as the test may yet say what its accounts are.
         return self._directory.decode(self._envelope, *self._ends)
 
     @property
@@ -107,8 +104,40 @@ class Message:
         to, init = self._envelope.to, self._init
         return None if to is None else self._directory.typing(to, init and init.code)
 
+    def _receiver(self) -> str:
+        envelope, init = self._envelope, self._init
+        if envelope.to is None:
+            topic = envelope.topic
+            return "external" if topic is None else f"external {topic.external_address or 0:#x}"
+        return self._directory.name(envelope.to, init and init.code)
+
+    def _shown_body(self) -> str:
+        body = self._envelope.body
+        try:
+            if body.unfolded_size() > MOST_CELLS_SHOWN:
+                return f"({len(body.tree()):,} cells, which hold too much to show)"
+            value, name = self._decoded
+        except InputError:
+            return f"({len(body.tree()):,} cells, which nest too deeply to show)"
+        text = "(empty)" if value is None else self._directory.show(value)
+        if isinstance(value, Cell) and name:
+            text = f"malformed {name} {text}"
+        return f"bounced {text}" if self.bounced else text
+
+    def _action(self) -> str:
+        envelope = self._envelope
+        if envelope.sender is None:
+            sender = "external"
+        elif self.parent:
+            sender = self.parent._receiver()
+        else:
+            sender = self._directory.name(envelope.sender)
+        internal = envelope.sender is not None and envelope.to is not None
+        value = f", {from_nano(self.value)} TON" if internal else ""
+        return f"{sender} -> {self._receiver()}: {self._shown_body()}{value}"
+
     def __repr__(self) -> str:
-        return f"<{action_of(self)}>"
+        return f"<{self._action()}>"
 
 
 class Delivery(Message, Execution):
@@ -125,9 +154,6 @@ class Delivery(Message, Execution):
         super().__init__(message._envelope, message.parent, message._directory)
         self._job, self._emulator, self._libraries = job, emulator, libraries
         self._end_of_log, self.exit_code = result.log, result.exit_code
-        if result.transaction is not None:
-            self._outcome = read_transaction(result.transaction)
-            self.exit_code = self._outcome.exit_code
 
     @functools.cached_property
     def _before(self) -> AccountState:
@@ -147,20 +173,57 @@ class Delivery(Message, Execution):
         return [code, data, self._envelope.cell]
 
 
+class Rejection(Delivery):
+    """An external message that its receiver did not accept."""
+
+    def _why(self) -> str:
+        if is_oversized(self._envelope.cell):
+            return OVERSIZED
+        if self.exit_code in (0, 1):
+            return "its code ended without acceptExternalMessage()"
+        if self.exit_code is not None:
+            return f"{self._exit_text()} before acceptExternalMessage()"
+        if not self._before.balance:
+            return "it has no TON to pay for the message"
+        if self._before.status != "active" and self._envelope.init is None:
+            return f"the account is {self._before.status}, and the message does not deploy it"
+        return "its balance is too small for any code to run"
+
+    def _explain(self) -> str:
+        headline = f"{self._receiver()} rejected the external message: {self._why()}"
+        notes = self._notes(failed=self.exit_code is not None)
+        return "\n  ".join([headline, self._action(), *notes])
+
+    def _nodes(self) -> list[TraceNode]:
+        notes = tuple(map(TraceNode, self._notes(failed=self.exit_code is not None)))
+        return [TraceNode(self._action(), f"[REJECTED: {self._why()}]", notes)]
+
+
 class Transaction(Delivery):
     """A message, and what became of it."""
 
-    @property
-    def _failure_code(self) -> int | None:
-        return self.action_code or self.exit_code
+    def _conclude(self, outcome: Outcome) -> None:
+        self._outcome, self.exit_code, self.gas_used = outcome, outcome.exit_code, outcome.gas_used
+        self.now, self.logical_time = self._job.time, outcome.logical_time
+        #: Its `total_fees`. The messages that it sent carry the rest of their own fees.
+        self.fees = outcome.fees
+        self.storage_fee, self.gas_fee = outcome.storage_fee, outcome.gas_fee
+        #: The whole fees of the messages that its code sent.
+        self.forward_fees = outcome.forward_fees
+        self.action_code = outcome.action_code
+        #: How many of its actions failed and were passed over, as a send's mode 2 allows.
+        self.ignored_actions = outcome.skipped_actions
+        #: Why no code ran: "no state", "bad state", "no gas" or "suspended".
+        self.skipped = outcome.skipped
+        self.deployed = outcome.status_before != "active" and outcome.status_after == "active"
+        existed = outcome.status_before != "nonexistent" or outcome.computed
+        self.destroyed = existed and outcome.status_after == "nonexistent"
 
     @property
     def success(self) -> bool:
         """False if its code threw or could not run, or the actions that it asked for failed."""
         # The chain calls a throw after a commit a success, though the rest of the job is not done.
-        return (
-            self.exit_code in (0, 1) and self._outcome.action_code == 0
-        ) or self._is_only_payment()
+        return (self.exit_code in (0, 1) and self.action_code == 0) or self._is_only_payment()
 
     def _is_only_payment(self) -> bool:
         """Whether the money stays where no code had anything to do with it."""
@@ -175,61 +238,6 @@ class Transaction(Delivery):
         return not (label and label.code and (message.body.size or message.body.refs))
 
     @property
-    def gas_used(self) -> int:
-        return self._outcome.gas_used
-
-    @property
-    def fees(self) -> int:
-        """Its `total_fees`. The messages that it sent carry the rest of their own fees."""
-        return self._outcome.fees
-
-    @property
-    def storage_fee(self) -> int:
-        return self._outcome.storage_fee
-
-    @property
-    def gas_fee(self) -> int:
-        return self._outcome.gas_fee
-
-    @property
-    def forward_fees(self) -> int:
-        """The whole fees of the messages that its code sent."""
-        return self._outcome.forward_fees
-
-    @property
-    def action_code(self) -> int | None:
-        """The result of its action phase: 0 if that succeeded, None if there was none."""
-        return self._outcome.action_code
-
-    @property
-    def ignored_actions(self) -> int:
-        """How many of its actions failed and were passed over, as a send's mode 2 allows."""
-        return self._outcome.skipped_actions
-
-    @property
-    def skipped(self) -> str | None:
-        """Why no code ran: "no state", "bad state", "no gas" or "suspended"."""
-        return self._outcome.skipped
-
-    @property
-    def deployed(self) -> bool:
-        return self._outcome.status_before != "active" and self._outcome.status_after == "active"
-
-    @property
-    def destroyed(self) -> bool:
-        outcome = self._outcome
-        existed = outcome.status_before != "nonexistent" or outcome.computed
-        return existed and outcome.status_after == "nonexistent"
-
-    @property
-    def logical_time(self) -> int:
-        return self._outcome.logical_time
-
-    @property
-    def now(self) -> int:
-        return self._job.time
-
-    @property
     def sent(self) -> list[Message]:
         """Every message that it sent, in order."""
         return [Message(envelope, self, self._directory) for envelope in self._outcome.sent]
@@ -239,13 +247,86 @@ class Transaction(Delivery):
         """The messages that it sent out of the chain, such as logs."""
         return [message for message in self.sent if message._envelope.to is None]
 
+    def _fault(self) -> str | None:
+        """Say what went wrong in a transaction, even if it counts as a success."""
+        outcome = self._outcome
+        if outcome.skipped:
+            frozen = outcome.skipped == "no state" and outcome.status_after == "frozen"
+            reason = "the account is frozen" if frozen else _WHY_SKIPPED[outcome.skipped]
+            return f"no code ran, as {reason}"
+        if not outcome.computed:
+            return self._exit_text()
+        faults = [] if self.exit_code in (0, 1) else [f"{self._exit_text()} after a commit"]
+        if code := outcome.action_code:
+            faults.append(f"action phase code {code} ({ACTION_MEANINGS.get(code, 'unknown')})")
+        return ", then ".join(faults) or None
+
+    def _result(self) -> str:
+        outcome, fault = self._outcome, self._fault()
+        parts = [(fault or "ok") if self.success else f"FAILED: {fault}"]
+        ignored = self.ignored_actions
+        events = {
+            "deployed": self.deployed,
+            "destroyed": self.destroyed,
+            "frozen": outcome.status_after == "frozen" != outcome.status_before,
+            f"{ignored} failed {'action' if ignored == 1 else 'actions'} ignored": ignored,
+            "too little is left to bounce": outcome.bounce_lost,
+            f"gas {outcome.gas_used:,}": not outcome.skipped,
+        }
+        parts += (text for text, happened in events.items() if happened)
+        return f"[{', '.join(parts)}, fees {from_nano(outcome.fees)}]"
+
+    def _remarks(self) -> list[str]:
+        outcome, envelope = self._outcome, self._envelope
+        if envelope.to is not None and self._directory.is_treasury(envelope.to):
+            return []
+        notes = self._notes(failed=self.exit_code not in (None, 0, 1))
+        by_the_test = self.parent is None and not envelope.body.size
+        if outcome.skipped == "no state" and envelope.bounce and by_the_test:
+            notes.append("to pay an address that has no contract, send with bounce=False")
+        return notes
+
+    def _cost(self) -> Cost | None:
+        to, directory = self._envelope.to, self._directory
+        if to is None or self.exit_code is None or directory.is_treasury(to):
+            return None
+        name = f"{directory.lasting_name(to, self._typing)}.{self._message_name()}"
+        # The storage fee is for the time since the last transaction, whatever this one does.
+        amounts = {"gas": self.gas_used, "fee": self.fees - self.storage_fee}
+        # A contract that refuses the empty message is deployed all the same.
+        succeeded = self.success or name.endswith("(deploy)")
+        return Cost("TON", outcome_name(name, succeeded), amounts)
+
+    def _message_name(self) -> str:
+        body = self._envelope.body
+        if name := self._decoded.name:
+            return f"{name} (bounced)" if self.bounced else name
+        if self.bounced:
+            return "(bounced)"
+        if self._envelope.sender is None:
+            # Its first bits are often a signature, and no opcode.
+            return "(external)"
+        if self.comment is not None:
+            return "(comment)"
+        if self.opcode is not None:
+            return f"0x{self.opcode:08x}"
+        if body.size or body.refs:
+            return "(short)"
+        return "(deploy)" if self.deployed else "(empty)"
+
     def __repr__(self) -> str:
-        return f"<{action_of(self)}  {result_of(self)}>"
+        return f"<{self._action()}  {self._result()}>"
 
 
-def exit_code_names_of(run: Delivery) -> dict[int, list[str]]:
-    label = run._directory.labels.get(run._envelope.to or 0)
-    return label.code.exit_code_names if label and label.code else run._exit_code_names
+def cause_of(failed: Delivery) -> str:
+    """Say why it failed, in words that are the same for every failure of its kind."""
+    if isinstance(failed, Transaction) and (failed.action_code or failed.skipped):
+        return failed.skipped or f"action phase code {failed.action_code}"
+    if failed.exit_code is None:
+        return "no code ran"
+    label = failed._directory.labels.get(failed._envelope.to or 0)
+    names = label.code.exit_code_names if label and label.code else failed._exit_code_names
+    return f"exit code {show_exit_code(failed.exit_code, names)}"
 
 
 class Facts(NamedTuple):
@@ -261,114 +342,3 @@ class Facts(NamedTuple):
 def facts_of(run: Delivery) -> Facts:
     to, computed = run._envelope.to or 0, isinstance(run, Transaction) and run._outcome.computed
     return Facts(to, run._job, run._end_of_log, computed)
-
-
-def receiver_of(message: Message) -> str:
-    envelope, init = message._envelope, message._init
-    if envelope.to is None:
-        topic = envelope.topic
-        return "external" if topic is None else f"external {topic.external_address or 0:#x}"
-    return message._directory.name(envelope.to, init and init.code)
-
-
-def body_of(message: Message) -> str:
-    body = message._envelope.body
-    try:
-        if body.unfolded_size() > MOST_CELLS_SHOWN:
-            return f"({len(body.tree()):,} cells, which hold too much to show)"
-        value, name = message._decoded
-    except InputError:
-        return f"({len(body.tree()):,} cells, which nest too deeply to show)"
-    text = "(empty)" if value is None else message._directory.show(value)
-    if isinstance(value, Cell) and name:
-        text = f"malformed {name} {text}"
-    return f"bounced {text}" if message.bounced else text
-
-
-def action_of(message: Message) -> str:
-    envelope = message._envelope
-    if envelope.sender is None:
-        sender = "external"
-    elif message.parent:
-        sender = receiver_of(message.parent)
-    else:
-        sender = message._directory.name(envelope.sender)
-    internal = envelope.sender is not None and envelope.to is not None
-    value = f", {from_nano(message.value)} TON" if internal else ""
-    return f"{sender} -> {receiver_of(message)}: {body_of(message)}{value}"
-
-
-def fault_of(transaction: Transaction) -> str | None:
-    """Also for one that counts as a success."""
-    outcome = transaction._outcome
-    if outcome.skipped:
-        frozen = outcome.skipped == "no state" and outcome.status_after == "frozen"
-        reason = "the account is frozen" if frozen else _WHY_SKIPPED[outcome.skipped]
-        return f"no code ran, as {reason}"
-    if not outcome.computed:
-        return transaction._exit_text()
-    faults = [f"{transaction._exit_text()} after a commit"] if _threw(transaction) else []
-    if code := outcome.action_code:
-        faults.append(f"action phase code {code} ({ACTION_MEANINGS.get(code, 'unknown')})")
-    return ", then ".join(faults) or None
-
-
-def _threw(transaction: Transaction) -> bool:
-    return transaction.exit_code not in (None, 0, 1)
-
-
-def result_of(transaction: Transaction) -> str:
-    outcome, fault = transaction._outcome, fault_of(transaction)
-    parts = [(fault or "ok") if transaction.success else f"FAILED: {fault}"]
-    ignored = transaction.ignored_actions
-    events = {
-        "deployed": transaction.deployed,
-        "destroyed": transaction.destroyed,
-        "frozen": outcome.status_after == "frozen" != outcome.status_before,
-        f"{ignored} failed {'action' if ignored == 1 else 'actions'} ignored": ignored,
-        "too little is left to bounce": outcome.bounce_lost,
-        f"gas {outcome.gas_used:,}": not outcome.skipped,
-    }
-    parts += (text for text, happened in events.items() if happened)
-    return f"[{', '.join(parts)}, fees {from_nano(outcome.fees)}]"
-
-
-def notes_of(transaction: Transaction) -> list[str]:
-    outcome, envelope = transaction._outcome, transaction._envelope
-    if envelope.to is not None and transaction._directory.is_treasury(envelope.to):
-        return []
-    notes = transaction._notes(failed=_threw(transaction))
-    by_the_test = transaction.parent is None and not envelope.body.size
-    if outcome.skipped == "no state" and envelope.bounce and by_the_test:
-        notes.append("to pay an address that has no contract, send with bounce=False")
-    return notes
-
-
-def cost_of(transaction: Transaction) -> Cost | None:
-    to, directory = transaction._envelope.to, transaction._directory
-    if to is None or transaction.exit_code is None or directory.is_treasury(to):
-        return None
-    name = f"{directory.lasting_name(to, transaction._typing)}.{_message_name(transaction)}"
-    # The storage fee is for the time since the last transaction, whatever this one does.
-    amounts = {"gas": transaction.gas_used, "fee": transaction.fees - transaction.storage_fee}
-    # A contract that refuses the empty message is deployed all the same.
-    succeeded = transaction.success or name.endswith("(deploy)")
-    return Cost("TON", outcome_name(name, succeeded), amounts)
-
-
-def _message_name(transaction: Transaction) -> str:
-    body = transaction._envelope.body
-    if name := transaction._decoded.name:
-        return f"{name} (bounced)" if transaction.bounced else name
-    if transaction.bounced:
-        return "(bounced)"
-    if transaction._envelope.sender is None:
-        # Its first bits are often a signature, and no opcode.
-        return "(external)"
-    if transaction.comment is not None:
-        return "(comment)"
-    if transaction.opcode is not None:
-        return f"0x{transaction.opcode:08x}"
-    if body.size or body.refs:
-        return "(short)"
-    return "(deploy)" if transaction.deployed else "(empty)"

@@ -16,10 +16,11 @@ from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.packages import embedded_base64, hosting
 from chainjig.ton.sandbox import layouts
 from chainjig.ton.sandbox.directory import BOUNCE_PREFIX
-from chainjig.ton.sandbox.failures import ExternalRejected
+from chainjig.ton.sandbox.execution import ExternalRejected
 from chainjig.ton.sandbox.layouts import OVERSIZED, AccountState, StateInit
 from chainjig.ton.sandbox.network import Network
-from chainjig.ton.sandbox.transactions import Message, Transaction
+from chainjig.ton.sandbox.trace import Trace
+from chainjig.ton.sandbox.transactions import Message
 from chainjig.ton.tvm.exit_codes import ACTION_MEANINGS
 from chainjig.ton.units import from_nano
 
@@ -34,10 +35,9 @@ _AMPLE_BALANCE = 2**119
 @functools.cache
 def _wallet_code(package: Package) -> RawCell:
     with hosting(package):
+        read = functools.partial(embedded_base64, package, _WALLET, b"te6cc")
         name = f"tvm/{package.fingerprint(_WALLET)}"
-        return from_base64(
-            cached_json(name, lambda: embedded_base64(package, _WALLET, b"te6cc").decode())
-        )
+        return from_base64(cached_json(name, lambda: read().decode()))
 
 
 def wallet_id(name: str) -> int:
@@ -75,12 +75,20 @@ def bounced_body(body: object) -> object:
     return to_cell(cell)
 
 
-def send_from(network: Network, sender: Key, number: int | None, draft: RawCell) -> Transaction:
-    """Have a wallet send a message, so that the chain itself fills in its fees and times.
+def start(
+    network: Network,
+    sender: Key,
+    number: int | None,
+    draft: RawCell,
+    *,
+    check: bool,
+    bounced: bool = False,
+) -> Trace:
+    """Open a cascade. A wallet sends its message, so that the chain fills in fees and times.
 
     With no `number`, the sender is not a treasury: a wallet is lent to its address, and dropped.
     """
-    lent = None
+    before, lent = network.snapshot(), None
     if number is None:
         init = wallet_init(network.emulator.package, 0)
         lent = AccountState("active", _AMPLE_BALANCE, init).to_boc(sender)
@@ -99,8 +107,10 @@ def send_from(network: Network, sender: Key, number: int | None, draft: RawCell)
         raise _refusal(network, sender, _NOT_ENOUGH) from None
     if not transaction._outcome.sent:
         raise _refusal(network, sender, transaction.action_code or _NOT_ENOUGH)
-    network.state = state
-    return transaction
+    network.state, sent = state, transaction._outcome.sent[0]
+    trace = network.open(layouts.as_bounced(sent) if bounced else sent, before, check=check)
+    trace.wallet_transaction = None if number is None else transaction
+    return trace
 
 
 def _refusal(network: Network, sender: Key, code: int) -> InputError:

@@ -6,7 +6,8 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from chainjig.core.errors import did_you_mean, place
+from chainjig.core.errors import InputError, did_you_mean, place
+from chainjig.core.files import read_text
 from chainjig.ton.errors import CompileError
 
 T = TypeVar("T")
@@ -42,10 +43,10 @@ def project_of(entry: Path) -> Project:
     if (path := next(filter(os.path.isfile, manifests), None)) is None:
         return Project({}, {})
     try:
-        return _read(tomllib.loads(path.read_text("utf-8-sig")), path.parent, entry)
-    except OSError as error:
-        raise CompileError(f"Cannot read {place(str(path))}: {error.strerror}.") from None
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        return _read(tomllib.loads(read_text(path)), path.parent, entry)
+    except InputError as error:
+        raise CompileError(str(error)) from None
+    except tomllib.TOMLDecodeError as error:
         raise CompileError(f"{place(str(path))} is not TOML in UTF-8: {error}") from None
     except ValueError as error:
         raise CompileError(f"{place(str(path))}: {error}") from None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chainjig.core.errors import place
+from chainjig.core.files import read_text
 from chainjig.core.npm import Package
 from chainjig.core.run import current_run
 from chainjig.ton.builds import SourceFiles, cached_build
@@ -33,18 +34,9 @@ _ENTRY_FORMAT = 6
 _Redirect = Callable[[str], str | None]
 
 
-def read_source(path: str) -> str:
-    """The text of a Tolk file, whatever its line endings and with no byte order mark."""
-    try:
-        text = Path(path).read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise CompileError(f"{place(path)} is not UTF-8 text. Save it as UTF-8.") from None
-    if "\0" in text:
-        raise CompileError(f"{place(path)} has a NUL character. Save it as UTF-8.")
-    return text
-
-
 class Compiler:
+    """One release of the compiler. Any thread may use it."""
+
     def __init__(self, package: Package, path_mappings: Mapping[str, Path] | None = None) -> None:
         self.package = package
         self.generation = generation_of(package.version)
@@ -145,14 +137,14 @@ class Compiler:
             # The file that Acton wrote is never read, as it is stale once its contract is edited.
             if dependency := project.generated.get(path):
                 return dependency.text(self._code(dependency.source, dependents))
-            return read_source(path)
+            return read_text(Path(path))
 
         return SourceFiles(resolve, read)
 
     def _code(self, source: Path, dependents: tuple[str, ...]) -> str:
         if source.suffix == ".boc":
             try:
-                return boc.from_user(source.read_bytes()).to_boc()
+                return boc.from_user(boc.read_file(source)).to_boc()
             except CellError as error:
                 raise CompileError(f"{place(str(source))} is not a usable BOC: {error}") from None
         return self.compile(source, dependents=dependents).code
@@ -167,6 +159,8 @@ class Compiler:
             if not reads:
                 return imports.setdefault(path, files.resolve(path))
             if not path.startswith(_BUILT_IN):
+                if "\0" in files.read(path):
+                    raise CompileError(f"{place(path)} has a NUL character. Save it as UTF-8.")
                 return sources.setdefault(path, files.read(path))
             if path not in stdlib:
                 raise CompileError(f"{path} is not in the standard library of {self.package}")

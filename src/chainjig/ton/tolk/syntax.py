@@ -363,7 +363,8 @@ class _Parser:
                 patterns.append(self._arm(node))
         self.take()
         # Types and enums must all have an arm. Numbers and constants need not.
-        are_values = any(word[:1] in "-0123456789" or _is_constant(word) for word in patterns)
+        constants = [word for word in patterns if len(word) > 1 and word.isupper()]
+        are_values = bool(constants) or any(word[:1] in "-0123456789" for word in patterns)
         self._close(node).is_optional = are_values and "else" not in patterns
 
     def _arm(self, match: Node) -> str:
@@ -380,7 +381,3 @@ class _Parser:
             self._simple(arm, ",")
         self._close(arm)
         return pattern
-
-
-def _is_constant(word: str) -> bool:
-    return len(word) > 1 and word.isupper()

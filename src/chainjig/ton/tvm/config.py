@@ -65,12 +65,7 @@ def _dictionary(params: Mapping[int, RawCell]) -> str:
 def load_config(package: Package, path: Path | None) -> Config:
     """The package's snapshot of mainnet, or a BOC file: binary, hex or base64."""
     if path is not None:
-        try:
-            content = path.read_bytes()
-        except OSError as error:
-            raise InputError(
-                f"Cannot read ton.config, {place(str(path))}: {error.strerror}."
-            ) from None
+        content = boc.read_file(path, f"ton.config, {place(str(path))}")
         name = f"tvm/{digest(_ENTRY_FORMAT, content)}"
         return Config(*cached_json(name, lambda: _read(content, path)))
     with hosting(package):

@@ -12,8 +12,7 @@ from chainjig.ton.errors import EngineError
 from chainjig.ton.packages import NEWEST_TVM, load_build
 from chainjig.ton.threads import in_turn, when_free
 from chainjig.ton.tvm.config import Config
-from chainjig.ton.tvm.machine import Answer, Job, Machine
-from chainjig.ton.tvm.thinning import THINNED
+from chainjig.ton.tvm.machine import THINNED, Answer, Job, Machine
 from chainjig.wasm.modules import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
@@ -27,8 +26,7 @@ _EMPTY_CELL = "te6ccgEBAQEAAgAAAA=="
 #: each instruction's place, or with the stack too, which is several times slower.
 LOG_END, LOG, LOG_WITH_PLACES, LOG_WITH_STACKS = 0, 1, 2, 4
 LONGEST_LOG = 2**20
-#: One call of the emulator, with prints or without.
-_Call = Callable[[Machine, bool], Answer]
+_Call = Callable[[Machine], Answer]
 
 
 def method_id(name: str) -> int:
@@ -91,13 +89,13 @@ class Emulator:
         """The one that prints."""
         return in_turn(lambda: self._machine(prints=True).process)
 
-    def _machine(self, prints: bool) -> Machine:
+    def _machine(self, *, prints: bool) -> Machine:
         if prints not in self._machines:
             from chainjig.wasm.emscripten.program import Process
 
             build = self.build
             with interrupts_held():
-                self._machines[prints] = Machine(Process(build))
+                self._machines[prints] = Machine(Process(build), prints=prints)
         return self._machines[prints]
 
     def close(self) -> None:
@@ -137,12 +135,12 @@ class Emulator:
             "method_id": method_id,
         }
 
-        def call(machine: Machine, prints: bool) -> Answer:
+        def call(machine: Machine) -> Answer:
             config = context.config or self.config.boc
             machine.thinner.tap = functools.partial(reader.feed, is_last=False) if reader else None
-            return machine.run_get_method(params | {"debug_enabled": prints}, stack, config)
+            return machine.run_get_method(params, stack, config)
 
-        output = self._run(call, prints)
+        output = self._run(call, prints=prints)
         if not output.get("success"):
             reason = output.get("error") or output.get("message", "")
             if reason == "Couldn't serialize stack":
@@ -159,10 +157,7 @@ class Emulator:
 
     def run_transaction(self, job: Job, log: int = LOG_END) -> JobResult:
         """Prints are left out of the shortest log, as they are on the chain."""
-        output = self._run(
-            lambda machine, prints: machine.run_transaction(job, log, prints=prints),
-            prints=log == LOG,
-        )
+        output = self._run(lambda machine: machine.run_transaction(job, log), prints=log == LOG)
         if output.get("success"):
             return JobResult(output["vm_log"], output["transaction"], output["shard_account"])
         if output.get("external_not_accepted"):
@@ -173,11 +168,9 @@ class Emulator:
             return JobResult("")
         raise EngineError(f"The emulator of {self.package} refused a transaction: {reason}")
 
-    def _run(self, call: _Call, prints: bool) -> Answer:
+    def _run(self, call: _Call, *, prints: bool) -> Answer:
         try:
-            return in_turn(
-                lambda: self._run_printing(call) if prints else self._call(call, prints=False)
-            )
+            return in_turn(lambda: self._try(call, prints=prints))
         except TooDeepError:
             raise EngineError(
                 f"The TVM of {self.package} ran out of stack: the method returns or prints a "
@@ -186,12 +179,12 @@ class Emulator:
         except AbortError as error:
             raise EngineError(f"The TVM of {self.package} crashed: {error}") from None
 
-    def _run_printing(self, call: _Call) -> Answer:
+    def _try(self, call: _Call, *, prints: bool) -> Answer:
         try:
-            return self._call(call, prints=True)
-        except TooDeepError:
-            raise
-        except AbortError:
+            return self._call(call, prints=prints)
+        except AbortError as error:
+            if isinstance(error, TooDeepError) or not prints:
+                raise
             # The TVM aborts as it writes out a log that is not UTF-8, which a print can cause.
             # The log is whole in its memory then, and a run with no prints gives the rest. The
             # first try closed the process, so that memory holds no earlier log.
@@ -206,10 +199,10 @@ class Emulator:
 
     def _call(self, call: _Call, *, prints: bool, dumps: list[bytes] | None = None) -> Answer:
         """After an abort, `dumps` gets the TVM's memory."""
-        machine = self._machine(prints)
+        machine = self._machine(prints=prints)
         with interrupts_held():
             try:
-                return call(machine, prints)
+                return call(machine)
             except BaseException:
                 if dumps is not None:
                     dumps.append(machine.process.memory.dump())

@@ -1,22 +1,32 @@
 """One running copy of the emulator (emulator/emulator-emscripten.cpp in the ton repository)."""
 
 import json
-from collections.abc import Mapping
+import re
+import struct
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from chainjig.core.errors import InputError
 from chainjig.ton.cells.dictionaries import build
 from chainjig.ton.cells.raw import RawCell
-from chainjig.ton.tvm.thinning import LogThinner
+from chainjig.ton.errors import LongLogError
 
 if TYPE_CHECKING:
     from chainjig.wasm.emscripten.program import Process
+    from chainjig.wasm.emscripten.system import Memory
 
 #: Configs are large, and a test may make any number of them.
 _MOST_KEPT = 8
 #: The emulator keeps its libraries until it is given others, and takes no empty dictionary. No
 #: cell has this key as its hash.
 _NO_LIBRARIES = {0: RawCell(0, 0, RawCell())}
+_MEGABYTE = 2**20
+_LONGEST_WHOLE_LOG, _MOST_PRINTED = 6 * _MEGABYTE, 20 * _MEGABYTE
+#: The end tells where a run stopped.
+_KEPT_AT_THE_END = 2**16
+THINNED = "\nexecute (thinned)"
+_STARTS = b"execute ", b"code cell hash"
+_WORTH_KEEPING = re.compile(rb"\n(?:#DEBUG#|execute DEBUGSTR|Child VM finished)[^\n]*")
 
 
 class Job(NamedTuple):
@@ -47,10 +57,10 @@ class Answer(TypedDict, total=False):
 
 
 class Machine:
-    """Whether it prints is fixed by its first run. Interrupts must be held around any use."""
+    """Whether it prints cannot change after its first run. Hold interrupts around any use."""
 
-    def __init__(self, process: "Process") -> None:
-        self.process = process
+    def __init__(self, process: "Process", *, prints: bool) -> None:
+        self.process, self._prints = process, prints
         self.thinner = LogThinner(self.process.memory)
         self.process.on_heartbeat = self.thinner.thin
         self._configs: dict[str, int] = {}
@@ -59,10 +69,11 @@ class Machine:
 
     def run_get_method(self, params: Mapping[str, object], stack: str, config: str) -> Answer:
         pointer = self._config(config)
-        texts = self.process.lend_strings(json.dumps(params), stack)
+        text = json.dumps({**params, "debug_enabled": self._prints})
+        texts = self.process.lend_strings(text, stack)
         return self._answer(self.process.call("run_get_method", *texts, pointer))
 
-    def run_transaction(self, job: Job, verbosity: int, *, prints: bool) -> Answer:
+    def run_transaction(self, job: Job, verbosity: int) -> Answer:
         config, libraries = job.config, job.libraries
         emulator, self.thinner.tap = self._emulator(config, verbosity), None
         params = {
@@ -70,7 +81,7 @@ class Machine:
             "lt": str(job.logical_time),
             "rand_seed": job.random_seed,
             "ignore_chksig": False,
-            "debug_enabled": prints,
+            "debug_enabled": self._prints,
         }
         texts = job.account, job.message, json.dumps(params)
         if libraries == self._libraries[emulator]:
@@ -111,3 +122,58 @@ class Machine:
                 )
             self._emulators[config, verbosity], self._libraries[emulator] = emulator, ""
         return self._emulators[config, verbosity]
+
+
+class LogThinner:
+    """Keeps a long run's log small.
+
+    The emulator logs every instruction, cannot be told not to, and copies the log many times: an
+    empty loop would take 120 MB for each million gas. So while it runs, we find the C++ string that
+    it appends to, and drop the lines of instructions from the middle.
+    """
+
+    def __init__(self, memory: "Memory") -> None:
+        self._memory = memory
+        #: Gets each stretch of the log before it is thinned. THINNED then marks that one's end.
+        self.tap: Callable[[str], None] | None = None
+        #: The size that each likely string had at the last look, by its place in the stack.
+        self._sizes: dict[int, int] = {}
+
+    def thin(self, stack: range) -> None:
+        before, self._sizes = self._sizes, dict(self._long_logs(stack))
+        for field, size in self._sizes.items():
+            # The stack also has remains of strings that are gone. Only a live one changes.
+            if size >= _LONGEST_WHOLE_LOG and before.get(field, size) < size:
+                self._sizes[field] = self._rewrite(field, size)
+
+    def _long_logs(self, stack: range) -> Iterator[tuple[int, int]]:
+        """A long string is its address, its size, and its room with the top bit set."""
+        words = struct.unpack(f"<{len(stack) // 4}I", self._memory.read(stack.start, len(stack)))
+        end = self._memory.size()
+        for index, room in enumerate(words[2:]):
+            if room >> 31:
+                address, size = words[index : index + 2]
+                if (
+                    _KEPT_AT_THE_END < size < room - 2**31 < end - address
+                    and self._memory.read(address, 16).startswith(_STARTS)
+                    and self._memory.read(address + size - 1, 2) == b"\n\0"
+                ):
+                    yield stack.start + 4 * index, size
+
+    def _rewrite(self, field: int, size: int) -> int:
+        address = self._memory.read_word(field)
+        log = self._memory.read(address, size)
+        start, end = log.index(b"\n"), log.rindex(b"\nexecute ", 0, size - _KEPT_AT_THE_END)
+        kept = [log[:start], *_WORTH_KEEPING.findall(log, start, end)]
+        if self.tap:
+            self.tap(log[: end + 1].decode(errors="replace").rpartition(THINNED)[2])
+            kept.append(THINNED.encode())
+        thinned = b"".join([*kept, log[end:]])
+        if len(thinned) > _MOST_PRINTED:
+            raise LongLogError(
+                f"The run printed more than {_MOST_PRINTED // _MEGABYTE} MB, so it was stopped. "
+                "Is a print inside an endless loop?"
+            )
+        self._memory.write(address, thinned + b"\0")
+        self._memory.write_word(field + 4, len(thinned))
+        return len(thinned)

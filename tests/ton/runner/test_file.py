@@ -1,6 +1,6 @@
 import pytest
 
-from chainjig.ton.runner.scan import scan
+from chainjig.ton.runner.file import scan
 
 
 def annotations(comment):
