@@ -1,10 +1,9 @@
 """`VMContext`: the direct-mode VM, with the private names that existing suites reach for."""
 
-import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
@@ -227,19 +226,17 @@ def create_test_addresses(count: int = 10) -> list[Any]:
     return [create_address(f"test_address_{index}") for index in range(count)]
 
 
-class _Kept:
-    """The run's VM that has loaded a set-up. What that returned is bound to it, so it is reused."""
-
-    def __init__(self, run: Run) -> None:
-        self.vm: VMContext | None = None
+def _kept_vms(run: Run) -> list[VMContext]:
+    """Make room for a VM that has loaded a set-up. It is reused, as contracts are bound to it."""
+    return []
 
 
 @contextmanager
 def vm_for_test() -> Iterator[VMContext]:
     """Give the present test an empty chain, which its report and its checkpoints include."""
     run = current_run()
-    kept = run.part(_Kept)
-    vm, kept.vm = kept.vm or VMContext(), None
+    kept = run.part(_kept_vms)
+    vm = kept.pop() if kept else VMContext()
     harness = harness_of(vm)
     if harness.has_setups:
         harness.reset()
@@ -250,7 +247,7 @@ def vm_for_test() -> Iterator[VMContext]:
             yield vm
     finally:
         if harness.has_setups:
-            kept.vm = vm
+            kept.append(vm)
 
 
 def _install_hooks(vm: VMContext) -> None:
@@ -274,11 +271,12 @@ def handle_llm_request(vm: VMContext, data: Request) -> object:
 
 
 def _answer_prompt(vm: VMContext, prompt: wire.Prompt) -> str:
-    data = {"prompt": prompt.text, "response_format": prompt.response_format}
-    data |= {"instructions": prompt.instructions} if prompt.instructions else {}
-    answer = _payload(
-        (type(vm).llm_handler or handle_llm_request)(vm, {**data, "images": prompt.images})
-    )
+    text, response_format, images, instructions = prompt
+    data = {"prompt": text, "response_format": response_format, "images": images}
+    if instructions:
+        data["instructions"] = instructions
+    handler = type(vm).llm_handler or handle_llm_request
+    answer = _payload(handler(vm, data))
     return answer if isinstance(answer, str) else as_json(answer, "The LLM handler")
 
 
@@ -311,7 +309,7 @@ def _answer_view(
     if isinstance(answer, dict) and "ok" in answer:
         return wire.Outcome(wire.RETURN, calldata.detach(answer["ok"]))
     if isinstance(answer, bytes | bytearray | memoryview):
-        with contextlib.suppress(IndexError, ValueError):
+        with suppress(IndexError, ValueError):
             code, payload = wire.ResultCode(answer[0]), bytes(answer[1:])
             returned = code is wire.RETURN
             return wire.Outcome(code, calldata.decode(payload) if returned else payload.decode())

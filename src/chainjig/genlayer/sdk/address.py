@@ -4,6 +4,7 @@ import binascii
 import functools
 from typing import Self
 
+from chainjig.core.errors import shown
 from chainjig.genlayer.sdk.host import running_v02
 
 
@@ -14,6 +15,7 @@ class _ZeroAddress:
         return Address(bytes(20))
 
 
+@functools.total_ordering
 class Address:
     __slots__ = ("_as_bytes",)
 
@@ -32,7 +34,7 @@ class Address:
             raw = val._as_bytes
         if len(raw) != self.SIZE:
             # The chain raises a bare Exception, which `except ValueError` must not catch here.
-            raise Exception(f"invalid address {val!r}: give 0x and 40 hex digits, or 20 bytes")
+            raise Exception(f"invalid address {shown(val)}: give 0x and 40 hex digits, or 20 bytes")
         self._as_bytes: bytes = raw
 
     @property
@@ -58,16 +60,13 @@ class Address:
         return hash(self._as_bytes)
 
     def __lt__(self, other: object) -> bool:
-        return self._as_bytes < _comparable(other)
-
-    def __le__(self, other: object) -> bool:
-        return self._as_bytes <= _comparable(other)
-
-    def __gt__(self, other: object) -> bool:
-        return self._as_bytes > _comparable(other)
-
-    def __ge__(self, other: object) -> bool:
-        return self._as_bytes >= _comparable(other)
+        if isinstance(other, Address):
+            return self._as_bytes < other._as_bytes
+        # The chain's Address asserts here, so a contract's `except TypeError` must miss it.
+        raise AssertionError(
+            f"an Address cannot be ordered against {type(other).__name__} {shown(other)}; "
+            "convert it with Address(...)"
+        )
 
     def __str__(self) -> str:
         return self.as_hex
@@ -91,16 +90,6 @@ def _parse(text: str) -> bytes:
     if len(text) == 42 and text.startswith("0x"):
         return bytes.fromhex(text[2:])
     return binascii.a2b_base64(text) if len(text) > Address.SIZE else b""
-
-
-def _comparable(other: object) -> bytes:
-    if isinstance(other, Address):
-        return other._as_bytes
-    # The chain's Address asserts here, so a contract's `except TypeError` must miss it.
-    raise AssertionError(
-        f"an Address cannot be ordered against {type(other).__name__} {other!r}; "
-        "convert it with Address(...)"
-    )
 
 
 @functools.lru_cache(maxsize=4096)

@@ -5,6 +5,7 @@ A validator is handed to another VM, so each is a `partial` of a function in thi
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.host import current, running_v03, unsupported
@@ -102,7 +103,7 @@ def _strict_vote(fn: Task, leader: Outcome) -> bool:
 
 
 @with_lazy_form
-def prompt_comparative(fn: Task, principle: str) -> Lazy[object]:
+def prompt_comparative(fn: Task, principle: str) -> Any:
     return run_nondet.lazy(fn, partial(_comparative_check, fn, principle))
 
 
@@ -118,7 +119,7 @@ def _comparative_check(fn: Task, principle: str, leader: object) -> bool:
 
 
 @with_lazy_form
-def prompt_non_comparative(fn: Task, *, task: str, criteria: str) -> Lazy[object]:
+def prompt_non_comparative(fn: Task, *, task: str, criteria: str) -> Any:
     """`fn` only supplies the input: the leader's LLM writes the result."""
     return run_nondet.lazy(
         partial(_perform_task, fn, task, criteria),

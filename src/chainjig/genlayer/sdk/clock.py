@@ -1,5 +1,6 @@
 """`datetime` and `time` as contracts see them: stopped at the transaction's time, in UTC."""
 
+import calendar
 import datetime as real
 import time as real_time
 from typing import Self, TypeVar
@@ -8,7 +9,7 @@ from chainjig.core.errors import InputError, shown
 from chainjig.genlayer.sdk.message import message_raw
 
 Moment = TypeVar("Moment", bound=real.datetime)
-_Fields = tuple[int, int, int, int, int, int, int, int, int] | real_time.struct_time
+
 
 EPOCH = real.datetime(1970, 1, 1, tzinfo=real.UTC)
 
@@ -121,24 +122,6 @@ def _gmtime(seconds: float | None = None) -> real_time.struct_time:
     return real_time.gmtime(_seconds() if seconds is None else seconds)
 
 
-def _mktime(fields: _Fields) -> float:
-    import calendar
-
-    return float(calendar.timegm(fields))
-
-
-def _strftime(pattern: str, fields: _Fields | None = None) -> str:
-    return real_time.strftime(pattern, fields or _gmtime())
-
-
-def _asctime(fields: _Fields | None = None) -> str:
-    return real_time.asctime(fields or _gmtime())
-
-
-def _ctime(seconds: float | None = None) -> str:
-    return real_time.asctime(_gmtime(seconds))
-
-
 def _sleep(seconds: float) -> None:
     raise OSError(29, "I/O error: GenVM cannot sleep")
 
@@ -153,10 +136,10 @@ TIME_OVERRIDES: dict[str, object] = {
     "clock_gettime_ns": lambda clock: _nanoseconds(),
     "gmtime": _gmtime,
     "localtime": _gmtime,
-    "mktime": _mktime,
-    "strftime": _strftime,
-    "asctime": _asctime,
-    "ctime": _ctime,
+    "mktime": lambda fields: float(calendar.timegm(fields)),
+    "strftime": lambda pattern, fields=None: real_time.strftime(pattern, fields or _gmtime()),
+    "asctime": lambda fields=None: real_time.asctime(fields or _gmtime()),
+    "ctime": lambda seconds=None: real_time.asctime(_gmtime(seconds)),
     "sleep": _sleep,
     "timezone": 0,
     "altzone": 0,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 from chainjig.genlayer.sdk.address import Address, keccak256
 from chainjig.genlayer.sdk.host import current, invalid, running_v02, unsupported
@@ -160,11 +160,6 @@ class MethodEncoder:
 Methods = dict[str, MethodEncoder]
 
 
-class _Interface(Protocol):
-    View: type
-    Write: type
-
-
 class ContractProxy:
     def __init__(self, views: Methods, writes: Methods, address: Address) -> None:
         self._views, self._writes = views, writes
@@ -201,7 +196,7 @@ def _no_evm(name: str, *args: object) -> NoReturn:
     unsupported(f"The contract reads {name}() from an EVM contract, and chainjig runs no EVM.")
 
 
-def contract_interface(declaration: _Interface) -> Callable[[Address], ContractProxy]:
+def contract_interface(declaration: Any) -> Callable[[Address], ContractProxy]:
     return partial(ContractProxy, _methods(declaration.View), _methods(declaration.Write))
 
 

@@ -2,8 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Generic, TypeVar
@@ -49,11 +48,7 @@ class SdkModule(ModuleType):
         return [*vars(self), *vars(self)["__live__"]]
 
 
-class Package:
-    def __init__(self) -> None:
-        self.modules: dict[str, SdkModule] = {}
-        self._pristine: list[tuple[dict[str, object], dict[str, object]]] = []
-
+class _Package(dict[str, SdkModule]):
     def add(
         self,
         name: str,
@@ -64,7 +59,7 @@ class Package:
         unmodelled: Iterable[str] = (),
     ) -> SdkModule:
         """Add a module; its parent must be there. `star` is what `import *` gives."""
-        module = self.modules[name] = SdkModule(name)
+        module = self[name] = SdkModule(name)
         vars(module).update(
             names,
             __all__=tuple(names if star is None else star),
@@ -76,20 +71,8 @@ class Package:
         parent, _, child = name.rpartition(".")
         if parent:
             # Not setattr: the first import may be a contract's, whose changes are undone.
-            vars(self.modules[parent])[child] = module
+            vars(self[parent])[child] = module
         return module
-
-    def seal(self) -> "Package":
-        self._pristine = [(vars(module), dict(vars(module))) for module in self.modules.values()]
-        return self
-
-    def restore(self) -> None:
-        for names, pristine in self._pristine:
-            if names != pristine:
-                # What the import system has set, such as `__spec__`, is no patch.
-                pristine |= {name: value for name, value in names.items() if name[:2] == "__"}
-                names.clear()
-                names.update(pristine)
 
 
 def pick(module: ModuleType, names: str) -> dict[str, object]:
@@ -138,9 +121,7 @@ EVM = pick(evm, "contract_interface ContractProxy MethodEncoder InplaceTuple") |
 EVM |= pick(evm, "encode decode type_name_of signature_of selector_of")
 
 
-def build_v02() -> Package:
-    package = Package()
-    add = package.add
+def _build_v02(add: Callable[..., SdkModule]) -> None:
     types = TYPES | V02_INTEGERS
     storage = STORAGE | {"allow_storage": allow_storage}
     star = ["gl", "Address", "Keccak256", "allow_storage", *CONTAINERS, *V02_INTEGERS]
@@ -169,32 +150,26 @@ def build_v02() -> Package:
     add("genlayer.gl.genvm_contracts", contracts | pick(proxies, "StorageType"))
     add("genlayer.gl.annotations", DECORATORS)
     add("genlayer.gl.events", {"Event": Event})
-    add(
-        "genlayer.gl.vm",
-        RESULTS
-        | pick(results, "UserError VMError")
-        | pick(blocks, "run_nondet run_nondet_unsafe spawn_sandbox"),
-    )
+    errors = pick(results, "UserError VMError")
+    runners = pick(blocks, "run_nondet run_nondet_unsafe spawn_sandbox")
+    add("genlayer.gl.vm", RESULTS | errors | runners)
     add("genlayer.gl.nondet", NONDET, star=[*NONDET, "web"])
     add("genlayer.gl.nondet.web", WEB)
     add("genlayer.gl.eq_principle", PRINCIPLES)
     add(
         "genlayer.gl.advanced",
-        {"emit_raw_event": emit_raw_event, "user_error_immediate": results.fail_immediately},
+        {"emit_raw_event": emit_raw_event, "user_error_immediate": results.UserErrorV03.immediate},
     )
-    return package.seal()
 
 
 _MODULES = "contract chain message vm evm nondet eq_principle types calldata storage".split()
 
 
-def _message_field(name: str) -> object:
+def _field(name: str) -> object:
     return message.message_raw()[name]
 
 
-def build_v03() -> Package:
-    package = Package()
-    add = package.add
+def _build_v03(add: Callable[..., SdkModule]) -> None:
     types = TYPES | V03_INTEGERS
     names = types | DECORATORS
     add("genlayer", names | {"IS_IN_VM": True}, star=[*names, *_MODULES], unmodelled=["wasi"])
@@ -202,24 +177,18 @@ def build_v03() -> Package:
     add("genlayer.types.keccak", {"Keccak256": types["Keccak256"]})
     add("genlayer.calldata", CALLDATA, unmodelled=["DataclassMixin"])
     add("genlayer.evm", EVM)
-    add(
-        "genlayer.storage",
-        STORAGE | {"allow": allow_storage, "Pickled": Pickled},
-        unmodelled=RAW_STORAGE,
-    )
-    add(
-        "genlayer.contract",
-        pick(proxies, "get_at interface deploy StorageView")
-        | {"Contract": ContractV03, "Proxy": proxies.ContractProxyV03},
-    )
+    storage = STORAGE | {"allow": allow_storage, "Pickled": Pickled}
+    add("genlayer.storage", storage, unmodelled=RAW_STORAGE)
+    classes = {"Contract": ContractV03, "Proxy": proxies.ContractProxyV03}
+    add("genlayer.contract", pick(proxies, "get_at interface deploy StorageView") | classes)
     add(
         "genlayer.chain",
         {"Account": proxies.Account, "Event": EventV03},
-        live={"id": partial(_message_field, "chain_id")},
+        live={"id": functools.partial(_field, "chain_id")},
         unmodelled=["InternalMessageParams"],
     )
     fields = {
-        name: partial(_message_field, name) for name in message.MessageRawType.__annotations__
+        name: functools.partial(_field, name) for name in message.MessageRawType.__annotations__
     }
     live: dict[str, object] = {**fields, "raw": message.message_raw}
     add("genlayer.message", pick(message, "MessageRawType"), star=live, live=live)
@@ -241,16 +210,18 @@ def build_v03() -> Package:
     add("genlayer.nondet", NONDET, star=[*NONDET, "web"])
     add("genlayer.nondet.web", WEB)
     add("genlayer.eq_principle", PRINCIPLES)
-    return package.seal()
 
 
-_BUILT: list[Package] = []
+#: The namespace of each module that has been built, and a copy of it as it was then.
+_PRISTINE: list[tuple[dict[str, object], dict[str, object]]] = []
 
 
 @functools.cache
-def package_for(generation: Generation) -> Package:
-    _BUILT.append(build_v02() if generation is V02 else build_v03())
-    return _BUILT[-1]
+def modules_of(generation: Generation) -> dict[str, SdkModule]:
+    package, build = _Package(), _build_v02 if generation is V02 else _build_v03
+    build(package.add)
+    _PRISTINE.extend((vars(module), dict(vars(module))) for module in package.values())
+    return package
 
 
 class _RootForTests(ModuleType):
@@ -263,18 +234,22 @@ class _RootForTests(ModuleType):
     def __getattr__(self, name: str) -> object:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(package_for(V03).modules["genlayer"], name)
+        return getattr(modules_of(V03)["genlayer"], name)
 
 
 @functools.cache
 def modules_for_tests() -> dict[str, ModuleType]:
-    old, new = package_for(V02).modules, package_for(V03).modules
+    old, new = modules_of(V02), modules_of(V03)
     root = _RootForTests("genlayer")
     vars(root).update(vars(old["genlayer"]))
     return {**new, **old, "genlayer": root}
 
 
 def undo_patches() -> None:
-    """The modules outlive a test, so what it patched into them must not."""
-    for package in _BUILT:
-        package.restore()
+    """Undo what a test has patched into the modules, which outlive it."""
+    for names, pristine in _PRISTINE:
+        if names != pristine:
+            # What the import system has set, such as `__spec__`, is no patch.
+            pristine |= {name: value for name, value in names.items() if name[:2] == "__"}
+            names.clear()
+            names.update(pristine)

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.host import current, invalid, running_v03, unsupported
@@ -134,7 +134,7 @@ def request(
 
 
 @with_lazy_form
-def get(url: str, *, headers: Mapping[str, Text] = {}) -> Lazy[Response]:
+def get(url: str, *, headers: Mapping[str, Text] = {}) -> Any:
     return request.lazy(url, method="GET", headers=headers)
 
 

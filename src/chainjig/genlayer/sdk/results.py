@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, NoReturn, ParamSpec, Protocol, Self, TypeVar, cast
+from typing import Any, Generic, NoReturn, ParamSpec, Self, TypeVar
 
 from chainjig.core.errors import shown
 from chainjig.genlayer.sdk import calldata
@@ -69,7 +69,7 @@ class UserErrorV03(Exception):
 
     @staticmethod
     def immediate(reason: object) -> NoReturn:
-        fail_immediately(reason)
+        current().halt(user_error(reason))
 
 
 # Contracts and reports see the SDK's names; pickle goes by __qualname__.
@@ -88,10 +88,6 @@ class Result(Generic[T], metaclass=_AnnotationOnly):
 
 def user_error(payload: Any) -> Exception:
     return UserErrorV03(payload) if running_v03() else UserError(payload)
-
-
-def fail_immediately(reason: object) -> NoReturn:
-    current().halt(user_error(reason))
 
 
 def outcome_of(error: BaseException) -> Outcome:
@@ -167,12 +163,7 @@ class Lazy(Generic[T]):
         return self._ending[0]
 
 
-class WithLazyForm(Protocol[P, T]):
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T: ...
-    def lazy(self, *args: P.args, **kwargs: P.kwargs) -> Lazy[T]: ...
-
-
-def with_lazy_form(start: Callable[P, Lazy[T]]) -> WithLazyForm[P, T]:
+def with_lazy_form(start: Callable[P, Lazy[T]]) -> Any:
     """Turn a function that returns a Lazy into one that waits, with the original as `.lazy`."""
 
     @functools.wraps(start)
@@ -180,4 +171,4 @@ def with_lazy_form(start: Callable[P, Lazy[T]]) -> WithLazyForm[P, T]:
         return start(*args, **kwargs).get()
 
     vars(wait)["lazy"] = start
-    return cast("WithLazyForm[P, T]", wait)
+    return wait

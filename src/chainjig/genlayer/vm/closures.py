@@ -12,6 +12,7 @@ import pickle
 import sys
 from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
 
 import cloudpickle
 
@@ -38,9 +39,8 @@ class PickledFunction:
         pickler.dump(function)
         self._data, self._references = buffer.getvalue(), pickler.references
 
-    def open(self, instance: Instance) -> Callable[..., object]:
-        function: Callable[..., object] = _Unpickler(self._data, self._references, instance).load()
-        return function
+    def open(self, instance: Instance) -> Any:
+        return _Unpickler(self._data, self._references, instance).load()
 
 
 def _reference(index: int) -> None:

@@ -7,7 +7,7 @@ import sys
 from contextlib import nullcontext
 from contextvars import Context
 from functools import partial
-from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from chainjig.core.errors import ChainjigError, UnsupportedError, shown
 from chainjig.genlayer.errors import InvalidContractError, PicklingError
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from chainjig.genlayer.vm.program import Program
     from chainjig.genlayer.vm.transaction import Request, Transaction
 
-P = ParamSpec("P")
+
 T = TypeVar("T")
 
 _MAX_VIEW_DEPTH = 32
@@ -339,9 +339,9 @@ class Frame:
 
     # The world outside
 
-    def _outside(self, ask: Callable[P, T], *question: P.args, **named: P.kwargs) -> T:
+    def _outside(self, ask: Callable[..., T], *question: object) -> T:
         try:
-            return ask(*question, **named)
+            return ask(*question)
         except ChainjigError as fault:
             self.abort(fault)
 

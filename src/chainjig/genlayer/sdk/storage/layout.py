@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Hashable
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from chainjig.genlayer.sdk.storage.cells import Region
 
@@ -66,10 +66,6 @@ def store_copy(layout: Layout[object], region: Region, at: int, value: object, a
 ClassT = TypeVar("ClassT", bound=type)
 
 
-class _Record(Protocol):
-    __place__: "tuple[Region, int, RecordLayout]"
-
-
 def allow_storage(cls: ClassT) -> ClassT:
     cls.__gl_allow_storage__ = True  # type: ignore[attr-defined]
     return cls
@@ -87,14 +83,14 @@ class Field:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def __get__(self, record: _Record | None, owner: type | None = None) -> object:
+    def __get__(self, record: Any, owner: type | None = None) -> object:
         if record is None:
             return self
         region, at, layout = record.__place__
         field, offset = layout.fields[self.name]
         return field.load(region, at + offset)
 
-    def __set__(self, record: _Record, value: object) -> None:
+    def __set__(self, record: Any, value: object) -> None:
         region, at, layout = record.__place__
         field, offset = layout.fields[self.name]
         field.store(region, at + offset, value)
@@ -138,7 +134,7 @@ def allocate_on_init(layout: RecordLayout, *, generic: bool) -> None:
     own_init = cls.__init__
 
     @functools.wraps(own_init)
-    def init(record: _Record, /, *args: object, **kwargs: object) -> None:
+    def init(record: Any, /, *args: object, **kwargs: object) -> None:
         if place_of(record) is None:
             if generic:
                 raise TypeError(

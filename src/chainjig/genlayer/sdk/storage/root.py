@@ -4,8 +4,8 @@ Rules: genvm-manager, docs/website/src/spec/04-contract-interface/04-upgradabili
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, NoReturn, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Generic, NoReturn, TypeVar
 
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.host import current, forbidden, running_v02, unsupported
@@ -48,17 +48,8 @@ DEFAULT_LOCKS = tuple(slot.as_int() for slot in (_ROOT, *_SLOTS.values()))
 class _RootList(VLA[T]):
     """One of the root's lists, kept whole in one cell."""
 
-    def __init__(
-        self,
-        region: Region,
-        cell: int,
-        item: Scalar[T],
-        pack: Callable[[Iterable[T]], Sequence[T]],
-        *,
-        locked: bool,
-    ) -> None:
+    def __init__(self, region: Region, cell: int, item: Scalar[T], *, locked: bool) -> None:
         self._region, self._cell, self._item, self._locked = region, cell, item, locked
-        self._pack = pack
 
     def _items(self) -> Sequence[T]:
         return self._region.read(self._cell, ())
@@ -66,10 +57,10 @@ class _RootList(VLA[T]):
     def _replace(self, items: Iterable[T]) -> None:
         if self._locked:
             raise forbidden("this slot is locked, and the sender is not among the upgraders")
-        checked = tuple(map(self._item.convert, items))
+        checked: tuple[Any, ...] = tuple(map(self._item.convert, items))
         if self._cell == LOCKED_SLOTS and not set(checked) <= set(DEFAULT_LOCKS):
             unsupported("chainjig models locks on the root, the code and the root's lists only.")
-        self._region.write(self._cell, self._pack(checked))
+        self._region.write(self._cell, bytes(checked) if self._cell == CODE else checked)
 
     def _position(self, index: int) -> int:
         if not 0 <= index < len(self):
@@ -126,13 +117,10 @@ class Root:
         exempt = deploying or sender in region.get(UPGRADERS, ())
         locks = () if exempt else region.get(LOCKED_SLOTS, ())
 
-        def pointer(
-            cell: int, item: Scalar[T], pack: Callable[[Iterable[T]], Sequence[T]] = tuple
-        ) -> _Pointer[T]:
-            locked = _SLOTS[cell].as_int() in locks
-            return _Pointer(_RootList(region, cell, item, pack, locked=locked))
+        def pointer(cell: int, item: Scalar[T]) -> _Pointer[T]:
+            return _Pointer(_RootList(region, cell, item, locked=_SLOTS[cell].as_int() in locks))
 
-        self.code = pointer(CODE, Integer(Width(8, signed=False)), bytes)
+        self.code = pointer(CODE, Integer(Width(8, signed=False)))
         self.locked_slots = pointer(LOCKED_SLOTS, Integer(Width(256, signed=False)))
         self.upgraders = pointer(UPGRADERS, SCALARS[Address])
 

@@ -13,7 +13,7 @@ from typing import NoReturn
 from chainjig.core.errors import place
 from chainjig.genlayer.sdk import clock
 from chainjig.genlayer.sdk.host import RUNNING, current, unsupported
-from chainjig.genlayer.sdk.layouts import package_for
+from chainjig.genlayer.sdk.layouts import modules_of
 from chainjig.genlayer.vm.isolation import interpreter, library
 from chainjig.genlayer.vm.isolation.interpreter import HELPERS
 
@@ -67,7 +67,7 @@ def _import_module(name: str, package: str | None = None) -> ModuleType:
     if top == "contract":
         return frame.import_module(name)
     if top == "genlayer":
-        if name in (modules := package_for(frame.generation).modules):
+        if name in (modules := modules_of(frame.generation)):
             return modules[name]
         raise _absent(name, f"SDK {frame.generation.value} has none")
     if top in ("genlayer_embeddings", "genlayermodelwrappers", "_genlayer_wasi"):
