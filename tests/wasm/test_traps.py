@@ -5,8 +5,8 @@ import pytest
 
 SCRIPT = '''
 import faulthandler, sys, wasmtime
-from chainjig.wasm.modules import engine, interruptible_engine
-from chainjig.wasm.signals import with_traps_caught
+from chainjig.wasm.modules import engine
+from chainjig.wasm.signals import traps_caught
 
 TEXT = """(module (memory 1)
   (func (export "unreachable") unreachable)
@@ -15,13 +15,14 @@ TEXT = """(module (memory 1)
   (func $deep (export "recurse") (call $deep)))"""
 
 def trap():
-    for on in engine(), interruptible_engine():
+    for on in engine(), engine(interruptible=True):
         store = wasmtime.Store(on)
         store.set_epoch_deadline(1)
         exports = wasmtime.Instance(store, wasmtime.Module(on, TEXT), []).exports(store)
         for name in "unreachable", "load", "divide", "recurse":
             try:
-                with_traps_caught(exports[name], store)
+                with traps_caught:
+                    exports[name](store)
             except wasmtime.Trap:
                 print(name)
 
@@ -46,6 +47,18 @@ def run(steps):
 def test_a_trap_is_an_error_whoever_has_taken_the_signals(before):
     done = run(f"{before}; trap()")
     assert (done.returncode, done.stdout.count("recurse")) == (0, 2 + 2 * before.count("trap"))
+
+
+def test_a_call_that_ends_leaves_the_handlers_to_one_that_goes_on():
+    steps = """
+engine(); faulthandler.enable()
+store = wasmtime.Store(engine())
+exports = wasmtime.Instance(store, wasmtime.Module(engine(), TEXT), []).exports(store)
+with traps_caught:
+    trap()
+    exports["unreachable"](store)
+"""
+    assert "wasm trap: wasm `unreachable`" in run(steps).stderr
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="ctypes catches the fault there")

@@ -33,15 +33,14 @@ def _new_engine(*, interruptible: bool, uses_signals: bool) -> wasmtime.Engine:
 
 
 @functools.cache
-def engine() -> wasmtime.Engine:
-    """The engine with the fastest code, which must be called through `with_traps_caught`."""
-    uses_signals = learn_handlers(lambda: _new_engine(interruptible=False, uses_signals=True))
-    return _new_engine(interruptible=False, uses_signals=uses_signals)
+def _uses_signals() -> bool:
+    return learn_handlers(lambda: _new_engine(interruptible=False, uses_signals=True))
 
 
-def interruptible_engine() -> wasmtime.Engine:
-    """An engine whose code can be stopped, and checks for its own traps. It is a little slower."""
-    return _new_engine(interruptible=True, uses_signals=False)
+@functools.cache
+def engine(*, interruptible: bool = False) -> wasmtime.Engine:
+    """The engine, whose code must run inside `traps_caught`. Interruptible code is a bit slower."""
+    return _new_engine(interruptible=interruptible, uses_signals=_uses_signals())
 
 
 @functools.cache
@@ -67,7 +66,7 @@ def load_module(
         loaded.append(compile_module())
         return bytes(loaded[-1].serialize())
 
-    cached(f"wasm/{digest(key, *_toolchain())}", build, is_current=runs_here)
+    cached(f"wasm/{digest(key, *_toolchain(), _uses_signals())}", build, is_current=runs_here)
     return loaded[-1]
 
 

@@ -10,8 +10,8 @@ import wasmtime
 from wasmtime import _ffi
 
 from chainjig.core.threads import check_stop, pause, start_thread
-from chainjig.wasm.modules import AbortError, TooSlowError, interruptible_engine
-from chainjig.wasm.signals import run_held_interrupts
+from chainjig.wasm.modules import AbortError, TooSlowError, engine
+from chainjig.wasm.signals import run_held_interrupts, traps_caught
 
 ffi: Any = _ffi
 
@@ -30,7 +30,7 @@ _WHOLE = 2**64 - 1
 
 @functools.cache
 def ticking_engine() -> wasmtime.Engine:
-    ticking = interruptible_engine()
+    ticking = engine(interruptible=True)
 
     def tick() -> None:
         while pause(_TICK_SECONDS):
@@ -98,9 +98,10 @@ class RawStore:
         trap = ctypes.POINTER(ffi.wasm_trap_t)()
         # Time on the CPU, so that neither a busy machine nor a slow network counts.
         self._deadline = time.thread_time() + seconds
-        error = ffi.wasmtime_func_call_unchecked(
-            self._context, ctypes.byref(function._func), slots, 2, ctypes.byref(trap)
-        )
+        with traps_caught:
+            error = ffi.wasmtime_func_call_unchecked(
+                self._context, ctypes.byref(function._func), slots, 2, ctypes.byref(trap)
+            )
         if not (trap or error):
             return int(slots[0].i64) & _WHOLE
         stop = wasmtime.Trap._from_ptr(trap) if trap else wasmtime.WasmtimeError._from_ptr(error)

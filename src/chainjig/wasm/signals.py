@@ -2,7 +2,8 @@
 
 wasmtime learns of a trap from a signal. Whoever installs a handler later, as pytest does with
 faulthandler, gets that signal first and takes it for a crash. Code that checks for its traps needs
-no signal, but it slows TON's emulator by a tenth. So we put wasmtime's handlers back for each call.
+no signal, but it slows TON's emulator by a tenth and takes twice as long to compile. So we put
+wasmtime's handlers back for each call.
 """
 
 import ctypes
@@ -13,9 +14,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import TypeAlias, TypeVar
-
-T = TypeVar("T")
+from typing import TypeAlias
 
 _INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGALRM") if hasattr(signal, name)]
 _held: dict[int, Callable[[], object]] = {}
@@ -97,14 +96,25 @@ def learn_handlers(make_engine: Callable[[], object]) -> bool:
     return bool(_wasmtimes_actions)
 
 
-def with_traps_caught(function: Callable[..., T], *arguments: object) -> T:
-    """Call into WebAssembly. Only one thread at a time may do so through here."""
-    displaced = {}
-    try:
-        for number, action in _wasmtimes_actions.items():
-            if (other := _swap(number, action))[0] != action[0]:
-                displaced[number] = other
-        return function(*arguments)
-    finally:
-        for number, other in displaced.items():
-            _swap(number, other)
+class _TrapsCaught:
+    """Wraps each call into WebAssembly. Others get their handlers back when the last call ends."""
+
+    def __init__(self) -> None:
+        self._lock, self._calls = threading.Lock(), 0
+        self._displaced: dict[int, _Action] = {}
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._calls += 1
+            for number, action in _wasmtimes_actions.items():
+                if (other := _swap(number, action))[0] != action[0]:
+                    self._displaced[number] = other
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            while self._displaced and not self._calls:
+                _swap(*self._displaced.popitem())
+
+
+traps_caught = _TrapsCaught()

@@ -19,7 +19,7 @@ from chainjig.substrate.scale.wire import Reader
 from chainjig.substrate.state.state import HEAP_PAGES, Overlay, State
 from chainjig.wasm.modules import AbortError, TooSlowError, load_module
 from chainjig.wasm.raw import RawStore, last_words, ticking_engine
-from chainjig.wasm.signals import interrupts_held
+from chainjig.wasm.signals import interrupts_held, traps_caught
 
 # As in sc-executor.
 _DEFAULT_HEAP_PAGES = 2048
@@ -130,7 +130,8 @@ class _Instance:
             if isinstance(kind, wasmtime.FuncType) and name not in ready:
                 ready[name] = self._raw.function(kind, self._host.find(name))
         imports = [ready[name] for name, _ in runtime.imports if name in ready]
-        self._exports = wasmtime.Instance(store, runtime.module, imports).exports(store)
+        with traps_caught:
+            self._exports = wasmtime.Instance(store, runtime.module, imports).exports(store)
         memory = memory or self._exports.get("memory")
         heap_base = self._exports["__heap_base"]
         if not isinstance(memory, wasmtime.Memory) or not isinstance(heap_base, wasmtime.Global):

@@ -14,7 +14,7 @@ from chainjig.wasm.emscripten.glue import Layout, read_layout
 from chainjig.wasm.emscripten.shims import Shims
 from chainjig.wasm.emscripten.system import Memory, System
 from chainjig.wasm.modules import AbortError, TooDeepError, UnknownLayoutError, engine, load_module
-from chainjig.wasm.signals import run_held_interrupts, with_traps_caught
+from chainjig.wasm.signals import run_held_interrupts, traps_caught
 
 #: Raise this with any change to what `read_layout` gives.
 _LAYOUT_FORMAT = 1
@@ -109,7 +109,8 @@ class Process:
 
     def call(self, name: str, *arguments: int) -> Any:
         try:
-            return with_traps_caught(self._exports[name], self._store, *arguments)
+            with traps_caught:
+                return self._exports[name](self._store, *arguments)
         except (wasmtime.Trap, wasmtime.WasmtimeError) as trap:
             reason = str(trap).strip().splitlines()[-1].strip()
             raise (TooDeepError if "stack exhausted" in reason else AbortError)(reason) from None
