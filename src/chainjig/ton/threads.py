@@ -89,6 +89,9 @@ def _on_a_large_stack(call: Callable[[], T]) -> T:
     usual = threading.stack_size(_STACK_SIZE)
     try:
         threading.Thread(target=work, name="chainjig TON engine").start()
+    except RuntimeError:
+        # Python 3.12.0 to 3.12.2 start no thread once the main one has ended.
+        work()
     finally:
         threading.stack_size(usual)
     return outcome.result()

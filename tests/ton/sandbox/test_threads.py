@@ -104,10 +104,28 @@ def work():
 
 ton = Sandbox()
 threading.stack_size(2**18)
-threading.Thread(target=work).start()
+(thread := threading.Thread(target=work)).start()
+thread.join()
 """
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert "nests too deeply" in done.stdout
     assert done.stdout.split()[-1] == str(2**18)
+
+
+def test_a_thread_may_go_on_after_its_script_has_ended(project):
+    script = """
+import threading
+from chainjig.ton import Sandbox
+
+def work():
+    threading.main_thread().join()
+    print(alice.send(alice).transactions[0].success)
+
+alice = Sandbox().treasury("alice")
+alice.send(alice)
+threading.Thread(target=work).start()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "True\n", done.stderr
