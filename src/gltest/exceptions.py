@@ -1,7 +1,7 @@
 """Studio mode's errors."""
 
 from chainjig.genlayer.client.contracts import DeploymentError
-from chainjig.genlayer.client.snapshots import (
+from chainjig.genlayer.client.session import (
     FixtureAnonymousFunctionError,
     HelperError,
     InvalidSnapshotError,

@@ -1,5 +1,5 @@
 """Snapshots, and set-up that runs once."""
 
-from chainjig.genlayer.client.snapshots import clear_snapshots, load_fixture, take_snapshot
+from chainjig.genlayer.client.session import clear_snapshots, load_fixture, take_snapshot
 
 __all__ = ["clear_snapshots", "load_fixture", "take_snapshot"]

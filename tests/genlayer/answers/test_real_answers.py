@@ -224,7 +224,7 @@ class TestProviderFailures:
     def test_no_model_no_key_and_no_server(
         self, needs, start_run, contract, monkeypatch, closed_port
     ):
-        from chainjig.genlayer.answers.provider import Provider
+        from chainjig.genlayer.answers.llm import Provider
 
         needs("openai")
         run, asker = start_run(nondet="live"), contract(ASK)
@@ -239,7 +239,7 @@ class TestProviderFailures:
             asker.run("?")
 
     def test_a_key_goes_only_where_it_was_meant_to(self, start_run, monkeypatch):
-        from chainjig.genlayer.answers.provider import Provider
+        from chainjig.genlayer.answers.llm import Provider
 
         monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai")
         own = Provider("openai", "m", plugin_config={"api_url": "http://127.0.0.1:1"})

@@ -174,7 +174,7 @@ class TestWindows:
     def wait(self, embedded, monkeypatch):
         now = [0.0]
         clock = type("Clock", (), {"monotonic": staticmethod(lambda: now[0])})
-        monkeypatch.setattr("chainjig.genlayer.studio.finality.time", clock)
+        monkeypatch.setattr("chainjig.genlayer.studio.network.time", clock)
         return lambda seconds: now.__setitem__(0, now[0] + seconds)
 
     def status(self, receipt):

@@ -4,20 +4,22 @@ Direct mode and the embedded network each add their own rule for matching mocks,
 treatment of a question that nothing answers.
 """
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from chainjig.core.errors import InputError, nearest, shown
 from chainjig.core.run import Run, current_run, notice
-from chainjig.genlayer.answers.redaction import learn_request
+from chainjig.genlayer.answers.redaction import learn_request, redact
 from chainjig.genlayer.options import nondet_mode, recordings_folder
 from chainjig.genlayer.sdk.address import Address
-from chainjig.genlayer.sdk.nondet import without_fence
+from chainjig.genlayer.sdk.nondet import HTTP_METHODS, without_fence
 from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
 
 if TYPE_CHECKING:
-    from chainjig.genlayer.answers.provider import Provider
+    from chainjig.genlayer.answers.llm import Provider
     from chainjig.genlayer.answers.real import RealAnswers
 
 A = TypeVar("A")
@@ -26,6 +28,8 @@ Advice = Callable[[], str]
 
 NOT_AN_OBJECT = "a JSON prompt was answered with no JSON object, which a node may never deliver"
 _HOW_TO_RECORD = "To record real answers, run with --nondet record."
+_KEYS = ("status", "body", "headers", "method", "response")
+_FORM = 'A web mock looks like {"status": 200, "body": "...", "method": "GET", "headers": {}}.'
 
 
 class LoggedAnswer(NamedTuple):
@@ -155,3 +159,49 @@ class Pipeline(ABC):
 
             self._real = RealAnswers(run, self._provider)
         return self._real
+
+
+def read_web_mock(pattern: str, mock: object, giver: str = "mock_web") -> tuple[str, WebAnswer]:
+    """The method that it answers, and the answer."""
+
+    def refuse(problem: str) -> InputError:
+        return InputError(redact(f"{giver}({pattern!r}): {problem}. {_FORM}"))
+
+    if not isinstance(mock, Mapping) or not isinstance(mock.get("response", {}), Mapping):
+        raise refuse(f"the response must be a dict, not {shown(mock)}")
+    fields = {**mock, **mock.get("response", {})}
+    for key in fields.keys() - _KEYS:
+        # Suites carry spare keys along; one is a fault when it was meant to be read.
+        meant = nearest(str(key), _KEYS)
+        if (meant and meant not in fields) or not fields.keys() >= {"status", "body"}:
+            raise refuse(f"unknown key {key!r}" + (f"; did you mean {meant!r}" if meant else ""))
+    method, status = fields.get("method", "GET"), fields.get("status", 200)
+    body, headers = fields.get("body", ""), fields.get("headers") or {}
+    if not isinstance(method, str) or method.upper() not in HTTP_METHODS:
+        raise refuse(f"the method must be one of {', '.join(HTTP_METHODS)}, not {method!r}")
+    if not isinstance(status, int) or not 100 <= status <= 999:
+        raise refuse(f"the status must be an HTTP status number, not {shown(status)}")
+    if isinstance(body, dict | list):
+        body = as_json(body, f"{giver}({pattern!r})")
+    if not isinstance(body, str | bytes | None):
+        raise refuse(f"the body must be text, bytes or JSON data, not {shown(body)}")
+    if not isinstance(headers, Mapping) or not all(
+        isinstance(name, str) and isinstance(value, str | bytes) for name, value in headers.items()
+    ):
+        raise refuse(f"the headers must map names to text or bytes, not {shown(headers)}")
+    # The node's HTTP client gives header names in lower case, whatever the server sent.
+    lowered = {name.lower(): _as_bytes(value) for name, value in headers.items()}
+    return method.upper(), WebAnswer(status, lowered, _as_bytes(body or b""))
+
+
+def _as_bytes(value: str | bytes) -> bytes:
+    return value.encode() if isinstance(value, str) else value
+
+
+def as_json(value: object, call: str) -> str:
+    try:
+        return json.dumps(value)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{redact(call)}: the answer cannot be written as JSON: {error}."
+        ) from None

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from chainjig.core.secrets import SHORTEST, keep_secret, spellings
 from chainjig.genlayer.answers.credentials import Field, fields_in_text, names_credential, parts_of
+from chainjig.genlayer.answers.llm import Provider
 from chainjig.genlayer.answers.placeholders import Hider
-from chainjig.genlayer.answers.provider import Provider
 from chainjig.genlayer.answers.redaction import Secret, known_secrets, secret_in
 from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebRequest
 

@@ -1,6 +1,6 @@
 """Studio mode's API, which `gltest` hands out. It drives genlayer-py, on any network.
 
-Only `connection` and `transport` import genlayer-py, when a test first needs the network. These
+Only `connection` imports genlayer-py, and not until a test first needs the network. These
 names are not in `chainjig.genlayer`, all of whose own can be imported without the `studio` extra.
 """
 

@@ -139,7 +139,7 @@ def analyze(call: MethodCall, context: Context, runs: int) -> MethodStatsSummary
 
 def _try(call: MethodCall, config: dict[str, object], *, is_first: bool) -> _Trial:
     client = session().client
-    from chainjig.genlayer.client.transport import CallError
+    from chainjig.genlayer.client.connection import CallError
 
     try:
         receipt = client.simulate_write_contract(**call, sim_config=config)

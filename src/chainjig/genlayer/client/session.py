@@ -1,4 +1,4 @@
-"""What a run's Studio tests share: the configuration, the accounts and the client."""
+"""What a run's Studio tests share: the configuration, the accounts, the client and snapshots."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import hashlib
 import os
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from chainjig.core.errors import ChainjigError, InputError, shorten
 from chainjig.core.harness import Harness, Restore, RestoreSetup
@@ -22,14 +24,14 @@ if TYPE_CHECKING:
     from eth_account.signers.local import LocalAccount
 
     from chainjig.genlayer.client.config import Config
-    from chainjig.genlayer.client.connection import Client
-    from chainjig.genlayer.client.transport import Provider
+    from chainjig.genlayer.client.connection import Client, Provider
     from chainjig.genlayer.studio.rpc import Studio
 
 _ACCOUNTS = 10
 _KEPT_CALLS = 30
 #: What each of the session's accounts starts with on our own networks: a million GEN.
 _STARTING_BALANCE = 10**24
+T = TypeVar("T")
 
 
 class Session(Harness):
@@ -247,3 +249,53 @@ def create_account(account_private_key: str | bytes | None = None) -> LocalAccou
 def create_accounts(n_accounts: int) -> list[LocalAccount]:
     """Several new accounts with no funds."""
     return [create_account() for _ in range(n_accounts)]
+
+
+class HelperError(ChainjigError):
+    """The network cannot take or restore snapshots."""
+
+
+class InvalidSnapshotError(HelperError):
+    """The snapshot is gone."""
+
+
+class FixtureAnonymousFunctionError(InputError):
+    """`load_fixture` got a function that is new on every call."""
+
+
+@dataclass(frozen=True)
+class SnapshotRestorer:
+    snapshot_id: int
+
+    def restore(self) -> None:
+        """Put the whole network back. This and every other snapshot stay usable."""
+        if session().client.provider.call("sim_restoreSnapshot", self.snapshot_id) is not True:
+            raise InvalidSnapshotError(f"The network has no snapshot {self.snapshot_id}.")
+
+
+def take_snapshot() -> SnapshotRestorer:
+    """Save the state of the embedded network or a localnet."""
+    network = session().config.network
+    if network.chain_type != "localnet":
+        raise HelperError(f"{network.name} has no snapshots. Use the embedded network or localnet.")
+    return SnapshotRestorer(session().client.provider.call("sim_createSnapshot"))
+
+
+def load_fixture(fixture: Callable[[], T]) -> T:
+    """Run `fixture` once. Later calls put the network back as it left it, and give its result."""
+    if callable(fixture) and getattr(fixture, "__name__", "<lambda>") == "<lambda>":
+        raise FixtureAnonymousFunctionError(
+            "load_fixture needs a named function: a lambda is a new one each time, and would "
+            "never be found again."
+        )
+    active = session()
+    # Restoring a network that other workers use would undo their tests.
+    shared = not active.config.is_embedded and "PYTEST_XDIST_WORKER" in os.environ
+    if shared or active.config.network.chain_type != "localnet":
+        return fixture()
+    return active.load_fixture(fixture)
+
+
+def clear_snapshots() -> None:
+    """Make `load_fixture` run each function again."""
+    session().forget_setups()

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from chainjig.core.errors import InputError, UnsupportedError, shown
 from chainjig.core.run import Run, current_run
-from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
+from chainjig.genlayer.answers.pipeline import as_json, read_web_mock
 from chainjig.genlayer.compat import views
 from chainjig.genlayer.direct.caller import DeployedContract
 from chainjig.genlayer.direct.settings import address_bytes, to_address

@@ -8,9 +8,8 @@ from typing import Literal
 
 from chainjig.core.errors import InputError, shown
 from chainjig.core.run import notice
-from chainjig.genlayer.answers.pipeline import Advice, Pipeline
+from chainjig.genlayer.answers.pipeline import Advice, Pipeline, as_json, read_web_mock
 from chainjig.genlayer.answers.redaction import quoted, redact
-from chainjig.genlayer.answers.web_mock import as_json, read_web_mock
 from chainjig.genlayer.errors import MockNotFoundError, UnusedMockError
 from chainjig.genlayer.sdk import wire
 from chainjig.genlayer.sdk.address import Address

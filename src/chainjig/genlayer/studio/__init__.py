@@ -2,5 +2,5 @@
 
 The rules are those of genlayer-studio at 4fde1503: backend/consensus/{base,decisions,utils}.py.
 `rpc.Studio` answers a client's calls. `network.Network` moves a transaction through its life,
-`consensus` holds each round, and a `node.Node` is what one validator sees of the world outside.
+`consensus` holds each round, and a `validators.Node` is what one of them sees of the world.
 """

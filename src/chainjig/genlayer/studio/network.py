@@ -4,10 +4,10 @@ import datetime
 import hashlib
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from chainjig.core.errors import ChainjigError, InputError
-from chainjig.core.run import notice
+from chainjig.core.run import Scope, notice
 from chainjig.core.threads import check_stop
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import TimeLimitError, UnfundedAccountError
@@ -16,16 +16,16 @@ from chainjig.genlayer.sdk.clock import format_time
 from chainjig.genlayer.sdk.host import V02
 from chainjig.genlayer.sdk.wire import VM_ERROR, Call, Message, Outcome
 from chainjig.genlayer.studio import records
-from chainjig.genlayer.studio.consensus import decide, poll
-from chainjig.genlayer.studio.finality import Windows
+from chainjig.genlayer.studio.consensus import consensus_report, decide, failure_of, poll, title_of
 from chainjig.genlayer.studio.records import Proposal, Record, Round, Terms, tally
-from chainjig.genlayer.studio.report import consensus_report, failure_of, title_of
 from chainjig.genlayer.studio.state import State
 from chainjig.genlayer.studio.validators import Context, Pool
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import Request
 from chainjig.genlayer.vm.world import MAX_MESSAGES
 
+#: Seconds, as in Studio's sample configuration.
+_STUDIO_WINDOW = 30.0
 #: Studio's default, and what contracts see.
 CHAIN_ID = 61127
 _OUT_OF_VALIDATORS = (
@@ -36,6 +36,45 @@ _LEADER_MATTERS = (
     "a transaction was accepted with votes against it; a real Studio draws the leader at random, "
     "so the outcome there may differ"
 )
+
+
+class Windows:
+    """Only the time between requests counts, so a slow LLM does not change what a test sees.
+
+    A window stops when its test ends: what one test left open does not disturb the next.
+    """
+
+    def __init__(self, state: State) -> None:
+        self.seconds = _STUDIO_WINDOW
+        self._state = state
+        self._clock = 0.0
+        self._idle_since = time.monotonic()
+        #: The open windows are a queue, from "head" to "tail", in tables that the journal covers.
+        self._ends: dict[str, int] = {}
+        self._opened: dict[int, tuple[float, Scope, str, int]] = {}
+
+    def request_begins(self) -> None:
+        self._clock += time.monotonic() - self._idle_since
+
+    def request_ends(self) -> None:
+        self._idle_since = time.monotonic()
+
+    def open(self, record: Record) -> None:
+        state = self._state
+        window = self._clock, state.run.scope, record.hash, len(record.rounds)
+        state.journal.set(self._opened, state.add(self._ends, "tail", 1), window)
+
+    def ended(self) -> Iterator[Record]:
+        state = self._state
+        while (head := self._ends.get("head", 0)) < self._ends.get("tail", 0):
+            since, scope, hash, rounds = self._opened[head]
+            running = scope is state.run.scope
+            if running and self._clock < since + self.seconds:
+                return
+            state.add(self._ends, "head", 1)
+            # An appeal adds a round, and opens a new window.
+            if running and len(state.records[hash].rounds) == rounds:
+                yield state.records[hash]
 
 
 class Network:

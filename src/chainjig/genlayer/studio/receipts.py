@@ -11,8 +11,8 @@ from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import RETURN, Message, Outcome
 from chainjig.genlayer.studio import records
+from chainjig.genlayer.studio.consensus import consensus_report
 from chainjig.genlayer.studio.records import Ballot, Proposal, Record, Round, tally
-from chainjig.genlayer.studio.report import consensus_report
 from chainjig.genlayer.studio.signed import CONSENSUS_ADDRESS, NEW_TRANSACTION, ZERO_ADDRESS
 from chainjig.genlayer.studio.state import State
 from chainjig.genlayer.studio.validators import Seat

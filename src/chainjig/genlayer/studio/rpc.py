@@ -2,26 +2,46 @@
 
 import hashlib
 import inspect
+import json
 import sys
 import threading
 import time
 from collections.abc import Callable
 
 from chainjig.core.errors import ChainjigError, InputError, did_you_mean, shorten
-from chainjig.core.run import Run
+from chainjig.core.run import Run, notice
 from chainjig.core.secrets import hide
+from chainjig.genlayer.answers.pipeline import LoggedAnswer
 from chainjig.genlayer.answers.redaction import redact
-from chainjig.genlayer.errors import NonceError
+from chainjig.genlayer.errors import (
+    ContractNotFoundError,
+    InvalidContractError,
+    NonceError,
+    TimeLimitError,
+)
 from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.proxies import StorageType
 from chainjig.genlayer.sdk.storage.cells import Checkpoint
-from chainjig.genlayer.sdk.wire import Call
-from chainjig.genlayer.studio import calls, params, receipts, records, signed
+from chainjig.genlayer.sdk.wire import RETURN, Call
+from chainjig.genlayer.studio import params, receipts, records, signed
+from chainjig.genlayer.studio.consensus import failure_of, node_running, propose, refusal_of
 from chainjig.genlayer.studio.network import CHAIN_ID, Network
-from chainjig.genlayer.studio.records import Record, Terms
+from chainjig.genlayer.studio.records import Proposal, Record, Terms
+from chainjig.genlayer.studio.signed import ZERO_ADDRESS, read_payload
 from chainjig.genlayer.studio.state import State
-from chainjig.genlayer.studio.validators import Context, Seat, read_context, read_validator
+from chainjig.genlayer.studio.validators import (
+    Context,
+    Node,
+    Pool,
+    Seat,
+    read_context,
+    read_validator,
+)
+from chainjig.genlayer.vm.execution import describe, evaluate
 from chainjig.genlayer.vm.program import Program
+from chainjig.genlayer.vm.transaction import Request, Transaction
+from chainjig.genlayer.vm.world import ContractAccount
 from chainjig.server.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Params, RpcError
 
 MAX_VALIDATORS = 1000
@@ -29,6 +49,9 @@ MAX_ROTATIONS = 100
 _NO_CALL = Call(None, [], {})
 
 Json = receipts.Json
+EXECUTION_FAILED = -32000
+_NOT_FINAL = 'its deploy is not final. Deploy it with wait_transaction_status="FINALIZED"'
+_VARIANTS = ("latest-nonfinal", "latest-final")
 
 
 def _to_stderr(text: str) -> None:
@@ -78,9 +101,9 @@ class Studio:
             "gen_getTransactionStatus": self._status,
             "gen_call": self._read,
             "gen_getContractCode": lambda who: receipts.b64(self._program(who).code),
-            "gen_getContractSchema": lambda who: calls.schema_of(state, self._program(who)),
+            "gen_getContractSchema": lambda who: _schema_of(state, self._program(who)),
             "gen_getContractSchemaForCode": self._schema_for_code,
-            "sim_call": lambda call: calls.try_out(self._network, call, with_state=True)[1],
+            "sim_call": lambda call: _try_out(self._network, call, with_state=True)[1],
             "sim_fundAccount": self._fund,
             "sim_getConsensusContract": self._consensus_contract,
             "sim_getTransactionsForAddress": self._transactions_of,
@@ -121,7 +144,7 @@ class Studio:
         try:
             return self.call(name, given)
         except ChainjigError as error:
-            code = INVALID_PARAMS if isinstance(error, InputError) else calls.EXECUTION_FAILED
+            code = INVALID_PARAMS if isinstance(error, InputError) else EXECUTION_FAILED
             raise RpcError(
                 code, redact(str(error)), {"chainjig_error": type(error).__name__}
             ) from None
@@ -186,7 +209,7 @@ class Studio:
         payload = signed.read_payload(data, deploys=deploys)
         request = self._network.request(
             outer.sender,
-            None if deploys else calls.contract_at(self.state, Address(to)).address,
+            None if deploys else _contract_at(self.state, Address(to)).address,
             payload.call,
             outer.value,
             context,
@@ -258,14 +281,14 @@ class Studio:
         return receipts.block(height) if height <= head else None
 
     def _read(self, call: object) -> str:
-        proposal, _ = calls.try_out(self._network, call, with_state=False)
+        proposal, _ = _try_out(self._network, call, with_state=False)
         return calldata.encode(proposal.outcome.value).hex()
 
     def _program(self, who: object) -> Program:
-        return calls.contract_at(self.state, params.address(who)).program
+        return _contract_at(self.state, params.address(who)).program
 
     def _schema_for_code(self, code: object) -> object:
-        return calls.schema_of(self.state, self.state.program_of(params.data(code, "The code")))
+        return _schema_of(self.state, self.state.program_of(params.data(code, "The code")))
 
     def _consensus_contract(self, name: object) -> Json:
         if name != "ConsensusMain":
@@ -316,3 +339,82 @@ class Studio:
     def _delete_validators(self) -> None:
         for number in reversed(list(self.state.validators)):
             self.state.journal.delete(self.state.validators, number)
+
+
+def _contract_at(state: State, address: Address) -> ContractAccount:
+    if address.as_bytes in state.accounts:
+        return state.accounts[address.as_bytes]
+    deploy, cause = state.first_record(address), "none was deployed there on this network"
+    if deploy is not None:
+        failed = not deploy.succeeded
+        cause = f"its deploy failed: {failure_of(deploy)}" if failed else _NOT_FINAL
+    raise ContractNotFoundError(f"Contract {address.as_hex} not found: {cause}.")
+
+
+def _try_out(
+    network: Network, given: object, *, with_state: bool
+) -> tuple[Proposal, receipts.Json]:
+    """One node runs the call, as in Studio: nobody votes on a read."""
+    state = network.state
+    if not isinstance(given, dict) or (kind := given.get("type")) not in (
+        "read",
+        "write",
+        "deploy",
+    ):
+        raise InputError("The call must be an object whose type is read, write or deploy.")
+    variant = given.get("transaction_hash_variant") or _VARIANTS[0]
+    if variant not in _VARIANTS:
+        raise InputError(f"The transaction_hash_variant must be {' or '.join(_VARIANTS)}.")
+    context = read_context(given.get("sim_config"))
+    payload = read_payload(params.data(given.get("data"), "The data"), deploys=kind == "deploy")
+    request = network.request(
+        params.address(given.get("from"), "The sender"),
+        None if kind == "deploy" else params.address(given.get("to"), "The contract's address"),
+        payload.call,
+        0 if kind == "read" else params.amount(given.get("value") or 0, "The value"),
+        context,
+        None if payload.code is None else state.program_of(payload.code),
+    )._replace(readonly=kind == "read")
+    if kind != "deploy" and given["to"] != request.to.as_hex:
+        # It looks the text up as it is (backend/database_handler/contract_snapshot.py).
+        notice(f"a real Studio finds no contract at {given['to']}: write {request.to.as_hex}")
+    mark, state.final_only = len(state.journal.entries), variant == "latest-final"
+    try:
+        with state.viewed(request.to, StorageType.DEFAULT):
+            if kind != "deploy":
+                _contract_at(state, request.to)
+            state.credit(request.to, request.value)
+            seat = network.pool_for(context).draw(0, 1)[0]
+            proposal = propose(state, request, seat, echo=kind == "read")
+            returned = proposal.outcome.code is RETURN
+            storage = state.fingerprint(request.to) if with_state and returned else None
+    finally:
+        state.final_only = False
+        state.journal.undo_to(mark)
+    if proposal.timed_out:
+        raise TimeLimitError(f"The node timed out: {proposal.stderr}")
+    receipt = receipts.dry_run(proposal, request, storage)
+    receipt["chainjig_answers"] = list(map(_described, proposal.answers))
+    if not returned:
+        raise RpcError(EXECUTION_FAILED, "execution failed", {"receipt": receipt})
+    return proposal, receipt
+
+
+def _described(answer: LoggedAnswer) -> receipts.Json:
+    # A hash of the whole text would let anyone who has the rest of it guess at its secrets.
+    text = redact(answer.text)
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    return answer._asdict() | {"sha256": digest, "text": shorten(text, 2000)}
+
+
+def _schema_of(state: State, program: Program) -> object:
+    if problem := refusal_of(program):
+        raise InvalidContractError(problem)
+    nobody, call = ZERO_ADDRESS, Call("#get-schema", [], {})
+    request = Request(nobody, call, nobody, nobody, 0, "1970-01-01T00:00:00Z", CHAIN_ID, True)
+    run = Transaction(state, request, Node(Pool(()).draw(0, 1)[0], state.run))
+    with node_running(echo=False):
+        outcome = evaluate(run, program, lambda loaded: loaded.contract_class.__get_schema__())
+    if outcome.code is not RETURN:
+        raise InvalidContractError(f"The contract has no schema, as it {describe(outcome)}")
+    return json.loads(outcome.value)
