@@ -453,11 +453,11 @@ class TestPlaceholders:
                 f"https://a.example/{url}", "POST", {"a": header.encode()}, body.encode()
             )
             question = next(forms_of(request, None))
-            recording = Recording.begin(Path("unused"), question)
+            recording = Recording(Path("unused"), question)
             answer = WebAnswer(200, {}, f"{url}{page}{body}".encode())
-            recording.add(answer, question)
-            assert recording.read(question) == [answer]
-            assert "1234efgh" not in str(recording), request
+            recording.add(answer)
+            assert recording.answers == [answer]
+            assert "1234efgh" not in str(recording.content), request
 
 
 class TestLaterFormats:

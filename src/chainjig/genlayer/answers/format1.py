@@ -35,20 +35,13 @@ def _carried(scope: object) -> dict[str, str]:
     return {}
 
 
-def passed_over(scope: object) -> list[WebRequest]:
-    """A scope's part: its requests whose credentials are not yet among those."""
-    return []
-
-
 class OldQuestion:
-    """A question as format 1 kept it."""
+    """A question as format 1 kept it. Each request leaves its credentials for later questions."""
+
+    salt = ""
 
     def __init__(self, asked: Asked, model: str | None) -> None:
         run = current_run()
-        waiting = run.scope.part(passed_over)
-        earlier, waiting[:] = list(waiting), []
-        for request in earlier:
-            OldQuestion(request, None)
         self._earlier = run.scope.part(_carried)
         settings = run.part(Secrets).names.items()
         names = {value: name for value, name in settings if name in _SETTINGS or name in os.environ}

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from chainjig.core.errors import InputError, place, shorten
 from chainjig.core.files import lock
@@ -15,11 +14,20 @@ from chainjig.core.run import Run, current_run, notice
 from chainjig.core.threads import stoppable
 from chainjig.genlayer.answers import llm, web
 from chainjig.genlayer.answers.credentials import names_credential
-from chainjig.genlayer.answers.format1 import OldQuestion, passed_over
+from chainjig.genlayer.answers.format1 import OldQuestion
 from chainjig.genlayer.answers.llm import Provider
 from chainjig.genlayer.answers.placeholders import fingerprint, with_stand_ins
 from chainjig.genlayer.answers.questions import Asked, Question, forms_of
-from chainjig.genlayer.answers.recordings import Answer, Outage, Recording, path_of, stem_of
+from chainjig.genlayer.answers.recordings import (
+    UNFINISHED,
+    Answer,
+    Outage,
+    Recording,
+    has_outage,
+    load,
+    path_of,
+    stem_of,
+)
 from chainjig.genlayer.answers.redaction import STAND_IN, redact
 from chainjig.genlayer.errors import MockNotFoundError
 from chainjig.genlayer.options import (
@@ -39,13 +47,6 @@ _ONE_VOTE = (
     "whether five agree"
 )
 _MOST_DIFF_LINES = 40
-
-
-class Found(NamedTuple):
-    recording: Recording
-    #: The form of the question that it has.
-    question: Question | OldQuestion
-    answers: list[Answer]
 
 
 class RealAnswers:
@@ -75,22 +76,19 @@ class RealAnswers:
         return answer
 
     def nearest_recording(self, asked: Asked) -> str | None:
-        return nearest_recording(
-            recordings_folder(self.run.scope), next(forms_of(asked, self._provider))
-        )
+        return _nearest(recordings_folder(self.run.scope), next(forms_of(asked, self._provider)))
 
     def _draw(self, asked: Asked) -> Answer | None:
         mode, scope, found = nondet_mode(self.run), self.run.scope, None
         if mode != "live":
-            folder = recordings_folder(self.run.scope)
-            found = find(folder, asked, self._provider, replays=mode == "replay")
-        if mode == "record" and not (found and self._is_complete(found.recording)):
+            found = _find(recordings_folder(scope), asked, self._provider, replays=mode == "replay")
+        if mode == "record" and not (found and self._is_complete(found)):
             found = self._record(asked, found)
-        if found and found.answers and not found.recording.is_unfinished:
-            self.source, answers = "recording", found.answers
+        if found and not found.content.get(UNFINISHED) and (answers := found.answers):
+            self.source = "recording"
             if is_direct(scope) and any(answer != answers[0] for answer in answers):
                 notice(_ONE_VOTE)
-            return answers[scope.count(found.recording.path.name) % len(answers)]
+            return answers[scope.count(found.path.name) % len(answers)]
         if mode == "replay" and self._provider is None:
             return None
         self.source = "live"
@@ -115,13 +113,13 @@ class RealAnswers:
         return int(number_option(self.run, "nondet_samples", DEFAULT_SAMPLES))
 
     def _is_complete(self, recording: Recording) -> bool:
-        if recording.has_outage:
+        if has_outage(recording.content):
             # An outage may have been this machine's, so each test that records tries once more.
             return self.run.scope.count(f"outage {recording.path.name}") > 0
-        wanted = 1 if recording.kind == "web" else self._samples
-        return len(recording.answers) >= wanted and not recording.is_unfinished
+        wanted = 1 if recording.question.kind == "web" else self._samples
+        return len(recording.answers) >= wanted and not recording.content.get(UNFINISHED)
 
-    def _record(self, asked: Asked, found: Found | None) -> Found:
+    def _record(self, asked: Asked, found: Recording | None) -> Recording:
         """Record a question, or complete what was `found` of it."""
         question = found.question if found else None
         if not isinstance(question, Question):
@@ -129,33 +127,32 @@ class RealAnswers:
         path = path_of(recordings_folder(self.run.scope), question)
         try:
             with lock(path):
-                # Another worker may have recorded it meanwhile.
-                if path.is_file():
-                    recording = Recording.load(path, question)
-                else:
-                    recording = Recording.begin(path, question)
-                    for answer in found.answers if found else ():
-                        recording.add(answer, question)
-                    recording.models = found.recording.models if found else []
+                # It is read again, as another worker may have recorded it meanwhile.
+                recording = Recording(path, question)
+                content = recording.content
                 if not isinstance(asked, WebRequest):
-                    self._add_samples(recording, asked, question)
-                elif recording.has_outage or not recording.answers:
-                    recording = Recording.begin(path, question)
+                    self._add_samples(recording, asked, found)
+                elif has_outage(content) or not content["answers"]:
+                    content |= {"answers": [], UNFINISHED: True}
                     for page in self._pages(asked):
-                        recording.add(page, question)
-                if recording.is_unfinished:
-                    recording.is_unfinished = False
+                        recording.add(page)
+                if content.pop(UNFINISHED, None):
                     recording.save()
         except OSError as error:
             where = place(str(error.filename or path))
             raise InputError(f"Cannot record to {where}: {error.strerror}.") from None
-        return Found(recording, question, recording.read(question))
+        return recording
 
-    def _add_samples(self, recording: Recording, asked: Asked, question: Question) -> None:
-        while len(recording.answers) < self._samples:
-            recording.add(self._live(asked), question)
-            recording.models = sorted({*recording.models, self._llm().model})
-            # Answers cost money, and not even a kill may lose one.
+    def _add_samples(self, recording: Recording, asked: Asked, found: Recording | None) -> None:
+        content = recording.content
+        # Answers cost money, so those of format 1 are taken over, and each is saved at once.
+        if found and not content["answers"]:
+            content["models"] = found.content.get("models", [])
+            for answer in found.answers:
+                recording.add(answer)
+        while len(content["answers"]) < self._samples:
+            recording.add(self._live(asked))
+            content["models"] = sorted({*content.get("models", ()), self._llm().model})
             recording.save()
 
     def _pages(self, request: WebRequest) -> list[Answer]:
@@ -175,38 +172,32 @@ def _claims(run: object) -> dict[Path, tuple[str, ...]]:
     return {}
 
 
-def find(folder: Path, asked: Asked, provider: Provider | None, *, replays: bool) -> Found | None:
+def _find(
+    folder: Path, asked: Asked, provider: Provider | None, *, replays: bool
+) -> Recording | None:
     """Only a run that `replays` takes a recording that may have been made with other secrets."""
-    forms, claims = [], current_run().part(_claims)
-    found = None
-    for question in forms_of(asked, provider):
-        forms.append(question)
-        if (path := path_of(folder, question)).is_file():
-            found = Recording.load(path, question), question
-            break
-    for question in forms if replays else ():
-        if found is None and (recording := _with_other_keys(folder, question)):
-            found = recording, question
+    old = OldQuestion(asked, provider.model if provider else None)
+    forms = list(forms_of(asked, provider))
+    paths = ((path_of(folder, form), form) for form in forms)
+    exact = (Recording(path, form) for path, form in paths if path.is_file())
+    others = (_with_other_keys(folder, form) for form in forms if replays and form.secrets)
+    found = next(exact, None) or next(filter(None, others), None)
     if found is None:
-        return _of_format_1(
-            folder, OldQuestion(asked, provider.model if provider else None), forms[0], replays
-        )
-    recording, question = found
-    if replays and claims.setdefault(recording.path, question.identity) != question.identity:
-        raise _shared(recording.path)
-    if isinstance(asked, WebRequest) and asked not in current_run().scope.part(passed_over):
-        current_run().scope.part(passed_over).append(asked)
-    return Found(recording, question, recording.read(question))
+        return _of_format_1(folder, old, forms[0], replays)
+    assert isinstance(found.question, Question)
+    identity = found.question.identity
+    if replays and current_run().part(_claims).setdefault(found.path, identity) != identity:
+        raise _shared(found.path)
+    return found
 
 
 def _with_other_keys(folder: Path, question: Question) -> Recording | None:
     """The recording of this question with other credentials, if it is clear which one is meant."""
-    if not question.secrets:
-        return None
     doubts = []
     for path in sorted(folder.glob(f"{stem_of(question)}-*.json")):
-        recording = Recording.load(path, question)
-        if not recording.is_unfinished and (doubt := _doubt(recording, question)) is not None:
+        recording = Recording(path, question)
+        doubt = _doubt(recording, question)
+        if doubt is not None and not recording.content.get(UNFINISHED):
             doubts.append((doubt, recording))
     if not doubts:
         return None
@@ -231,18 +222,19 @@ def _doubt(recording: Recording, question: Question) -> int | None:
     doubt = 0
     for name, secret in question.secrets.items():
         entry = recording.hidden[name]
-        if fingerprint(secret, question.salt) == entry.fingerprint:
+        variable = entry.get("variable")
+        if fingerprint(secret, question.salt) == entry["fingerprint"]:
             continue
-        is_granted = STAND_IN in with_stand_ins(secret.value) + entry.fingerprint
-        if is_granted or not entry.replaceable:
+        is_granted = STAND_IN in with_stand_ins(secret.value) + entry["fingerprint"]
+        if is_granted or not entry.get("replaceable"):
             return None
-        if entry.variable is None:
+        if variable is None:
             doubt = max(doubt, 3)
-        elif not (held := os.environ.get(entry.variable, "").strip()):
+        elif not (held := os.environ.get(variable, "").strip()):
             doubt = max(doubt, 2)
-        elif held != secret.value and secret.variable != entry.variable:
+        elif held != secret.value and secret.variable != variable:
             return None
-        elif not (names_credential(entry.variable) or names_credential(name)):
+        elif not (names_credential(variable) or names_credential(name)):
             doubt = max(doubt, 1)
     return doubt
 
@@ -251,17 +243,20 @@ def _gist(recording: Recording) -> list[object]:
     """The answers without their headers, which differ from one response to the next."""
     return [
         answer | {"headers": None} if isinstance(answer, dict) else answer
-        for answer in recording.answers
+        for answer in recording.content["answers"]
     ]
 
 
-def _of_format_1(folder: Path, old: OldQuestion, question: Question, replays: bool) -> Found | None:
+def _of_format_1(
+    folder: Path, old: OldQuestion, question: Question, replays: bool
+) -> Recording | None:
     path = folder / f"{stem_of(old)}.json"
     if not path.is_file() or question.fields.get("waits"):
         return None
-    recording = Recording.load(path, old)
+    recording = Recording(path, old)
     try:
-        answers = recording.read(old)
+        # Reading the answers shows whether they hide a value.
+        _ = recording.answers
     except InputError:
         if replays or not old.is_vague:
             raise
@@ -279,7 +274,7 @@ def _of_format_1(folder: Path, old: OldQuestion, question: Question, replays: bo
             f"{place(str(path))} has format 1, which does not say what its hidden values were: "
             "--nondet record writes one that does"
         )
-    return Found(recording, old, answers)
+    return recording
 
 
 def _shared(path: Path) -> MockNotFoundError:
@@ -290,28 +285,28 @@ def _shared(path: Path) -> MockNotFoundError:
     )
 
 
-def nearest_recording(folder: Path, question: Question) -> str | None:
+def _nearest(folder: Path, question: Question) -> str | None:
     """How the most similar recorded question differs from this one."""
     recordings = {}
     for path in sorted(folder.glob(f"{question.kind}-*.json")):
         with suppress(InputError):
-            recordings[path] = Recording.load(path)
+            recordings[path] = load(path)
     if not recordings:
         return None
     asked = _as_lines(question.fields)
     words = set(re.findall(r"\w+", " ".join(asked)))
 
-    def likeness(recording: Recording) -> float:
-        others = set(re.findall(r"\w+", " ".join(_as_lines(recording.question))))
+    def likeness(path: Path) -> float:
+        others = set(re.findall(r"\w+", " ".join(_as_lines(recordings[path]["question"]))))
         return len(words & others) / len(words | others)
 
-    nearest = max(recordings.values(), key=likeness)
-    name = place(str(nearest.path))
-    diff = list(difflib.unified_diff(_as_lines(nearest.question), asked, n=1, lineterm=""))[2:]
+    path = max(recordings, key=likeness)
+    name, nearest = place(str(path)), recordings[path]
+    diff = list(difflib.unified_diff(_as_lines(nearest["question"]), asked, n=1, lineterm=""))[2:]
     shown = _focused([line for line in diff if not line.startswith("@@")][:_MOST_DIFF_LINES])
     if shown:
         return "\n    ".join([f"The nearest recording is {name} (- recorded, + asked):", *shown])
-    if nearest.is_unfinished:
+    if nearest.get(UNFINISHED):
         return f"{name} is unfinished: the run that recorded it was cut short."
     hidden = " or ".join(question.secrets) or "something hidden"
     return f"The nearest recording is {name}. It has another value for {hidden}, or was renamed."

@@ -7,10 +7,9 @@ import base64
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from chainjig.core.errors import InputError, place
 from chainjig.core.files import lock, read_versioned_json, write_atomically
@@ -29,8 +28,11 @@ from chainjig.genlayer.answers.redaction import STAND_IN, Secret, granted, known
 from chainjig.genlayer.sdk.wire import WebAnswer
 
 T = TypeVar("T")
+Content = dict[str, Any]
 
 FORMAT = 2
+#: Marks a file whose recording was cut short. Too few answers would agree too easily.
+UNFINISHED = "unfinished"
 _REMEDY = "Mend it, or delete it and run with --nondet record."
 
 
@@ -39,15 +41,6 @@ class Outage(NamedTuple):
 
 
 Answer = str | bool | WebAnswer | Outage
-
-
-class Hidden(NamedTuple):
-    """What a recording says of the value behind a placeholder."""
-
-    fingerprint: str
-    variable: str | None = None
-    #: Whether a replay may use another value.
-    replaceable: bool = False
 
 
 def stem_of(question: Question | OldQuestion) -> str:
@@ -62,107 +55,72 @@ def path_of(folder: Path, question: Question) -> Path:
     return folder / (stem_of(question) + ending)
 
 
-@dataclass
 class Recording:
-    path: Path
-    kind: str
-    question: dict[str, object]
-    hidden: dict[str, Hidden] = field(default_factory=dict)
-    #: In their stored form.
-    answers: list[object] = field(default_factory=list)
-    models: list[str] = field(default_factory=list)
-    #: Whether the run that recorded it was cut short. Too few answers would agree too easily.
-    is_unfinished: bool = False
+    """A question's file, or what will become it. `content` is its JSON."""
 
-    @classmethod
-    def begin(cls, path: Path, question: Question) -> Self:
-        recording = cls(path, question.kind, dict(question.fields), is_unfinished=True)
-        for name, secret in question.secrets.items():
-            stored = fingerprint(secret, question.salt)
-            recording.hidden[name] = Hidden(stored, secret.variable, secret.is_replaceable)
-        return recording
-
-    @classmethod
-    def load(cls, path: Path, question: Question | OldQuestion | None = None) -> Self:
-        recording = cls.from_json(path, read_versioned_json(path, FORMAT, _REMEDY))
-        names = question.secrets.keys() if isinstance(question, Question) else set()
-        if question and (recording.question != question.fields or names - recording.hidden.keys()):
+    def __init__(self, path: Path, question: Question | OldQuestion) -> None:
+        self.path, self.question = path, question
+        secrets = question.secrets if isinstance(question, Question) else {}
+        if path.is_file():
+            self.content = load(path)
+        else:
+            self.content = {"format": FORMAT, "kind": question.kind, "question": question.fields}
+            for name, secret in secrets.items():
+                self._describe(name, secret)
+            self.content |= {"answers": [], UNFINISHED: True}
+        if self.content["question"] != question.fields or secrets.keys() - self.hidden.keys():
             raise _damaged(path, "its question was edited")
-        return recording
 
-    @classmethod
-    def from_json(cls, path: Path, content: object) -> Self:
-        try:
-            document = _expect(content, dict)
-            hidden = {
-                name: Hidden(
-                    _expect(entry["fingerprint"], str),
-                    _expect(entry.get("variable", ""), str) or None,
-                    entry.get("replaceable") is True,
-                )
-                for name, entry in _expect(document.get("hidden", {}), dict).items()
-            }
-            return cls(
-                path,
-                str(document.get("kind")),
-                _expect(document["question"], dict),
-                hidden,
-                _expect(document["answers"], list),
-                [_expect(model, str) for model in _expect(document.get("models", []), list)],
-                bool(document.get("unfinished")),
+    @property
+    def hidden(self) -> dict[str, dict[str, str]]:
+        """What is known of each placeholder: its "fingerprint", "variable" and "replaceable"."""
+        return dict(self.content.get("hidden", {}))
+
+    def _describe(self, name: str, secret: Secret) -> None:
+        entry = {
+            "fingerprint": fingerprint(secret, self.question.salt),
+            "variable": secret.variable,
+            "replaceable": secret.is_replaceable,
+        }
+        given = {key: value for key, value in entry.items() if value}
+        self.content.setdefault("hidden", {}).setdefault(name, given)
+
+    def add(self, answer: Answer) -> None:
+        """Add an answer, less its secrets."""
+        assert isinstance(self.question, Question)
+        known, carried = known_secrets(), current_run().scope.part(sent)
+        hider = Hider(known, self.question.salt, self.question.secrets, taken=self.hidden)
+        self.content["answers"].append(_stored(answer, hider, known))
+        for name, secret in hider.secrets.items():
+            # A value that the test never sent is a part of the page, and no other will do.
+            self._describe(
+                name, secret if secret.value in carried else secret._replace(is_replaceable=False)
             )
-        except KeyError as error:
-            raise _damaged(path, f"it has no {error}") from None
-        except TypeError as error:
-            raise _damaged(path, f"it is malformed ({error})") from None
 
     def save(self) -> None:
         """Write the file. The caller holds its lock."""
-        hidden = {name: _given(entry._asdict()) for name, entry in self.hidden.items()}
-        content = {"format": FORMAT, "kind": self.kind, "question": self.question}
-        content |= _given({"hidden": hidden}) | {"answers": self.answers}
-        content |= _given({"models": self.models, "unfinished": self.is_unfinished})
-        text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
-        write_atomically(self.path, text.encode(errors="backslashreplace"))
-        current_run().tell_saved("recording", self.path, content)
+        _write(self.path, self.content)
+        current_run().tell_saved("recording", self.path, self.content)
 
-    @property
-    def has_outage(self) -> bool:
-        return any(isinstance(answer, dict) and "outage" in answer for answer in self.answers)
-
-    def add(self, answer: Answer, question: Question) -> None:
-        """Add an answer, less its secrets."""
-        known = known_secrets()
-        hider = Hider(known, question.salt, question.secrets, taken=self.hidden)
-        self.answers.append(_stored(answer, hider, known))
-        carried = current_run().scope.part(sent)
-        for name, secret in hider.secrets.items():
-            is_replaceable = secret.is_replaceable and secret.value in carried
-            entry = Hidden(fingerprint(secret, question.salt), secret.variable, is_replaceable)
-            self.hidden.setdefault(name, entry)
-
-    def read(self, question: Question | OldQuestion) -> list[Answer]:
+    @cached_property
+    def answers(self) -> list[Answer]:
         """The answers as the contract gets them. Raises InputError if a secret is missing."""
+        question = self.question
+        if isinstance(question, OldQuestion):
+            fill: Callable[[str], str] = question.reveal
+        else:
+            fill = partial(reveal, value_of=partial(self._value, question), salt=question.salt)
         try:
-            return [
-                _answer(stored, question, partial(self._fill, question)) for stored in self.answers
-            ]
+            return [_answer(stored, question, fill) for stored in self.content["answers"]]
         except (TypeError, ValueError, KeyError) as error:
             raise _damaged(self.path, f"an answer is malformed ({error})") from None
         except MissingSecretError as error:
-            name = error.args[0]
-            variable = self.hidden[name].variable if name in self.hidden else None
+            name = self.hidden.get(str(error), {}).get("variable", error)
         raise InputError(
-            f"{place(str(self.path))}: an answer leaves out the value of {variable or name}, and "
-            "this run does not have that value. Give it the value that it had when this was "
-            "recorded, or delete the file and record again. "
-            "If it was no secret, write it into the file."
+            f"{place(str(self.path))}: an answer leaves out the value of {name}, and this run does "
+            "not have that value. Give it the value that it had when this was recorded, or delete "
+            "the file and record again. If it was no secret, write it into the file."
         )
-
-    def _fill(self, question: Question | OldQuestion, text: str) -> str:
-        if isinstance(question, OldQuestion):
-            return question.reveal(text)
-        return reveal(text, partial(self._value, question), question.salt)
 
     def _value(self, question: Question, name: str) -> str:
         if name in question.secrets:
@@ -170,32 +128,56 @@ class Recording:
         if name not in self.hidden:
             raise MissingSecretError(name)
         entry, field_name = self.hidden[name], name.partition(" ")[0]
-        if entry.fingerprint.startswith(STAND_IN):
-            return _token(field_name, entry.fingerprint)
+        if entry["fingerprint"].startswith(STAND_IN):
+            return _token(field_name, entry["fingerprint"])
         for secret in known_secrets().values():
-            is_namesake = plain_name(secret.name) == field_name or secret.variable == entry.variable
-            if is_namesake and fingerprint(secret, question.salt) == entry.fingerprint:
+            is_namesake = plain_name(secret.name) == field_name or secret.variable == entry.get(
+                "variable"
+            )
+            if is_namesake and fingerprint(secret, question.salt) == entry["fingerprint"]:
                 return secret.value
         carried = current_run().scope.part(sent).values()
         values = [secret.value for secret in carried if plain_name(secret.name) == field_name]
-        if entry.replaceable and len(values) == 1:
+        if entry.get("replaceable") and len(values) == 1:
             return values[0]
         raise MissingSecretError(name)
 
 
-def adopt(path: Path, content: object) -> None:
+def load(path: Path) -> Content:
+    content = read_versioned_json(path, FORMAT, _REMEDY)
+    try:
+        _expect(content["question"], dict), _expect(content["answers"], list)
+        _joined(content.get("models", []))
+        for entry in _expect(content.get("hidden", {}), dict).values():
+            _joined([entry["fingerprint"], entry.get("variable", "")])
+    except KeyError as error:
+        raise _damaged(path, f"it has no {error}") from None
+    except TypeError as error:
+        raise _damaged(path, f"it is malformed ({error})") from None
+    return content
+
+
+def _write(path: Path, content: Content) -> None:
+    text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+    write_atomically(path, text.encode(errors="backslashreplace"))
+
+
+def has_outage(content: Content) -> bool:
+    return any(isinstance(answer, dict) and "outage" in answer for answer in content["answers"])
+
+
+def adopt(path: Path, content: Content) -> None:
     """Take a worker's recording, unless the one here is as good. Raises OSError.
 
     Answers are never mixed: a test passed on one recording's, in their order.
     """
 
-    def worth(recording: Recording) -> tuple[bool, bool, int]:
-        return not recording.is_unfinished, not recording.has_outage, len(recording.answers)
+    def worth(content: Content) -> tuple[bool, bool, int]:
+        return not content.get(UNFINISHED), not has_outage(content), len(content["answers"])
 
-    offered = Recording.from_json(path, content)
     with lock(path):
-        if not path.is_file() or worth(offered) > worth(Recording.load(path)):
-            offered.save()
+        if not path.is_file() or worth(content) > worth(load(path)):
+            _write(path, content)
 
 
 def _token(name: str, stand_in: str) -> str:
@@ -261,10 +243,6 @@ def _answer(stored: object, question: Question | OldQuestion, fill: Callable[[st
 
 def _joined(stored: object) -> str:
     return stored if isinstance(stored, str) else "\n".join(_expect(stored, list))
-
-
-def _given(fields: dict[str, object]) -> dict[str, object]:
-    return {name: value for name, value in fields.items() if value}
 
 
 def _expect(value: object, kind: type[T]) -> T:

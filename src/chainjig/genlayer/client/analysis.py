@@ -1,7 +1,5 @@
 """`analyze`: how alike the outcomes of one write are, over many runs."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
@@ -9,7 +7,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import Any
 
 from chainjig.core.cache import digest
 from chainjig.core.errors import InputError, UnsupportedError, counted, shown
@@ -20,12 +18,12 @@ from chainjig.core.secrets import hide
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.client.receipts import describe_failure
 from chainjig.genlayer.client.session import session
-from chainjig.genlayer.client.validators import Context, sim_config_for, validators_of
+from chainjig.genlayer.client.validators import Context, sim_config_for
 from chainjig.genlayer.errors import UnusableAnswerError
 from chainjig.genlayer.studio.validators import read_context
 
-if TYPE_CHECKING:
-    from eth_account.signers.local import LocalAccount
+#: A call as genlayer-py takes it, or one run of it as that is saved.
+Json = dict[str, Any]
 
 FORMAT = 1
 _SOURCES = {"mock": "mocks", "recording": "recordings", "live": "live requests"}
@@ -93,34 +91,15 @@ class MethodStatsSummary:
         return "\n".join(["Method analysis summary", *(f"{k}: {v}" for k, v in lines.items())])
 
 
-class MethodCall(TypedDict):
-    """A call, as genlayer-py takes it."""
-
-    address: str
-    function_name: str
-    account: LocalAccount | None
-    args: list[object]
-    kwargs: dict[str, object]
-
-
-class _Trial(TypedDict, total=False):
-    """One run, as it is saved. It has its answers, and one of the other keys."""
-
-    answers: list[dict[str, str]]
-    state: str
-    error: str
-    server_error: str
-
-
-def analyze(call: MethodCall, context: Context, runs: int) -> MethodStatsSummary:
+def analyze(call: Json, context: Context, runs: int) -> MethodStatsSummary:
     """Try a write `runs` times. The context's validators take turns."""
     if type(runs) is not int or runs < 1:
         raise InputError(f"analyze needs 1 or more runs, not {shown(runs)}.")
     network = session().config.network
     if not network.is_studio:
         raise UnsupportedError(f"analyze needs a Studio, and {network.name} is none.")
-    config = sim_config_for(context) or {}
-    validators = validators_of(config)
+    config: Json = sim_config_for(context) or {}
+    validators = config.get("validators") or []
     started, trials = time.perf_counter(), []
     with progress_bar(f"analyze {call['function_name']}") as update:
         for number in range(runs):
@@ -137,7 +116,7 @@ def analyze(call: MethodCall, context: Context, runs: int) -> MethodStatsSummary
     return summary
 
 
-def _try(call: MethodCall, config: dict[str, object], *, is_first: bool) -> _Trial:
+def _try(call: Json, config: Json, *, is_first: bool) -> Json:
     client = session().client
     from chainjig.genlayer.client.connection import CallError
 
@@ -170,7 +149,7 @@ def _hash(value: object) -> str:
 
 
 def _summarize(
-    call: MethodCall, validator: dict[str, object], trials: list[_Trial], seconds: float
+    call: Json, validator: Json, trials: list[Json], seconds: float
 ) -> MethodStatsSummary:
     states = Counter(trial["state"] for trial in trials if "state" in trial)
     executed = sum("server_error" not in trial for trial in trials)
@@ -188,14 +167,14 @@ def _summarize(
         most_common_state_count=commonest,
         reliability_score=100 * commonest / executed,
         execution_time=seconds,
-        provider=str(validator.get("provider") or "") or None,
-        model=str(validator.get("model") or "") or None,
+        provider=validator.get("provider"),
+        model=validator.get("model"),
         answer_sources=dict(Counter(said["source"] for answers in answered for said in answers)),
         distinct_answers=len({tuple(said["sha256"] for said in answers) for answers in answered}),
     )
 
 
-def _save(summary: MethodStatsSummary, trials: list[_Trial]) -> None:
+def _save(summary: MethodStatsSummary, trials: list[Json]) -> None:
     """Write the details. A later run of the same test replaces the file."""
     scope = session().run.scope
     test = re.sub(r"[^A-Za-z0-9]+", "_", hide(scope.label))[-100:].strip("_")

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict
+from typing import TYPE_CHECKING, Any, Self
 
 from chainjig.core.errors import InputError, did_you_mean, place
 from chainjig.genlayer.client.function import (
@@ -57,7 +57,7 @@ class Contract:
         self,
         address: str,
         account: LocalAccount | None = None,
-        _schema: Schema | None = None,
+        _schema: dict[str, Any] | None = None,
         _name: str = "contract",
     ) -> None:
         self._schema, self._name = _schema or {"methods": {}}, _name
@@ -66,7 +66,7 @@ class Contract:
         self.address, self.account = address, checked_account(account)
 
     @classmethod
-    def new(cls, address: str, schema: Schema, account: LocalAccount | None = None) -> Self:
+    def new(cls, address: str, schema: dict[str, Any], account: LocalAccount | None = None) -> Self:
         if not isinstance(schema, dict) or "methods" not in schema:
             raise InputError("A contract's schema must have the key `methods`.")
         return cls(address, account, schema)
@@ -239,13 +239,6 @@ def get_contract_factory(
     raise InputError("get_contract_factory takes either a class's name or contract_file_path=.")
 
 
-class Schema(TypedDict):
-    """As much of a contract's schema as the client needs."""
-
-    #: Each method has a flag under "readonly".
-    methods: dict[str, dict[str, bool]]
-
-
 def find_by_name(folder: Path, name: str) -> Source:
     if not folder.is_dir():
         raise ContractNotFoundError(f"There is no contracts folder {place(str(folder))}. {_WHERE}")
@@ -331,7 +324,7 @@ def _names(content: bytes) -> tuple[str, ...]:
     )
 
 
-def declared_schema(source: Source) -> Schema:
+def declared_schema(source: Source) -> dict[str, Any]:
     """Which methods read and which write. genlayer-py can ask only a Studio for a schema."""
     methods = {}
     for file in source.files:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from chainjig.core.errors import InputError, place, shown
 from chainjig.core.trace import TraceNode
-from chainjig.genlayer.client.analysis import MethodCall, MethodStatsSummary, analyze
+from chainjig.genlayer.client.analysis import MethodStatsSummary, analyze
 from chainjig.genlayer.client.receipts import Receipt, summarize
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import Context, sim_config_for
@@ -60,13 +60,8 @@ class ContractFunction:
         self.method_name, self.read_only = target.rpartition(".")[2], read_only
         args, kwargs = checked_arguments(target, args, kwargs)
         self._shown = show_call(target, args, kwargs)
-        self._call = MethodCall(
-            address=address,
-            function_name=self.method_name,
-            account=account,
-            args=args,
-            kwargs=kwargs,
-        )
+        self._call: dict[str, Any] = {"address": address, "function_name": self.method_name}
+        self._call |= {"account": account, "args": args, "kwargs": kwargs}
         frame = sys._getframe(2)
         self._unmade = (
             f"{place(frame.f_code.co_filename, frame.f_lineno)}: {target} was built and never "

@@ -82,12 +82,11 @@ def _error(receipt: Receipt) -> str | None:
     return payload if isinstance(payload, str) else None
 
 
-def _matches(receipt: object, stdout: str | None, stderr: str | None) -> bool:
+def _matches(receipt: Receipt, stdout: str | None, stderr: str | None) -> bool:
     if hasattr(receipt, "refuse_as_result"):
         receipt.refuse_as_result()
     if not isinstance(receipt, Mapping):
         raise _no_receipt(receipt)
-    receipt = dict(receipt)
     checks = (
         (stdout, [_output(receipt, "stdout")]),
         (stderr, [_output(receipt, "stderr"), _error(receipt)]),

@@ -72,7 +72,7 @@ class Validator:
                 raise InputError(
                     f"{WEB}({redact(url)!r}): Studio's mocks take text only."
                 ) from None
-        tables = read_llm_mocks({_TABLES[name]: table for name, table in llm.items()}).tables()
+        tables = read_llm_mocks({_TABLES[name]: table for name, table in llm.items()})
         return {"mock_response": tables, "mock_web_response": {WEB: pages}}
 
     def clone(self) -> "Validator":
@@ -125,16 +125,10 @@ class ValidatorFactory:
         return validator.clone()
 
     def batch_create_mock_validators(
-        self,
-        count: int,
-        mock_llm_response: Mapping[str, object] | None = None,
-        mock_web_response: Mapping[str, object] | None = None,
-        *,
-        times_out: bool = False,
+        self, count: int, *args: Any, **kwargs: Any
     ) -> list[Validator]:
-        """Several with the same mocks."""
-        mocks = mock_llm_response, mock_web_response
-        return self.create_mock_validator(*mocks, times_out=times_out).batch_clone(count)
+        """Several alike. After `count`, it takes what `create_mock_validator` does."""
+        return self.create_mock_validator(*args, **kwargs).batch_clone(count)
 
 
 def get_validator_factory() -> ValidatorFactory:
@@ -151,7 +145,7 @@ def sim_config_for(context: Context) -> dict[str, object] | None:
             f"{active.config.network.name} takes no transaction_context: its validators and its "
             "clock are real. Run this test on the embedded network or a Studio."
         )
-    config = fields_of(context, "The transaction context", CONTEXT_KEYS)
+    config: dict[str, Any] = fields_of(context, "The transaction context", CONTEXT_KEYS)
     if isinstance(listed := config.get("validators"), list | tuple):
         listed = [item.to_dict() if isinstance(item, Validator) else item for item in listed]
         config["validators"] = listed
@@ -162,12 +156,7 @@ def sim_config_for(context: Context) -> dict[str, object] | None:
     # Studio would pass over a misspelt key, and run the test with no mocks.
     if any(validator.times_out for validator in read_context(config).validators):
         raise UnsupportedError("Only chainjig's own networks can mock a validator's timeout.")
-    return config | {"validators": list(map(_for_studio, validators_of(config)))}
-
-
-def validators_of(config: Mapping[str, object]) -> list[dict[str, object]]:
-    listed = config.get("validators")
-    return listed if isinstance(listed, list) else []
+    return config | {"validators": list(map(_for_studio, config.get("validators", ())))}
 
 
 def _for_studio(validator: dict[str, object]) -> dict[str, object]:
@@ -184,6 +173,6 @@ def _for_studio(validator: dict[str, object]) -> dict[str, object]:
     # Studio takes a mock's key for a Lua pattern (backend/node/llm.lua).
     escaped = {
         name: {_LUA_MAGIC.sub(r"%\g<0>", key): answer for key, answer in table.items()}
-        for name, table in read_llm_mocks(settings["mock_response"]).tables().items()
+        for name, table in read_llm_mocks(settings["mock_response"]).items()
     }
     return validator | {"plugin_config": settings | {"mock_response": escaped}}

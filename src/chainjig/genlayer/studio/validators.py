@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from chainjig.core.errors import InputError, nearest, refuse_unknown_keys, shorten, shown
 from chainjig.core.net import checked_url, endpoint
@@ -42,29 +42,14 @@ _RENDER_MOCKED = (
 )
 
 
-@dataclass(frozen=True)
-class LlmMocks:
-    """A validator's answers and verdicts, by the text to look for. With none, it is false."""
-
-    prompts: dict[str, str]
-    #: One table for each principle.
-    verdicts: dict[str, dict[str, bool]]
-
-    def __bool__(self) -> bool:
-        return bool(self.prompts) or any(self.verdicts.values())
-
-    def tables(self) -> dict[str, Mapping[str, str | bool]]:
-        """The mocks as Studio takes them."""
-        return {PROMPTS: self.prompts, **self.verdicts}
-
-
 @dataclass(frozen=True, eq=False)
 class Profile:
     """How a validator answers. With neither mocks nor a provider, it does as `--nondet` says."""
 
     stake: int = 1
     provider: Provider | None = None
-    llm_mocks: LlmMocks | None = None
+    #: The answers by table, and then by the text to look for. With no mock, it has no tables.
+    llm_mocks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     #: The answers by method and URL.
     web_mocks: Mapping[tuple[str, str], WebAnswer] = field(default_factory=dict)
     times_out: bool = False
@@ -85,7 +70,7 @@ def read_validator(given: object) -> Profile:
     name, model, plugin = typed("provider", str), typed("model", str), typed("plugin", str)
     config, settings = typed("config", dict) or {}, typed("plugin_config", dict) or {}
     web = fields_of(settings.get("mock_web_response") or {}, "mock_web_response", [WEB])
-    provider = None
+    llm_mocks, provider = read_llm_mocks(settings.get("mock_response") or {}), None
     if not settings.keys() & {"mock_response", "mock_web_response", TIMES_OUT}:
         if (name is None) != (model is None):
             raise InputError("A validator needs both a provider and a model, or mocks.")
@@ -97,28 +82,24 @@ def read_validator(given: object) -> Profile:
     return Profile(
         typed("stake", int) or 0,
         provider,
-        read_llm_mocks(settings.get("mock_response") or {}),
+        llm_mocks if any(llm_mocks.values()) else {},
         read_web_mocks(web.get(WEB, {})),
         settings.get(TIMES_OUT) is True,
         public | {"config": numbers, "plugin_config": {"api_url": endpoint(url)} if url else {}},
     )
 
 
-def read_llm_mocks(given: object) -> LlmMocks:
-    mocks = LlmMocks({}, {COMPARATIVE: {}, NON_COMPARATIVE: {}})
-    for name, table in fields_of(given, "mock_response", [PROMPTS, *mocks.verdicts]).items():
+def read_llm_mocks(given: object) -> dict[str, dict[str, Any]]:
+    tables: dict[str, dict[str, Any]] = {PROMPTS: {}, COMPARATIVE: {}, NON_COMPARATIVE: {}}
+    for name, table in fields_of(given, "mock_response", list(tables)).items():
         for key, answer in _table(table, "The LLM mocks").items():
-            mock = f"The LLM mock for {key!r}"
-            if name != PROMPTS and isinstance(answer, bool):
-                mocks.verdicts[name][key] = answer
-            elif name == PROMPTS and isinstance(answer, str | dict | list):
-                mocks.prompts[key] = answer if isinstance(answer, str) else as_json(answer, mock)
-            elif name == PROMPTS:
-                raise InputError(redact(f"{mock} must be text or JSON data, not {shown(answer)}."))
-            else:
-                problem = f"{mock} in {name} must be True or False, not {shown(answer)}."
-                raise InputError(redact(problem))
-    return mocks
+            mock, wanted = f"The LLM mock for {key!r}", "text or JSON data"
+            if name != PROMPTS:
+                mock, wanted = f"{mock} in {name}", "True or False"
+            if not isinstance(answer, str | dict | list if name == PROMPTS else bool):
+                raise InputError(redact(f"{mock} must be {wanted}, not {shown(answer)}."))
+            tables[name][key] = answer if isinstance(answer, str | bool) else as_json(answer, mock)
+    return tables
 
 
 def read_web_mocks(given: object) -> dict[tuple[str, str], WebAnswer]:
@@ -215,7 +196,9 @@ class Node(Pipeline):
             raise nondet_failure("EMPTY_PROMPT", reason="empty_prompt")
         if not self._validator.llm_mocks:
             return None
-        answer = self._look_up(self._validator.llm_mocks.prompts, "nondet_exec_prompt", prompt.text)
+        answer: str = self._look_up(
+            self._validator.llm_mocks[PROMPTS], "nondet_exec_prompt", prompt.text
+        )
         if prompt.response_format == "json":
             _require_json(answer)
         return answer
@@ -225,7 +208,7 @@ class Node(Pipeline):
         if not mocks:
             return None
         name = COMPARATIVE if judgement.comparative else NON_COMPARATIVE
-        return self._look_up(mocks.verdicts[name], name, text)
+        return bool(self._look_up(mocks[name], name, text))
 
     def mocked_page(self, request: WebRequest) -> WebAnswer | None:
         mocks = self._validator.web_mocks
