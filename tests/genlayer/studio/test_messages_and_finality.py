@@ -1,3 +1,6 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from chainjig.core.run import Scope, current_run
@@ -173,7 +176,7 @@ class TestWindows:
     @pytest.fixture
     def wait(self, embedded, monkeypatch):
         now = [0.0]
-        clock = type("Clock", (), {"monotonic": staticmethod(lambda: now[0])})
+        clock = SimpleNamespace(monotonic=lambda: now[0], time=time.time)
         monkeypatch.setattr("chainjig.genlayer.studio.network.time", clock)
         return lambda seconds: now.__setitem__(0, now[0] + seconds)
 
