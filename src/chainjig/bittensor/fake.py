@@ -3,8 +3,9 @@
 import asyncio
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar
 
+from chainjig.bittensor.loose import Params
 from chainjig.bittensor.sdk import (
     Composable,
     ComposedCall,
@@ -15,7 +16,6 @@ from chainjig.bittensor.sdk import (
     unawaited_result,
 )
 from chainjig.bittensor.seeded import LOCK, SeededChain, Submission
-from chainjig.bittensor.store import Params
 from chainjig.core.errors import ChainjigError, UnsupportedError, did_you_mean, shown
 from chainjig.core.run import notice
 from chainjig.substrate.runtime.validity import refusal
@@ -38,20 +38,13 @@ _MAX_STREAMED_BLOCKS = 10_000
 _TURNS_TO_FILL_A_GAP = 1000
 
 
-class _Account(Protocol):
-    @property
-    def ss58_address(self) -> str: ...
-
-
-def _noticed(
-    method: Callable[Concatenate["FakeSubstrate", P], Awaitable[T]],
-) -> Callable[Concatenate["FakeSubstrate", P], Awaitable[T]]:
+def _noticed(method: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
     """Makes a method's errors notices too, as the program may swallow them."""
 
     @functools.wraps(method)
-    async def noting(fake: "FakeSubstrate", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    async def noting(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
-            return await method(fake, *args, **kwargs)
+            return await method(*args, **kwargs)
         except ChainjigError as error:
             notice(f"FakeSubstrate refused a {method.__name__}: {error}")
             raise
@@ -201,11 +194,11 @@ class FakeSubstrate(SeededChain):
     async def compose(self, call: Composable) -> ComposedCall:
         return self._rules.compose(call)
 
-    async def estimate_fee(self, call: object, keypair: _Account) -> "Balance":
+    async def estimate_fee(self, call: object, keypair: Any) -> "Balance":
         self._rules.check_composed(call)
         return self.fee
 
-    async def estimate_weight(self, call: object, keypair: _Account) -> dict[str, int]:
+    async def estimate_weight(self, call: object, keypair: Any) -> dict[str, int]:
         self._rules.check_composed(call)
         return dict(self.weight)
 
@@ -223,7 +216,7 @@ class FakeSubstrate(SeededChain):
         return self.mev_key
 
     async def sign_extrinsic(
-        self, call: object, keypair: _Account, *, nonce: int, period: int
+        self, call: object, keypair: Any, *, nonce: int, period: int
     ) -> tuple[bytes, str]:
         """The bytes are a stand-in, which only this fake takes."""
         self._rules.check_composed(call)
@@ -274,7 +267,7 @@ class FakeSubstrate(SeededChain):
     async def submit(
         self,
         call: object,
-        keypair: _Account,
+        keypair: Any,
         *,
         nonce: int | None = None,
         period: int | None = None,
@@ -289,7 +282,7 @@ class FakeSubstrate(SeededChain):
     async def submit_signed(
         self,
         extrinsic: "SignedExtrinsic",
-        keypair: _Account,
+        keypair: Any,
         *,
         wait_for_inclusion: bool = True,
         wait_for_finalization: bool = True,
@@ -365,8 +358,8 @@ class FakeSubstrate(SeededChain):
     async def submit_multisig(
         self,
         call: object,
-        keypair: _Account,
-        multisig_account: _Account,
+        keypair: Any,
+        multisig_account: Any,
         *,
         wait_for_inclusion: bool = True,
         wait_for_finalization: bool = True,

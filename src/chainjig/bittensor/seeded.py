@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from chainjig.bittensor.loose import LooseRules
+from chainjig.bittensor.loose import LooseRules, Params, Table
 from chainjig.bittensor.sdk import DEFAULT_FEE, failure_result, sdk
-from chainjig.bittensor.store import Params, Table
 from chainjig.bittensor.typed import TypedRules
 from chainjig.core.errors import InputError, shown
 from chainjig.core.harness import Harness, Restore, detached

@@ -5,11 +5,11 @@ goes through the SDK's own codec first, so the fake takes nothing that the real 
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from chainjig.bittensor.loose import Key, Params, Table
 from chainjig.bittensor.sdk import Composable, ComposedCall, block_hash_of, sdk
-from chainjig.bittensor.store import Key, Params, Table
 from chainjig.core.errors import shown
 from chainjig.substrate.errors import CodecError, NotSeededError
 from chainjig.substrate.metadata import Metadata, sdk_codec
@@ -55,9 +55,6 @@ class _TypedTable(Table):
 
     storage: Storage
     metadata: Metadata
-
-    def copy(self) -> Self:
-        return replace(self, _entries=dict(self._entries))
 
     def _key(self, params: Params, *, is_prefix: bool = False, is_sent: bool = False) -> Key:
         self.storage.check_count(params, is_prefix=is_prefix)

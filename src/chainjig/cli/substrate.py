@@ -85,7 +85,7 @@ def pull(source: Source = LOCAL_NODE, out: Folder = None) -> None:
 @refusing_bad_input()
 def codegen(source: Source = LOCAL_NODE, out: Folder = None) -> None:
     """Write typed bindings for calls, storage, constants, events, errors and runtime APIs."""
-    from chainjig.substrate.tools.bindings.folder import binding_files
+    from chainjig.substrate.tools.bindings.emit import binding_files
 
     folder = _project().bindings(out)
     _write(binding_files(_load(source), folder))
@@ -113,7 +113,7 @@ def record(
 @refusing_bad_input()
 def regen(source: Source = LOCAL_NODE, out: Folder = None) -> None:
     """Do both codegen and record, from one block."""
-    from chainjig.substrate.tools.bindings.folder import binding_files
+    from chainjig.substrate.tools.bindings.emit import binding_files
     from chainjig.substrate.tools.golden.project import recording
 
     project = _project()

@@ -40,24 +40,7 @@ else:
     )
 
 __all__ = [
-    "Block",
-    "Call",
-    "CodecError",
-    "DispatchError",
-    "Event",
-    "FakeNode",
-    "InvalidTransactionError",
-    "Keypair",
-    "Metadata",
-    "Node",
-    "NodeError",
-    "NotSeededError",
-    "Receipt",
-    "RuntimeCallError",
-    "Snapshot",
-    "Submission",
-    "UnknownBlockError",
-    "UnknownNameError",
-    "ss58_decode",
-    "ss58_encode",
-]
+    "Block", "Call", "CodecError", "DispatchError", "Event", "FakeNode", "InvalidTransactionError",
+    "Keypair", "Metadata", "Node", "NodeError", "NotSeededError", "Receipt", "RuntimeCallError",
+    "Snapshot", "Submission", "UnknownBlockError", "UnknownNameError", "ss58_decode", "ss58_encode",
+]  # fmt: skip

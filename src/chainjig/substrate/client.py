@@ -91,7 +91,7 @@ class Client:
         """Fetches a block, and checks that it has that hash."""
         if (found := self.request("chain_getBlock", block_hash)) is None:
             return None
-        with contextlib.suppress(ValueError, OverflowError):
+        with contextlib.suppress(LookupError, TypeError, ValueError, OverflowError):
             if (block := Block.from_json(found)).hash == block_hash.lower():
                 return block
         raise self.nonsense("chain_getBlock", found)

@@ -7,7 +7,7 @@ import json
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypedDict, TypeVar
+from typing import Any, Self, TypeVar
 
 from filelock import FileLock
 
@@ -39,17 +39,6 @@ CREATE TABLE IF NOT EXISTS answers (question PRIMARY KEY, answer);
 """
 
 
-class _Start(TypedDict):
-    """Where a fork begins, as the cache keeps it."""
-
-    #: What names the state in requests: the block's hash, unless the node is one of ours.
-    at: str
-    block: object
-    genesis: str
-    name: str
-    properties: dict[str, object]
-
-
 class Remote:
     """The node that a fork reads from."""
 
@@ -71,10 +60,10 @@ class Remote:
         self.properties = start["properties"]
         self._path = cache_folder() / "forks" / f"{digest(_FORMAT, self._at)}.sqlite"
 
-    def _start(self, url: Url, block: int | str | None) -> _Start:
+    def _start(self, url: Url, block: int | str | None) -> Any:
         ask = functools.cache(lambda: self._ask_for_start(block))
 
-        def is_current(saved: _Start) -> bool:
+        def is_current(saved: dict[str, object]) -> bool:
             if saved["at"] == block:
                 return True
             try:
@@ -85,11 +74,9 @@ class Remote:
                 self.offline = error
                 return True
 
-        name = f"forks/{digest(_FORMAT, str(url), block)}"
-        start: _Start = cached_json(name, ask, is_current=is_current)
-        return start
+        return cached_json(f"forks/{digest(_FORMAT, str(url), block)}", ask, is_current=is_current)
 
-    def _ask_for_start(self, wanted: int | str | None) -> _Start:
+    def _ask_for_start(self, wanted: int | str | None) -> dict[str, object]:
         client = self._client
         if isinstance(wanted, int):
             block_hash = self._hash_at(wanted)
@@ -99,22 +86,14 @@ class Remote:
             raise InputError(f"The node at {client.name} has no block {shown(wanted)}.")
         # A node may repeat the URL's key in these, and they go into the cache.
         name = outside_words(str(client.request("system_chain")))
-        properties = client.request("system_properties")
-        if not isinstance(properties, dict):
-            properties = {}
+        given = client.request("system_properties")
+        pairs = given.items() if isinstance(given, dict) else ()
+        properties = dict(pair for pair in pairs if hide(json.dumps(pair)) == json.dumps(pair))
         # A test can seed one of our own nodes, so there a block's hash does not fix its state.
         is_ours = client.request("system_name") == "chainjig"
-        return _Start(
-            at=client.hash("dev_pinState", block.hash) if is_ours else block.hash,
-            block=block.as_json(),
-            genesis=client.hash("chain_getBlockHash", 0),
-            name=name,
-            properties={
-                key: value
-                for key, value in properties.items()
-                if hide(text := json.dumps([key, value])) == text
-            },
-        )
+        at = client.hash("dev_pinState", block.hash) if is_ours else block.hash
+        start = {"at": at, "block": block.as_json(), "name": name, "properties": properties}
+        return start | {"genesis": client.hash("chain_getBlockHash", 0)}
 
     def close(self) -> None:
         """It opens what it needs again if it is used afterwards."""
@@ -153,16 +132,16 @@ class Remote:
         found = self._client.data("chain_getBlockHash", number)
         return None if found is None else to_hex(found)
 
-    def hash_of(self, number: int) -> str | None:
-        if not number:
-            return self.genesis_hash
+    def earlier_hash(self, number: int) -> str | None:
+        """Gives the hash of a block before the fork's first."""
+        if not 0 < number < self.block.number:
+            return None if number else str(self.genesis_hash)
         found = self._remembered(f"hash {number}", lambda: self._hash_at(number))
         return found if isinstance(found, str) else None
 
     def earlier_block(self, block_hash: str) -> Block | None:
         def ask() -> object:
-            block = self._client.block(block_hash)
-            return block and block.as_json()
+            return (block := self._client.block(block_hash)) and block.as_json()
 
         found = self._remembered(f"block {block_hash}", ask)
         block = Block.from_json(found) if found else None
@@ -217,10 +196,9 @@ class Remote:
         """Whoever walks a map reads its values next, and one request is far quicker than many."""
         if len(keys) < 2:
             return
-        found = self._client.request("state_queryStorageAt", list(map(to_hex, keys)), self._at)
+        found: Any = self._client.request("state_queryStorageAt", list(map(to_hex, keys)), self._at)
         try:
-            groups = found if isinstance(found, list) else []
-            changes = {from_hex(k): from_hex(v) for group in groups for k, v in group["changes"]}
+            changes = {from_hex(k): from_hex(v) for group in found for k, v in group["changes"]}
             rows = [(_trie_name(None), key, changes[key]) for key in keys]
         except (LookupError, TypeError, ValueError):
             raise self._client.nonsense("state_queryStorageAt", found) from None

@@ -11,7 +11,7 @@ from chainjig.substrate.scale.encoder import account_id
 from chainjig.substrate.scale.extrinsics import Extrinsics, Terms
 from chainjig.substrate.scale.keys import multisig_id, ss58_encode
 from chainjig.substrate.scale.model import ApiMethod, Constant, Model, Pallet, RuntimeVersion
-from chainjig.substrate.scale.parse import parse
+from chainjig.substrate.scale.parse import parse, serialise
 from chainjig.substrate.scale.registry import Registry, Shape, Variant
 from chainjig.substrate.scale.values import IMMORTAL, Call, Era, as_call, unknown
 from chainjig.substrate.scale.wire import Reader, bytes_or_hex, from_hex, to_hex
@@ -86,8 +86,6 @@ class Metadata:
     def as_version(self, version: int) -> bytes | None:
         """What a node that has this metadata answers to a client that asks for `version`."""
         if version not in self._versions and 14 <= version <= self.version:
-            from chainjig.substrate.scale.serialise import serialise
-
             self._versions[version] = serialise(self.model, version)
         return self._versions.get(version)
 

@@ -10,7 +10,7 @@ from substrateinterface import Keypair, SubstrateInterface
 
 from chainjig.substrate import Metadata
 from chainjig.substrate.scale.registry import Field
-from chainjig.substrate.tools.bindings.folder import binding_files
+from chainjig.substrate.tools.bindings.emit import binding_files
 
 BOB = "5FHneW46xGXgs5mUiveU4sbTyGBzmstUspZC92UhjJM694ty"
 ODD_NAMES = [

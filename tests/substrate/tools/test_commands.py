@@ -10,7 +10,7 @@ import pytest
 
 from chainjig.substrate import Metadata
 from chainjig.substrate.sources import open_source
-from chainjig.substrate.tools.bindings.folder import MARK
+from chainjig.substrate.tools.bindings.emit import MARK
 
 NODE = [Path(sys.executable).with_name("chainjig"), "node"]
 

@@ -1,15 +1,16 @@
 """The chain behind a node: its blocks, state, pool and clock. The test and the server share it."""
 
 import abc
+import copy
 import functools
 import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from chainjig.core.errors import ChainjigError, shown
+from chainjig.core.errors import ChainjigError, printable, shown
 from chainjig.core.run import notice
 from chainjig.core.threads import check_stop
 from chainjig.substrate.errors import InvalidTransactionError
@@ -18,10 +19,13 @@ from chainjig.substrate.nodes.clock import Clock, Setting
 from chainjig.substrate.nodes.events import Event, Receipt, receipt_of
 from chainjig.substrate.nodes.pool import Pending, Pool, Watcher
 from chainjig.substrate.runtime.validity import Validity
-from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.state.blocks import Block, Built, History, Moment, UnknownBlockError
 from chainjig.substrate.state.state import State
 
+if TYPE_CHECKING:
+    from chainjig.substrate.fork import Remote
+
+Extras = TypeVar("Extras")
 #: A block's number or hash. None stands for the head.
 BlockId = int | str | None
 Params = Sequence[object] | None
@@ -35,11 +39,10 @@ class Snapshot:
 
     moment: Moment = field(repr=False)
     clock: Setting = field(repr=False)
-    #: What each kind of node keeps besides.
-    extras: object = field(repr=False)
+    extras: Any = field(repr=False)
 
 
-class Backend(abc.ABC):
+class Backend(abc.ABC, Generic[Extras]):
     """What the fake node and the real one have in common.
 
     The test, the server and the timer each have a thread. A caller holds `lock`, except for
@@ -49,8 +52,11 @@ class Backend(abc.ABC):
     #: Whether each test gets another genesis hash.
     renews_genesis = False
 
-    def __init__(self, history: History, name: str) -> None:
-        self.history, self.name = history, name
+    def __init__(
+        self, history: History, name: str, extras: Extras, remote: "Remote | None" = None
+    ) -> None:
+        """`extras` is what this kind of node keeps besides. `remote` is a fork's upstream."""
+        self.history, self.name, self.extras, self.remote = history, printable(name), extras, remote
         self.lock, self.pool, self.clock = threading.RLock(), Pool(), Clock()
         self.properties: dict[str, object] = {"ss58Format": self.metadata.ss58_format}
         #: The latest extrinsics. Each gives its receipt only when a trace asks for it.
@@ -63,9 +69,6 @@ class Backend(abc.ABC):
     def metadata_of(self, state: State) -> Metadata: ...
 
     @abc.abstractmethod
-    def version_of(self, state: State) -> RuntimeVersion: ...
-
-    @abc.abstractmethod
     def call_runtime(self, state: State, name: str, data: bytes) -> bytes: ...
 
     @abc.abstractmethod
@@ -76,13 +79,6 @@ class Backend(abc.ABC):
     def build(self, extrinsics: Sequence[bytes]) -> Built:
         """Makes the next block, and changes nothing of the node."""
 
-    @abc.abstractmethod
-    def extras(self) -> object:
-        """Gives a copy of what this kind of node keeps besides its blocks and its clock."""
-
-    @abc.abstractmethod
-    def restore_extras(self, extras: object) -> None: ...
-
     def identity(self) -> object:
         """Gives a value that is equal at two moments only if the blocks and the state are."""
         return self.head, self.state_at(None)
@@ -91,16 +87,15 @@ class Backend(abc.ABC):
         """Names and forgets the failures that were queued and never happened."""
         return []
 
-    def earlier_hash(self, number: int) -> str | None:
-        """Gives the hash of a block before this node's first, which only a fork has."""
-        return None
-
-    def earlier_block(self, block_hash: str) -> Block | None:
-        return None
+    def hash_of(self, number: int | None) -> str | None:
+        """Gives a block's hash. A fork also knows those before its first."""
+        if block := self.history.find(number):
+            return block.hash
+        return self.remote.earlier_hash(number or 0) if self.remote else None
 
     @property
     def genesis_hash(self) -> str:
-        return self.history.first.hash
+        return self.hash_of(0) or ""
 
     @property
     def head(self) -> Block:
@@ -145,13 +140,13 @@ class Backend(abc.ABC):
 
     def changed(self, changes: Mapping[bytes, bytes | None]) -> State:
         """Gives the head's state with these changes, and leaves the head alone."""
-        state = self.state_at(None)
-        return state.updated({None: changes}, self.version_of(state).state_version)
+        version = self.metadata.runtime_version.state_version
+        return self.state_at(None).updated({None: changes}, version)
 
     def seed(self, changes: Mapping[bytes, bytes | None]) -> None:
         changed = self.changed(changes)
         # This fails, with nothing changed, if they hold code that cannot run.
-        self.version_of(changed)
+        self.metadata_of(changed)
         self.history.replace_state(changed)
         self.announce(is_new_head=False)
 
@@ -187,6 +182,8 @@ class Backend(abc.ABC):
     def close(self) -> None:
         self._closings += 1
         self.stop_timer()
+        if self.remote:
+            self.remote.close()
 
     def receive(self, extrinsic: bytes, watcher: Watcher, *, at_once: bool = False) -> None:
         """Takes an extrinsic into the pool, and into a block unless that is the timer's job."""
@@ -236,12 +233,11 @@ class Backend(abc.ABC):
             return self.metadata_of(self.history.state(block))
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.history.moment(), self.clock.setting, self.extras())
+        return Snapshot(self.history.moment(), self.clock.setting, copy.copy(self.extras))
 
     def revert(self, snapshot: Snapshot) -> None:
         self.history.restore(snapshot.moment)
-        self.clock.setting = snapshot.clock
-        self.restore_extras(snapshot.extras)
+        self.clock.setting, self.extras = snapshot.clock, copy.copy(snapshot.extras)
         self.pool.clear("dropped")
         self.announce(is_new_head=True)
 

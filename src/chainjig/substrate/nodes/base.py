@@ -8,8 +8,7 @@ from chainjig.core.trace import render_trace
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.backend import Backend, BlockId, Params, Snapshot, events_in
 from chainjig.substrate.nodes.events import Event
-from chainjig.substrate.nodes.harness import NodeHarness
-from chainjig.substrate.nodes.rpc.faults import Fault
+from chainjig.substrate.nodes.harness import Fault, NodeHarness
 from chainjig.substrate.scale.wire import bytes_or_hex
 from chainjig.substrate.state.blocks import Block
 from chainjig.substrate.state.state import State
@@ -21,7 +20,7 @@ Key = TypeVar("Key")
 class BaseNode:
     """A chain in this process, with a JSON-RPC server for clients. Any thread may use it."""
 
-    def __init__(self, backend: Backend, fixture: str) -> None:
+    def __init__(self, backend: Backend[Any], fixture: str) -> None:
         #: The side that chainjig's own tools use. A test has no need of it.
         self.harness = NodeHarness(backend, fixture)
         self._backend, self._lock = backend, backend.lock
@@ -70,13 +69,11 @@ class BaseNode:
         self, method: str, *, times: int = 1, code: int = -32603, message: str = "Internal error"
     ) -> None:
         """Answers the next requests for an RPC method, or any alias of it, with an error."""
-        with self._lock:
-            self.harness.faults.plan(Fault(method, times, error=(code, message)))
+        self.harness.plan(Fault(method, times, error=(code, message)))
 
     def drop_next(self, method: str, *, times: int = 1, after: bool = False) -> None:
         """Hangs up on the next requests for a method; with `after`, once it has had its effect."""
-        with self._lock:
-            self.harness.faults.plan(Fault(method, times, takes_effect=after))
+        self.harness.plan(Fault(method, times, takes_effect=after))
 
     def block(self, block: BlockId = None) -> Block:
         """Gives the block with this number or hash, or the head."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from chainjig.core.errors import UnsupportedError, printable
+from chainjig.core.errors import UnsupportedError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.backend import Backend, Snapshot
 from chainjig.substrate.nodes.base import BaseNode
@@ -13,7 +13,6 @@ from chainjig.substrate.runtime.validity import Validity, refusal
 from chainjig.substrate.scale.encoder import account_id
 from chainjig.substrate.scale.extrinsics import Extrinsic
 from chainjig.substrate.scale.keys import SCHEMES, is_signed_by
-from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.scale.values import IMMORTAL, Call, as_call, era_birth
 from chainjig.substrate.scale.wire import from_hex, listed
 from chainjig.substrate.sources import SourceName
@@ -34,7 +33,7 @@ class FakeNode(BaseNode):
 
     @property
     def submissions(self) -> list[Submission]:
-        return self._backend.runtime.submissions
+        return self._backend.extras.submissions
 
     @property
     def last_call(self) -> Call:
@@ -45,47 +44,48 @@ class FakeNode(BaseNode):
     @property
     def fee(self) -> int:
         """What every estimate and receipt says. Nobody is charged it."""
-        return self._backend.runtime.fee
+        return self._backend.extras.fee
 
     @fee.setter
     def fee(self, fee: int) -> None:
-        self._backend.runtime.set_fee(fee)
+        self._backend.extras.set_fee(fee)
 
     def seed_constant(self, pallet: str, name: str, value: object) -> None:
         """Changes a constant. Once a client has read the metadata, the spec version goes up."""
         with self._lock:
-            self._backend.runtime.seed_constant(pallet, name, value)
+            self._backend.extras.seed_constant(pallet, name, value)
             self._backend.announce(is_new_head=False)
 
     def seed_runtime(self, api: str, method: str, value: object) -> None:
         """Sets a runtime call's result, or a function that gives it from the list of arguments."""
         with self._lock:
-            self._backend.runtime.seed_result(api, method, value)
+            self._backend.extras.seed_result(api, method, value)
 
     def queue_error(self, error: str, name: str | None = None) -> None:
         """Makes the next extrinsic fail in its block, as `Balances.Expendability`, say."""
         outcome = Outcomes(self.metadata).failure(f"{error}.{name}" if name else error)
         with self._lock:
-            self._backend.runtime.outcomes += (outcome,)
+            self._backend.extras.outcomes += (outcome,)
 
     def queue_events(self, events: Iterable[tuple[str, object]]) -> None:
         """Makes the next extrinsic succeed with events such as `("Balances.Transfer", {...})`."""
         with self._lock:
-            self._backend.runtime.outcomes += (Outcomes(self.metadata).success(events),)
+            self._backend.extras.outcomes += (Outcomes(self.metadata).success(events),)
 
     def queue_refusal(self, reason: str | int) -> None:
         """Keeps the next extrinsic out of any block: for `Payment`, or a custom error's number."""
         with self._lock:
-            self._backend.runtime.refusals += (refusal(reason),)
+            self._backend.extras.refusals += (refusal(reason),)
 
 
-class _FakeBackend(Backend):
+class _FakeBackend(Backend[FakeRuntime]):
     renews_genesis = True
 
     def __init__(self, metadata: Metadata) -> None:
-        self.runtime = FakeRuntime(metadata)
         self._geneses: set[str] = set()
-        super().__init__(self._new_history(), printable(f"Fake {self.runtime.version.spec_name}"))
+        super().__init__(
+            self._new_history(), f"Fake {metadata.runtime_version.spec_name}", FakeRuntime(metadata)
+        )
 
     def _new_history(self) -> History:
         # Clients cache metadata by the genesis hash, and each test may have other constants.
@@ -94,18 +94,15 @@ class _FakeBackend(Backend):
         return History(genesis, State(), None)
 
     def metadata_of(self, state: State) -> Metadata:
-        return self.runtime.metadata
-
-    def version_of(self, state: State) -> RuntimeVersion:
-        return self.runtime.version
+        return self.extras.metadata
 
     def call_runtime(self, state: State, name: str, data: bytes) -> bytes:
-        return self.runtime.call(state, name, data)
+        return self.extras.call(state, name, data)
 
     def receive(self, extrinsic: bytes, watcher: Watcher, *, at_once: bool = False) -> None:
-        if self.runtime.refusals:
+        if self.extras.refusals:
             self.validate(extrinsic)
-            first, self.runtime.refusals = self.runtime.refusals[0], self.runtime.refusals[1:]
+            first, self.extras.refusals = self.extras.refusals[0], self.extras.refusals[1:]
             raise first
         super().receive(extrinsic, watcher, at_once=at_once)
 
@@ -149,22 +146,23 @@ class _FakeBackend(Backend):
 
     def build(self, extrinsics: Sequence[bytes]) -> Built:
         metadata, parent, outcomes = self.metadata, self.head, Outcomes(self.metadata)
-        values: list[tuple[str, str, list[object], object]] = []
-        values.append(("System", "Number", [], parent.number + 1))
-        values.append(("System", "ParentHash", [], parent.hash))
-        values.append(("System", "BlockHash", [parent.number], parent.hash))
+        values: list[tuple[str, str, list[object], object]] = [
+            ("System", "Number", [], parent.number + 1),
+            ("System", "ParentHash", [], parent.hash),
+            ("System", "BlockHash", [parent.number], parent.hash),
+        ]
         body, records = [], []
         if metadata.has_storage("Timestamp", "Now"):
             now = (self.now() or self.clock.earliest()) + self._block_time()
             values.append(("Timestamp", "Now", [], now))
             body.append(metadata.extrinsics.bare(metadata.encode_call("Timestamp", "set", [now])))
             records += outcomes.records(0, outcomes.success(()))
-        queued = iter(self.runtime.outcomes)
+        queued = iter(self.extras.outcomes)
         for decoded in map(metadata.extrinsics.decode, extrinsics):
             account = self.query("System", "Account", [decoded.address])
             account["nonce"] = decoded.fields["nonce"] + 1
             values.append(("System", "Account", [decoded.address], account))
-            payment = decoded.address, self.runtime.fee + decoded.tip, decoded.tip
+            payment = decoded.address, self.extras.fee + decoded.tip, decoded.tip
             records += outcomes.records(len(body), next(queued, outcomes.success(())), payment)
             body.append(decoded.data)
         changes = {metadata.storage("System", "Events").key(): listed(records)}
@@ -185,37 +183,29 @@ class _FakeBackend(Backend):
     def append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
         for decoded in map(self.metadata.extrinsics.decode, submitted):
             call = as_call(decoded.call)
-            self.runtime.submissions.append(
+            self.extras.submissions.append(
                 Submission(call, str(decoded.address), dict(decoded.fields))
             )
-        self.runtime.outcomes = self.runtime.outcomes[len(submitted) :]
+        self.extras.outcomes = self.extras.outcomes[len(submitted) :]
         super().append(block, state, submitted)
 
     def take_unused(self) -> list[str]:
-        names = [outcome.name for outcome in self.runtime.outcomes if outcome.error is not None]
-        names += [error.name for error in self.runtime.refusals]
-        self.runtime.outcomes = self.runtime.refusals = ()
+        names = [outcome.name for outcome in self.extras.outcomes if outcome.error is not None]
+        names += [error.name for error in self.extras.refusals]
+        self.extras.outcomes = self.extras.refusals = ()
         return [f"the queued {name}" for name in names]
 
     def identity(self) -> object:
         # This leaves out the genesis hash, so that a set-up from one test fits the next.
         return self.state_at(None).root()
 
-    def extras(self) -> FakeRuntime:
-        return self.runtime.copy()
-
-    def restore_extras(self, extras: object) -> None:
-        assert isinstance(extras, FakeRuntime)
-        self.runtime = extras.copy()
-
     def revert(self, snapshot: Snapshot) -> None:
         # A snapshot from an earlier test brings its own genesis.
-        if (
-            first := snapshot.moment.first
-        ).hash != self.genesis_hash and first.hash in self._geneses:
+        first = snapshot.moment.first
+        if first.hash != self.genesis_hash and first.hash in self._geneses:
             self.history = History(first, State(), None)
         super().revert(snapshot)
 
     def restart(self, start: Snapshot) -> None:
         super().restart(start)
-        self.history, self.runtime = self._new_history(), FakeRuntime(self.metadata)
+        self.history, self.extras = self._new_history(), FakeRuntime(self.metadata)

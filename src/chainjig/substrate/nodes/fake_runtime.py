@@ -17,7 +17,6 @@ from chainjig.substrate.errors import (
 )
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.events import weight_type
-from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.scale.registry import Shape, Variant
 from chainjig.substrate.scale.values import Call, unknown
 from chainjig.substrate.scale.wire import Reader, listed, optional, sized
@@ -52,11 +51,7 @@ class FakeRuntime:
     #: The spec versions that clients have cached. No snapshot takes that back.
     _read: set[int] = field(default_factory=set, compare=False)
 
-    @property
-    def version(self) -> RuntimeVersion:
-        return self.metadata.runtime_version
-
-    def copy(self) -> "FakeRuntime":
+    def __copy__(self) -> "FakeRuntime":
         return replace(self, submissions=detached(self.submissions))
 
     def set_fee(self, fee: int) -> None:
@@ -65,7 +60,10 @@ class FakeRuntime:
 
     def seed_constant(self, pallet: str, name: str, value: object) -> None:
         metadata = self.metadata.with_constant(pallet, name, value)
-        if self.version.spec_version in self._read and (pallet, name) != ("System", "Version"):
+        if metadata.runtime_version.spec_version in self._read and (pallet, name) != (
+            "System",
+            "Version",
+        ):
             version = metadata.constant("System", "Version")
             version["spec_version"] = max(self._read) + 1
             metadata = metadata.with_constant("System", "Version", version)
@@ -116,10 +114,10 @@ class FakeRuntime:
         metadata, codec = self.metadata, self.metadata.codec
         match name:
             case "Metadata_metadata":
-                self._read.add(self.version.spec_version)
+                self._read.add(metadata.runtime_version.spec_version)
                 return sized(metadata.as_version(14) or b"")
             case "Metadata_metadata_at_version":
-                self._read.add(self.version.spec_version)
+                self._read.add(metadata.runtime_version.spec_version)
                 found = metadata.as_version(Reader(data).unsigned(4))
                 return optional(found and sized(found))
             case "Metadata_metadata_versions":

@@ -1,16 +1,28 @@
 """All that surrounds a node's chain in a test: its server, its planned faults and its trace."""
 
 import abc
-from typing import TYPE_CHECKING
+import copy
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from chainjig.core.errors import ChainjigError, InputError
+from chainjig.core.errors import ChainjigError, InputError, shown
 from chainjig.core.harness import Harness, Restore, RestoreSetup
 from chainjig.core.trace import TraceNode
+from chainjig.server.jsonrpc import HangUp, RpcError
 from chainjig.substrate.nodes.backend import Backend, Snapshot
-from chainjig.substrate.nodes.rpc.faults import Faults
 
 if TYPE_CHECKING:
     from chainjig.substrate.nodes.rpc.service import Service
+
+
+class Fault(NamedTuple):
+    """A failure that a test asks for, to see how its program copes."""
+
+    method: str
+    times: int
+    #: The code and message to answer with. With none, the server hangs up.
+    error: tuple[int, str] | None = None
+    takes_effect: bool = False
 
 
 class SubstrateHarness(Harness):
@@ -43,9 +55,11 @@ class SubstrateHarness(Harness):
 class NodeHarness(SubstrateHarness):
     """The side of a node that the plugin, `explore` and `chainjig node` use."""
 
-    def __init__(self, backend: Backend, fixture: str) -> None:
+    def __init__(self, backend: Backend[Any], fixture: str) -> None:
         super().__init__()
-        self.backend, self.fixtures, self.faults = backend, (fixture,), Faults()
+        self.backend, self.fixtures = backend, (fixture,)
+        #: The faults that have not happened yet, in order.
+        self._planned: tuple[Fault, ...] = ()
         self._service: Service | None = None
         self._is_closed = False
 
@@ -57,10 +71,34 @@ class NodeHarness(SubstrateHarness):
             with self.backend.lock:
                 if self._is_closed:
                     raise ChainjigError("This node is closed.")
-                service = self._service = self._service or Service(self.backend, self.faults, port)
+                service = self._service = self._service or Service(self.backend, self._strike, port)
         if port not in (0, service.port):
             raise InputError(f"This node already listens on port {service.port}.")
         return service
+
+    def plan(self, fault: Fault) -> None:
+        from chainjig.substrate.nodes.rpc.methods import main_name
+
+        if type(fault.times) is not int or not 1 <= fault.times <= 10**6:
+            raise InputError(
+                f"`times` must be a whole number from 1 to a million, not {shown(fault.times)}."
+            )
+        with self.backend.lock:
+            self._planned += (fault._replace(method=main_name(fault.method)),)
+
+    def _strike(self, method: str, handle: Callable[[], object]) -> None:
+        """Raises the method's next fault, if it has one. `handle` gives the request its effect."""
+        for index, fault in enumerate(planned := self._planned):
+            if fault.method == method:
+                rest = (fault._replace(times=fault.times - 1),) if fault.times > 1 else ()
+                self._planned = planned[:index] + rest + planned[index + 1 :]
+                if fault.error:
+                    raise RpcError(*fault.error)
+                try:
+                    if fault.takes_effect:
+                        handle()
+                finally:
+                    raise HangUp
 
     def close(self) -> None:
         """Ends the server and the timer, and any long work that they are at."""
@@ -76,7 +114,7 @@ class NodeHarness(SubstrateHarness):
         self.close()
         self.end_test()
         with self.backend.lock:
-            self._is_closed, self.faults.planned = False, ()
+            self._is_closed, self._planned = False, ()
             self.backend.restart(start)
 
     def calls(self) -> list[TraceNode]:
@@ -91,7 +129,7 @@ class NodeHarness(SubstrateHarness):
         return nodes
 
     def take_unused(self) -> list[str]:
-        planned, self.faults.planned = self.faults.planned, ()
+        planned, self._planned = self._planned, ()
         methods = dict.fromkeys(f"the failure of {fault.method}" for fault in planned)
         return [*methods, *self.backend.take_unused()]
 
@@ -100,19 +138,19 @@ class NodeHarness(SubstrateHarness):
         with backend.lock:
             # A client holds on to the genesis hash, which a fake node's set-up brings along.
             promised = backend.genesis_hash if self._service and backend.renews_genesis else None
-            switches = backend.clock.setting, backend.clock.interval, self.faults.planned
-            return backend.identity(), backend.extras(), switches, promised
+            switches = backend.clock.setting, backend.clock.interval, self._planned
+            return backend.identity(), copy.copy(backend.extras), switches, promised
 
     def save(self) -> Restore:
         backend = self.backend
         with backend.lock:
             snapshot, traced = backend.snapshot(), backend.traced.copy()
-            interval, planned = backend.clock.interval, self.faults.planned
+            interval, planned = backend.clock.interval, self._planned
 
         def restore() -> None:
             with backend.lock:
                 backend.revert(snapshot)
-                backend.traced, self.faults.planned = traced.copy(), planned
+                backend.traced, self._planned = traced.copy(), planned
                 backend.set_timer(interval)
 
         return restore

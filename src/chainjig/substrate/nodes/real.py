@@ -1,7 +1,7 @@
 """A node that runs the chain's own runtime."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError, shown
 from chainjig.core.net import Url
@@ -69,30 +69,23 @@ class Node(BaseNode):
             raise
 
     @classmethod
-    def fork(
-        cls,
-        url: str,
-        block: int | str | None = None,
-        *,
-        history: int | None = HISTORY,
-        time_limit: float = TIME_LIMIT,
-    ) -> Self:
+    def fork(cls, url: str, block: int | str | None = None, **options: Any) -> Self:
         """Goes on from a node's block, by default its last final one, and never writes to it."""
         if not is_url(url):
             raise InputError("A fork needs a node's URL, such as ws://127.0.0.1:9944.")
         url = Url(url)
-        return cls(url, block=block, history=history, time_limit=time_limit)
+        return cls(url, block=block, **options)
 
     @property
     def time_limit(self) -> float:
         """The seconds on the CPU that one runtime call may take."""
-        return self._backend.time_limit
+        return self._backend.extras
 
     @time_limit.setter
     def time_limit(self, seconds: float) -> None:
         if not isinstance(seconds, int | float) or not seconds > 0:
             raise InputError(f"`time_limit` is seconds above 0, not {shown(seconds)}.")
-        self._backend.time_limit = min(seconds, 10**9)
+        self._backend.extras = min(seconds, 10**9)
 
     def warp(self, seconds: float) -> Block:
         """Builds one block, at least this much later than the last."""
@@ -149,8 +142,7 @@ class Node(BaseNode):
                 )
             era = mortal_era(period, backend.head.number) if period else IMMORTAL
             birth = 0 if isinstance(era, str) else era_birth(era, backend.head.number)
-            start = backend.history.find(birth)
-            birth_hash = start.hash if start else backend.earlier_hash(birth) or ""
+            birth_hash = backend.hash_of(birth) or ""
             nonce = backend.nonce(keypair) if nonce is None else nonce
             terms = metadata.terms(
                 self.genesis_hash, nonce=nonce, tip=tip, era=era, birth=birth_hash
@@ -194,7 +186,7 @@ class Node(BaseNode):
         source = Url(source) if is_url(source) else source
         opened = open_source(source, with_code=True)
         with self._lock:
-            old, new = self._backend.version_of(self.state_at(None)), opened.runtime.version
+            old, new = self.metadata.runtime_version, opened.runtime.version
             if check_version and (
                 new.spec_name != old.spec_name or new.spec_version <= old.spec_version
             ):

@@ -1,7 +1,7 @@
 """The chain behind a real node: its runtime, its first state, and its ways to act as Root."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from chainjig.core.errors import UnsupportedError, printable, shown
 from chainjig.core.net import Url
@@ -16,7 +16,6 @@ from chainjig.substrate.nodes.pool import Status
 from chainjig.substrate.runtime.runtime import TIME_LIMIT, runtime_of
 from chainjig.substrate.runtime.validity import Validity, read_validity, refusal
 from chainjig.substrate.scale.hashing import blake2_256
-from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.scale.registry import Shape
 from chainjig.substrate.scale.wire import from_hex
 from chainjig.substrate.sources import Source, naming
@@ -24,22 +23,18 @@ from chainjig.substrate.state import trie
 from chainjig.substrate.state.blocks import Block, Built, History, encode_header
 from chainjig.substrate.state.state import CODE, Overlay, State
 
-if TYPE_CHECKING:
-    from chainjig.substrate.fork import Remote
-
 _EXTERNAL_SOURCE = b"\2"
 _LONGEST_INLINE_CALL = 128
 #: Half of what a parachain's block has: its runtime refuses a message that asks for much more.
 _TRANSACT_WEIGHT = 100_000_000_000
 
 
-class RealBackend(Backend):
-    def __init__(self, history: History, name: str, remote: "Remote | None" = None) -> None:
-        self.time_limit, self._remote = TIME_LIMIT, remote
-        #: Whether its first state is that of a chain that has been running.
-        self.is_live = remote is not None
-        self._running: tuple[bytes, Author] | None = None
-        super().__init__(history, name)
+class RealBackend(Backend[float]):
+    """A chain whose blocks its own runtime builds. Its extra is a runtime call's time limit."""
+
+    #: Whether its first state is that of a chain that has been running.
+    is_live = True
+    _running: tuple[bytes, Author] | None = None
 
     @classmethod
     def at_genesis(
@@ -52,7 +47,7 @@ class RealBackend(Backend):
         state, spec = genesis_state(source, preset, patch), source.spec or {}
         genesis = Block.of(encode_header(bytes(32), 0, state.root(), trie.root(None)), (), None)
         name = spec.get("name") or metadata_in(source).runtime_version.spec_name
-        backend = cls(History(genesis, state, kept_states), printable(str(name)))
+        backend = cls(History(genesis, state, kept_states), str(name), TIME_LIMIT)
         if isinstance(properties := spec.get("properties"), dict):
             backend.properties |= properties
         backend.is_live = isinstance(given := spec.get("genesis"), dict) and "raw" in given
@@ -65,7 +60,7 @@ class RealBackend(Backend):
         remote = Remote(url, block)
         try:
             history = History(remote.block, ForkedState(remote), kept_states)
-            backend = cls(history, remote.chain_name, remote)
+            backend = cls(history, remote.chain_name, TIME_LIMIT, remote)
             backend.properties |= remote.properties
             if backend.now():
                 backend.clock.setting = Setting(not_before=0)
@@ -75,22 +70,6 @@ class RealBackend(Backend):
         if remote.offline:
             notice(f"Forked from block {backend.head.number:,} in the cache. {remote.offline}")
         return backend
-
-    def close(self) -> None:
-        super().close()
-        if self._remote is not None:
-            self._remote.close()
-
-    @property
-    def genesis_hash(self) -> str:
-        return self._remote.genesis_hash if self._remote else super().genesis_hash
-
-    def earlier_hash(self, number: int) -> str | None:
-        is_earlier = number < self.history.first.number
-        return self._remote.hash_of(number) if self._remote and is_earlier else None
-
-    def earlier_block(self, block_hash: str) -> Block | None:
-        return self._remote.earlier_block(block_hash) if self._remote else None
 
     def _author(self, state: State) -> Author:
         code = state.get(CODE) or b""
@@ -103,11 +82,8 @@ class RealBackend(Backend):
     def metadata_of(self, state: State) -> Metadata:
         return self._author(state).metadata
 
-    def version_of(self, state: State) -> RuntimeVersion:
-        return self._author(state).runtime.version
-
     def call_runtime(self, state: State, name: str, data: bytes) -> bytes:
-        return self._author(state).runtime.call(name, data, Overlay(state), self.time_limit)
+        return self._author(state).runtime.call(name, data, Overlay(state), self.extras)
 
     def validate(self, extrinsic: bytes) -> Validity:
         # The runtime would only panic, and not say where the bytes are wrong.
@@ -125,7 +101,7 @@ class RealBackend(Backend):
             state,
             extrinsics,
             not_before=self.clock.earliest(),
-            time_limit=self.time_limit,
+            time_limit=self.extras,
             downward=downward,
         )
 
@@ -135,13 +111,6 @@ class RealBackend(Backend):
                 tip = self.metadata.extrinsics.decode(extrinsic).tip
                 meter.note(cost_of(receipt_in(self.metadata, block, state, extrinsic), tip))
         super().append(block, state, submitted)
-
-    def extras(self) -> object:
-        return self.time_limit
-
-    def restore_extras(self, extras: object) -> None:
-        assert isinstance(extras, int | float)
-        self.time_limit = extras
 
     def include_now(self, extrinsic: bytes) -> Receipt:
         """Puts an extrinsic in a block, timer or not. If that fails, it does not wait."""
@@ -193,7 +162,7 @@ class RootCall(NamedTuple):
     events_in: Callable[[list[Event]], list[Event]]
 
 
-def root_call(backend: Backend, call: bytes) -> RootCall:
+def root_call(backend: RealBackend, call: bytes) -> RootCall:
     """Plans how the next block makes this call."""
     metadata = backend.metadata
     if metadata.has_storage("Scheduler", "Agenda"):
@@ -206,7 +175,7 @@ def root_call(backend: Backend, call: bytes) -> RootCall:
     )
 
 
-def _scheduled(backend: Backend, call: bytes) -> RootCall:
+def _scheduled(backend: RealBackend, call: bytes) -> RootCall:
     metadata, query, number = backend.metadata, backend.query, backend.head.number + 1
     changes: dict[bytes, bytes | None] = {}
 

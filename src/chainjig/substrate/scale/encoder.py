@@ -1,7 +1,7 @@
 """Python values to bytes. It takes whatever the decoder gives, and the forms that people type."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 from chainjig.substrate.errors import CodecError
 from chainjig.substrate.scale.keys import Keypair, ss58_decode
@@ -20,12 +20,6 @@ def _is_integer(value: object) -> TypeGuard[int]:
     return isinstance(value, int) and not isinstance(value, bool)
 
 
-def _is_pair_of_numbers(value: object) -> TypeGuard[Sequence[int]]:
-    if not isinstance(value, list | tuple) or len(value) != 2:
-        return False
-    return all(_is_integer(number) and number >= 0 for number in value)
-
-
 def _as_bytes(value: object, wanted: str) -> bytes:
     if isinstance(value, str):
         if value.startswith("0x") and not isinstance(value, Text):
@@ -38,11 +32,35 @@ def _as_bytes(value: object, wanted: str) -> bytes:
     raise expected(f"{wanted}: bytes, text or 0x and hex", value)
 
 
-def _utf8(text: str, wanted: str) -> bytes:
+def _utf8(text: object, wanted: str) -> bytes:
+    if not isinstance(text, str):
+        raise expected(wanted, text)
     try:
         return text.encode()
     except UnicodeEncodeError:
         raise expected(f"{wanted} that UTF-8 can hold", text) from None
+
+
+def _write_bool(value: object, depth: int) -> bytes:
+    if not isinstance(value, bool):
+        raise expected("bool", value)
+    return bytes((value,))
+
+
+def _write_char(value: object, depth: int) -> bytes:
+    if not isinstance(value, str) or len(value) != 1:
+        raise expected("char", value)
+    return _utf8(value, "char").decode().encode("utf-32-le")
+
+
+#: The shapes that are written alike for every type.
+_PLAIN: dict[Shape, Write] = {
+    Shape.BOOL: _write_bool,
+    Shape.CHAR: _write_char,
+    Shape.STR: lambda value, depth: sized(_utf8(value, "str")),
+    Shape.BYTES: lambda value, depth: sized(_as_bytes(value, "Vec<u8>")),
+    Shape.ACCOUNT: lambda value, depth: account_id(value),
+}
 
 
 class Encoder:
@@ -76,8 +94,8 @@ class Encoder:
     def _for(self, type_id: int) -> Write:
         write = self._built.get(type_id)
         if write is None:
-            build = getattr(self, f"_{self._registry.shape(type_id)}")
-            write = self._built[type_id] = build(type_id)
+            shape = self._registry.shape(type_id)
+            write = self._built[type_id] = _PLAIN.get(shape) or getattr(self, f"_{shape}")(type_id)
         return write
 
     def _integer(self, type_id: int) -> Write:
@@ -113,33 +131,6 @@ class Encoder:
 
         return write
 
-    def _bool(self, type_id: int) -> Write:
-        def write(value: object, depth: int) -> bytes:
-            if not isinstance(value, bool):
-                raise expected("bool", value)
-            return bytes((value,))
-
-        return write
-
-    def _char(self, type_id: int) -> Write:
-        def write(value: object, depth: int) -> bytes:
-            if not isinstance(value, str) or len(value) != 1:
-                raise expected("char", value)
-            return _utf8(value, "char").decode().encode("utf-32-le")
-
-        return write
-
-    def _str(self, type_id: int) -> Write:
-        def write(value: object, depth: int) -> bytes:
-            if not isinstance(value, str):
-                raise expected("str", value)
-            return sized(_utf8(value, "str"))
-
-        return write
-
-    def _bytes(self, type_id: int) -> Write:
-        return lambda value, depth: sized(_as_bytes(value, "Vec<u8>"))
-
     def _byte_array(self, type_id: int) -> Write:
         size, name = self._registry[type_id].length, self._registry.name(type_id)
 
@@ -153,15 +144,13 @@ class Encoder:
 
         return write
 
-    def _account(self, type_id: int) -> Write:
-        return lambda value, depth: account_id(value)
-
     def _era(self, type_id: int) -> Write:
         def write(value: object, depth: int) -> bytes:
             if value in (IMMORTAL, "Immortal"):
                 return b"\0"
-            numbers = list(value.values()) if isinstance(value, Mapping) else value
-            if not _is_pair_of_numbers(numbers):
+            numbers: Any = list(value.values()) if isinstance(value, Mapping) else value
+            is_pair = isinstance(numbers, list | tuple) and len(numbers) == 2
+            if not is_pair or not all(_is_integer(n) and n >= 0 for n in numbers):
                 raise expected(
                     'Era: "00", (period, phase) or a dict with period and current', value
                 )

@@ -11,7 +11,7 @@ from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.keys import Signer
 from chainjig.substrate.scale.model import Extension, ExtrinsicFormat
 from chainjig.substrate.scale.registry import Shape
-from chainjig.substrate.scale.values import IMMORTAL, DecodedCall, Era
+from chainjig.substrate.scale.values import IMMORTAL, Era
 from chainjig.substrate.scale.wire import Reader, sized, to_hex
 
 _SIGNED_V4, _GENERAL_V5 = 0x84, 0x45
@@ -44,7 +44,7 @@ class Terms:
 @dataclass(frozen=True)
 class Extrinsic:
     data: bytes = field(repr=False)
-    call: DecodedCall
+    call: dict[str, Any]
     call_data: bytes = field(repr=False)
     #: None, as is the signature, for an inherent or any other unsigned extrinsic.
     address: object = None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple, TypedDict, TypeGuard
+from typing import Any, NamedTuple
 
 from chainjig.core.errors import did_you_mean, printable, shown
 from chainjig.substrate.errors import CodecError
@@ -48,27 +48,15 @@ class Call(NamedTuple):
         return f"{self.module}.{self.function}"
 
 
-class DecodedCall(TypedDict):
-    """A call as the decoder gives it. Each argument has a `name`, a `type` and a `value`."""
-
-    call_module: str
-    call_function: str
-    call_args: list[dict[str, object]]
+def arguments_of(call: Mapping[str, Any]) -> dict[str, object]:
+    return {argument["name"]: argument["value"] for argument in call["call_args"]}
 
 
-def arguments_of(call: DecodedCall) -> dict[str, object]:
-    return {str(argument["name"]): argument["value"] for argument in call["call_args"]}
-
-
-def is_decoded_call(value: object) -> TypeGuard[DecodedCall]:
-    return isinstance(value, dict) and "call_hash" in value and "call_args" in value
-
-
-def as_call(decoded: DecodedCall) -> Call:
+def as_call(decoded: Mapping[str, Any]) -> Call:
     """Gives a decoded call as a `Call`, and likewise the calls inside it."""
 
     def simplify(value: object) -> object:
-        if is_decoded_call(value):
+        if isinstance(value, dict) and "call_hash" in value and "call_args" in value:
             return as_call(value)
         return [simplify(item) for item in value] if isinstance(value, list) else value
 

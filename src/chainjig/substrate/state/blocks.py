@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from chainjig.core.errors import InputError
 from chainjig.substrate.errors import CodecError, InvalidTransactionError
 from chainjig.substrate.scale.hashing import blake2_256
-from chainjig.substrate.scale.wire import Reader, compact, expected, from_hex, listed, to_hex
+from chainjig.substrate.scale.wire import Reader, compact, from_hex, listed, to_hex
 from chainjig.substrate.state.state import State
 
 # The kinds of digest item that have an engine's id, only data, or nothing.
@@ -73,18 +73,14 @@ class Block:
         return {"block": body, "justifications": None}
 
     @classmethod
-    def from_json(cls, answer: object) -> "Block":
-        """Reads an answer to `chain_getBlock`, or raises ValueError."""
-        match answer:
-            case {"block": {"header": dict(header), "extrinsics": list(extrinsics)}}:
-                match header:
-                    case {"number": str(number), "digest": {"logs": list(logs)}}:
-                        keys = "parentHash", "stateRoot", "extrinsicsRoot"
-                        parent, state, body = (from_hex(header.get(key)) for key in keys)
-                        digest = list(map(from_hex, logs))
-                        encoded = encode_header(parent, int(number, 16), state, body, digest)
-                        return cls.of(encoded, list(map(from_hex, extrinsics)), None)
-        raise expected("a block", answer)
+    def from_json(cls, answer: Any) -> "Block":
+        """Reads an answer to `chain_getBlock`."""
+        header, extrinsics = answer["block"]["header"], answer["block"]["extrinsics"]
+        keys = "parentHash", "stateRoot", "extrinsicsRoot"
+        parent, state, body = (from_hex(header[key]) for key in keys)
+        logs = [from_hex(log) for log in header["digest"]["logs"]]
+        encoded = encode_header(parent, int(header["number"], 16), state, body, logs)
+        return cls.of(encoded, list(map(from_hex, extrinsics)), None)
 
 
 class Built(NamedTuple):

@@ -2,10 +2,9 @@
 
 import bisect
 import copy
-import enum
 import heapq
 from collections.abc import Iterator, Mapping
-from typing import Final, Self
+from typing import Any, Self
 
 from chainjig.substrate.errors import CodecError, RuntimeCallError
 from chainjig.substrate.scale.wire import Reader, compact
@@ -16,6 +15,7 @@ HEAP_PAGES = b":heappages"
 CHILDREN = b":child_storage:"
 #: Where the main trie keeps each child trie's root.
 CHILD_ROOTS = CHILDREN + b"default:"
+_UNTOUCHED: Any = object()
 
 #: A child trie's name, or None for the main trie.
 Child = bytes | None
@@ -58,13 +58,6 @@ class State:
         return None if node is None else trie.root(node)
 
 
-class _Mark(enum.Enum):
-    UNTOUCHED = enum.auto()
-
-
-_UNTOUCHED: Final = _Mark.UNTOUCHED
-
-
 class Layer:
     """The changes to one trie."""
 
@@ -90,7 +83,7 @@ class Layer:
         self.changes[key] = value
         self.unsettled.add(key)
 
-    def undo(self, key: bytes, old: bytes | _Mark | None) -> None:
+    def undo(self, key: bytes, old: bytes | None) -> None:
         if old is not _UNTOUCHED:
             self.changes[key] = old
             return
@@ -150,7 +143,7 @@ class Overlay:
 
     def __init__(self, base: State) -> None:
         self.base = self._settled = base
-        self.journal: list[tuple[Layer, bytes, bytes | _Mark | None]] = []
+        self.journal: list[tuple[Layer, bytes, bytes | None]] = []
         #: The journal's length at the start of each open transaction.
         self.marks: list[int] = []
         self.top = Layer(self, None)

@@ -5,7 +5,9 @@
 import functools
 import itertools
 import time
+from dataclasses import dataclass
 from importlib.metadata import version
+from typing import Any
 
 from chainjig.core.errors import InputError, shown
 from chainjig.server.jsonrpc import RpcError
@@ -19,7 +21,7 @@ from chainjig.substrate.nodes.rpc.subscriptions import VERSIONS, Subscriptions
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.keys import ss58_decode
 from chainjig.substrate.scale.values import unknown
-from chainjig.substrate.scale.wire import Reader, from_hex, to_hex
+from chainjig.substrate.scale.wire import Reader, expected, from_hex, to_hex
 from chainjig.substrate.state.blocks import Block, UnknownBlockError
 from chainjig.substrate.state.state import CHILD_ROOTS, Child, State
 
@@ -49,19 +51,19 @@ def _number(value: object) -> int:
     if isinstance(value, str) and value.startswith("0x"):
         value = int.from_bytes(from_hex(value[2:].zfill(16)))
     if type(value) is not int or value < 0:
-        raise InputError(f"expected a whole number, got {shown(value, 70)}")
+        raise expected("a whole number", value)
     return value
 
 
 def _list(value: object) -> list[object]:
     if not isinstance(value, list):
-        raise InputError(f"expected an array, got {shown(value, 70)}")
+        raise expected("an array", value)
     return value
 
 
 def _hash(value: object) -> str | None:
     if value is not None and len(from_hex(value)) != 32:
-        raise InputError(f"expected a block's hash of 32 bytes, got {shown(value, 70)}")
+        raise expected("a block's hash of 32 bytes", value)
     return None if value is None else to_hex(from_hex(value))
 
 
@@ -75,19 +77,16 @@ def _child(storage_key: object) -> bytes:
     return key.removeprefix(CHILD_ROOTS)
 
 
+@dataclass
 class Methods:
     """The methods as one caller has them. Each but `dev_newBlock` runs with the node locked."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        subscriptions: Subscriptions,
-        pins: dict[str | None, State],
-        caller: Connection | None,
-    ) -> None:
-        """`pins` are the states that forks read from. `caller` is None over HTTP."""
-        self._backend, self._subscriptions = backend, subscriptions
-        self._pins, self._caller = pins, caller
+    _backend: Backend[Any]
+    _subscriptions: Subscriptions
+    #: The states that forks read from.
+    _pins: dict[str | None, State]
+    #: None over HTTP.
+    _caller: Connection | None
 
     def _state(self, block_hash: object) -> State:
         wanted = _hash(block_hash)
@@ -127,16 +126,15 @@ class Methods:
     def chain_getBlockHash(self, hash: object = None) -> object:
         if isinstance(hash, list):
             return [self.chain_getBlockHash(_number(number)) for number in hash]
-        number = None if hash is None else _number(hash)
-        block = self._backend.history.find(number)
-        return block.hash if block else self._backend.earlier_hash(number or 0)
+        return self._backend.hash_of(None if hash is None else _number(hash))
 
     def chain_getFinalizedHead(self) -> str:
         return self._backend.head.hash
 
     def _block(self, hash: object) -> Block | None:
-        wanted = _hash(hash)
-        return self._backend.history.find(wanted) or self._backend.earlier_block(wanted or "")
+        wanted, remote = _hash(hash), self._backend.remote
+        found = self._backend.history.find(wanted)
+        return found or (remote.earlier_block(wanted) if remote and wanted else None)
 
     def chain_getHeader(self, hash: object = None) -> dict[str, object] | None:
         return block.header_json() if (block := self._block(hash)) else None
@@ -152,7 +150,7 @@ class Methods:
         return self._state(block_hash)
 
     def state_getRuntimeVersion(self, hash: object = None) -> dict[str, object]:
-        return self._backend.version_of(self._runtime_state(hash)).as_json()
+        return self._backend.metadata_of(self._runtime_state(hash)).runtime_version.as_json()
 
     def state_getMetadata(self, hash: object = None) -> str:
         metadata = self._backend.call_runtime(self._runtime_state(hash), "Metadata_metadata", b"")
@@ -270,21 +268,16 @@ class Methods:
         self._subscriptions.had_heads = True
         return self._subscriptions.add(self._websocket(), topic, poll)
 
-    def chain_subscribeNewHeads(self) -> str:
-        return self._subscribe_heads("chain_newHead")
-
-    def chain_subscribeAllHeads(self) -> str:
-        return self._subscribe_heads("chain_allHead")
-
-    def chain_subscribeFinalizedHeads(self) -> str:
-        return self._subscribe_heads("chain_finalizedHead")
+    chain_subscribeNewHeads = functools.partialmethod(_subscribe_heads, "chain_newHead")
+    chain_subscribeAllHeads = functools.partialmethod(_subscribe_heads, "chain_allHead")
+    chain_subscribeFinalizedHeads = functools.partialmethod(_subscribe_heads, "chain_finalizedHead")
 
     def state_subscribeRuntimeVersion(self) -> str:
         told = None
 
         def poll(is_new_head: bool) -> object:
             nonlocal told
-            before, told = told, self._backend.version_of(self._state(None))
+            before, told = told, self._backend.metadata.runtime_version
             return None if told == before else told.as_json()
 
         return self._subscriptions.add(self._websocket(), VERSIONS, poll)

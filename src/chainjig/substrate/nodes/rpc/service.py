@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+from collections.abc import Callable
+from typing import Any
 
 from chainjig.core.errors import ChainjigError, InputError
 from chainjig.core.run import notice
@@ -9,11 +11,13 @@ from chainjig.server.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, HangUp, Pa
 from chainjig.server.loopback import Connection, Server
 from chainjig.substrate.errors import RuntimeCallError
 from chainjig.substrate.nodes.backend import Backend
-from chainjig.substrate.nodes.rpc.faults import Faults
 from chainjig.substrate.nodes.rpc.methods import ALIASES, NAMES, Methods
 from chainjig.substrate.nodes.rpc.subscriptions import Subscriptions
 from chainjig.substrate.state.blocks import UnknownBlockError
 from chainjig.substrate.state.state import State
+
+#: Takes a method's name and what runs it, and raises any fault that the test has planned for it.
+Strike = Callable[[str, Callable[[], object]], None]
 
 _CLIENT_ERROR = 4003
 
@@ -24,8 +28,8 @@ def _signature(name: str) -> inspect.Signature:
 
 
 class Service(Server):
-    def __init__(self, backend: Backend, faults: Faults, port: int) -> None:
-        self._backend, self._faults = backend, faults
+    def __init__(self, backend: Backend[Any], strike: Strike, port: int) -> None:
+        self._backend, self._strike = backend, strike
         self._pins: dict[str | None, State] = {}
         self.subscriptions = Subscriptions(backend.lock)
         super().__init__(self.answer, port=port)
@@ -50,7 +54,7 @@ class Service(Server):
         handle = functools.partial(getattr(methods, name), *ordered, **named)
         try:
             with self._backend.lock:
-                self._faults.strike(name, handle)
+                self._strike(name, handle)
                 if name != "dev_newBlock":
                     return handle()
             # This one can take minutes, and lets the test use the node between its blocks.

@@ -10,7 +10,7 @@ from chainjig.core.errors import InputError, did_you_mean, place
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.project import TABLE, Project
 from chainjig.substrate.runtime.validity import REFUSALS
-from chainjig.substrate.tools.bindings.folder import edited_files, source_of
+from chainjig.substrate.tools.bindings.emit import edited_files, source_of
 from chainjig.substrate.tools.gates.diff import diff
 from chainjig.substrate.tools.gates.usage import Usage, assignments, parse_python
 

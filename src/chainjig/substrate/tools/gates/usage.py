@@ -12,7 +12,7 @@ from typing import NamedTuple
 from chainjig.core.errors import InputError, place
 from chainjig.substrate.project import TABLE, Project
 from chainjig.substrate.tools.bindings.annotations import identifier
-from chainjig.substrate.tools.bindings.folder import is_generated
+from chainjig.substrate.tools.bindings.emit import is_generated
 
 _KIND_OF_MODULE = {
     "calls": "call",
