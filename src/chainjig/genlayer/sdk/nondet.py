@@ -139,9 +139,7 @@ def get(url: str, *, headers: Mapping[str, Text] = {}) -> Any:
 
 
 def _with_body(method: str) -> object:
-    def start(
-        url: str, *, body: Text | None = None, headers: Mapping[str, Text] = {}
-    ) -> Lazy[Response]:
+    def start(url: str, *, body: Text | None = None, headers: Mapping[str, Text] = {}) -> Any:
         return request.lazy(url, method=method, body=body, headers=headers)
 
     start.__name__ = start.__qualname__ = method.lower()
