@@ -19,8 +19,7 @@ if TYPE_CHECKING:
         TransactionFailed,
     )
     from chainjig.ton.sandbox.getters import GetCall
-    from chainjig.ton.sandbox.network import Snapshot
-    from chainjig.ton.sandbox.trace import Trace
+    from chainjig.ton.sandbox.network import Snapshot, Trace
     from chainjig.ton.sandbox.transactions import Message, Transaction
     from chainjig.ton.units import from_nano, to_nano
 
@@ -41,8 +40,7 @@ __getattr__ = lazy_names(
         "sandbox.code": "Code",
         "sandbox.execution": "EndlessCascade ExternalRejected GetMethodFailed TransactionFailed",
         "sandbox.getters": "GetCall",
-        "sandbox.network": "Snapshot",
-        "sandbox.trace": "Trace",
+        "sandbox.network": "Snapshot Trace",
         "sandbox.transactions": "Message Transaction",
         "units": "from_nano to_nano",
     },

@@ -185,9 +185,8 @@ class Abi:
                 return t.MapType(f"map<{key}, {value}>", key, value)
             case "union":
                 alternatives = list(map(self._alternative, shape["variants"]))
-                return t.UnionType(
-                    " | ".join(option.type.name for option in alternatives), alternatives
-                )
+                names = " | ".join(option.type.name for option in alternatives)
+                return t.UnionType(names, alternatives)
             case "nullable":
                 inner = self.type(shape["inner_ty_idx"])
                 return t.NullableType(f"{inner}?", inner, shape.get("stack_type_id"))
@@ -201,27 +200,22 @@ class Abi:
         return _SIMPLE[kind]
 
     def _alternative(self, shape: dict[str, Any]) -> t.Alternative:
-        return t.Alternative(
-            self.type(shape["variant_ty_idx"]),
-            shape["stack_type_id"],
-            t.Prefix(shape["prefix_num"], shape["prefix_len"]),
-            shape.get("is_prefix_implicit", False),
-        )
+        kind, implicit = self.type(shape["variant_ty_idx"]), shape.get("is_prefix_implicit", False)
+        return t.Alternative(kind, shape["stack_type_id"], _prefix(shape), implicit)
 
     def _declared(self, index: int, shape: dict[str, Any]) -> t.Type:
         declaration = self._declarations[shape[f"{shape['kind'].removesuffix('Ref').lower()}_name"]]
         instance, name = self._instances.get(index, {}), declaration["name"]
         if arguments := shape.get("type_args_ty_idx"):
-            name += f"<{', '.join(self.type(index).name for index in arguments)}>"
+            name += f"<{', '.join(self.type(part).name for part in arguments)}>"
             if index in self._types:
                 # An argument that refers back to this type has read it.
                 return self._types[index]
         custom = declaration.get("custom_pack_unpack") or instance.get("custom_pack_unpack")
         kind: t.Type
         if declaration["kind"] == "alias":
-            kind = self.type(
-                instance.get("monomorphic_target_ty_idx", declaration["target_ty_idx"])
-            )
+            target = instance.get("monomorphic_target_ty_idx", declaration["target_ty_idx"])
+            kind = self.type(target)
         elif declaration["kind"] == "enum":
             members = {member["name"]: int(member["value"]) for member in declaration["members"]}
             kind = t.EnumType(name, members, self.type(declaration["encoded_as_ty_idx"]))
@@ -231,17 +225,13 @@ class Abi:
                 vars(member).setdefault("__member__", member_name)
                 setattr(kind.value_class, member_name, member)
         else:
-            prefix = declaration.get("prefix", {"prefix_num": 0, "prefix_len": 0})
-            kind = t.StructType(
-                name, t.Prefix(prefix["prefix_num"], prefix["prefix_len"]), bool(custom)
-            )
+            kind = t.StructType(name, _prefix(declaration.get("prefix", {})), bool(custom))
             kind.value_class = type(name, (_MadeStruct,), {"__tolk__": kind})
             # Known before its fields are read, as they may refer to it.
             self._types[index] = t.CustomType(name, kind) if custom else kind
             fields = declaration["fields"]
-            indexes = instance.get(
-                "monomorphic_fields_ty_idx", [entry["ty_idx"] for entry in fields]
-            )
+            written = [field["ty_idx"] for field in fields]
+            indexes = instance.get("monomorphic_fields_ty_idx", written)
             kind.fields += map(self._field, fields, indexes)
             return self._types[index]
         return t.CustomType(name, kind) if custom else kind
@@ -272,10 +262,8 @@ class Abi:
             case _, t.NullableType(inner=inner) | t.CustomType(inner=inner):
                 return self._constant(inner, constant)
             case {"kind": "object", "struct_name": name}, t.UnionType():
-                struct = next(
-                    option.type for option in kind.alternatives if option.type.name == name
-                )
-                return Variant(name, self._constant(struct, constant))
+                by_name = {option.type.name: option.type for option in kind.alternatives}
+                return Variant(name, self._constant(by_name[name], constant))
             case {"kind": "object", "fields": parts}, t.StructType():
                 pairs = zip(kind.fields, parts, strict=True)
                 return {field.name: self._constant(field.type, part) for field, part in pairs}
@@ -296,3 +284,7 @@ class Abi:
             case {"kind": "string", "str": text} | {"kind": "address", "addr": text}, _:
                 return text
         raise Misfit(f"chainjig cannot read its default. Give {wanted(kind)}")
+
+
+def _prefix(shape: dict[str, Any]) -> t.Prefix:
+    return t.Prefix(shape.get("prefix_num", 0), shape.get("prefix_len", 0))

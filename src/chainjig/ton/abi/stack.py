@@ -101,9 +101,8 @@ def _pop(kind: t.Type, entries: Iterator[Entry]) -> object:
         case t.CustomType():
             return _pop(kind.inner, entries)
         case t.StructType():
-            return struct_of(
-                kind, {f.name: _pop_part(f".{f.name}", f.type, entries) for f in kind.fields}
-            )
+            fields = {f.name: _pop_part(f".{f.name}", f.type, entries) for f in kind.fields}
+            return struct_of(kind, fields)
         case t.TensorType(boxed=False):
             return tuple(_pop_part(f"[{at}]", item, entries) for at, item in enumerate(kind.items))
         case t.NullableType(type_id=int()):

@@ -11,7 +11,7 @@ from chainjig.core.errors import InputError, nearest, place
 from chainjig.core.files import read_text
 from chainjig.ton.errors import CompileError
 from chainjig.ton.runner import library
-from chainjig.ton.tolk.compiled import Compiled
+from chainjig.ton.tolk.compiler import Compiled
 from chainjig.ton.tolk.syntax import Token, parse
 from chainjig.ton.toolchain import Toolchain
 

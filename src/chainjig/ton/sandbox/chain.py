@@ -19,16 +19,15 @@ from chainjig.ton.abi.packing import checked, key_in, referred, valid_number
 from chainjig.ton.abi.values import naming
 from chainjig.ton.cells.bridge import Key, address_of, hash_of, to_cell
 from chainjig.ton.cells.raw import library_cell
-from chainjig.ton.sandbox import accounts, layouts, wallets
+from chainjig.ton.sandbox import accounts, layouts
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, storage_cell
 from chainjig.ton.sandbox.code import UNNAMED, Code, CodeLoader, ConfigParams, read_config
 from chainjig.ton.sandbox.getters import GET_METHOD_GAS
 from chainjig.ton.sandbox.harness import TonHarness
 from chainjig.ton.sandbox.layouts import StateInit
 from chainjig.ton.sandbox.matching import ExpectedExit
-from chainjig.ton.sandbox.network import Network, Snapshot
+from chainjig.ton.sandbox.network import Network, Snapshot, Trace
 from chainjig.ton.sandbox.state import BLOCK, State
-from chainjig.ton.sandbox.trace import Trace
 from chainjig.ton.threads import serialised
 from chainjig.ton.toolchain import Toolchain
 
@@ -105,8 +104,8 @@ class Sandbox:
         """The wallet of this name. It starts with a million TON."""
         if not isinstance(name, str):
             raise InputError(f"A treasury's name is text, not {shown(name)}.")
-        network, number = self._network, wallets.wallet_id(name)
-        init = wallets.wallet_init(network.emulator.package, number)
+        network, number = self._network, accounts.wallet_id(name)
+        init = accounts.wallet_init(network.emulator.package, number)
         key = _key_for(init, workchain)
         account = network.account(key)
         if account.status != "active":
@@ -248,7 +247,7 @@ class Sandbox:
     ) -> Trace:
         """The same, but nothing is delivered until the trace is stepped."""
         init = accounts.init_of(to) if deploy else None
-        cell = layouts.external_message(key_in("to", to), wallets.body_cell(body), init)
+        cell = layouts.external_message(key_in("to", to), accounts.body_cell(body), init)
         return self._network.open(layouts.read_message(cell), self.snapshot(), check=check)
 
     def send_as(
@@ -267,10 +266,12 @@ class Sandbox:
 
         If `bounced`, a typed message is cut as a bounce cuts it. A cell is sent as it is.
         """
-        body = wallets.bounced_body(body) if bounced else body
+        body = accounts.bounced_body(body) if bounced else body
         key = _existing("sender", sender)
         draft = accounts.draft_for(to, body, value, bounce=bounce, deploy=deploy)
-        return wallets.start(self._network, key, None, draft, check=check, bounced=bounced)._run()
+        return accounts.open_cascade(
+            self._network, key, None, draft, check=check, bounced=bounced
+        )._run()
 
     def expect_exit(self, *codes: int | str, at: Place | None = None) -> ExpectedExit:
         """A block that must fail with these exit codes, by number or name, and with no other."""

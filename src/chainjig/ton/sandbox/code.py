@@ -17,8 +17,7 @@ from chainjig.ton.cells import boc
 from chainjig.ton.cells.bridge import HasCell, hash_of, raw_of, to_cell
 from chainjig.ton.cells.raw import BOC_MAGIC, CellError, RawCell
 from chainjig.ton.tolk import acton
-from chainjig.ton.tolk.compiled import Compiled
-from chainjig.ton.tolk.compiler import Compiler
+from chainjig.ton.tolk.compiler import Compiled, Compiler
 from chainjig.ton.tvm.config import Config, params_in
 
 _BOC_IN_TEXT = "te6cc", BOC_MAGIC.hex(), BOC_MAGIC.hex().upper(), f"0x{BOC_MAGIC.hex()}"

@@ -126,8 +126,10 @@ class Directory:
                 return shorten(f"x{{{value.hex().upper()}}}", _MAX_TEXT)
         return shown(value, _MAX_TEXT)
 
-    def message_names(self) -> set[str]:
-        return {name for code in self.codes.values() if code.abi for name in code.abi.messages}
+    def messages(self) -> list[t.StructType]:
+        """Give each struct that some known contract takes or sends."""
+        abis = (code.abi for code in self.codes.values() if code.abi)
+        return [kind for abi in abis for kind in abi.messages.values()]
 
     @naming("The body")
     def decode(self, message: Envelope, sender: Code | None, receiver: Code | None) -> Decoded:
@@ -180,10 +182,9 @@ class Directory:
         for kind in declared:
             if isinstance(kind, t.StructType) and kind.prefix.size:
                 yield kind
-        for code in self.codes.values():
-            for kind in code.abi.messages.values() if code.abi else ():
-                if kind.prefix.size >= _OPCODE_BITS and kind.prefix.number > 0xFFFF:
-                    yield kind
+        for kind in self.messages():
+            if kind.prefix.size >= _OPCODE_BITS and kind.prefix.number > 0xFFFF:
+                yield kind
 
     def _bounced(self, body: RawCell, receiver: Code | None) -> Decoded:
         """The original message, with as many of its fields as came back."""

@@ -159,7 +159,7 @@ class GetCall(Execution):
         self.exit_code, self.gas_used = result.exit_code, result.gas_used
         self._end_of_log, self._stack = result.log[-500:], result.stack
         if current_run().coverage.on:
-            from chainjig.ton.coverage.follower import Follower
+            from chainjig.ton.coverage.tracer import Follower
 
             code = self._directory.running(self._init.code)
             reader = Follower(code.compiled if code else None)

@@ -17,7 +17,7 @@ from chainjig.ton.sandbox.execution import Execution, Failure
 from chainjig.ton.sandbox.transactions import Message, Transaction
 
 if TYPE_CHECKING:
-    from chainjig.ton.sandbox.trace import Trace
+    from chainjig.ton.sandbox.network import Trace
 
 M = TypeVar("M", bound=Message)
 _NUMBERS = "value", "opcode", "gas_used", "fees", "action_code", "ignored_actions"
@@ -26,14 +26,14 @@ OF_TRANSACTIONS = "to", "sender", "message", "fields", "comment", "exit_code", *
 OF_EXTERNALS = "sender", "message", "fields", "comment", "opcode"
 #: What most tells that a transaction is the one that was meant.
 _WEIGHTS = {"to": 4, "message": 3, "sender": 2}
-_BODY = Message._shown_body
 
 
 class Condition(NamedTuple):
     name: str
     wanted: str
     holds: Callable[[Any], bool]
-    actual: Callable[[Any], str]
+    #: Says what a message has in place of what was wanted.
+    actual: Callable[[Any], str] = Message._shown_body
 
 
 def conditions(
@@ -55,12 +55,7 @@ def _condition(name: str, wanted: object, directory: Directory) -> Condition:
         test = exit_code_test(wanted, directory)
         if isinstance(wanted, str):
             _check_name(wanted, directory)
-        return Condition(
-            name,
-            shown(wanted),
-            test,
-            lambda sent: sent._fault() or str(sent.exit_code),
-        )
+        return Condition(name, shown(wanted), test, lambda run: run._fault() or str(run.exit_code))
     if name in ("to", "sender"):
         # An external message has no sender.
         if wanted is not None or name == "to":
@@ -91,23 +86,20 @@ def _shown(wanted: object, directory: Directory) -> str:
 
 def _message(wanted: object, directory: Directory) -> Condition:
     if (name := _name_in(wanted)) is not None and not isinstance(wanted, Struct):
-        if name not in (names := directory.message_names()):
+        if name not in (names := {kind.name for kind in directory.messages()}):
             hint = did_you_mean(name, names) or " For a text comment, write comment=."
             raise InputError(f"No contract of this test has a message called {name!r}.{hint}")
-        return Condition("message", name, lambda sent: bool(_structs(sent, name)), _BODY)
+        return Condition("message", name, lambda sent: bool(_structs(sent, name)))
     text = directory.show(wanted)
     if isinstance(wanted, RAW_CELLS):
-        return Condition("message", text, lambda sent: sent.body == as_cell(wanted), _BODY)
+        return Condition("message", text, lambda sent: sent.body == as_cell(wanted))
     if wanted is None:
-        return Condition("message", text, lambda sent: sent.message is None, _BODY)
+        return Condition("message", text, lambda sent: sent.message is None)
     if isinstance(wanted, Struct):
         # By its cell too, as no ABI need call it a message.
         cell = wanted.to_cell()
         return Condition(
-            "message",
-            text,
-            lambda sent: wanted in _structs(sent, name) or sent.body == cell,
-            _BODY,
+            "message", text, lambda sent: wanted in _structs(sent, name) or sent.body == cell
         )
     raise InputError(
         f"The condition message takes a name, a message, a cell or None, not {shown(wanted)}. "
@@ -129,8 +121,8 @@ def _structs(sent: Message, name: str | None) -> list[Struct]:
 def _fields(wanted: object, name: str | None, directory: Directory) -> list[Condition]:
     if not isinstance(wanted, Mapping) or not wanted:
         raise InputError(f"The condition fields takes a dict of some fields, not {shown(wanted)}.")
-    kinds = [k for code in directory.codes.values() if code.abi for k in code.abi.messages.values()]
-    known = [field for kind in kinds if name in (None, kind.name) for field in kind.fields]
+    kinds = [kind for kind in directory.messages() if name in (None, kind.name)]
+    known = [field for kind in kinds for field in kind.fields]
     found = []
     for key, value in wanted.items():
         written = key if isinstance(key, str) else shown(key)

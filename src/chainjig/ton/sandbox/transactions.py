@@ -23,9 +23,8 @@ from chainjig.ton.sandbox.layouts import (
     is_oversized,
 )
 from chainjig.ton.sandbox.state import Libraries
-from chainjig.ton.tvm.emulator import LOG, LOG_WITH_PLACES, LONGEST_LOG, Emulator, JobResult
+from chainjig.ton.tvm.emulator import LOG, LOG_WITH_PLACES, LONGEST_LOG, Emulator, Job, JobResult
 from chainjig.ton.tvm.exit_codes import ACTION_MEANINGS, show_exit_code
-from chainjig.ton.tvm.machine import Job
 from chainjig.ton.units import from_nano
 
 _CUT = "(any earlier prints are lost: the emulator keeps only the last megabyte of its log)"

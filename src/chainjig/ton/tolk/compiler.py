@@ -1,4 +1,4 @@
-"""Runs the official Tolk compiler, and tells it about the project's files."""
+"""Runs the official Tolk compiler, and describes what it has compiled."""
 
 import functools
 import json
@@ -6,32 +6,103 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from chainjig.core.errors import place
 from chainjig.core.files import read_text
 from chainjig.core.npm import Package
-from chainjig.core.run import current_run
+from chainjig.core.run import Run, current_run
 from chainjig.ton.builds import SourceFiles, cached_build
 from chainjig.ton.cells import boc
 from chainjig.ton.cells.raw import CellError
 from chainjig.ton.errors import CompileError, EngineError
 from chainjig.ton.packages import generation_of, hosting, load_build
 from chainjig.ton.tolk import acton, assembler
-from chainjig.ton.tolk.compiled import Compiled, MeasuredBuilds
-from chainjig.ton.tolk.syntax import imports_in
+from chainjig.ton.tolk.syntax import Source, imports_in, parse
+from chainjig.ton.tvm.log import HASH_DIGITS
 from chainjig.wasm.modules import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
 if TYPE_CHECKING:
     from chainjig.wasm.emscripten.program import Build
 
+_LONGEST_BREAK = 4
 _GLUE, _WASM, _STDLIB = "dist/tolkfiftlib.js", "dist/tolkfiftlib.wasm.js", "dist/stdlib.tolk.js"
 _BUILT_IN = ("@stdlib/", "@fiftlib/")
 #: Raise this with any change to what a cache entry holds.
 _ENTRY_FORMAT = 6
 _Redirect = Callable[[str], str | None]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    #: The path of the file that was compiled.
+    entry: str
+    #: A BOC, in base64.
+    code: str
+    code_hash: str
+    #: The file that each import named.
+    imports: dict[str, str] = field(hash=False)
+    #: Every source outside the standard library, as the compiler read it.
+    sources: dict[str, str] = field(hash=False)
+    #: The ABI's JSON, from Tolk 1.4.
+    abi: dict[str, Any] | None = field(hash=False)
+    #: Only a debug build has this, from Tolk 1.4: the `marks`, where the `code` and the `fift` have
+    #: them, the `files` by id, and where each of the `functions` is declared.
+    debug: dict[str, Any] | None = field(hash=False)
+    #: Makes the debug build of the same texts.
+    with_marks: Callable[[], "Compiled"] = field(compare=False)
+
+    def line(self, path: str, number: int) -> str:
+        """Give a line's text, joined up where a formatter has broken it at a bracket."""
+        first, *rest = map(str.strip, self.sources[path].split("\n")[number - 1 :])
+        if first.endswith("("):
+            for count, text in enumerate(rest[:_LONGEST_BREAK]):
+                if text.startswith(")"):
+                    return first + " ".join(rest[:count]) + text
+        return first
+
+    def parsed(self) -> list[Source]:
+        """Parse the user's own sources."""
+        return [parse(text) for path, text in self.sources.items() if not path.startswith("@")]
+
+    @functools.cached_property
+    def numbers(self) -> list[int]:
+        """The numbers in its sources, which are worth trying as inputs."""
+        return list(dict.fromkeys(number for file in self.parsed() for number in file.numbers()))
+
+    @functools.cached_property
+    def exit_code_names(self) -> dict[int, list[str]]:
+        """The names of each code. Only those that are thrown count, as an amount may equal one."""
+        thrown = {name for file in self.parsed() for name in file.thrown()}
+        named = (pair for file in self.parsed() for pair in file.named_numbers().items())
+        values = {name: value for name, value in named if name in thrown}
+        errors = self.abi["thrown_errors"] if self.abi else []
+        values |= {error["name"]: error["err_code"] for error in errors if error.get("name")}
+        names: dict[int, list[str]] = {}
+        for name, value in values.items():
+            if value is not None:
+                names.setdefault(value, []).append(name)
+        return names
+
+
+class MeasuredBuilds:
+    """The part of a run that knows what was compiled while coverage was measured."""
+
+    def __init__(self, run: Run) -> None:
+        self._coverage = run.coverage
+        #: By the start of the code's hash, and then by the entry file.
+        self.by_hash: dict[str, dict[str, Compiled]] = {}
+
+    def add(self, compiled: Compiled) -> None:
+        name = compiled.code_hash.upper()[:HASH_DIGITS]
+        self.by_hash.setdefault(name, {})[compiled.entry] = compiled
+        for source in compiled.sources:
+            self._coverage.arcs.setdefault(source, set())
+        if compiled.abi is None:
+            self._coverage.unmeasured |= dict.fromkeys(compiled.sources, "it needs Tolk 1.4")
 
 
 class Compiler:

@@ -3,14 +3,14 @@
 import functools
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from chainjig.ton.cells.boc import from_base64
 from chainjig.ton.cells.bridge import hash_of
 from chainjig.ton.cells.dictionaries import leaves
 from chainjig.ton.errors import CompileError
 from chainjig.ton.tolk.assembler import Listing, Placed, holders_of, marked_cells, read_listing
-from chainjig.ton.tolk.compiled import Compiled, DebugInfo
+from chainjig.ton.tolk.compiler import Compiled
 from chainjig.ton.tvm.log import HASH_DIGITS, PLACE
 
 _METHOD_ID_BITS = 19
@@ -29,7 +29,7 @@ class _MarkedCell(NamedTuple):
 class SourceMap:
     """Where a build's debug marks stand, in its source and in the cells that the TVM runs."""
 
-    def __init__(self, code: str, debug: DebugInfo) -> None:
+    def __init__(self, code: str, debug: dict[str, Any]) -> None:
         self.debug, self.listing = debug, read_listing(debug["fift"])
         self.cells = _cells_of(code, debug["code"], self.listing)
         self._lines = {
@@ -40,7 +40,7 @@ class SourceMap:
 
     def path_of(self, place: list[int]) -> str | None:
         """Give the user's file that a place is in, or None for a library."""
-        path = self.debug["files"][str(place[0])]
+        path: str = self.debug["files"][str(place[0])]
         return None if path.startswith("@") else path
 
     def last_line(self, log: str) -> tuple[str, int] | None:
