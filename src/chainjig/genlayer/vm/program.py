@@ -174,6 +174,9 @@ class Instance:
 
 def explain_load_failure(error: BaseException, source: Source) -> InvalidContractError:
     files = {file.shown: file for file in source.files}
+    if type(error) is ValueError and "source code string cannot contain null" in text_of(error):
+        # Python reports this as a SyntaxError only from 3.11.4.
+        error = SyntaxError(str(error))
     if isinstance(error, SyntaxError) and (error.filename in files or not error.filename):
         return InvalidContractError(_syntax_error(error, source))
     where = place(source.location)

@@ -3,7 +3,7 @@
 import copy
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, Self, TypeVar
 
@@ -35,10 +35,13 @@ class Checkpoint:
     back. The changes that only a dropped checkpoint needed are therefore freed with it.
     """
 
-    #: The journal's latest checkpoint has no neighbour.
-    neighbour: "Checkpoint | None" = None
-    #: Undoing these turns the neighbour's state into this one.
-    changes: list[Change]
+    __slots__ = ("__weakref__", "changes", "neighbour")
+
+    def __init__(self) -> None:
+        #: The journal's latest checkpoint has no neighbour.
+        self.neighbour: Checkpoint | None = None
+        #: Undoing these turns the neighbour's state into this one.
+        self.changes: Sequence[Change] = ()
 
 
 class Journal:
@@ -93,13 +96,15 @@ class Journal:
     def restore(self, wanted: Checkpoint) -> None:
         """Go to a checkpoint of this journal, earlier or later. All the others stay usable."""
         self.undo_to(0)
+        if wanted.neighbour is None:
+            return
         here, way = wanted, []
         while here.neighbour is not None:
             way.append(here)
             here = here.neighbour
         for step in reversed(way):
             here.neighbour, here.changes = step, _undo(step.changes)
-            step.neighbour, step.changes = None, []
+            step.neighbour, step.changes = None, ()
             here = step
         self._latest = weakref.ref(wanted)
 
@@ -124,7 +129,7 @@ def _exchange(table: Table[Any, Any], key: object, value: object) -> Change:
     return table, key, before
 
 
-def _undo(changes: list[Change]) -> list[Change]:
+def _undo(changes: Sequence[Change]) -> list[Change]:
     """Undo these changes, and give the ones whose undoing brings them back."""
     return [_exchange(*change) for change in reversed(changes)]
 
