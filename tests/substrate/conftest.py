@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -196,8 +197,8 @@ def edit(subtensor):
 class Socket:
     """A WebSocket on which replies and notifications are read in the order that they come."""
 
-    def __init__(self, url):
-        self.connection = connect(url, proxy=None, max_size=None)
+    def __init__(self, connection):
+        self.connection = connection
 
     def ask(self, method, *params):
         self.connection.send(
@@ -212,13 +213,9 @@ class Socket:
 
 
 @pytest.fixture
-def socket_to(request):
-    def open_socket(node):
-        socket = Socket(node.url)
-        request.addfinalizer(socket.connection.close)
-        return socket
-
-    return open_socket
+def socket_to():
+    with ExitStack() as stack:
+        yield lambda node: Socket(stack.enter_context(connect(node.url, proxy=None, max_size=None)))
 
 
 @pytest.fixture

@@ -85,10 +85,10 @@ class SeededChain:
         self.inner_results: list[ExtrinsicResult] = []
 
     def _table(self, module: str, item: str) -> Table:
-        with LOCK:
-            if (module, item) not in self._tables:
-                self._tables[module, item] = self._rules.table(module, item)
-            return self._tables[module, item]
+        if (module, item) not in self._tables:
+            # Of two threads that get here together, the first one's table stays.
+            self._tables.setdefault((module, item), self._rules.table(module, item))
+        return self._tables[module, item]
 
     def _since(self) -> float:
         """Gives the block from which a seed holds. Until the chain moves, that is all of them."""
@@ -160,7 +160,9 @@ class SeededChain:
     def snapshot(self) -> FakeSnapshot:
         """Saves all that was seeded, queued and submitted, for `revert`."""
         with LOCK:
-            return FakeSnapshot(_copied(vars(self)), {k: t.copy() for k, t in self._tables.items()})
+            return FakeSnapshot(
+                _copied(vars(self)), {k: t.copy() for k, t in self._tables.copy().items()}
+            )
 
     def revert(self, snapshot: FakeSnapshot) -> None:
         """Goes back to a snapshot. Each can be used any number of times, and in any order."""
