@@ -1,1 +1,1 @@
-"""Runs a Substrate runtime's own WebAssembly, and builds blocks with it."""
+"""Runs a Substrate runtime's own WebAssembly, and gives it the functions that it imports."""
