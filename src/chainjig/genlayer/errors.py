@@ -37,7 +37,7 @@ class ProviderError(ChainjigError):
 
 
 class UnusableAnswerError(ProviderError):
-    """A model was asked for JSON or a verdict, and gave what a node would not deliver."""
+    """A model was asked for JSON or a verdict, and gave something else."""
 
 
 class NetworkError(ChainjigError):

@@ -10,6 +10,8 @@ import pytest
 from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.core.run import current_run
 from chainjig.genlayer import ConsensusError, MockNotFoundError, ProviderError
+from chainjig.genlayer.answers.llm import Provider, ask, completed_json
+from chainjig.genlayer.sdk.wire import Prompt
 from gltest import get_default_account, get_gl_client
 from gltest.assertions import tx_execution_succeeded
 
@@ -124,6 +126,65 @@ class TestPrompts:
         )
 
 
+class TestAsOnANode:
+    @pytest.mark.parametrize(
+        ("model", "config", "settings"),
+        [
+            ("m", {}, {"temperature": 0.7, "max_tokens": 8000}),
+            ("gpt-5-mini", {}, {"temperature": 1, "max_completion_tokens": 8000}),
+            ("m", {"temperature": 0, "max_tokens": 9}, {"temperature": 0, "max_tokens": 9}),
+            ("m", {"max_completion_tokens": 9}, {"temperature": 0.7, "max_completion_tokens": 9}),
+        ],
+    )
+    def test_the_temperature_and_the_limit(self, llm, model, config, settings):
+        server = llm("Yes")
+        ask(Provider("openai", model, config), Prompt("?", "text", []), 60)
+        sent = server.requests[0].json
+        assert sent == {"model": model, "messages": sent["messages"], **settings}
+
+    def test_a_principle_has_fewer_tokens(self, llm, start_run, contract):
+        server = llm('{"result": true, "reason": "cut o')
+        start_run(nondet="live")
+        contract("gl.eq_principle.prompt_non_comparative(lambda: 'a', task='', criteria='')").run()
+        assert {request.json["max_tokens"] for request in server.requests} == {1000}
+
+    @pytest.mark.parametrize(
+        ("form", "said", "got"),
+        [
+            ("text", None, ""),
+            ("json", None, {}),
+            ("json", '```json\n{"a": [1, "b', {"a": [1, "b"]}),
+        ],
+    )
+    def test_empty_and_cut_off_answers(self, llm, start_run, contract, form, said, got):
+        llm(said)
+        asker = contract(LEAD.format("gl.nondet.exec_prompt('?', response_format=arg)"))
+        run = start_run()
+        for run.options["nondet"] in "record", "replay":
+            assert asker.run(form) == got
+
+    @pytest.mark.parametrize(
+        ("cut", "whole"),
+        [
+            ('{"a', {"a": None}),
+            ('{"a": ', {"a": None}),
+            ('{"a": 1,', {"a": 1}),
+            ('{"a": -', {"a": 0}),
+            ('{"a": [fa', {"a": [False]}),
+            ('{"a": "]\\u00', {"a": "]"}),
+            ('{"a": "b\\ud83d', {"a": "b"}),
+        ],
+    )
+    def test_the_last_member_is_finished(self, cut, whole):
+        assert json.loads(completed_json(cut)) == whole
+
+    def test_json_may_be_cut_anywhere(self):
+        text = json.dumps({'k"{': [True, False, None, -1.5e30, {"é😀": "\\u\n"}, []], "z": {}})
+        for end in range(len(text) + 1):
+            parsed = json.loads(completed_json(text[:end]))
+            assert json.dumps(parsed, ensure_ascii=False).encode().startswith(b"{")
+
+
 class TestProviderFailures:
     @pytest.mark.parametrize(
         ("answer", "message"),
@@ -133,10 +194,10 @@ class TestProviderFailures:
                 (429, "Slow down, sk-abcdefgh-xyz"),
                 r"429 \(Slow down, <hidden \w+>\)\. The rate limit",
             ),
-            (None, "an answer with no text"),
+            ([{"type": "text"}], "did not answer as an OpenAI-compatible endpoint does"),
             (lambda _: time.sleep(0.5) or "late", r"timed out after 0\.2 s"),
         ],
-        ids=["401", "429", "empty", "timeout"],
+        ids=["401", "429", "malformed", "timeout"],
     )
     def test_each_is_clear_and_changes_nothing(
         self, embedded, llm, start_run, oracle, monkeypatch, answer, message
@@ -184,20 +245,6 @@ class TestProviderFailures:
         oracle().deploy().ask(args=["?"]).analyze(runs=1, **settings)
         assert "mine" not in str(server.requests[0].headers)
 
-    @pytest.mark.parametrize(
-        ("message", "ending", "cause"),
-        [({"content": ""}, "length", "length"), ({"refusal": "I cannot"}, "stop", "I cannot")],
-    )
-    def test_an_answer_with_no_text_says_why(
-        self, llm, start_run, contract, message, ending, cause
-    ):
-        reply = json.dumps({"choices": [{"message": message, "finish_reason": ending}]})
-        llm().answer = lambda request: (200, {"Content-Type": "application/json"}, reply)
-        start_run(nondet="record")
-        with pytest.raises(ProviderError, match=f"no text .*{cause}"):
-            contract(ASK).run("?")
-        assert recorded() == []
-
     def test_a_judge_must_give_a_verdict(self, llm, start_run, contract):
         llm("Perhaps")
         start_run(nondet="live")
@@ -224,8 +271,6 @@ class TestProviderFailures:
     def test_no_model_no_key_and_no_server(
         self, needs, start_run, contract, monkeypatch, closed_port
     ):
-        from chainjig.genlayer.answers.llm import Provider
-
         needs("openai")
         run, asker = start_run(nondet="live"), contract(ASK)
         with pytest.raises(ProviderError, match="--nondet-model"):
@@ -239,8 +284,6 @@ class TestProviderFailures:
             asker.run("?")
 
     def test_a_key_goes_only_where_it_was_meant_to(self, start_run, monkeypatch):
-        from chainjig.genlayer.answers.llm import Provider
-
         monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai")
         own = Provider("openai", "m", plugin_config={"api_url": "http://127.0.0.1:1"})
         assert (own.api_key(), own.base_url()) == ("none", "http://127.0.0.1:1/v1")
@@ -262,10 +305,26 @@ class TestPages:
         render = contract(LEAD.format("gl.nondet.web.render(arg[0], mode=arg[1])"))
         run = start_run(nondet="record")
         for run.options["nondet"] in "record", "replay":
-            assert render.run([url, "text"]) == "Café A bold & plain page"
-            assert render.run([url, "html"]) == self.PAGE.split("\n", 1)[1].removesuffix(
+            assert render.run([url, "text"]) == "Café\n\nA bold & plain\npage"
+            assert render.run([url, "html"]) == self.PAGE.partition("class=a>")[2].removesuffix(
                 "</body></html>"
             )
+
+    @pytest.mark.parametrize(
+        ("kind", "page", "text"),
+        [
+            ("html", "<ul>\n <li>a</li>\n <li> b <i>c</i> </li>\n</ul>\n", "a\nb c"),
+            ("html", "<table><tr><th>BTC<td>1</tr> <tr><td>ETH</td><td>2</table>", "BTC 1\nETH 2"),
+            ("html", "<div><div>a</div></div><p>b</p><p></p><p>c</p>d", "a\n\nb\n\nc\n\nd"),
+            ("html", "a<br><br><br/><br>b<my-tag>c</my-tag>", "a\n\nbc"),
+            ("html", "a<pre>\nb   c\n  d</pre>e<noscript><p>f</p></noscript>g", "a\nb c\nd\neg"),
+            ("plain", " a \t b\r\n\r\n\r\n<p>\n", "a b\n\n<p>\n"),
+        ],
+    )
+    def test_rendered_text_has_a_browsers_lines(self, site, start_run, contract, kind, page, text):
+        start_run(nondet="live")
+        url = site(lambda _: (200, {"Content-Type": f"text/{kind}"}, page)).url
+        assert contract(LEAD.format("gl.nondet.web.render(arg)")).run(url) == text
 
     @pytest.mark.parametrize(
         ("options", "page", "need"),

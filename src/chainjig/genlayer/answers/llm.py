@@ -41,6 +41,18 @@ _OWN_HEADERS = (
     "host accept accept-encoding connection content-length content-type user-agent".split()
 )
 _VERDICT = 'Reply with a JSON object: {"reason": a short text, "result": true or false}.'
+#: A node's settings (genvm-manager, lib-llm.lua). The principles' own prompts get fewer tokens.
+_TEMPERATURE, _MOST_TOKENS, _MOST_PRINCIPLE_TOKENS = 0.7, 8000, 1000
+#: OpenAI's reasoning models refuse those settings, so Studio has this preset for them.
+_REASONING_MODEL = re.compile(r"gpt-5|o\d")
+_REASONING_PRESET = {"temperature": 1, "use_max_completion_tokens": True}
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|["{}\[\]]', re.DOTALL)
+#: The whole characters at the start of a JSON string. A surrogate pair counts as one.
+_WHOLE_CHARACTERS = re.compile(
+    r"(?:[^\\]|\\[^u]|\\u(?!d[89ab])\w{4}|\\u\w{4}\\u\w{4})*+", re.DOTALL | re.IGNORECASE
+)
+#: What may finish the last member: nothing, a value, a digit, or the rest of a literal.
+_ENDINGS = ("", "null", ":null", "0", "rue", "ue", "e", "alse", "lse", "se", "ull", "ll", "l")
 _ADVICE = {
     401: "Check the API key",
     403: "Check what the API key may use",
@@ -151,7 +163,7 @@ def judge(provider: Provider, judgement: Judgement, timeout: float) -> bool:
 
 def ask(provider: Provider, prompt: Prompt, timeout: float) -> str:
     reply = _reply(provider, prompt, timeout)
-    # To a node this is the provider's failure, and no contract sees it (genvm, llm/providers.rs).
+    # Some nodes pass such an answer on and others replace it, so no test may rely on it.
     if prompt.response_format == "json" and _object_in(reply) is None:
         raise UnusableAnswerError(
             f"{provider.model} was asked for a JSON object, and gave: "
@@ -168,6 +180,26 @@ def _object_in(reply: str) -> dict[str, object] | None:
     return parsed if isinstance(parsed, dict) else None
 
 
+def completed_json(reply: str) -> str:
+    """Close a JSON object that was cut off, as a node does. Any other reply stays as it is."""
+    if _object_in(reply) is not None:
+        return reply
+    text, closers = without_fence(reply).strip() or "{", []
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token[0] == '"':
+            whole = _WHOLE_CHARACTERS.match(text, token.end())
+            assert whole is not None
+            text = f'{text[: whole.end()]}"'
+            break
+        if token[0] in "{[":
+            closers.append("}" if token[0] == "{" else "]")
+        elif token[0] in "}]" and closers:
+            closers.pop()
+    closing = "".join(reversed(closers))
+    candidates = (text.removesuffix(",") + ending + closing for ending in _ENDINGS)
+    return next((whole for whole in candidates if _object_in(whole) is not None), reply)
+
+
 def _reply(provider: Provider, prompt: Prompt, timeout: float) -> str:
     url, key = provider.base_url(), provider.api_key()
     require("openai", "A real LLM")
@@ -177,14 +209,11 @@ def _reply(provider: Provider, prompt: Prompt, timeout: float) -> str:
         chat = _client(url, key, provider.follows_environment).chat.completions
         with unlogged():
             reply = chat.create(model=provider.model, timeout=timeout, **_request(provider, prompt))
-        choice = reply.choices[0]
-        # A reasoning model can spend all its tokens before it says anything.
-        if isinstance(text := choice.message.content, str) and (
-            text or choice.finish_reason != "length"
-        ):
-            return text
-        cause = getattr(choice.message, "refusal", None) or f"finish_reason: {choice.finish_reason}"
-        problem = f"gave an answer with no text ({shorten(redact(str(cause)), 300)})"
+        # A node takes a refusal, or a model that has spent its tokens on thinking, as no text.
+        text = reply.choices[0].message.content or ""
+        if not isinstance(text, str):
+            raise TypeError
+        return completed_json(text) if prompt.response_format == "json" else text
     except openai.APITimeoutError:
         problem = f"timed out after {timeout:g} s. Try again, or raise --nondet-timeout"
     except openai.APIConnectionError as error:
@@ -223,7 +252,13 @@ def _client(url: str, key: str, follows_environment: bool) -> "openai.OpenAI":
 
 
 def _request(provider: Provider, prompt: Prompt) -> dict[str, Any]:
-    parameters = dict(provider.config)
+    most_tokens = _MOST_PRINCIPLE_TOKENS if prompt.instructions else _MOST_TOKENS
+    parameters: dict[str, object] = {"temperature": _TEMPERATURE, "max_tokens": most_tokens}
+    if _REASONING_MODEL.match(provider.model):
+        parameters |= _REASONING_PRESET
+    parameters |= provider.config
+    if "max_completion_tokens" in parameters:
+        del parameters["max_tokens"]
     if parameters.pop("use_max_completion_tokens", False) and "max_tokens" in parameters:
         parameters["max_completion_tokens"] = parameters.pop("max_tokens")
     instructions = prompt.instructions

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator
 from email.message import Message
 from html.parser import HTMLParser
@@ -15,10 +16,12 @@ from chainjig.genlayer.vm.transaction import OutageError
 
 MAX_BODY = 10 * 2**20
 _UNSEEN = frozenset("title script style template noscript".split())
-#: Elements that run on in a line of text; any other parts the words around it.
-_INLINE = frozenset(
-    "a abbr b bdi cite code data del em font i ins kbd label mark q s samp small span strong sub "
-    "sup time u var wbr".split()
+#: The line breaks that innerText puts around each element that a browser lays out as a block.
+_BREAKS = {"p": 2} | dict.fromkeys(
+    "address article aside blockquote caption center dd details div dl dt fieldset figcaption "
+    "figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li main menu nav ol option pre "
+    "section summary table tr ul".split(),
+    1,
 )
 _BODY = re.compile(r"<body\b[^>]*>(.*?)(</body\s*>|\Z)", re.DOTALL | re.IGNORECASE)
 _CHARSET = re.compile(rb"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
@@ -80,7 +83,7 @@ def _read(request: WebRequest, chunks: Iterator[bytes], deadline: float) -> byte
 
 
 def _render(request: WebRequest, answer: WebAnswer) -> WebAnswer:
-    """As genvm v0.1.8 does in web-default.lua: the body's HTML, or its text on one line."""
+    """Give the body's HTML or its innerText, as genvm-manager's webdriver (index.ts) does."""
     kind = Message()
     kind["content-type"] = answer.headers.get("content-type", b"text/html").decode("latin-1")
     if not re.search("text|json|xml", kind.get_content_type()):
@@ -102,8 +105,10 @@ def _render(request: WebRequest, answer: WebAnswer) -> WebAnswer:
         if reader.has_scripts:
             notice(f"{redact(request.url)} was rendered without running its scripts")
         page = body[1] if (body := _BODY.search(page)) else page
-    rendered = page.strip() if request.render == "html" else " ".join(text.split())
-    return WebAnswer(answer.status, {}, rendered.encode())
+    if request.render == "text":
+        lines = (" ".join(line.split()) for line in re.split(r"\r\n?|\n", text))
+        page = re.sub(r"\n{3,}", "\n\n", "\n".join(lines))
+    return WebAnswer(answer.status, {}, page.encode())
 
 
 def _needs_browser(request: WebRequest, action: str) -> UnsupportedError:
@@ -114,21 +119,48 @@ def _needs_browser(request: WebRequest, action: str) -> UnsupportedError:
 
 
 class _TextReader(HTMLParser):
+    """Collects a page's text in the lines that a browser's default styles give it."""
+
     def __init__(self) -> None:
         super().__init__()
         self.pieces: list[str] = []
         self.has_scripts = False
-        self._unseen = 0
+        #: How many of each element are open.
+        self._open: Counter[str] = Counter()
+        #: The line breaks that are due before any further text.
+        self._breaks = 0
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
         self.has_scripts |= tag == "script"
-        self._unseen += tag in _UNSEEN
-        self.handle_data("" if tag in _INLINE else " ")
+        self._open[tag] += 1
+        self._at_edge_of(tag)
+        if tag == "br":
+            self._write("\n")
 
     def handle_endtag(self, tag: str) -> None:
-        self._unseen = max(self._unseen - (tag in _UNSEEN), 0)
-        self.handle_data("" if tag in _INLINE else " ")
+        self._at_edge_of(tag)
+        self._open[tag] = max(self._open[tag] - 1, 0)
 
     def handle_data(self, data: str) -> None:
-        if not self._unseen:
-            self.pieces.append(data)
+        if self._open["pre"]:
+            # HTML ignores a line break that comes straight after the opening tag.
+            self._write(data.removeprefix("\n") if self._breaks else data)
+        elif data.strip(" \t\r\n\f") or (self.pieces and not self._breaks):
+            self._write(re.sub(r"[\r\n]", " ", data))
+
+    def _at_edge_of(self, tag: str) -> None:
+        if tag in ("td", "th"):
+            self.handle_data(" ")
+        elif self._is_seen:
+            self._breaks = max(self._breaks, _BREAKS.get(tag, 0))
+
+    @property
+    def _is_seen(self) -> bool:
+        return not any(self._open[tag] for tag in _UNSEEN)
+
+    def _write(self, text: str) -> None:
+        if self._is_seen:
+            if self.pieces:
+                self.pieces.append("\n" * self._breaks)
+            self.pieces.append(text)
+            self._breaks = 0
