@@ -171,7 +171,7 @@ def test_v03_run_nondet_is_the_unsafe_form(contract):
 
 def test_what_is_not_modelled_cannot_be_caught(contract):
     with pytest.raises(UnsupportedError, match=r"genlayer\.gl\.wasi"):
-        contract("try: gl.wasi\nexcept Exception: pass").run()
+        contract("try: gl.wasi.gl_call").run()
 
 
 def test_host_calls_outside_a_contract_say_so():

@@ -32,6 +32,10 @@ def fetch(request: WebRequest, timeout: float) -> WebAnswer:
         raise _needs_browser(request, "takes a screenshot")
     if request.waits:
         raise _needs_browser(request, "waits for the page's scripts")
+    if request.is_signed:
+        raise UnsupportedError(
+            f"Only a node can sign the request for {redact(request.url)}. Mock this URL."
+        )
     _refuse_stand_ins(request)
     answer = _send(request, timeout)
     learn_response(request, answer)

@@ -8,9 +8,16 @@ from functools import partial
 from typing import Any
 
 from chainjig.genlayer.sdk.calldata import detach
-from chainjig.genlayer.sdk.host import current, running_v03, unsupported
+from chainjig.genlayer.sdk.host import current, invalid, running_v03, unsupported
 from chainjig.genlayer.sdk.nondet import checked_text
-from chainjig.genlayer.sdk.results import Lazy, Return, as_result, unpack_outcome, with_lazy_form
+from chainjig.genlayer.sdk.results import (
+    Lazy,
+    Return,
+    as_result,
+    positional_in_v03,
+    unpack_outcome,
+    with_lazy_form,
+)
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, Judgement, Outcome, Prompt
 
 Task = Callable[[], object]
@@ -24,9 +31,16 @@ _TASK_INSTRUCTIONS = (
 )
 
 
-def _block(leader: Task, validator: Callable[[Outcome], object]) -> Lazy[object]:
+def _block(
+    leader: Task, validator: Callable[[Outcome], object], *, catch_vm_error: bool = False
+) -> Lazy[object]:
     outcome = current().run_block(leader, validator)
-    return Lazy(lambda: unpack_outcome(outcome))
+    return Lazy(lambda: unpack_outcome(outcome, catch_vm_error=catch_vm_error))
+
+
+def _refuse_runners(custom_runners: object) -> None:
+    if custom_runners:
+        unsupported("chainjig runs a block or a sandbox on the contract's own runner only.")
 
 
 def _sandbox(fn: Task, *, write: bool = False, send: bool = False) -> Lazy[object]:
@@ -47,9 +61,12 @@ def spawn_sandbox_v03(
     allow_write_storage: bool = False,
     allow_send_messages: bool = False,
     allow_register_runners: bool = False,
+    custom_runners: list[str] | None = None,
+    changes_on_error: str = "inherit",
 ) -> Lazy[object]:
-    if runner != "contract" or allow_register_runners:
-        unsupported("chainjig runs a sandbox on the contract's own runner only.")
+    _refuse_runners(runner != "contract" or allow_register_runners or custom_runners)
+    if changes_on_error != "inherit":
+        raise invalid(f"changes_on_error must be 'inherit', not {changes_on_error!r}")
     return _sandbox(fn, write=allow_write_storage, send=allow_send_messages)
 
 
@@ -57,6 +74,20 @@ def spawn_sandbox_v03(
 def run_nondet_unsafe(leader_fn: Task, validator_fn: Check, /) -> Lazy[object]:
     """An exception in the validator is a vote against."""
     return _block(leader_fn, partial(_plain_vote, validator_fn))
+
+
+@with_lazy_form
+def run_nondet_v03(
+    leader_fn: Task,
+    validator_fn: Check,
+    /,
+    *,
+    custom_runners: list[str] | None = None,
+    catch_vm_error: bool = False,
+) -> Lazy[object]:
+    """Run a block in the form that v0.2 calls unsafe."""
+    _refuse_runners(custom_runners)
+    return _block(leader_fn, partial(_plain_vote, validator_fn), catch_vm_error=catch_vm_error)
 
 
 def _plain_vote(check: Check, leader: Outcome) -> object:
@@ -77,6 +108,23 @@ def run_nondet(
     return _block(leader_fn, vote)
 
 
+@with_lazy_form
+def run_nondet_default(
+    leader_fn: Task,
+    validator_fn: Check,
+    /,
+    *,
+    compare_user_errors: Compare | None = None,
+    compare_vm_errors: Compare | None = None,
+    custom_runners: list[str] | None = None,
+    catch_vm_error: bool = False,
+) -> Lazy[object]:
+    """Run a block as v0.2's `run_nondet` does, with the options of v0.3."""
+    _refuse_runners(custom_runners)
+    vote = partial(_like_for_like_vote, validator_fn, compare_user_errors, compare_vm_errors)
+    return _block(leader_fn, vote, catch_vm_error=catch_vm_error)
+
+
 def _like_for_like_vote(
     check: Check, same_user_error: Compare | None, same_vm_error: Compare | None, leader: Outcome
 ) -> object:
@@ -92,6 +140,7 @@ def _like_for_like_vote(
 
 
 @with_lazy_form
+@positional_in_v03("fn")
 def strict_eq(fn: Task) -> Lazy[object]:
     return _block(fn, partial(_strict_vote, fn))
 
@@ -103,6 +152,7 @@ def _strict_vote(fn: Task, leader: Outcome) -> bool:
 
 
 @with_lazy_form
+@positional_in_v03("fn", "principle")
 def prompt_comparative(fn: Task, principle: str) -> Any:
     return run_nondet.lazy(fn, partial(_comparative_check, fn, principle))
 
@@ -119,6 +169,7 @@ def _comparative_check(fn: Task, principle: str, leader: object) -> bool:
 
 
 @with_lazy_form
+@positional_in_v03("fn")
 def prompt_non_comparative(fn: Task, *, task: str, criteria: str) -> Any:
     """`fn` only supplies the input: the leader's LLM writes the result."""
     return run_nondet.lazy(

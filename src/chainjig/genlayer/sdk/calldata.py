@@ -27,6 +27,31 @@ class CalldataEncodable(abc.ABC):
     def __to_calldata__(self) -> object: ...
 
 
+class DataclassMixin(CalldataEncodable):
+    """Marks a dataclass as one that crosses calldata as a map of its fields (v0.3)."""
+
+    def __to_calldata__(self) -> object:
+        if not dataclasses.is_dataclass(type(self)):
+            raise TypeError(f"DataclassMixin is for dataclasses, not {type(self).__name__}")
+        return detach(self)
+
+
+class Raw(CalldataEncodable):
+    """A value that is already encoded (v0.3)."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def __to_calldata__(self) -> object:
+        return decode(self.data)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Raw) and self.data == other.data
+
+    def __hash__(self) -> int:
+        return hash(self.data)
+
+
 class DecodingError(ValueError):
     pass
 
@@ -239,6 +264,8 @@ def to_str(d: object) -> str:
             return format(d, "cd")
         case bytes() | bytearray() | memoryview():
             return f"b#{d.hex()}"
+        case Raw():
+            return f"raw#{d.data.hex()}"
         case None | int() | str():
             return json.dumps(d)
         case Mapping():

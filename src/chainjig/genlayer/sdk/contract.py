@@ -68,7 +68,7 @@ class ContractV03(Contract):
         ContractProxyV03(self.address).emit_transfer(value, on=on)
 
 
-_MAX_TOPICS = 4
+MAX_TOPICS = 4
 _TOPIC_SIZE = 32
 
 
@@ -124,8 +124,8 @@ class EventV03(Event):
 
 def _emit(name: str | None, topics: list[bytes], blob: object) -> None:
     topics, blob = calldata.detach(topics), calldata.detach(blob)
-    if len(topics) > _MAX_TOPICS:
-        raise invalid(f"an event has at most {_MAX_TOPICS} topics, so 3 indexed fields")
+    if len(topics) > MAX_TOPICS:
+        raise invalid(f"an event has at most {MAX_TOPICS} topics, so 3 indexed fields")
     if not all(isinstance(topic, bytes) and len(topic) == _TOPIC_SIZE for topic in topics):
         raise invalid(f"each topic of an event is {_TOPIC_SIZE} bytes")
     if not isinstance(blob, dict):

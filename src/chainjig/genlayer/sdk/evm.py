@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any, Generic, NoReturn
 
 from chainjig.genlayer.sdk.address import Address, keccak256
 from chainjig.genlayer.sdk.host import current, invalid, running_v02, unsupported
 from chainjig.genlayer.sdk.integers import new_type, width_of
-from chainjig.genlayer.sdk.proxies import send
+from chainjig.genlayer.sdk.proxies import Account, ViewT, WriteT, send
 
 _WORD = 32
 
@@ -160,7 +160,7 @@ class MethodEncoder:
 Methods = dict[str, MethodEncoder]
 
 
-class ContractProxy:
+class ContractProxy(Generic[ViewT, WriteT]):
     def __init__(self, views: Methods, writes: Methods, address: Address) -> None:
         self._views, self._writes = views, writes
         self.address = address
@@ -181,22 +181,32 @@ class ContractProxy:
     def emit_transfer(self, *value: int, **data: int) -> None:
         if value and running_v02():
             raise TypeError("emit_transfer takes its value by name: emit_transfer(value=...)")
-        self._send(value[0] if value else data.get("value", 0), b"")
+        if not running_v02() and (len(value), list(data)) not in ((1, []), (0, ["value"])):
+            raise TypeError("an EVM interface's emit_transfer takes a value, and nothing else")
+        _send(self.address, value[0] if value else data.get("value", 0), b"")
 
     def _call(self, value: int, method: MethodEncoder, *args: object) -> None:
-        self._send(value, method.encode_call(args))
+        _send(self.address, value, method.encode_call(args))
 
-    def _send(self, value: int, data: bytes) -> None:
-        if not isinstance(self.address, Address):
-            raise invalid(f"the recipient must be an Address, not {self.address!r}")
-        send("evm", self.address, value, data=data)
+
+class EvmAccount(Account):
+    """An account that can also be sent an encoded call (v0.3)."""
+
+    def emit_call(self, value: int, data: bytes, /) -> None:
+        _send(self.address, value, data)
+
+
+def _send(address: object, value: int, data: bytes) -> None:
+    if not isinstance(address, Address):
+        raise invalid(f"the recipient must be an Address, not {address!r}")
+    send("evm", address, value, data=data)
 
 
 def _no_evm(name: str, *args: object) -> NoReturn:
     unsupported(f"The contract reads {name}() from an EVM contract, and chainjig runs no EVM.")
 
 
-def contract_interface(declaration: Any) -> Callable[[Address], ContractProxy]:
+def contract_interface(declaration: Any) -> Callable[[Address], object]:
     return partial(ContractProxy, _methods(declaration.View), _methods(declaration.Write))
 
 

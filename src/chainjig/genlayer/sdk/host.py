@@ -28,6 +28,8 @@ class Generation(enum.Enum):
 
 V02 = Generation.V02
 V03 = Generation.V03
+#: This v0.3 runner is older than `on="decided"` and the parameters that are positional only.
+EARLY_V03_RUNNER = "1zr6nqk597d97kg0dyxg0shhrykx5v02zjgnyrajapy4wlqvfvwh"
 
 
 class Host(Protocol):
@@ -35,6 +37,8 @@ class Host(Protocol):
 
     @property
     def layouts(self) -> LayoutTable: ...
+    @property
+    def runner(self) -> str: ...
     def declare_contract(self, cls: type[Contract]) -> None: ...
     def about_to_patch(self, sdk_names: dict[str, object], name: str) -> None: ...
 
@@ -96,6 +100,10 @@ def running_v02() -> bool:
 def running_v03() -> bool:
     host = RUNNING.get()
     return host is not None and host.generation is V03
+
+
+def running_late_v03() -> bool:
+    return running_v03() and EARLY_V03_RUNNER not in current().runner
 
 
 def unsupported(text: str) -> NoReturn:

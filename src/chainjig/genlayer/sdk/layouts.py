@@ -1,18 +1,26 @@
 """The SDK's modules: v0.2 is `from genlayer import *`, and v0.3 `import genlayer as gl`."""
 
+import enum
 import functools
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from chainjig.core.errors import did_you_mean
 from chainjig.genlayer.sdk import blocks, calldata, evm, message, methods, nondet, proxies, results
 from chainjig.genlayer.sdk.address import Address, Keccak256
 from chainjig.genlayer.sdk.clock import get_timestamp
-from chainjig.genlayer.sdk.contract import Contract, ContractV03, Event, EventV03, emit_raw_event
-from chainjig.genlayer.sdk.host import RUNNING, V02, V03, Generation, unsupported
+from chainjig.genlayer.sdk.contract import (
+    MAX_TOPICS,
+    Contract,
+    ContractV03,
+    Event,
+    EventV03,
+    emit_raw_event,
+)
+from chainjig.genlayer.sdk.host import RUNNING, V02, V03, Generation, current, invalid, unsupported
 from chainjig.genlayer.sdk.integers import V02_INTEGERS, V03_INTEGERS
 from chainjig.genlayer.sdk.message import overwrite
 from chainjig.genlayer.sdk.results import Lazy
@@ -90,12 +98,36 @@ def trace_time_micro() -> int:
     return 0
 
 
+def yield_() -> None:
+    """Do nothing, as on the chain."""
+
+
+def get_self_balance() -> int:
+    return current().own_balance()
+
+
+def get_balance(address: bytes, /) -> int:
+    if not isinstance(address, bytes) or len(address) != Address.SIZE:
+        raise invalid(f"get_balance takes the {Address.SIZE} bytes of an address")
+    return current().balance_of(Address(address))
+
+
+class EntryKind(enum.IntEnum):
+    MAIN = 0
+    SANDBOX = 1
+    CONSENSUS_STAGE = 2
+
+
 T = TypeVar("T")
 Size = TypeVar("Size")
 
 
 class SizedArray(Generic[T, Size]):
     """For annotations: an array of a fixed size."""
+
+
+class EncodableWithDefault(Generic[T]):
+    """For annotations: calldata, or what `encode` is told how to turn into it."""
 
 
 TYPES = {"Address": Address, "Keccak256": Keccak256, "Lazy": Lazy, "SizedArray": SizedArray}
@@ -110,6 +142,7 @@ STORAGE = (
 RAW_STORAGE = ("Manager", "InmemManager", "cast_slot")
 CALLDATA = pick(calldata, "encode decode to_str CalldataEncodable DecodingError") | {
     "Encodable": Any,
+    "EncodableWithDefault": EncodableWithDefault,
     "Decoded": Any,
     "Address": Address,
 }
@@ -119,6 +152,12 @@ WEB = pick(nondet, "render request get post delete head patch Response")
 PRINCIPLES = pick(blocks, "strict_eq prompt_comparative prompt_non_comparative")
 EVM = pick(evm, "contract_interface ContractProxy MethodEncoder InplaceTuple") | evm.FIXED_BYTES
 EVM |= pick(evm, "encode decode type_name_of signature_of selector_of")
+EVM |= {"ContractDeclaration": proxies.Declaration}
+
+
+def _add_wasi(add: Callable[..., SdkModule]) -> SdkModule:
+    balances = {"get_self_balance": get_self_balance, "get_balance": get_balance}
+    return add("_genlayer_wasi", balances, unmodelled=["gl_call", "storage_read", "storage_write"])
 
 
 def _build_v02(add: Callable[..., SdkModule]) -> None:
@@ -135,9 +174,12 @@ def _build_v02(add: Callable[..., SdkModule]) -> None:
     reexported = {
         "calldata": add("genlayer.py.calldata", CALLDATA),
         "storage": add("genlayer.py.storage", storage, unmodelled=RAW_STORAGE),
-        "evm": add("genlayer.py.evm", EVM),
+        "evm": add("genlayer.py.evm", EVM, unmodelled=["contract_generator"]),
+        "wasi": _add_wasi(add),
     }
     add("genlayer.py.storage.tree_map", {"TreeMap": storage["TreeMap"]})
+    add("genlayer.py.storage.annotations", {"allow_storage": allow_storage})
+    add("genlayer.py.storage.root", {"Root": storage["Root"]})
     add("genlayer.py.storage.vec", {name: storage[name] for name in ("DynArray", "Array")})
 
     contracts = pick(proxies, "contract_interface deploy_contract get_contract_at ContractProxy")
@@ -146,7 +188,7 @@ def _build_v02(add: Callable[..., SdkModule]) -> None:
     names |= pick(message, "MessageType MessageRawType") | DEBUGGING
     live = pick(message, "message message_raw")
     star = [*names, *live, "Lazy", "vm", "nondet", "eq_principle", "advanced"]
-    add("genlayer.gl", names | types, star=star, live=live, unmodelled=["wasi"])
+    add("genlayer.gl", names | types, star=star, live=live)
     add("genlayer.gl.genvm_contracts", contracts | pick(proxies, "StorageType"))
     add("genlayer.gl.annotations", DECORATORS)
     add("genlayer.gl.events", {"Event": Event})
@@ -165,51 +207,81 @@ def _build_v02(add: Callable[..., SdkModule]) -> None:
 _MODULES = "contract chain message vm evm nondet eq_principle types calldata storage".split()
 
 
+_STORAGE_MODULES = {
+    "array": "Array",
+    "dyn_array": "DynArray",
+    "tree_map": "TreeMap Comparable",
+    "root": "Root",
+    "core": "Slot ROOT_SLOT_ID Indirection VLA",
+}
+
+
 def _field(name: str) -> object:
     return message.message_raw()[name]
 
 
 def _build_v03(add: Callable[..., SdkModule]) -> None:
-    types = TYPES | V03_INTEGERS
-    names = types | DECORATORS
-    add("genlayer", names | {"IS_IN_VM": True}, star=[*names, *_MODULES], unmodelled=["wasi"])
+    keccak = {"Keccak256": Keccak256, "KeccakHash": Keccak256}
+    types = TYPES | V03_INTEGERS | keccak
+    names = types | DECORATORS | {"wasi": _add_wasi(add)}
+    add("genlayer", names | {"IS_IN_VM": True}, star=[*names, *_MODULES], unmodelled=["gvm32"])
     add("genlayer.types", types)
-    add("genlayer.types.keccak", {"Keccak256": types["Keccak256"]})
-    add("genlayer.calldata", CALLDATA, unmodelled=["DataclassMixin"])
-    add("genlayer.evm", EVM)
-    storage = STORAGE | {"allow": allow_storage, "Pickled": Pickled}
+    add("genlayer.types.keccak", keccak)
+    encodings = CALLDATA | pick(calldata, "DataclassMixin Raw")
+    add("genlayer.calldata", encodings, unmodelled=["encode_default_parameter"])
+    accounts = {"Address": Address, "Account": evm.EvmAccount, "IAccount": proxies.IAccount}
+    add("genlayer.evm", EVM | accounts, unmodelled=["contract_generator"])
+
+    storage = STORAGE | {"allow": allow_storage, "Pickled": Pickled, "Comparable": tree_map.Ordered}
     add("genlayer.storage", storage, unmodelled=RAW_STORAGE)
-    classes = {"Contract": ContractV03, "Proxy": proxies.ContractProxyV03}
-    add("genlayer.contract", pick(proxies, "get_at interface deploy StorageView") | classes)
-    add(
-        "genlayer.chain",
-        {"Account": proxies.Account, "Event": EventV03},
-        live={"id": functools.partial(_field, "chain_id")},
-        unmodelled=["InternalMessageParams"],
-    )
-    fields = {
-        name: functools.partial(_field, name) for name in message.MessageRawType.__annotations__
-    }
-    live: dict[str, object] = {**fields, "raw": message.message_raw}
+    for module, members in _STORAGE_MODULES.items():
+        add(f"genlayer.storage.{module}", {name: storage[name] for name in members.split()})
+
+    stage = {"ON": Literal["decided", "finalized"]}
+    contracts = pick(proxies, "get_at interface deploy StorageView StorageType") | stage
+    contracts |= {"Contract": ContractV03, "Proxy": proxies.ContractProxyV03, "ErasedMethods": Any}
+    add("genlayer.contract", contracts | {"GenVMContractDeclaration": proxies.Declaration})
+    chain = pick(proxies, "Account IAccount InternalMessageParams") | stage | {"Event": EventV03}
+    add("genlayer.chain", chain, live={"id": functools.partial(_field, "chain_id")})
+    fields = [*message.MessageRawType.__annotations__, "signer_address"]
+    live: dict[str, object] = {name: functools.partial(_field, name) for name in fields}
+    live["raw"] = message.message_raw
     add("genlayer.message", pick(message, "MessageRawType"), star=live, live=live)
-    add(
-        "genlayer.vm",
-        RESULTS
-        | DEBUGGING
-        | {
-            "UserError": results.UserErrorV03,
-            "VMError": results.VMErrorV03,
-            # The plain name moved to the form that v0.2 calls unsafe.
-            "run_nondet": blocks.run_nondet_unsafe,
-            "run_nondet_default": blocks.run_nondet,
-            "spawn_sandbox": blocks.spawn_sandbox_v03,
-            "get_timestamp": get_timestamp,
-        },
-        unmodelled=["register_runner", "map_file", "yield_", "ABI"],
+
+    machine = {
+        "UserError": results.UserErrorV03,
+        "VMError": results.VMErrorV03,
+        "run_nondet": blocks.run_nondet_v03,
+        "run_nondet_default": blocks.run_nondet_default,
+        "spawn_sandbox": blocks.spawn_sandbox_v03,
+        "get_timestamp": get_timestamp,
+        "yield_": yield_,
+        "IS_INSIDE": True,
+        "RunnerID": str,
+        "SandboxChangesOnError": Literal["inherit"],
+    }
+    runners = ["register_runner", "spawn_runner", "map_file", "RunnerIDOps"]
+    vm = add("genlayer.vm", RESULTS | DEBUGGING | machine, unmodelled=runners)
+    vars(vm)["ABI"] = add(
+        "genlayer.vm.public_abi",
+        pick(proxies, "StorageView StorageType")
+        | {"ResultCode": ResultCode, "EntryKind": EntryKind, "EVENT_MAX_TOPICS": MAX_TOPICS},
+        unmodelled=["Permissions", "SpecialMethod", "VmError", "root_offsets"],
     )
-    add("genlayer.nondet", NONDET, star=[*NONDET, "web"])
-    add("genlayer.nondet.web", WEB)
+
+    prompts = NONDET | {"NondetException": nondet.NondetExceptionV03, "JSONValue": Any}
+    add("genlayer.nondet", prompts, star=[*prompts, "web"], unmodelled=["ExecPromptKwArgs"])
+    add("genlayer.nondet.web", WEB | pick(nondet, "put options"))
     add("genlayer.eq_principle", PRINCIPLES)
+
+
+def is_unmodelled(module: str, generation: Generation) -> bool:
+    """Tell whether a module is one of the real SDK's own workings, which we lack."""
+    if generation is V03:
+        known = ("genlayer.gvm32", "genlayer.evm.calldata", "genlayer.evm.generate")
+    else:
+        known = ("genlayer.gl.msg", "genlayer.py.evm.calldata", "genlayer.py.evm.generate")
+    return module in known or "._internal" in module
 
 
 #: The namespace of each module that has been built, and a copy of it as it was then.

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.host import current, invalid, running_v03, unsupported
-from chainjig.genlayer.sdk.results import Lazy, with_lazy_form
+from chainjig.genlayer.sdk.results import Lazy, positional_in_v03, with_lazy_form
 from chainjig.genlayer.sdk.wire import Prompt, WebAnswer, WebRequest
 
 HTTP_METHODS = ("GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "PATCH")
@@ -19,18 +19,31 @@ _MAX_IMAGES = 2
 
 T = TypeVar("T")
 Text = str | bytes
+Headers = Mapping[str, Text] | None
+_NO_HEADERS: Headers = {}
 
 
 class NondetException(Exception):
     """A web or LLM call failed."""
 
 
+class NondetExceptionV03(NondetException):
+    def __init__(self, causes: list[str], ctx: dict[str, object]) -> None:
+        super().__init__(causes, ctx)
+        self.causes, self.ctx = causes, ctx
+
+    def __str__(self) -> str:
+        return ": ".join(self.causes)
+
+
+# Contracts and reports see the SDK's name; pickle goes by __qualname__.
+NondetExceptionV03.__name__ = "NondetException"
+
+
 def nondet_failure(cause: str, **context: object) -> NondetException:
-    if not running_v03():
-        return NondetException({"causes": [cause], "ctx": context})
-    failure = NondetException(cause)
-    vars(failure).update(causes=[cause], ctx=context)
-    return failure
+    if running_v03():
+        return NondetExceptionV03([cause], context)
+    return NondetException({"causes": [cause], "ctx": context})
 
 
 @dataclass
@@ -73,6 +86,7 @@ def _bytes(name: str, value: object) -> bytes:
 
 
 @with_lazy_form
+@positional_in_v03("prompt")
 def exec_prompt(
     prompt: str,
     *,
@@ -120,36 +134,49 @@ def _raise(error: Exception) -> NoReturn:
 
 
 @with_lazy_form
+@positional_in_v03("url")
 def request(
-    url: str, *, method: str, body: Text | None = None, headers: Mapping[str, Text] = {}
+    url: str,
+    *,
+    method: str,
+    body: Text | None = None,
+    headers: Headers = _NO_HEADERS,
+    sign: bool = False,
 ) -> Lazy[Response]:
+    if headers is None and not running_v03():
+        raise AttributeError("'NoneType' object has no attribute 'items': give headers as a dict")
     _one_of("method", method, HTTP_METHODS)
     sent = WebRequest(
         checked_text("the URL", url),
         method,
-        {name: _bytes(f"header {name}", value) for name, value in headers.items()},
+        {name: _bytes(f"header {name}", value) for name, value in (headers or {}).items()},
         None if body is None else _bytes("the body", body),
+        is_signed=sign,
     )
     return _fetch(sent, lambda answer: Response(answer.status, dict(answer.headers), answer.body))
 
 
 @with_lazy_form
-def get(url: str, *, headers: Mapping[str, Text] = {}) -> Any:
-    return request.lazy(url, method="GET", headers=headers)
+@positional_in_v03("url")
+def get(url: str, *, headers: Headers = _NO_HEADERS, sign: bool = False) -> Any:
+    return request.lazy(url, method="GET", headers=headers, sign=sign)
 
 
 def _with_body(method: str) -> object:
-    def start(url: str, *, body: Text | None = None, headers: Mapping[str, Text] = {}) -> Any:
-        return request.lazy(url, method=method, body=body, headers=headers)
+    def start(
+        url: str, *, body: Text | None = None, headers: Headers = _NO_HEADERS, sign: bool = False
+    ) -> Any:
+        return request.lazy(url, method=method, body=body, headers=headers, sign=sign)
 
     start.__name__ = start.__qualname__ = method.lower()
-    return with_lazy_form(start)
+    return with_lazy_form(positional_in_v03("url")(start))
 
 
-post, delete, head, patch = map(_with_body, ("POST", "DELETE", "HEAD", "PATCH"))
+post, put, delete, head, options, patch = map(_with_body, HTTP_METHODS[1:])
 
 
 @with_lazy_form
+@positional_in_v03("url")
 def render(url: str, *, mode: str = "text", wait_after_loaded: str | None = None) -> Lazy[object]:
     _one_of("mode", mode, _RENDER_MODES)
     if not re.fullmatch(r"\d+m?s", checked_text("wait_after_loaded", wait_after_loaded or "0ms")):

@@ -1,21 +1,20 @@
 """Reaching other contracts: views, messages, transfers and deploys."""
 
+import dataclasses
 import enum
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 from chainjig.core.errors import shown
 from chainjig.genlayer.sdk.address import Address, salted_address
-from chainjig.genlayer.sdk.calldata import detach
-from chainjig.genlayer.sdk.host import V02, V03, current, invalid, unsupported
-from chainjig.genlayer.sdk.results import Lazy, as_result, unpack_outcome, with_lazy_form
-from chainjig.genlayer.sdk.wire import VM_ERROR, Call, Message, MessageKind
+from chainjig.genlayer.sdk.calldata import DataclassMixin, detach
+from chainjig.genlayer.sdk.host import current, invalid, running_late_v03, unsupported
+from chainjig.genlayer.sdk.results import Lazy, unpack_outcome, with_lazy_form
+from chainjig.genlayer.sdk.wire import Call, Message, MessageKind
 
 ViewT = TypeVar("ViewT")
 WriteT = TypeVar("WriteT")
-
-_STAGES = {V02: ("accepted", "finalized"), V03: ("decided", "finalized")}
 
 
 class StorageType(enum.IntEnum):
@@ -38,14 +37,16 @@ def send(
     value, fields = detach(value), detach(body)
     if type(value) is not int or not 0 <= value < 1 << 256:
         raise invalid(f"a message's value must be a u256, not {shown(value)}")
-    stages = _STAGES[host.generation]
+    stages = ("decided" if running_late_v03() else "accepted", "finalized")
     if on not in stages:
-        raise invalid(f"on={on!r}: SDK {host.generation.value} takes one of {stages}")
+        raise invalid(
+            f"on={on!r}: this runner of SDK {host.generation.value} takes one of {stages}"
+        )
     host.send(Message(kind, host.message().contract_address, to, value, on, **fields))
 
 
 class _Methods:
-    """object attribute is a method of the other contract."""
+    """Any attribute is a method of the other contract."""
 
     def __init__(self, bind: Callable[[str], object]) -> None:
         self.__bind = bind
@@ -81,8 +82,7 @@ class ContractProxy(Generic[ViewT, WriteT]):
 def _view_method(address: Address, state: int, catch_vm_error: bool, name: str) -> object:
     def start(*args: object, **kwargs: object) -> Lazy[object]:
         outcome = current().view(address, Call(name, detach(args), detach(kwargs)), state)
-        caught = catch_vm_error and outcome.code is VM_ERROR
-        return Lazy(lambda: as_result(outcome) if caught else unpack_outcome(outcome))
+        return Lazy(lambda: unpack_outcome(outcome, catch_vm_error=catch_vm_error))
 
     return with_lazy_form(start)
 
@@ -123,6 +123,38 @@ def deploy_contract(
     return address
 
 
+@dataclasses.dataclass(frozen=True)
+class InternalMessageParams(DataclassMixin):
+    """The fees of a message that a contract pays for itself (v0.3)."""
+
+    leader_timeunits_allocation: int
+    validator_timeunits_allocation: int
+    execution_budget_per_round: int
+    rotations: list[int]
+    max_price_gen_per_time_unit: int
+    storage_fee_max_gas_price: int
+    receipt_fee_max_gas_price: int
+
+
+@runtime_checkable
+class IAccount(Protocol):
+    """What an account, a proxy and a contract have in common (v0.3)."""
+
+    @property
+    def address(self) -> Address: ...
+    @property
+    def balance(self) -> int: ...
+    def emit_transfer(self, value: int, *, on: str = "finalized") -> None: ...
+
+
+@runtime_checkable
+class Declaration(Protocol[ViewT, WriteT]):
+    """A class that lists another contract's methods."""
+
+    View: type[ViewT]
+    Write: type[WriteT]
+
+
 def _refuse_fees(use_balance: object = False, fee_params: object = None) -> None:
     if use_balance:
         unsupported("chainjig does not model message fees, so it cannot run use_balance=True.")
@@ -159,7 +191,7 @@ def deploy(
 
 
 class Account:
-    """object address, with or without a contract (v0.3)."""
+    """Any address, with or without a contract (v0.3)."""
 
     def __init__(self, address: Address, /) -> None:
         self.address = address

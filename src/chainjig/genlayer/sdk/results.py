@@ -7,7 +7,7 @@ from typing import Any, Generic, NoReturn, ParamSpec, Self, TypeVar
 
 from chainjig.core.errors import shown
 from chainjig.genlayer.sdk import calldata
-from chainjig.genlayer.sdk.host import current, running_v03
+from chainjig.genlayer.sdk.host import current, running_late_v03, running_v03
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, Outcome
 
 T = TypeVar("T", covariant=True)
@@ -127,11 +127,13 @@ def unpack_result(res: Return[object] | VMError | UserError | UserErrorV03, /) -
     return res.calldata
 
 
-def unpack_outcome(outcome: Outcome) -> object:
+def unpack_outcome(outcome: Outcome, *, catch_vm_error: bool = False) -> object:
     """Give another VM's value, or raise its failure here with the lines that led to it."""
     if outcome.code is RETURN:
         return calldata.detach(outcome.value)
     crashed = outcome.code is VM_ERROR
+    if crashed and catch_vm_error:
+        return as_result(outcome)
     error = user_error(f"vm error: {outcome.value}" if crashed else calldata.detach(outcome.value))
     if outcome.error is None:
         raise error
@@ -161,6 +163,24 @@ class Lazy(Generic[T]):
         if isinstance(self._ending, Exception):
             raise self._ending
         return self._ending[0]
+
+
+def positional_in_v03(*names: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Make a function refuse these arguments by name under v0.3. SDK v0.2 takes them either way."""
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        @functools.wraps(function)
+        def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+            if kwargs and (named := kwargs.keys() & names) and running_late_v03():
+                raise TypeError(
+                    f"{function.__name__}() got some positional-only arguments passed as keyword "
+                    f"arguments: {', '.join(sorted(named))!r}. SDK v0.3 takes them by position"
+                )
+            return function(*args, **kwargs)
+
+        return checked
+
+    return decorate
 
 
 def with_lazy_form(start: Callable[P, Lazy[T]]) -> Any:

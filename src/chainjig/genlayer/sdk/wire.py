@@ -78,6 +78,8 @@ class WebRequest(NamedTuple):
     render: str | None = None
     #: Whether the browser is to give the page's scripts time.
     waits: bool = False
+    #: Whether the node is to sign it in the contract's name.
+    is_signed: bool = False
 
 
 class WebAnswer(NamedTuple):

@@ -178,6 +178,10 @@ class Frame:
     def layouts(self) -> LayoutTable:
         return self.instance.layouts
 
+    @property
+    def runner(self) -> str:
+        return self.program.source.runner
+
     def declare_contract(self, cls: type[Contract]) -> None:
         self.instance.declare_contract(cls)
 
@@ -222,6 +226,8 @@ class Frame:
                 "entry_data": encode(call) if self.entry_kind == MAIN else b"",
                 "entry_stage_data": None,
             }
+            if self.generation is not V02:
+                self._raw["signer_address"] = sent.origin
         return self._raw
 
     def random_bytes(self, count: int) -> bytes:

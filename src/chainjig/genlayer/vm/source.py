@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chainjig.genlayer.errors import InvalidContractError
-from chainjig.genlayer.sdk.host import V02, V03, Generation
+from chainjig.genlayer.sdk.host import EARLY_V03_RUNNER, V02, V03, Generation
 
 #: Where GenVM mounts a contract.
 SINGLE_FILE = "/contract.py"
@@ -124,6 +124,9 @@ def _runner(content: bytes) -> str:
 ZIP_MARK = b"PK\x03\x04"
 _PINNED = {
     "1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6": V02,
+    "5jycge4q8k23462jtb0b9fyey1s9qz928sz2nbrd9mg4sxqg2qng": V03,
+    "9b8kjyda2ycxyq4ea6g4yfpnydxhd52gqba5rb8dw7krkh5mn9p0": V03,
+    EARLY_V03_RUNNER: V03,
     "kzybg95x1gn21dw72m7hyg0maaap04n4nx55j9yt6fkdqxtz6bz0": V03,
 }
 _RUNNER = re.compile(r'"Depends"\s*:\s*"(py-genlayer(?:-multi)?:([^"]*))"')

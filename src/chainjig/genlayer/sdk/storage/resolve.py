@@ -181,9 +181,15 @@ def layouts() -> LayoutTable:
 
 def inmem_allocate(annotation: object, /, *args: object, **kwargs: object) -> object:
     layout = layouts().resolve(annotation, {})
-    if isinstance(layout, DynArrayLayout | ArrayLayout):
-        raise TypeError(f"the chain cannot inmem_allocate a {layout.name}: use a list in its place")
     value = layout.load(Region(), 0)
+    if isinstance(layout, DynArrayLayout | ArrayLayout):
+        # The chain passes the arguments to the annotation's constructor, which needs just one.
+        if len(args) != 1 or kwargs:
+            raise TypeError(
+                f"the chain cannot inmem_allocate a {layout.name} like this: give [] as the "
+                "second argument, whose items it ignores, or use a list in its place"
+            )
+        return value
     if isinstance(layout, RecordLayout):
         type(value).__init__(value, *args, **kwargs)
     elif args or kwargs:

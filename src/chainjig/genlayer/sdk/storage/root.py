@@ -22,6 +22,15 @@ ROOT_SLOT_ID = bytes(32)
 CODE, LOCKED_SLOTS, UPGRADERS = 1, 2, 3
 
 
+def _unmodelled(name: str) -> property:
+    """Make a member of the real SDK that chainjig refuses to read or set."""
+
+    def refuse(owner: object, value: object = None) -> NoReturn:
+        unsupported(f"chainjig does not model {name}. Use the contract's own typed fields.")
+
+    return property(refuse, refuse)
+
+
 class Slot:
     """The id of a slot. Its bytes are not modelled."""
 
@@ -34,10 +43,7 @@ class Slot:
     def as_int(self) -> int:
         return int.from_bytes(self.id, "little")
 
-    def read(self, *arguments: object) -> NoReturn:
-        unsupported("chainjig does not model the raw bytes of slots. Use typed storage fields.")
-
-    write = read
+    read = write = cast = manager = _unmodelled("the raw bytes of slots")
 
 
 _ROOT = Slot(ROOT_SLOT_ID)
@@ -110,6 +116,8 @@ class _Pointer(Generic[T]):
     def slot(self) -> Slot:
         return self._target.slot()
 
+    set = _unmodelled("replacing one of the root's lists whole")
+
 
 class Root:
     def __init__(self, region: Region, sender: Address, *, deploying: bool) -> None:
@@ -131,10 +139,12 @@ class Root:
     def slot(self) -> Slot:
         return _ROOT
 
-    def get_contract_instance(self, *arguments: object) -> NoReturn:
-        unsupported("chainjig does not model the root's view of the contract. Use `self`.")
+    get_contract_instance = contract_instance = _unmodelled("the root's view of the contract")
+    get_permission = set_permission = permissions = _unmodelled("the root's permissions")
+    get_vacant_slot = code_slot = major = MANAGER = _unmodelled("the root's raw slots")
 
-    contract_instance = property(get_contract_instance)
+    def get_resolved_code(self) -> _RootList[int]:
+        return self.code.get()
 
     def lock_default(self) -> None:
         for lock in DEFAULT_LOCKS:

@@ -13,7 +13,7 @@ from typing import NoReturn
 from chainjig.core.errors import place
 from chainjig.genlayer.sdk import clock
 from chainjig.genlayer.sdk.host import RUNNING, current, unsupported
-from chainjig.genlayer.sdk.layouts import modules_of
+from chainjig.genlayer.sdk.layouts import is_unmodelled, modules_of
 from chainjig.genlayer.vm.isolation import interpreter, library
 from chainjig.genlayer.vm.isolation.interpreter import HELPERS
 
@@ -66,11 +66,13 @@ def _import_module(name: str, package: str | None = None) -> ModuleType:
     frame = current()
     if top == "contract":
         return frame.import_module(name)
-    if top == "genlayer":
+    if top in ("genlayer", "_genlayer_wasi"):
         if name in (modules := modules_of(frame.generation)):
             return modules[name]
+        if is_unmodelled(name, frame.generation):
+            unsupported(f"chainjig does not model {name}. Use the SDK's public names.")
         raise _absent(name, f"SDK {frame.generation.value} has none")
-    if top in ("genlayer_embeddings", "genlayermodelwrappers", "_genlayer_wasi"):
+    if top in ("genlayer_embeddings", "genlayermodelwrappers"):
         unsupported(f"chainjig does not model {top}. Test this contract on a GenLayer node.")
     if top in ("sys", "gc"):
         frame.watch_interpreter()
