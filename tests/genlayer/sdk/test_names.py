@@ -170,8 +170,8 @@ def test_v03_run_nondet_is_the_unsafe_form(contract):
 
 
 def test_what_is_not_modelled_cannot_be_caught(contract):
-    with pytest.raises(UnsupportedError, match=r"genlayer\.gl\.wasi"):
-        contract("try: gl.wasi.gl_call").run()
+    with pytest.raises(UnsupportedError, match=r"wasi\.gl_call"):
+        contract("try: gl.wasi.gl_call\nexcept Exception: pass").run()
 
 
 def test_host_calls_outside_a_contract_say_so():
