@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
     from chainjig.ton.abi.values import Struct, Variant
     from chainjig.ton.errors import CompileError, EngineError
-    from chainjig.ton.sandbox.accounts import Account, Contract, Treasury
+    from chainjig.ton.sandbox.accounts import Account, Contract, Outgoing, Treasury, action_list
     from chainjig.ton.sandbox.chain import Sandbox
     from chainjig.ton.sandbox.code import Code
     from chainjig.ton.sandbox.execution import (
@@ -20,14 +20,15 @@ if TYPE_CHECKING:
     )
     from chainjig.ton.sandbox.getters import GetCall
     from chainjig.ton.sandbox.network import Snapshot, Trace
+    from chainjig.ton.sandbox.signing import SigningKey
     from chainjig.ton.sandbox.transactions import Message, Transaction
     from chainjig.ton.units import from_nano, to_nano
 
 __all__ = [
     "Account", "Address", "Cell", "Code", "CompileError", "Contract", "EndlessCascade",
     "EngineError", "ExternalAddress", "ExternalRejected", "GetCall", "GetMethodFailed", "Message",
-    "Sandbox", "Snapshot", "Struct", "Trace", "Transaction", "TransactionFailed", "Treasury",
-    "Variant", "begin_cell", "from_nano", "to_nano",
+    "Outgoing", "Sandbox", "SigningKey", "Snapshot", "Struct", "Trace", "Transaction",
+    "TransactionFailed", "Treasury", "Variant", "action_list", "begin_cell", "from_nano", "to_nano",
 ]  # fmt: skip
 __getattr__ = lazy_names(
     __name__,
@@ -35,12 +36,13 @@ __getattr__ = lazy_names(
         "abi.values": "Struct Variant",
         "cells.bridge": "Address Cell ExternalAddress begin_cell",
         "errors": "CompileError EngineError",
-        "sandbox.accounts": "Account Contract Treasury",
+        "sandbox.accounts": "Account Contract Outgoing Treasury action_list",
         "sandbox.chain": "Sandbox",
         "sandbox.code": "Code",
         "sandbox.execution": "EndlessCascade ExternalRejected GetMethodFailed TransactionFailed",
         "sandbox.getters": "GetCall",
         "sandbox.network": "Snapshot Trace",
+        "sandbox.signing": "SigningKey",
         "sandbox.transactions": "Message Transaction",
         "units": "from_nano to_nano",
     },

@@ -193,3 +193,20 @@ def test_a_damaged_layout_is_read_again(compiler, unshare):
             damaged.append(entry)
     assert Compiler(compiler.package).build.layout == layout
     assert sum(b"tolk_compile" in entry.read_bytes() for entry in damaged) == 1
+
+
+@pytest.mark.parametrize(
+    ("top", "dependency", "advice"),
+    [
+        ("// Old.\ntolk 1.0", "1.2.0", "a.tolk asks for Tolk 1.0, and this is Tolk 1.4.2. Use"),
+        ("", "^1.2.0", "package.json asks for Tolk 1.2, and this is Tolk 1.4.2. Use --tolk 1.2"),
+        ("tolk 0.7", "latest", "--tolk takes only 0.99.0"),
+        ("tolk 1.4", "1.2.0", None),
+        ("// tolk 1.0", "latest", None),
+    ],
+)
+def test_an_error_names_the_version_that_is_asked_for(compiler, project, top, dependency, advice):
+    project("package.json", f'{{"devDependencies": {{"@ton/tolk-js": "{dependency}"}}}}')
+    with pytest.raises(CompileError, match="missing") as caught:
+        compiler.compile(project("a.tolk", f"{top}\nfun main() {{ missing(); }}"))
+    assert advice in str(caught.value) if advice else "--tolk" not in str(caught.value)

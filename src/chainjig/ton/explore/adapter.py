@@ -38,8 +38,6 @@ from chainjig.ton.sandbox.accounts import (
     Contract,
     Treasury,
     body_cell,
-    draft_for,
-    open_cascade,
 )
 from chainjig.ton.sandbox.chain import Sandbox, harness_of
 from chainjig.ton.sandbox.directory import Label
@@ -365,9 +363,8 @@ class TonChain(Chain):
         sender = self._known.accounts[str(name)]
         if isinstance(sender, Treasury):
             return functools.partial(sender.start, contract, body, value=value, check=False)
-        key = key_in("sender", sender)
-        draft = functools.partial(draft_for, contract, body, value, bounce=True, deploy=False)
-        return lambda: open_cascade(self._network, key, None, draft(), check=False)
+        start = self._ton.start_as
+        return functools.partial(start, sender, contract, body, value=value, check=False)
 
     def _reached(self) -> list[Hashable]:
         found: list[Hashable] = []

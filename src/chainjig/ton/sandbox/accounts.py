@@ -5,7 +5,7 @@ A treasury runs @ton/sandbox's own wallet, so gas and addresses are the same as 
 
 import functools
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,15 @@ from chainjig.ton.abi.unpacking import unpack
 from chainjig.ton.abi.values import Struct, naming
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.boc import from_base64
-from chainjig.ton.cells.bridge import RAW_CELLS, HasAddress, Key, address_of, raw_of, to_cell
+from chainjig.ton.cells.bridge import (
+    RAW_CELLS,
+    HasAddress,
+    HasCell,
+    Key,
+    address_of,
+    raw_of,
+    to_cell,
+)
 from chainjig.ton.cells.raw import CellError, RawCell
 from chainjig.ton.packages import embedded_base64, hosting
 from chainjig.ton.sandbox import layouts
@@ -43,6 +51,8 @@ if TYPE_CHECKING:
 _WALLET = "dist/treasury/Treasury.js"
 _PAY_FEES_SEPARATELY = 1
 _NOT_ENOUGH = 37
+_SEND_ACTION, _MOST_ACTIONS = 0x0EC3C86D, 255
+_MODE = t.integer(8)
 _BITS_THAT_BOUNCE = 256
 #: For a sender that is only borrowed.
 _AMPLE_BALANCE = 2**119
@@ -93,16 +103,63 @@ def bounced_body(body: object) -> object:
     return to_cell(cell)
 
 
+class Outgoing(HasCell):
+    """An internal message as a wallet is given it, with the mode to send it in.
+
+    It stands for the message's cell, without the mode, wherever a cell is wanted.
+    """
+
+    __slots__ = ("_draft", "mode")
+
+    def __init__(
+        self,
+        to: "Account | Address | str",
+        body: object = None,
+        *,
+        value: int = DEFAULT_VALUE,
+        bounce: bool = True,
+        deploy: bool = False,
+        mode: int = _PAY_FEES_SEPARATELY,
+    ) -> None:
+        key, amount = key_in("to", to), valid_number("value", t.COINS, value)
+        cell, init = body_cell(body), init_of(to) if deploy else None
+        self._draft = layouts.draft_message(key, amount, cell, init, bounce=bool(bounce))
+        self.mode = valid_number("mode", _MODE, mode)
+
+    def to_cell(self) -> Cell:
+        return to_cell(self._draft)
+
+
+def action_list(*messages: Outgoing) -> Cell:
+    """Give the list of actions that sends these messages in order, as register c5 holds it."""
+    cell = RawCell()
+    for message in _as_one_order(messages):
+        cell = RawCell(_SEND_ACTION << 8 | message.mode, 32 + 8, cell, message._draft)
+    return to_cell(cell)
+
+
+def _as_one_order(messages: Sequence[Outgoing]) -> Sequence[Outgoing]:
+    if len(messages) > _MOST_ACTIONS:
+        raise InputError(f"An order has at most {_MOST_ACTIONS} messages, not {len(messages):,}.")
+    for message in messages:
+        if not isinstance(message, Outgoing):
+            raise InputError(
+                f"Each message is an Outgoing(to, body, ...), not {shown(message)}. "
+                "For a list of them, write *messages."
+            )
+    return messages
+
+
 def open_cascade(
     network: Network,
     sender: Key,
     number: int | None,
-    draft: RawCell,
+    messages: Sequence[Outgoing],
     *,
     check: bool,
     bounced: bool = False,
 ) -> Trace:
-    """Open a cascade. A wallet sends its message, so that the chain fills in fees and times.
+    """Open a cascade. A wallet sends its messages, so that the chain fills in fees and times.
 
     With no `number`, the sender is not a treasury: a wallet is lent to its address, and dropped.
     """
@@ -111,7 +168,8 @@ def open_cascade(
         init = wallet_init(network.emulator.package, 0)
         lent = AccountState("active", _AMPLE_BALANCE, init).to_boc(sender)
     order = RawCell(number or 0, 256)
-    order.store_maybe_ref(dictionaries.build({0: RawCell(_PAY_FEES_SEPARATELY, 8, draft)}, 16))
+    entries = (RawCell(outgoing.mode, 8, outgoing._draft) for outgoing in messages)
+    order.store_maybe_ref(dictionaries.build(dict(enumerate(entries)), 16))
     envelope = layouts.read_message(layouts.external_message(sender, order, None))
     message = Message(envelope, None, network.directory)
     try:
@@ -125,8 +183,8 @@ def open_cascade(
         raise _refusal(network, sender, _NOT_ENOUGH) from None
     if not transaction._outcome.sent:
         raise _refusal(network, sender, transaction.action_code or _NOT_ENOUGH)
-    network.state, sent = state, transaction._outcome.sent[0]
-    trace = network.open(layouts.as_bounced(sent) if bounced else sent, before, check=check)
+    network.state, sent = state, transaction._outcome.sent
+    trace = network.open([layouts.as_bounced(sent[0])] if bounced else sent, before, check=check)
     trace.wallet_transaction = None if number is None else transaction
     return trace
 
@@ -219,14 +277,16 @@ class Treasury(Account):
         value: int = DEFAULT_VALUE,
         bounce: bool = True,
         deploy: bool = False,
+        mode: int = _PAY_FEES_SEPARATELY,
         check: bool = True,
     ) -> Trace:
-        """Send a message, and run its whole cascade. It pays the fees on top of `value`.
+        """Send a message, and run its whole cascade. In mode 1 it pays the fees on top of `value`.
 
         `body` is a message of an ABI, a cell, or the text of a comment. `deploy` attaches the code
         and data that `to` was prepared with. Unless `check` is false, a failed transaction raises.
         """
-        return self.start(to, body, value=value, bounce=bounce, deploy=deploy, check=check)._run()
+        message = Outgoing(to, body, value=value, bounce=bounce, deploy=deploy, mode=mode)
+        return self._order([message], check)._run()
 
     def start(
         self,
@@ -236,11 +296,25 @@ class Treasury(Account):
         value: int = DEFAULT_VALUE,
         bounce: bool = True,
         deploy: bool = False,
+        mode: int = _PAY_FEES_SEPARATELY,
         check: bool = True,
     ) -> Trace:
         """The same, but nothing is delivered until the trace is stepped."""
-        draft = draft_for(to, body, value, bounce=bounce, deploy=deploy)
-        return open_cascade(self._chain._network, self._key, self._id, draft, check=check)
+        message = Outgoing(to, body, value=value, bounce=bounce, deploy=deploy, mode=mode)
+        return self._order([message], check)
+
+    def send_many(self, *messages: Outgoing, check: bool = True) -> Trace:
+        """Send several messages in one transaction, and run all that follows as one cascade."""
+        return self.start_many(*messages, check=check)._run()
+
+    def start_many(self, *messages: Outgoing, check: bool = True) -> Trace:
+        """The same, but nothing is delivered until the trace is stepped."""
+        if not messages:
+            raise InputError("An order needs at least one message, as Outgoing(to, body, ...).")
+        return self._order(_as_one_order(messages), check)
+
+    def _order(self, messages: Sequence[Outgoing], check: bool) -> Trace:
+        return open_cascade(self._chain._network, self._key, self._id, messages, check=check)
 
 
 class Contract(Account):
@@ -297,13 +371,6 @@ class Contract(Account):
     @storage.setter
     def storage(self, storage: object) -> None:
         self._chain.set_account(self, storage=storage)
-
-
-def draft_for(to: object, body: object, value: object, *, bounce: bool, deploy: bool) -> RawCell:
-    """Check the parts of an internal message, and write it as a wallet is given it."""
-    key, amount = key_in("to", to), valid_number("value", t.COINS, value)
-    cell, init = body_cell(body), init_of(to) if deploy else None
-    return layouts.draft_message(key, amount, cell, init, bounce=bool(bounce))
 
 
 def init_of(to: object) -> StateInit:

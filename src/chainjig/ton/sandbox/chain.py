@@ -28,6 +28,7 @@ from chainjig.ton.sandbox.layouts import StateInit
 from chainjig.ton.sandbox.matching import ExpectedExit
 from chainjig.ton.sandbox.network import Network, Snapshot, Trace
 from chainjig.ton.sandbox.state import BLOCK, State
+from chainjig.ton.sandbox.transactions import Message
 from chainjig.ton.threads import serialised
 from chainjig.ton.toolchain import Toolchain
 
@@ -248,7 +249,7 @@ class Sandbox:
         """The same, but nothing is delivered until the trace is stepped."""
         init = accounts.init_of(to) if deploy else None
         cell = layouts.external_message(key_in("to", to), accounts.body_cell(body), init)
-        return self._network.open(layouts.read_message(cell), self.snapshot(), check=check)
+        return self._network.open([layouts.read_message(cell)], self.snapshot(), check=check)
 
     def send_as(
         self,
@@ -268,10 +269,32 @@ class Sandbox:
         """
         body = accounts.bounced_body(body) if bounced else body
         key = _existing("sender", sender)
-        draft = accounts.draft_for(to, body, value, bounce=bounce, deploy=deploy)
+        message = accounts.Outgoing(to, body, value=value, bounce=bounce, deploy=deploy)
         return accounts.open_cascade(
-            self._network, key, None, draft, check=check, bounced=bounced
+            self._network, key, None, [message], check=check, bounced=bounced
         )._run()
+
+    def start_as(
+        self,
+        sender: Place,
+        to: Place,
+        body: object = None,
+        *,
+        value: int = DEFAULT_VALUE,
+        bounce: bool = True,
+        deploy: bool = False,
+        check: bool = True,
+    ) -> Trace:
+        """The same, but nothing is delivered until the trace is stepped."""
+        key = _existing("sender", sender)
+        message = accounts.Outgoing(to, body, value=value, bounce=bounce, deploy=deploy)
+        return accounts.open_cascade(self._network, key, None, [message], check=check)
+
+    @property
+    def accepted_externals(self) -> list[Message]:
+        """The last 64 external messages that contracts accepted, the oldest first."""
+        network = self._network
+        return [Message(envelope, None, network.directory) for envelope in network.state.externals]
 
     def expect_exit(self, *codes: int | str, at: Place | None = None) -> ExpectedExit:
         """A block that must fail with these exit codes, by number or name, and with no other."""

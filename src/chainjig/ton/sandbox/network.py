@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from chainjig.core.errors import InputError
+from chainjig.core.errors import InputError, shown
 from chainjig.core.run import current_run
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.ton.cells import dictionaries
@@ -28,6 +28,7 @@ MAX_TRANSACTIONS = 2_000
 #: How many of a test's last actions its report shows.
 _REMEMBERED = 50
 _MASTERCHAIN = 0xFF
+EXTERNALS_KEPT = 64
 
 
 @serialised()
@@ -35,7 +36,7 @@ class Trace:
     """A cascade, which has ended or is being stepped through."""
 
     def __init__(
-        self, network: "Network", first: Message, before: "Snapshot", *, check: bool
+        self, network: "Network", first: Sequence[Message], before: "Snapshot", *, check: bool
     ) -> None:
         self._before: Snapshot | None = before
         self._network, self._directory, self._check = network, network.directory, check
@@ -47,7 +48,7 @@ class Trace:
         #: Whether a revert took away the messages that it had yet to deliver.
         self._undone = False
         #: Each message, with the logical time at which it was sent.
-        self._queue = deque([(network.state.logical_time, first)])
+        self._queue = deque((network.state.logical_time, message) for message in first)
 
     @property
     def pending(self) -> list[Message]:
@@ -70,12 +71,17 @@ class Trace:
     def prints(self) -> list[str]:
         return [text for run in self.transactions for text in run.prints]
 
-    def step(self) -> Transaction:
-        """Deliver the next message."""
+    def step(self, index: int = 0) -> Transaction:
+        """Deliver the next message, or the one at this index of `pending`."""
         if not self._has_more():
             raise InputError("This cascade has ended: `pending` is empty.")
+        if type(index) is not int or not 0 <= index < len(self._queue):
+            raise InputError(
+                f"step takes an index of `pending`, from 0 to {len(self._queue) - 1}, not "
+                f"{shown(index)}."
+            )
         self._before = None
-        transaction = self._network.advance(self)
+        transaction = self._network.advance(self, index)
         self._raise_for([transaction])
         return transaction
 
@@ -210,6 +216,12 @@ def _in_part(transactions: Sequence[Transaction], pending: int) -> list[TraceNod
     return [*nodes, TraceNode(f"({pending:,} not delivered yet)")] if pending else nodes
 
 
+def _route(message: Message) -> object:
+    """Give what messages that keep their order have in common. External ones keep none."""
+    envelope = message._envelope
+    return message if envelope.sender is None else (envelope.sender, envelope.to)
+
+
 class Snapshot(NamedTuple):
     state: State
     #: Each cascade that is under way, with its transactions so far and its queue.
@@ -298,28 +310,32 @@ class Network:
             paid_until=max(self.state.paid_until, account.last_paid)
         )
 
-    def open(self, first: Envelope, before: Snapshot, *, check: bool) -> Trace:
-        trace = Trace(self, Message(first, None, self.directory), before, check=check)
+    def open(self, first: Sequence[Envelope], before: Snapshot, *, check: bool) -> Trace:
+        messages = [Message(envelope, None, self.directory) for envelope in first]
+        trace = Trace(self, messages, before, check=check)
         self._open[trace] = None
         self.remember(trace._nodes)
         return trace
 
-    def advance(self, trace: Trace) -> Transaction:
-        """Deliver a cascade's next message."""
+    def advance(self, trace: Trace, index: int = 0) -> Transaction:
+        """Deliver one of a cascade's pending messages."""
         # Each message that waits will be a transaction, so a flood is stopped as soon as it starts.
         if len(trace.transactions) + len(trace._queue) > self.max_transactions:
             raise trace._endless()
-        sent_at, message = trace._queue[0]
-        if len(self._open) > 1:
-            self._refuse_overtaking(sent_at, message)
+        message = trace._queue[index][1]
+        if index or len(self._open) > 1:
+            self._refuse_overtaking(message)
         try:
             transaction, state = self.run(message)
         except ExternalRejected as rejection:
             self._close(trace)
             self.remember(rejection.failed[0]._nodes)
             raise
+        if message._envelope.sender is None:
+            externals = (*state.externals[1 - EXTERNALS_KEPT :], message._envelope)
+            state = state._replace(externals=externals)
         self.state = state
-        trace._queue.popleft()
+        del trace._queue[index]
         trace.transactions.append(transaction)
         if current_run().meter.on:
             current_run().meter.note(transaction._cost)
@@ -335,17 +351,30 @@ class Network:
         trace._queue.clear()
         del self._open[trace]
 
-    def _refuse_overtaking(self, sent_at: int, message: Message) -> None:
+    def deliverable(self) -> list[tuple[Trace, int]]:
+        """Give each message that may come next, as its cascade and index. The oldest is first."""
+        return [(trace, index) for trace, index, _ in self._next_on_each_route().values()]
+
+    def _next_on_each_route(self) -> dict[object, tuple[Trace, int, Message]]:
         """On the chain no message overtakes an earlier one between the same two accounts."""
-        route = message._envelope.sender, message._envelope.to
-        for trace in self._open if route[0] is not None else ():
-            for at, other in trace._queue:
-                if at < sent_at and (other._envelope.sender, other._envelope.to) == route:
-                    raise InputError(
-                        "On the chain, messages between two accounts arrive in the order in which "
-                        f"they were sent. So this cannot be delivered:\n  {message._action()}\n"
-                        f"Step the cascade of this one first:\n  {other._action()}"
-                    )
+        waiting = [
+            (sent_at, trace, index, message)
+            for trace in self._open
+            for index, (sent_at, message) in enumerate(trace._queue)
+        ]
+        found: dict[object, tuple[Trace, int, Message]] = {}
+        for _, trace, index, message in sorted(waiting, key=lambda entry: entry[0]):
+            found.setdefault(_route(message), (trace, index, message))
+        return found
+
+    def _refuse_overtaking(self, message: Message) -> None:
+        _, _, first = self._next_on_each_route()[_route(message)]
+        if first is not message:
+            raise InputError(
+                "On the chain, messages between two accounts arrive in the order in which "
+                f"they were sent. So this cannot be delivered:\n  {message._action()}\n"
+                f"Step the cascade of this one first:\n  {first._action()}"
+            )
 
     def run(self, message: Message, account: str | None = None) -> tuple[Transaction, State]:
         """The transaction, and the state after it. `account` stands in for the receiver's own."""

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.bridge import Key
 from chainjig.ton.cells.raw import RawCell
+from chainjig.ton.sandbox.layouts import Envelope
 from chainjig.ton.tvm.config import Config
 
 K = TypeVar("K")
@@ -66,6 +67,8 @@ class State(NamedTuple):
     #: The latest time at which an account paid for its storage. The clock cannot go before it.
     paid_until: int = 0
     random_seed: int | None = None
+    #: The latest external messages that contracts accepted, which anyone can send again.
+    externals: tuple[Envelope, ...] = ()
 
     def block_seed(self) -> str:
         """The next block's. With no seed set, each block has its own, as on the chain."""

@@ -21,6 +21,7 @@ from chainjig.ton.errors import CompileError, EngineError
 from chainjig.ton.packages import generation_of, hosting, load_build
 from chainjig.ton.tolk import acton, assembler
 from chainjig.ton.tolk.syntax import Source, imports_in, parse
+from chainjig.ton.tolk.versions import advice_on_version
 from chainjig.ton.tvm.log import HASH_DIGITS
 from chainjig.wasm.modules import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
@@ -244,7 +245,8 @@ class Compiler:
             # Only 0.99 has this prefix, which would hide the place from an editor.
             message = answer["message"].strip().removeprefix("Tolk compilation error: ")
             here = re.escape(Path.cwd().as_posix())
-            raise CompileError(re.sub(rf"(?<![\w./]){here}/(?=\S)", "", message))
+            message = re.sub(rf"(?<![\w./]){here}/(?=\S)", "", message)
+            raise CompileError(message + advice_on_version(self.package, sources))
         debug = None
         if answer.get("debugMarksJson"):
             symbols = answer["symbolTypesJson"]
