@@ -8,7 +8,7 @@ from chainjig.cli import app
 from chainjig.ton.packages import tolk_package
 from chainjig.ton.tolk.compiler import Compiler
 
-TVM = "@ton/sandbox 0.41.0 (TVM 12)"
+TVM = "@ton/sandbox 0.41.0 (TVM 13)"
 
 
 def fetch(*args):

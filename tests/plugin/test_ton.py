@@ -45,7 +45,7 @@ def test_each_test_is_an_item(run, pytester, workers):
     result = run("-rsP", "--junitxml=r.xml", *workers)
     result.assert_outcomes(passed=2, failed=1, skipped=1)
     text = result.stdout.str()
-    assert text.count("chainjig: Tolk 1.4.2, TVM version 12 (@ton/sandbox 0.41.0)") == 1
+    assert text.count("chainjig: Tolk 1.4.2, TVM version 13 (@ton/sandbox 0.41.0)") == 1
     assert "SKIPPED [1] a_test.tolk:9: @todo soon" in text
     assert "héllo" in text
     assert ".py" not in text

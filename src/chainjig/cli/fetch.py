@@ -54,7 +54,7 @@ def _prepare(root: Path, versions: list[str]) -> Iterator[str]:
         if package is sandbox:
             config = load_config(package, None)
             _ = Emulator(package, config).build
-            yield f"{package} (TVM {config.tvm_version})"
+            yield f"{package} (TVM {config.running_version})"
         else:
             _ = Compiler(package).build
             yield str(package)

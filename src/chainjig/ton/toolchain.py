@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from chainjig.core.settings import Settings
-from chainjig.ton.packages import sandbox_package, tolk_package
+from chainjig.ton.packages import SANDBOX, sandbox_package, tolk_package
 from chainjig.ton.tolk.compiler import Compiler
 from chainjig.ton.tvm.config import load_config
 from chainjig.ton.tvm.emulator import Emulator
@@ -22,10 +22,11 @@ class Toolchain:
         mappings = {alias: root / folder for alias, folder in ton.path_mappings.items()}
         compiler = Compiler(tolk_package(root, tolk or ton.tolk), mappings)
         sandbox = sandbox_package(root)
-        config = load_config(sandbox, root / ton.config if ton.config else None)
+        is_file = ton.config and ton.config != SANDBOX
+        config = load_config(sandbox, root / str(ton.config) if is_file else ton.config)
         return cls(settings, compiler, Emulator(sandbox, config))
 
     def __str__(self) -> str:
         emulator = self.emulator
-        tvm = f"TVM version {emulator.tvm_version(emulator.config)} ({emulator.package})"
+        tvm = f"TVM version {emulator.config.running_version} ({emulator.package})"
         return f"Tolk {self.compiler.package.version}, {tvm}"

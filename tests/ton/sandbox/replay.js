@@ -26,8 +26,8 @@ function describe(transaction) {
   };
 }
 
-async function play({ now, treasuries, steps, accounts }) {
-  const chain = await Blockchain.create();
+async function play({ now, treasuries, steps, accounts, config }) {
+  const chain = await Blockchain.create({ config: cell(config) });
   chain.now = now;
   chain.verbosity = { ...chain.verbosity, print: false };
   // Its own blank account exists and has no size, so one that is paid gets its first cell free.

@@ -65,12 +65,13 @@ def test_the_clock_and_storage_fees(ton, alice, puppet, do):
     transaction = alice.send(puppet, do.Draw()).transactions[0]
     assert transaction.now == puppet.storage.seenAt == start + YEAR
     assert puppet.get.seen() == (start + YEAR, puppet.balance, puppet)
-    assert transaction.storage_fee > to_nano("0.005")
+    assert transaction.storage_fee > to_nano("0.0015")
 
 
 def test_a_contract_that_cannot_pay_is_frozen(ton, puppet_source, alice, do):
+    ton.now = 10**9
     poor = ton.deploy(puppet_source, value=to_nano("0.01"), body=do.Draw())
-    ton.now += 30 * YEAR
+    ton.now += 70 * YEAR
     with pytest.raises(TransactionFailed, match="the account is frozen"):
         alice.send(poor, do.Draw())
     with pytest.raises(InputError, match=r"not deployed \(the account is frozen\)"):
@@ -132,14 +133,15 @@ def test_a_config_of_ones_own_sets_the_fees_until_a_revert(ton, alice, puppet, d
         return alice.send(puppet, do.Echo(left=0)).transactions[0].gas_fee, puppet.get.gasPrice()
 
     start, (fee, price) = ton.snapshot(), gas_fee()
-    # The masterchain's gas is 25 times as dear.
+    masterchains = 10_000 * alice.send(puppet, do.Echo(left=0)).gas_used, to_nano(10)
+    ton.revert(start)
     ton.set_config_param(21, ton.config[20])
-    assert gas_fee() == (25 * fee, 25 * price)
+    assert gas_fee() == masterchains != (fee, price)
     saved = project("dear.b64", ton._network.state.config.boc)
     ton.revert(start)
     assert gas_fee() == (fee, price)
     ton.config = saved
-    assert (gas_fee(), ton.tvm_version) == ((25 * fee, 25 * price), 12)
+    assert (gas_fee(), ton.tvm_version) == (masterchains, 13)
 
 
 def test_the_config_of_the_settings_is_in_force(ton, project, puppet_source):

@@ -44,6 +44,8 @@ class Play:
     def __init__(self, ton, puppet_source, seed):
         ton.reset()
         ton.now = START
+        # With a later version we would apply rules that the emulator, and so Node, lacks.
+        ton.set_config_param(8, begin_cell().store_uint(0xC4 << 96 | 13 << 64 | 0x3EE, 104))
         self.ton, self.draw, self.steps, self.cascades, self.inits = (
             ton,
             random.Random(seed),
@@ -157,7 +159,8 @@ class Play:
 
     def script(self):
         accounts = list(map(raw, self.accounts))
-        return {"now": START, "treasuries": NAMES, "steps": self.steps, "accounts": accounts}
+        script = {"now": START, "treasuries": NAMES, "steps": self.steps, "accounts": accounts}
+        return script | {"config": self.ton._network.state.config.boc}
 
     def result(self):
         states = {

@@ -126,7 +126,7 @@ def test_the_tvm_follows_a_custom_config(project, emulator, unshare, method, run
     old = Emulator(
         emulator.package, load_config(emulator.package, project("c", config_of_version(3)))
     )
-    assert (emulator.config.tvm_version, run(compiled).exit_code) == (12, 0)
+    assert (emulator.config.tvm_version, run(compiled).exit_code) == (15, 0)
     assert run(compiled, emulator=old).exit_code == 6
     old.close()
 

@@ -16,13 +16,11 @@ from typing import Any, NamedTuple
 from chainjig.core.cache import digest
 from chainjig.core.meter import Arc
 from chainjig.core.run import Run, current_run
-from chainjig.ton.cells.boc import from_base64
-from chainjig.ton.cells.raw import RawCell, Reader
 from chainjig.ton.coverage.outline import RETURNED, THROWN, Edge, Outline, is_loop_head, outline_of
 from chainjig.ton.tolk.compiler import Compiled, MeasuredBuilds
 from chainjig.ton.tolk.source_map import Cursor, SourceMap, source_map_of
 from chainjig.ton.tolk.syntax import BLOCK, Function, Node
-from chainjig.ton.tvm.config import Config, params_in
+from chainjig.ton.tvm.config import with_gas_limit
 from chainjig.ton.tvm.emulator import LOG_WITH_PLACES, LONGEST_LOG, Emulator, Job
 from chainjig.ton.tvm.log import HASH_DIGITS, PLACE
 
@@ -37,7 +35,6 @@ _MOST_KNOWN = 4096
 #: The log of this much gas fits in what the emulator keeps.
 _GAS_OF_A_WINDOW = 60_000
 _OVERLAP = 2_000
-_GAS_PARAMS, _FLAT_TAG = (20, 21), 0xD1
 
 
 class Copy:
@@ -345,10 +342,8 @@ def follow_transaction(
 
 def _windows(job: Job, gas_used: int, log_of: Callable[[Job], str], last: str) -> Iterator[str]:
     """The emulator keeps the end of a long log, so the rest is had by running out of gas early."""
-    params = params_in(from_base64(job.config))
     for gas in range(_GAS_OF_A_WINDOW, gas_used, _GAS_OF_A_WINDOW):
-        limited = {number: _with_gas_limit(params[number], gas) for number in _GAS_PARAMS}
-        log = log_of(job._replace(config=Config.of(params | limited).boc))
+        log = log_of(job._replace(config=with_gas_limit(job.config, gas)))
         yield log[: log.rfind("code cell hash")]
     yield last
 
@@ -360,10 +355,3 @@ def _stitched(windows: Iterator[str]) -> Iterator[str]:
         at = window.rfind(end) if end else -1
         yield window if at < 0 else window[at + len(end) :]
         end = window[-_OVERLAP:]
-
-
-def _with_gas_limit(prices: RawCell, gas: int) -> RawCell:
-    """`GasLimitsPrices` in block.tlb: after any flat part come a tag, the price and the limit."""
-    flat = 8 + 2 * 64 if Reader(prices).starts_with(_FLAT_TAG, 8) else 0
-    shift = prices.size - flat - 8 - 2 * 64
-    return RawCell(prices.bits & ~((1 << 64) - 1 << shift) | gas << shift, prices.size)

@@ -359,11 +359,14 @@ class Sandbox:
     @property
     def tvm_version(self) -> int:
         """The one that the config asks for, or the emulator's newest if that is older."""
-        return self._network.emulator.tvm_version(self._network.state.config)
+        return self._network.state.config.running_version
 
     @property
     def config(self) -> Mapping[int, Cell]:
-        """Each parameter's cell. Set it to a whole config: a BOC, its file, or a cell."""
+        """Each parameter's cell. Set it to a whole config: a BOC, its file, or a cell.
+
+        "@ton/sandbox" names the snapshot in that package.
+        """
         return ConfigParams(self._network.state.config.params)
 
     @config.setter
@@ -380,7 +383,11 @@ class Sandbox:
         self._set_config(f"set the config's parameter {number}", ConfigParams(params))
 
     def _set_config(self, note: str, source: object) -> None:
-        config = self._network.tried(read_config(source, self._folders))
+        emulator = self._network.emulator
+        config = read_config(source, self._folders, emulator)
+        # A bad one is refused as it is set, and not by every transaction after that.
+        if fault := emulator.fault_in(config):
+            raise InputError(f"The config cannot be used. {fault}")
         self._change(note, self._network.state._replace(config=config))
 
     # Snapshots

@@ -16,9 +16,11 @@ from chainjig.ton.abi.model import Abi
 from chainjig.ton.cells import boc
 from chainjig.ton.cells.bridge import HasCell, hash_of, raw_of, to_cell
 from chainjig.ton.cells.raw import BOC_MAGIC, CellError, RawCell
+from chainjig.ton.packages import SANDBOX
 from chainjig.ton.tolk import acton
 from chainjig.ton.tolk.compiler import Compiled, Compiler
-from chainjig.ton.tvm.config import Config, params_in
+from chainjig.ton.tvm.config import Config, load_config, params_in
+from chainjig.ton.tvm.emulator import Emulator
 
 _BOC_IN_TEXT = "te6cc", BOC_MAGIC.hex(), BOC_MAGIC.hex().upper(), f"0x{BOC_MAGIC.hex()}"
 #: Where Blueprint, tolk-js, func-js and Acton put the code in their JSON.
@@ -182,19 +184,21 @@ class ConfigParams(Mapping[int, Cell]):
         return len(self.raw)
 
 
-def read_config(source: object, folders: Sequence[Path]) -> Config:
-    subject = "The config"
+def read_config(source: object, folders: Sequence[Path], emulator: Emulator) -> Config:
+    if isinstance(source, str) and source == SANDBOX:
+        return load_config(emulator.package, source)
+    subject, version = "The config", emulator.config.emulator_version
     try:
         if isinstance(source, ConfigParams):
-            return Config.of(source.raw)
+            return Config.of(source.raw, version)
         if isinstance(source, Cell):
-            return Config.of(params_in(raw_of(source)))
+            return Config.of(params_in(raw_of(source)), version)
         if (content := _as_boc(source)) is None:
             if not isinstance(source, (str, os.PathLike)):
                 raise InputError(f"ton.config is a BOC, its file or a cell, not {shown(source)}.")
             path = _find(source, folders)
             subject, content = place(str(path)), boc.read_file(path)
-        return Config.of(params_in(_parse_boc(content, subject)))
+        return Config.of(params_in(_parse_boc(content, subject)), version)
     except CellError as error:
         raise InputError(f"{subject} is not the config dictionary: {error}.") from None
 

@@ -18,7 +18,6 @@ _SIZE_LENGTH_BITS = 3
 _MAX_EXTERNAL_BYTES, _MAX_EXTERNAL_DEPTH = 65535, 512
 OVERSIZED = "no node takes an external message of over 65,535 bytes, or 512 cells deep"
 _CELLS_THAT_SURELY_FIT, _BOC_HEADER = 400, 16
-NO_ACCOUNT = RawCell(0, 256 + 64, RawCell(0, 1)).to_boc()
 
 
 class StateInit(NamedTuple):

@@ -10,17 +10,14 @@ from chainjig.core.run import current_run
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.bridge import Key
-from chainjig.ton.cells.raw import RawCell
-from chainjig.ton.errors import EngineError
 from chainjig.ton.sandbox import layouts, matching
 from chainjig.ton.sandbox.directory import Directory
 from chainjig.ton.sandbox.execution import EndlessCascade, ExternalRejected, TransactionFailed
-from chainjig.ton.sandbox.layouts import NO_ACCOUNT, AccountState, Envelope, is_oversized
+from chainjig.ton.sandbox.layouts import AccountState, Envelope, is_oversized
 from chainjig.ton.sandbox.state import BLOCK, State
 from chainjig.ton.sandbox.transactions import Delivery, Message, Rejection, Transaction
 from chainjig.ton.threads import serialised
-from chainjig.ton.tvm.config import Config
-from chainjig.ton.tvm.emulator import LOG_END, LOG_WITH_PLACES, Emulator, Job, JobResult
+from chainjig.ton.tvm.emulator import LOG_END, LOG_WITH_PLACES, NO_ACCOUNT, Emulator, Job, JobResult
 
 #: A longer cascade is shown in part, as a list.
 _MAX_TREE, _AT_EACH_END = 60, 6
@@ -291,16 +288,6 @@ class Network:
             self._history, self._actions = history.copy(), actions
 
         return restore
-
-    def tried(self, config: Config) -> Config:
-        """So that a bad one is refused as it is set, and not by every transaction after that."""
-        knock = layouts.external_message(0, RawCell(), None).to_boc()
-        job = Job(NO_ACCOUNT, knock, 1, BLOCK, "1" * 64, "", config.boc)
-        try:
-            self.emulator.run_transaction(job)
-        except EngineError as error:
-            raise InputError(f"The config cannot be used. {error}") from None
-        return config
 
     def account(self, key: Key) -> AccountState:
         return AccountState.of(self.state.accounts.get(key) or NO_ACCOUNT)

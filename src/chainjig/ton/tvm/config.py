@@ -1,7 +1,8 @@
 """The chain's config: its fees, its limits and the version of its TVM."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,12 +11,20 @@ from chainjig.core.errors import InputError, place
 from chainjig.core.npm import Package
 from chainjig.ton.cells import boc, dictionaries
 from chainjig.ton.cells.raw import CellError, RawCell, Reader
-from chainjig.ton.packages import embedded_base64, hosting
+from chainjig.ton.packages import NEWEST_TVM, SANDBOX, embedded_base64, hosting
+from chainjig.ton.tvm import mainnet
+from chainjig.ton.tvm.emulator import GLUE, Emulator
 
-_DEFAULT = "dist/config/defaultConfig.js"
+_SNAPSHOT = "dist/config/defaultConfig.js"
 #: Raise this with any change to what `Config` holds.
-_ENTRY_FORMAT = 2
+_ENTRY_FORMAT = 3
 _VERSION_PARAM, _VERSION_TAG = 8, 0xC4
+_GAS_PARAMS, _FLAT_TAG = (20, 21), 0xD1
+_LIMITS_PARAM = 43
+#: The fields that every layout of the size limits has, from the one with the tag 2.
+_COMMON_LIMITS_BITS = 360
+#: The defaults for all the messages of one transaction (crypto/block/mc-config.h).
+_TOTAL_BITS, _TOTAL_CELLS = 5_242_880, 20_480
 _KEY_BITS = 32
 #: Those that the emulator itself reads, whatever their size.
 _ALWAYS_NEEDED = {*range(32), 43, 45}
@@ -23,28 +32,80 @@ _CELLS_OF_A_SMALL_PARAM = 8
 
 
 class Config(NamedTuple):
-    #: A BOC, in base64.
+    #: What the emulator is given: a BOC, in base64.
     boc: str
+    #: The one that the config asks for.
     tvm_version: int
     #: The same without the long lists, such as the validators, which are slow to parse.
     slim_boc: str
+    #: The newest version that the emulator has.
+    emulator_version: int
+    #: Parameter 43 as the chain has it, as a BOC in base64, or empty.
+    size_limits: str = ""
+    #: The limits of one transaction that an older emulator does not know.
+    library_loads: int | None = None
+    total_message_bits: int = _TOTAL_BITS
+    total_message_cells: int = _TOTAL_CELLS
 
     @classmethod
-    def of(cls, params: Mapping[int, RawCell]) -> "Config":
-        """Raises CellError."""
+    def of(cls, params: Mapping[int, RawCell], emulator_version: int) -> "Config":
+        """Write the parameters in the layout that an emulator reads. Raises CellError."""
         version = Reader(params.get(_VERSION_PARAM, RawCell()))
         if not version.starts_with(_VERSION_TAG, 8):
             raise CellError(f"it has no parameter {_VERSION_PARAM}, the TVM's version")
+        params, limits = dict(params), params.get(_LIMITS_PARAM)
+        later = None
+        if limits is not None:
+            params[_LIMITS_PARAM], later = _fit_limits(limits, emulator_version)
         slim = {
             number: cell
             for number, cell in params.items()
             if number in _ALWAYS_NEEDED or len(cell.tree()) <= _CELLS_OF_A_SMALL_PARAM
         }
-        return cls(_dictionary(params), version.load(40) % 2**32, _dictionary(slim))
+        return cls(
+            _dictionary(params),
+            version.load(40) % 2**32,
+            _dictionary(slim),
+            emulator_version,
+            limits.to_boc() if limits else "",
+            *later or (),
+        )
 
     @property
     def params(self) -> dict[int, RawCell]:
-        return params_in(boc.from_base64(self.boc))
+        params = params_in(boc.from_base64(self.boc))
+        if self.size_limits:
+            params[_LIMITS_PARAM] = boc.from_base64(self.size_limits)
+        return params
+
+    @property
+    def running_version(self) -> int:
+        """A config may ask for a newer one than the emulator has, and it then runs its newest."""
+        return min(self.tvm_version, self.emulator_version)
+
+
+def _fit_limits(
+    limits: RawCell, emulator_version: int
+) -> tuple[RawCell, tuple[int | None, int, int] | None]:
+    """Give the size limits as an emulator reads them, and the fields that came after version 13.
+
+    An emulator refuses a field that it does not know, and also the lack of one that it does.
+    """
+    reader = Reader(limits)
+    tag = reader.load(8)
+    if tag < 2:
+        return limits, None
+    fitted = RawCell(2, 8)
+    fitted.store(reader.load(_COMMON_LIMITS_BITS), _COMMON_LIMITS_BITS)
+    loads = reader.load(32) if reader.left and reader.load(1) else None
+    bits, cells = (reader.load(32), reader.load(32)) if tag > 2 else (_TOTAL_BITS, _TOTAL_CELLS)
+    if emulator_version >= 14:
+        fitted.store(loads is not None, 1)
+        if loads is not None:
+            fitted.store(loads, 32)
+    if emulator_version >= 15 and tag > 2:
+        fitted = limits
+    return fitted, (loads, bits, cells)
 
 
 def params_in(root: RawCell) -> dict[int, RawCell]:
@@ -62,23 +123,71 @@ def _dictionary(params: Mapping[int, RawCell]) -> str:
     return (dictionaries.build(entries, _KEY_BITS) or RawCell()).to_boc()
 
 
-def load_config(package: Package, path: Path | None) -> Config:
-    """The package's snapshot of mainnet, or a BOC file: binary, hex or base64."""
-    if path is not None:
-        content = boc.read_file(path, f"ton.config, {place(str(path))}")
-        name = f"tvm/{digest(_ENTRY_FORMAT, content)}"
-        return Config(*cached_json(name, lambda: _read(content, path)))
+@functools.lru_cache(maxsize=4)
+def with_gas_limit(config: str, gas: int) -> str:
+    """Give a config's BOC in which a transaction has only this much gas."""
+    params = params_in(boc.from_base64(config))
+    for number in _GAS_PARAMS:
+        # In `GasLimitsPrices`, after any flat part come a tag, the price and the limit.
+        prices = params[number]
+        flat = 8 + 2 * 64 if Reader(prices).starts_with(_FLAT_TAG, 8) else 0
+        shift = prices.size - flat - 8 - 2 * 64
+        limited = prices.bits & ~((1 << 64) - 1 << shift) | gas << shift
+        params[number] = RawCell(limited, prices.size)
+    return _dictionary(params)
+
+
+def load_config(package: Package, source: Path | str | None) -> Config:
+    """Give mainnet's config, that of a BOC file, or for the package's name its own snapshot."""
+    if isinstance(source, Path):
+        subject = f"ton.config, {place(str(source))}"
+        content = boc.read_file(source, subject)
+        return _cached(package, content, lambda: _read(content, subject))
+    present = {} if source == SANDBOX else mainnet.parameters()
     with hosting(package):
-        name = f"tvm/{digest(_ENTRY_FORMAT, package.fingerprint(_DEFAULT))}"
-        read = functools.partial(embedded_base64, package, _DEFAULT, b"te6cc")
-        return Config(*cached_json(name, lambda: _read(read(), Path(_DEFAULT))))
+        key = package.fingerprint(_SNAPSHOT), [cell.to_boc() for cell in present.values()]
+
+        def read() -> dict[int, RawCell]:
+            return _read(embedded_base64(package, _SNAPSHOT, b"te6cc"), _SNAPSHOT) | present
+
+        return _cached(package, key, read)
 
 
-def _read(content: bytes, path: Path) -> Config:
+def _cached(package: Package, key: object, read: Callable[[], dict[int, RawCell]]) -> Config:
+    version = NEWEST_TVM.get(package.version) or _probed_version(package)
+    name = f"tvm/{digest(_ENTRY_FORMAT, key, version)}"
+    return Config(*cached_json(name, lambda: Config.of(read(), version)))
+
+
+def _read(content: bytes, subject: str) -> dict[int, RawCell]:
     try:
-        return Config.of(params_in(boc.from_user(content)))
+        params = params_in(boc.from_user(content))
+        Config.of({number: params[number] for number in params.keys() & _ALWAYS_NEEDED}, 0)
     except CellError as error:
         raise InputError(
-            f"ton.config, {place(str(path))}, is not a BOC of the config dictionary: {error}. "
+            f"{subject}, is not a BOC of the config dictionary: {error}. "
             "Give it as binary, hex or base64."
         ) from None
+    return params
+
+
+def _probed_version(package: Package) -> int:
+    with hosting(package):
+        name = f"tvm/{digest(_ENTRY_FORMAT, package.fingerprint(GLUE, _SNAPSHOT), package.version)}"
+        return int(cached_json(name, functools.partial(probe_version, package)))
+
+
+def probe_version(package: Package) -> int:
+    """Find the newest TVM version of a build, which it does not tell.
+
+    Versions 14 and 15 each came with a new layout of the size limits, so we see which it reads.
+    """
+    params = _read(embedded_base64(package, _SNAPSHOT, b"te6cc"), _SNAPSHOT) | mainnet.parameters()
+    limits = params[_LIMITS_PARAM]
+    limits.bits |= 3 << limits.size - 8
+    limits.store(_TOTAL_BITS << 32 | _TOTAL_CELLS, 64)
+    with closing(Emulator(package, Config.of(params, 13))) as emulator:
+        for version in (15, 14):
+            if emulator.fault_in(Config.of(params, version)) is None:
+                return version
+    return 13

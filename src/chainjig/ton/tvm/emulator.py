@@ -14,13 +14,13 @@ from chainjig.core.npm import Package
 from chainjig.ton.cells.dictionaries import build
 from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.errors import EngineError, LongLogError
-from chainjig.ton.packages import NEWEST_TVM, load_build
+from chainjig.ton.packages import load_build
 from chainjig.ton.threads import in_turn, when_free
-from chainjig.ton.tvm.config import Config
 from chainjig.wasm.modules import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
 if TYPE_CHECKING:
+    from chainjig.ton.tvm.config import Config
     from chainjig.wasm.emscripten.program import Build, Process
     from chainjig.wasm.emscripten.system import Memory
 
@@ -36,9 +36,12 @@ _KEPT_AT_THE_END = 2**16
 THINNED = "\nexecute (thinned)"
 _STARTS = b"execute ", b"code cell hash"
 _WORTH_KEEPING = re.compile(rb"\n(?:#DEBUG#|execute DEBUGSTR|Child VM finished)[^\n]*")
-_GLUE = "dist/executor/emulator-emscripten.js"
+GLUE = "dist/executor/emulator-emscripten.js"
 _EXPORTS = "run_get_method", "create_emulator", "emulate_with_emulator", "destroy_emulator"
 _EMPTY_CELL = "te6ccgEBAQEAAgAAAA=="
+NO_ACCOUNT = RawCell(0, 256 + 64, RawCell(0, 1)).to_boc()
+#: An empty external message to the address zero.
+_KNOCK = RawCell(0b1000_100 << 270, 277)
 #: How much of its log a transaction gives: the last 256 bytes, the last megabyte, or that with
 #: each instruction's place, or with the stack too, which is several times slower.
 LOG_END, LOG, LOG_WITH_PLACES, LOG_WITH_STACKS = 0, 1, 2, 4
@@ -225,7 +228,7 @@ class JobResult(NamedTuple):
 class Emulator:
     """Runs get-methods and transactions, for any thread. It starts again after `close`."""
 
-    def __init__(self, package: Package, config: Config) -> None:
+    def __init__(self, package: Package, config: "Config") -> None:
         self.package = package
         self.config = config
         #: By whether they print, which a process cannot change.
@@ -233,11 +236,15 @@ class Emulator:
 
     @functools.cached_property
     def build(self) -> "Build":
-        return load_build(self.package, _GLUE, _EXPORTS)
+        return load_build(self.package, GLUE, _EXPORTS)
 
-    def tvm_version(self, config: Config) -> int:
-        """A config may ask for a newer one than the build has, and it then runs its newest."""
-        return min(config.tvm_version, NEWEST_TVM.get(self.package.version, config.tvm_version))
+    def fault_in(self, config: "Config") -> str | None:
+        """Say why no transaction can run with a config, if that is so."""
+        try:
+            self.run_transaction(Job(NO_ACCOUNT, _KNOCK.to_boc(), 1, 1, "1" * 64, "", config.boc))
+        except EngineError as error:
+            return str(error)
+        return None
 
     @property
     def process(self) -> "Process":
