@@ -330,6 +330,30 @@ class TestTellingApart:
         with pytest.raises(MockNotFoundError, match=f"another value for {name}"):
             ask(json.dumps({name: "c"}))
 
+    @pytest.mark.parametrize("escape", [b64, quote_plus, html.escape])
+    def test_prompts_that_spell_a_key_in_two_ways(
+        self, llm, record, start_run, ask, monkeypatch, escape
+    ):
+        monkeypatch.setenv("SERVICE_KEY", KEY)
+        llm("plain", "escaped")
+        record()
+        assert ask(KEY) == "plain"
+        start_run()
+        with pytest.raises(MockNotFoundError, match="another value for SERVICE_KEY"):
+            ask(escape(KEY))
+        for start in record, start_run:
+            start()
+            assert (ask(escape(KEY)), ask(KEY)) == ("escaped", "plain")
+        assert not re.search("Zq7|Xw9", everything())
+
+    def test_a_key_that_needs_escapes_replays_with_one_that_does_not(
+        self, record, start_run, counter, fetch, monkeypatch
+    ):
+        for start, key in (record, KEY), (start_run, "dummy0123456789"):
+            monkeypatch.setenv("SERVICE_API_KEY", key)
+            start()
+            assert fetch(f"{counter}/v2/{quote(key, safe='')}") == "0"
+
     def test_a_variable_that_holds_a_word(self, llm, record, start_run, ask, monkeypatch):
         llm("first", "second")
         for start, coin in (record, "ethereum"), (start_run, "dogecoin"):

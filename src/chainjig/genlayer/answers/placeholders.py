@@ -81,10 +81,19 @@ class Hider:
             if len(secret.value) >= SHORTEST
         }
         self._known, self._salt, self._taken = {**known, **own}, salt, set(taken)
+        #: For each placeholder of a question, its text if that was an escaped form, or else "".
+        self.escaped: list[str] = []
 
     def in_question(self, text: str, fields: Iterable[tuple[Field, Secret]]) -> str:
         """Each field gets its own name, since two keys may both be "dummy" in a replay."""
-        return self._hide(text, fields, lambda secret, _, is_field: self._name(secret, is_field))
+
+        def describe(secret: Secret, spelt: str, is_field: bool) -> str:
+            # A replay has a made-up token, which needs no escapes where the real one did.
+            is_granted = secret.stand_in or STAND_IN in with_stand_ins(secret.value)
+            self.escaped.append("" if is_field or is_granted or spelt == secret.value else spelt)
+            return self._name(secret, is_field)
+
+        return self._hide(text, fields, describe)
 
     def in_answer(self, text: str, fields: Iterable[tuple[Field, Secret]] = ()) -> str:
         """A placeholder in an answer also says how its value was spelt."""

@@ -24,7 +24,7 @@ _MOST_FORMS = 16
 
 @dataclass(frozen=True)
 class Question:
-    """Two questions are the same only if both their fields and their secrets are."""
+    """Two questions are the same only if their fields are, and their secrets as they were spelt."""
 
     #: "prompt", "judge" or "web".
     kind: str
@@ -35,6 +35,8 @@ class Question:
     secrets: dict[str, Secret] = field(repr=False)
     #: Sets the fingerprints of one host's secrets apart from another's.
     salt: str
+    #: How each placeholder was spelt. It is empty unless a secret was escaped or in base64.
+    escaped: list[str] = field(repr=False)
 
     @cached_property
     def digest(self) -> str:
@@ -43,7 +45,7 @@ class Question:
     @property
     def identity(self) -> tuple[str, ...]:
         """It holds the secrets themselves, so it must stay in memory."""
-        return self.digest, *(secret.value for secret in self.secrets.values())
+        return self.digest, *(secret.value for secret in self.secrets.values()), *self.escaped
 
 
 def short_hash(data: object) -> str:
@@ -99,7 +101,8 @@ def forms_of(asked: Asked, provider: Provider | None) -> Iterator[Question]:
             title = title.partition("://")[2].partition("?")[0]
             hidden = {"method": asked.method} | hidden
         fields = {name: lines(text) for name, text in (hidden | settings).items()}
-        yield Question(kind_of(asked), fields, title, hider.secrets, salt)
+        escaped = hider.escaped if any(hider.escaped) else []
+        yield Question(kind_of(asked), fields, title, hider.secrets, salt, escaped)
 
 
 def _parts(

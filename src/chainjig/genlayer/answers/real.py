@@ -219,12 +219,18 @@ def _with_other_keys(folder: Path, question: Question) -> Recording | None:
 
 def _doubt(recording: Recording, question: Question) -> int | None:
     """Rate a recording: 0 if only its variables' keys changed, and None if it cannot be meant."""
+    changed = {
+        name: secret
+        for name, secret in question.secrets.items()
+        if fingerprint(secret, question.salt) != recording.hidden[name]["fingerprint"]
+    }
+    if not changed:
+        # It has these very secrets, so it spells one of them in another way.
+        return None
     doubt = 0
-    for name, secret in question.secrets.items():
+    for name, secret in changed.items():
         entry = recording.hidden[name]
         variable = entry.get("variable")
-        if fingerprint(secret, question.salt) == entry["fingerprint"]:
-            continue
         is_granted = STAND_IN in with_stand_ins(secret.value) + entry["fingerprint"]
         if is_granted or not entry.get("replaceable"):
             return None

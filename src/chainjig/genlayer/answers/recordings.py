@@ -50,7 +50,8 @@ def stem_of(question: Question | OldQuestion) -> str:
 
 def path_of(folder: Path, question: Question) -> Path:
     """Questions that differ only in their secrets have the same name up to a second hash."""
-    prints = [fingerprint(secret, question.salt) for secret in question.secrets.values()]
+    secrets = [*question.secrets.values(), *(Secret("", spelt) for spelt in question.escaped)]
+    prints = [fingerprint(secret, question.salt) for secret in secrets]
     ending = f"-{short_hash(prints)}.json" if prints else ".json"
     return folder / (stem_of(question) + ending)
 
