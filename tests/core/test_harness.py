@@ -1,6 +1,7 @@
 """The one `load_fixture`, on a chain that is only a number. tests/conformance has the real ones."""
 
-from collections import defaultdict, namedtuple
+import threading
+from collections import defaultdict, deque, namedtuple
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pytest
 from chainjig import InputError
 from chainjig.core.harness import Harness, detached
 from chainjig.core.run import notice
+from chainjig.substrate import Block
 
 
 class Number(Harness):
@@ -109,3 +111,43 @@ def test_a_result_is_copied_down_to_its_handles():
     assert left.pop() is handle
     right["a"].append(right["b"])
     assert result.parts.both == ([handle], {"a": [1]})
+
+
+def test_a_copy_has_the_shape_of_its_original():
+    @dataclass(frozen=True, slots=True)
+    class Deal:
+        parts: object
+
+    parts = []
+    result = {"deal": Deal(parts), "queue": deque([parts])}
+    result["whole"] = result
+    made = detached(result)
+    assert made["whole"] is made is not result
+    assert made["deal"].parts is made["queue"][0] is not parts
+
+
+def test_a_block_is_not_copied_with_all_before_it():
+    block = None
+    for number in range(2000):
+        block = Block(number, "", b"", (), block)
+    assert detached([block])[0] is block
+
+
+def test_set_ups_on_two_threads_take_turns(run):
+    first_ended, second_began, scope = threading.Event(), threading.Event(), run.scope
+
+    def second():
+        second_began.set()
+        first_ended.wait()
+        notice("second")
+
+    def first():
+        thread.start()
+        second_began.wait(0.2)
+        notice("first")
+
+    thread = threading.Thread(target=Number().load_fixture, args=[second])
+    Number().load_fixture(first)
+    first_ended.set()
+    thread.join()
+    assert (run.scope, run.take_notices()) == (scope, {"first": 1, "second": 1})

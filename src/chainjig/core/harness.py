@@ -2,10 +2,11 @@
 
 import copy
 import inspect
+import threading
 from abc import ABC, abstractmethod
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from types import SimpleNamespace
 from typing import Protocol, TypeVar, cast
 
@@ -16,7 +17,10 @@ from chainjig.core.trace import TraceNode
 T = TypeVar("T")
 Restore = Callable[[], None]
 
+#: Set-ups take turns, as each has the run's scope, meter and notices to itself.
+_LOADING = threading.RLock()
 _MOST_KEPT = 256
+_MUTABLE = list, deque, bytearray, dict, OrderedDict, defaultdict, Counter
 
 
 class RestoreSetup(Protocol):
@@ -91,17 +95,18 @@ class Harness(ABC):
 
         It gets `arguments` if it has a parameter with no default.
         """
-        run, before = current_run(), self.fingerprint()
-        loaded = self._restored(setup, before)
-        if loaded is None:
-            name = getattr(setup, "__qualname__", None) or type(setup).__name__
-            with run.sharing(name, setup) as shared:
-                result = _call(setup, arguments)
-            restore = self.save_setup(getattr(setup, "__name__", name))
-            loaded = _Loaded(setup, before, restore, result, shared, self._in_use)
-            self._kept.append(loaded)
-            self._in_use = [*self._in_use, loaded]
-        run.credit(loaded.shared)
+        with _LOADING:
+            run, before = current_run(), self.fingerprint()
+            loaded = self._restored(setup, before)
+            if loaded is None:
+                name = getattr(setup, "__qualname__", None) or type(setup).__name__
+                with run.sharing(name, setup) as shared:
+                    result = _call(setup, arguments)
+                restore = self.save_setup(getattr(setup, "__name__", name))
+                loaded = _Loaded(setup, before, restore, result, shared, self._in_use)
+                self._kept.append(loaded)
+                self._in_use = [*self._in_use, loaded]
+            run.credit(loaded.shared)
         return cast("T", detached(loaded.result))
 
     def forget_setups(self) -> None:
@@ -132,27 +137,30 @@ def _call(setup: Callable[..., object], arguments: Sequence[object]) -> object:
     return setup()
 
 
-def _detached(result: object) -> object:
-    """Copy a result's plain containers, so that what a test does to them stays in that test."""
-    if isinstance(result, list | tuple | set) and type(result) in (list, tuple, set):
-        return type(result)(map(_detached, result))
-    if isinstance(result, tuple) and hasattr(result, "_make"):
-        return result._make(map(_detached, result))
-    if isinstance(result, bytearray | deque):
-        return copy.copy(result)
-    if isinstance(result, dict) and type(result) in (dict, OrderedDict, defaultdict, Counter):
-        table = copy.copy(result)
-        for key, value in result.items():
-            table[key] = _detached(value)
-        return table
-    is_record = is_dataclass(type(result)) and hasattr(result, "__dict__")
-    if is_record or isinstance(result, SimpleNamespace):
-        record = copy.copy(result)
-        vars(record).update({name: _detached(value) for name, value in vars(result).items()})
-        return record
-    return result
+def _detached(value: object, copies: dict[int, object]) -> object:
+    """`copies` has those made so far, by the original's id, as a part may occur more than once."""
+    if id(value) in copies:
+        return copies[id(value)]
+    if isinstance(value, tuple | set) and (type(value) in (tuple, set) or hasattr(value, "_make")):
+        make = getattr(value, "_make", type(value))
+        return copies.setdefault(id(value), make(_detached(part, copies) for part in value))
+    # Our own records with slots never change, and one block leads to all that came before it.
+    is_shared = type(value).__module__.startswith("chainjig.") and not hasattr(value, "__dict__")
+    is_record = (is_dataclass(type(value)) and not is_shared) or isinstance(value, SimpleNamespace)
+    if not is_record and type(value) not in _MUTABLE:
+        return value
+    made = copies[id(value)] = copy.copy(value)
+    if is_record:
+        slots = [field.name for field in fields(value)] if is_dataclass(value) else []
+        for name in getattr(value, "__dict__", slots):
+            if hasattr(value, name):
+                object.__setattr__(made, name, _detached(getattr(value, name), copies))
+    elif isinstance(made, dict | list | deque):
+        for key, part in list(made.items() if isinstance(made, dict) else enumerate(made)):
+            made[key] = _detached(part, copies)
+    return made
 
 
 def detached(value: T) -> T:
-    """Copy a value's plain containers, and share all else that it holds."""
-    return cast("T", _detached(value))
+    """Copy a value's plain containers, so that what a test does to them stays in that test."""
+    return cast("T", _detached(value, {}))
