@@ -134,6 +134,55 @@ def test_a_known_key_reaches_no_part_of_a_report(run, monkeypatch, options):
     result.stdout.fnmatch_lines(["*service.example/v2/<hidden part of a URL>*"])
 
 
+def test_a_known_key_is_hidden_in_objects_and_cut_values(run, monkeypatch):
+    monkeypatch.setenv("SERVICE", "https://service.example/v2/DUMMYKEY-0123456789-ZZZ")
+    result = run(
+        """
+        import collections, os, warnings
+        from chainjig.core.net import Url
+
+        def test_fails(record_property):
+            url = str.__str__(Url(os.environ["SERVICE"]))
+            record_property("error", ValueError(url))
+            record_property("table", collections.defaultdict(list))
+            warnings.warn(UserWarning(url.encode()))
+            assert url == url.rpartition("/")[2] + "/and/a/long/ending"
+        """,
+        "--junitxml=report.xml",
+    )
+    result.assert_outcomes(failed=1)
+    shown = result.stdout.str() + Path("report.xml").read_text()
+    assert "DUMMY" not in shown
+    assert "ZZZ" not in shown
+
+
+@pytest.mark.skipif(not hasattr(pytest, "Subtests"), reason="subtests came with pytest 9")
+@pytest.mark.parametrize("options", [(), ("-n", "1")])
+def test_a_known_key_reaches_no_subtest_report(run, monkeypatch, options):
+    monkeypatch.setenv("SERVICE", "https://service.example/v2/DUMMYKEY123")
+    result = run(
+        """
+        import logging, os
+        from chainjig.core.net import Url
+
+        def test_fails(subtests):
+            url = str.__str__(Url(os.environ["SERVICE"]))
+            with subtests.test(url, url=url):
+                print("printed", url), logging.error(url)
+                assert False
+        """,
+        *options,
+    )
+    assert "DUMMY" not in result.stdout.str()
+    result.stdout.fnmatch_lines(["printed *<hidden part of a URL>", "SUBFAILED*<hidden *"])
+
+
+def test_the_saved_failure_of_a_file_with_no_test_left_is_reported(run):
+    (SAVED / "test_it.py").mkdir(parents=True)
+    (SAVED / "test_it.py/test_moved.json").write_text("{}")
+    run("moved = True").stdout.fnmatch_lines(["*test_moved.json belongs to no test*"])
+
+
 def test_calls_that_cannot_be_shown_do_not_end_the_run(run):
     result = run("""
         from unittest.mock import Mock

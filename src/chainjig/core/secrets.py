@@ -7,6 +7,7 @@ request or setting. It is then hidden however a service has escaped it.
 import binascii
 import functools
 import re
+from contextlib import suppress
 from dataclasses import is_dataclass
 from typing import TypeVar, cast
 from urllib.parse import unquote, urlsplit
@@ -19,6 +20,8 @@ T = TypeVar("T")
 SHORTEST = 8
 #: No key is longer, and the pattern of all spellings would take seconds to compile.
 _LONGEST = 5000
+#: The most that is left at one end of a value that was cut short.
+_LONGEST_END = 300
 _ESCAPES = {"\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
 
 
@@ -40,7 +43,20 @@ class Secrets:
         for value in sorted(self.names, key=len, reverse=True):
             placeholder = f"<hidden {self.names[value]}>"
             text = spellings(value).sub(placeholder.replace("\\", r"\\"), text)
+            if value[:SHORTEST] in text or value[-SHORTEST:] in text:
+                # pytest cuts the middle out of a long value, which may leave most of a key.
+                for size in range(min(len(value), _LONGEST_END), SHORTEST - 1, -1):
+                    text = text.replace(f"{value[:size]}...", f"{placeholder}...")
+                    text = text.replace(f"...{value[-size:]}", f"...{placeholder}")
         return text
+
+    def hide_in_object(self, value: object) -> object:
+        """A user's object as it is, or its text if that would show a key."""
+        with suppress(Exception):
+            text = str(value)
+            if (hidden := self.hide(text)) != text:
+                return hidden
+        return value
 
     def hide_within(self, value: T) -> T:
         """Hide the keys in all the text of a report's part, changing its dataclasses in place."""
@@ -54,7 +70,8 @@ class Secrets:
         elif isinstance(value, list | tuple):
             hidden = getattr(value, "_make", type(value))(map(self.hide_within, value))
         elif is_dataclass(value):
-            vars(value).update(self.hide_within(vars(value)))
+            for name in getattr(value, "__dict__", value.__dataclass_fields__):
+                object.__setattr__(value, name, self.hide_within(getattr(value, name)))
         return cast("T", hidden)
 
 

@@ -24,6 +24,9 @@ def pytest_make_collect_report(
     report = yield
     if not report.passed:
         collector.config.stash.setdefault(_BROKEN, set()).add(collector.path)
+    elif isinstance(collector, pytest.File):
+        # A file may have lost its last test.
+        collector.config.stash.setdefault(_FILES, {}).setdefault(collector.path, [])
     return report
 
 

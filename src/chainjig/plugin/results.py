@@ -195,15 +195,27 @@ class _Recorder:
 
     def _attach(self, item: pytest.Item, report: pytest.TestReport) -> None:
         record = item.stash.get(_PENDING, None)
-        self._hide_keys(report, "longrepr", "sections", "user_properties", "wasxfail")
+        self._hide_keys(report, "longrepr", "sections", "wasxfail")
+        if secrets := self._run.part(Secrets):
+            report.user_properties = [
+                (name, secrets.hide_in_object(value)) for name, value in report.user_properties
+            ]
         if record is not None:
             self._hide_keys(record, "calls", "notices", "campaigns")
             setattr(report, _RECORD, record.to_json())
             del item.stash[_PENDING]
 
     @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """A subtest's report gets its label and its output only after it was made."""
+        if hasattr(report, "context"):
+            self._hide_keys(report, "context", "sections")
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
-        self._hide_keys(warning_message.message, "args")
+        warning = warning_message.message
+        if isinstance(warning, Warning) and (secrets := self._run.part(Secrets)):
+            warning.args = tuple(map(secrets.hide_in_object, warning.args))
 
     def _hide_keys(self, owner: object, *attributes: str) -> None:
         """Hide the keys that the run knows of, which a test or a library may have repeated."""
