@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import wasmtime
 from wasmtime import _ffi
+from wasmtime._func import enter_wasm
 
 from chainjig.core.threads import check_stop, pause, start_thread
 from chainjig.wasm.modules import AbortError, TooSlowError, engine
@@ -43,6 +44,31 @@ def ticking_engine() -> wasmtime.Engine:
 def last_words(error: Exception) -> str:
     """wasmtime puts the cause after a backtrace."""
     return str(error).strip().splitlines()[-1].strip()
+
+
+def fast_caller(store: wasmtime.Store, function: wasmtime.Func) -> Callable[..., int]:
+    """A way to call a function that takes only i32 and gives one or nothing.
+
+    It raises what wasmtime-py's own call would, but does not look the types up each time.
+    """
+    signature = function.type(store)
+    count, pointer = len(signature.params), ctypes.byref(function._func)
+    if {str(kind) for kind in (*signature.params, *signature.results)} - {"i32"}:
+        raise AbortError("it has a function with types that chainjig does not pass")
+
+    def call(*arguments: int) -> int:
+        if len(arguments) != count:
+            raise AbortError(f"it has a function that takes {count} values, not {len(arguments)}")
+        slots = (ffi.wasmtime_val_raw_t * (count + 1))()
+        for slot, argument in zip(slots, arguments, strict=False):
+            slot.i32 = argument
+        with traps_caught, enter_wasm(store) as trap:
+            context = store._context()
+            if error := ffi.wasmtime_func_call_unchecked(context, pointer, slots, count + 1, trap):
+                raise wasmtime.WasmtimeError._from_ptr(error)
+        return int(slots[0].i32)
+
+    return call
 
 
 class RawStore:

@@ -14,7 +14,8 @@ from chainjig.wasm.emscripten.glue import Layout, read_layout
 from chainjig.wasm.emscripten.shims import Shims
 from chainjig.wasm.emscripten.system import Memory, System
 from chainjig.wasm.modules import AbortError, TooDeepError, UnknownLayoutError, engine, load_module
-from chainjig.wasm.signals import run_held_interrupts, traps_caught
+from chainjig.wasm.raw import fast_caller, last_words
+from chainjig.wasm.signals import run_held_interrupts
 
 #: Raise this with any change to what `read_layout` gives.
 _LAYOUT_FORMAT = 1
@@ -66,6 +67,7 @@ class Process:
         #: Called now and then as the program runs, with the addresses of its stack.
         self.on_heartbeat: Callable[[range], None] = lambda stack: None
         self._lent = range(0)
+        self._callers: dict[str, Callable[..., int]] = {}
         forwarders: Any = wasmtime.Instance(store, build.forwarders, []).exports(store)
         shimmed = {function["name"] for function in build.shims.functions}
         imports = [
@@ -107,12 +109,13 @@ class Process:
     def arity(self, name: str) -> int:
         return len(self._exports[name].type(self._store).params)
 
-    def call(self, name: str, *arguments: int) -> Any:
+    def call(self, name: str, *arguments: int) -> int:
+        if name not in self._callers:
+            self._callers[name] = fast_caller(self._store, self._exports[name])
         try:
-            with traps_caught:
-                return self._exports[name](self._store, *arguments)
+            return self._callers[name](*arguments)
         except (wasmtime.Trap, wasmtime.WasmtimeError) as trap:
-            reason = str(trap).strip().splitlines()[-1].strip()
+            reason = last_words(trap)
             raise (TooDeepError if "stack exhausted" in reason else AbortError)(reason) from None
 
     def function_pointer(self, parameters: int, callback: Callable[..., None]) -> int:
@@ -125,7 +128,7 @@ class Process:
         self.on_heartbeat(range(stack_pointer, self._stack_top))
 
     def _allocate(self, size: int) -> int:
-        pointer: int = self.call("malloc", size)
+        pointer = self.call("malloc", size)
         if not pointer:
             raise AbortError("it ran out of memory")
         return pointer
