@@ -297,16 +297,26 @@ def test_a_class_that_cannot_be_collected_keeps_its_entries(notes, fault):
     assert notes.baseline.read_text() == before
 
 
-def test_a_parameter_is_gone_only_once_all_the_others_have_run(notes):
+def test_a_deleted_parameter_goes(notes):
+    notes.add_tests('@pytest.mark.parametrize("n", [1, 2])\ndef test_n(notes, n): notes.add("a")')
+    notes.run("update")
+    notes.edit("tests/test_it.py", "[1, 2]", "[1]")
+    notes.run("update")
+    assert list(notes.entries()) == [LONG, "tests/test_it.py::test_n[1]", SHORT]
+
+
+def test_a_test_that_only_this_run_lacks_keeps_its_entries(notes, monkeypatch):
     notes.add_tests(
-        '@pytest.mark.parametrize("n", [1, 2, 3])\ndef test_n(notes, n): notes.add("a")'
+        'import os\n@pytest.mark.parametrize("n", os.environ["CASES"])\n'
+        "def test_n(notes, n): notes.add(n)\n"
+        'if "b" in os.environ["CASES"]:\n    def test_maybe(notes): notes.add("b")'
     )
+    monkeypatch.setenv("CASES", "ab")
     notes.run("update")
-    notes.edit("tests/test_it.py", "[1, 2, 3]", "[1, 2]")
-    notes.run("update", "--deselect", "tests/test_it.py::test_n[2]")
-    assert "tests/test_it.py::test_n[3]" in notes.entries()
-    notes.run("update")
-    assert "tests/test_it.py::test_n[3]" not in notes.entries()
+    before = notes.entries()
+    monkeypatch.setenv("CASES", "a")
+    notes.run("update", "-o", "python_functions=test_n test_short")
+    assert (notes.entries(), len(before)) == (before, 5)
 
 
 def test_a_test_that_measured_nothing_keeps_its_entries_until_it_is_exempt(saved):

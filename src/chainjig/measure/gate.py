@@ -1,5 +1,6 @@
 """What `--costs` makes of a run: a report, a check against the baseline, or a new baseline."""
 
+import ast
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -121,7 +122,7 @@ class Gate:
         replaced = {(key.chain, key.owner) for key in costs}
         exempt = {test.owner for test in passed if test.is_exempt}
         whole_files = {test.owner.partition("::")[0] for test in collected}
-        variants, ran = _by_function(collected), {test.owner for test in passed}
+        variants = _by_function(collected)
 
         def is_outdated(key: Key) -> bool:
             file, is_test, _ = key.owner.partition("::")
@@ -129,19 +130,38 @@ class Gate:
                 return True
             if not is_test or file not in whole_files:
                 return not (self._home / file).exists()
-            # Parameters may come from options, so only a run of all of them shows that one is gone.
-            return all(
-                test.owner in ran
-                and test.owner != key.owner
-                and not test.is_on_some_runtime(key.owner)
-                for test in variants.get(_function(key.owner), ())
-            )
+            tests = variants.get(_function(key.owner), [])
+            if any(test.owner == key.owner or test.is_on_some_runtime(key.owner) for test in tests):
+                return False
+            return _is_deleted(self._home / file, _function(key.owner)[1], is_collected=bool(tests))
 
         old = update_baseline(self._path, costs, is_outdated)
         _, rises, falls, new = compare(old, costs, Fraction())
         others = Counter(map(is_outdated, old.keys() - costs.keys()))
         changes = [change for change in rises + falls if change.key in old]
         return Updated(self._shown, changes, len(costs), len(new), others[True], others[False])
+
+
+def _is_deleted(file: Path, name: str, *, is_collected: bool) -> bool:
+    """Whether the source shows that a test which was not collected is gone.
+
+    An option or a variable may only have hidden it, or have chosen other parameters for it.
+    """
+    if file.suffix != ".py":
+        return not is_collected
+    node: ast.AST = ast.parse(file.read_bytes())
+    for part in name.split("::"):
+        found = (inner for inner in ast.walk(node) if getattr(inner, "name", None) == part)
+        if (definition := next(found, None)) is None:
+            return not is_collected
+        node = definition
+    tables = [
+        decorator.args[1]
+        for decorator in getattr(node, "decorator_list", ())
+        if "parametrize(" in ast.unparse(decorator) and len(getattr(decorator, "args", ())) > 1
+    ]
+    inside = [part for table in tables for part in ast.walk(table)]
+    return is_collected and bool(inside) and not any(isinstance(p, ast.Name) for p in inside)
 
 
 def _function(owner: str) -> tuple[str, str]:
