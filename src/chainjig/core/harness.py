@@ -132,7 +132,7 @@ def _call(setup: Callable[..., object], arguments: Sequence[object]) -> object:
     if inspect.isgeneratorfunction(setup) or inspect.iscoroutinefunction(setup):
         raise InputError("load_fixture takes a plain function, with no `yield` or `async`.")
     parameters = inspect.signature(setup).parameters.values()
-    if any(parameter.default is parameter.empty for parameter in parameters):
+    if any(p.default is p.empty and p.kind is not p.VAR_KEYWORD for p in parameters):
         return setup(*arguments)
     return setup()
 

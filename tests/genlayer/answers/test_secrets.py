@@ -194,6 +194,9 @@ CARRIERS = {
     "JSON in JSON": lambda key: ("/", {}, json.dumps({"a": json.dumps({"password": key})})),
     "escaped name": lambda key: ("/", {}, '{"p\\u0061ssword": ' + json.dumps(key) + "}"),
     "multipart": lambda key: ("/", {}, PART.format(key)),
+    "XML": lambda key: ("/", {}, f"<s:Body><s:Password>{html.escape(key)}</s:Password></s:Body>"),
+    "XML attribute": lambda key: ("/", {}, f'<login apiKey="{html.escape(key)}"/>'),
+    "GraphQL": lambda key: ("/", {}, json.dumps({"query": f"{{a(password: {json.dumps(key)})}}"})),
     "binary": lambda key: ("/", {}, b"\xff" + json.dumps({"password": key}).encode()),
 }
 ECHOES = {

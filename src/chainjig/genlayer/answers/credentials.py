@@ -5,6 +5,7 @@ the text can thus be kept as it is, so hiding a field never makes two requests l
 """
 
 import base64
+import html
 import json
 import re
 from collections.abc import Iterator
@@ -39,6 +40,9 @@ _PAIR_IN_TEXT = re.compile(rf"(?:^|[?&;#])({_NAME})=([^&#\s\"'<>\\]+)")
 _PART = re.compile(
     r'; *name="?([^"\r\n;]{1,200}+).{0,500}+\n(?:[^\r\n].*\n)*\r?\n((?s:.*?))(?=\r?\n--)'
 )
+#: These find an element of XML, and an argument in GraphQL or an attribute in XML.
+_ELEMENT = re.compile(r"<(?:\w+:)?([\w.-]{1,200}+)(?:\s[^<>]{0,500}+)?>([^<]+)</")
+_QUOTED = re.compile(r'(?<![\w"])(\w{1,200}+)\s*[:=]\s*"((?:[^"\\]|\\.)++)"')
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _MEMBER = re.compile(r'("(?:[^"\\]|\\.){1,200}+")\s*:\s*(?=["{[]|-?\d)')
 _LEAF = re.compile(rf"({_STRING})(\s*:)?")
@@ -130,7 +134,7 @@ def _fields(
     text: str, members: re.Pattern[str], pairs: re.Pattern[str], depth: int = 0
 ) -> Iterator[Field]:
     """`members` matches the names of the JSON members that count."""
-    if not re.search('["=@]', text):
+    if not re.search('["=@<]', text):
         return
     for login in _LOGIN.finditer(text):
         for group, name in (1, "user"), (2, "password"):
@@ -139,6 +143,8 @@ def _fields(
                 yield Field(name, value, *login.span(group))
     found = [(field, _SUSPECT) for field in _form_fields(text, pairs)]
     found += [(field, members) for field in _json_members(text, members)]
+    if members is _SUSPECT:
+        found += [(field, members) for field in _markup_fields(text)]
     for field, names in found:
         if names.search(_letters(field.name)):
             yield field
@@ -163,6 +169,14 @@ def _form_fields(text: str, pairs: re.Pattern[str]) -> Iterator[Field]:
         yield Field(unquote_plus(pair[1]), value, *pair.span(2))
     if text.lstrip().startswith("--"):
         yield from (Field(part[1], part[2], *part.span(2)) for part in _PART.finditer(text))
+
+
+def _markup_fields(text: str) -> Iterator[Field]:
+    for found in (*_ELEMENT.finditer(text), *_QUOTED.finditer(text)):
+        value = html.unescape(found[2])
+        with suppress(ValueError):
+            value = _JSON.decode(f'"{value}"') if found.re is _QUOTED else value
+        yield Field(found[1], value, *found.span(2))
 
 
 def _json_members(text: str, names: re.Pattern[str]) -> Iterator[Field]:
