@@ -5,14 +5,24 @@ from typing import Any, TypedDict
 from chainjig.genlayer.extra import require
 
 _FROM_CLIENT = """
-    CalldataAddress CalldataEncodable GenLayerTransaction TransactionHashVariant TransactionStatus
+    CalldataAddress CalldataEncodable GenLayerTransaction TransactionHashVariant
+    TransactionLifecycle TransactionStatus ProtocolTransactionStatus
 """.split()
 
 
 def __getattr__(name: str) -> Any:
     if name not in _FROM_CLIENT:
         raise AttributeError(f"module 'gltest.types' has no attribute {name!r}")
-    return getattr(require("genlayer_py").types, name)
+    types = require("genlayer_py.types")
+    # genlayer-py 0.19 renamed the statuses, and added lifecycles.
+    if name.endswith("TransactionStatus"):
+        return (
+            getattr(types, "TransactionStatus", None)
+            or types.transactions.ProtocolTransactionStatus
+        )
+    if name == "TransactionLifecycle":
+        return getattr(types, name, dict)
+    return getattr(types, name)
 
 
 class MockedLLMResponse(TypedDict, total=False):

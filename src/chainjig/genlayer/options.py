@@ -9,7 +9,7 @@ from pathlib import Path
 from chainjig.core.run import Run, Scope
 
 NONDET_MODES = ("replay", "record", "live")
-CHAIN_TYPES = ("localnet", "studionet", "testnet_asimov", "testnet_bradbury")
+CHAIN_TYPES = ("localnet", "studio_devnet", "studionet", "testnet_asimov", "testnet_bradbury")
 #: One for the leader and one for each vote. With fewer, a vote replays the leader's own answer.
 DEFAULT_SAMPLES = 6
 DEFAULT_TIMEOUT = 60.0

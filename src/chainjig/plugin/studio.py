@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -29,9 +30,15 @@ _COMMON = {
 }
 
 
+def _refuse_fee_profile(given: str) -> str:
+    raise argparse.ArgumentTypeError("chainjig collects no fee profile. Drop this option.")
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("gltest", "GenLayer (chainjig)").addoption
     add("--chain-type", choices=CHAIN_TYPES, help="the kind of network at --rpc-url")
+    for name in "--fee-profile", "--fee-profile-headroom":
+        add(name, type=_refuse_fee_profile, help=argparse.SUPPRESS)
     add("--contracts-dir", metavar="DIR", help="where get_contract_factory looks")
     add("--artifacts-dir", metavar="DIR", help="where analyze writes its details")
     add("--leader-only", action="store_true", help="run transactions with no validators")

@@ -1,14 +1,26 @@
 """Deploying, and making addresses."""
 
 import os
+from functools import partial
+from pathlib import Path
 
-from chainjig.genlayer.compat.vm import VMContext, create_address, create_test_addresses
+from chainjig.genlayer.compat.lacking import lacking
+from chainjig.genlayer.compat.views import ContractModule
+from chainjig.genlayer.compat.vm import VMContext, active_vm, create_address, create_test_addresses
 from chainjig.genlayer.direct.caller import DeployedContract, locate
 from chainjig.genlayer.direct.vm import caller_behind
 from chainjig.genlayer.vm.program import program_for
 from chainjig.genlayer.vm.source import read_source
 
 __all__ = ["create_address", "create_test_addresses", "deploy_contract", "load_contract_class"]
+
+__getattr__ = lacking(
+    __name__,
+    "_allocate_contract _calldata_roundtrip_args _find_contract_class _make_contract_proxy "
+    "_mock_embeddings_for_direct_mode _patch_get_type_hints_for_pep695 "
+    "_patch_run_nondet_for_direct_mode _validate_pickling",
+    "It loads contracts in its own way, so remove this workaround.",
+)
 
 ContractPath = str | os.PathLike[str]
 
@@ -31,6 +43,13 @@ def load_contract_class(
     vm.expose_sdk()
     caller, program = caller_behind(vm), program_for(read_source(locate(contract_path)))
     return caller.spare_execution(caller.ledger.settings.last_called, program).contract_class
+
+
+def _load_module(contract_path: Path) -> ContractModule:
+    """Give a contract's module. A deploy does not call this, so replacing it changes nothing."""
+    caller, program = caller_behind(active_vm()), program_for(read_source(locate(contract_path)))
+    execution = partial(caller.spare_execution, caller.ledger.settings.last_called, program)
+    return ContractModule(f"_contract_{Path(contract_path).stem}", execution)
 
 
 def _inject_message_to_fd0(vm: VMContext) -> None:

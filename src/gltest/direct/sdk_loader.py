@@ -3,8 +3,16 @@
 from pathlib import Path
 
 from chainjig.genlayer import sdk
+from chainjig.genlayer.compat.lacking import lacking
 from chainjig.genlayer.compat.vm import VMContext
 from chainjig.genlayer.sdk.message import active_vms
+
+__getattr__ = lacking(
+    __name__,
+    "CACHE_DIR FALLBACK_VERSION extract_runner get_latest_version list_cached_versions "
+    "parse_contract_header parse_runner_manifest resolve_version",
+    "Its SDK is built in, so remove this workaround for the download.",
+)
 
 
 def download_artifacts(version: str) -> Path:

@@ -55,6 +55,9 @@ class GeneralConfig:
     def get_default_wait_retries(self) -> int:
         return session().config.network.wait_retries
 
+    def get_fee_profile_path(self) -> None:
+        """There is none, as chainjig collects no fee profile."""
+
     def check_local_rpc(self) -> bool:
         return self.get_chain_type() == "localnet"
 

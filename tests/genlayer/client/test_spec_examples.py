@@ -159,6 +159,7 @@ def test_custom_validators(oracle, llm, monkeypatch):
     assert server.requests[0].json == {
         "model": "gpt-4o",
         "temperature": 0.7,
+        "max_tokens": 8000,
         "messages": [{"role": "user", "content": "Weather?"}],
     }
     assert "sk-not" not in repr(receipt)

@@ -72,7 +72,7 @@ def test_messages_go_out_at_their_stage_and_inherit_the_context(any_network, ora
     late = late.transact(transaction_context=saying(*"aaaaa"))
     early = sender.send(args=[target.address, "note", "early", "accepted"])
     early = early.transact(wait_triggered_transactions=True)
-    assert (target.all().call(), "triggered_transactions" in late) == (["early"], False)
+    assert (target.all().call(), late.get("triggered_transactions", [])) == (["early"], [])
     (child,) = finalize(late)["triggered_transactions"]
     assert target.all().call() == ["early", "a"]
     child = get_gl_client().get_transaction(child)

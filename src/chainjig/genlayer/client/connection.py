@@ -15,21 +15,27 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import genlayer_py.chains
+import genlayer_py.types
 from genlayer_py.client import GenLayerClient
 from genlayer_py.exceptions import GenLayerError
 from genlayer_py.provider import GenLayerProvider
-from genlayer_py.types import TransactionStatus
 from web3 import Web3
 from web3.eth import Eth
 
 from chainjig.core import errors as core_errors
-from chainjig.core.errors import ChainjigError, InputError, shorten
+from chainjig.core.errors import ChainjigError, InputError, UnsupportedError, shorten
 from chainjig.core.net import NoAnswerError, RpcClient, Url, endpoint, is_loopback
 from chainjig.core.run import Run, notice
 from chainjig.genlayer import errors
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.client.config import NetworkConfig
-from chainjig.genlayer.client.receipts import Receipt, describe_failure
+from chainjig.genlayer.client.receipts import (
+    DECIDED_STATUSES,
+    Receipt,
+    describe_failure,
+    status_name,
+    with_both_stages,
+)
 from chainjig.genlayer.errors import NetworkError, NonceError, UnfundedAccountError, notice_fault
 from chainjig.genlayer.options import nondet_mode
 from chainjig.server.jsonrpc import RpcError
@@ -41,6 +47,9 @@ if TYPE_CHECKING:
     from chainjig.genlayer.studio.rpc import Studio
 
 
+#: Whether this is genlayer-py 0.19, which has fees, and lifecycles in place of statuses.
+HAS_LIFECYCLES = hasattr(genlayer_py.types, "TransactionLifecycle")
+_UPGRADE = "needs genlayer-py 0.19: pip install --upgrade --pre genlayer-py"
 #: The attribute in which an error of the embedded network keeps the contract's lines.
 TRAIL = "__trail__"
 #: How long to wait for an answer. A read may wait for an LLM.
@@ -168,6 +177,8 @@ class HttpProvider(Provider):
 
 def chain_of(network: NetworkConfig) -> GenLayerChain:
     """genlayer-py's description of the chain. It is a copy, as a client changes its own."""
+    if not hasattr(genlayer_py.chains, network.chain_type):
+        raise UnsupportedError(f"The chain {network.chain_type} {_UPGRADE}")
     chain = getattr(genlayer_py.chains, network.chain_type)
     url = "embedded" if network.name == "embedded" else network.url
     url = url or getattr(genlayer_py.chains, network.name).rpc_urls["default"]["http"][0]
@@ -234,13 +245,24 @@ class _Unawaited:
             notice(READ_TOO_EARLY)
 
 
+def _unwrapped(method: Callable[P, T], /, *args: P.args, **options: P.kwargs) -> T:
+    """Call genlayer-py. Its release 0.19 wraps our errors in its own, which hides their class."""
+    try:
+        return method(*args, **options)
+    except GenLayerError as error:
+        ours = error.__cause__
+        if not isinstance(ours, ChainjigError | CallError):
+            raise
+    raise ours
+
+
 def _plainly(method: Callable[P, T]) -> Callable[P, T]:
     """Leave genlayer-py's frames out of our errors: pytest would print their arguments."""
 
     @functools.wraps(method)
     def call(*args: P.args, **options: P.kwargs) -> T:
         try:
-            return method(*args, **options)
+            return _unwrapped(method, *args, **options)
         except (ChainjigError, CallError) as error:
             raise error.with_traceback(getattr(error, TRAIL, None)) from None
         except GenLayerError as error:
@@ -323,12 +345,15 @@ class Client(GenLayerClient):  # type: ignore[misc]
     def _send(
         self, send: Callable[..., str], args: tuple[object, ...], options: dict[str, object]
     ) -> str:
+        # A Studio that charges no fees takes a transaction with or without them.
+        if not HAS_LIFECYCLES and options.pop("fees", None) and not self.is_ours:
+            raise raised(UnsupportedError, f"Sending fees {_UPGRADE}")
         with self._sending:
             try:
                 for _ in range(_SEND_ATTEMPTS - 1):
                     # Another process with the same key may get in first, and take the nonce.
                     with suppress(NonceError):
-                        return send(*args, **options)
+                        return _unwrapped(send, *args, **options)
                 return send(*args, **options)
             except GenLayerError as error:
                 if self.is_ours or not _NO_FUNDS.search(str(error)):
@@ -337,22 +362,36 @@ class Client(GenLayerClient):  # type: ignore[misc]
                 advice = f"{sender} cannot pay for this transaction. Fund it first. ({error})"
                 raise raised(UnfundedAccountError, advice) from None
 
+    def get_transaction(self, transaction_hash: str | bytes) -> Receipt:
+        return with_both_stages(super().get_transaction(transaction_hash))
+
+    def await_receipt(self, hash: str, status: str, interval: int, retries: int) -> Receipt:
+        """Give the receipt as genlayer-test does: pruned with 0.18, and whole with 0.19."""
+        return self.wait_for_transaction_receipt(hash, status, interval, retries, HAS_LIFECYCLES)
+
     @_plainly
     def wait_for_transaction_receipt(
         self,
         transaction_hash: str | bytes,
-        status: str = TransactionStatus.ACCEPTED,
+        status: object = "ACCEPTED",
         interval: int = 3000,
         retries: int = 10,
         full_transaction: bool = False,
+        *,
+        wait_until: str | None = None,
     ) -> Receipt:
-        status = TransactionStatus(status)
+        """Wait for a receipt. It takes both the `status` of 0.18 and the `wait_until` of 0.19."""
+        name = status_name(wait_until or status)
+        if HAS_LIFECYCLES:
+            status = "decided" if name in DECIDED_STATUSES else name.lower()
+        else:
+            status = genlayer_py.types.TransactionStatus("ACCEPTED" if name == "DECIDED" else name)
         if self.is_ours:
             # Our networks decide before they answer, and end a window for whoever waits on it.
             interval, retries = 0, 1
             if isinstance(transaction_hash, bytes):
                 transaction_hash = Web3.to_hex(transaction_hash)
-            if status == TransactionStatus.FINALIZED:
+            if name == "FINALIZED":
                 self.provider.call("chainjig_finalize", transaction_hash)
         receipt: Receipt = super().wait_for_transaction_receipt(
             transaction_hash, status, interval, retries, full_transaction

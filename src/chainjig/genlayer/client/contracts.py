@@ -18,12 +18,14 @@ from chainjig.genlayer.client.function import (
     checked_account,
     checked_arguments,
     checked_number,
+    fees_with,
     leader_only,
     send_and_wait,
     show_call,
 )
 from chainjig.genlayer.client.receipts import (
     Receipt,
+    checked_status,
     extract_contract_address,
     summarize,
     tx_execution_succeeded,
@@ -115,6 +117,8 @@ class Contract:
         wait_transaction_status: str = "ACCEPTED",
         wait_interval: int | None = None,
         wait_retries: int | None = None,
+        *,
+        wait_until: str | None = None,
     ) -> Receipt:
         """Have more validators look at a transaction, and give its receipt afterwards."""
         if not isinstance(tx_hash, str):
@@ -124,7 +128,7 @@ class Contract:
             f"appeal {tx_hash[:10]}",
             self.account,
             lambda client: client.appeal_transaction(tx_hash, **options),
-            wait_transaction_status,
+            checked_status(wait_transaction_status, wait_until),
             wait_interval,
             wait_retries,
         )
@@ -150,13 +154,7 @@ class ContractFactory:
 
     @classmethod
     def _of(cls, name: str, source: Source) -> Self:
-        code = source.code()
-        try:
-            return cls(
-                name, code.decode() if source.files[0].mounted == SINGLE_FILE else code, source
-            )
-        except UnicodeDecodeError:
-            raise InvalidContractError(f"{place(source.location)}: save it as UTF-8.") from None
+        return cls(name, sent_code(source), source)
 
     def build_contract(
         self, contract_address: str, account: LocalAccount | None = None
@@ -199,6 +197,9 @@ class ContractFactory:
         transaction_context: Context = None,
         *,
         kwargs: Keywords = None,
+        wait_until: str | None = None,
+        fees: Keywords = None,
+        fee_value: int | None = None,
     ) -> Receipt:
         """Deploy, and give the receipt whatever came of it."""
         args, kwargs = checked_arguments(self.contract_name, args, kwargs)
@@ -207,6 +208,7 @@ class ContractFactory:
             "kwargs": kwargs,
             "account": account,
             "consensus_max_rotations": checked_number(consensus_max_rotations, "The rotations"),
+            "fees": fees_with(fees, fee_value),
             "leader_only": leader_only(),
             "sim_config": sim_config_for(transaction_context),
         }
@@ -214,7 +216,7 @@ class ContractFactory:
             f"deploy {show_call(self.contract_name, args, kwargs)}",
             account,
             lambda _: self._client().deploy_contract(self.contract_code, **options),
-            wait_transaction_status,
+            checked_status(wait_transaction_status, wait_until),
             wait_interval,
             wait_retries,
             wait_triggered_transactions_status if wait_triggered_transactions else None,
@@ -237,6 +239,15 @@ def get_contract_factory(
     if contract_name is None and contract_file_path is not None:
         return ContractFactory.from_file_path(contract_file_path)
     raise InputError("get_contract_factory takes either a class's name or contract_file_path=.")
+
+
+def sent_code(source: Source) -> str | bytes:
+    """Give what a deploy sends: a file's text, or the zip of a package."""
+    code = source.code()
+    try:
+        return code.decode() if source.files[0].mounted == SINGLE_FILE else code
+    except UnicodeDecodeError:
+        raise InvalidContractError(f"{place(source.location)}: save it as UTF-8.") from None
 
 
 def find_by_name(folder: Path, name: str) -> Source:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from chainjig.core.errors import InputError, place, shown
 from chainjig.core.trace import TraceNode
 from chainjig.genlayer.client.analysis import MethodStatsSummary, analyze
-from chainjig.genlayer.client.receipts import Receipt, summarize
+from chainjig.genlayer.client.receipts import Receipt, checked_status, summarize
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import Context, sim_config_for
 from chainjig.genlayer.errors import UnsentWriteError, notice_fault
@@ -102,12 +102,17 @@ class ContractFunction:
         wait_triggered_transactions: bool = False,
         wait_triggered_transactions_status: str = "ACCEPTED",
         transaction_context: Context = None,
+        *,
+        wait_until: str | None = None,
+        fees: Keywords = None,
+        fee_value: int | None = None,
     ) -> Receipt:
         """Send the write through consensus, and give its receipt."""
         self._use("transact", reads=False)
         options = {
             "value": checked_number(value, "The value") or 0,
             "consensus_max_rotations": checked_number(consensus_max_rotations, "The rotations"),
+            "fees": fees_with(fees, fee_value),
             "leader_only": leader_only(),
             "sim_config": sim_config_for(transaction_context),
         }
@@ -115,7 +120,7 @@ class ContractFunction:
             self._shown + (f" with value {value}" if value else ""),
             self._call["account"],
             lambda client: client.write_contract(**self._call, **options),
-            wait_transaction_status,
+            checked_status(wait_transaction_status, wait_until),
             wait_interval,
             wait_retries,
             wait_triggered_transactions_status if wait_triggered_transactions else None,
@@ -189,15 +194,12 @@ def send_and_wait(
         raise InputError(f"wait_interval must be a number of milliseconds, not {shown(interval)}.")
     if type(retries) is not int or retries < 1:
         raise InputError(f"wait_retries must be a whole number from 1 up, not {shown(retries)}.")
-    from genlayer_py.types import TransactionStatus
-
-    for given in status, triggered_status or status:
-        one_of(TransactionStatus, given, "transaction status. Use ACCEPTED or FINALIZED")
+    triggered_status = triggered_status and checked_status(triggered_status)
     action = f"{active.name_of(checked_account(account))} -> {action}"
     try:
-        receipt = client.wait_for_transaction_receipt(send(client), status, interval, retries)
+        receipt = client.await_receipt(send(client), status, interval, retries)
         children = [
-            client.wait_for_transaction_receipt(child, triggered_status, interval, retries)
+            client.await_receipt(child, triggered_status, interval, retries)
             for child in receipt.get("triggered_transactions") or ()
             if triggered_status
         ]
@@ -235,6 +237,14 @@ def checked_number(value: int | None, role: str) -> int | None:
     if value is not None and (type(value) is not int or not 0 <= value < 1 << 256):
         raise InputError(f"{role} must be a whole number from 0 to 2**256 - 1, not {shown(value)}.")
     return value
+
+
+def fees_with(fees: Keywords, fee_value: int | None) -> Keywords:
+    if not isinstance(fees, Mapping | None):
+        raise InputError(f"fees must be a dict, as from estimate_transaction_fees: {shown(fees)}.")
+    if checked_number(fee_value, "fee_value") is None:
+        return fees
+    return {**(fees or {}), "feeValue": fee_value}
 
 
 def leader_only() -> bool:

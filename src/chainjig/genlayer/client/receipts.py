@@ -15,8 +15,28 @@ _AGREED_STATUSES = ("ACCEPTED", "FINALIZED", "READY_TO_FINALIZE", "5", "7", "11"
 _UNDECIDED_STATUSES = (
     "PENDING PROPOSING COMMITTING REVEALING APPEAL_REVEALING APPEAL_COMMITTING 1 2 3 4 9 10"
 ).split()
-_RECEIPT_FIELDS = {"consensus_data", "status_name", "tx_id", "hash", "tx_execution_result_name"}
+DECIDED_STATUSES = "ACCEPTED UNDETERMINED CANCELED LEADER_TIMEOUT VALIDATORS_TIMEOUT".split()
+_RECEIPT_FIELDS = {
+    "consensus_data",
+    "status_name",
+    "lifecycle",
+    "tx_id",
+    "hash",
+    "tx_execution_result_name",
+}
 _AGREED_RESULTS = ("AGREE", "MAJORITY_AGREE")
+
+
+def checked_status(given: object, wait_until: str | None = None) -> str:
+    """Give the name of the status to wait for. `wait_until` goes before it."""
+    if wait_until not in (None, "decided", "finalized"):
+        raise InputError(f"wait_until must be 'decided' or 'finalized', not {shown(wait_until)}.")
+    if wait_until:
+        return "FINALIZED" if wait_until == "finalized" else "ACCEPTED"
+    name = status_name(given)
+    if name not in (*DECIDED_STATUSES, *_AGREED_STATUSES, *_UNDECIDED_STATUSES) or name.isdigit():
+        raise InputError(f"{shown(given)} is no transaction status. Use ACCEPTED or FINALIZED.")
+    return name
 
 
 def tx_execution_succeeded(
@@ -54,8 +74,37 @@ def _agreed(receipt: Receipt) -> bool:
     return _status(receipt) in _AGREED_STATUSES and votes in _AGREED_RESULTS
 
 
+def status_name(status: object) -> str:
+    """Spell a status of either release of genlayer-py as Studio does, such as LEADER_TIMEOUT."""
+    return _name(getattr(status, "name", status)).upper()
+
+
 def _status(receipt: Receipt) -> str:
-    return _name(receipt.get("status_name") or receipt.get("status") or "ACCEPTED")
+    receipt = with_both_stages(dict(receipt))
+    return status_name(receipt.get("status_name") or receipt.get("status") or "ACCEPTED")
+
+
+def with_both_stages(receipt: Receipt) -> Receipt:
+    """Give a receipt both the `status_name` of genlayer-py 0.18 and the `lifecycle` of 0.19."""
+    stage, status = receipt.get("lifecycle"), receipt.get("status_name")
+    if isinstance(stage, Mapping) and not status:
+        state = status_name(stage.get("state"))
+        decided = status_name(stage.get("outcome"))
+        receipt["status_name"] = {"DECIDED": decided, "PROCESSING": "PENDING"}.get(state, state)
+    elif status and not stage:
+        receipt["lifecycle"] = _lifecycle(status_name(status), _name(receipt.get("result_name")))
+    return receipt
+
+
+def _lifecycle(status: str, votes: str) -> dict[str, str]:
+    if status == "CANCELED":
+        return {"state": "canceled"}
+    if status in DECIDED_STATUSES:
+        return {"state": "decided", "outcome": status.lower()}
+    if status in _UNDECIDED_STATUSES:
+        return {"state": "processing", "phase": status.lower()}
+    outcome = "accepted" if votes in _AGREED_RESULTS else "undetermined"
+    return {"state": "finalized" if status == "FINALIZED" else "decided", "outcome": outcome}
 
 
 def _no_receipt(given: object) -> InputError:
@@ -111,7 +160,7 @@ def extract_contract_address(receipt: Receipt) -> str:
 
 def summarize(receipt: Receipt) -> str:
     """One line, and for a crash the traceback after it."""
-    status = _name(receipt.get("status_name"))
+    status = _status(receipt)
     if _succeeded(receipt):
         return f"{status}, ok"
     if not _agreed(receipt) and _error(receipt) is None:

@@ -29,7 +29,10 @@ T = TypeVar("T")
 #: What a suite's hook is given, in genlayer-test's shape.
 Request = dict[str, Any]
 
-_SDK_MODULES = "genlayer genlayer.gl genlayer.gl.vm genlayer.py genlayer.py.types".split()
+_SDK_MODULES = """
+    genlayer genlayer.gl genlayer.gl.vm genlayer.py genlayer.py.types
+    genlayer.calldata genlayer.message genlayer.types genlayer.vm
+""".split()
 _MESSAGE_FIELDS = {
     "sender_address": "sender",
     "origin_address": "origin",
@@ -212,6 +215,14 @@ def _validate(block: NondetBlock, result: object) -> bool:
     if isinstance(result, Return):
         return block.run_validator(leader_result=result.calldata)
     return block.run_validator(leader_error=result)
+
+
+def active_vm() -> VMContext:
+    """Give the VM of the test that is running."""
+    active = active_vms()
+    if not active or not isinstance(active[-1], VMContext):
+        raise InputError("No VM is active. Ask for the direct_vm fixture, or use vm.activate().")
+    return active[-1]
 
 
 def create_address(seed: str) -> Any:

@@ -27,6 +27,8 @@ STATUS_CODES = {
     records.VALIDATORS_TIMEOUT: 12,
     records.LEADER_TIMEOUT: 13,
 }
+#: The later protocol has no READY_TO_FINALIZE, so the codes after it are lower by one.
+_LIFECYCLE_CODES = STATUS_CODES | {records.VALIDATORS_TIMEOUT: 11, records.LEADER_TIMEOUT: 12}
 _RESULT_CODES = {
     records.MAJORITY_TIMEOUT: 3,
     records.NO_MAJORITY: 5,
@@ -38,6 +40,23 @@ GAS = hex(500_000)
 _NO_BLOOM = "0x" + "00" * 256
 
 Json = dict[str, object]
+
+#: The fees of a Studio that charges none.
+NO_FEES: Json = {
+    "distribution": {"rotations": ["0"]}
+    | dict.fromkeys(
+        "leaderTimeunitsAllocation validatorTimeunitsAllocation appealRounds "
+        "executionBudgetPerRound executionConsumed totalMessageFees maxPriceGenPerTimeUnit "
+        "storageFeeMaxGasPrice receiptFeeMaxGasPrice".split(),
+        "0",
+    ),
+    "feeValue": "0",
+}
+FEE_CONFIG: Json = {
+    "enabled": False,
+    "policy": dict.fromkeys(("genPerTimeUnit", "storageUnitPrice", "receiptGasPrice"), "0"),
+    "defaultFees": NO_FEES,
+}
 
 
 def b64(raw: bytes) -> str:
@@ -71,6 +90,7 @@ def transaction(state: State, record: Record) -> Json:
         "appealed": False,
         "appeal_failed": record.failed_appeals,
         "num_of_rounds": str(len(record.rounds)),
+        "fees": None,
         "data": None,
         "consensus_data": None,
         "consensus_history": {},
@@ -83,6 +103,30 @@ def transaction(state: State, record: Record) -> Json:
         if record.decision != records.ACCEPTED:
             fields["chainjig_report"] = consensus_report(state, record)
     return fields
+
+
+def decision_id(record: Record) -> int | None:
+    """Number the decision that can be appealed now, if there is one."""
+    return None if record.is_final else len(record.rounds)
+
+
+def lifecycle(record: Record) -> Json:
+    """Describe a transaction's stage as genlayer-py 0.19 asks for it."""
+    name, code = record.status.title().replace("_", ""), _LIFECYCLE_CODES[record.status]
+    decision = decision_id(record)
+    return {
+        "storedStatus": name,
+        "storedStatusCode": code,
+        "projectedStatus": name,
+        "projectedStatusCode": code,
+        "resolutionAction": "NoOp",
+        "resolutionActionCode": 0,
+        "resolutionSource": "Unspecified",
+        "resolutionSourceCode": 0,
+        "decisionActive": decision is not None,
+        "decisionId": None if decision is None else str(decision),
+        "evaluatedAt": int(datetime.datetime.now(datetime.UTC).timestamp()),
+    }
 
 
 def _result(name: str) -> Json:

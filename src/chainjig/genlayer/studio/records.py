@@ -8,7 +8,7 @@ from chainjig.genlayer.sdk.wire import RETURN, Message, Outcome
 from chainjig.genlayer.studio.validators import Context, Pool, Seat
 from chainjig.genlayer.vm.transaction import Block, Request
 
-SEND, DEPLOY, CALL = range(3)
+SEND, DEPLOY, CALL, UPGRADE = range(4)
 
 PENDING, ACCEPTED, FINALIZED, CANCELED = "PENDING", "ACCEPTED", "FINALIZED", "CANCELED"
 UNDETERMINED, LEADER_TIMEOUT = "UNDETERMINED", "LEADER_TIMEOUT"

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from chainjig.core.errors import ChainjigError, InputError, did_you_mean, shorten
+from chainjig.core.errors import ChainjigError, InputError, did_you_mean, printable, shorten
 from chainjig.core.run import Run, notice
 from chainjig.core.secrets import hide
 from chainjig.genlayer.answers.pipeline import LoggedAnswer
@@ -23,28 +23,27 @@ from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.proxies import StorageType
 from chainjig.genlayer.sdk.storage.cells import Checkpoint
+from chainjig.genlayer.sdk.storage.root import CODE
 from chainjig.genlayer.sdk.wire import RETURN, Call
 from chainjig.genlayer.studio import params, receipts, records, signed
 from chainjig.genlayer.studio.consensus import failure_of, node_running, propose, refusal_of
 from chainjig.genlayer.studio.network import CHAIN_ID, Network
 from chainjig.genlayer.studio.records import Proposal, Record, Terms
+from chainjig.genlayer.studio.registry import MAX_VALIDATORS, Registry
 from chainjig.genlayer.studio.signed import ZERO_ADDRESS, read_payload
 from chainjig.genlayer.studio.state import State
 from chainjig.genlayer.studio.validators import (
     Context,
     Node,
     Pool,
-    Seat,
     read_context,
-    read_validator,
 )
 from chainjig.genlayer.vm.execution import describe, evaluate
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import Request, Transaction
-from chainjig.genlayer.vm.world import ContractAccount
+from chainjig.genlayer.vm.world import PROGRAM, ContractAccount
 from chainjig.server.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Params, RpcError
 
-MAX_VALIDATORS = 1000
 MAX_ROTATIONS = 100
 _NO_CALL = Call(None, [], {})
 
@@ -68,7 +67,8 @@ class Studio:
         self.state = State(run)
         self._network = Network(self.state, log)
         self._windows = self._network.windows
-        self._shared = shared
+        self._shared, self._log = shared, log
+        self._lacked: set[str] = set()
         self._lock = threading.RLock()
         self._snapshots: list[Checkpoint] = []
         #: For each signed transaction: its block, its sender and, if it added one, the recipient.
@@ -99,6 +99,10 @@ class Studio:
             "eth_getTransactionByHash": self._transaction,
             "gen_getStudioTransactionByHash": self._transaction,
             "gen_getTransactionStatus": self._status,
+            "gen_getTransactionLifecycle": lambda query: receipts.lifecycle(self._named(query)),
+            "gen_estimateLatestAppealCharge": self._appeal_charge,
+            "gen_getContractNonce": lambda who: len(self._records_of(who, "to")),
+            "eth_call": self._plain_read,
             "gen_call": self._read,
             "gen_getContractCode": lambda who: receipts.b64(self._program(who).code),
             "gen_getContractSchema": lambda who: _schema_of(state, self._program(who)),
@@ -111,10 +115,11 @@ class Studio:
             "sim_restoreSnapshot": self._restore,
             "sim_getFinalityWindowTime": lambda: self._windows.seconds,
             "sim_setFinalityWindowTime": self._set_window,
-            "sim_createValidator": self._create_validator,
-            "sim_getAllValidators": lambda: list(map(receipts.node_config, self._validators())),
-            "sim_countValidators": lambda: len(self._validators()),
-            "sim_deleteAllValidators": self._delete_validators,
+            "sim_getFeeConfig": lambda: receipts.FEE_CONFIG,
+            "sim_estimateTransactionFees": self._estimate_fees,
+            "sim_upgradeContractCode": self._upgrade,
+            "sim_cancelTransaction": self._cancel,
+            **Registry(state).methods(),
             "chainjig_finalize": lambda hash: self._network.finalize(self._record(hash)),
             "chainjig_setTimeLimit": self._set_time_limit,
         }
@@ -141,6 +146,10 @@ class Studio:
 
     def serve(self, name: str, given: Params, connection: object = None) -> object:
         """For a client in another process, to which an error's class travels by name."""
+        if name not in self._methods and name not in self._lacked:
+            # A client may pass over the error, and its user should still learn of it.
+            self._lacked.add(name)
+            self._log(f"A client called {printable(shorten(name, 100))}, which is not served here.")
         try:
             return self.call(name, given)
         except ChainjigError as error:
@@ -190,14 +199,20 @@ class Studio:
             recipient = self._add(outer, context, function)
         elif isinstance(function, signed.Appeal):
             self._network.require_funds(outer.sender, outer.value)
-            self._network.appeal(self._record(function.hash.hex()))
+            record = self._record(function.hash.hex())
+            if not record.is_final and function.decision not in (
+                None,
+                receipts.decision_id(record),
+            ):
+                raise InputError(f"Decision {function.decision} is stale. Ask for a new quote.")
+            self._network.appeal(record)
         else:
             self._transfer(outer.hash, outer.sender, outer.to, outer.value, outer.nonce)
         self._mine(outer.hash, outer.sender, recipient)
         return outer.hash
 
     def _add(self, outer: signed.Signed, context: Context, addition: signed.Addition) -> Address:
-        to, validators, rotations, data, valid_until = addition
+        to, validators, rotations, data, valid_until, value = addition
         if not 0 < validators <= MAX_VALIDATORS or rotations > MAX_ROTATIONS:
             raise InputError(
                 f"A transaction takes 1 to {MAX_VALIDATORS} validators and up to {MAX_ROTATIONS} "
@@ -205,13 +220,15 @@ class Studio:
             )
         if 0 < valid_until < time.time():
             raise InputError(f"The transaction expired at {valid_until}, its validUntil.")
+        # No fee is charged, so the deposit for fees stays with its sender.
+        self._network.require_funds(outer.sender, outer.value)
         deploys = Address(to) == signed.ZERO_ADDRESS
         payload = signed.read_payload(data, deploys=deploys)
         request = self._network.request(
             outer.sender,
             None if deploys else _contract_at(self.state, Address(to)).address,
             payload.call,
-            outer.value,
+            outer.value if value is None else value,
             context,
             None if payload.code is None else self.state.program_of(payload.code),
         )
@@ -237,6 +254,34 @@ class Studio:
         self._mine(hash, faucet, None)
         return hash
 
+    def _upgrade(
+        self, who: object, new_code: object, signature: object = None, admin_key: object = None
+    ) -> Json:
+        """Replace a contract's code with no consensus. As on a local Studio, anyone may."""
+        state, account = self.state, _contract_at(self.state, params.address(who))
+        if not isinstance(new_code, str) or not new_code.strip():
+            raise InputError("The new code must be the text of a contract.")
+        program = state.program_of(new_code.encode(errors="replace"))
+        request = self._network.request(ZERO_ADDRESS, account.address, _NO_CALL, 0, Context())
+        nonce = state.add(state.nonces, ZERO_ADDRESS.as_bytes, 1)
+        hash = f"0x{hashlib.sha256(f'upgrade {nonce}'.encode()).hexdigest()}"
+        record = Record(hash, records.UPGRADE, request, nonce, Terms(), Pool(()), time.time())
+        try:
+            compile(program.code, "the new code", "exec", dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            record = record._replace(decision=records.CANCELED, problem=f"SyntaxError: {error}")
+        else:
+            state.journal.set(account.root, CODE, program.code)
+            state.journal.set(account.root, PROGRAM, program)
+            record = record._replace(decision=records.ACCEPTED)
+        state.save(record._replace(is_final=True))
+        self._mine(hash, ZERO_ADDRESS, None)
+        return {"transaction_hash": hash}
+
+    def _cancel(self, hash: object, signature: object = None, admin_key: object = None) -> None:
+        status = self._record(hash).status
+        raise InputError(f"Only a pending transaction can be canceled, and this one is {status}.")
+
     # Looking
 
     def _record(self, given: object) -> Record:
@@ -245,16 +290,34 @@ class Studio:
             raise InputError(f"Transaction {hash[:18]}... not found on this network.")
         return self.state.records[hash]
 
+    def _named(self, query: object) -> Record:
+        return self._record(query.get("txId") if isinstance(query, dict) else query)
+
+    def _appeal_charge(self, query: object) -> Json:
+        record = self._named(query)
+        if record.is_final:
+            raise InputError(
+                f"CanNotAppeal: {record.hash} is {record.status}, so it cannot be appealed."
+            )
+        deadline = str(int(record.created + self._windows.seconds))
+        decision = str(receipts.decision_id(record))
+        return {"decisionId": decision, "bond": "0", "funding": "0", "appealDeadline": deadline}
+
     def _transaction(self, hash: object, sim_config: object = None) -> Json:
         return receipts.transaction(self.state, self._record(hash))
 
     def _transactions_of(self, who: object, filter: object = "all") -> list[Json]:
+        return [
+            receipts.transaction(self.state, record) for record in self._records_of(who, filter)
+        ]
+
+    def _records_of(self, who: object, filter: object) -> list[Record]:
         address = params.address(who)
         sides = {"all": ("sender", "to"), "from": ("sender",), "to": ("to",)}.get(str(filter))
         if sides is None:
             raise InputError("The filter must be all, from or to.")
         return [
-            receipts.transaction(self.state, record)
+            record
             for record in reversed(self.state.records.values())
             if any(getattr(record.request, side) == address for side in sides)
         ]
@@ -283,6 +346,21 @@ class Studio:
     def _read(self, call: object) -> str:
         proposal, _ = _try_out(self._network, call, with_state=False)
         return calldata.encode(proposal.outcome.value).hex()
+
+    def _plain_read(self, call: object, block: object = None) -> str:
+        """Answer eth_call, whose data is bare calldata."""
+        if not isinstance(call, dict):
+            raise InputError("The call must be an object with to and data.")
+        data = signed.as_payload(params.data(call.get("data"), "The data")).hex()
+        sender = call.get("from") or ZERO_ADDRESS.as_hex
+        return (
+            f"0x{self._read({'type': 'read', 'from': sender, 'to': call.get('to'), 'data': data})}"
+        )
+
+    def _estimate_fees(self, call: object) -> Json:
+        receipt = _try_out(self._network, call, with_state=False)[1]
+        reports = {"feeAccounting": {}, "feeReport": {}, "recommendedPreset": receipts.NO_FEES}
+        return {"receipt": receipt, **reports}
 
     def _program(self, who: object) -> Program:
         return _contract_at(self.state, params.address(who)).program
@@ -316,29 +394,6 @@ class Studio:
 
     def _set_time_limit(self, seconds: object) -> None:
         self.state.time_limit = params.seconds(seconds, "The time limit")
-
-    def _validators(self) -> tuple[Seat, ...]:
-        pool = self._network.pool_for(Context())
-        return pool.draw(0, pool.size or Terms().validators)
-
-    def _create_validator(
-        self,
-        stake: object,
-        provider: object,
-        model: object,
-        config: object = None,
-        plugin: object = None,
-        plugin_config: object = None,
-    ) -> Json:
-        fields = {"stake": stake, "provider": provider, "model": model, "config": config}
-        validator = read_validator(fields | {"plugin": plugin, "plugin_config": plugin_config})
-        self.state.journal.set(self.state.validators, len(self.state.validators), validator)
-        seat = next(seat for seat in self._validators() if seat.validator is validator)
-        return receipts.node_config(seat)
-
-    def _delete_validators(self) -> None:
-        for number in reversed(list(self.state.validators)):
-            self.state.journal.delete(self.state.validators, number)
 
 
 def _contract_at(state: State, address: Address) -> ContractAccount:

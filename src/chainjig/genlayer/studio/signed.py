@@ -12,8 +12,8 @@ from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address, keccak256
 from chainjig.genlayer.sdk.wire import Call
 
-#: Localnet's id in genlayer-js, and in genlayer-py.
-CHAIN_IDS = (61127, 61999)
+#: Localnet's id, the one that genlayer-py 0.18 has for it, and that of studio_devnet.
+CHAIN_IDS = (61127, 61999, 61997)
 CONSENSUS_ADDRESS = Address("0xb7278A61aa25c888815aFC32Ad3cC52fF24fE575")
 ZERO_ADDRESS = Address(bytes(Address.SIZE))
 NEW_TRANSACTION = f"0x{keccak256(b'NewTransaction(bytes32,address,address)').hex()}"
@@ -21,10 +21,17 @@ NEW_TRANSACTION = f"0x{keccak256(b'NewTransaction(bytes32,address,address)').hex
 _ADD = {"_sender": "address", "_recipient": "address", "_numOfInitialValidators": "uint256"}
 _ADD |= {"_maxRotations": "uint256", "_calldata": "bytes", "_validUntil": "uint256"}
 _EVENT = {"txId": "bytes32", "recipient": "address", "activator": "address"}
+#: How a transaction's fees are to be spent, and how they are shared among its messages.
+_FEES = "(uint256,uint256,uint256,uint256,uint256,uint256,uint256[],uint256,uint256,uint256)"
+_SHARES = "(uint8,bool,uint256,address,bytes32,uint256,bytes)[]"
+_WITH_FEES = f"(address,address,uint256,uint256,uint256,uint256,uint256,{_FEES},bytes,{_SHARES})"
 _SIGNATURES = [
     ("addTransaction", list(_ADD.values())),
     ("addTransaction", list(_ADD.values())[:-1]),
+    ("addTransaction", [_WITH_FEES]),
     ("submitAppeal", ["bytes32"]),
+    ("submitAppeal", ["bytes32", "uint256"]),
+    ("topUpAndSubmitAppeal", ["bytes32", "uint256", _FEES]),
 ]
 _FUNCTIONS = {
     keccak256(f"{name}({','.join(types)})".encode())[:4]: (name, types)
@@ -78,8 +85,8 @@ def read_signed(raw: bytes) -> Signed:
     if chain_id not in CHAIN_IDS:
         signed_for = f"chain {chain_id}" if 0 < chain_id < 2**64 else "no chain"
         raise InputError(
-            f"The transaction is signed for {signed_for}, and this is {CHAIN_IDS[0]} (or "
-            f"{CHAIN_IDS[1]}). Create the client for localnet."
+            f"The transaction is signed for {signed_for}, and this is {CHAIN_IDS[0]}. Create the "
+            "client for localnet."
         )
     body = raw[:1] + rlp.encode(fields[:-3]) if kind else rlp.encode([*fields[:6], chain_id, 0, 0])
     sender, nonce = _signer(keccak256(body), parity, r, s), int.from_bytes(fields[nonce_at])
@@ -105,10 +112,14 @@ class Addition(NamedTuple):
     rotations: int
     data: bytes
     valid_until: int = 0
+    #: What the contract gets, if the signed transaction's value also holds a deposit for fees.
+    value: int | None = None
 
 
 class Appeal(NamedTuple):
     hash: bytes
+    #: The decision that it is meant for, if the client says.
+    decision: int | None = None
 
 
 def read_function(outer: Signed) -> Addition | Appeal | None:
@@ -126,8 +137,13 @@ def read_function(outer: Signed) -> Addition | Appeal | None:
         arguments = decode(types, outer.data[4:])
     except (DecodingError, OverflowError):
         raise InputError(f"The arguments of {name} are not the ABI's {', '.join(types)}.") from None
-    if name == "submitAppeal":
-        return Appeal(*arguments)
+    if name != "addTransaction":
+        return Appeal(*arguments[:2])
+    if types == [_WITH_FEES]:
+        sender, to, validators, rotations, valid_until, _, value, _, data, _ = arguments[0]
+        if value > outer.value:
+            raise InputError(f"The transaction carries {outer.value}, less than its userValue.")
+        arguments = sender, to, validators, rotations, data, valid_until, value
     # Every signature yields some signer, so this is the check that catches a forged one.
     if Address(arguments[0]) not in (outer.sender, ZERO_ADDRESS):
         raise InputError(
@@ -151,6 +167,11 @@ def read_payload(data: bytes, *, deploys: bool) -> Payload:
         parts = "code, calldata" if deploys else "calldata"
         raise InputError(f"The transaction's data must be the RLP of [{parts}, leader_only].")
     return Payload(code, _call(rest[0]), leader_only=any(b"".join(rest[1:])))
+
+
+def as_payload(data: bytes) -> bytes:
+    """Wrap bare calldata as `read_payload` expects it. Calldata for a call never starts as RLP."""
+    return data if data >= b"\xc0" else bytes(rlp.encode([data]))
 
 
 def _call(raw: bytes) -> Call:

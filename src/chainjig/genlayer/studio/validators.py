@@ -55,6 +55,10 @@ class Profile:
     times_out: bool = False
     #: What receipts say of it, which includes no secret.
     shown: Mapping[str, object] = field(default_factory=dict)
+    #: The fields that it was made from.
+    given: Mapping[str, object] = field(default_factory=dict, repr=False)
+    #: Its number on the network, which fixes its address. One from a context has none.
+    id: int | None = None
 
 
 def read_validator(given: object) -> Profile:
@@ -86,6 +90,7 @@ def read_validator(given: object) -> Profile:
         read_web_mocks(web.get(WEB, {})),
         settings.get(TIMES_OUT) is True,
         public | {"config": numbers, "plugin_config": {"api_url": endpoint(url)} if url else {}},
+        fields,
     )
 
 
@@ -147,18 +152,22 @@ class Seat(NamedTuple):
     #: From 0, in the order of drawing.
     number: int
     validator: Profile
+    #: Whether it stands in for a further validator, once the pool has run out.
+    is_copy: bool = False
 
     @property
     def address(self) -> str:
-        return validator_address(self.number)
+        if self.validator.id is None:
+            return validator_address(self.number)
+        return validator_address(f"copy {self.number}" if self.is_copy else self.validator.id)
 
 
 @functools.cache
-def validator_address(number: int) -> str:
+def validator_address(number: int | str) -> str:
     return Address(hashlib.sha256(f"validator {number}".encode()).digest()[:20]).as_hex
 
 
-_PLAIN = Profile(shown={"provider": "chainjig", "model": "--nondet", "plugin": "embedded"})
+PLAIN = Profile(shown={"provider": "chainjig", "model": "--nondet", "plugin": "embedded"})
 
 
 class Pool:
@@ -170,14 +179,15 @@ class Pool:
 
     def __init__(self, validators: tuple[Profile, ...]) -> None:
         self.size = len(validators) or None
-        self._validators = sorted(validators, key=lambda profile: -profile.stake) or [_PLAIN]
+        self._validators = sorted(validators, key=lambda profile: -profile.stake) or [PLAIN]
 
     def draw(self, drawn: int, wanted: int) -> tuple[Seat, ...]:
         """Fewer than are wanted, if that is all that is left."""
         if self.size is not None and drawn < self.size:
             wanted = min(wanted, self.size - drawn)
         numbers = range(drawn, drawn + wanted)
-        return tuple(Seat(n, self._validators[n % len(self._validators)]) for n in numbers)
+        count = len(self._validators)
+        return tuple(Seat(n, self._validators[n % count], is_copy=n >= count) for n in numbers)
 
 
 class Node(Pipeline):
