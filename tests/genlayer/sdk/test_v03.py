@@ -101,6 +101,13 @@ def test_the_runner_names_the_stage(project, direct_deploy, pin, taken, refused)
         sender.send(refused)
 
 
+def test_only_the_early_runner_has_containers_at_its_root(project, direct_deploy):
+    source = PINNED + "\nfrom genlayer import *\nTreeMap, gl.DynArray"
+    direct_deploy(project("early.py", source.format(EARLY))).ping()
+    with pytest.raises(InvalidContractError, match="'TreeMap' is not defined"):
+        direct_deploy(project("late.py", source.format(LATE)))
+
+
 @pytest.mark.parametrize("pin", [EARLY, LATE])
 def test_a_v03_runner_has_no_v02_names(project, direct_deploy, pin):
     header = PINNED.format(pin).partition("\n")[0]

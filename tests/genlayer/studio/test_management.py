@@ -1,12 +1,17 @@
 """The methods by which Studio's own tools manage validators, presets and code."""
 
+import ast
+
 import pytest
 
 from chainjig import InputError
 from chainjig.core.run import Run
+from chainjig.genlayer import MockNotFoundError
 from chainjig.genlayer.sdk import calldata
 from chainjig.server.jsonrpc import RpcError
-from gltest import get_gl_client
+from gltest import create_account, get_gl_client, get_validator_factory
+from gltest.assertions import tx_execution_failed
+from gltest.exceptions import DeploymentError
 
 VERSIONED = """
     count: u8
@@ -56,8 +61,6 @@ def test_the_first_five_can_be_deleted(rpc):
 
 
 def test_random_validators_ask_no_provider(rpc, oracle):
-    from chainjig.genlayer import MockNotFoundError
-
     made = rpc("sim_createRandomValidators", 2, 4, 8, ["openai"], ["gpt-5-mini"])
     assert [(each["model"], each["stake"]) for each in made] == [("gpt-5-mini", 4)] * 2
     rpc("sim_updateValidator", made[0]["address"], 5, "openai", "gpt-5-mini", {})
@@ -98,6 +101,37 @@ def test_eth_call_takes_bare_calldata(rpc, factory):
     call = {"to": factory(VERSIONED).deploy().address}
     call["data"] = calldata.encode({"method": "get"}).hex()
     assert rpc("eth_call", call) == "0x" + calldata.encode(["one", 0]).hex()
+
+
+def test_a_transfer_with_no_chain_and_no_recipient_burns_its_value(rpc):
+    sender = create_account()
+    rpc("sim_fundAccount", sender.address, 10)
+    signed = sender.sign_transaction({"nonce": 0, "gasPrice": 0, "gas": 1, "to": None, "value": 3})
+    rpc("eth_sendRawTransaction", signed.raw_transaction.hex())
+    assert rpc("eth_getBalance", sender.address) == "0x7"
+
+
+def test_a_render_mock_answers_its_own_mode(embedded, factory):
+    render = "lambda: gl.nondet.web.render('https://a.com', mode=mode)"
+    page = factory(
+        f"@gl.public.view\ndef get(self, mode): return gl.eq_principle.strict_eq({render})"
+    ).deploy()
+    mocks = {"nondet_web_render": {"https://a.com": {"mode": "text", "body": "Hi"}}}
+    context = {"validators": [get_validator_factory().create_mock_validator(None, mocks)]}
+    assert page.get(args=["text"]).call(transaction_context=context) == "Hi"
+    with pytest.raises(MockNotFoundError, match="nearest is render text"):
+        page.get(args=["html"]).call(transaction_context=context)
+
+
+def test_a_failed_deploy_gives_its_receipt_and_its_address_takes_calls(embedded, factory):
+    with pytest.raises(DeploymentError, match="ZeroDivisionError") as failure:
+        factory("def __init__(self): 1 / 0").deploy()
+    quoted = ast.literal_eval(str(failure.value).partition("Deployment transaction failed: ")[2])
+    assert quoted["consensus_data"] == failure.value.receipt["consensus_data"]
+    assert "Zero" in quoted["consensus_data"]["validators"][3]["genvm_result"]["stderr"]
+    client = get_gl_client()
+    hash = client.write_contract(quoted["recipient"], "anything")
+    assert tx_execution_failed(client.wait_for_transaction_receipt(hash), None, "not found")
 
 
 def test_a_server_logs_a_method_that_it_lacks_once(needs):

@@ -25,6 +25,7 @@ from chainjig.genlayer.client.function import (
 )
 from chainjig.genlayer.client.receipts import (
     Receipt,
+    as_literal,
     checked_status,
     extract_contract_address,
     summarize,
@@ -181,6 +182,8 @@ class ContractFactory:
         receipt = self.deploy_contract_tx(args, account, *more, **options)
         if not tx_execution_succeeded(receipt):
             problem = f"The deploy of {self.contract_name} did not succeed: {summarize(receipt)}"
+            # Suites read the receipt back from the text after these words.
+            problem += f"\nDeployment transaction failed: {as_literal(receipt)}"
             raise DeploymentError(problem, receipt)
         return self.build_contract(extract_contract_address(receipt), account)
 

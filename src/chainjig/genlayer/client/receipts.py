@@ -1,6 +1,7 @@
 """What a receipt says, on any network."""
 
 import base64
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -168,6 +169,14 @@ def summarize(receipt: Receipt) -> str:
     agreed = "" if _agreed(receipt) else " with no consensus"
     text = f"{status}{agreed}, failed: {_error(receipt)}\n{_output(receipt, 'stderr') or ''}"
     return shorten(redact(text.strip()), 20_000)
+
+
+def as_literal(receipt: Receipt) -> str:
+    """Write a receipt as a Python literal, without the code and the details of earlier rounds."""
+    rounds = (receipt.get("consensus_history") or {}).get("consensus_results", ())
+    names = [{"consensus_round": held.get("consensus_round")} for held in rounds]
+    brief = receipt | {"data": None, "consensus_history": {"consensus_results": names}}
+    return redact(repr(json.loads(json.dumps(brief, default=str))))
 
 
 def describe_failure(receipt: Receipt) -> str:

@@ -15,11 +15,13 @@ from chainjig.genlayer.studio.validators import (
     CONTEXT_KEYS,
     NON_COMPARATIVE,
     PROMPTS,
+    RENDERS,
     TIMES_OUT,
     WEB,
     fields_of,
     read_context,
     read_llm_mocks,
+    read_render_mocks,
     read_web_mocks,
 )
 
@@ -59,7 +61,7 @@ class Validator:
     def _mocks(self) -> dict[str, object]:
         """With every default filled in, as Studio has none."""
         llm = fields_of(self.mock_llm_response or {}, "mock_llm_response", list(_TABLES))
-        web = fields_of(self.mock_web_response or {}, "mock_web_response", [WEB])
+        web = fields_of(self.mock_web_response or {}, "mock_web_response", [WEB, RENDERS])
         pages = {}
         for (method, url), answer in read_web_mocks(web.get(WEB, {})).items():
             try:
@@ -73,7 +75,8 @@ class Validator:
                     f"{WEB}({redact(url)!r}): Studio's mocks take text only."
                 ) from None
         tables = read_llm_mocks({_TABLES[name]: table for name, table in llm.items()})
-        return {"mock_response": tables, "mock_web_response": {WEB: pages}}
+        renders = {RENDERS: web[RENDERS]} if read_render_mocks(web.get(RENDERS, {})) else {}
+        return {"mock_response": tables, "mock_web_response": {WEB: pages, **renders}}
 
     def clone(self) -> "Validator":
         return copy.deepcopy(self)

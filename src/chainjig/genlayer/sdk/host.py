@@ -28,7 +28,7 @@ class Generation(enum.Enum):
 
 V02 = Generation.V02
 V03 = Generation.V03
-#: This v0.3 runner is older than `on="decided"` and the parameters that are positional only.
+#: This v0.3 runner has `on="accepted"`, containers at its root, and no positional-only names.
 EARLY_V03_RUNNER = "1zr6nqk597d97kg0dyxg0shhrykx5v02zjgnyrajapy4wlqvfvwh"
 
 

@@ -275,6 +275,14 @@ def _build_v03(add: Callable[..., SdkModule]) -> None:
     add("genlayer.eq_principle", PRINCIPLES)
 
 
+@functools.cache
+def early_v03_root() -> SdkModule:
+    """Give `genlayer` as the early v0.3 runner has it, where `import *` brings the containers."""
+    root, names = SdkModule("genlayer"), vars(modules_of(V03)["genlayer"])
+    vars(root).update(names, **CONTAINERS, __all__=(*names["__all__"], *CONTAINERS))
+    return root
+
+
 def is_unmodelled(module: str, generation: Generation) -> bool:
     """Tell whether a module is one of the real SDK's own workings, which we lack."""
     if generation is V03:

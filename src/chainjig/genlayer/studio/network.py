@@ -19,7 +19,7 @@ from chainjig.genlayer.studio import records
 from chainjig.genlayer.studio.consensus import consensus_report, decide, failure_of, poll, title_of
 from chainjig.genlayer.studio.records import Proposal, Record, Round, Terms, tally
 from chainjig.genlayer.studio.state import State
-from chainjig.genlayer.studio.validators import Context, Pool
+from chainjig.genlayer.studio.validators import NO_CONTRACT_SEAT, Context, Pool
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import Request
 from chainjig.genlayer.vm.world import MAX_MESSAGES
@@ -136,7 +136,7 @@ class Network:
         committee = record.pool.draw(0, record.terms.validators)
         if record.kind == records.CALL and request.to.as_bytes not in state.accounts:
             # Studio gives up before it credits the value (backend/consensus/worker.py).
-            absent = Proposal(committee[0], Outcome(VM_ERROR, _no_contract(request)))
+            absent = Proposal(NO_CONTRACT_SEAT, Outcome(VM_ERROR, _no_contract(request)))
             rounds = (Round("Accepted", absent, ()),)
             record = record._replace(decision=records.ACCEPTED, rounds=rounds, is_final=True)
             self._tell(state.save(record))

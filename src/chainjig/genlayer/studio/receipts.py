@@ -178,7 +178,7 @@ def _consensus(record: Record) -> Json:
 def _round(held: Round, call: str) -> Json:
     """The leader's receipts are its run, and then its vote."""
     leader = _leader(held.proposal, call)
-    voters = [_voter(ballot, leader) for ballot in held.ballots]
+    voters = [_voter(ballot, leader, held.proposal.stderr) for ballot in held.ballots]
     return {
         "consensus_round": held.name,
         "leader_result": None if held.reviews else [leader, *voters[:1]],
@@ -209,13 +209,15 @@ def _leader(proposal: Proposal, call: str) -> Json:
     }
 
 
-def _voter(ballot: Ballot, leader: Json) -> Json:
+def _voter(ballot: Ballot, leader: Json, leader_stderr: str) -> Json:
+    # A validator here runs only its side of each block. One that agrees met the leader's crash.
+    stderr = ballot.stderr or (leader_stderr if ballot.vote == records.AGREE else "")
     receipt = leader | {
         "mode": "validator",
         "vote": ballot.vote,
         "node_config": node_config(ballot.seat),
         "eq_outputs": {},
-        "genvm_result": {"stdout": ballot.stdout, "stderr": ballot.stderr},
+        "genvm_result": {"stdout": ballot.stdout, "stderr": stderr},
         "nondet_disagree": ballot.rejected,
     }
     if ballot.vote in (records.TIMEOUT, records.IDLE):

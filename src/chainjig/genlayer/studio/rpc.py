@@ -224,9 +224,12 @@ class Studio:
         self._network.require_funds(outer.sender, outer.value)
         deploys = Address(to) == signed.ZERO_ADDRESS
         payload = signed.read_payload(data, deploys=deploys)
+        # Studio takes a call to the address of a failed deploy, and ends it with an error.
+        if not deploys and self.state.first_record(Address(to)) is None:
+            _contract_at(self.state, Address(to))
         request = self._network.request(
             outer.sender,
-            None if deploys else _contract_at(self.state, Address(to)).address,
+            None if deploys else Address(to),
             payload.call,
             outer.value if value is None else value,
             context,
@@ -348,14 +351,10 @@ class Studio:
         return calldata.encode(proposal.outcome.value).hex()
 
     def _plain_read(self, call: object, block: object = None) -> str:
-        """Answer eth_call, whose data is bare calldata."""
+        """Answer eth_call, which is a read whose answer starts with 0x."""
         if not isinstance(call, dict):
             raise InputError("The call must be an object with to and data.")
-        data = signed.as_payload(params.data(call.get("data"), "The data")).hex()
-        sender = call.get("from") or ZERO_ADDRESS.as_hex
-        return (
-            f"0x{self._read({'type': 'read', 'from': sender, 'to': call.get('to'), 'data': data})}"
-        )
+        return "0x" + self._read({"from": ZERO_ADDRESS.as_hex, **call, "type": "read"})
 
     def _estimate_fees(self, call: object) -> Json:
         receipt = _try_out(self._network, call, with_state=False)[1]
@@ -421,7 +420,8 @@ def _try_out(
     if variant not in _VARIANTS:
         raise InputError(f"The transaction_hash_variant must be {' or '.join(_VARIANTS)}.")
     context = read_context(given.get("sim_config"))
-    payload = read_payload(params.data(given.get("data"), "The data"), deploys=kind == "deploy")
+    data = params.data(given.get("data"), "The data")
+    payload = read_payload(data, deploys=kind == "deploy", reads=kind == "read")
     request = network.request(
         params.address(given.get("from"), "The sender"),
         None if kind == "deploy" else params.address(given.get("to"), "The contract's address"),

@@ -78,17 +78,27 @@ def read_signed(raw: bytes) -> Signed:
     if len(fields) != count or not all(isinstance(field, bytes) for field in plain):
         raise InputError("The signed transaction is not a legacy, EIP-2930 or EIP-1559 one.")
     to, value, data = fields[to_at : to_at + 3]
+    if not to and not data:
+        # Studio burns the value of a transfer to nobody.
+        to = ZERO_ADDRESS.as_bytes
     if len(to) != Address.SIZE or len(value) > 32:
         raise InputError("The signed transaction needs a recipient, and a value of 256 bits.")
     v, r, s = map(int.from_bytes, fields[-3:])
-    chain_id, parity = (int.from_bytes(fields[0]), v) if kind else divmod(v - 35, 2)
+    if kind:
+        chain_id, parity = int.from_bytes(fields[0]), v
+        body = raw[:1] + rlp.encode(fields[:-3])
+    elif v in (27, 28):
+        # A signature from before EIP-155 names no chain, and Studio takes it.
+        chain_id, parity, body = CHAIN_IDS[0], v - 27, rlp.encode(fields[:6])
+    else:
+        chain_id, parity = divmod(max(v - 35, 0), 2)
+        body = rlp.encode([*fields[:6], chain_id, 0, 0])
     if chain_id not in CHAIN_IDS:
         signed_for = f"chain {chain_id}" if 0 < chain_id < 2**64 else "no chain"
         raise InputError(
             f"The transaction is signed for {signed_for}, and this is {CHAIN_IDS[0]}. Create the "
             "client for localnet."
         )
-    body = raw[:1] + rlp.encode(fields[:-3]) if kind else rlp.encode([*fields[:6], chain_id, 0, 0])
     sender, nonce = _signer(keccak256(body), parity, r, s), int.from_bytes(fields[nonce_at])
     return Signed(
         f"0x{keccak256(raw).hex()}", sender, nonce, Address(to), int.from_bytes(value), data
@@ -159,19 +169,19 @@ class Payload(NamedTuple):
     leader_only: bool
 
 
-def read_payload(data: bytes, *, deploys: bool) -> Payload:
-    """RLP of the code if it deploys, the calldata, and perhaps a flag for leader-only."""
+def read_payload(data: bytes, *, deploys: bool, reads: bool = False) -> Payload:
+    """RLP of the code if it deploys, the calldata, and perhaps a flag for leader-only.
+
+    A read may send its calldata alone, whose first byte is lower than that of an RLP list.
+    """
+    if reads and data < b"\xc0":
+        return Payload(None, _call(data), leader_only=False)
     fields = _list(data, "The transaction's data")
     code, rest = (fields[0], fields[1:]) if deploys and fields else (None, fields)
     if len(rest) not in (1, 2) or not all(isinstance(part, bytes) for part in fields):
         parts = "code, calldata" if deploys else "calldata"
         raise InputError(f"The transaction's data must be the RLP of [{parts}, leader_only].")
     return Payload(code, _call(rest[0]), leader_only=any(b"".join(rest[1:])))
-
-
-def as_payload(data: bytes) -> bytes:
-    """Wrap bare calldata as `read_payload` expects it. Calldata for a call never starts as RLP."""
-    return data if data >= b"\xc0" else bytes(rlp.encode([data]))
 
 
 def _call(raw: bytes) -> Call:

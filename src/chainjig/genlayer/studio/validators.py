@@ -29,6 +29,7 @@ PROMPTS = "response"
 COMPARATIVE = "eq_principle_prompt_comparative"
 NON_COMPARATIVE = "eq_principle_prompt_non_comparative"
 WEB = "nondet_web_request"
+RENDERS = "nondet_web_render"
 #: Ours: a real Studio has no such mock.
 TIMES_OUT = "mock_timeout"
 
@@ -38,7 +39,8 @@ CONTEXT_KEYS = ["validators", "genvm_datetime", *_LOOSE]
 
 T = TypeVar("T")
 _RENDER_MOCKED = (
-    "a validator's web mock answered a render, for which a real Studio fetches the page"
+    f"a mock under {WEB} answered a render, for which a real Studio fetches the page: put it "
+    f"under {RENDERS}"
 )
 
 
@@ -50,7 +52,7 @@ class Profile:
     provider: Provider | None = None
     #: The answers by table, and then by the text to look for. With no mock, it has no tables.
     llm_mocks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    #: The answers by method and URL.
+    #: The answers by method and URL. The method of a render is "render", or such as "render text".
     web_mocks: Mapping[tuple[str, str], WebAnswer] = field(default_factory=dict)
     times_out: bool = False
     #: What receipts say of it, which includes no secret.
@@ -73,7 +75,7 @@ def read_validator(given: object) -> Profile:
 
     name, model, plugin = typed("provider", str), typed("model", str), typed("plugin", str)
     config, settings = typed("config", dict) or {}, typed("plugin_config", dict) or {}
-    web = fields_of(settings.get("mock_web_response") or {}, "mock_web_response", [WEB])
+    web = fields_of(settings.get("mock_web_response") or {}, "mock_web_response", [WEB, RENDERS])
     llm_mocks, provider = read_llm_mocks(settings.get("mock_response") or {}), None
     if not settings.keys() & {"mock_response", "mock_web_response", TIMES_OUT}:
         if (name is None) != (model is None):
@@ -87,7 +89,7 @@ def read_validator(given: object) -> Profile:
         typed("stake", int) or 0,
         provider,
         llm_mocks if any(llm_mocks.values()) else {},
-        read_web_mocks(web.get(WEB, {})),
+        read_web_mocks(web.get(WEB, {})) | read_render_mocks(web.get(RENDERS, {})),
         settings.get(TIMES_OUT) is True,
         public | {"config": numbers, "plugin_config": {"api_url": endpoint(url)} if url else {}},
         fields,
@@ -114,6 +116,15 @@ def read_web_mocks(given: object) -> dict[tuple[str, str], WebAnswer]:
         if answer.headers:
             raise InputError(f"{WEB}({redact(url)!r}): Studio's web mocks cannot have headers.")
         mocks[method, url] = answer
+    return mocks
+
+
+def read_render_mocks(given: object) -> dict[tuple[str, str], WebAnswer]:
+    mocks = {}
+    for url, mock in _table(given, "The render mocks").items():
+        fields = fields_of(mock, f"{RENDERS}({redact(url)!r})", ["mode", "status", "body"])
+        method = f"render {fields.pop('mode', '')}".strip()
+        mocks[method, url] = read_web_mock(url, fields, RENDERS)[1]
     return mocks
 
 
@@ -168,6 +179,8 @@ def validator_address(number: int | str) -> str:
 
 
 PLAIN = Profile(shown={"provider": "chainjig", "model": "--nondet", "plugin": "embedded"})
+#: What Studio names as the leader of a call to an address with no contract.
+NO_CONTRACT_SEAT = Seat(0, Profile(0, shown={"address": "contract_not_found_handler"}))
 
 
 class Pool:
@@ -224,6 +237,9 @@ class Node(Pipeline):
         mocks = self._validator.web_mocks
         if not mocks:
             return None
+        for method in (f"render {request.render}", "render") if request.render else ():
+            if (method, request.url) in mocks:
+                return mocks[method, request.url]
         if (request.method, request.url) not in mocks:
             asked = f"{request.method} {request.url}"
             closest = nearest(asked, map(" ".join, mocks), cutoff=0)

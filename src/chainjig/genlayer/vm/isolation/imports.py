@@ -12,8 +12,8 @@ from typing import NoReturn
 
 from chainjig.core.errors import place
 from chainjig.genlayer.sdk import clock
-from chainjig.genlayer.sdk.host import RUNNING, current, unsupported
-from chainjig.genlayer.sdk.layouts import is_unmodelled, modules_of
+from chainjig.genlayer.sdk.host import EARLY_V03_RUNNER, RUNNING, current, unsupported
+from chainjig.genlayer.sdk.layouts import early_v03_root, is_unmodelled, modules_of
 from chainjig.genlayer.vm.isolation import interpreter, library
 from chainjig.genlayer.vm.isolation.interpreter import HELPERS
 
@@ -66,6 +66,8 @@ def _import_module(name: str, package: str | None = None) -> ModuleType:
     frame = current()
     if top == "contract":
         return frame.import_module(name)
+    if name == "genlayer" and EARLY_V03_RUNNER in frame.runner:
+        return early_v03_root()
     if top in ("genlayer", "_genlayer_wasi"):
         if name in (modules := modules_of(frame.generation)):
             return modules[name]
