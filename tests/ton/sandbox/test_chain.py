@@ -213,6 +213,8 @@ def test_library_cells(ton, puppet_source, alice, do):
 def test_a_masterchain_contract_publishes_and_withdraws_a_library(
     ton, puppet_source, alice, puppet, do
 ):
+    # Before version 15 any contract could.
+    ton.config = "@ton/sandbox"
     content = begin_cell().store_uint(1, 13).end_cell()
     before = ton.snapshot()
     library = ton.add_library(content)

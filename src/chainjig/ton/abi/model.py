@@ -11,7 +11,7 @@ from pytoniq_core import Cell
 from chainjig.core.errors import InputError, UnsupportedError, shown
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.packing import checked, checked_fields, pack
-from chainjig.ton.abi.unpacking import unpack
+from chainjig.ton.abi.unpacking import unpack_known
 from chainjig.ton.abi.values import Member, Misfit, Struct, Variant, naming, wanted
 from chainjig.ton.cells.bridge import RAW_CELLS, raw_of, to_cell
 from chainjig.ton.cells.raw import RawCell
@@ -61,7 +61,7 @@ class _MadeStruct(Struct):
         if not isinstance(cell, RAW_CELLS):
             raise InputError(f"{cls.__name__}.from_cell takes a cell, not {shown(cell)}.")
         with naming(cls.__name__):
-            return unpack(_stored_type(cls), raw_of(cell))
+            return unpack_known(_stored_type(cls), raw_of(cell))
 
     def to_cell(self) -> Cell:
         with naming(type(self).__name__):

@@ -176,6 +176,8 @@ def _struct(kind: t.StructType, value: object) -> object:
         # Another contract's struct of the same name is checked field by field.
         if type(value).__name__ != kind.name:
             raise wrong(kind, value)
+        if len(value) < len(type(value).__tolk__.fields):
+            raise Misfit(f"only a part of this {kind} could be read. Give all its fields in a dict")
         value = dict(dict.items(value))
     elif not isinstance(value, Mapping):
         raise wrong(kind, value)

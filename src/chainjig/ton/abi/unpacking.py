@@ -1,5 +1,7 @@
 """Reads values from cells, as the compiler lays them out (tolk/pack-unpack-serializers.cpp)."""
 
+from contextlib import suppress
+
 from pytoniq_core import Cell
 
 from chainjig.ton.abi import types as t
@@ -14,6 +16,23 @@ ARRAY_LENGTH_BITS = 8
 def unpack(kind: t.Type, cell: RawCell) -> object:
     """Read a value that takes the whole cell. Raises CellError."""
     return _read_all(kind, Reader(cell))
+
+
+def unpack_known(kind: t.Type, cell: RawCell) -> object:
+    """The same, but a struct may end before a field whose layout only the contract knows."""
+    try:
+        return unpack(kind, cell)
+    except Unknowable:
+        fields: dict[str, object] = {}
+        if not isinstance(kind, t.StructType):
+            raise
+        with suppress(Unknowable):
+            read_struct(kind, Reader(cell), fields)
+        if not fields:
+            raise
+        known = struct_of(kind, fields)
+        object.__setattr__(known, "__unread__", to_cell(cell))
+        return known
 
 
 def read(kind: t.Type, reader: Reader, last: bool = True) -> object:

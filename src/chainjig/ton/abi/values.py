@@ -107,6 +107,8 @@ class Struct(dict[str, Any], HasCell):
     """A struct's value: a dict that cannot be changed, with its fields as attributes too."""
 
     __tolk__: ClassVar[t.StructType]
+    #: For stored data that was read in part, all of its cells, so that a change to the rest shows.
+    __unread__: Cell | None = None
 
     def __getattribute__(self, name: str) -> Any:
         # Fields come first, as one may be called `items` or `values`.
@@ -114,11 +116,21 @@ class Struct(dict[str, Any], HasCell):
         return self[field] if field in self else super().__getattribute__(name)
 
     def __getattr__(self, name: str) -> NoReturn:
+        kind = type(self).__tolk__
+        if any(field.name == field_name(name) for field in kind.fields):
+            raise AttributeError(_why_unread(kind, self, name), name=name)
         hint = did_you_mean(name, self) or f" It has {', '.join(self) or 'none'}."
         raise AttributeError(f"{type(self).__name__} has no field {name!r}.{hint}", name=name)
 
+    def __missing__(self, name: str) -> NoReturn:
+        kind = type(self).__tolk__
+        is_declared = any(field.name == name for field in kind.fields)
+        raise KeyError(_why_unread(kind, self, name) if is_declared else name)
+
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Struct) and type(other).__name__ != type(self).__name__:
+            return False
+        if isinstance(other, Struct) and other.__unread__ != self.__unread__:
             return False
         return dict.__eq__(self, other)
 
@@ -127,6 +139,13 @@ class Struct(dict[str, Any], HasCell):
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(tuple(self[name] for name in self if not isinstance(self[name], (list, dict))))
+
+    def __or__(self, other: dict[str, Any]) -> dict[str, Any]:  # type: ignore[override]
+        # A field that is missing must not fall back to its default, and so lose what was stored.
+        for field in type(self).__tolk__.fields:
+            if field.name not in self and field.name not in other:
+                raise InputError(_why_unread(type(self).__tolk__, self, field.name))
+        return dict.__or__(self, other)
 
     def __bool__(self) -> bool:
         return True
@@ -149,6 +168,15 @@ class Struct(dict[str, Any], HasCell):
 
     __setattr__ = __setitem__ = __delitem__ = __ior__ = _refuse
     update = pop = popitem = clear = setdefault = _refuse
+
+
+def _why_unread(kind: t.StructType, value: Struct, name: str) -> str:
+    first = next(field for field in kind.fields if field.name not in value)
+    return (
+        f"{kind}.{name} is not known, as the fields from {first.name} on could not be read. Either "
+        "a bounce cut them off, or that one has a serializer of its own: parse the raw cell, or "
+        "describe the field with @abi.clientType."
+    )
 
 
 class Member(int):

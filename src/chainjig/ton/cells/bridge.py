@@ -43,6 +43,14 @@ class HasCell:
 
 
 def to_cell(root: RawCell) -> Cell:
+    return _converted(root)[root]
+
+
+def cells_by_hash(root: RawCell) -> dict[int, RawCell]:
+    return {int.from_bytes(cell.hash): raw for raw, cell in _converted(root).items()}
+
+
+def _converted(root: RawCell) -> dict[RawCell, Cell]:
     made: dict[RawCell, Cell] = {}
     for raw in reversed(root.tree()):
         bits = TvmBitarray()
@@ -55,7 +63,7 @@ def to_cell(root: RawCell) -> Cell:
         except Exception as error:
             reason = "its cells nest too deeply" if "depth" in str(error) else str(error)
             raise CellError(reason) from None
-    return made[root]
+    return made
 
 
 def _exotic_kind(raw: RawCell) -> int:

@@ -25,9 +25,18 @@ def write_stack(entries: list[Entry]) -> RawCell:
         node.refs.append(rest := RawCell())
         pending.append((node, entry))
         node = rest
+    _write_all(pending)
+    return root
+
+
+def write_entry(entry: Entry) -> RawCell:
+    _write_all([(root := RawCell(), entry)])
+    return root
+
+
+def _write_all(pending: list[tuple[RawCell, Entry]]) -> None:
     while pending:
         pending += _write(*pending.pop())
-    return root
 
 
 def _write(cell: RawCell, entry: Entry) -> list[tuple[RawCell, Entry]]:

@@ -18,7 +18,7 @@ from chainjig.ton.abi import packing
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.model import packed
 from chainjig.ton.abi.packing import checked, key_in, pack, valid_number
-from chainjig.ton.abi.unpacking import unpack
+from chainjig.ton.abi.unpacking import unpack_known
 from chainjig.ton.abi.values import Struct, naming
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.boc import from_base64
@@ -35,7 +35,6 @@ from chainjig.ton.cells.raw import CellError, RawCell
 from chainjig.ton.packages import embedded_base64, hosting
 from chainjig.ton.sandbox import layouts
 from chainjig.ton.sandbox.code import Code, Namespace
-from chainjig.ton.sandbox.directory import BOUNCE_PREFIX
 from chainjig.ton.sandbox.execution import ExternalRejected
 from chainjig.ton.sandbox.getters import Getters
 from chainjig.ton.sandbox.layouts import OVERSIZED, AccountState, StateInit, Status
@@ -51,9 +50,8 @@ if TYPE_CHECKING:
 _WALLET = "dist/treasury/Treasury.js"
 _PAY_FEES_SEPARATELY = 1
 _NOT_ENOUGH = 37
-_SEND_ACTION, _MOST_ACTIONS = 0x0EC3C86D, 255
+_MOST_ACTIONS = 255
 _MODE = t.integer(8)
-_BITS_THAT_BOUNCE = 256
 #: For a sender that is only borrowed.
 _AMPLE_BALANCE = 2**119
 #: A tenth of a TON.
@@ -94,15 +92,6 @@ def body_cell(body: object) -> RawCell:
     )
 
 
-def bounced_body(body: object) -> object:
-    if isinstance(body, RAW_CELLS):
-        return body
-    original = body_cell(body)
-    kept = min(original.size, _BITS_THAT_BOUNCE)
-    (cell := RawCell(BOUNCE_PREFIX, 32)).store(original.bits >> original.size - kept, kept)
-    return to_cell(cell)
-
-
 class Outgoing(HasCell):
     """An internal message as a wallet is given it, with the mode to send it in.
 
@@ -134,7 +123,7 @@ def action_list(*messages: Outgoing) -> Cell:
     """Give the list of actions that sends these messages in order, as register c5 holds it."""
     cell = RawCell()
     for message in _as_one_order(messages):
-        cell = RawCell(_SEND_ACTION << 8 | message.mode, 32 + 8, cell, message._draft)
+        cell = RawCell(layouts.SEND_ACTION << 8 | message.mode, 32 + 8, cell, message._draft)
     return to_cell(cell)
 
 
@@ -361,11 +350,11 @@ class Contract(Account):
         data = state.init.data or RawCell()
         with naming(f"{self.name}.storage"):
             try:
-                return unpack(kinds[0], data)
+                return unpack_known(kinds[0], data)
             except CellError:
                 for at_deployment in kinds[1:]:
                     with suppress(CellError):
-                        return unpack(at_deployment, data)
+                        return unpack_known(at_deployment, data)
                 raise
 
     @storage.setter

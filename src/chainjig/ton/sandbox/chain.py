@@ -17,9 +17,10 @@ from chainjig.core.trace import render_trace
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.packing import checked, key_in, referred, valid_number
 from chainjig.ton.abi.values import naming
-from chainjig.ton.cells.bridge import Key, address_of, hash_of, to_cell
-from chainjig.ton.cells.raw import library_cell
-from chainjig.ton.sandbox import accounts, layouts
+from chainjig.ton.cells.bridge import RAW_CELLS, Key, address_of, hash_of, to_cell
+from chainjig.ton.cells.headers import Header
+from chainjig.ton.cells.raw import RawCell, library_cell
+from chainjig.ton.sandbox import accounts, bounces, layouts
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, storage_cell
 from chainjig.ton.sandbox.code import UNNAMED, Code, CodeLoader, ConfigParams, read_config
 from chainjig.ton.sandbox.getters import GET_METHOD_GAS
@@ -259,20 +260,59 @@ class Sandbox:
         *,
         value: int = DEFAULT_VALUE,
         bounce: bool = True,
-        bounced: bool = False,
+        bounced: bool | bounces.Form = False,
+        exit_code: int | None = None,
         deploy: bool = False,
         check: bool = True,
     ) -> Trace:
         """Send as any address, whose own code does not run and which pays nothing.
 
-        If `bounced`, a typed message is cut as a bounce cuts it. A cell is sent as it is.
+        If `bounced`, the body comes back in that form, or for True in the one that the receiver's
+        source asks for. A rich one tells of `exit_code`. With True a cell is sent as it is.
         """
-        body = accounts.bounced_body(body) if bounced else body
         key = _existing("sender", sender)
+        if exit_code is not None and not bounced:
+            raise InputError("exit_code is what a bounce tells of. Give bounced=True with it.")
+        if bounced and not (bounced is True and isinstance(body, RAW_CELLS)):
+            body = self._bounced_body(key_in("to", to), body, bounced, value, exit_code)
         message = accounts.Outgoing(to, body, value=value, bounce=bounce, deploy=deploy)
         return accounts.open_cascade(
-            self._network, key, None, [message], check=check, bounced=bounced
+            self._network, key, None, [message], check=check, bounced=bool(bounced)
         )._run()
+
+    def _bounced_body(
+        self, to: Key, body: object, form: object, value: int, exit_code: int | None
+    ) -> Cell:
+        init, original = self._network.account(to).init, accounts.body_cell(body)
+        code = self._network.directory.typing(to, init and init.code)
+        flags = bounces.flags_for(form, code, type(body).__name__)
+        amount = valid_number("value", t.COINS, value)
+        header = Header(to, amount, flags, 0, self.logical_time, self.now)
+        cause = bounces.Cause()
+        if exit_code is not None:
+            number = valid_number("exit_code", t.integer(32, signed=True), exit_code)
+            cause = bounces.Cause(bounces.COMPUTE_PHASE, number)
+        return to_cell(bounces.body(original, header, cause))
+
+    def tick(self, account: Place, *, check: bool = True) -> Trace:
+        """Run a masterchain contract as at the start of a block, with the cascade that follows."""
+        return self._tick_tock("tick", account, check=check)
+
+    def tock(self, account: Place, *, check: bool = True) -> Trace:
+        """The same, as at the end of a block."""
+        return self._tick_tock("tock", account, check=check)
+
+    def _tick_tock(self, event: str, account: Place, *, check: bool) -> Trace:
+        key, network = _existing("account", account), self._network
+        name, status = network.directory.name(key), network.account(key).status
+        if key >> 256 != layouts.MASTERCHAIN:
+            raise InputError(
+                f"Only a masterchain contract has a {event}. Deploy {name} with workchain=-1."
+            )
+        if status != "active":
+            raise InputError(f"{name} can have no {event}: the account is {status}.")
+        envelope = layouts.Envelope(RawCell(), None, key, RawCell(), None, event=event)
+        return network.open([envelope], self.snapshot(), check=check)._run()
 
     def start_as(
         self,
@@ -338,7 +378,7 @@ class Sandbox:
 
     @property
     def random_seed(self) -> int | None:
-        """Every block's seed. With None each block has its own, the same in every run."""
+        """Every block's seed. With None each cascade has its own, the same in every run."""
         return self._network.state.random_seed
 
     @random_seed.setter

@@ -25,7 +25,7 @@ _OPCODE_BITS = 32
 _MAX_ITEMS, _MAX_DEPTH, _MAX_TEXT, _MAX_VALUE, _MAX_BITS = 8, 5, 80, 400, 128
 #: A report decodes nothing larger. Sharing lets a few cells hold more than could ever be read.
 MOST_CELLS_SHOWN = 20_000
-BOUNCE_PREFIX, _RICH_BOUNCE = 0xFFFFFFFF, 0xFFFFFFFE
+BOUNCE_PREFIX, RICH_BOUNCE_PREFIX = 0xFFFFFFFF, 0xFFFFFFFE
 
 
 class Label(NamedTuple):
@@ -217,7 +217,7 @@ def _show_cell(cell: Cell) -> str:
 def _original(bounced: RawCell) -> RawCell | None:
     """What came back of the body that was sent."""
     reader = Reader(bounced)
-    if reader.starts_with(_RICH_BOUNCE, _OPCODE_BITS) and bounced.refs:
+    if reader.starts_with(RICH_BOUNCE_PREFIX, _OPCODE_BITS) and bounced.refs:
         return None if bounced.refs[0].exotic else bounced.refs[0]
     if not reader.starts_with(BOUNCE_PREFIX, _OPCODE_BITS):
         return None

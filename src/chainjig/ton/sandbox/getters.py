@@ -23,14 +23,15 @@ from chainjig.ton.cells.vm_stack import Entry, read_stack, write_stack
 from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.directory import MOST_CELLS_SHOWN
 from chainjig.ton.sandbox.execution import Execution, GetMethodFailed
+from chainjig.ton.sandbox.state import BLOCK
 from chainjig.ton.tvm.emulator import Context, method_id
 from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
 
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.accounts import Account
 
-#: What tonlib gives one (crypto/smc-envelope/SmartContract.cpp).
-GET_METHOD_GAS = 1_000_000
+#: What a lite server gives one (validator/impl/liteserver.hpp).
+GET_METHOD_GAS = 300_000
 _GAS, _METHOD_ID = t.integer(48), t.integer(32, signed=True)
 #: Any instruction that can reach the config's root, which is in register c7.
 _MAY_READ_CONFIG = re.compile(r"^execute .*(?:CONFIG|GETPARAM|GLOBVAR|CTR|c7)", re.MULTILINE)
@@ -139,9 +140,16 @@ class GetCall(Execution):
         self._directory, self._libraries = network.directory, state.libraries
         if before.balance >= 2**63:
             raise InputError(f"The emulator runs no get-method on a balance of {before.balance:,}.")
-        seed, address = state.block_seed(), raw_address(account._key)
-        libraries, config = state.libraries.boc, state.config.slim_boc
-        self._context = Context(state.now, address, before.balance, seed, libraries, config)
+        self._context = Context(
+            state.now,
+            raw_address(account._key),
+            before.balance,
+            state.block_seed(state.logical_time),
+            state.libraries.boc,
+            state.config.slim_boc,
+            state.config.tvm_version,
+            state.logical_time // BLOCK,
+        )
         number = getter._described.method_id if getter._described else name
         self._call = functools.partial(
             network.emulator.run_get_method,
@@ -203,7 +211,10 @@ class GetCall(Execution):
     def _advice(self) -> list[str]:
         notes = self._notes(failed=self.exit_code not in (0, 1))
         if self.exit_code == OUT_OF_GAS:
-            notes.append(f"a get-method has {self._gas:,} gas: ton.get_method_gas changes that")
+            source = ", as on a lite server" if self._gas == GET_METHOD_GAS else ""
+            notes.append(
+                f"a get-method has {self._gas:,} gas{source}: ton.get_method_gas changes that"
+            )
         return notes
 
     def _explain(self) -> str:

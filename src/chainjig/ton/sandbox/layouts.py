@@ -14,6 +14,8 @@ Status = Literal["nonexistent", "uninitialized", "active", "frozen"]
 _STATUSES: tuple[Status, ...] = "uninitialized", "frozen", "active", "nonexistent"
 Skip = Literal["no state", "bad state", "no gas", "suspended"]
 _SKIPS: tuple[Skip, ...] = "no state", "bad state", "no gas", "suspended"
+MASTERCHAIN = 0xFF
+SEND_ACTION = 0x0EC3C86D
 _SIZE_LENGTH_BITS = 3
 _MAX_EXTERNAL_BYTES, _MAX_EXTERNAL_DEPTH = 65535, 512
 OVERSIZED = "no node takes an external message of over 65,535 bytes, or 512 cells deep"
@@ -56,6 +58,8 @@ class Envelope(NamedTuple):
     bounced: bool = False
     #: Where an outgoing external message says that it goes.
     topic: ExternalAddress | None = None
+    #: "tick" or "tock" for a transaction that has no message.
+    event: str = ""
 
 
 def read_message(cell: RawCell) -> Envelope:
@@ -93,7 +97,7 @@ def draft_message(
     store_key(cell, to)
     cell.store_variable(value)
     cell.store(0, 1 + 4 + 4 + 64 + 32)
-    return _with_content(cell, body, init)
+    return with_content(cell, body, init)
 
 
 def external_message(to: Key, body: RawCell, init: StateInit | None) -> RawCell:
@@ -101,7 +105,7 @@ def external_message(to: Key, body: RawCell, init: StateInit | None) -> RawCell:
     store_key(cell, to)
     cell.store(0, 4)
     crowded = init is not None and cell.size + 3 + init.to_raw().size + body.size > MAX_BITS
-    return _with_content(cell, body, init, init_apart=crowded)
+    return with_content(cell, body, init, init_apart=crowded)
 
 
 def is_oversized(external: RawCell) -> bool:
@@ -122,7 +126,7 @@ def as_bounced(message: Envelope) -> Envelope:
     return read_message(RawCell(cell.bits & ~(flag << 1) | flag, cell.size, *cell.refs))
 
 
-def _with_content(
+def with_content(
     cell: RawCell, body: RawCell, init: StateInit | None, *, init_apart: bool = False
 ) -> RawCell:
     """Inline where it fits, as wallets' libraries do it. The layout decides the forward fee."""
@@ -235,6 +239,20 @@ class Outcome:
     skipped_actions: int = 0
     #: Whether a bounce was due, and there was too little to pay for it.
     bounce_lost: bool = False
+    bounce_due: bool = False
+    #: The whole forward fee of that bounce.
+    bounce_fee: int = 0
+    #: How many instructions ran.
+    steps: int = 0
+    #: After a failed action phase, its fine and the index of the action that failed.
+    action_fees: int = 0
+    failed_action: int = 0
+    #: How many of the actions that were done send nothing.
+    special_actions: int = 0
+    #: The messages that the action phase made, also if it then failed, and their whole size.
+    messages_created: int = 0
+    message_cells: int = 0
+    message_bits: int = 0
 
 
 def read_transaction(boc: str) -> Outcome:
@@ -255,12 +273,12 @@ def read_transaction(boc: str) -> Outcome:
 
 
 def _read_phases(reader: Reader, outcome: Outcome) -> None:
-    reader.load(4 + 1)
-    if reader.load(1):
+    is_tick_tock = reader.load(4) >> 1
+    if is_tick_tock or reader.load(2) & 1:
         outcome.storage_fee = reader.load_variable()
         _maybe_coins(reader)
         _skip_status_change(reader)
-    if reader.load(1):
+    if not is_tick_tock and reader.load(1):
         _maybe_coins(reader)
         reader.load_variable()
         reader.load_maybe_ref()
@@ -273,20 +291,39 @@ def _read_phases(reader: Reader, outcome: Outcome) -> None:
             details.load_variable(2)
         details.load(8)
         outcome.exit_code = details.load_signed(32)
+        details.load(32 * details.load(1))
+        outcome.steps = details.load(32)
     else:
         outcome.skipped = _SKIPS[reader.load(2)]
         reader.load(outcome.skipped == "suspended")
     if (cell := reader.load_maybe_ref()) is not None:
-        action = Reader(cell)
-        action.load(3)
-        _skip_status_change(action)
-        outcome.forward_fees = _maybe_coins(action)
-        _maybe_coins(action)
-        outcome.action_code = action.load_signed(32)
-        action.load((32 if action.load(1) else 0) + 16 + 16)
-        outcome.skipped_actions = action.load(16)
-    reader.load(1)
-    outcome.bounce_lost = bool(reader.load(1) and not reader.load(1))
+        _read_action_phase(Reader(cell), outcome)
+    if not is_tick_tock and reader.load(2) & 1:
+        _read_bounce_phase(reader, outcome)
+
+
+def _read_action_phase(reader: Reader, outcome: Outcome) -> None:
+    reader.load(3)
+    _skip_status_change(reader)
+    outcome.forward_fees, outcome.action_fees = _maybe_coins(reader), _maybe_coins(reader)
+    outcome.action_code = reader.load_signed(32)
+    outcome.failed_action = reader.load(32 * reader.load(1))
+    outcome.special_actions = reader.load(16 + 16) & 0xFFFF
+    outcome.skipped_actions, outcome.messages_created = reader.load(16), reader.load(16)
+    reader.load(256)
+    outcome.message_cells = reader.load_variable(_SIZE_LENGTH_BITS)
+    outcome.message_bits = reader.load_variable(_SIZE_LENGTH_BITS)
+
+
+def _read_bounce_phase(reader: Reader, outcome: Outcome) -> None:
+    outcome.bounce_due, outcome.bounce_lost = True, not reader.load(1)
+    if outcome.bounce_lost and not reader.load(1):
+        return
+    for _ in range(2):
+        reader.load_variable(_SIZE_LENGTH_BITS)
+    outcome.bounce_fee = reader.load_variable()
+    if not outcome.bounce_lost:
+        outcome.bounce_fee += reader.load_variable()
 
 
 def _maybe_coins(reader: Reader) -> int:

@@ -10,21 +10,32 @@ from chainjig.core.run import current_run
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.bridge import Key
-from chainjig.ton.sandbox import layouts, matching
+from chainjig.ton.sandbox import later_rules, layouts, matching
 from chainjig.ton.sandbox.directory import Directory
 from chainjig.ton.sandbox.execution import EndlessCascade, ExternalRejected, TransactionFailed
 from chainjig.ton.sandbox.layouts import AccountState, Envelope, is_oversized
 from chainjig.ton.sandbox.state import BLOCK, State
 from chainjig.ton.sandbox.transactions import Delivery, Message, Rejection, Transaction
 from chainjig.ton.threads import serialised
-from chainjig.ton.tvm.emulator import LOG_END, LOG_WITH_PLACES, NO_ACCOUNT, Emulator, Job, JobResult
+from chainjig.ton.tvm import blocks
+from chainjig.ton.tvm.emulator import (
+    LOG,
+    LOG_END,
+    LOG_WITH_PLACES,
+    LONGEST_LOG,
+    NO_ACCOUNT,
+    Emulator,
+    Job,
+    JobResult,
+)
 
 #: A longer cascade is shown in part, as a list.
 _MAX_TREE, _AT_EACH_END = 60, 6
 MAX_TRANSACTIONS = 2_000
 #: How many of a test's last actions its report shows.
 _REMEMBERED = 50
-_MASTERCHAIN = 0xFF
+#: How much of its log a transaction keeps.
+_END_OF_LOG = 256
 EXTERNALS_KEPT = 64
 
 
@@ -44,6 +55,8 @@ class Trace:
         self.wallet_transaction: Transaction | None = None
         #: Whether a revert took away the messages that it had yet to deliver.
         self._undone = False
+        #: The logical time at which it began. All of it shares that block's seed.
+        self._block = network.state.logical_time
         #: Each message, with the logical time at which it was sent.
         self._queue = deque((network.state.logical_time, message) for message in first)
 
@@ -313,12 +326,12 @@ class Network:
         if index or len(self._open) > 1:
             self._refuse_overtaking(message)
         try:
-            transaction, state = self.run(message)
+            transaction, state = self.run(message, block=trace._block)
         except ExternalRejected as rejection:
             self._close(trace)
             self.remember(rejection.failed[0]._nodes)
             raise
-        if message._envelope.sender is None:
+        if message._envelope.sender is None and not message._envelope.event:
             externals = (*state.externals[1 - EXTERNALS_KEPT :], message._envelope)
             state = state._replace(externals=externals)
         self.state = state
@@ -363,8 +376,13 @@ class Network:
                 f"Step the cascade of this one first:\n  {first._action()}"
             )
 
-    def run(self, message: Message, account: str | None = None) -> tuple[Transaction, State]:
-        """The transaction, and the state after it. `account` stands in for the receiver's own."""
+    def run(
+        self, message: Message, account: str | None = None, *, block: int = 0
+    ) -> tuple[Transaction, State]:
+        """The transaction, and the state after it.
+
+        `account` is a wallet that stands in for the receiver, and `block` is its cascade's.
+        """
         state, envelope = self.state, message._envelope
         assert envelope.to is not None
         job = Job(
@@ -372,24 +390,46 @@ class Network:
             envelope.cell.to_boc(),
             state.now,
             state.logical_time + BLOCK,
-            state.block_seed(),
+            state.block_seed(block),
             state.libraries.boc,
             state.config.boc,
+            envelope.event,
         )
-        refused = envelope.sender is None and is_oversized(envelope.cell)
-        located = self.locating and not self.directory.is_treasury(envelope.to)
-        log = LOG_WITH_PLACES if located else LOG_END
-        result = JobResult("") if refused else self.emulator.run_transaction(job, log)
+        if envelope.sender is None and is_oversized(envelope.cell):
+            result = JobResult("")
+        elif account or self.directory.is_treasury(envelope.to):
+            result = self.emulator.run_transaction(job, LOG_END)
+        else:
+            job, result = self._run_contract(job, envelope, block)
         if result.transaction is None or result.account is None:
             rejected = Rejection(message, job, result, self.emulator, state.libraries)
             self._cover(rejected, 0)
             raise ExternalRejected(rejected._explain, [rejected])
+        outcome = layouts.read_transaction(result.transaction)
+        after = later_rules.settle_actions(job, result, outcome, envelope, state.config)
         transaction = Transaction(message, job, result, self.emulator, state.libraries)
-        transaction._conclude(layouts.read_transaction(result.transaction))
+        transaction._conclude(outcome)
         if account is None:
-            state = self._with_account(state, envelope.to, result.account)
+            state = self._with_account(state, envelope.to, after or result.account)
             self._cover(transaction, transaction.gas_used)
         return transaction, state._replace(logical_time=job.logical_time, paid_until=state.now)
+
+    def _run_contract(self, job: Job, envelope: Envelope, block: int) -> tuple[Job, JobResult]:
+        """Run code of the user's, whose log shows what it needs of the chain."""
+        detail = LOG_WITH_PLACES if self.locating else LOG
+
+        def run(job: Job) -> tuple[JobResult, str]:
+            result = self.emulator.run_transaction(job, detail)
+            is_cut = self.locating and len(result.log) >= LONGEST_LOG
+            return result, self.emulator.run_transaction(job, LOG).log if is_cut else result.log
+
+        result, log = run(job)
+        if blocks.are_read(log):
+            job = job._replace(previous_blocks=blocks.previous(job.time, block // BLOCK))
+            result, log = run(job)
+        later_rules.check_instructions(self.emulator, job, log, self.state.config)
+        later_rules.check_libraries(self.emulator, job, log, envelope, self.state)
+        return job, result if self.locating else result._replace(log=log[-_END_OF_LOG:])
 
     def _cover(self, run: Delivery, gas_used: int) -> None:
         is_measured = current_run().coverage.on and run.exit_code is not None
@@ -403,7 +443,7 @@ class Network:
 
     def _with_account(self, state: State, key: Key, account: str) -> State:
         libraries = state.libraries
-        if key >> 256 == _MASTERCHAIN:
+        if key >> 256 == layouts.MASTERCHAIN:
             init = AccountState.of(account).init
             entries = dictionaries.leaves(init and init.libraries, 256)
             public = {name: entry.load_ref() for name, _, entry in entries if entry.load(1)}

@@ -14,7 +14,7 @@ from chainjig.ton.tvm.config import Config
 K = TypeVar("K")
 V = TypeVar("V")
 _FAN = 64
-#: A block's logical time is a multiple of this. Each transaction has a block of its own.
+#: A block's logical time is a multiple of this. Each transaction takes the next one.
 BLOCK = 1_000_000
 
 
@@ -70,10 +70,10 @@ class State(NamedTuple):
     #: The latest external messages that contracts accepted, which anyone can send again.
     externals: tuple[Envelope, ...] = ()
 
-    def block_seed(self) -> str:
-        """The next block's. With no seed set, each block has its own, as on the chain."""
+    def block_seed(self, block: int) -> str:
+        """With no seed set, each block has its own, as on the chain. `block` is a logical time."""
         if self.random_seed:
             return f"{self.random_seed:064x}"
         # The emulator takes a seed of zero to mean any seed at all.
-        source = self.logical_time if self.random_seed is None else "zero"
+        source = block if self.random_seed is None else "zero"
         return hashlib.sha256(f"block {source}".encode()).hexdigest()

@@ -125,6 +125,8 @@ class Message:
 
     def _action(self) -> str:
         envelope = self._envelope
+        if envelope.event:
+            return f"{envelope.event} -> {self._receiver()}"
         if envelope.sender is None:
             sender = "external"
         elif self.parent:
@@ -163,7 +165,8 @@ class Delivery(Message, Execution):
         return self._before.init or self._envelope.init
 
     def _log(self, *, places: bool) -> str:
-        log = self._emulator.run_transaction(self._job, LOG_WITH_PLACES if places else LOG).log
+        detail = LOG_WITH_PLACES if places else LOG
+        log = self._emulator.run_transaction(self._job, detail, prints=not places).log
         is_cut = not places and len(log.encode()) >= LONGEST_LOG
         return f"#DEBUG#: {_CUT}\nexecute \n{log}" if is_cut else log
 
@@ -304,7 +307,7 @@ class Transaction(Delivery):
             return "(bounced)"
         if self._envelope.sender is None:
             # Its first bits are often a signature, and no opcode.
-            return "(external)"
+            return f"({self._envelope.event or 'external'})"
         if self.comment is not None:
             return "(comment)"
         if self.opcode is not None:

@@ -22,6 +22,7 @@ from chainjig.ton.packages import generation_of, hosting, load_build
 from chainjig.ton.tolk import acton, assembler
 from chainjig.ton.tolk.syntax import Source, imports_in, parse
 from chainjig.ton.tolk.versions import advice_on_version
+from chainjig.ton.tvm.instructions import QuietCode
 from chainjig.ton.tvm.log import HASH_DIGITS
 from chainjig.wasm.modules import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
@@ -166,6 +167,7 @@ class Compiler:
             **stored,
             with_marks=functools.partial(again, provided=stored["sources"], debug=True),
         )
+        current_run().part(QuietCode).look_at(compiled.sources.values())
         if current_run().coverage.on and not debug:
             current_run().part(MeasuredBuilds).add(compiled)
         return compiled

@@ -14,6 +14,7 @@ from chainjig.ton.cells.raw import CellError, RawCell, Reader
 from chainjig.ton.packages import NEWEST_TVM, SANDBOX, embedded_base64, hosting
 from chainjig.ton.tvm import mainnet
 from chainjig.ton.tvm.emulator import GLUE, Emulator
+from chainjig.ton.tvm.instructions import LAST_CHANGE
 
 _SNAPSHOT = "dist/config/defaultConfig.js"
 #: Raise this with any change to what `Config` holds.
@@ -82,6 +83,35 @@ class Config(NamedTuple):
     def running_version(self) -> int:
         """A config may ask for a newer one than the emulator has, and it then runs its newest."""
         return min(self.tvm_version, self.emulator_version)
+
+    def lacks(self, version: int) -> bool:
+        """Whether the config asks for the rules of a version that the emulator does not have."""
+        return self.emulator_version < version <= self.tvm_version
+
+    @property
+    def lacks_instructions(self) -> bool:
+        """Whether any rule of version 13 or 14 may be missing. A build of 13 can have a part."""
+        return self.tvm_version >= 13 and self.emulator_version < LAST_CHANGE
+
+
+class MessagePrices(NamedTuple):
+    """The parts of `MsgForwardPrices` in block.tlb that a failed action phase needs."""
+
+    fine_for_a_cell: int
+    first_fraction: int
+
+    def first_part(self, forward_fee: int) -> int:
+        """Give the part of a forward fee that counts among the sender's fees."""
+        return forward_fee * self.first_fraction >> 16
+
+
+@functools.lru_cache(maxsize=8)
+def message_prices(config: str, *, masterchain: bool) -> MessagePrices:
+    reader = Reader(params_in(boc.from_base64(config))[24 if masterchain else 25])
+    reader.load(8 + 64 + 64)
+    cell_price = reader.load(64) >> 16
+    reader.load(32)
+    return MessagePrices(cell_price // 4, reader.load(16))
 
 
 def _fit_limits(

@@ -13,9 +13,11 @@ from chainjig.core.errors import InputError
 from chainjig.core.npm import Package
 from chainjig.ton.cells.dictionaries import build
 from chainjig.ton.cells.raw import RawCell
+from chainjig.ton.cells.vm_stack import write_stack
 from chainjig.ton.errors import EngineError, LongLogError
 from chainjig.ton.packages import load_build
 from chainjig.ton.threads import in_turn, when_free
+from chainjig.ton.tvm import blocks, instructions
 from chainjig.wasm.modules import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
@@ -35,7 +37,10 @@ _LONGEST_WHOLE_LOG, _MOST_PRINTED = 6 * _MEGABYTE, 20 * _MEGABYTE
 _KEPT_AT_THE_END = 2**16
 THINNED = "\nexecute (thinned)"
 _STARTS = b"execute ", b"code cell hash"
-_WORTH_KEEPING = re.compile(rb"\n(?:#DEBUG#|execute DEBUGSTR|Child VM finished)[^\n]*")
+_WORTH_KEEPING = re.compile(
+    rb"\n(?:#DEBUG#|Child VM finished|execute (?:DEBUGSTR|PREV|CHKSIGN|ECRECOVER|RIST255|SENDMSG))"
+    rb"[^\n]*"
+)
 GLUE = "dist/executor/emulator-emscripten.js"
 _EXPORTS = "run_get_method", "create_emulator", "emulate_with_emulator", "destroy_emulator"
 _EMPTY_CELL = "te6ccgEBAQEAAgAAAA=="
@@ -46,6 +51,9 @@ _KNOCK = RawCell(0b1000_100 << 270, 277)
 #: each instruction's place, or with the stack too, which is several times slower.
 LOG_END, LOG, LOG_WITH_PLACES, LOG_WITH_STACKS = 0, 1, 2, 4
 LONGEST_LOG = 2**20
+#: A log with stacks cannot be thinned, so a longer get-method is inspected only this far.
+_GAS_INSPECTED = 3_000_000
+_DROP_AND_VALIDATE = bytes.fromhex("30F921")
 _Call = Callable[["Machine"], dict[str, Any]]
 
 
@@ -60,6 +68,9 @@ class Job(NamedTuple):
     random_seed: str
     libraries: str
     config: str
+    #: "tick" or "tock", in place of a message.
+    event: str = ""
+    previous_blocks: str = ""
 
 
 class Machine:
@@ -91,6 +102,10 @@ class Machine:
             "ignore_chksig": False,
             "debug_enabled": self._prints,
         }
+        if job.event:
+            params |= {"is_tick_tock": True, "is_tock": job.event == "tock"}
+        if job.previous_blocks:
+            params["prev_blocks_info"] = job.previous_blocks
         texts = job.account, job.message, json.dumps(params)
         if libraries == self._libraries[emulator]:
             pointers = [0, *self.process.lend_strings(*texts)]
@@ -202,6 +217,10 @@ class Context(NamedTuple):
     libraries: str = ""
     #: A BOC in base64, in place of the emulator's own.
     config: str | None = None
+    #: The version that that config asks for.
+    tvm_version: int | None = None
+    #: How many blocks the chain has made.
+    steps: int = 0
 
 
 class LogReader(Protocol):
@@ -223,6 +242,8 @@ class JobResult(NamedTuple):
     account: str | None = None
     #: Where it did not: how its code ended, if it ran.
     exit_code: int | None = None
+    #: Register c5 as the code left it, if it succeeded.
+    actions: str | None = None
 
 
 class Emulator:
@@ -233,6 +254,8 @@ class Emulator:
         self.config = config
         #: By whether they print, which a process cannot change.
         self._machines: dict[bool, Machine] = {}
+        #: A hash of each way to a signature check that is known to meet no later rule.
+        self.cleared_paths: set[int] = set()
 
     @functools.cached_property
     def build(self) -> "Build":
@@ -245,6 +268,12 @@ class Emulator:
         except EngineError as error:
             return str(error)
         return None
+
+    def is_point(self, number: int) -> bool:
+        """Whether a number is a valid point of Ristretto255."""
+        stack = write_stack([number]).to_boc()
+        code = RawCell.of_bytes(_DROP_AND_VALIDATE).to_boc()
+        return not self.run_get_method(code, 0, stack, 10_000, Context(time=1)).exit_code
 
     @property
     def process(self) -> "Process":
@@ -297,12 +326,16 @@ class Emulator:
             "method_id": method_id,
         }
 
+        config = context.config or self.config.boc
+
         def call(machine: Machine) -> dict[str, Any]:
-            config = context.config or self.config.boc
             machine.thinner.tap = functools.partial(reader.feed, is_last=False) if reader else None
             return machine.run_get_method(params, stack, config)
 
         output = self._run(call, prints=prints)
+        if blocks.are_read(output.get("vm_log", "")):
+            params["prev_blocks_info"] = blocks.previous(context.time, context.steps)
+            output = self._run(call, prints=prints)
         if not output.get("success"):
             reason = output.get("error") or output.get("message", "")
             if reason == "Couldn't serialize stack":
@@ -313,15 +346,23 @@ class Emulator:
             raise EngineError(f"The TVM refused to start: {reason}")
         if reader:
             reader.feed(output["vm_log"].rpartition(THINNED)[2], is_last=True)
+        version = context.tvm_version or self.config.tvm_version
+        is_behind = self.config.emulator_version < instructions.LAST_CHANGE and version >= 13
+        # A run with places repeats one that has been checked.
+        if is_behind and not locate and instructions.suspects(output["vm_log"]):
+            params |= {"verbosity": LOG_WITH_STACKS, "gas_limit": str(min(gas, _GAS_INSPECTED))}
+            inputs = code, data, stack, context.libraries
+            inspection = instructions.Inspection(version, inputs, self.is_point)
+            inspection.check(self._run(call, prints=False).get("vm_log", ""))
         return GetResult(
             output["vm_exit_code"], int(output["gas_used"]), output["vm_log"], output["stack"]
         )
 
-    def run_transaction(self, job: Job, log: int = LOG_END) -> JobResult:
-        """Prints are left out of the shortest log, as they are on the chain."""
-        output = self._run(lambda machine: machine.run_transaction(job, log), prints=log == LOG)
+    def run_transaction(self, job: Job, log: int = LOG_END, *, prints: bool = False) -> JobResult:
+        output = self._run(lambda machine: machine.run_transaction(job, log), prints=prints)
         if output.get("success"):
-            return JobResult(output["vm_log"], output["transaction"], output["shard_account"])
+            transaction, account = output["transaction"], output["shard_account"]
+            return JobResult(output["vm_log"], transaction, account, actions=output["actions"])
         if output.get("external_not_accepted"):
             ran = output["vm_log"]
             return JobResult(ran, exit_code=output["vm_exit_code"] if ran else None)

@@ -35,6 +35,8 @@ ACTION_MEANINGS = {
     43: "the library is too large",
     44: "too many extra currencies",
     45: "invalid extra flags",
+    46: "only a governance contract may change a library",
+    47: "its messages are too large in all",
     50: "the account's state is too large",
 }
 

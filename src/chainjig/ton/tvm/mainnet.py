@@ -7,6 +7,8 @@ from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.raw import RawCell
 
 BLOCK_NUMBER = 84_773_657
+#: A Unix time near that block's.
+BLOCK_TIME = 1_786_147_200
 _TON = 10**9
 
 
