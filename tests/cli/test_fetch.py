@@ -33,6 +33,10 @@ def test_after_a_fetch_nothing_is_left_to_download_or_compile(project, tmp_path,
     assert "tolk_compile" in Compiler(tolk_package(tmp_path)).build.layout["exports"]
 
 
+def test_func_is_fetched_when_asked_for(project):
+    assert "@ton-community/func-js-bin 0.4.6-wasmfix.0" in fetch("--func").stdout.splitlines()
+
+
 def test_the_setting_is_found_from_a_folder_inside_the_project(project, monkeypatch):
     project("pyproject.toml", '[tool.chainjig.ton]\ntolk = "1.2"')
     monkeypatch.chdir(project("tests/deep/file", "").parent)

@@ -19,6 +19,7 @@ def fetch(
             metavar="VERSION", help="A Tolk compiler, in place of the project's. May be repeated."
         ),
     ] = None,
+    func: Annotated[bool, typer.Option("--func", help="The FunC compiler too.")] = False,
 ) -> None:
     """Download the Tolk compiler, the TVM and the project's runtime, and compile them."""
     from chainjig.core.cache import UNSAVED
@@ -26,17 +27,18 @@ def fetch(
     from chainjig.core.settings import project_root
 
     root = project_root()
-    for engine in itertools.chain(_prepare(root, tolk or []), _prepare_runtimes(root)):
+    for engine in itertools.chain(_prepare(root, tolk or [], func=func), _prepare_runtimes(root)):
         typer.echo(engine)
     if UNSAVED:
         raise ChainjigError("The cache could not be filled, so the tests will not run offline.")
     typer.echo(f"Ready for offline use, in {cache_folder()}", err=True)
 
 
-def _prepare(root: Path, versions: list[str]) -> Iterator[str]:
+def _prepare(root: Path, versions: list[str], *, func: bool) -> Iterator[str]:
     """Gives each engine's name once it is ready."""
     from chainjig.core.settings import load_settings
-    from chainjig.ton.packages import sandbox_package, tolk_package
+    from chainjig.ton.func.compiler import Compiler as FuncCompiler
+    from chainjig.ton.packages import func_package, sandbox_package, tolk_package
     from chainjig.ton.tolk.compiler import Compiler
     from chainjig.ton.tvm.config import load_config
     from chainjig.ton.tvm.emulator import Emulator
@@ -46,7 +48,8 @@ def _prepare(root: Path, versions: list[str]) -> Iterator[str]:
     compilers = [tolk_package(root, version) for version in versions]
     compilers = list(dict.fromkeys(compilers)) or [tolk_package(root, settings.tolk)]
     sandbox = sandbox_package(root)
-    for package in (*compilers, sandbox):
+    for_func = [func_package(root)] if func else []
+    for package in (*compilers, *for_func, sandbox):
         # Machine code does not replace the tarball: it has the standard library, and a new
         # wasmtime or CPU compiles from it again.
         if package.folder is None:
@@ -56,7 +59,7 @@ def _prepare(root: Path, versions: list[str]) -> Iterator[str]:
             _ = Emulator(package, config).build
             yield f"{package} (TVM {config.running_version})"
         else:
-            _ = Compiler(package).build
+            _ = (FuncCompiler if package in for_func else Compiler)(package).build
             yield str(package)
 
 

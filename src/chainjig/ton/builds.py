@@ -1,13 +1,22 @@
-"""The cache of compiled code, for any language. An entry's key is the content of its sources."""
+"""What the compilers share: their sources, a run of one, and the cache of compiled code."""
 
+import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from chainjig.core.cache import cached_json, digest
-from chainjig.core.errors import InputError
-from chainjig.ton.errors import CompileError
+from chainjig.core.errors import InputError, place
+from chainjig.core.npm import Package
+from chainjig.ton.errors import CompileError, EngineError
 from chainjig.ton.threads import in_turn
+from chainjig.wasm.modules import AbortError, TooDeepError
+from chainjig.wasm.signals import interrupts_held
+
+if TYPE_CHECKING:
+    from chainjig.wasm.emscripten.program import Build
 
 
 class SourceFiles:
@@ -18,6 +27,17 @@ class SourceFiles:
         self.resolve = resolve
         self._read = read
         self._texts: dict[str, str | CompileError] = {}
+        #: What a compiler has been told: the file that each import names, and each file's text.
+        self.imports: dict[str, str] = {}
+        self.sources: dict[str, str] = {}
+
+    def reply(self, path: str, reads: bool) -> str:
+        """Tell a compiler a file's text, or else the path that an import names."""
+        if not reads:
+            return self.imports.setdefault(path, self.resolve(path))
+        if "\0" in self.read(path):
+            raise CompileError(f"{place(path)} has a NUL character. Save it as UTF-8.")
+        return self.sources.setdefault(path, self.read(path))
 
     def read(self, path: str) -> str:
         """Raises CompileError."""
@@ -64,3 +84,53 @@ def cached_build(
             name, build, is_current=lambda old: files.would_repeat(old["imports"], old["sources"])
         )
     )
+
+
+def run_compiler(
+    package: Package,
+    build: "Build",
+    language: str,
+    options: Mapping[str, object],
+    entry: str,
+    reply: Callable[[str, bool], str],
+) -> Any:
+    """Give the compiler's answer, which is JSON. `reply` is as that of `SourceFiles`."""
+    from chainjig.wasm.emscripten.program import Process
+
+    def callback(kind: int, pointer: int, content: int, error: int, *payload: int) -> None:
+        path = process.memory.read_string(pointer).decode(errors="replace")
+        # Tolk numbers its two questions, and FunC names them.
+        reads = process.memory.read_string(kind) == b"source" if language == "func" else bool(kind)
+        try:
+            text, out = reply(path, reads), content
+        except CompileError as problem:
+            text, out = str(problem), error
+        process.memory.write_word(out, process.new_string(text.encode()))
+
+    with interrupts_held():
+        # Older compilers trap on a second compile, and newer ones grow with each.
+        process, function = Process(build), f"{language}_compile"
+        try:
+            # From Tolk 1.3 both take one more argument, which we have no use for.
+            extra = process.arity(function) - 2
+            arguments = (
+                process.new_string(json.dumps(options).encode()),
+                process.function_pointer(4 + extra, callback),
+            )
+            answer = process.take_string(process.call(function, *arguments, *[0] * extra))
+        except TooDeepError:
+            raise CompileError(
+                f"{place(entry)}, or a file that it imports, nests too deeply for {package}. "
+                "Split the longest expression or the deepest block."
+            ) from None
+        except AbortError as error:
+            raise EngineError(f"{package} crashed on {place(entry)}: {error}") from None
+        finally:
+            process.close()
+    return json.loads(answer.decode(errors="replace"), strict=False)
+
+
+def compile_error(message: str) -> CompileError:
+    """Make an error of a compiler's words, with paths that start from the working folder."""
+    here = re.escape(Path.cwd().as_posix())
+    return CompileError(re.sub(rf"(?<![\w./]){here}/(?=\S)", "", message))

@@ -8,7 +8,7 @@ class EngineError(ChainjigError):
 
 
 class CompileError(ChainjigError):
-    """A Tolk source that the compiler refuses, in the compiler's words."""
+    """A source that the compiler refuses, in the compiler's words."""
 
 
 class LongLogError(EngineError):

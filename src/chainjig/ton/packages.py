@@ -1,6 +1,6 @@
-"""Which builds of the compiler and the TVM a project gets.
+"""Which builds of the compilers and the TVM a project gets.
 
-They are fetched, not shipped: the WebAssembly in both packages is built from LGPL and GPL code.
+They are fetched, not shipped: the WebAssembly in these packages is built from LGPL and GPL code.
 """
 
 import base64
@@ -18,7 +18,7 @@ from chainjig.wasm.modules import UnknownLayoutError
 if TYPE_CHECKING:
     from chainjig.wasm.emscripten.program import Build
 
-TOLK, SANDBOX = "@ton/tolk-js", "@ton/sandbox"
+TOLK, FUNC, SANDBOX = "@ton/tolk-js", "@ton-community/func-js-bin", "@ton/sandbox"
 DEFAULT_TOLK = "1.4.2"
 TOLK_RELEASES = {
     "0.99.0": "WD2V3v5UQQZRObZtHBiFUm4EAgYYtnROC1UgcimH0ybr3I9D61/2gbikU9yNILuOz2lV91ojDOHxq1HiurpS6w==",  # noqa: E501
@@ -33,10 +33,16 @@ _PINNED_SANDBOX = Package(
     "0.41.0",
     integrity="sha512-+WRWiHfm62xQebVt6BvLb2UhVphpBHCwSby8R5vP9llzdVck+XEs+p4csIkZBh6gRQsy1Xomzh1PpgZS5XVE3A==",
 )
+_PINNED_FUNC = Package(
+    FUNC,
+    "0.4.6-wasmfix.0",
+    integrity="sha512-WZfyihhrcT+t1EyWNHOAtB1deQ1IkbCgo+qgPRaAIgpQEQnKxwbCHT8+3Ow1zRIXH/7ku4Bxh5c4pM4uOLjb2A==",
+)
 #: The newest version of the TVM in each build that we know.
 NEWEST_TVM = {_PINNED_SANDBOX.version: 13}
 _HOSTED = {
     TOLK: f"Choose one of {', '.join(TOLK_RELEASES)} with --tolk or the setting ton.tolk",
+    FUNC: f"Install version {_PINNED_FUNC.version}, or remove it to get that one",
     SANDBOX: f"Install version {_PINNED_SANDBOX.version}, or remove it to get that one",
 }
 
@@ -60,6 +66,11 @@ def tolk_package(root: Path, wanted: str | None = None) -> Package:
         if f"{version}.".startswith(f"{wanted or DEFAULT_TOLK}."):
             return Package(TOLK, version, integrity=f"sha512-{checksum}")
     raise _refusal(Package(TOLK, str(wanted)), "it is not a release that chainjig can fetch")
+
+
+def func_package(root: Path) -> Package:
+    """The project's own, as Blueprint's func-js installs it, or else the default."""
+    return installed_package(FUNC, root) or _PINNED_FUNC
 
 
 def sandbox_package(root: Path) -> Package:

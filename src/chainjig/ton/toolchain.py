@@ -1,12 +1,17 @@
-"""The compiler and the TVM that a project's settings choose."""
+"""The compilers and the TVM that a project's settings choose."""
 
+import functools
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from chainjig.core.settings import Settings
-from chainjig.ton.packages import SANDBOX, sandbox_package, tolk_package
+from chainjig.ton.packages import SANDBOX, func_package, sandbox_package, tolk_package
 from chainjig.ton.tolk.compiler import Compiler
 from chainjig.ton.tvm.config import load_config
 from chainjig.ton.tvm.emulator import Emulator
+
+if TYPE_CHECKING:
+    from chainjig.ton.func.compiler import Compiler as FuncCompiler
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,12 @@ class Toolchain:
         is_file = ton.config and ton.config != SANDBOX
         config = load_config(sandbox, root / str(ton.config) if is_file else ton.config)
         return cls(settings, compiler, Emulator(sandbox, config))
+
+    @functools.cached_property
+    def func_compiler(self) -> "FuncCompiler":
+        from chainjig.ton.func.compiler import Compiler as FuncCompiler
+
+        return FuncCompiler(func_package(self.settings.root))
 
     def __str__(self) -> str:
         emulator = self.emulator

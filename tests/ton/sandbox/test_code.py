@@ -141,7 +141,7 @@ def test_a_wrong_path_is_explained(ton, project):
         ("contracts/conter.tolk", "no file contracts/conter.tolk. Did you mean 'counter.tolk'"),
         ("nowhere/a.boc", "no file nowhere/a.boc in "),
         ("contracts", "is a folder"),
-        (project("wallet.fc", ""), "cannot compile FunC"),
+        (project("wallet.tact", ""), "cannot compile Tact"),
         ("A" * 5000, "is neither a file nor a BOC"),
         (None, "Code is the path of"),
     ):

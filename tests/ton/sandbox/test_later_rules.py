@@ -291,3 +291,16 @@ def test_the_checks_stand_down_for_a_newer_emulator(ton, alice, puppet, do):
         config=network.state.config._replace(emulator_version=15)
     )
     assert alice.send(puppet, do.Publish(library=Cell.empty(), mode=1)).transactions[0].success
+
+
+def test_a_tolk_test_is_held_to_the_same_rules_and_sees_blocks(pytester):
+    tests = """
+    fun twice(): void asm "c4 SAVE c4 SAVE"
+    fun lastBlock(): int asm "PREVMCBLOCKS FIRST THIRD"
+    get fun test_saves() { twice(); }
+    get fun test_blocks() { assert (lastBlock() > 0) throw 50; }
+    """
+    pytester.makefile(".tolk", rules_test=tests)
+    result = pytester.runpytest()
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*SAVECTR*TVM 14*"])

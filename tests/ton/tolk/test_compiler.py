@@ -17,8 +17,8 @@ def number(n):
 @pytest.fixture
 def compiles(monkeypatch):
     """Grows each time that the compiler really runs."""
-    runs, real = [], Compiler._run
-    monkeypatch.setattr(Compiler, "_run", lambda *args: runs.append(1) or real(*args))
+    runs, real = [], Compiler._compile
+    monkeypatch.setattr(Compiler, "_compile", lambda *args: runs.append(1) or real(*args))
     return runs
 
 

@@ -68,6 +68,13 @@ class _MadeStruct(Struct):
             return to_cell(packed(self))
 
 
+def new_struct(name: str, prefix: t.Prefix, *, custom: bool = False) -> t.StructType:
+    """Make a struct's type, with the class of its values and no fields yet."""
+    kind = t.StructType(name, prefix, custom)
+    kind.value_class = type(name, (_MadeStruct,), {"__tolk__": kind})
+    return kind
+
+
 def packed(value: Struct) -> RawCell:
     """Write a struct. It is checked again, as a list or a dict inside it may have been changed."""
     kind = _stored_type(type(value))
@@ -225,8 +232,7 @@ class Abi:
                 vars(member).setdefault("__member__", member_name)
                 setattr(kind.value_class, member_name, member)
         else:
-            kind = t.StructType(name, _prefix(declaration.get("prefix", {})), bool(custom))
-            kind.value_class = type(name, (_MadeStruct,), {"__tolk__": kind})
+            kind = new_struct(name, _prefix(declaration.get("prefix", {})), custom=bool(custom))
             # Known before its fields are read, as they may refer to it.
             self._types[index] = t.CustomType(name, kind) if custom else kind
             fields = declaration["fields"]

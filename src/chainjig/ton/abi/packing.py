@@ -331,9 +331,15 @@ def _write(kind: t.Type, value: object, cell: RawCell) -> None:
                 cell.store(value, kind.bits)
         case t.StructType() if isinstance(value, dict):
             cell.store(*kind.prefix)
+            first = cell
             for field in kind.fields:
+                if field.starts_cell:
+                    cell.refs.append(following := RawCell())
+                    cell = following
                 try:
                     _write(field.type, value[field.name], cell)
+                    if cell is not first:
+                        _fitting(cell)
                 except CellError as error:
                     raise within(f".{field.name}", error) from None
         case t.AddressType() if value is None or isinstance(value, (Address, ExternalAddress)):

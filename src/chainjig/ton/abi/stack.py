@@ -27,7 +27,7 @@ def push(kind: t.Type, value: object) -> list[Entry]:
             entries = [] if value is None else push(kind.inner, value)
             return _padded(entries, kind, 0 if value is None else kind.type_id)
         case t.AddressType() | t.CellType() | t.BitsType() if isinstance(value, RawCell):
-            return [Boxed("cell" if isinstance(kind, t.CellType) else "slice", value)]
+            return [Boxed(kind.form if isinstance(kind, t.CellType) else "slice", value)]
         case t.AddressType(kind="optional") | t.NullType() if value is None:
             return [None]
         case t.AddressType() | t.BitsType() | t.RestType():
@@ -40,7 +40,7 @@ def push(kind: t.Type, value: object) -> list[Entry]:
         case t.EnumType():
             return [to_entry(checked(kind, value))]
         case t.CellType() | t.StringType():
-            return [Boxed("cell", packing.referred(kind, value))]
+            return [Boxed(kind.form, packing.referred(kind, value))]
         case t.MapType() if isinstance(value, dict):
             root = packing.map_root(kind, value)
             return [None if root is None else Boxed("cell", root)]
@@ -140,9 +140,9 @@ def _single(kind: t.Type, entry: Entry) -> object:
             return from_entries(kind.inner, [entry])
         case t.AddressType() | t.BitsType() | t.RestType(), Boxed("slice" | "builder", cell):
             return unpacking.unpack(kind, cell)
-        case t.CellType(), Boxed("cell", cell):
+        case t.CellType(), Boxed(form, cell) if form == kind.form:
             return unpacking.read_cell(kind, cell)
-        case t.StringType(), Boxed("cell", cell):
+        case t.StringType(), Boxed(form, cell) if form == kind.form:
             return unpacking.read_string(cell)
         case t.MapType(), None:
             return {}

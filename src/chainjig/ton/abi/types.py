@@ -54,10 +54,13 @@ class BitsType(Type):
 class CellType(Type):
     #: None for a plain `cell`.
     content: Type | None
+    #: What it is on the stack. Tact also stores slices and builders in a reference.
+    form: str = "cell"
 
 
+@dataclass(eq=False, repr=False)
 class StringType(Type):
-    pass
+    form: str = "cell"
 
 
 class RestType(Type):
@@ -122,6 +125,8 @@ class Field:
     default: Callable[[], object] | None = None
     #: From `@abi.clientType`: another description of the same bits.
     client_type: Type | None = None
+    #: Whether Tact goes on in a new cell here, to which the cell before refers last.
+    starts_cell: bool = False
 
 
 @dataclass(eq=False, repr=False)

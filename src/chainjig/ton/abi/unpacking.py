@@ -122,6 +122,8 @@ def read_struct(
         raise Misfit(f"the cell does not start with the prefix of {kind}, {kind.prefix.number:#x}")
     reader.load(kind.prefix.size)
     for field in kind.fields:
+        if field.starts_cell:
+            reader, last = Reader(reader.load_ref()), True
         is_last = last and field is kind.fields[-1]
         fields[field.name] = _read_part(f".{field.name}", field.type, reader, is_last)
     return struct_of(kind, fields)

@@ -1,5 +1,6 @@
 """The TVM's stack in cells (`VmStack` in block.tlb)."""
 
+import binascii
 import math
 from typing import NamedTuple, TypeAlias
 
@@ -15,6 +16,11 @@ class Boxed(NamedTuple):
 #: A list is a tuple, and the only float is NaN.
 Entry: TypeAlias = int | float | Boxed | list["Entry"] | None
 _NULL, _SMALL, _INTEGER, _CELL, _SLICE, _BUILDER, _CONTINUATION, _TUPLE = range(8)
+
+
+def method_id(name: str) -> int:
+    """Give the number that stands for a get-method on the stack."""
+    return binascii.crc_hqx(name.encode(), 0) | 0x10000
 
 
 def write_stack(entries: list[Entry]) -> RawCell:

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell
-from chainjig.ton.cells.vm_stack import Boxed, Entry
+from chainjig.ton.cells.vm_stack import Boxed, Entry, method_id
 from chainjig.ton.errors import EngineError, LongLogError
-from chainjig.ton.tvm.emulator import Context, Emulator, LogReader, method_id
+from chainjig.ton.tvm.emulator import Context, Emulator, LogReader
 
 #: More than any account on the chain may spend. An endless loop takes many seconds to use it.
 MAX_GAS = 100_000_000

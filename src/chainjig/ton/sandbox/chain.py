@@ -71,7 +71,7 @@ class Sandbox:
         emulator = self._toolchain.emulator
         self._empty = State(int(time.time()), emulator.config)
         self._network = Network(emulator, self._empty)
-        self._codes, self._lock = CodeLoader(self._toolchain.compiler), self._network.lock
+        self._codes, self._lock = CodeLoader(self._toolchain), self._network.lock
         self._harness = TonHarness(self, self._network)
         self.reset()
 
@@ -123,7 +123,7 @@ class Sandbox:
         return Treasury(self, key, number)
 
     def compile(self, source: object) -> Code:
-        """A .tolk file's code and ABI, or ready code: a BOC, its file, or a cell."""
+        """Give the code of a Tolk or FunC file, a Tact build, a BOC, its file, or a cell."""
         code = self._codes.load(source, self._folders)
         # So that the contracts which it deploys have their names and types.
         for dependency in code.dependencies if source is not code else ():
@@ -234,7 +234,7 @@ class Sandbox:
 
     def _behind(self, code: Code) -> Code:
         """For a library cell or a BOC, the source of that code if the test has compiled it."""
-        return code if code.compiled else self._network.directory.running(code.raw) or code
+        return self._network.directory.running(code.raw) or code if code.is_bare else code
 
     # Messages
 

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytoniq_core import Cell
 
@@ -13,20 +13,27 @@ from chainjig.core.errors import InputError, did_you_mean, place, shorten, shown
 from chainjig.core.meter import Cost
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.model import Abi
+from chainjig.ton.abi.tact import TactAbi
 from chainjig.ton.cells import boc
 from chainjig.ton.cells.bridge import HasCell, hash_of, raw_of, to_cell
 from chainjig.ton.cells.raw import BOC_MAGIC, CellError, RawCell
 from chainjig.ton.packages import SANDBOX
 from chainjig.ton.tolk import acton
-from chainjig.ton.tolk.compiler import Compiled, Compiler
+from chainjig.ton.tolk.compiler import Compiled
+from chainjig.ton.toolchain import Toolchain
 from chainjig.ton.tvm.config import Config, load_config, params_in
 from chainjig.ton.tvm.emulator import Emulator
+
+if TYPE_CHECKING:
+    from chainjig.ton.func.compiler import Compiled as FuncCompiled
 
 _BOC_IN_TEXT = "te6cc", BOC_MAGIC.hex(), BOC_MAGIC.hex().upper(), f"0x{BOC_MAGIC.hex()}"
 #: Where Blueprint, tolk-js, func-js and Acton put the code in their JSON.
 _JSON_KEYS = "hex", "codeBoc64", "codeBoc", "code_boc64"
-_OTHER_LANGUAGES = {".fc": "FunC", ".func": "FunC", ".tact": "Tact", ".fif": "Fift"}
-_NO_ABI = "has no ABI, which only a source compiled by Tolk 1.4 has"
+_OTHER_LANGUAGES = {".tact": ("Tact", "its .abi file"), ".fif": ("Fift", "the BOC")}
+_NO_ABI = "has no ABI, which only a source compiled by Tolk 1.4 and a Tact build have"
+#: The files of a Tact build have one stem, and these endings.
+_TACT_CODE, _TACT_ABI, _TACT_PACKAGE = (".code.boc", ".boc"), ".abi", ".pkg"
 #: The name of code that came from no file.
 UNNAMED = "contract"
 
@@ -59,16 +66,30 @@ class Namespace:
 
 
 class Code(HasCell):
-    """What `ton.compile` gives. `code` is its cell, and `abi` is None before Tolk 1.4."""
+    """What `ton.compile` gives. `code` is its cell, and `abi` is None if nothing types it."""
 
-    def __init__(self, raw: RawCell, name: str, compiled: Compiled | None = None) -> None:
+    def __init__(
+        self,
+        raw: RawCell,
+        name: str,
+        compiled: Compiled | None = None,
+        *,
+        func: "FuncCompiled | None" = None,
+        tact: TactAbi | None = None,
+    ) -> None:
+        self.func = func
         self.raw, self.code, self.compiled = raw, to_cell(raw), compiled
         self.hash = int.from_bytes(self.code.hash)
-        self.abi = Abi(compiled.abi) if compiled and compiled.abi else None
+        self.abi = Abi(compiled.abi) if compiled and compiled.abi else tact
         self.name = (self.abi and self.abi.contract_name) or name
 
     def __repr__(self) -> str:
         return f"<code of {self.name}>"
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether nothing but its cells is known."""
+        return not (self.compiled or self.func or self.abi)
 
     @functools.cached_property
     def dependencies(self) -> list[Path]:
@@ -97,8 +118,12 @@ class Code(HasCell):
             return Namespace({}, f"{self.name} {_NO_ABI}, and so no type", "Use a cell.")
         return Namespace(self.abi.declared, f"{self.name} has no struct or enum", advice)
 
-    @property
+    @functools.cached_property
     def exit_code_names(self) -> dict[int, list[str]]:
+        if isinstance(self.abi, TactAbi):
+            return self.abi.exit_code_names
+        if self.func:
+            return self.func.exit_code_names()
         return self.compiled.exit_code_names if self.compiled else {}
 
     @functools.cached_property
@@ -106,14 +131,18 @@ class Code(HasCell):
         """Its size as the chain charges for it, where equal cells count once."""
         sizes = {hash_of(cell): cell.size for cell in self.raw.tree()}
         amounts = {"code_cells": len(sizes), "code_bits": sum(sizes.values())}
-        return Cost(
-            "TON", self.name, amounts, str(Path(self.compiled.entry)) if self.compiled else None
-        )
+        entry = self.compiled.entry if self.compiled else self.func and self.func.targets[-1]
+        return Cost("TON", self.name, amounts, str(Path(entry)) if entry else None)
 
     def storage_types(self) -> list[t.Type]:
         """The usual one first. Raises InputError if there is none."""
         if self.abi is None:
             raise InputError(f"{self.name} {_NO_ABI}, so its storage is a raw cell.")
+        if self.abi.storage is None and isinstance(self.abi, TactAbi):
+            raise InputError(
+                f"The storage of {self.name} is a raw cell. To type it, build with Tact 1.6 and "
+                "keep the .pkg file beside the .abi."
+            )
         if self.abi.storage is None:
             raise InputError(
                 f"{self.name} does not declare its storage. Add `contract {self.name} "
@@ -123,9 +152,9 @@ class Code(HasCell):
 
 
 class CodeLoader:
-    def __init__(self, compiler: Compiler) -> None:
-        self._compiler = compiler
-        self._latest: dict[Path, Code] = {}
+    def __init__(self, toolchain: Toolchain) -> None:
+        self._toolchain, self._compiler = toolchain, toolchain.compiler
+        self._latest: dict[Path | tuple[Path, ...], Code] = {}
 
     def load(self, source: object, folders: Sequence[Path]) -> Code:
         """A relative path starts from the first of `folders` that has the file."""
@@ -135,19 +164,26 @@ class CodeLoader:
             return _code_of_cell(source)
         if (content := _as_boc(source)) is not None:
             return _code_of_boc(content, UNNAMED, "The code")
+        if isinstance(source, (list, tuple)) and source and all(map(_is_func, source)):
+            return self._from_func(tuple(_find(name, folders) for name in source))
         if not isinstance(source, (str, os.PathLike)):
             raise InputError(
-                "Code is the path of a .tolk or BOC file, a BOC, a cell or the result of "
-                f"ton.compile, not {shown(source)}."
+                "Code is the path of a .tolk, .fc, .abi or BOC file, a list of FunC files, a BOC, "
+                f"a cell or the result of ton.compile, not {shown(source)}."
             )
         path = _find(source, folders)
         if path.suffix.lower() == ".tolk":
             return self._from_tolk(path)
-        if language := _OTHER_LANGUAGES.get(path.suffix):
+        if _is_func(path):
+            return self._from_func((path,))
+        if path.suffix in _OTHER_LANGUAGES:
+            language, product = _OTHER_LANGUAGES[path.suffix]
             raise InputError(
                 f"chainjig cannot compile {language}. Compile {place(str(path))} with its own "
-                "tools, and give the BOC."
+                f"tools, and give {product}."
             )
+        if tact := _tact_build(path):
+            return tact
         return _code_of_boc(boc.read_file(path), path.name.partition(".")[0], place(str(path)))
 
     def _from_tolk(self, path: Path) -> Code:
@@ -156,6 +192,50 @@ class CodeLoader:
             compiled = self._compiler.compile(path)
             known = self._latest[path] = Code(boc.from_base64(compiled.code), path.stem, compiled)
         return known
+
+    def _from_func(self, paths: tuple[Path, ...]) -> Code:
+        known = self._latest.get(paths)
+        if not (known and known.func and known.func.is_current()):
+            compiled = self._toolchain.func_compiler.compile(paths)
+            known = Code(boc.from_base64(compiled.code), paths[-1].stem, func=compiled)
+            self._latest[paths] = known
+        return known
+
+
+def _is_func(name: object) -> bool:
+    return isinstance(name, (str, os.PathLike)) and Path(name).suffix.lower() in (".fc", ".func")
+
+
+def _tact_build(path: Path) -> Code | None:
+    """Open the build that a file is a part of, if it has an ABI."""
+    endings = *_TACT_CODE, _TACT_ABI, _TACT_PACKAGE
+    ending = next(filter(path.name.endswith, endings), None)
+    if ending is None:
+        return None
+    stem = path.name.removesuffix(ending)
+    abi, package = path.with_name(stem + _TACT_ABI), path.with_name(stem + _TACT_PACKAGE)
+    if ending in _TACT_CODE and not abi.is_file():
+        return None
+    codes = [path] if ending in _TACT_CODE else [path.with_name(stem + end) for end in _TACT_CODE]
+    code = next(filter(Path.is_file, codes), codes[0])
+    packaged = boc.read_file(package) if package.is_file() else None
+    return _code_of_tact(
+        boc.read_file(code), place(str(code)), boc.read_file(abi), place(str(abi)), packaged
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _code_of_tact(
+    code: bytes, code_name: str, abi: bytes, abi_name: str, package: bytes | None
+) -> Code:
+    try:
+        described = TactAbi(json.loads(abi), json.loads(package) if package else None)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        beside = ", or the .pkg beside it," if package else ""
+        raise InputError(
+            f"{abi_name}{beside} is not as Tact writes it ({shown(error)}). Build it again."
+        ) from None
+    return Code(_parse_boc(code, code_name), UNNAMED, tact=described)
 
 
 @functools.lru_cache(maxsize=256)

@@ -52,7 +52,7 @@ class Directory:
 
     def learn(self, code: Code) -> None:
         known = self.codes.get(code.hash)
-        if known is None or (known is not code and code.compiled):
+        if known is None or (known is not code and not code.is_bare):
             self.codes = self.codes | {code.hash: code}
 
     def label(

@@ -19,12 +19,12 @@ from chainjig.ton.abi.values import naming
 from chainjig.ton.cells.boc import from_base64
 from chainjig.ton.cells.bridge import raw_address
 from chainjig.ton.cells.raw import RawCell
-from chainjig.ton.cells.vm_stack import Entry, read_stack, write_stack
+from chainjig.ton.cells.vm_stack import Entry, method_id, read_stack, write_stack
 from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.directory import MOST_CELLS_SHOWN
 from chainjig.ton.sandbox.execution import Execution, GetMethodFailed
 from chainjig.ton.sandbox.state import BLOCK
-from chainjig.ton.tvm.emulator import Context, method_id
+from chainjig.ton.tvm.emulator import Context
 from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
 
 if TYPE_CHECKING:

@@ -45,7 +45,7 @@ def check_instructions(emulator: Emulator, job: Job, log: str, config: Config) -
     inputs, path = (job.account, job.message, job.libraries), None
     only_signatures = all(suspect[1] == "CHKSIGN" for suspect in found)
     if only_signatures and not any(_A_WEAK_KEY in boc for boc in inputs):
-        path = hash(log[: found[-1].end()])
+        path = hash((config.tvm_version, log[: found[-1].end()]))
     if path not in emulator.cleared_paths:
         inspection = instructions.Inspection(config.tvm_version, inputs, emulator.is_point)
         for window in _logs_with_stacks(emulator, job, log, len(found)):

@@ -1,7 +1,6 @@
 """Runs the official Tolk compiler, and describes what it has compiled."""
 
 import functools
-import json
 import os
 import posixpath
 import re
@@ -14,18 +13,16 @@ from chainjig.core.errors import place
 from chainjig.core.files import read_text
 from chainjig.core.npm import Package
 from chainjig.core.run import Run, current_run
-from chainjig.ton.builds import SourceFiles, cached_build
+from chainjig.ton.builds import SourceFiles, cached_build, compile_error, run_compiler
 from chainjig.ton.cells import boc
 from chainjig.ton.cells.raw import CellError
-from chainjig.ton.errors import CompileError, EngineError
+from chainjig.ton.errors import CompileError
 from chainjig.ton.packages import generation_of, hosting, load_build
 from chainjig.ton.tolk import acton, assembler
 from chainjig.ton.tolk.syntax import Source, imports_in, parse
 from chainjig.ton.tolk.versions import advice_on_version
 from chainjig.ton.tvm.instructions import QuietCode
 from chainjig.ton.tvm.log import HASH_DIGITS
-from chainjig.wasm.modules import AbortError, TooDeepError
-from chainjig.wasm.signals import interrupts_held
 
 if TYPE_CHECKING:
     from chainjig.wasm.emscripten.program import Build
@@ -226,29 +223,21 @@ class Compiler:
     def _compile(self, options: Mapping[str, object], files: SourceFiles) -> dict[str, object]:
         # These come before interrupts are held, as their first use takes seconds.
         build, stdlib = self.build, self._stdlib
-        imports: dict[str, str] = {}
-        sources: dict[str, str] = {}
 
         def reply(path: str, reads: bool) -> str:
-            if not reads:
-                return imports.setdefault(path, files.resolve(path))
-            if not path.startswith(_BUILT_IN):
-                if "\0" in files.read(path):
-                    raise CompileError(f"{place(path)} has a NUL character. Save it as UTF-8.")
-                return sources.setdefault(path, files.read(path))
+            if not reads or not path.startswith(_BUILT_IN):
+                return files.reply(path, reads)
             if path not in stdlib:
                 raise CompileError(f"{path} is not in the standard library of {self.package}")
             is_amended = path == "@fiftlib/Asm.fif" and options["withDebugMarks"]
             return assembler.keeping_all(stdlib[path]) if is_amended else stdlib[path]
 
-        with interrupts_held():
-            answer = json.loads(self._run(build, options, reply), strict=False)
+        entry = str(options["entrypointFileName"])
+        answer = run_compiler(self.package, build, "tolk", options, entry, reply)
         if answer["status"] != "ok":
             # Only 0.99 has this prefix, which would hide the place from an editor.
             message = answer["message"].strip().removeprefix("Tolk compilation error: ")
-            here = re.escape(Path.cwd().as_posix())
-            message = re.sub(rf"(?<![\w./]){here}/(?=\S)", "", message)
-            raise CompileError(message + advice_on_version(self.package, sources))
+            raise compile_error(message + advice_on_version(self.package, files.sources))
         debug = None
         if answer.get("debugMarksJson"):
             symbols = answer["symbolTypesJson"]
@@ -260,43 +249,8 @@ class Compiler:
                 "fift": answer["fiftCode"],
             }
         built = {"code": answer["codeBoc64"], "code_hash": answer["codeHashHex"], "debug": debug}
-        return built | {"abi": answer.get("abiJson"), "imports": imports, "sources": sources}
-
-    def _run(
-        self, build: "Build", options: Mapping[str, object], reply: Callable[[str, bool], str]
-    ) -> str:
-        from chainjig.wasm.emscripten.program import Process
-
-        # Older compilers trap on a second compile, and newer ones grow with each.
-        process = Process(build)
-
-        def callback(reads: int, pointer: int, content: int, error: int, *payload: int) -> None:
-            path = process.memory.read_string(pointer).decode(errors="replace")
-            try:
-                text, out = reply(path, bool(reads)), content
-            except CompileError as problem:
-                text, out = str(problem), error
-            process.memory.write_word(out, process.new_string(text.encode()))
-
-        try:
-            # From 1.3 both take one more argument, which we have no use for.
-            extra = process.arity("tolk_compile") - 2
-            arguments = (
-                process.new_string(json.dumps(options).encode()),
-                process.function_pointer(4 + extra, callback),
-            )
-            answer = process.take_string(process.call("tolk_compile", *arguments, *[0] * extra))
-        except AbortError as error:
-            entry = place(str(options["entrypointFileName"]))
-            if isinstance(error, TooDeepError):
-                raise CompileError(
-                    f"{entry}, or a file that it imports, nests too deeply for {self.package}. "
-                    "Split the longest expression or the deepest block."
-                ) from None
-            raise EngineError(f"{self.package} crashed on {entry}: {error}") from None
-        finally:
-            process.close()
-        return answer.decode(errors="replace")
+        told = {"imports": files.imports, "sources": files.sources}
+        return built | told | {"abi": answer.get("abiJson")}
 
 
 def _imports_of(path: str, text: str) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """The TVM and its transactions (emulator/emulator-emscripten.cpp in the ton repository)."""
 
-import binascii
 import functools
 import json
 import re
@@ -200,10 +199,6 @@ class LogThinner:
         self._memory.write(address, thinned + b"\0")
         self._memory.write_word(field + 4, len(thinned))
         return len(thinned)
-
-
-def method_id(name: str) -> int:
-    return binascii.crc_hqx(name.encode(), 0) | 0x10000
 
 
 class Context(NamedTuple):

@@ -1,0 +1,1 @@
+"""The official FunC compiler, as WebAssembly in this process."""
