@@ -304,3 +304,12 @@ def test_a_tolk_test_is_held_to_the_same_rules_and_sees_blocks(pytester):
     result = pytester.runpytest()
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*SAVECTR*TVM 14*"])
+
+
+def test_an_account_that_is_deleted_for_its_debt_is_destroyed(ton, alice, puppet_source):
+    poor = ton.deploy(puppet_source, workchain=-1, value=to_nano("0.1"))
+    ton.now += 10 * 365 * 86400
+    assert not alice.send(poor, value=1, check=False).transactions[0].destroyed
+    ton.now += 1
+    # This value is too small to bounce, so it stays at the address.
+    assert alice.send(poor, value=1, check=False).transactions[0].destroyed

@@ -227,6 +227,7 @@ class Outcome:
     fees: int
     sent: list[Envelope] = field(default_factory=list)
     storage_fee: int = 0
+    deleted_for_debt: bool = False
     #: Why the code did not run, if it did not.
     skipped: Skip | None = None
     computed: bool = False
@@ -277,7 +278,7 @@ def _read_phases(reader: Reader, outcome: Outcome) -> None:
     if is_tick_tock or reader.load(2) & 1:
         outcome.storage_fee = reader.load_variable()
         _maybe_coins(reader)
-        _skip_status_change(reader)
+        outcome.deleted_for_debt = _deletes(reader)
     if not is_tick_tock and reader.load(1):
         _maybe_coins(reader)
         reader.load_variable()
@@ -304,7 +305,7 @@ def _read_phases(reader: Reader, outcome: Outcome) -> None:
 
 def _read_action_phase(reader: Reader, outcome: Outcome) -> None:
     reader.load(3)
-    _skip_status_change(reader)
+    _deletes(reader)
     outcome.forward_fees, outcome.action_fees = _maybe_coins(reader), _maybe_coins(reader)
     outcome.action_code = reader.load_signed(32)
     outcome.failed_action = reader.load(32 * reader.load(1))
@@ -330,5 +331,6 @@ def _maybe_coins(reader: Reader) -> int:
     return reader.load_variable() if reader.load(1) else 0
 
 
-def _skip_status_change(reader: Reader) -> None:
-    reader.load(reader.load(1))
+def _deletes(reader: Reader) -> bool:
+    """Read a phase's change of status, which is none, a freeze or a deletion."""
+    return bool(reader.load(reader.load(1)))

@@ -219,7 +219,8 @@ class Transaction(Delivery):
         self.skipped = outcome.skipped
         self.deployed = outcome.status_before != "active" and outcome.status_after == "active"
         existed = outcome.status_before != "nonexistent" or outcome.computed
-        self.destroyed = existed and outcome.status_after == "nonexistent"
+        is_gone = existed and outcome.status_after == "nonexistent"
+        self.destroyed = is_gone or outcome.deleted_for_debt
 
     @property
     def success(self) -> bool:
