@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any, Generic, NoReturn
 
 from chainjig.genlayer.sdk.address import Address, keccak256
-from chainjig.genlayer.sdk.host import current, invalid, running_v02, unsupported
+from chainjig.genlayer.sdk.host import current, invalid, running_late_v03, running_v02, unsupported
 from chainjig.genlayer.sdk.integers import new_type, width_of
 from chainjig.genlayer.sdk.proxies import Account, ViewT, WriteT, send
 
@@ -181,7 +181,7 @@ class ContractProxy(Generic[ViewT, WriteT]):
     def emit_transfer(self, *value: int, **data: int) -> None:
         if value and running_v02():
             raise TypeError("emit_transfer takes its value by name: emit_transfer(value=...)")
-        if not running_v02() and (len(value), list(data)) not in ((1, []), (0, ["value"])):
+        if running_late_v03() and (len(value), list(data)) not in ((1, []), (0, ["value"])):
             raise TypeError("an EVM interface's emit_transfer takes a value, and nothing else")
         _send(self.address, value[0] if value else data.get("value", 0), b"")
 

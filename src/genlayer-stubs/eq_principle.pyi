@@ -1,0 +1,1 @@
+from genlayer.gl.eq_principle import *

@@ -1,0 +1,1 @@
+from genlayer._values import Keccak256 as Keccak256

@@ -1,0 +1,2 @@
+from genlayer._values import ResultCode as ResultCode
+from genlayer._values import StorageType as StorageType
