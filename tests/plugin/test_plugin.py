@@ -210,16 +210,89 @@ def test_the_fixtures_need_no_gltest_package(run, pytester):
     """).assert_outcomes(passed=1)
 
 
-def test_a_fault_that_a_test_swallows_is_reported(run):
-    result = run("""
-        import pytest
+def test_our_own_error_fails_a_test_that_does_not_name_it(run):
+    result = run(
+        """
+        import contextlib, unittest
+        from concurrent.futures import ThreadPoolExecutor
 
-        def test_it(direct_vm, direct_deploy):
-            direct_vm.mock_judge("alike", False)
+        import pytest
+        import chainjig
+        from chainjig import genlayer
+        from chainjig.genlayer import ConsensusError, MockNotFoundError
+
+        def disputed(vm):
+            vm.mock_judge("alike", False)
+            return vm.deploy("vault.py")
+
+        def careless(vm):
+            with contextlib.suppress(Exception): disputed(vm).check()
+
+        @pytest.fixture
+        def lose(direct_vm): return disputed(direct_vm).check
+
+        @contextlib.contextmanager
+        def outvoted():
+            with pytest.raises(ConsensusError): yield
+
+        def test_bad_exception(lose):
+            with pytest.raises(Exception, match="No consensus"): lose()
+        def test_bad_bare(lose):
+            try: lose()
+            except: pass
+        def test_bad_other_class(lose):
+            try: lose()
+            except MockNotFoundError: raise
+            except Exception: pass
+        def test_bad_second(lose):
+            with pytest.raises(ConsensusError): lose()
+            with pytest.raises(BaseException): lose()
+        def test_bad_in_a_handler(lose):
             with pytest.raises(Exception):
-                direct_deploy("vault.py").check()
-    """)
-    result.stdout.fnmatch_lines(["   1 x a passing test caught ConsensusError*"])
+                try: lose()
+                except ConsensusError: lose()
+        def test_bad_thread(lose):
+            with ThreadPoolExecutor() as pool: pool.submit(lose)
+        def test_bad_path(direct_deploy):
+            with pytest.raises(Exception): direct_deploy("valut.py")
+        def test_bad_value_error(direct_vm, direct_deploy):
+            direct_vm.mock_web("down", lambda request: 1 / 0)
+            with pytest.raises(ValueError): direct_deploy("vault.py").check()
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_bad_set_up(direct_vm, turn): direct_vm.load_fixture(careless)
+
+        def test_good_raises(lose):
+            with pytest.raises(genlayer.ConsensusError): lose()
+        def test_good_function_form(lose): pytest.raises(ConsensusError, lose)
+        def test_good_except(lose):
+            try: lose()
+            except (KeyError, chainjig.ChainjigError): pass
+        def test_good_loop(lose):
+            for kind, call in (ConsensusError, lose), (KeyError, {}.popitem):
+                with pytest.raises(kind): call()
+        @pytest.mark.parametrize("expected", [pytest.raises(ConsensusError)])
+        def test_good_parameter(lose, expected):
+            with expected: lose()
+        def test_good_helper(lose):
+            with outvoted(): lose()
+        def test_good_unittest(lose):
+            with unittest.TestCase().assertRaises(ConsensusError): lose()
+        def test_good_thread(lose):
+            with ThreadPoolExecutor() as pool, pytest.raises(ConsensusError):
+                pool.submit(lose).result()
+        def test_good_revert(direct_deploy):
+            with pytest.raises(Exception): direct_deploy("vault.py").take(9)
+        """,
+        "-v",
+    )
+    result.assert_outcomes(passed=9, failed=10)
+    result.stdout.no_fnmatch_line("*test_bad* PASSED*")
+    result.stdout.fnmatch_lines(
+        [
+            "The test swallowed ConsensusError at test_it.py:24.*",
+            "    No consensus on the nondet block*",
+        ]
+    )
 
 
 def test_a_failed_assertion_names_the_method(run):

@@ -26,16 +26,17 @@ class Bounty(gl.Contract):
 
     @gl.public.write.payable
     def pledge(self) -> None:
-        if not self.is_open:
-            raise gl.vm.UserError("The bounty is closed")
-        backer = gl.message.sender_address
-        self.pledges[backer] = u256(self.pledges.get(backer, 0) + gl.message.value)
+        backer, amount = gl.message.sender_address, gl.message.value
+        if self.is_open:
+            self.pledges[backer] = u256(self.pledges.get(backer, 0) + amount)
+        else:  # A revert would keep the backer's money, so it is sent back.
+            Account(backer).emit_transfer(value=amount)
 
     @gl.public.write
     def claim(self, url: str) -> None:
         if not self.is_open:
             raise gl.vm.UserError("The bounty is closed")
-        # A nondet block cannot read storage, so it gets a copy.
+        # The SDK warns of a nondet block that captures storage, so it gets a copy.
         task = self.task
 
         def is_done() -> bool:

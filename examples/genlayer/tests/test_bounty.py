@@ -1,5 +1,7 @@
 import pytest
 
+from chainjig.genlayer import ConsensusError
+
 PAGE = "https://example.com/docs"
 
 
@@ -8,9 +10,7 @@ def bounty(direct_vm, direct_deploy, direct_alice):
     """A bounty to which Alice has pledged 100."""
     contract = direct_deploy("contracts/bounty.py", "Write the docs")
     with direct_vm.prank(direct_alice):
-        direct_vm.value = 100
-        contract.pledge()
-    direct_vm.value = 0
+        contract.pledge.with_value(100)()
     direct_vm.mock_web(r"example\.com/docs", {"status": 200, "body": "Here are the docs."})
     return contract
 
@@ -40,11 +40,20 @@ def test_a_bad_claim_changes_nothing(bounty, direct_vm):
     assert bounty.status() == {"open": True, "reward": 100, "backers": 1}
 
 
-def test_a_validator_with_another_opinion_disagrees(bounty, direct_vm):
+def test_a_late_pledge_is_sent_back(bounty, direct_vm, direct_bob):
     direct_vm.mock_llm("Is the task done", {"done": True})
     bounty.claim(PAGE)
+    direct_vm.sender = direct_bob
+    direct_vm.deal(direct_bob, 50)
+    bounty.pledge.with_value(50)()
 
-    direct_vm.clear_mocks()
-    direct_vm.mock_web(r"example\.com/docs", {"status": 200, "body": "Coming soon."})
-    direct_vm.mock_llm("Coming soon", {"done": False})
-    assert direct_vm.run_validator() is False
+    assert (direct_vm.balance_of(direct_bob), bounty.balance) == (50, 0)
+
+
+def test_validators_with_another_opinion_outvote_the_leader(bounty, direct_vm):
+    yes, no = {"done": True}, {"done": False}
+    direct_vm.mock_llm("Is the task done", leader=yes, validators=[yes, no, no, no])
+    with pytest.raises(ConsensusError):
+        bounty.claim(PAGE)
+
+    assert bounty.status() == {"open": True, "reward": 100, "backers": 1}

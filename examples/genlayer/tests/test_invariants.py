@@ -5,14 +5,13 @@ def test_the_bounty_pays_out_once(direct_vm, direct_deploy, direct_alice, direct
     direct_vm.mock_llm(r"Here are the docs", '{"done": true}')
     direct_vm.mock_llm(r"Nothing yet", '{"done": false}')
 
-    def every_pledge_is_held_or_won():
+    def it_holds_the_pledges_until_they_are_won():
         pledged = sum(bounty.pledges.values())
-        holder = bounty if bounty.is_open else bounty.winner
-        assert direct_vm.balance_of(holder) == pledged
+        assert bounty.balance == (pledged if bounty.is_open else 0)
 
     explore(
         bounty,
-        invariant=every_pledge_is_held_or_won,
+        invariant=it_holds_the_pledges_until_they_are_won,
         senders=[direct_alice, direct_bob],
         arguments={"claim": {"url": ["https://example.com/docs", "https://example.com/blog"]}},
         runs=20,

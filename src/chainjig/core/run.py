@@ -3,7 +3,9 @@
 The plugin loads this with every pytest run, so it imports nothing of weight.
 """
 
+import sys
 import threading
+import traceback
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MOST_NOTICES_OF_A_SEARCH = 3
+_MOST_ERRORS_KEPT = 100
 
 
 class _Parts:
@@ -72,10 +75,12 @@ class SavedFile(NamedTuple):
 
 
 class Shared(NamedTuple):
-    """The costs and notices of a shared set-up, which count for each test that uses it."""
+    """What a shared set-up gave, which counts for each test that uses it."""
 
     costs: list[Cost]
     notices: Counter[str]
+    #: The errors of ours that it may have swallowed.
+    errors: list[Exception]
 
 
 class Run(_Parts):
@@ -101,7 +106,8 @@ class Run(_Parts):
         #: What parts want done when the run ends.
         self.cleanup = ExitStack()
         self._notices: Counter[str] = Counter()
-        self._notices_if_passed: Counter[str] = Counter()
+        #: The errors of ours that the test was not seen to expect when they were raised.
+        self._errors: list[Exception] = []
 
     def __enter__(self) -> Self:
         _RUNS.append(self)
@@ -127,29 +133,46 @@ class Run(_Parts):
         if self.saved is not None:
             self.saved.append(SavedFile(kind, path, content))
 
-    def notice(self, text: str, *, only_if_passed: bool = False) -> None:
-        counts = self._notices_if_passed if only_if_passed else self._notices
-        counts[text] += 1
+    def notice(self, text: str) -> None:
+        self._notices[text] += 1
 
-    def take_notices(self, *, passed: bool = False) -> Counter[str]:
+    def take_notices(self) -> Counter[str]:
         """Each notice since the last call, with how often it was given."""
         taken, self._notices = self._notices, Counter()
-        if self._notices_if_passed:
-            if passed:
-                taken.update(self._notices_if_passed)
-            self._notices_if_passed = Counter()
         return taken
+
+    def must_be_named(self, error: Exception) -> None:
+        """Fail the present test if it swallows this error, unless it names the error's class."""
+        if self.root is None or len(self._errors) >= _MOST_ERRORS_KEPT:
+            return
+        from chainjig.core.catching import is_named_in
+
+        if not is_named_in(traceback.walk_stack(sys._getframe()), error):
+            self._errors.append(error)
+
+    def take_swallowed(self) -> list[Exception]:
+        """The errors since the last call that the test did not catch by their own class."""
+        errors, self._errors = self._errors, []
+        if not errors:
+            return []
+        from chainjig.core.catching import is_named_in
+
+        # The traceback also has catchers that were not on the stack, such as another thread's.
+        return [
+            error
+            for error in errors
+            if not is_named_in(traceback.walk_tb(error.__traceback__), error)
+        ]
 
     @contextmanager
     def searching(self) -> Iterator[None]:
         """Keep only the commonest notices of a search, as each value that it draws may give one."""
-        outer = self._notices, self._notices_if_passed
-        self._notices, self._notices_if_passed = Counter(), Counter()
+        outer, self._notices = self._notices, Counter()
         try:
             yield
         finally:
             commonest = self._notices.most_common(_MOST_NOTICES_OF_A_SEARCH)
-            self._notices, self._notices_if_passed = outer
+            self._notices = outer
             self._notices.update(dict(commonest))
 
     @contextmanager
@@ -161,23 +184,25 @@ class Run(_Parts):
         """
         code = getattr(setup, "__code__", None)
         file = Path(code.co_filename) if code else self.scope.file
-        outer_scope, outer_notices = self.scope, self._notices
+        outer_scope, outer_notices, outer_errors = self.scope, self._notices, self._errors
         self.scope = Scope(
             f"{file.name if file else ''}::{name}", file, fixtures=outer_scope.fixtures
         )
         notices = self._notices = Counter()
+        self._errors = []
         try:
             with self.meter.keeping() as costs:
-                yield Shared(costs, notices)
+                yield Shared(costs, notices, self._errors)
         except BaseException:
             outer_notices.update(notices)
             raise
         finally:
-            self.scope, self._notices = outer_scope, outer_notices
+            self.scope, self._notices, self._errors = outer_scope, outer_notices, outer_errors
 
     def credit(self, shared: Shared) -> None:
         self.meter.note(*shared.costs)
         self._notices.update(shared.notices)
+        self._errors += shared.errors
 
 
 # The innermost run is last, as pytest may run inside a test. The first one serves scripts.
@@ -188,6 +213,6 @@ def current_run() -> Run:
     return _RUNS[-1]
 
 
-def notice(text: str, *, only_if_passed: bool = False) -> None:
+def notice(text: str) -> None:
     """Tell the user what the present test took on trust. The run's summary lists these."""
-    _RUNS[-1].notice(text, only_if_passed=only_if_passed)
+    _RUNS[-1].notice(text)

@@ -45,6 +45,12 @@ def _text(value: object) -> str:
     return value
 
 
+def _runner(value: object) -> str:
+    if not re.fullmatch(r"py-genlayer(-multi)?:([0-9a-z]{52}|test|latest)", _text(value)):
+        raise ValueError('a runner such as "py-genlayer:<its hash of 52 characters>"')
+    return str(value)
+
+
 def _mappings(value: object) -> dict[str, str]:
     if not isinstance(value, dict) or not all(
         re.fullmatch(r"@[^/]+", alias) and isinstance(folder, str) and folder
@@ -85,6 +91,11 @@ class FuzzSettings:
 
 
 @dataclass(frozen=True)
+class GenLayerSettings:
+    runner: str | None = None
+
+
+@dataclass(frozen=True)
 class TonSettings:
     tolk: str | None = None
     gas_limit: int = 10_000
@@ -120,10 +131,12 @@ class Settings:
     ton: TonSettings = field(default_factory=TonSettings)
     substrate: SubstrateSettings = field(default_factory=SubstrateSettings)
     costs: CostsSettings = field(default_factory=CostsSettings)
+    genlayer: GenLayerSettings = field(default_factory=GenLayerSettings)
 
 
 _TABLES: dict[str, tuple[type, dict[str, Callable[[object], object]]]] = {
     "fuzz": (FuzzSettings, {"runs": count, "time": seconds, "seed": _seed, "steps": count}),
+    "genlayer": (GenLayerSettings, {"runner": _runner}),
     "ton": (
         TonSettings,
         {"tolk": _text, "gas_limit": count, "config": _text, "path_mappings": _mappings},

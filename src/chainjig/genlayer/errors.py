@@ -1,11 +1,10 @@
 """Errors that fail a GenLayer test. None is a revert, so `expect_revert` accepts none."""
 
 from chainjig.core.errors import ChainjigError, UnsupportedError
-from chainjig.core.run import notice
 
 
 class ConsensusError(ChainjigError):
-    """The leader succeeded and a validator disagreed, so the transaction changed nothing."""
+    """No majority of validators agreed with the leader, so storage did not change."""
 
 
 class MockNotFoundError(ChainjigError):
@@ -62,9 +61,3 @@ class MissingExtraError(ChainjigError, ImportError):
 
 class ContractNotFoundError(ChainjigError, FileNotFoundError):
     """No contract at a path or an address."""
-
-
-def notice_fault(fault: Exception) -> None:
-    """`pytest.raises(Exception)` takes our own errors for the revert that the test meant."""
-    text = f"a passing test caught {type(fault).__name__}, which is not a revert"
-    notice(text, only_if_passed=True)

@@ -10,11 +10,12 @@ import warnings
 from collections.abc import Generator, Iterable
 from contextlib import suppress
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING, Protocol
 
 import pytest
 
-from chainjig.core.errors import ExplorationError, shown
+from chainjig.core.errors import ExplorationError, place, shown
 from chainjig.core.run import Run, Scope, Shared
 from chainjig.core.secrets import Secrets
 from chainjig.core.trace import TraceNode, render_trace
@@ -97,7 +98,7 @@ class _Recorder:
         """A notice that a module gave when it was imported counts for each of its tests."""
         report = yield
         if notices := self._run.take_notices():
-            collector.stash[_SHARED] = Shared([], notices)
+            collector.stash[_SHARED] = Shared([], notices, [])
         self._hide_keys(report, "longrepr", "sections")
         return report
 
@@ -117,7 +118,7 @@ class _Recorder:
         self._fixtures.pop(fixturedef, None)
         with self._run.sharing(f"{fixturedef.argname} for {users}", fixturedef.func) as shared:
             result = yield
-        if shared.costs or shared.notices:
+        if any(shared):
             self._fixtures[fixturedef] = shared
         return result
 
@@ -150,7 +151,8 @@ class _Recorder:
             self._run.credit(part)
 
     def _take_unmet(self) -> list[str]:
-        return [message for harness in self._run.harnesses for message in harness.take_unmet()]
+        unmet = [message for harness in self._run.harnesses for message in harness.take_unmet()]
+        return unmet + list(map(_describe_swallowed, self._run.take_swallowed()))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -184,7 +186,7 @@ class _Recorder:
         return report
 
     def _take_notices(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
-        if not (notices := self._run.take_notices(passed=call.excinfo is None)):
+        if not (notices := self._run.take_notices()):
             return
         pending(item).notices.update(notices)
         if self._is_strict and call.excinfo is None:
@@ -232,6 +234,16 @@ class _Recorder:
             getattr(self._config, "workeroutput", {})[_RECORD] = record.to_json()
         else:
             gatherer(self._config).results.add(record)
+
+
+def _describe_swallowed(error: Exception) -> str:
+    name, trail = type(error).__name__, error.__traceback__
+    where = f" at {place(trail.tb_frame.f_code.co_filename, trail.tb_lineno)}" if trail else ""
+    return (
+        f"The test swallowed {name}{where}. That is chainjig's own error, and no revert:\n"
+        f"{indent(str(error), '    ')}\n"
+        f"If the test expects it, name its class, as in pytest.raises({name})."
+    )
 
 
 def _fail_for(messages: Iterable[str]) -> None:

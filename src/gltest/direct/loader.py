@@ -10,7 +10,7 @@ from chainjig.genlayer.compat.vm import VMContext, active_vm, create_address, cr
 from chainjig.genlayer.direct.caller import DeployedContract, locate
 from chainjig.genlayer.direct.vm import caller_behind
 from chainjig.genlayer.vm.program import program_for
-from chainjig.genlayer.vm.source import read_source
+from chainjig.genlayer.vm.source import as_built, read_source
 
 __all__ = ["create_address", "create_test_addresses", "deploy_contract", "load_contract_class"]
 
@@ -41,13 +41,16 @@ def load_contract_class(
 ) -> type:
     """Give the contract's class, for inspection. Its methods run only on a deployed contract."""
     vm.expose_sdk()
-    caller, program = caller_behind(vm), program_for(read_source(locate(contract_path)))
+    caller, program = caller_behind(vm), program_for(as_built(read_source(locate(contract_path))))
     return caller.spare_execution(caller.ledger.settings.last_called, program).contract_class
 
 
 def _load_module(contract_path: Path) -> ContractModule:
     """Give a contract's module. A deploy does not call this, so replacing it changes nothing."""
-    caller, program = caller_behind(active_vm()), program_for(read_source(locate(contract_path)))
+    caller, program = (
+        caller_behind(active_vm()),
+        program_for(as_built(read_source(locate(contract_path)))),
+    )
     execution = partial(caller.spare_execution, caller.ledger.settings.last_called, program)
     return ContractModule(f"_contract_{Path(contract_path).stem}", execution)
 

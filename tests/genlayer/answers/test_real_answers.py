@@ -64,7 +64,7 @@ class TestPrompts:
         start_run(nondet="live")
         direct_vm.mock_llm("mocked", "mock")
         assert (asker.run("mocked"), asker.run("other")) == ("mock", "real")
-        assert (len(server.requests), RECORDINGS.exists()) == (2, False)
+        assert (len(server.requests), RECORDINGS.exists()) == (6, False)
 
     def test_a_validator_can_differ_in_direct_mode(self, llm, start_run, contract):
         llm("one", "two", "three")
@@ -231,10 +231,9 @@ class TestProviderFailures:
     ):
         monkeypatch.setenv("CHAINJIG_CACHE", str(project("a file", "") / "cache"))
         llm(lambda request: str([len(file["answers"]) for file in recorded()]))
-        start_run(nondet="record", nondet_samples=3).scope.fixtures = ["direct_vm"]
+        start_run(nondet="record", nondet_samples=3)
         contract(LEAD.format("gl.nondet.exec_prompt('?')")).run()
         assert recorded()[0]["answers"] == ["[]", "[1]", "[2]"]
-        assert "direct mode has one validator" in "".join(current_run().take_notices())
 
     def test_openais_variables_reach_no_other_provider(self, embedded, llm, oracle, monkeypatch):
         monkeypatch.setenv("OPENAI_ORG_ID", "mine")

@@ -21,6 +21,7 @@ from chainjig.genlayer.answers.questions import forms_of
 from chainjig.genlayer.answers.recordings import Recording, adopt
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.sdk.wire import WebAnswer, WebRequest
+from chainjig.genlayer.vm.frame import LOOPBACK
 
 RECORDINGS = Path("tests/recordings")
 KEY = 'Zq7/k+ "é<&>\\Xw9-0123'
@@ -230,7 +231,7 @@ class TestEncodings:
         assert not re.search("Zq7|Xw9|" + re.escape(b64(f"me:{KEY}")[8:20]), everything())
         for key, notices in (KEY, 0), ("dummy", 1):
             run = start_run()
-            assert (send(key), len(run.take_notices())) == ("0", notices)
+            assert (send(key), len(run.take_notices().keys() - {LOOPBACK})) == ("0", notices)
 
     @pytest.mark.parametrize("echo", ECHOES | RARE_ECHOES)
     def test_an_echo_comes_back_as_it_was_spelt(self, record, start_run, site, fetch, echo):
@@ -410,7 +411,7 @@ class TestOtherKeys:
             if start is record:
                 assert [send(key) for key in ("ALICE" + ending, "BOB" + ending, "bad")] == [*"012"]
         assert [send(key) for key in ("bad", "BOBx", "ALICEx")] == [*"210"]
-        assert run.take_notices() == {}
+        assert list(run.take_notices()) == [LOOPBACK]
 
     def test_a_key_that_is_not_the_variables_is_another_question(
         self, record, start_run, send, monkeypatch

@@ -408,10 +408,10 @@ class TestOtherNetworks:
         own = needs("genlayer_py").create_client(
             config.get_chain(), config.get_rpc_url(), create_account()
         )
-        own.read_contract(address.lower(), "all")
-        assert f"finds no contract at {address.lower()}: write {address}" in str(
-            current_run().take_notices()
-        )
+        from genlayer_py.exceptions import GenLayerError
+
+        with pytest.raises(GenLayerError, match=f"not found: .* checksummed {address}"):
+            own.read_contract(address.lower(), "all")
 
     def test_a_client_of_the_tests_own_reaches_the_embedded_one(self, embedded, oracle, needs):
         contract, config = oracle().deploy(), get_general_config()

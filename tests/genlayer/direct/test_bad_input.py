@@ -71,9 +71,9 @@ def test_embeddings_are_refused(contract):
     [
         (lambda text: text.replace("\n", "\r\n").encode(), None),
         (lambda text: ("# v0.2.16\n" + text).encode(), None),
-        (lambda text: text.replace("Depends", "Depend").encode(), "no runner header"),
-        (lambda text: codecs.BOM_UTF8 + text.encode(), "byte order mark"),
-        (lambda text: text.replace("\n", "\n# About\n", 1).encode(), "blank line after the header"),
+        (lambda text: text.replace("1jb45aa8", "2jb45aa8").encode(), "does not know"),
+        (lambda text: (text + "#" * 50_000).encode(), "a testnet may refuse a source"),
+        (lambda text: text.replace("(self)", "(self, by: float = 1)").encode(), "no schema"),
         (lambda text: text.replace("1jb45aa8", 'test" }\n\n#').encode(), "debug mode"),
     ],
 )
@@ -177,15 +177,21 @@ def test_an_argument_that_contains_itself(contract):
 @pytest.mark.parametrize(
     ("save", "problem"),
     [
+        (lambda text: text.replace("Depends", "Depend").encode(), "no runner header"),
+        (lambda text: f'"""About."""\n{text}'.encode(), "no runner header"),
+        (lambda text: codecs.BOM_UTF8 + text.encode(), "byte order mark"),
+        (lambda text: text.replace("\n", "\n# About\n", 1).encode(), "then a blank one"),
+        (lambda text: f"# About\n{text}".encode(), "then a blank one"),
+        (lambda text: text.replace("1jb45aa8", "").encode(), "a hash has 52 characters"),
         (lambda text: text.replace("\n", "\r").encode(), "ends its lines with CR alone"),
         (lambda text: f"# coding: latin-1\n{text}".encode("latin-1"), "is not UTF-8 at line 7"),
     ],
 )
-def test_a_source_that_only_python_can_read_is_reported(
+def test_a_source_that_only_python_can_read_is_refused(
     project, source, direct_deploy, save, problem
 ):
-    assert direct_deploy(project("c.py", save(source(GREETER)))).run() == "héllo\nthere"
-    assert problem in "".join(current_run().take_notices())
+    with pytest.raises(InvalidContractError, match=problem):
+        direct_deploy(project("c.py", save(source(GREETER))))
 
 
 def test_a_map_made_before_any_is_declared_serves_only_as_a_default(contract):

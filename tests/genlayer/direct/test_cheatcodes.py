@@ -7,7 +7,7 @@ import pytest
 from genlayer import Address
 
 from chainjig.core.errors import InputError
-from chainjig.genlayer import ContractNotFoundError
+from chainjig.genlayer import ContractNotFoundError, MockNotFoundError
 from chainjig.genlayer.direct import DirectVM
 
 BANK = """
@@ -36,13 +36,13 @@ def test_value_goes_only_to_payable_methods_once_one_has_had_it(deploy, direct_v
     assert (direct_vm.value, bank.balance) == (9, 18)
 
 
-def test_a_reverted_payment_moves_nothing_but_counts_as_taken(deploy, direct_vm, direct_owner):
+def test_a_reverted_payment_stays_and_counts_as_taken(deploy, direct_vm, direct_owner):
     bank = deploy(BANK)
     direct_vm.deal(direct_owner, 100)
     direct_vm.value = 9
     with direct_vm.expect_revert():
         bank.pay(fail=True)
-    assert (bank.poke(), bank.balance, direct_vm.balance_of(direct_owner)) == (0, 0, 100)
+    assert (bank.poke(), bank.balance, direct_vm.balance_of(direct_owner)) == (0, 9, 91)
 
 
 def test_assigning_value_again_sends_it_again(deploy, direct_vm):
@@ -246,3 +246,54 @@ def test_nothing_keeps_a_finished_vm_alive(project, source):
     del vm
     gc.collect()
     assert alive() is None
+
+
+def test_a_call_can_have_a_value_of_its_own(deploy, direct_vm):
+    bank = deploy(BANK)
+    direct_vm.value = 7
+    bank.pay.with_value(100)()
+    assert (bank.balance, direct_vm.value) == (100, 7)
+    with direct_vm.expect_revert("non-zero value 7"):
+        bank.poke()
+    with direct_vm.expect_revert("non-zero value 1"):
+        bank.poke.with_value(1)()
+    assert "the value 1 is not refunded" in direct_vm.trace()
+    with pytest.raises(InputError, match="whole number"):
+        bank.pay.with_value(-1)
+
+
+def test_a_view_takes_no_value_of_its_own(contract):
+    with pytest.raises(InputError, match="a read carries no value"):
+        contract("pass", kind="view").run.with_value(1)()
+
+
+def test_value_is_lost_with_a_failed_deploy_but_not_with_a_fault_of_the_test(
+    project, source, direct_vm, direct_owner
+):
+    code = """
+        class C(gl.Contract):
+            def __init__(self, how):
+                if how == "ask":
+                    gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt("?"))
+                assert how == "well"
+    """
+    path = project("c.py", source(code))
+    direct_vm.deal(direct_owner, 100)
+    direct_vm.value = 10
+    with pytest.raises(MockNotFoundError):
+        direct_vm.deploy(path, "ask")
+    with direct_vm.expect_revert():
+        direct_vm.deploy(path, "badly")
+    assert (direct_vm.deploy(path, "well").balance, direct_vm.balance_of(direct_owner)) == (10, 80)
+
+
+def test_a_deployed_contract_is_an_address(contract):
+    other = contract("pass")
+    c = contract(
+        "self.owner = arg['to'][0]\nself.held[self.owner] = 3\nreturn self.owner",
+        "owner: Address; held: TreeMap[Address, u8]",
+    )
+    assert c.run({"to": [other]}) == other == c.owner
+    c.owner = c
+    assert (type(c.owner), c.owner, c.held[other]) == (Address, c.address, 3)
+    assert (str(c), Address(c)) == (c.address.as_hex, c.address)

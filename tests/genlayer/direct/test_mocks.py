@@ -278,3 +278,21 @@ def test_the_blocks_that_ran_can_be_read_and_run_again(contract, direct_vm):
     assert [good.run_validator(), good.run_validator(leader_result=8)] == [True, False]
     direct_vm.mock_llm("good", "8", replace=True)
     assert (good.run_leader(), good.run_validator()) == (8, False)
+
+
+class TestNumbersInJson:
+    ASK = "gl.nondet.exec_prompt('q', response_format='json')"
+
+    def test_v02_gets_fractions_and_huge_integers_as_text(self, contract, direct_vm):
+        numbers = f"0.50, 1.0, 1e-5, -2.5e-7, {2**64 - 1}, {-(2**63)}, {10**20}"
+        direct_vm.mock_llm("q", f'{{"z": {{"b": 1, "a": 2}}, "n": [{numbers}]}}')
+        got = contract(f"return gl.eq_principle.strict_eq(lambda: repr({self.ASK}))").run()
+        texts = ["0.5", "1.0", "0.00001", "-2.5e-7", 2**64 - 1, -(2**63), "1e20"]
+        assert got == repr({"n": texts, "z": {"a": 2, "b": 1}})
+
+    def test_the_error_that_follows_says_why(self, contract, direct_vm):
+        direct_vm.mock_llm("q", {"sure": 0.9})
+        body = f"return gl.eq_principle.strict_eq(lambda: {self.ASK}['sure'] > 0.5)"
+        assert contract(body, v03=True).run() is True
+        with pytest.raises(TypeError, match=r"arrive as str, so the contract got '0\.9'"):
+            contract(body).run()

@@ -52,7 +52,7 @@ def test_calls_from_threads_are_settled_in_turn(deploy, direct_vm, in_threads):
 
     in_threads(work)
     assert dict(tally.by) == dict.fromkeys(SENDERS, 40)
-    assert (tally.total, tally.balance, len(direct_vm.events)) == (160, 320, 160)
+    assert (tally.total, tally.balance, len(direct_vm.events)) == (160, 640, 160)
     assert len(direct_vm._llm_mocks) == 160
 
 

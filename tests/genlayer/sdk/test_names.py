@@ -105,7 +105,7 @@ def test_a_v02_pin_does_not_get_v03_names(deploy):
 
 
 V03 = """\
-# { "Depends": "py-genlayer:a-hash-that-we-do-not-know" }
+# { "Depends": "py-genlayer:ahashthatwedonotknow00000000000000000000000000000000" }
 import genlayer as gl
 from genlayer.types import *
 

@@ -229,7 +229,8 @@ def test_generic_records(contract):
 
 
 def test_postponed_annotations_and_mixins(project, direct_deploy):
-    text = """
+    text = """\
+# { "Depends": "py-genlayer:test" }
 from __future__ import annotations
 import dataclasses, typing
 from genlayer import *

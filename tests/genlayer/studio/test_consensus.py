@@ -26,7 +26,7 @@ def votes(receipt):
         ("baaaaa", "ACCEPTED", "aaaaa", 2, ["a"]),
         ("abcdefgh", "UNDETERMINED", "adddd", 4, []),
         # Half is no majority.
-        ("abab", "UNDETERMINED", "adad", 4, []),
+        ("abab", "UNDETERMINED", "adad", 1, []),
         ("a", "ACCEPTED", "a", 1, ["a"]),
         ("-aaaa", "LEADER_TIMEOUT", "", 1, []),
         ("aaa--", "ACCEPTED", "aaatt", 1, ["a"]),
@@ -45,15 +45,15 @@ def test_votes_decide(oracle, saying, answers, status, cast, count, kept):
     assert tx_execution_succeeded(receipt) is tx_execution_succeeded(final) is bool(kept)
 
 
-def test_rotations_stop_at_the_limit_and_copies_are_reported(oracle, saying):
-    contract, context = oracle().deploy(), saying(*"baaaa")
-    stuck = contract.ask(args=["?"]).transact(
-        consensus_max_rotations=0, transaction_context=context
-    )
-    assert (rounds(stuck), current_run().take_notices()) == (["Undetermined"], {})
-    moved = contract.ask(args=["?"]).transact(transaction_context=context)
+def test_rotations_and_appeals_stop_at_the_limit_or_with_the_last_validator(oracle, saying):
+    ask, six = oracle().deploy().ask, saying(*"baaaaa")
+    stuck = ask(args=["?"]).transact(consensus_max_rotations=0, transaction_context=six)
+    assert rounds(stuck) == ["Undetermined"]
+    moved = ask(args=["?"]).transact(transaction_context=six)
     assert rounds(moved) == ["Leader Rotation", "Accepted"]
-    assert "a real Studio would have stopped" in str(current_run().take_notices())
+    assert rounds(ask(args=["?"]).transact(transaction_context=saying(*"baaaa"))) == rounds(stuck)
+    with pytest.raises(InputError, match="Studio drops this appeal, as all 6"):
+        get_gl_client().appeal_transaction(moved["hash"])
 
 
 @pytest.mark.parametrize(("answers", "reported"), [("aaaaa", False), ("aaaab", True)])

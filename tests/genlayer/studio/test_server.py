@@ -78,7 +78,9 @@ def test_genlayer_js_deploys_writes_waits_and_reads(command, source, tmp_path):
         await client.request({ method: "sim_setFinalityWindowTime", params: [600] });
         const mocks = { mock_response: { response: { Hello: "Hi" } } };
         const validator = [1, "openai", "gpt-4o", {}, "openai-compatible", mocks];
-        await client.request({ method: "sim_createValidator", params: validator });
+        for (let count = 0; count < 12; count++) {
+            await client.request({ method: "sim_createValidator", params: validator });
+        }
 
         const deployed = await wait(await client.deployContract({ code, args: [40] }));
         const address = deployed.data.contract_address;

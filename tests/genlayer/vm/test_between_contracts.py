@@ -70,7 +70,7 @@ def test_a_view_of_an_empty_address_is_a_vm_error(contract, direct_bob):
         contract(call).run(direct_bob)
 
 
-def test_messages_arrive_after_the_call_and_in_order(deploy, contract):
+def test_messages_arrive_after_the_call_and_those_on_acceptance_first(deploy, contract):
     log = deploy(LOG)
     c = contract("""
         log = gl.get_contract_at(arg)
@@ -78,7 +78,7 @@ def test_messages_arrive_after_the_call_and_in_order(deploy, contract):
         log.emit(on="accepted").add(line="two")
     """)
     c.run(log.address)
-    assert list(log.lines) == ["start", "one", "two", "three"]
+    assert list(log.lines) == ["start", "two", "one", "three"]
 
 
 def test_a_message_comes_from_the_contract(contract, direct_owner):
@@ -117,7 +117,7 @@ def test_a_failed_call_sends_nothing(deploy, contract, direct_vm):
     assert (list(log.lines), direct_vm.messages) == (["start"], [])
 
 
-def test_the_balance_falls_with_each_send(contract, direct_vm, direct_bob):
+def test_the_balance_falls_with_each_send_and_a_wallet_gets_none(contract, direct_vm, direct_bob):
     c = contract("""
         seen = []
         try:
@@ -129,7 +129,8 @@ def test_the_balance_falls_with_each_send(contract, direct_vm, direct_bob):
     """)
     direct_vm.deal(c, 10)
     assert c.run(direct_bob) == [6, 2]
-    assert (c.balance, direct_vm.balance_of(direct_bob)) == (2, 8)
+    assert (c.balance, direct_vm.balance_of(direct_bob)) == (2, 0)
+    assert "4 is lost. Pay an account through gl.evm.contract_interface" in direct_vm.trace()
     sent = [(m.kind, m.sender, m.to, m.value) for m in direct_vm.messages]
     assert sent == [("transfer", c.address, Address(direct_bob), 4)] * 2
 

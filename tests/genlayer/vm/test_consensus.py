@@ -66,7 +66,7 @@ def test_a_crash_in_a_block_reaches_the_contract_without_its_text(contract, dire
             contract("gl.eq_principle.strict_eq(crash)", top=HELPERS).run()
 
 
-def test_a_lost_consensus_shows_both_answers_and_undoes_everything(contract, direct_vm):
+def test_a_lost_consensus_shows_both_answers_and_keeps_only_the_value(contract, direct_vm):
     c = contract(
         """
         gl.advanced.emit_raw_event([], {})
@@ -79,7 +79,7 @@ def test_a_lost_consensus_shows_both_answers_and_undoes_everything(contract, dir
     direct_vm.value = 5
     with pytest.raises(ConsensusError, match=r"leader: +'roll \d+'\n +validator: 'roll \d+'"):
         c.run()
-    assert (c.balance, direct_vm.events, direct_vm.messages) == (0, [], [])
+    assert (c.balance, direct_vm.events, direct_vm.messages) == (5, [], [])
 
 
 def test_a_lost_consensus_shows_the_line_that_said_no(contract):
@@ -123,7 +123,7 @@ def test_a_judge_mock_decides(contract, direct_vm, block):
 
 def test_without_a_mock_a_judge_wants_equal_answers_and_is_counted(contract):
     c = contract(
-        "gl.eq_principle.prompt_comparative(lambda: random.getrandbits(arg), 'alike')",
+        "gl.eq_principle.prompt_comparative(lambda: arg and random.getrandbits(arg), 'alike')",
         top="import random",
     )
     c.run(0)

@@ -129,11 +129,11 @@ def test_a_block_may_capture_self_and_records_in_memory(contract, direct_vm):
 
 def test_a_captured_record_is_still_storage(contract):
     c = contract(
-        "row = self.row\ngl.eq_principle.strict_eq(lambda: row.n)",
+        "row = self.row\ngl.eq_principle.strict_eq(lambda: setattr(row, 'n', 1))",
         "row: Row",
         "@allow_storage\nclass Row: n: u8",
     )
-    with pytest.raises(SystemError, match="cannot be read inside a nondet block"):
+    with pytest.raises(SystemError, match="a nondet block cannot write storage"):
         c.run()
 
 
@@ -155,7 +155,6 @@ def test_a_block_may_recurse_and_import(contract):
         "gl.get_contract_at(self.address).emit().run()",
         "gl.deploy_contract(code=b'')",
         "gl.advanced.emit_raw_event([], {})",
-        "gl.storage.Root.get().code",
     ],
 )
 def test_a_block_cannot_reach_the_chain(contract, inside):

@@ -29,7 +29,7 @@ class C(gl.Contract):
     "deep/words.py": "WORD = 'deep'",
     "note.txt": "a note",
 }
-RUNNER = '{ "Depends": "py-genlayer-multi:abc" }'
+RUNNER = '{ "Depends": "py-genlayer-multi:a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1" }'
 
 
 @pytest.mark.parametrize("name", ["app", "app/contract", "app/contract/__init__.py", "app.zip"])
@@ -112,9 +112,10 @@ def test_an_upgrade_that_moves_a_field_is_refused(upgradable, source, read):
         read(upgradable)
 
 
-def test_an_upgrade_to_broken_code_succeeds_and_breaks_the_contract(upgradable):
-    upgradable.upgrade(b"def broken(:")
-    with pytest.raises(InvalidContractError, match="SyntaxError"):
+@pytest.mark.parametrize(("start", "why"), [(0, "SyntaxError"), (1, "no runner header")])
+def test_an_upgrade_to_broken_code_succeeds_and_breaks_the_contract(upgradable, source, start, why):
+    upgradable.upgrade(source("def broken(:").encode()[start:])
+    with pytest.raises(InvalidContractError, match=why):
         upgradable.old()
 
 

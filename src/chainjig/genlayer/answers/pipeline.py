@@ -17,6 +17,7 @@ from chainjig.genlayer.options import nondet_mode, recordings_folder
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.nondet import HTTP_METHODS, without_fence
 from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
+from chainjig.genlayer.vm.transaction import COMMITTEE
 
 if TYPE_CHECKING:
     from chainjig.genlayer.answers.llm import Provider
@@ -52,6 +53,11 @@ class Pipeline(ABC):
     #: If this is a list, each answer is added to it.
     log: list[LoggedAnswer] | None = None
     llm_calls = web_requests = 0
+    is_live = False
+    #: The node that is asking, where several share this source. The leader is 0.
+    node = 0
+    #: How many nodes must vote, given the answers so far. One will do while all must answer alike.
+    voters = 1
     _real: "RealAnswers | None" = None
     _source = "mock"
 
@@ -124,21 +130,31 @@ class Pipeline(ABC):
 
     @contextmanager
     def repeating(self) -> Iterator[None]:
-        """Give each question the real answer that it got last, so that a vote can be explained."""
-        real = self._real
+        """Give each question the real answer that it got last, so that a vote can be run again."""
+        real, log, self.log = self._real, self.log, None
         if real is not None:
             real.is_repeating = True
         try:
             yield
         finally:
+            self.log = log
             if real is not None:
                 real.is_repeating = False
 
+    def ask_more_voters(self, count: int = COMMITTEE) -> None:
+        """Note that nodes need not answer alike, so that it takes this many to find a majority."""
+        self.voters = max(self.voters, count)
+
     def _unmocked(self, question: Prompt | Judgement | WebRequest, kind: type[A]) -> A | None:
-        real = self._real_answers()
-        if real is not None and isinstance(answer := real.answer(question), kind):
-            self._source = real.source
-            return answer
+        if real := self._real_answers():
+            try:
+                answer = real.answer(question, self.node)
+            finally:
+                self.ask_more_voters(real.voters)
+                self.is_live |= real.source == "live"
+            if isinstance(answer, kind):
+                self._source = real.source
+                return answer
 
         def advice() -> str:
             nearest = real and real.nearest_recording(question)

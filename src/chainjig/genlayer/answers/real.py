@@ -33,19 +33,14 @@ from chainjig.genlayer.errors import MockNotFoundError
 from chainjig.genlayer.options import (
     DEFAULT_SAMPLES,
     DEFAULT_TIMEOUT,
-    is_direct,
     nondet_mode,
     number_option,
     recordings_folder,
 )
 from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebAnswer, WebRequest
-from chainjig.genlayer.vm.transaction import OutageError
+from chainjig.genlayer.vm.transaction import COMMITTEE, OutageError
 from chainjig.genlayer.vm.watchdog import WATCHDOG
 
-_ONE_VOTE = (
-    "a question's recorded answers differ, and direct mode has one validator: Studio mode shows "
-    "whether five agree"
-)
 _MOST_DIFF_LINES = 40
 
 
@@ -58,11 +53,13 @@ class RealAnswers:
         self.is_repeating = False
         #: Where the latest answer came from: "recording" or "live".
         self.source = "recording"
-        self._latest: dict[str, Answer | None] = {}
+        #: How many votes it takes to see whether nodes that ask the latest question agree.
+        self.voters = 1
+        self._latest: dict[tuple[int, str], Answer | None] = {}
 
-    def answer(self, asked: Asked) -> Answer | None:
+    def answer(self, asked: Asked, node: int) -> Answer | None:
         """Gives None if nothing is recorded and nobody may be asked. Raises OutageError."""
-        key = repr(asked)
+        key = node, repr(asked)
         if not (self.is_repeating and key in self._latest):
             # The contract's time limit is not for the node's own work.
             with WATCHDOG.paused():
@@ -80,18 +77,19 @@ class RealAnswers:
 
     def _draw(self, asked: Asked) -> Answer | None:
         mode, scope, found = nondet_mode(self.run), self.run.scope, None
+        self.voters = 1
         if mode != "live":
             found = _find(recordings_folder(scope), asked, self._provider, replays=mode == "replay")
         if mode == "record" and not (found and self._is_complete(found)):
             found = self._record(asked, found)
         if found and not found.content.get(UNFINISHED) and (answers := found.answers):
             self.source = "recording"
-            if is_direct(scope) and any(answer != answers[0] for answer in answers):
-                notice(_ONE_VOTE)
+            if any(answer != answers[0] for answer in answers):
+                self.voters = max(COMMITTEE, len(answers) - 1)
             return answers[scope.count(found.path.name) % len(answers)]
         if mode == "replay" and self._provider is None:
             return None
-        self.source = "live"
+        self.source, self.voters = "live", COMMITTEE
         return self._live(asked)
 
     def _live(self, asked: Asked) -> Answer:

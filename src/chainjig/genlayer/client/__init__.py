@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from chainjig.genlayer.client.analysis import MethodStatsSummary
     from chainjig.genlayer.client.connection import Client
     from chainjig.genlayer.client.contracts import Contract, ContractFactory, DeploymentError
-    from chainjig.genlayer.client.function import ContractFunction
+    from chainjig.genlayer.client.function import ContractFunction, return_value
     from chainjig.genlayer.client.validators import Validator
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "DeploymentError",
     "MethodStatsSummary",
     "Validator",
+    "return_value",
 ]
 __getattr__ = lazy_names(
     __name__,
@@ -30,7 +31,7 @@ __getattr__ = lazy_names(
         "analysis": "MethodStatsSummary",
         "connection": "Client",
         "contracts": "Contract ContractFactory DeploymentError",
-        "function": "ContractFunction",
+        "function": "ContractFunction return_value",
         "validators": "Validator",
     },
 )

@@ -25,18 +25,19 @@ from web3.eth import Eth
 from chainjig.core import errors as core_errors
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError, shorten
 from chainjig.core.net import NoAnswerError, RpcClient, Url, endpoint, is_loopback
-from chainjig.core.run import Run, notice
+from chainjig.core.run import Run, current_run, notice
 from chainjig.genlayer import errors
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.client.config import NetworkConfig
 from chainjig.genlayer.client.receipts import (
     DECIDED_STATUSES,
     Receipt,
+    address_text,
     describe_failure,
     status_name,
     with_both_stages,
 )
-from chainjig.genlayer.errors import NetworkError, NonceError, UnfundedAccountError, notice_fault
+from chainjig.genlayer.errors import NetworkError, NonceError, UnfundedAccountError
 from chainjig.genlayer.options import nondet_mode
 from chainjig.server.jsonrpc import RpcError
 
@@ -99,7 +100,7 @@ def raised(kind: type[ChainjigError], message: str) -> ChainjigError:
     error: ChainjigError = _REFUSALS.get(kind, kind)(message)
     # `analyze` counts unusable answers, and on a real network they fail the transaction too.
     if kind not in _REFUSALS and kind is not errors.UnusableAnswerError:
-        notice_fault(error)
+        current_run().must_be_named(error)
     return error
 
 
@@ -274,8 +275,9 @@ def _plainly(method: Callable[P, T]) -> Callable[P, T]:
 
 
 def _checksummed(address: object) -> object:
-    """For a read, Studio finds a contract by this spelling only."""
-    return Web3.to_checksum_address(address) if Web3.is_address(address) else address
+    """Spell an address, a contract or an account in the only way that Studio's reads find."""
+    text = address_text(address)
+    return Web3.to_checksum_address(text) if Web3.is_address(text) else address
 
 
 class Client(GenLayerClient):  # type: ignore[misc]
@@ -318,7 +320,7 @@ class Client(GenLayerClient):  # type: ignore[misc]
         # genlayer-py 0.18 reads as the client's own account, whichever it is given.
         reader = copy.copy(self)
         reader.local_account = account or self.local_account
-        self.unawaited.reading(address)
+        self.unawaited.reading(address_text(address))
         arguments = _checksummed(address), function_name, args, kwargs, account, *more
         return GenLayerClient.read_contract(reader, *arguments, **options)
 
@@ -326,14 +328,18 @@ class Client(GenLayerClient):  # type: ignore[misc]
     def simulate_write_contract(self, address: str, *args: object, **options: object) -> Receipt:
         return dict(super().simulate_write_contract(_checksummed(address), *args, **options))
 
-    def get_balance(self, account: str, *args: object, **options: object) -> int:
-        self.unawaited.reading(account)
-        return int(super().get_balance(account, *args, **options))
+    def get_balance(self, account: object, *args: object, **options: object) -> int:
+        self.unawaited.reading(address_text(account))
+        return int(super().get_balance(_checksummed(account), *args, **options))
+
+    def fund_account(self, address: object, amount: int) -> bytes:
+        transaction_hash: bytes = super().fund_account(_checksummed(address), amount)
+        return transaction_hash
 
     get_contract_schema_for_code = _plainly(GenLayerClient.get_contract_schema_for_code)
 
-    def write_contract(self, *args: object, **options: object) -> str:
-        return self._send(super().write_contract, args, options)
+    def write_contract(self, address: object, *args: object, **options: object) -> str:
+        return self._send(super().write_contract, (_checksummed(address), *args), options)
 
     def deploy_contract(self, *args: object, **options: object) -> str:
         return self._send(super().deploy_contract, args, options)

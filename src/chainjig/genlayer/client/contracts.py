@@ -22,9 +22,11 @@ from chainjig.genlayer.client.function import (
     leader_only,
     send_and_wait,
     show_call,
+    with_addresses,
 )
 from chainjig.genlayer.client.receipts import (
     Receipt,
+    address_text,
     as_literal,
     checked_status,
     extract_contract_address,
@@ -34,7 +36,16 @@ from chainjig.genlayer.client.receipts import (
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import Context, sim_config_for
 from chainjig.genlayer.errors import ContractNotFoundError, InvalidContractError
-from chainjig.genlayer.vm.source import SINGLE_FILE, Source, read_file, read_source, source_of_code
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.calldata import CalldataEncodable
+from chainjig.genlayer.vm.source import (
+    SINGLE_FILE,
+    Source,
+    as_built,
+    read_file,
+    read_source,
+    source_of_code,
+)
 
 if TYPE_CHECKING:
     from eth_account.signers.local import LocalAccount
@@ -53,7 +64,7 @@ class DeploymentError(Exception):
         self.receipt = receipt
 
 
-class Contract:
+class Contract(CalldataEncodable):
     """A deployed contract, whose methods build calls. They hide `appeal` and `connect`."""
 
     def __init__(
@@ -107,6 +118,10 @@ class Contract:
     def __repr__(self) -> str:
         return f"<{self._name} at {self.address}>"
 
+    def __to_calldata__(self) -> Address:
+        """As an argument, a contract stands for its address."""
+        return Address(self.address)
+
     def connect(self, account: LocalAccount) -> Self:
         """The same contract, called by another account."""
         return type(self)(self.address, account, self._schema, self._name)
@@ -155,10 +170,11 @@ class ContractFactory:
 
     @classmethod
     def _of(cls, name: str, source: Source) -> Self:
+        source = as_built(source)
         return cls(name, sent_code(source), source)
 
     def build_contract(
-        self, contract_address: str, account: LocalAccount | None = None
+        self, contract_address: str | Contract, account: LocalAccount | None = None
     ) -> Contract:
         """For a contract with this code that is already on the network."""
         active, code = session(), self.contract_code
@@ -168,7 +184,7 @@ class ContractFactory:
             schema = declared_schema(
                 source_of_code(code.encode() if isinstance(code, str) else code)
             )
-        address = getattr(contract_address, "as_hex", contract_address)
+        address = address_text(contract_address)
         return Contract(address, account, schema, self.contract_name)
 
     def deploy(
@@ -207,8 +223,8 @@ class ContractFactory:
         """Deploy, and give the receipt whatever came of it."""
         args, kwargs = checked_arguments(self.contract_name, args, kwargs)
         options = {
-            "args": args,
-            "kwargs": kwargs,
+            "args": with_addresses(args),
+            "kwargs": with_addresses(kwargs),
             "account": account,
             "consensus_max_rotations": checked_number(consensus_max_rotations, "The rotations"),
             "fees": fees_with(fees, fee_value),

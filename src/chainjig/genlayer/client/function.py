@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 import sys
 import warnings
@@ -9,13 +10,20 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from chainjig.core.errors import InputError, place, shown
+from chainjig.core.errors import InputError, UnsupportedError, place, shown
 from chainjig.core.trace import TraceNode
 from chainjig.genlayer.client.analysis import MethodStatsSummary, analyze
-from chainjig.genlayer.client.receipts import Receipt, checked_status, summarize
+from chainjig.genlayer.client.receipts import (
+    Receipt,
+    checked_status,
+    summarize,
+    tx_execution_succeeded,
+)
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import Context, sim_config_for
-from chainjig.genlayer.errors import UnsentWriteError, notice_fault
+from chainjig.genlayer.errors import UnsentWriteError
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.calldata import CalldataEncodable
 
 if TYPE_CHECKING:
     from eth_account.signers.local import LocalAccount
@@ -35,6 +43,38 @@ def checked_arguments(
     if not isinstance(args, list | tuple | None) or not isinstance(kwargs, Mapping | None):
         raise InputError(f"{target} takes its arguments as args=[...] and kwargs={{...}}.")
     return list(args or ()), dict(kwargs or {})
+
+
+def with_addresses(value: object) -> Any:
+    """Put genlayer-py's address in the place of each contract or SDK address in an argument."""
+    if isinstance(value, list | tuple):
+        return list(map(with_addresses, value))
+    if isinstance(value, dict):
+        return {key: with_addresses(item) for key, item in value.items()}
+    if isinstance(value, CalldataEncodable):
+        return with_addresses(value.__to_calldata__())
+    if isinstance(value, Address):
+        from genlayer_py.types import CalldataAddress
+
+        return CalldataAddress(value.as_bytes)
+    return value
+
+
+def return_value(receipt: Receipt) -> Any:
+    """Give what the method of a write returned, in the types that a view's `.call()` gives."""
+    if not tx_execution_succeeded(receipt):
+        raise InputError(f"The transaction returned nothing. It is {summarize(receipt)}")
+    active = session()
+    if not active.config.network.is_studio:
+        raise UnsupportedError(f"The receipts of {active.config.network.name} hold no result.")
+    # genlayer-py's receipt has only a text for people to read, so the result is fetched again.
+    whole = active.client.provider.call("eth_getTransactionByHash", receipt["hash"])
+    if not tx_execution_succeeded(whole):
+        raise InputError("An appeal has overturned this transaction. Use the appeal's receipt.")
+    from genlayer_py.abi import calldata
+
+    result = base64.b64decode(whole["consensus_data"]["leader_receipt"][0]["result"])
+    return calldata.decode(result[1:])
 
 
 def show_call(target: str, args: list[object], kwargs: dict[str, object]) -> str:
@@ -61,7 +101,7 @@ class ContractFunction:
         args, kwargs = checked_arguments(target, args, kwargs)
         self._shown = show_call(target, args, kwargs)
         self._call: dict[str, Any] = {"address": address, "function_name": self.method_name}
-        self._call |= {"account": account, "args": args, "kwargs": kwargs}
+        self._call |= {"account": account, **with_addresses({"args": args, "kwargs": kwargs})}
         frame = sys._getframe(2)
         self._unmade = (
             f"{place(frame.f_code.co_filename, frame.f_lineno)}: {target} was built and never "
@@ -159,7 +199,7 @@ class ContractFunction:
     def refuse_as_result(self, *_: object) -> NoReturn:
         self._session.unmade.pop(self._key, None)
         refusal = (InputError if self.read_only else UnsentWriteError)(self._unmade)
-        notice_fault(refusal)
+        self._session.run.must_be_named(refusal)
         raise refusal
 
     __bool__ = __eq__ = __ne__ = __getitem__ = refuse_as_result

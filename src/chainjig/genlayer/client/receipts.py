@@ -26,6 +26,8 @@ _RECEIPT_FIELDS = {
     "tx_execution_result_name",
 }
 _AGREED_RESULTS = ("AGREE", "MAJORITY_AGREE")
+#: The type of a transaction that only moves value.
+_PAYMENT = 0
 
 
 def checked_status(given: object, wait_until: str | None = None) -> str:
@@ -159,14 +161,24 @@ def extract_contract_address(receipt: Receipt) -> str:
     raise InputError("The receipt has no contract address: it is not that of a deploy.")
 
 
+def address_text(given: object) -> str:
+    """Give the address of a contract or an account, or an address object, as hex text."""
+    address = getattr(given, "address", given)
+    if isinstance(address, bytes):
+        return f"0x{address.hex()}"
+    return str(getattr(address, "as_hex", address))
+
+
 def summarize(receipt: Receipt) -> str:
     """One line, and for a crash the traceback after it."""
     status = _status(receipt)
-    if _succeeded(receipt):
+    # Nobody votes on a payment, or on a message that finds no contract.
+    if _succeeded(receipt) or (receipt.get("type") == _PAYMENT and status == "FINALIZED"):
         return f"{status}, ok"
     if not _agreed(receipt) and _error(receipt) is None:
         return f"{status}, no consensus ({_name(receipt.get('result_name'))})"
-    agreed = "" if _agreed(receipt) else " with no consensus"
+    had_votes = (receipt.get("consensus_data") or {}).get("votes") or status != "FINALIZED"
+    agreed = " with no consensus" if had_votes and not _agreed(receipt) else ""
     text = f"{status}{agreed}, failed: {_error(receipt)}\n{_output(receipt, 'stderr') or ''}"
     return shorten(redact(text.strip()), 20_000)
 

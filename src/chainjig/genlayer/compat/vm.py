@@ -278,6 +278,7 @@ def handle_llm_request(vm: VMContext, data: Request) -> object:
     except MockNotFoundError:
         if vm._live_llm_handler is None or vm._strict_mock_mode:
             raise
+    caller_behind(vm).ledger.mocks.ask_more_voters()
     return vm._live_llm_handler(data)
 
 
@@ -294,6 +295,7 @@ def _answer_prompt(vm: VMContext, prompt: wire.Prompt) -> str:
 def _answer_request(vm: VMContext, request: wire.WebRequest) -> wire.WebAnswer | None:
     if vm._live_web_handler is None or vm._strict_mock_mode:
         return None
+    caller_behind(vm).ledger.mocks.ask_more_voters()
     fields = {name: getattr(request, name) for name in ("url", "method", "headers", "body")}
     return read_web_mock(request.url, _payload(vm._live_web_handler(fields)))[1]
 

@@ -12,7 +12,7 @@ from typing import Any
 from chainjig.core.errors import InputError, did_you_mean, nearest, place, shown
 from chainjig.core.run import current_run
 from chainjig.genlayer.direct.ledger import Ledger, failure_of
-from chainjig.genlayer.direct.settings import address_bytes
+from chainjig.genlayer.direct.settings import address_bytes, to_amount
 from chainjig.genlayer.errors import ContractNotFoundError
 from chainjig.genlayer.options import CONTRACT_FOLDERS, projects_around
 from chainjig.genlayer.sdk.address import Address
@@ -25,7 +25,7 @@ from chainjig.genlayer.sdk.wire import RETURN, Call
 from chainjig.genlayer.vm.dispatch import FALLBACK, RECEIVE, bind, no_such_method, resolve
 from chainjig.genlayer.vm.execution import ENGINE_LOCK, evaluate
 from chainjig.genlayer.vm.program import Instance, Program, program_for
-from chainjig.genlayer.vm.source import read_source
+from chainjig.genlayer.vm.source import as_built, read_source
 from chainjig.genlayer.vm.transaction import Request, Transaction
 from chainjig.genlayer.vm.world import ContractAccount
 
@@ -41,7 +41,8 @@ class Caller:
         self, path: str | os.PathLike[str], args: Sequence[object], kwargs: Mapping[str, object]
     ) -> "DeployedContract":
         location = locate(path)
-        program, call = program_for(read_source(location)), _call(None, args, kwargs, location.name)
+        program = program_for(as_built(read_source(location)))
+        call = _call(None, args, kwargs, location.name)
         with ENGINE_LOCK:
             ledger = self.ledger
             # Copies are undone newest first, so those that stand have the lowest numbers.
@@ -52,18 +53,30 @@ class Caller:
             ledger.submit(self._request(address, call, ledger.settings.value, deploys=program))
         return DeployedContract(self, address)
 
-    def call(self, address: Address, method: str | None, /, *args: object, **kwargs: object) -> Any:
+    def call(
+        self,
+        address: Address,
+        method: str | None,
+        value: int | None,
+        /,
+        *args: object,
+        **kwargs: object,
+    ) -> Any:
+        """Call a method. With no `value` of its own, the call gets that of the settings."""
         with ENGINE_LOCK:
             settings, cls = self.ledger.settings, self.contract_class(address)
             call = _call(method, args, kwargs, cls.__name__)
             access = access_of(getattr(cls, resolve(cls, method)))
             readonly = access is not None and access.readonly
-            value = 0 if readonly else settings.value
-            # Suites leave `value` set, so once it has been paid only payable methods get it.
-            if value and access and access.payable:
-                settings.value_taken = True
-            elif settings.value_taken:
-                value = 0
+            if value is None:
+                value = 0 if readonly else settings.value
+                # Suites leave `value` set, so once it has been paid only payable methods get it.
+                if value and access and access.payable:
+                    settings.value_taken = True
+                elif settings.value_taken:
+                    value = 0
+            elif readonly and value:
+                raise InputError(f"{cls.__name__}.{method} is a view, and a read carries no value.")
             settings.last_called = address
             return self.ledger.submit(self._request(address, call, value, readonly))
 
@@ -133,10 +146,11 @@ class Caller:
         return Request(to, call, sender, origin, value, time, chain_id, readonly, deploys)
 
 
-class DeployedContract:
+class DeployedContract(Address):
     """A contract on the chain. Calling a method is a transaction. Fields are read and set in place.
 
-    It has `address` and `balance`, unless the contract gives those names to something else.
+    It is also its own address. It has `address` and `balance`, unless the contract gives those
+    names to something else.
     """
 
     # A contract can have no method or field with such a name, so these hide none.
@@ -147,6 +161,7 @@ class DeployedContract:
     def __init__(self, caller: Caller, address: Address) -> None:
         object.__setattr__(self, "__caller__", caller)
         object.__setattr__(self, "__address__", address)
+        super().__init__(address.as_bytes)
 
     def __getattr__(self, name: str) -> Any:
         if name[:2] == "__" and name not in (RECEIVE, FALLBACK):
@@ -157,12 +172,12 @@ class DeployedContract:
         if name[:2] == "__":
             if not access_of(member):
                 raise AttributeError(name)
-            return _Method(_call_hook, caller, address, name)
+            return _Method(_call_hook, caller, address, name, None)
         if member is ABSENT and (name[:1] == "_" or not access_of(getattr(cls, FALLBACK))):
             raise AttributeError(no_such_method(cls, name))
         # The chain refuses a private method when it is called, and so do we.
         if member is ABSENT or callable(member):
-            return _Method(caller.call, address, name)
+            return _Method(caller.call, address, name, None)
         if isinstance(member, Field):
             with ENGINE_LOCK:
                 return getattr(bind(caller.account(address), cls), name)
@@ -171,6 +186,9 @@ class DeployedContract:
         return caller.read_attribute(address, name)
 
     def __setattr__(self, name: str, value: object) -> None:
+        if name in Address.__slots__:
+            object.__setattr__(self, name, value)
+            return
         caller, address = self.__caller__, self.__address__
         with ENGINE_LOCK:
             cls = caller.contract_class(address)
@@ -181,11 +199,6 @@ class DeployedContract:
                 )
             setattr(bind(caller.account(address), cls), name, value)
 
-    @property
-    def as_bytes(self) -> bytes:
-        """The bytes of its address, by which it can stand for that in cheatcodes."""
-        return self.__address__.as_bytes
-
     def __dir__(self) -> list[str]:
         names = dir(self.__caller__.contract_class(self.__address__))
         return [name for name in names if name[:2] != "__"]
@@ -194,18 +207,26 @@ class DeployedContract:
         return f"<contract at {self.__address__.as_hex}>"
 
 
-class _Method(partial[object]):
+class _Method(partial[Any]):
+    """A contract's method. Its last two bound arguments are its name and its value."""
+
+    def with_value(self, value: int) -> "_Method":
+        """Give the method with a value for its calls, in place of `direct_vm.value`."""
+        return _Method(self.func, *self.args[:-1], to_amount(value, "The value of a call"))
+
     def __repr__(self) -> str:
         """pytest prints this in every failed assertion about a call."""
-        return str(self.args[-1])
+        return str(self.args[-2])
 
 
-def _call_hook(caller: Caller, address: Address, hook: str, /, *args: Any) -> object:
+def _call_hook(
+    caller: Caller, address: Address, hook: str, value: int | None, /, *args: Any
+) -> object:
     """Send the transaction that the chain would route to this hook."""
     if hook == FALLBACK:
         method, arguments, named = args
-        return caller.call(address, method or None, *arguments, **named)
-    return caller.call(address, None, *args)
+        return caller.call(address, method or None, value, *arguments, **named)
+    return caller.call(address, None, value, *args)
 
 
 def _twin(location: Path, number: int) -> bytes:
@@ -240,11 +261,13 @@ def locate(name: str | os.PathLike[str]) -> Path:
     nearby = {path.name.lower(): path for near in reversed(searched) for path in near.glob("*.py")}
     meant = nearest(Path(name).name.lower(), nearby)
     hint = f" Did you mean {place(str(nearby[meant]))}?" if meant else ""
-    raise ContractNotFoundError(
+    error = ContractNotFoundError(
         f"Contract not found: {os.fspath(name)}.{hint} A path is tried in the working directory "
         f"({Path.cwd()}) and in the test's project, and in their folders "
         f"{' and '.join(CONTRACT_FOLDERS)}."
     )
+    current_run().must_be_named(error)
+    raise error
 
 
 def _folders() -> Iterator[Path]:

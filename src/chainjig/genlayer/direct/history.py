@@ -12,12 +12,16 @@ from chainjig.core.secrets import hide
 from chainjig.core.trace import TraceNode
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.direct.settings import NAMES
+from chainjig.genlayer.errors import ConsensusError, InvalidContractError
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Call, Message, Outcome
+from chainjig.genlayer.vm.dispatch import ArgumentError
 from chainjig.genlayer.vm.execution import ENGINE_LOCK, describe
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import Request, Transaction
 
+#: The attribute that marks an exception as a contract's own failure.
+REVERT = "__revert__"
 _KEPT = 30
 _MAX_CHILDREN = 20
 _MAX_DEPTH = 8
@@ -39,14 +43,26 @@ class _Brief(reprlib.Repr):
     repr_Struct = reprlib.Repr.repr_dict  # noqa: N815 - reprlib goes by the type's name
 
 
+def is_decided(error: BaseException) -> bool:
+    """Tell whether an error is how the chain ends a transaction, and not a fault of the test."""
+    return hasattr(error, REVERT) or isinstance(
+        error, ConsensusError | InvalidContractError | ArgumentError
+    )
+
+
 class Entry:
     __slots__ = ("children", "error", "transaction")
 
     def __init__(self, transaction: Transaction) -> None:
         self.transaction = transaction
         self.error: BaseException | None = None
-        #: Its messages; one that no contract received stands for itself.
-        self.children: list[Entry | Message] = []
+        #: Its messages. One that no contract received stands for itself, with what became of it.
+        self.children: list[Entry | tuple[Message, str]] = []
+
+    @property
+    def value_stayed(self) -> bool:
+        """Whether it carried value and failed on the chain, which refunds nothing."""
+        return bool(self.transaction.request.value and self.error and is_decided(self.error))
 
 
 class History:
@@ -73,13 +89,9 @@ class History:
             nodes.insert(0, TraceNode(f"({self._count - _KEPT:,} earlier calls)"))
         return nodes
 
-    def _node(self, entry: Entry | Message | TraceNode, depth: int) -> TraceNode:
+    def _node(self, entry: Entry | TraceNode, depth: int) -> TraceNode:
         if isinstance(entry, TraceNode):
             return entry
-        if isinstance(entry, Message):
-            assert entry.to is not None
-            target = self._target(entry.to, entry.call, entry.value, deploy=False)
-            return TraceNode(f"{self._name(entry.sender.as_bytes)} -> {target}", "sent")
         if depth > _MAX_DEPTH:
             return TraceNode("(more messages)")
         run = entry.transaction
@@ -104,7 +116,14 @@ class History:
         for event in () if entry.error else run.events:
             yield TraceNode(f"event {event.name}", self._show(event.blob))
         for child in entry.children:
-            yield self._node(child, depth + 1)
+            yield self._node(child, depth + 1) if isinstance(child, Entry) else self._sent(*child)
+        if entry.value_stayed:
+            yield TraceNode(f"the value {run.request.value} is not refunded")
+
+    def _sent(self, message: Message, result: str) -> TraceNode:
+        assert message.to is not None
+        target = self._target(message.to, message.call, message.value, deploy=False)
+        return TraceNode(f"{self._name(message.sender.as_bytes)} -> {target}", result)
 
     def _call(self, request: Request) -> str:
         deploy = request.deploys is not None

@@ -1,33 +1,37 @@
-"""Settles a test's transaction (a leader, a validator, then its messages) and words its failure."""
+"""Settles a test's transaction (a leader, the votes, then its messages) and words its failure."""
 
 import dataclasses
 import datetime
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
-from chainjig.core.errors import ChainjigError, InputError, place, shorten, shown
-from chainjig.core.run import notice
+from chainjig.core.errors import ChainjigError, InputError, shorten, shown
+from chainjig.core.run import current_run, notice
 from chainjig.core.tracebacks import without_our_frames
-from chainjig.genlayer.answers.redaction import redact
-from chainjig.genlayer.direct.history import Entry, History
+from chainjig.genlayer.direct.history import REVERT, Entry, History, is_decided
 from chainjig.genlayer.direct.mocks import Mock, Mocks
+from chainjig.genlayer.direct.poll import Poll
 from chainjig.genlayer.direct.settings import Settings, address_bytes
-from chainjig.genlayer.errors import ConsensusError, MockNotFoundError, TimeLimitError, notice_fault
+from chainjig.genlayer.errors import (
+    InvalidContractError,
+    MockNotFoundError,
+    TimeLimitError,
+)
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import format_time
 from chainjig.genlayer.sdk.results import root_cause, text_of
-from chainjig.genlayer.sdk.storage.cells import Checkpoint
+from chainjig.genlayer.sdk.storage.cells import Change, Checkpoint
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, EmittedEvent, Message, Outcome
+from chainjig.genlayer.vm import votes
 from chainjig.genlayer.vm.dispatch import ArgumentError
-from chainjig.genlayer.vm.execution import ENGINE_LOCK, Vote, execute, explain, vote
+from chainjig.genlayer.vm.execution import ENGINE_LOCK, execute
 from chainjig.genlayer.vm.frame import MISSING_MOCK
-from chainjig.genlayer.vm.program import Program, program_for
+from chainjig.genlayer.vm.program import program_for
 from chainjig.genlayer.vm.source import source_of_code
 from chainjig.genlayer.vm.transaction import Block, Request, Transaction
-from chainjig.genlayer.vm.world import MAX_MESSAGES, World
-
-_REVERT = "__revert__"
+from chainjig.genlayer.vm.world import MAX_MESSAGES, World, no_contract
 
 
 class Revert(NamedTuple):
@@ -45,13 +49,13 @@ def failure_of(transaction: Transaction, outcome: Outcome, *, from_test: bool) -
     misused = from_test and isinstance(outcome.error, ArgumentError)
     if not (misused or isinstance(error, ChainjigError)):
         unmocked = transaction.unmocked[0] if transaction.unmocked else None
-        vars(error)[_REVERT] = Revert(text_of(outcome.value), unmocked)
+        vars(error)[REVERT] = Revert(text_of(outcome.value), unmocked)
     return without_our_frames(error)
 
 
 def revert_of(error: BaseException) -> Revert | None:
     """Give what is known of a contract's own failure, or None for any other error."""
-    return getattr(error, _REVERT, None)
+    return getattr(error, REVERT, None)
 
 
 class ExpectRevert:
@@ -96,11 +100,22 @@ class DirectWorld(World):
         super().__init__()
         self.events: dict[int, EmittedEvent] = {}
         self.messages: dict[int, Message] = {}
-        self.blocks: dict[int, Block] = {}
+        #: Each block, with the position in `changes` of its own transaction.
+        self.blocks: dict[int, tuple[Block, int]] = {}
+        #: What each transaction did, from the first that had a block which can read storage.
+        self.changes: dict[int, list[Change]] = {}
 
     def append(self, log: dict[int, T], items: Iterable[T]) -> None:
         for item in items:
             self.journal.set(log, len(log), item)
+
+    def keep_for_later_votes(self, settled: Transaction) -> None:
+        """Log a transaction's blocks, and what it takes to show a block its storage again."""
+        position = len(self.changes)
+        changes = self.journal.entries[settled.mark :]
+        if (position and changes) or votes.reach_storage(settled.blocks):
+            self.append(self.changes, [changes])
+        self.append(self.blocks, ((block, position) for block in settled.blocks))
 
 
 class SavedChain(NamedTuple):
@@ -162,33 +177,47 @@ class Ledger:
             world.credit(request.to, request.value)
         entry = Entry(Transaction(world, request, self.mocks))
         self.history.add(entry)
-        result = self._settle(entry, mark, from_test=True)
-        if entry.transaction.messages or entry.transaction.events:
-            self._deliver_all(entry)
+        try:
+            result = self._settle(entry, mark, from_test=True)
+            if entry.transaction.messages or entry.transaction.events:
+                self._deliver_all(entry)
+        except Exception as error:
+            if request.deploys and entry.value_stayed:
+                # The value is lost, and must not greet the next contract that gets this address.
+                world.credit(request.to, -request.value)
+            # The chain refuses an invalid contract too, so a test may expect that as any failure.
+            is_refusal = isinstance(error, InvalidContractError)
+            if isinstance(error, ChainjigError) and not is_refusal and not self._depth:
+                current_run().must_be_named(error)
+            raise
         return result
 
     def _settle(self, entry: Entry, mark: int, *, from_test: bool) -> object:
-        """Run a transaction and its votes. A failure undoes all since the journal's `mark`."""
+        """Run a transaction and its votes. The value stays with a contract that fails.
+
+        A fault of the test is no transaction at all, and undoes all since the journal's `mark`.
+        """
         transaction, world = entry.transaction, self.world
+        if not self._depth:
+            self.mocks.voters = 1
         self._depth += 1
         try:
             outcome = self._lead(transaction)
             if outcome.code is not RETURN:
                 error = failure_of(transaction, outcome, from_test=from_test)
-                self._note_votes(error, transaction)
+                if transaction.blocks and not isinstance(error, MockNotFoundError):
+                    self._vote_on_failure(error, transaction)
                 raise error
-            for block in transaction.blocks:
-                self._require_agreement(block, transaction)
+            if transaction.blocks:
+                self._require_majority(transaction)
         except BaseException as error:
-            world.journal.undo_to(mark)
+            world.journal.undo_to(transaction.mark if is_decided(error) else mark)
             entry.error = error
-            if isinstance(error, ChainjigError):
-                notice_fault(error)
             raise
         finally:
             self._depth -= 1
-            if transaction.blocks and transaction.outcome:
-                world.append(world.blocks, transaction.blocks)
+            if transaction.outcome and (transaction.blocks or world.changes):
+                world.keep_for_later_votes(transaction)
         if transaction.spent:
             world.credit(transaction.request.to, -transaction.spent)
         return outcome.value
@@ -200,75 +229,91 @@ class Ledger:
                 taken = ValueError(f"a contract is already at {request.to}: use another salt_nonce")
                 return Outcome(VM_ERROR, "invalid_contract", taken)
             self.history.programs[request.to.as_bytes] = request.deploys
-        outcome = execute(transaction)
-        program = request.deploys
-        if program and program.deployment_problem and outcome.code is RETURN:
-            notice(f"{place(program.source.location)} {program.deployment_problem}")
-        return outcome
+        return execute(transaction)
 
-    def vote(self, block: Block) -> Vote:
-        """A validator that falls over a URL which only it needed has not really voted."""
-        cast = vote(self.world, block, self.mocks)
-        missing = cast.run.fatal_outage
-        leader_too = hasattr(block.outcome.error, MISSING_MOCK)
-        if missing and not cast.agrees and not leader_too:
-            raise MockNotFoundError(f"{missing}\nThe validator of {block.place} asked for it.")
-        return cast
+    def _require_majority(self, leader: Transaction) -> None:
+        with votes.before_transaction(
+            self.world, leader.blocks, self.world.journal.entries[leader.mark :]
+        ):
+            poll = Poll(leader, self.mocks)
+            if not poll.is_carried:
+                raise poll.failure()
+        if poll.against:
+            notice(votes.LEADER_MATTERS)
 
-    def _require_agreement(self, block: Block, leader: Transaction) -> None:
-        cast = self.vote(block)
-        if not cast.agrees:
-            missed = dict.fromkeys(map(str, leader.unmocked + cast.run.unmocked))
-            with self.mocks.repeating():
-                explanation = redact(explain(cast))
-            raise ConsensusError(
-                f"No consensus on the nondet block at {block.place}: a validator with the same "
-                f"mocks and recordings disagreed with the leader, so nothing changed.\n"
-                + explanation
-                + "".join(f"\n{text}" for text in missed)
-            )
-
-    def _note_votes(self, error: BaseException, leader: Transaction) -> None:
+    def _vote_on_failure(self, error: BaseException, leader: Transaction) -> None:
+        """Let a leader's failure stand, unless validators reject it that would not have failed."""
         # `pytest.raises(match=...)` also searches notes, so they hold nothing of the contract's.
-        if not leader.blocks or isinstance(error, MockNotFoundError):
-            return
         try:
-            agreed = all(self.vote(block).agrees for block in leader.blocks)
+            poll = Poll(leader, self.mocks)
+            if not poll.is_carried and poll.depends_on_leader():
+                raise poll.failure() from error
         except MockNotFoundError:
+            if self.mocks.strict:
+                raise
             error.add_note("A validator's vote on this failed run: none, for want of a mock.")
         else:
-            verdict = "agree" if agreed else "disagree"
+            verdict = "agree" if poll.is_carried else "disagree"
             error.add_note(f"A validator's vote on this failed run: {verdict}.")
+
+    @contextmanager
+    def revisiting(self, block: Block, position: int) -> Iterator[None]:
+        """Surround another run of an earlier block, by the first validator."""
+        with ENGINE_LOCK:
+            log = self.world.changes
+            since = [change for at in range(position, len(log)) for change in log[at]]
+            self._depth += 1
+            try:
+                with votes.before_transaction(self.world, [block], since), self.mocks.asked_by(1):
+                    yield
+            except ChainjigError as error:
+                current_run().must_be_named(error)
+                raise
+            finally:
+                self._depth -= 1
 
     def _deliver_all(self, first: Entry) -> None:
         """Each message is a transaction of its own: one that fails does not stop the others."""
         failures: list[BaseException] = []
-        queue = deque(self._publish(first))
+        queue: deque[tuple[Entry, Message]] = deque()
+        # Transactions become final in turn, each once all that was sent before has been delivered.
+        at_finality: deque[list[tuple[Entry, Message]]] = deque()
+
+        def post(entry: Entry) -> None:
+            sent = self._publish(entry)
+            queue.extend((entry, message) for message in sent if message.on != "finalized")
+            if later := [(entry, message) for message in sent if message.on == "finalized"]:
+                at_finality.append(later)
+
+        post(first)
         delivered = 0
-        while queue:
+        while queue or at_finality:
+            if not queue:
+                queue.extend(at_finality.popleft())
             delivered += 1
             if delivered > MAX_MESSAGES:
                 raise TimeLimitError(
                     f"The call set off more than {MAX_MESSAGES:,} messages, and they do not end. "
                     f"The next is {shown(queue[0][1], 600)}."
                 )
-            parent, message = queue.popleft()
-            entry = self._address_to_recipient(parent, message)
+            entry = self._address_to_recipient(*queue.popleft())
             if entry is None:
                 continue
             try:
                 self._settle(entry, entry.transaction.mark, from_test=False)
             except Exception as error:
-                if revert_of(error) is None:
+                if not is_decided(error):
                     raise
                 failures.append(error)
             else:
-                queue += self._publish(entry)
+                post(entry)
         if failures:
-            failures[0].add_note("This came from a message. Its sender's changes were kept.")
-            raise failures[0]
+            # A revert that the test expects must not hide a lost consensus.
+            failure = next((error for error in failures if not revert_of(error)), failures[0])
+            failure.add_note("This came from a message. Its sender's changes were kept.")
+            raise failure
 
-    def _publish(self, entry: Entry) -> list[tuple[Entry, Message]]:
+    def _publish(self, entry: Entry) -> list[Message]:
         transaction, world = entry.transaction, self.world
         sent = [
             message
@@ -283,18 +328,25 @@ class Ledger:
                 self.observer(event)
             for message in sent:
                 self.observer(message)
-        return [(entry, message) for message in sent]
+        return sent
 
     def _address_to_recipient(self, parent: Entry, message: Message) -> Entry | None:
         """Move the value, which a failure does not refund. None if there is no code to run."""
         assert message.to is not None
-        self.world.credit(message.to, message.value)
-        program: Program | None = None
+        world, program = self.world, None
+        is_payment = world.is_payment(message)
         if message.kind == "deploy":
-            near = self.world.accounts[message.sender.as_bytes].program.source
+            near = world.accounts[message.sender.as_bytes].program.source
             program = program_for(source_of_code(message.data, near))
-        elif message.kind == "evm" or message.to.as_bytes not in self.world.accounts:
-            parent.children.append(message)
+        elif not is_payment and message.to.as_bytes not in world.accounts:
+            problem = no_contract(message.to, message.method, message.value)
+            parent.children.append((message, f"failed: {problem}"))
+            if message.value:
+                notice(f"a triggered transaction failed: {problem}")
+            return None
+        world.credit(message.to, message.value)
+        if is_payment:
+            parent.children.append((message, "sent"))
             return None
         request = parent.transaction.request._replace(
             to=message.to,

@@ -2,7 +2,8 @@
 
 import contextvars
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,9 +15,10 @@ from chainjig.genlayer.errors import MockNotFoundError, UnusedMockError
 from chainjig.genlayer.sdk import wire
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import EncodingError, detach
+from chainjig.genlayer.sdk.nondet import nondet_failure
 from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.execution import ENGINE_LOCK
-from chainjig.genlayer.vm.transaction import OutageError
+from chainjig.genlayer.vm.transaction import COMMITTEE, OutageError
 
 Kind = Literal["web", "llm", "judge", "view"]
 Pattern = str | re.Pattern[str]
@@ -31,12 +33,16 @@ _LEADING_WILDCARD = re.compile(r"^((?:\(\?[ims]+\))?)\.\*\??+(?![+\s#])")
 class Mock:
     kind: Kind
     pattern: re.Pattern[str]
-    #: It is None if `given` is a function. For a web mock, text stands for an outage.
+    #: It is None if `given` is a function, or if there is an `error`.
     answer: str | bool | WebAnswer | Outcome | None
     #: The response as the test wrote it.
     given: object = None
     #: The HTTP method, where None matches all, or the name of a view.
     method: str | None = None
+    #: Why the page or the model gives no answer.
+    error: str | None = None
+    #: What answers each node, the leader first, if they do not share this mock's answer.
+    nodes: tuple["Mock", ...] = ()
 
     def __post_init__(self) -> None:
         self.search = _search(self.pattern)
@@ -44,7 +50,8 @@ class Mock:
     @property
     def definition(self) -> object:
         """A value that is equal for two mocks if they answer alike."""
-        return self.kind, self.pattern, self.method, self.answer, self.given
+        nodes = [node.definition for node in self.nodes]
+        return self.kind, self.pattern, self.method, self.answer, self.given, self.error, nodes
 
     def __str__(self) -> str:
         method = f" for {self.method}" if self.method else ""
@@ -74,13 +81,34 @@ class Mocks(Pipeline):
         for mock in self.registered:
             if mock.kind == kind and mock.method in (None, method) and mock.search(text):
                 self.used.add(mock)
-                return mock
+                return self._for_this_node(mock)
         return None
+
+    @contextmanager
+    def asked_by(self, node: int) -> Iterator[None]:
+        """Give the answers of this node, where 0 is the leader."""
+        outer, self.node = self.node, node
+        try:
+            yield
+        finally:
+            self.node = outer
+
+    def _for_this_node(self, mock: Mock) -> Mock:
+        if mock.nodes:
+            self.ask_more_voters(len(mock.nodes))
+            leader, *validators = mock.nodes
+            mock = validators[(self.node - 1) % len(validators)] if self.node else leader
+        # A function may answer each node differently. A view is deterministic on the chain.
+        if callable(mock.given) and mock.kind != "view":
+            self.ask_more_voters()
+        return mock
 
     def mocked_prompt(self, prompt: Prompt) -> str | None:
         mock = self.match("llm", prompt.text)
         if mock is None:
             return None
+        if mock.error is not None:
+            raise nondet_failure(mock.error)
         if isinstance(mock.answer, str):
             return mock.answer
         return _as_text(mock.pattern, _called(mock, prompt.text))
@@ -95,8 +123,8 @@ class Mocks(Pipeline):
             return None
         if isinstance(mock.answer, WebAnswer):
             return mock.answer
-        if isinstance(mock.answer, str):
-            raise OutageError(mock.answer)
+        if mock.error is not None:
+            raise OutageError(mock.error)
         return read_web_mock(mock.pattern.pattern, _called(mock, request))[1]
 
     def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
@@ -114,6 +142,12 @@ class Mocks(Pipeline):
         self, question: Prompt | Judgement | WebRequest, advice: Advice
     ) -> Exception | None:
         if isinstance(question, Judgement):
+            if self.strict:
+                texts = "\n".join(question.texts)
+                return MockNotFoundError(
+                    f"Under strict_mocks, the LLM judge needs a mock for:{quoted(texts)}\n"
+                    f"{self._hint('judge', texts)}\n{advice()}"
+                )
             notice(ASSUMED_VERDICT)
             return None
         if isinstance(question, Prompt):
@@ -147,7 +181,8 @@ class Mocks(Pipeline):
     def _hint(self, kind: Kind, text: str) -> str:
         candidates = [mock for mock in self.registered if mock.kind == kind]
         if not candidates:
-            return f"None is registered: add one with direct_vm.mock_{kind}(pattern, response)."
+            what = "verdict" if kind == "judge" else "response"
+            return f"None is registered: add one with direct_vm.mock_{kind}(pattern, {what})."
         triples = _triples(text)
         closest = max(candidates, key=lambda mock: (bool(mock.search(text)), _share(mock, triples)))
         hint = f"The nearest is {redact(str(closest))}."
@@ -158,12 +193,11 @@ class Mocks(Pipeline):
         return hint
 
 
-def web_mock(pattern: Pattern, response: object, error: object = None) -> Mock:
+def web_mock(pattern: Pattern, response: object) -> Mock:
+    """Make the mock for a response, for a function that gives one, or for an exception."""
     compiled = _compile("web", pattern)
-    if error is not None and response is not None:
-        raise InputError(f"mock_web({pattern!r}) takes a response or error=, not both.")
-    if error is not None:
-        return Mock("web", compiled, str(error))
+    if isinstance(response, Exception):
+        return Mock("web", compiled, None, error=str(response))
     if callable(response):
         return Mock("web", compiled, None, response)
     method, answer = read_web_mock(compiled.pattern, response)
@@ -171,9 +205,44 @@ def web_mock(pattern: Pattern, response: object, error: object = None) -> Mock:
 
 
 def llm_mock(pattern: Pattern, response: object) -> Mock:
+    """Make the mock for an answer, for a function that gives one, or for an exception."""
     compiled = _compile("llm", pattern)
+    if isinstance(response, Exception):
+        return Mock("llm", compiled, None, error=str(response))
     text = None if callable(response) else _as_text(compiled, response)
     return Mock("llm", compiled, text, response)
+
+
+def mock_for_nodes(
+    kind: Literal["web", "llm"],
+    pattern: Pattern,
+    response: object,
+    error: object,
+    leader: object,
+    validators: Sequence[object] | None,
+) -> Mock:
+    """Make a mock whose `response` or `error` is for the nodes with no answer of their own."""
+    make, call = web_mock if kind == "web" else llm_mock, redact(f"mock_{kind}({pattern!r})")
+    if error is not None:
+        if response is not None:
+            raise InputError(f"{call} takes a response or error=, not both.")
+        response = Exception(str(error))
+    if leader is None and validators is None:
+        return make(pattern, response)
+    if validators is not None and not (isinstance(validators, list | tuple) and validators):
+        raise InputError(f"{call}: validators= takes a list with an answer for each validator.")
+    if leader is not None and validators is not None and response is not None:
+        raise InputError(f"{call}: with both leader= and validators=, no node gets the response.")
+    if response is None and (leader is None or validators is None):
+        lacking = "leader" if leader is None else "validators"
+        raise InputError(f"{call} has no answer for the {lacking}. Add {lacking}=, or a response.")
+    answers = response if leader is None else leader, *(validators or [response] * (COMMITTEE - 1))
+    nodes = tuple(make(pattern, answer) for answer in answers)
+    methods = {node.method for node in nodes if node.method}
+    if len(methods) > 1:
+        raise InputError(f"{call}: its answers are for different methods, {sorted(methods)}.")
+    method = methods.pop() if methods else None
+    return Mock(kind, nodes[0].pattern, None, nodes[0].given, method, nodes=nodes)
 
 
 def judge_mock(pattern: Pattern, verdict: bool) -> Mock:

@@ -3,7 +3,7 @@
 import datetime
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self, TypeVar
 
@@ -12,15 +12,17 @@ from chainjig.core.trace import render_trace
 from chainjig.genlayer.direct.caller import Caller, DeployedContract
 from chainjig.genlayer.direct.harness import DirectHarness
 from chainjig.genlayer.direct.ledger import ExpectRevert, Ledger
-from chainjig.genlayer.direct.mocks import Pattern, judge_mock, llm_mock, view_mock, web_mock
+from chainjig.genlayer.direct.mocks import Pattern, judge_mock, mock_for_nodes, view_mock
+from chainjig.genlayer.direct.poll import checked_vote
 from chainjig.genlayer.direct.settings import Actor, to_address, to_amount
 from chainjig.genlayer.sdk import results
 from chainjig.genlayer.sdk.calldata import detach
 from chainjig.genlayer.sdk.clock import parse_time, read_time
 from chainjig.genlayer.sdk.layouts import undo_patches
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, EmittedEvent, Message, Outcome
-from chainjig.genlayer.vm.execution import ENGINE_LOCK, lead_again
+from chainjig.genlayer.vm.execution import ENGINE_LOCK
 from chainjig.genlayer.vm.transaction import Block
+from chainjig.genlayer.vm.votes import lead_again
 
 T = TypeVar("T")
 
@@ -30,8 +32,8 @@ _NOT_GIVEN = object()
 class NondetBlock:
     """A nondet block that a leader has run. Either side can run again, with today's mocks."""
 
-    def __init__(self, block: Block, ledger: Ledger) -> None:
-        self._block, self._ledger = block, ledger
+    def __init__(self, block: Block, position: int, ledger: Ledger) -> None:
+        self._block, self._position, self._ledger = block, position, ledger
         #: The contract's file and line.
         self.place = block.place
         #: What the leader returned, or what the chain reports of its failure.
@@ -41,9 +43,10 @@ class NondetBlock:
 
     def run_leader(self) -> Any:
         """Run the leader's function as another node would, and give its result."""
-        return results.unpack_outcome(
-            lead_again(self._ledger.world, self._block, self._ledger.mocks)
-        )
+        ledger = self._ledger
+        with ledger.revisiting(self._block, self._position):
+            outcome = lead_again(ledger.world, self._block, ledger.mocks)
+        return results.unpack_outcome(outcome)
 
     def run_validator(
         self, *, leader_result: object = _NOT_GIVEN, leader_error: object = None
@@ -58,7 +61,10 @@ class NondetBlock:
             outcome = Outcome(USER_ERROR, str(leader_error))
         elif leader_result is not _NOT_GIVEN:
             outcome = Outcome(RETURN, detach(leader_result))
-        return self._ledger.vote(self._block._replace(outcome=outcome)).agrees
+        # The question is about this one result, and not about what else the leader might draw.
+        block, ledger = self._block._replace(outcome=outcome, drew=False), self._ledger
+        with ledger.revisiting(block, self._position):
+            return checked_vote(ledger.world, block, ledger.mocks).agrees
 
     def __repr__(self) -> str:
         return f"<nondet block at {self.place}: {shown(self.result)}>"
@@ -205,7 +211,7 @@ class DirectVM:
 
     @property
     def messages(self) -> list[Message]:
-        """The messages that successful transactions sent, in the order of their delivery."""
+        """The messages that successful transactions sent, oldest first."""
         return list(self._ledger.world.messages.values())
 
     def trace(self) -> str:
@@ -265,14 +271,33 @@ class DirectVM:
         response: object = None,
         *,
         error: object = None,
+        leader: object = None,
+        validators: Sequence[object] | None = None,
         replace: bool = False,
     ) -> None:
-        """Answer the URLs that match, or with `error` make them unreachable."""
-        self._ledger.mocks.add(web_mock(url_pattern, response, error), replace=replace)
+        """Answer the URLs that match, or with `error` make them unreachable.
 
-    def mock_llm(self, prompt_pattern: Pattern, response: object, *, replace: bool = False) -> None:
-        """Answer the prompts that match with text, JSON data or a function of the prompt."""
-        self._ledger.mocks.add(llm_mock(prompt_pattern, response), replace=replace)
+        `leader` and `validators` give those nodes responses of their own.
+        """
+        mock = mock_for_nodes("web", url_pattern, response, error, leader, validators)
+        self._ledger.mocks.add(mock, replace=replace)
+
+    def mock_llm(
+        self,
+        prompt_pattern: Pattern,
+        response: object = None,
+        *,
+        error: object = None,
+        leader: object = None,
+        validators: Sequence[object] | None = None,
+        replace: bool = False,
+    ) -> None:
+        """Answer the prompts that match with text, JSON data or a function, or fail with `error`.
+
+        `leader` and `validators` give those nodes answers of their own.
+        """
+        mock = mock_for_nodes("llm", prompt_pattern, response, error, leader, validators)
+        self._ledger.mocks.add(mock, replace=replace)
 
     def mock_judge(self, pattern: Pattern, verdict: bool, *, replace: bool = False) -> None:
         """Decide for a validator's LLM, where its principle, task or an answer matches."""
@@ -304,7 +329,7 @@ class DirectVM:
 
     @property
     def strict_mocks(self) -> bool:
-        """Whether an unused mock, or a URL with no mock, fails the test."""
+        """Whether an unused mock, or a URL or a judge with no mock, fails the test."""
         return self._ledger.mocks.strict
 
     @strict_mocks.setter
@@ -326,7 +351,7 @@ class DirectVM:
     def blocks(self) -> list[NondetBlock]:
         """The nondet blocks that leaders have run, oldest first, in failed calls too."""
         blocks = list(self._ledger.world.blocks.values())
-        return [NondetBlock(block, self._ledger) for block in blocks]
+        return [NondetBlock(*block, self._ledger) for block in blocks]
 
     def run_validator(
         self, *, leader_result: object = _NOT_GIVEN, leader_error: object = None, index: int = -1
@@ -340,7 +365,7 @@ class DirectVM:
                 )
             if not -len(blocks) <= index < len(blocks):
                 raise IndexError(f"run_validator(index={index}): {len(blocks)} blocks have run.")
-            block = NondetBlock(blocks[index % len(blocks)], self._ledger)
+            block = NondetBlock(*blocks[index % len(blocks)], self._ledger)
             return block.run_validator(leader_result=leader_result, leader_error=leader_error)
 
     def clear_validators(self) -> None:

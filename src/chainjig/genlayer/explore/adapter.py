@@ -239,9 +239,13 @@ class GenLayerChain(Chain):
         probes.clear()
         changes = world.journal.entries[mark:]
         if world.blocks:
-            changes = [change for change in changes if change[0] is not world.blocks]
+            logs = id(world.blocks), id(world.changes)
+            changes = [change for change in changes if id(change[0]) not in logs]
         if not changes or _is_idle(changes):
             return Effect(failure, False, reached, near=near)
+        if failure and len(world.messages) == sent:
+            # The call itself reverted, and the contract has kept its value.
+            return Effect(failure, True, reached, near=near, detail=(reported, sent))
         if world.messages:
             self._know_offspring(sent)
         written, seen = self._read(method.name, changes[:_MOST_WRITES])

@@ -60,7 +60,7 @@ class Speller:
         )
         call = f"{attribute(target, method.name)}({', '.join(arguments)})"
         reported, self._sent = effect.detail or (None, self._sent)
-        if effect.later:
+        if effect.revert or effect.later:
             managers.append(f"{vm}.expect_revert({reported!r})")
         script.lines += [f"with {', '.join(managers)}:", f"    {call}"] if managers else [call]
 
@@ -89,7 +89,7 @@ class Speller:
         if not isinstance(value, Address):
             return None
         raw = value.as_bytes
-        if found := script.find(lambda thing: isinstance(thing, Address) and thing == value):
+        if found := script.find(lambda thing: type(thing) is Address and thing == value):
             return found
         if contract := self._contract(script, value):
             if "address" not in self._caller.contract_class(value).__layout__.fields:
@@ -108,7 +108,7 @@ class Speller:
 
 
 def raw_address(value: object) -> bytes | None:
-    if isinstance(value, Address | DeployedContract):
+    if isinstance(value, Address):
         return value.as_bytes
     if isinstance(value, str) and HEX_ADDRESS.fullmatch(value):
         return bytes.fromhex(value[2:])

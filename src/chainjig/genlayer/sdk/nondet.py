@@ -112,12 +112,40 @@ def without_fence(answer: str) -> str:
 
 def _parse_json(answer: str) -> object:
     try:
-        return json.loads(without_fence(answer))
+        text = without_fence(answer)
+        return json.loads(text) if running_v03() else _json_as_calldata(text)
     except ValueError as error:
         if running_v03():
             raise nondet_failure(f"invalid JSON from the LLM: {error}") from None
         # v0.2 contracts check for a dict themselves, and their suites test that with text.
         return answer
+
+
+def _json_as_calldata(text: str) -> object:
+    """Read JSON as a v0.2 node delivers it (genvm, executor/src/wasi/json_to_calldata.rs)."""
+
+    def fraction(written: str) -> str:
+        spelled = _spell_float(float(written))
+        current().hint_on_failure(
+            f"In SDK v0.2 a JSON answer's fractions, and its integers past 64 bits, arrive as str, "
+            f"so the contract got {spelled!r}. Convert it with float(...)."
+        )
+        return spelled
+
+    def integer(written: str) -> int | str:
+        return int(written) if -(2**63) <= int(written) < 2**64 else fraction(written)
+
+    return detach(json.loads(text, parse_float=fraction, parse_int=integer, parse_constant=str))
+
+
+def _spell_float(number: float) -> str:
+    """Write a float as serde_json does, whose exponents start at -6 and have no padding or plus."""
+    digits, _, exponent = repr(number).partition("e")
+    if exponent == "-05":
+        from decimal import Decimal
+
+        return format(Decimal(repr(number)), "f")
+    return f"{digits}e{int(exponent)}" if exponent else digits
 
 
 def _fetch(request: WebRequest, read: Callable[[WebAnswer], T]) -> Lazy[T]:

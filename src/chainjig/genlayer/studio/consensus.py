@@ -6,13 +6,13 @@ block, and none can find a deterministic violation.
 
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from typing import TextIO
 
-from chainjig.core.errors import counted, place, printable, shorten, shown
+from chainjig.core.errors import counted, printable, shorten, shown
 from chainjig.core.run import notice
 from chainjig.core.threads import check_stop
 from chainjig.core.tracebacks import without_our_frames
@@ -21,17 +21,17 @@ from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import InvalidContractError, TimeLimitError
 from chainjig.genlayer.sdk.host import RUNNING
 from chainjig.genlayer.sdk.results import root_cause
+from chainjig.genlayer.sdk.storage.cells import Change
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, Outcome
 from chainjig.genlayer.studio import records
 from chainjig.genlayer.studio.records import Ballot, Proposal, Record, Round, tally
 from chainjig.genlayer.studio.state import State
 from chainjig.genlayer.studio.validators import Node, Seat
 from chainjig.genlayer.vm.dispatch import ArgumentError
-from chainjig.genlayer.vm.execution import Vote, describe, execute, vote
+from chainjig.genlayer.vm.execution import describe, execute
 from chainjig.genlayer.vm.isolation.interpreter import MAX_OUTPUT
-from chainjig.genlayer.vm.program import Program
-from chainjig.genlayer.vm.source import header_problem
 from chainjig.genlayer.vm.transaction import Request, Transaction
+from chainjig.genlayer.vm.votes import Vote, before_transaction, is_majority, vote
 
 _MOCKED_TIMEOUT = "it was mocked to time out"
 #: Studio's name for the round that ends in each decision.
@@ -92,7 +92,7 @@ def decide(state: State, record: Record, committee: tuple[Seat, ...]) -> Record:
         elif record.terms.leader_only:
             decision = records.ACCEPTED
         else:
-            ballots = poll(state, proposal, committee)
+            ballots = poll(state, proposal, committee, state.journal.entries[mark:])
             decision = {
                 records.MAJORITY_AGREE: records.ACCEPTED,
                 records.MAJORITY_TIMEOUT: records.VALIDATORS_TIMEOUT,
@@ -101,8 +101,11 @@ def decide(state: State, record: Record, committee: tuple[Seat, ...]) -> Record:
             state.journal.undo_to(mark)
         if decision != records.UNDETERMINED or not rotations_left:
             break
+        # Studio gives up when it has no validator left to add (backend/consensus/base.py).
+        if not (newcomer := record.pool.draw(record.drawn, 1)):
+            break
         rotation = Round("Leader Rotation", proposal, ballots)
-        committee = committee[1:] + record.pool.draw(record.drawn, 1)
+        committee = committee[1:] + newcomer
         record = record._replace(rounds=(*record.rounds, rotation), drawn=record.drawn + 1)
     last = Round(_LAST_ROUND[decision], proposal, ballots)
     return record._replace(
@@ -147,21 +150,10 @@ def _timed_out(seat: Seat, reason: str) -> Proposal:
 
 
 def _refusal(state: State, request: Request) -> Outcome | None:
-    if request.deploys is None:
+    if request.deploys is None or request.to.as_bytes not in state.accounts:
         return None
-    problem = refusal_of(request.deploys)
-    if request.to.as_bytes in state.accounts:
-        problem = f"a contract is already at {request.to.as_hex}: use another salt_nonce"
-    if problem is None and request.deploys.deployment_problem:
-        notice(f"{place(request.deploys.source.location)} {request.deploys.deployment_problem}")
-    return Outcome(VM_ERROR, "invalid_contract", InvalidContractError(problem)) if problem else None
-
-
-def refusal_of(program: Program) -> str | None:
-    """Studio runs in debug mode, so it does resolve the `test` and `latest` runners."""
-    # A zip that gave no files has no runner either, and loading it says why.
-    problem = program.files and header_problem(program.source.runner, program.code)
-    return f"{place(program.source.location)} {problem}" if problem else None
+    problem = f"a contract is already at {request.to.as_hex}: use another salt_nonce"
+    return Outcome(VM_ERROR, "invalid_contract", InvalidContractError(problem))
 
 
 def _stderr(outcome: Outcome) -> str:
@@ -175,12 +167,17 @@ def _stderr(outcome: Outcome) -> str:
     return redact("".join(traceback.format_exception(type(error), error, trail)))
 
 
-def poll(state: State, proposal: Proposal, seats: tuple[Seat, ...]) -> tuple[Ballot, ...]:
+def poll(
+    state: State, proposal: Proposal, seats: tuple[Seat, ...], changes: Sequence[Change]
+) -> tuple[Ballot, ...]:
+    """Collect the votes. `changes` are those to the contract since the transaction began."""
     ballots: list[Ballot] = []
-    for seat in seats:
-        # Studio stops waiting once the result is certain, and each endless loop costs seconds.
-        lost = 2 * sum(ballot.vote == records.TIMEOUT for ballot in ballots) > len(seats)
-        ballots.append(Ballot(seat, records.IDLE) if lost else _ballot(state, proposal, seat))
+    with before_transaction(state, proposal.blocks, changes):
+        for seat in seats:
+            # Studio stops waiting once the result is certain, and each endless loop costs seconds.
+            timeouts = sum(ballot.vote == records.TIMEOUT for ballot in ballots)
+            lost = is_majority(timeouts, len(seats))
+            ballots.append(Ballot(seat, records.IDLE) if lost else _ballot(state, proposal, seat))
     return tuple(ballots)
 
 
@@ -206,6 +203,8 @@ def _ballot(state: State, proposal: Proposal, seat: Seat) -> Ballot:
 
 def _reason(against: Vote) -> str:
     own, verdict = against.run.own_answer, against.outcome
+    if against.luck:
+        return against.luck
     if own is not None:
         return f"got {describe(own)}"
     if verdict.code is not RETURN:

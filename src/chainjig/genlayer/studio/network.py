@@ -13,7 +13,6 @@ from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import TimeLimitError, UnfundedAccountError
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import format_time
-from chainjig.genlayer.sdk.host import V02
 from chainjig.genlayer.sdk.wire import VM_ERROR, Call, Message, Outcome
 from chainjig.genlayer.studio import records
 from chainjig.genlayer.studio.consensus import consensus_report, decide, failure_of, poll, title_of
@@ -22,20 +21,13 @@ from chainjig.genlayer.studio.state import State
 from chainjig.genlayer.studio.validators import NO_CONTRACT_SEAT, Context, Pool
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import Request
-from chainjig.genlayer.vm.world import MAX_MESSAGES
+from chainjig.genlayer.vm.votes import LEADER_MATTERS
+from chainjig.genlayer.vm.world import MAX_MESSAGES, no_contract
 
 #: Seconds, as in Studio's sample configuration.
 _STUDIO_WINDOW = 30.0
 #: Studio's default, and what contracts see.
 CHAIN_ID = 61127
-_OUT_OF_VALIDATORS = (
-    "a rotation or an appeal needed more validators than the transaction context lists, and "
-    "copies stood in; a real Studio would have stopped there"
-)
-_LEADER_MATTERS = (
-    "a transaction was accepted with votes against it; a real Studio draws the leader at random, "
-    "so the outcome there may differ"
-)
 
 
 class Windows:
@@ -135,8 +127,8 @@ class Network:
             return
         committee = record.pool.draw(0, record.terms.validators)
         if record.kind == records.CALL and request.to.as_bytes not in state.accounts:
-            # Studio gives up before it credits the value (backend/consensus/worker.py).
-            absent = Proposal(NO_CONTRACT_SEAT, Outcome(VM_ERROR, _no_contract(request)))
+            problem = no_contract(request.to, request.call.method, request.value)
+            absent = Proposal(NO_CONTRACT_SEAT, Outcome(VM_ERROR, problem))
             rounds = (Round("Accepted", absent, ()),)
             record = record._replace(decision=records.ACCEPTED, rounds=rounds, is_final=True)
             self._tell(state.save(record))
@@ -152,11 +144,9 @@ class Network:
         later = sum(message.value for message in record.messages(on_finality=True))
         state.add(state.promised, record.request.to.as_bytes, later)
         state.save(self._send(record, on_finality=False))
-        if record.decision == records.ACCEPTED:
-            if record.drawn > (record.pool.size or record.drawn):
-                notice(_OUT_OF_VALIDATORS)
-            if any(ballot.vote != records.AGREE for ballot in record.rounds[-1].ballots):
-                notice(_LEADER_MATTERS)
+        is_unanimous = all(ballot.vote == records.AGREE for ballot in record.rounds[-1].ballots)
+        if record.decision == records.ACCEPTED and not is_unanimous:
+            notice(LEADER_MATTERS)
         self._tell(record)
         self.windows.open(record)
 
@@ -193,12 +183,8 @@ class Network:
         kind, program = records.CALL, None
         if message.kind == "deploy":
             kind, program = records.DEPLOY, state.program_of(message.data, sender.source)
-        elif message.kind == "evm":
+        elif state.is_payment(message):
             kind = records.SEND
-        elif message.kind == "transfer" and sender.generation is not V02:
-            # In v0.3 this is also the way to pay an account.
-            assert message.to is not None
-            kind = records.CALL if message.to.as_bytes in state.accounts else records.SEND
         request = self.request(
             message.sender, message.to, message.call, message.value, parent.terms.context, program
         )
@@ -247,6 +233,11 @@ class Network:
                 f"Transaction {record.hash} is {record.status}, so it cannot be appealed. Appeal "
                 "before its finality window ends; a leader-only transaction has none."
             )
+        if not record.pool.draw(record.drawn, 1):
+            raise InputError(
+                f"Studio drops this appeal, as all {record.drawn} of the transaction's validators "
+                "have voted on it. List more of them: an appeal against five takes seven more."
+            )
         self._triggered.clear()
         if record.decision in (records.ACCEPTED, records.VALIDATORS_TIMEOUT):
             self._review(record)
@@ -260,7 +251,9 @@ class Network:
         wanted = (size + 2, size + 1, 2 * size)[min(record.failed_appeals, 2)]
         fresh = record.pool.draw(record.drawn, wanted)
         reviewers, proposal = record.reviewers + fresh, record.rounds[-1].proposal
-        ballots = poll(self.state, proposal, reviewers)
+        since = self.state.open_records(record.request.to, record.position)
+        changes = [change for each in since for change in each.changes]
+        ballots = poll(self.state, proposal, reviewers, changes)
         accepted = record.decision == records.ACCEPTED
         stands = tally(ballots) == (
             records.MAJORITY_AGREE if accepted else records.MAJORITY_TIMEOUT
@@ -274,8 +267,6 @@ class Network:
         rounds = (*record.rounds, Round(name, proposal, ballots, reviews=True))
         record = record._replace(rounds=rounds, drawn=record.drawn + len(fresh))
         if stands:
-            if fresh[-1].number >= (record.pool.size or record.drawn):
-                notice(_OUT_OF_VALIDATORS)
             failed = record.failed_appeals + 1
             self.state.save(record._replace(reviewers=reviewers, failed_appeals=failed))
             self.windows.open(record)
@@ -320,9 +311,3 @@ class Network:
     def _replay(self, later: list[Record]) -> None:
         for record in later:
             self._conclude(decide(self.state, record._replace(failed_appeals=0), record.committee))
-
-
-def _no_contract(request: Request) -> str:
-    lost = f", and the value {request.value} is lost" if request.value else ""
-    hint = ". Pay an account through gl.evm.contract_interface" if not request.call.method else ""
-    return f"Contract {request.to.as_hex} not found{lost}{hint}"

@@ -6,7 +6,8 @@ from chainjig.genlayer.answers.pipeline import LoggedAnswer
 from chainjig.genlayer.sdk.storage.cells import Change
 from chainjig.genlayer.sdk.wire import RETURN, Message, Outcome
 from chainjig.genlayer.studio.validators import Context, Pool, Seat
-from chainjig.genlayer.vm.transaction import Block, Request
+from chainjig.genlayer.vm.transaction import COMMITTEE, Block, Request
+from chainjig.genlayer.vm.votes import is_majority
 
 SEND, DEPLOY, CALL, UPGRADE = range(4)
 
@@ -54,19 +55,19 @@ class Round(NamedTuple):
 
 
 def tally(ballots: tuple[Ballot, ...]) -> str:
-    votes, half = [ballot.vote for ballot in ballots], len(ballots) / 2
-    if votes.count(AGREE) > half:
+    votes, voters = [ballot.vote for ballot in ballots], len(ballots)
+    if is_majority(votes.count(AGREE), voters):
         return MAJORITY_AGREE
-    if votes.count(DISAGREE) + votes.count(IDLE) > half:
+    if is_majority(votes.count(DISAGREE) + votes.count(IDLE), voters):
         return MAJORITY_DISAGREE
-    return MAJORITY_TIMEOUT if votes.count(TIMEOUT) > half else NO_MAJORITY
+    return MAJORITY_TIMEOUT if is_majority(votes.count(TIMEOUT), voters) else NO_MAJORITY
 
 
 class Terms(NamedTuple):
     """How a transaction is to be run. Those that it triggers inherit these."""
 
     context: Context = Context()
-    validators: int = 5
+    validators: int = COMMITTEE
     max_rotations: int = 3
     leader_only: bool = False
 

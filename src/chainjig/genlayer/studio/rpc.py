@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from chainjig.core.errors import ChainjigError, InputError, did_you_mean, printable, shorten
-from chainjig.core.run import Run, notice
+from chainjig.core.run import Run
 from chainjig.core.secrets import hide
 from chainjig.genlayer.answers.pipeline import LoggedAnswer
 from chainjig.genlayer.answers.redaction import redact
@@ -26,7 +26,7 @@ from chainjig.genlayer.sdk.storage.cells import Checkpoint
 from chainjig.genlayer.sdk.storage.root import CODE
 from chainjig.genlayer.sdk.wire import RETURN, Call
 from chainjig.genlayer.studio import params, receipts, records, signed
-from chainjig.genlayer.studio.consensus import failure_of, node_running, propose, refusal_of
+from chainjig.genlayer.studio.consensus import failure_of, node_running, propose
 from chainjig.genlayer.studio.network import CHAIN_ID, Network
 from chainjig.genlayer.studio.records import Proposal, Record, Terms
 from chainjig.genlayer.studio.registry import MAX_VALIDATORS, Registry
@@ -432,7 +432,9 @@ def _try_out(
     )._replace(readonly=kind == "read")
     if kind != "deploy" and given["to"] != request.to.as_hex:
         # It looks the text up as it is (backend/database_handler/contract_snapshot.py).
-        notice(f"a real Studio finds no contract at {given['to']}: write {request.to.as_hex}")
+        raise ContractNotFoundError(
+            f"Contract {given['to']} not found: Studio needs the checksummed {request.to.as_hex}."
+        )
     mark, state.final_only = len(state.journal.entries), variant == "latest-final"
     try:
         with state.viewed(request.to, StorageType.DEFAULT):
@@ -463,13 +465,13 @@ def _described(answer: LoggedAnswer) -> receipts.Json:
 
 
 def _schema_of(state: State, program: Program) -> object:
-    if problem := refusal_of(program):
-        raise InvalidContractError(problem)
     nobody, call = ZERO_ADDRESS, Call("#get-schema", [], {})
     request = Request(nobody, call, nobody, nobody, 0, "1970-01-01T00:00:00Z", CHAIN_ID, True)
     run = Transaction(state, request, Node(Pool(()).draw(0, 1)[0], state.run))
     with node_running(echo=False):
         outcome = evaluate(run, program, lambda loaded: loaded.contract_class.__get_schema__())
+    if isinstance(outcome.error, InvalidContractError):
+        raise outcome.error
     if outcome.code is not RETURN:
         raise InvalidContractError(f"The contract has no schema, as it {describe(outcome)}")
     return json.loads(outcome.value)

@@ -104,8 +104,7 @@ class State(World):
     def take_back(self, records: list[Record]) -> None:
         """Undo a contract's latest transactions, and leave those of others in place."""
         for record in reversed(records):
-            for change in reversed(record.changes):
-                self.journal.set(*change)
+            self.journal.take_back(record.changes)
 
     @contextmanager
     def viewed(self, address: Address, state: int) -> Iterator[None]:

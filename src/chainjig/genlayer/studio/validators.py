@@ -163,18 +163,15 @@ class Seat(NamedTuple):
     #: From 0, in the order of drawing.
     number: int
     validator: Profile
-    #: Whether it stands in for a further validator, once the pool has run out.
-    is_copy: bool = False
 
     @property
     def address(self) -> str:
-        if self.validator.id is None:
-            return validator_address(self.number)
-        return validator_address(f"copy {self.number}" if self.is_copy else self.validator.id)
+        own = self.validator.id
+        return validator_address(self.number if own is None else own)
 
 
 @functools.cache
-def validator_address(number: int | str) -> str:
+def validator_address(number: int) -> str:
     return Address(hashlib.sha256(f"validator {number}".encode()).digest()[:20]).as_hex
 
 
@@ -186,8 +183,7 @@ NO_CONTRACT_SEAT = Seat(0, Profile(0, shown={"address": "contract_not_found_hand
 class Pool:
     """Studio draws at random by stake. We take the largest stake first, then the order given.
 
-    A pool that has run out starts over with new nodes of the same kinds, since a network never
-    runs out. The network's own pool is endless and all alike.
+    The network's own pool is endless and all alike.
     """
 
     def __init__(self, validators: tuple[Profile, ...]) -> None:
@@ -196,11 +192,11 @@ class Pool:
 
     def draw(self, drawn: int, wanted: int) -> tuple[Seat, ...]:
         """Fewer than are wanted, if that is all that is left."""
-        if self.size is not None and drawn < self.size:
+        if self.size is not None:
             wanted = min(wanted, self.size - drawn)
         numbers = range(drawn, drawn + wanted)
         count = len(self._validators)
-        return tuple(Seat(n, self._validators[n % count], is_copy=n >= count) for n in numbers)
+        return tuple(Seat(n, self._validators[n % count]) for n in numbers)
 
 
 class Node(Pipeline):

@@ -39,6 +39,11 @@ class PickledFunction:
         pickler.dump(function)
         self._data, self._references = buffer.getvalue(), pickler.references
 
+    @property
+    def holds_storage(self) -> bool:
+        """Whether the function captured the contract, or a view of its storage."""
+        return any(isinstance(value, Region) for value in self._references)
+
     def open(self, instance: Instance) -> Any:
         return _Unpickler(self._data, self._references, instance).load()
 

@@ -32,6 +32,7 @@ def dispatch(account: ContractAccount, request: Request, instance: Instance) -> 
     args, kwargs = detach(args) if args else [], detach(kwargs) if kwargs else {}
     if request.deploys is not None:
         method = _constructor(instance)
+        instance.program.check_schema(cls)
     elif name == _SCHEMA:
         return cls.__get_schema__()
     elif name == _ERRORED_MESSAGE:

@@ -1,20 +1,12 @@
-"""Runs a request as the leader, or votes on a block, under the time limit, and notes the costs.
+"""Runs a request as the leader, under the time limit, and notes its costs."""
 
-On the chain a validator runs the whole transaction again, taking the leader's result for each
-block. Outside blocks a contract is deterministic, so running the validator's function on what the
-leader recorded gives the same vote.
-"""
-
-import sys
 import threading
 import traceback
 from collections.abc import Callable
-from types import FrameType
-from typing import NamedTuple
 
 from chainjig.core.errors import place, shorten, shown
 from chainjig.core.meter import Cost, outcome_name
-from chainjig.core.run import current_run
+from chainjig.core.run import current_run, notice
 from chainjig.core.tracebacks import entries, without_our_frames
 from chainjig.genlayer.errors import MemoryLimitError
 from chainjig.genlayer.sdk.results import root_cause, text_of
@@ -22,14 +14,14 @@ from chainjig.genlayer.sdk.storage.cells import ABSENT, Region
 from chainjig.genlayer.sdk.storage.root import CODE
 from chainjig.genlayer.sdk.wire import RETURN, Outcome
 from chainjig.genlayer.vm import limits
-from chainjig.genlayer.vm.frame import Frame, run_pickled, run_request
-from chainjig.genlayer.vm.isolation.imports import BUILTINS, contract_line
+from chainjig.genlayer.vm.frame import Frame, run_request
+from chainjig.genlayer.vm.isolation.imports import BUILTINS
 from chainjig.genlayer.vm.isolation.interpreter import Halt
 from chainjig.genlayer.vm.program import Instance, Program, program_for
 from chainjig.genlayer.vm.source import source_of_code
-from chainjig.genlayer.vm.transaction import AnswerSource, Block, Transaction
+from chainjig.genlayer.vm.transaction import Transaction
 from chainjig.genlayer.vm.watchdog import WATCHDOG
-from chainjig.genlayer.vm.world import PROGRAM, World
+from chainjig.genlayer.vm.world import PROGRAM
 
 #: One contract runs at a time, as all share `sys.modules`, their spare executions and the watchdog.
 ENGINE_LOCK = threading.RLock()
@@ -51,8 +43,14 @@ def execute(transaction: Transaction) -> Outcome:
         raise
     if outcome.code is not RETURN:
         world.journal.undo_to(transaction.mark)
-    elif transaction.root is not None:
+        if transaction.hint and outcome.error:
+            root_cause(outcome.error).add_note(transaction.hint)
+        return outcome
+    if transaction.root is not None:
         _take_up_new_code(transaction)
+    if request.deploys is not None:
+        for doubt in request.deploys.doubts:
+            notice(f"{place(request.deploys.source.location)} {doubt}")
     return outcome
 
 
@@ -142,49 +140,6 @@ def _written(transaction: Transaction) -> dict[str, int]:
     }
 
 
-class Vote(NamedTuple):
-    block: Block
-    #: The validator's run.
-    run: Transaction
-    outcome: Outcome
-
-    @property
-    def agrees(self) -> bool:
-        return self.outcome.code is RETURN and self.outcome.value is True
-
-
-def vote(world: World, block: Block, answers: AnswerSource) -> Vote:
-    run = Transaction(world, block.request, answers)
-    arguments = block.program, block.request, block.validator, block.outcome
-    return Vote(block, run, metered(run, run_pickled, *arguments, voter=block.program))
-
-
-def lead_again(world: World, block: Block, answers: AnswerSource) -> Outcome:
-    """What another node makes of the leader's function."""
-    run = Transaction(world, block.request, answers)
-    return supervise(run, run_pickled, block.program, block.request, block.leader)
-
-
-def explain(against: Vote) -> str:
-    """Both answers, and how the validator came to its vote."""
-    block, run = against.block, against.run
-    own = run.own_answer
-    lines = [f"  leader:    {describe(block.outcome)}"]
-    verdict = describe(against.outcome)
-    if own is None:
-        # A validator of the contract's own making tells us nothing but its vote.
-        own = lead_again(run.world, block, run.answers)
-        lines.append(f"  validator: {describe(own)} (its own run of the leader's function)")
-        if against.outcome.code is RETURN:
-            verdict += _where_it_returned(against)
-    else:
-        lines.append(f"  validator: {describe(own)}")
-    if against.outcome.code is RETURN and against.outcome.value is not False:
-        verdict += ", and only True is agreement"
-    lines.append(f"  vote:      {verdict}")
-    return "\n".join(lines)
-
-
 def describe(outcome: Outcome) -> str:
     if outcome.code is RETURN or outcome.error is None:
         return shown(outcome.value, 600)
@@ -200,21 +155,3 @@ def _last_place(error: BaseException) -> str | None:
         if entry.tb_frame.f_builtins is BUILTINS:
             return place(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
     return None
-
-
-def _where_it_returned(against: Vote) -> str:
-    """Vote once more, watching for the last line of the contract that returns."""
-    line = ""
-
-    def watch(frame: FrameType, event: str, value: object) -> None:
-        nonlocal line
-        if event == "return" and frame.f_builtins is BUILTINS:
-            line = f" from {contract_line(frame)}"
-
-    profiler = sys.getprofile()
-    sys.setprofile(watch)
-    try:
-        again = vote(against.run.world, against.block, against.run.answers)
-    finally:
-        sys.setprofile(profiler)
-    return "" if again.agrees else line

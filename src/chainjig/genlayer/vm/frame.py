@@ -10,6 +10,8 @@ from functools import partial
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from chainjig.core.errors import ChainjigError, UnsupportedError, shown
+from chainjig.core.net import is_loopback
+from chainjig.core.run import notice
 from chainjig.genlayer.errors import InvalidContractError, PicklingError
 from chainjig.genlayer.sdk.calldata import EncodingError, Struct, detach, encode
 from chainjig.genlayer.sdk.host import RUNNING, V02, forbidden, out_of_balance
@@ -46,6 +48,11 @@ _MAX_VIEW_DEPTH = 32
 MAIN, SANDBOX, CONSENSUS_STAGE = range(3)
 #: The attribute of a NondetException that holds the MockNotFoundError behind it.
 MISSING_MOCK = "__missing_mock__"
+_PICKLED_STORAGE = (
+    'the block at {} captures storage, for which the SDK warns "Detected pickling storage class": '
+    "copy what it needs into local variables first"
+)
+LOOPBACK = "a contract asked for a loopback URL, which a node refuses unless it is set to allow it"
 
 
 class ContractExitError(Exception):
@@ -83,12 +90,11 @@ class Frame:
     def run(self, body: Callable[[Instance], object]) -> Outcome:
         """Raises Halt when the whole transaction has to end."""
         journal = self.transaction.world.journal
-        outer = journal.no_read, journal.no_write
-        journal.no_read, journal.no_write = self.limits.no_read, self.limits.no_write
+        outer, journal.no_write = journal.no_write, self.limits.no_write
         try:
             return Context().run(self._run, body)
         finally:
-            journal.no_read, journal.no_write = outer
+            journal.no_write = outer
 
     def _run(self, body: Callable[[Instance], object]) -> Outcome:
         if self.transaction.fault is not None:
@@ -167,6 +173,9 @@ class Frame:
     def note_refusal(self, text: str) -> None:
         self.transaction.refusals[text] = contract_line(sys._getframe())
 
+    def hint_on_failure(self, text: str) -> None:
+        self.transaction.hint = text
+
     def _require(self, refusal: str | None) -> None:
         self._used_host = True
         if refusal:
@@ -235,6 +244,7 @@ class Frame:
         self._used_host = True
         if self._stream is None:
             if self.limits.no_io is None:
+                self.transaction.draws += 1
                 self._stream = self.transaction.world.nondet_entropy()
             elif self.generation is V02:
                 return bytes(count)
@@ -248,7 +258,7 @@ class Frame:
         return self._generator
 
     def root(self) -> Root:
-        self._require(self.limits.no_read)
+        self._used_host = True
         transaction, sent = self.transaction, self.request
         account = transaction.world.accounts[sent.to.as_bytes]
         if sent is transaction.request and transaction.root is not None:
@@ -312,9 +322,17 @@ class Frame:
     ) -> Outcome:
         pickles = self._pack(leader), self._pack(validator)
         self._require(self.limits.no_block)
-        outcome = run_pickled(self.transaction, self.program, self.request, pickles[0])
-        block = Block(self.program, self.request, *pickles, outcome, contract_line(sys._getframe()))
-        self.transaction.blocks.append(block)
+        transaction, line, storage = self.transaction, contract_line(sys._getframe()), None
+        holds_storage = any(pickled.holds_storage for pickled in pickles)
+        if holds_storage and self.generation is V02:
+            notice(_PICKLED_STORAGE.format(line))
+        if holds_storage or self.program.names_root:
+            storage = transaction.world.journal.way_back_from(transaction.mark)
+        draws = transaction.draws
+        outcome = run_pickled(transaction, self.program, self.request, pickles[0])
+        drew = transaction.draws > draws
+        block = Block(self.program, self.request, *pickles, outcome, line, drew, storage)
+        transaction.blocks.append(block)
         return outcome
 
     def run_sandbox(self, function: Callable[[], object], *, write: bool, send: bool) -> Outcome:
@@ -355,6 +373,8 @@ class Frame:
         self._require(self.limits.no_io)
         if cause := limits.url_refusal(request.url):
             raise nondet_failure(cause, url=request.url)
+        if is_loopback(request.url):
+            notice(LOOPBACK)
         try:
             return self._outside(self.transaction.answers.fetch, request)
         except OutageError as outage:

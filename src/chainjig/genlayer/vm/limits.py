@@ -1,17 +1,18 @@
 """What each kind of VM may not do, and the reason that a contract is given.
 
-Rules: genvm v0.1.8, executor/src/wasi/genlayer_sdk.rs; and genvm-manager,
+Rules: genvm-executor e3e1ffa8, executor/src/wasi/genlayer_sdk.rs; and genvm-manager,
 docs/website/src/spec/03-vm/02-meta-properties.rst.
 """
 
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from chainjig.core.net import is_loopback
+
 
 class Limits(NamedTuple):
     #: None only inside a nondet block.
     no_io: str | None
-    no_read: str | None = None
     #: Also stops events.
     no_write: str | None = None
     no_send: str | None = None
@@ -26,7 +27,6 @@ READ = WRITE._replace(
 )
 NONDET = Limits(
     no_io=None,
-    no_read="storage cannot be read inside a nondet block: read it into a local variable first",
     no_write="a nondet block cannot write storage or emit events: return the value instead",
     no_send="messages and value cannot be sent inside a nondet block",
     no_view="other contracts cannot be called inside a nondet block",
@@ -37,15 +37,11 @@ NONDET = Limits(
 def sandboxed(outer: Limits, *, write: bool, send: bool) -> Limits:
     return Limits(
         outer.no_io,
-        outer.no_read,
         outer.no_write or (None if write else "this sandbox may not write"),
         outer.no_send or (None if send else "this sandbox may not send messages"),
         outer.no_view or "a sandbox cannot call other contracts",
         outer.no_block or "a sandbox cannot start a nondet block",
     )
-
-
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def url_refusal(url: str) -> str | None:
@@ -60,6 +56,6 @@ def url_refusal(url: str) -> str | None:
     if not parts.scheme or not parts.hostname:
         return "MALFORMED_URL"
     # A node's operator can exempt hosts, which a local network does for its own.
-    if port not in (None, 80, 443) and parts.hostname not in _LOOPBACK:
+    if port not in (None, 80, 443) and not is_loopback(url):
         return "PORT_FORBIDDEN"
     return None

@@ -23,7 +23,13 @@ from chainjig.genlayer.sdk.storage.resolve import LayoutTable, StorageTypeError
 from chainjig.genlayer.vm.isolation.imports import BUILTINS, guard_host
 from chainjig.genlayer.vm.isolation.interpreter import CHAIN_PYTHON, Rewrite, compile_contract
 from chainjig.genlayer.vm.module_state import ModuleState
-from chainjig.genlayer.vm.source import Source, SourceFile, deployment_problem, generation_of
+from chainjig.genlayer.vm.source import (
+    Source,
+    SourceFile,
+    doubts_about,
+    generation_of,
+    header_problem,
+)
 
 
 class Program:
@@ -33,7 +39,12 @@ class Program:
         self.files = {file.mounted: file for file in source.files}
         entry = self.file_of("contract")
         self.generation = generation_of(source.runner, entry.content if entry else b"")
-        self.deployment_problem = deployment_problem(source.runner, self.code)
+        self.header_problem = header_problem(source.runner, self.code, self.generation)
+        #: What a deploy gives notice of, each as the rest of a sentence.
+        self.doubts = list(doubts_about(source.runner, self.code))
+        self._schema_checked = False
+        #: Whether a block might reach storage without having captured any.
+        self.names_root = b"Root" in self.code
         #: The class from the first execution, for reading its methods and fields.
         self.contract_class: type[Contract] | None = None
         #: Executions that are just as they were when the module finished loading.
@@ -49,6 +60,16 @@ class Program:
     def file_of(self, module: str) -> SourceFile | None:
         path = "/" + module.replace(".", "/")
         return self.files.get(f"{path}/__init__.py") or self.files.get(f"{path}.py")
+
+    def check_schema(self, cls: type[Contract]) -> None:
+        """Add a doubt if the class has no schema. This runs in a VM, as it reads annotations."""
+        if self._schema_checked:
+            return
+        try:
+            cls.__get_schema__()
+        except Exception as error:
+            self.doubts.append(f"has no schema, so Studio cannot load it: {text_of(error)}")
+        self._schema_checked = True
 
     def execute(self, file: SourceFile, module: ModuleType) -> None:
         if file not in self.compiled:
@@ -96,6 +117,8 @@ class Instance:
                 f"{location} is not a zip that holds contract/__init__.py with no compression, "
                 "which is the only kind that the chain reads. Make it with `zip -0`."
             )
+        if self.program.header_problem:
+            raise InvalidContractError(f"{location} {self.program.header_problem}")
         guard_host()
         try:
             self.import_module("contract")

@@ -6,11 +6,18 @@ import io
 import itertools
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from chainjig.core.errors import shown
+from chainjig.core.run import Run, current_run
 from chainjig.genlayer.errors import InvalidContractError
 from chainjig.genlayer.sdk.host import EARLY_V03_RUNNER, V02, V03, Generation
+
+if TYPE_CHECKING:
+    from chainjig.core.settings import GenLayerSettings
 
 #: Where GenVM mounts a contract.
 SINGLE_FILE = "/contract.py"
@@ -39,11 +46,13 @@ class Source:
     files: tuple[SourceFile, ...]
     #: The JSON that names the runner.
     runner: str
+    #: The lines that a build step puts before a single file.
+    added_header: bytes = b""
 
     def code(self) -> bytes:
         """What a deploy would send."""
         if [file.mounted for file in self.files] == [SINGLE_FILE]:
-            return self.files[0].content
+            return self.added_header + self.files[0].content
         import zipfile
 
         buffer = io.BytesIO()
@@ -65,6 +74,27 @@ def read_source(path: Path) -> Source:
 
 def read_file(path: Path) -> Source:
     return _unpack(path.read_bytes(), str(path))
+
+
+def as_built(source: Source) -> Source:
+    """Give a project's source the header that `genlayer.runner` names, if it has none.
+
+    The header stays apart from the file, so that tracebacks and coverage keep their line numbers.
+    """
+    if "Depends" in source.runner or not (runner := current_run().part(_built_with).runner):
+        return source
+    text = _depends_on(runner)
+    return replace(source, runner=text, added_header=f"# {text}\n\n".encode())
+
+
+def _built_with(run: Run) -> "GenLayerSettings":
+    from chainjig.core.settings import load_settings, project_root
+
+    return load_settings(run.root or project_root()).genlayer
+
+
+def _depends_on(runner: str) -> str:
+    return f'{{ "Depends": "{runner}" }}'
 
 
 def source_of_code(code: bytes, near: Source | None = None) -> Source:
@@ -130,6 +160,11 @@ _PINNED = {
     "kzybg95x1gn21dw72m7hyg0maaap04n4nx55j9yt6fkdqxtz6bz0": V03,
 }
 _RUNNER = re.compile(r'"Depends"\s*:\s*"(py-genlayer(?:-multi)?:([^"]*))"')
+_DEPENDENCY = re.compile(r'"Depends"\s*:\s*"(py-[^":]*:([^"]*))"')
+#: A hash is 256 bits in base 32 (genvm-manager, spec/02-execution-environment/04-runners.rst).
+_VERSION = re.compile(r"[0-9a-zA-Z]{52}|test|latest")
+#: Users report that the Bradbury testnet refuses sources of about this many bytes.
+_LARGE = 50_000
 _V03_STYLE = re.compile(
     r"""^[ \t]*(?:
         import[ \t]+genlayer[ \t]+as[ \t]+gl\b
@@ -157,36 +192,49 @@ def generation_of(runner: str, entry: bytes) -> Generation:
     return V03 if _V03_STYLE.search(entry.decode(errors="replace")) else V02
 
 
-def deployment_problem(runner: str, code: bytes) -> str | None:
-    """Why the chain would refuse a source that runs here, as the rest of a sentence."""
-    if problem := header_problem(runner, code):
-        return problem
+def doubts_about(runner: str, code: bytes) -> Iterator[str]:
+    """Give what some networks may refuse in a source that runs here, each as a sentence's rest."""
     pin = _RUNNER.search(runner)
     if pin and pin[2] in ("test", "latest"):
-        return f"depends on {pin[1]}, which only a node in debug mode resolves: pin a hash"
-    return None
+        yield f"depends on {pin[1]}, which only a node in debug mode resolves: pin a hash"
+    elif pin and pin[1].startswith("py-genlayer:") and pin[2].lower() not in _PINNED:
+        yield f"depends on {pin[1]}, which chainjig does not know: check that your network has it"
+    if len(code) > _LARGE:
+        yield f"has {len(code):,} bytes, and a testnet may refuse a source past about {_LARGE:,}"
 
 
-def header_problem(runner: str, code: bytes) -> str | None:
-    """Why even a node in debug mode would."""
-    if _RUNNER.search(runner) is None:
-        pin = next(pin for pin, known in _PINNED.items() if known is generation_of(runner, code))
-        header = f'# {{ "Depends": "py-genlayer:{pin}" }}'
-        return f"has no runner header, and the chain needs one: start the file with {header}"
-    if code.startswith(codecs.BOM_UTF8):
-        return "starts with a byte order mark, which hides its header from the chain"
+def header_problem(runner: str, code: bytes, generation: Generation) -> str | None:
+    """Tell why no node would run a source, as the rest of a sentence."""
+    pin = _RUNNER.search(runner)
+    usual = next(pin for pin, known in _PINNED.items() if known is generation)
+    is_package = code.startswith(ZIP_MARK)
+    line = "# " + _depends_on(f"py-genlayer:{usual}")
+    remedy = f"Start the file with this line, and then a blank one:\n{line}"
+    if is_package:
+        remedy = f"Give it a {_RUNNER_FILE} such as {_depends_on('py-genlayer-multi:<hash>')}"
     try:
-        if not code.startswith(ZIP_MARK):
+        if not is_package:
             code.decode()
-        json.loads(runner)
     except UnicodeDecodeError as error:
-        line = code.count(b"\n", 0, error.start) + 1
-        return f"is not UTF-8 at line {line}, and the chain reads nothing else: save it as UTF-8"
+        number = code.count(b"\n", 0, error.start) + 1
+        return f"is not UTF-8 at line {number}, and the chain reads nothing else: save it as UTF-8"
+    if pin is None:
+        return (
+            f"has no runner header, and the chain needs one. {remedy}\nIf a build step adds it, "
+            "name the runner with the setting genlayer.runner."
+        )
+    if code.startswith(codecs.BOM_UTF8):
+        return "starts with a byte order mark, which hides its header: save it as UTF-8 without one"
+    try:
+        json.loads(runner)
     except ValueError:
         if "\r" in runner:
             return "ends its lines with CR alone, so the chain sees one line: save it with LF"
         return (
             "has a runner header that the chain cannot read, as all the leading comment lines "
-            "are one JSON text: put a blank line after the header"
+            f"are one JSON text. {remedy.replace(f'py-genlayer:{usual}', pin[1])}"
         )
+    for dependency, version in _DEPENDENCY.findall(runner):
+        if not _VERSION.fullmatch(version):
+            return f"depends on {shown(dependency)}, but a hash has 52 characters. {remedy}"
     return None

@@ -5,14 +5,21 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from chainjig.core.errors import ChainjigError
     from chainjig.genlayer.errors import MockNotFoundError
     from chainjig.genlayer.sdk import wire
     from chainjig.genlayer.sdk.address import Address
+    from chainjig.genlayer.sdk.storage.cells import Change
     from chainjig.genlayer.sdk.storage.root import Root
     from chainjig.genlayer.vm.closures import PickledFunction
     from chainjig.genlayer.vm.program import Program
     from chainjig.genlayer.vm.world import World
+
+
+#: How many nodes vote on a transaction by default, the leader included.
+COMMITTEE = 5
 
 
 class Request(NamedTuple):
@@ -46,6 +53,11 @@ class AnswerSource(Protocol):
     #: How many prompts and judgements it has been asked, and how many requests.
     llm_calls: int
     web_requests: int
+    #: Whether it has asked a real model or fetched a real page.
+    is_live: bool
+
+    def repeating(self) -> AbstractContextManager[None]:
+        """Give each question the real answer that it got last, so that a vote can be run again."""
 
     def fetch(self, request: wire.WebRequest) -> wire.WebAnswer:
         """May raise OutageError."""
@@ -71,6 +83,11 @@ class Block(NamedTuple):
     outcome: wire.Outcome
     #: The contract's file and line.
     place: str
+    #: Whether the leader drew random bytes.
+    drew: bool
+    #: Undoing these turns the storage from before the transaction into what the block saw. It is
+    #: None for a block that cannot reach storage.
+    storage: list[Change] | None
 
 
 class View(NamedTuple):
@@ -86,6 +103,10 @@ class Transaction:
     root: Root | None = None
     #: The value of the messages sent so far.
     spent = 0
+    #: How many of its nondet VMs have drawn random bytes.
+    draws = 0
+    #: A rule of the chain that applied to it, and that may be why it fails.
+    hint: str | None = None
     #: How many characters it has printed.
     printed = 0
     #: What a validator made of the leader's task, if it performed it.

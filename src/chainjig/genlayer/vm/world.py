@@ -4,8 +4,10 @@ import random
 from contextlib import AbstractContextManager, nullcontext
 
 from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.host import V02
 from chainjig.genlayer.sdk.storage.cells import Journal, Region
 from chainjig.genlayer.sdk.storage.root import CODE, DEFAULT_LOCKS, LOCKED_SLOTS
+from chainjig.genlayer.sdk.wire import Message
 from chainjig.genlayer.vm.program import Program
 
 #: Our own cells in an account's root region, after the chain's.
@@ -63,6 +65,13 @@ class World:
         self.journal.set(self.accounts, address.as_bytes, account)
         return account
 
+    def is_payment(self, message: Message) -> bool:
+        """Tell whether a message only moves its value. Any other needs a contract to take it."""
+        if message.kind == "transfer" and message.to and message.to.as_bytes not in self.accounts:
+            # Only from v0.3 on is a transfer also a way to pay an account.
+            return self.accounts[message.sender.as_bytes].program.generation is not V02
+        return message.kind == "evm"
+
     def viewed(self, address: Address, state: int) -> AbstractContextManager[None]:
         """Show a contract in the state that a view asks for. Here, all that is done is final."""
         return nullcontext()
@@ -71,3 +80,16 @@ class World:
         """A stream that no other block shares, and that is the same in every run of a test."""
         self.draws += 1
         return random.Random(f"block {self.draws}")
+
+
+def no_contract(to: Address, method: str | None, value: int) -> str:
+    """Word the failure of a message to an address that has no contract.
+
+    Studio gives up before it credits the value (backend/consensus/worker.py).
+    """
+    text = f"Contract {to.as_hex} not found"
+    if value:
+        text += f", and the value {value} is lost"
+    if not method:
+        text += ". Pay an account through gl.evm.contract_interface"
+    return text

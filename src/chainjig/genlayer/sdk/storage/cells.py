@@ -51,12 +51,11 @@ class Journal:
     a checkpoint empties `entries`, so it ends every mark.
     """
 
-    __slots__ = ("_latest", "entries", "no_read", "no_write")
+    __slots__ = ("_latest", "entries", "no_write")
 
     def __init__(self) -> None:
         self.entries: list[Change] = []
-        #: Why access is refused, or None when it is allowed.
-        self.no_read: str | None = None
+        #: Why a write is refused, or None when it is allowed.
         self.no_write: str | None = None
         self._latest: weakref.ref[Checkpoint] | None = None
 
@@ -119,6 +118,27 @@ class Journal:
             self.undo_to(mark)
             self.entries += _undo(redo)
 
+    def way_back_from(self, mark: int) -> list[Change]:
+        """Give the changes whose undoing turns the state at `mark` into the present one."""
+        redo = _undo(self.entries[mark:])
+        self.entries[mark:] = _undo(redo)
+        return redo
+
+    def take_back(self, changes: Sequence[Change]) -> None:
+        """Undo these changes, as new changes that can themselves be undone."""
+        for change in reversed(changes):
+            self.set(*change)
+
+    @contextmanager
+    def without(self, changes: Sequence[Change]) -> Iterator[None]:
+        """Show the state with these changes undone. What is done meanwhile is dropped."""
+        mark = len(self.entries)
+        try:
+            self.take_back(changes)
+            yield
+        finally:
+            self.undo_to(mark)
+
 
 def _exchange(table: Table[Any, Any], key: object, value: object) -> Change:
     before = table.get(key, ABSENT)
@@ -151,8 +171,6 @@ class Region(dict[int, Any]):
         self.journal = journal
 
     def read(self, at: int, zero: T) -> T:
-        if self.journal.no_read and RUNNING.get():
-            raise forbidden(self.journal.no_read)
         value: T = self.get(at, zero)
         return value
 
