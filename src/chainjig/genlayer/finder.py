@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+import importlib.util
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -16,6 +17,8 @@ class _SdkFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if name == "genlayer_embeddings":
+            return ModuleSpec(name, self) if importlib.util.find_spec("numpy") else None  # type: ignore[arg-type]
         if name != "genlayer" and not name.startswith("genlayer."):
             return None
         from chainjig.genlayer.sdk.layouts import modules_for_tests
@@ -25,8 +28,10 @@ class _SdkFinder:
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        from chainjig.genlayer.sdk.layouts import modules_for_tests
+        from chainjig.genlayer.sdk.layouts import embeddings_module, modules_for_tests
 
+        if spec.name == "genlayer_embeddings":
+            return embeddings_module()
         return modules_for_tests()[spec.name]
 
     def exec_module(self, module: ModuleType) -> None:

@@ -61,9 +61,9 @@ def test_a_bad_type_inside_a_record_names_the_records_field(contract):
         contract("pass", "rows: DynArray[Row]", top="@allow_storage\nclass Row:\n    n: int")
 
 
-def test_embeddings_are_refused(contract):
-    with pytest.raises(UnsupportedError, match="genlayer_embeddings"):
-        contract("pass", top="try: import genlayer_embeddings\nexcept ImportError: pass")
+def test_the_old_model_wrappers_are_refused(contract):
+    with pytest.raises(UnsupportedError, match="genlayermodelwrappers"):
+        contract("pass", top="try: import genlayermodelwrappers\nexcept ImportError: pass")
 
 
 @pytest.mark.parametrize(

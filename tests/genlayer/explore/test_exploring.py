@@ -263,7 +263,7 @@ NONDET = (
         (NONDET.format("gl.nondet.exec_prompt('Hm?')"), MockNotFoundError),
         (NONDET.format("gl.nondet.web.get('https://example.com').status"), MockNotFoundError),
         (NONDET.format("__import__('random').getrandbits(64)"), ConsensusError),
-        (NONDET.format("__import__('genlayer_embeddings')"), UnsupportedError),
+        (NONDET.format("gl.wasi.gl_call"), UnsupportedError),
         (
             "f(self, x: int):\n    self.count += 1\n    while x == 5:\n     y = 1\n     z = 1",
             TimeLimitError,

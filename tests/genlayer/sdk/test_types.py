@@ -11,7 +11,7 @@ from mypy.nodes import FuncDef, OverloadedFuncDef, TypeInfo, Var
 from mypy.options import Options
 
 from chainjig.genlayer.sdk.host import V02, V03
-from chainjig.genlayer.sdk.layouts import early_v03_root, modules_of
+from chainjig.genlayer.sdk.layouts import early_v03_root, embeddings_module, modules_of
 
 STUBS = Path(__file__).parents[3] / "src" / "genlayer-stubs"
 CORRECT = {
@@ -98,7 +98,7 @@ WRONG = {
 def stubbed_modules():
     paths = (path.relative_to(STUBS).with_suffix("") for path in STUBS.rglob("*.pyi"))
     names = (".".join(["genlayer", *path.parts]).removesuffix(".__init__") for path in paths)
-    return sorted(name for name in names if "._" not in name)
+    return [*sorted(name for name in names if "._" not in name), "genlayer_embeddings"]
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +124,9 @@ def public_names(checked, module):
 
 
 def sdk_modules(name):
+    if name == "genlayer_embeddings":
+        pytest.importorskip("numpy")
+        return [embeddings_module()]
     found = [modules[name] for modules in map(modules_of, (V02, V03)) if name in modules]
     if name == "genlayer":
         found.append(early_v03_root())

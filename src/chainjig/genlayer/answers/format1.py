@@ -13,9 +13,9 @@ from urllib.parse import quote
 from chainjig.core.run import current_run
 from chainjig.core.secrets import Secrets
 from chainjig.genlayer.answers.placeholders import MissingSecretError
-from chainjig.genlayer.answers.questions import Asked, kind_of, lines, short_hash, texts_of
+from chainjig.genlayer.answers.questions import kind_of, lines, short_hash, texts_of
 from chainjig.genlayer.answers.redaction import SECRET_VARIABLE, Secret, granted, secret_variables
-from chainjig.genlayer.sdk.wire import Prompt, WebRequest
+from chainjig.genlayer.sdk.wire import Asked, Prompt, WebRequest
 
 _CREDENTIAL = re.compile(
     r"(?i)api[-_]?(key|token)|(access|auth|private)[-_]?(key|token)|secret|passw|authorization|cookie"

@@ -5,9 +5,10 @@ treatment of a question that nothing answers.
 """
 
 import json
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from chainjig.core.errors import InputError, nearest, shown
@@ -16,7 +17,17 @@ from chainjig.genlayer.answers.redaction import learn_request, redact
 from chainjig.genlayer.options import nondet_mode, recordings_folder
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.nondet import HTTP_METHODS, without_fence
-from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
+from chainjig.genlayer.sdk.wire import (
+    VECTOR_SIZE,
+    Asked,
+    Call,
+    Embedding,
+    Judgement,
+    Outcome,
+    Prompt,
+    WebAnswer,
+    WebRequest,
+)
 from chainjig.genlayer.vm.transaction import COMMITTEE
 
 if TYPE_CHECKING:
@@ -75,9 +86,10 @@ class Pipeline(ABC):
     def mocked_page(self, request: WebRequest) -> WebAnswer | None: ...
 
     @abstractmethod
-    def missing(
-        self, question: Prompt | Judgement | WebRequest, advice: Advice
-    ) -> Exception | None:
+    def mocked_embedding(self, asked: Embedding) -> list[float] | None: ...
+
+    @abstractmethod
+    def missing(self, question: Asked, advice: Advice) -> Exception | None:
         """The error for a question that nothing answers. Only a judgement may go without one."""
 
     def ask(self, prompt: Prompt) -> str:
@@ -125,6 +137,11 @@ class Pipeline(ABC):
             self.log.append(LoggedAnswer("web", self._source, text))
         return page
 
+    def embed(self, asked: Embedding) -> list[float]:
+        vector = self.mocked_embedding(asked) or self._unmocked(asked, list)
+        assert vector is not None
+        return vector
+
     def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
         return self.view_hook(address, call, state) if self.view_hook else None
 
@@ -145,7 +162,7 @@ class Pipeline(ABC):
         """Note that nodes need not answer alike, so that it takes this many to find a majority."""
         self.voters = max(self.voters, count)
 
-    def _unmocked(self, question: Prompt | Judgement | WebRequest, kind: type[A]) -> A | None:
+    def _unmocked(self, question: Asked, kind: type[A]) -> A | None:
         if real := self._real_answers():
             try:
                 answer = real.answer(question, self.node)
@@ -208,6 +225,19 @@ def read_web_mock(pattern: str, mock: object, giver: str = "mock_web") -> tuple[
     # The node's HTTP client gives header names in lower case, whatever the server sent.
     lowered = {name.lower(): _as_bytes(value) for name, value in headers.items()}
     return method.upper(), WebAnswer(status, lowered, _as_bytes(body or b""))
+
+
+def read_vector(given: object, giver: str) -> list[float]:
+    """Check the numbers of a mocked embedding, and pad them with zeros to the model's size."""
+    numbers = []
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping):
+        with suppress(TypeError, ValueError, OverflowError):
+            numbers = [float(number) for number in given]
+    if not 0 < len(numbers) <= VECTOR_SIZE or not all(map(math.isfinite, numbers)):
+        raise InputError(
+            redact(f"{giver} must give 1 to {VECTOR_SIZE} finite numbers, not {shown(given)}.")
+        )
+    return numbers + [0.0] * (VECTOR_SIZE - len(numbers))
 
 
 def _as_bytes(value: str | bytes) -> bytes:

@@ -13,20 +13,20 @@ from chainjig.genlayer.answers.credentials import Field, fields_in_text, names_c
 from chainjig.genlayer.answers.llm import Provider
 from chainjig.genlayer.answers.placeholders import Hider
 from chainjig.genlayer.answers.redaction import Secret, known_secrets, secret_in
-from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebRequest
+from chainjig.genlayer.sdk.wire import Asked, Embedding, Judgement, Prompt, WebRequest
 
-Asked = Prompt | Judgement | WebRequest
 #: A text of several lines is kept as a list, for people to read and for diffs.
 Lines = str | list[str]
 
 _MOST_FORMS = 16
+_KINDS = {Prompt: "prompt", Judgement: "judge", WebRequest: "web", Embedding: "embedding"}
 
 
 @dataclass(frozen=True)
 class Question:
     """Two questions are the same only if their fields are, and their secrets as they were spelt."""
 
-    #: "prompt", "judge" or "web".
+    #: "prompt", "judge", "web" or "embedding".
     kind: str
     fields: dict[str, Lines]
     #: The words that a file's name starts with.
@@ -57,19 +57,24 @@ def lines(text: str) -> Lines:
 
 
 def kind_of(asked: Asked) -> str:
-    return {Prompt: "prompt", Judgement: "judge", WebRequest: "web"}[type(asked)]
+    return _KINDS[type(asked)]
 
 
-def texts_of(asked: Prompt | Judgement) -> dict[str, str]:
+def texts_of(asked: Prompt | Judgement | Embedding) -> dict[str, str]:
     """What an LLM is shown, by the names that a recording gives the parts."""
     if isinstance(asked, Prompt):
         return {"prompt": asked.text}
+    if isinstance(asked, Embedding):
+        return {"text": asked.text, "embeddings_model": asked.model}
     first, last = ("principle", "validator") if asked.comparative else ("task", "input")
     return {first: asked.rule, "leader": asked.leader_answer, last: asked.evidence}
 
 
 def forms_of(asked: Asked, provider: Provider | None) -> Iterator[Question]:
     """The question as it is recorded here, and then as a machine with fewer secrets recorded it."""
+    if isinstance(asked, Embedding):
+        # Every node has the same embeddings model, whichever LLM it asks.
+        provider = None
     parts, settings = _parts(asked, provider)
     is_sent, known = isinstance(asked, WebRequest), known_secrets()
     salt = (urlsplit(asked.url).hostname or "") if isinstance(asked, WebRequest) else "llm"

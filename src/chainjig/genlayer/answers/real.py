@@ -17,7 +17,7 @@ from chainjig.genlayer.answers.credentials import names_credential
 from chainjig.genlayer.answers.format1 import OldQuestion
 from chainjig.genlayer.answers.llm import Provider
 from chainjig.genlayer.answers.placeholders import fingerprint, with_stand_ins
-from chainjig.genlayer.answers.questions import Asked, Question, forms_of
+from chainjig.genlayer.answers.questions import Question, forms_of
 from chainjig.genlayer.answers.recordings import (
     UNFINISHED,
     Answer,
@@ -37,7 +37,7 @@ from chainjig.genlayer.options import (
     number_option,
     recordings_folder,
 )
-from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebAnswer, WebRequest
+from chainjig.genlayer.sdk.wire import Asked, Embedding, Judgement, Prompt, WebAnswer, WebRequest
 from chainjig.genlayer.vm.transaction import COMMITTEE, OutageError
 from chainjig.genlayer.vm.watchdog import WATCHDOG
 
@@ -87,7 +87,7 @@ class RealAnswers:
             if any(answer != answers[0] for answer in answers):
                 self.voters = max(COMMITTEE, len(answers) - 1)
             return answers[scope.count(found.path.name) % len(answers)]
-        if mode == "replay" and self._provider is None:
+        if mode == "replay" and (self._provider is None or isinstance(asked, Embedding)):
             return None
         self.source, self.voters = "live", COMMITTEE
         return self._live(asked)
@@ -97,6 +97,8 @@ class RealAnswers:
         try:
             if isinstance(asked, Prompt):
                 return stoppable(partial(llm.ask, self._llm(), asked, timeout))
+            if isinstance(asked, Embedding):
+                return stoppable(partial(llm.embed, asked, timeout))
             if isinstance(asked, Judgement):
                 return stoppable(partial(llm.judge, self._llm(), asked, timeout))
             return stoppable(partial(web.fetch, asked, timeout))
@@ -114,7 +116,7 @@ class RealAnswers:
         if has_outage(recording.content):
             # An outage may have been this machine's, so each test that records tries once more.
             return self.run.scope.count(f"outage {recording.path.name}") > 0
-        wanted = 1 if recording.question.kind == "web" else self._samples
+        wanted = 1 if recording.question.kind in ("web", "embedding") else self._samples
         return len(recording.answers) >= wanted and not recording.content.get(UNFINISHED)
 
     def _record(self, asked: Asked, found: Recording | None) -> Recording:
@@ -128,7 +130,10 @@ class RealAnswers:
                 # It is read again, as another worker may have recorded it meanwhile.
                 recording = Recording(path, question)
                 content = recording.content
-                if not isinstance(asked, WebRequest):
+                if isinstance(asked, Embedding):
+                    if not content["answers"]:
+                        recording.add(self._live(asked))
+                elif not isinstance(asked, WebRequest):
                     self._add_samples(recording, asked, found)
                 elif has_outage(content) or not content["answers"]:
                     content |= {"answers": [], UNFINISHED: True}

@@ -25,7 +25,7 @@ from chainjig.genlayer.answers.placeholders import (
 )
 from chainjig.genlayer.answers.questions import Question, lines, short_hash
 from chainjig.genlayer.answers.redaction import STAND_IN, Secret, granted, known_secrets, sent
-from chainjig.genlayer.sdk.wire import WebAnswer
+from chainjig.genlayer.sdk.wire import VECTOR_SIZE, WebAnswer
 
 T = TypeVar("T")
 Content = dict[str, Any]
@@ -40,7 +40,7 @@ class Outage(NamedTuple):
     reason: str
 
 
-Answer = str | bool | WebAnswer | Outage
+Answer = str | bool | list[float] | WebAnswer | Outage
 
 
 def stem_of(question: Question | OldQuestion) -> str:
@@ -194,6 +194,8 @@ def _token(name: str, stand_in: str) -> str:
 def _stored(answer: Answer, hider: Hider, known: dict[str, Secret]) -> object:
     if isinstance(answer, bool):
         return answer
+    if isinstance(answer, list):
+        return " ".join(map(str, answer))
     if isinstance(answer, Outage):
         return {"outage": answer.reason}
     secrets = current_run().part(granted) | known
@@ -221,6 +223,11 @@ def _answer(stored: object, question: Question | OldQuestion, fill: Callable[[st
         return fill(_joined(stored))
     if question.kind == "judge":
         return _expect(stored, bool)
+    if question.kind == "embedding":
+        vector = [float(number) for number in _joined(stored).split()]
+        if len(vector) != VECTOR_SIZE:
+            raise ValueError(f"it has {len(vector)} numbers, not {VECTOR_SIZE}")
+        return vector
     page = _expect(stored, dict)
     if "outage" in page:
         return Outage(_expect(page["outage"], str))

@@ -13,6 +13,7 @@ from chainjig.genlayer.client.session import session
 from chainjig.genlayer.studio.validators import (
     COMPARATIVE,
     CONTEXT_KEYS,
+    EMBEDDINGS,
     NON_COMPARATIVE,
     PROMPTS,
     RENDERS,
@@ -20,6 +21,7 @@ from chainjig.genlayer.studio.validators import (
     WEB,
     fields_of,
     read_context,
+    read_embedding_mocks,
     read_llm_mocks,
     read_render_mocks,
     read_web_mocks,
@@ -110,8 +112,13 @@ class ValidatorFactory:
         mock_web_response: Mapping[str, object] | None = None,
         *,
         times_out: bool = False,
+        embeddings: Mapping[str, object] | None = None,
     ) -> Validator:
-        if mock_llm_response is None and mock_web_response is None and not times_out:
+        if (
+            mock_llm_response is None
+            and mock_web_response is None
+            and not (times_out or embeddings)
+        ):
             raise InputError("A mock validator needs mock_llm_response or mock_web_response.")
         # A real Studio wants a provider that it knows, even for mocks.
         settings: dict[str, object] = {
@@ -119,6 +126,8 @@ class ValidatorFactory:
             "api_url": "https://api.openai.com",
         }
         settings |= {TIMES_OUT: True} if times_out else {}
+        if embeddings:
+            settings[EMBEDDINGS] = read_embedding_mocks(embeddings)
         mocks = mock_llm_response, mock_web_response
         validator = Validator(
             8, "openai", "gpt-4o", {}, "openai-compatible", settings, True, *mocks
@@ -157,8 +166,8 @@ def sim_config_for(context: Context) -> dict[str, object] | None:
     if active.client.is_ours:
         return config
     # Studio would pass over a misspelt key, and run the test with no mocks.
-    if any(validator.times_out for validator in read_context(config).validators):
-        raise UnsupportedError("Only chainjig's own networks can mock a validator's timeout.")
+    if any(each.times_out or each.embeddings for each in read_context(config).validators):
+        raise UnsupportedError("Only chainjig's own networks can mock a timeout or embeddings.")
     return config | {"validators": list(map(_for_studio, config.get("validators", ())))}
 
 

@@ -9,18 +9,27 @@ from typing import Literal
 
 from chainjig.core.errors import InputError, shown
 from chainjig.core.run import notice
-from chainjig.genlayer.answers.pipeline import Advice, Pipeline, as_json, read_web_mock
+from chainjig.genlayer.answers.pipeline import Advice, Pipeline, as_json, read_vector, read_web_mock
 from chainjig.genlayer.answers.redaction import quoted, redact
 from chainjig.genlayer.errors import MockNotFoundError, UnusedMockError
 from chainjig.genlayer.sdk import wire
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import EncodingError, detach
 from chainjig.genlayer.sdk.nondet import nondet_failure
-from chainjig.genlayer.sdk.wire import Call, Judgement, Outcome, Prompt, WebAnswer, WebRequest
+from chainjig.genlayer.sdk.wire import (
+    Asked,
+    Call,
+    Embedding,
+    Judgement,
+    Outcome,
+    Prompt,
+    WebAnswer,
+    WebRequest,
+)
 from chainjig.genlayer.vm.execution import ENGINE_LOCK
 from chainjig.genlayer.vm.transaction import COMMITTEE, OutageError
 
-Kind = Literal["web", "llm", "judge", "view"]
+Kind = Literal["web", "llm", "judge", "view", "embedding"]
 Pattern = str | re.Pattern[str]
 
 ASSUMED_VERDICT = (
@@ -34,7 +43,7 @@ class Mock:
     kind: Kind
     pattern: re.Pattern[str]
     #: It is None if `given` is a function, or if there is an `error`.
-    answer: str | bool | WebAnswer | Outcome | None
+    answer: str | bool | WebAnswer | Outcome | list[float] | None
     #: The response as the test wrote it.
     given: object = None
     #: The HTTP method, where None matches all, or the name of a view.
@@ -98,8 +107,8 @@ class Mocks(Pipeline):
             self.ask_more_voters(len(mock.nodes))
             leader, *validators = mock.nodes
             mock = validators[(self.node - 1) % len(validators)] if self.node else leader
-        # A function may answer each node differently. A view is deterministic on the chain.
-        if callable(mock.given) and mock.kind != "view":
+        # A function may answer each node differently. Views and embeddings are deterministic.
+        if callable(mock.given) and mock.kind not in ("view", "embedding"):
             self.ask_more_voters()
         return mock
 
@@ -127,6 +136,14 @@ class Mocks(Pipeline):
             raise OutageError(mock.error)
         return read_web_mock(mock.pattern.pattern, _called(mock, request))[1]
 
+    def mocked_embedding(self, asked: Embedding) -> list[float] | None:
+        mock = self.match("embedding", asked.text)
+        if mock is None:
+            return None
+        if isinstance(mock.answer, list):
+            return mock.answer
+        return read_vector(_called(mock, asked.text), str(mock))
+
     def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
         hooked = super().stand_in_for_view(address, call, state)
         if hooked or not self.registered:
@@ -138,9 +155,7 @@ class Mocks(Pipeline):
             return mock.answer
         return _returned(mock.method, _called(mock, *detach(call.args), **detach(call.kwargs)))
 
-    def missing(
-        self, question: Prompt | Judgement | WebRequest, advice: Advice
-    ) -> Exception | None:
+    def missing(self, question: Asked, advice: Advice) -> Exception | None:
         if isinstance(question, Judgement):
             if self.strict:
                 texts = "\n".join(question.texts)
@@ -150,6 +165,11 @@ class Mocks(Pipeline):
                 )
             notice(ASSUMED_VERDICT)
             return None
+        if isinstance(question, Embedding):
+            hint = self._hint("embedding", question.text)
+            return MockNotFoundError(
+                f"No mock for the embedding of:{quoted(question.text)}\n{hint}\n{advice()}"
+            )
         if isinstance(question, Prompt):
             hint = self._hint("llm", question.text)
             return MockNotFoundError(
@@ -249,6 +269,13 @@ def judge_mock(pattern: Pattern, verdict: bool) -> Mock:
     if not isinstance(verdict, bool):
         raise InputError(f"mock_judge({pattern!r}) takes True or False, not {shown(verdict)}.")
     return Mock("judge", _compile("judge", pattern), verdict)
+
+
+def embedding_mock(pattern: Pattern, vector: object) -> Mock:
+    compiled = _compile("embedding", pattern)
+    if callable(vector):
+        return Mock("embedding", compiled, None, vector)
+    return Mock("embedding", compiled, read_vector(vector, f"mock_embedding({pattern!r})"))
 
 
 def view_mock(address: Address, method: str, result: object, error: str | None) -> Mock:

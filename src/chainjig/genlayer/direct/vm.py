@@ -12,7 +12,13 @@ from chainjig.core.trace import render_trace
 from chainjig.genlayer.direct.caller import Caller, DeployedContract
 from chainjig.genlayer.direct.harness import DirectHarness
 from chainjig.genlayer.direct.ledger import ExpectRevert, Ledger
-from chainjig.genlayer.direct.mocks import Pattern, judge_mock, mock_for_nodes, view_mock
+from chainjig.genlayer.direct.mocks import (
+    Pattern,
+    embedding_mock,
+    judge_mock,
+    mock_for_nodes,
+    view_mock,
+)
 from chainjig.genlayer.direct.poll import checked_vote
 from chainjig.genlayer.direct.settings import Actor, to_address, to_amount
 from chainjig.genlayer.sdk import results
@@ -302,6 +308,10 @@ class DirectVM:
     def mock_judge(self, pattern: Pattern, verdict: bool, *, replace: bool = False) -> None:
         """Decide for a validator's LLM, where its principle, task or an answer matches."""
         self._ledger.mocks.add(judge_mock(pattern, verdict), replace=replace)
+
+    def mock_embedding(self, pattern: Pattern, vector: object, *, replace: bool = False) -> None:
+        """Give the embedding of each text that matches: numbers, or a function of the text."""
+        self._ledger.mocks.add(embedding_mock(pattern, vector), replace=replace)
 
     def mock_view(
         self,

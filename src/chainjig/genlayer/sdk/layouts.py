@@ -276,6 +276,20 @@ def _build_v03(add: Callable[..., SdkModule]) -> None:
 
 
 @functools.cache
+def embeddings_module() -> SdkModule:
+    """Give `genlayer_embeddings`, which loads numpy."""
+    from chainjig.genlayer.sdk import embeddings
+
+    names = pick(embeddings, "VecDB VecDBElement SentenceTransformer Distance")
+    names |= pick(embeddings, "EuclideanDistance EuclideanDistanceSquared")
+    names |= pick(embeddings, "ManhattanDistance ChebyshevDistance")
+    models = ["Model", "get_model", "SentenceTransformerFromPath"]
+    module = _Package().add("genlayer_embeddings", names, unmodelled=models)
+    _PRISTINE.append((vars(module), dict(vars(module))))
+    return module
+
+
+@functools.cache
 def early_v03_root() -> SdkModule:
     """Give `genlayer` as the early v0.3 runner has it, where `import *` brings the containers."""
     root, names = SdkModule("genlayer"), vars(modules_of(V03)["genlayer"])

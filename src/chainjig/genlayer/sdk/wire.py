@@ -96,6 +96,13 @@ class Prompt(NamedTuple):
     instructions: str = ""
 
 
+class Embedding(NamedTuple):
+    """A contract's question to its embeddings model: which vector stands for this text?"""
+
+    model: str
+    text: str
+
+
 class Judgement(NamedTuple):
     """A validator's question to its LLM: does the leader's answer hold under this rule?"""
 
@@ -108,3 +115,9 @@ class Judgement(NamedTuple):
     @property
     def texts(self) -> tuple[str, str, str]:
         return self.rule, self.leader_answer, self.evidence
+
+
+#: A question whose answer comes from a mock, a recording or a live service.
+Asked = Prompt | Judgement | WebRequest | Embedding
+#: How many numbers the chain's embeddings model gives for a text.
+VECTOR_SIZE = 384

@@ -16,6 +16,7 @@ from chainjig.genlayer.answers.pipeline import (
     LoggedAnswer,
     Pipeline,
     as_json,
+    read_vector,
     read_web_mock,
 )
 from chainjig.genlayer.answers.redaction import quoted, redact
@@ -23,15 +24,15 @@ from chainjig.genlayer.errors import MockNotFoundError
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import read_time
 from chainjig.genlayer.sdk.nondet import nondet_failure
-from chainjig.genlayer.sdk.wire import Judgement, Prompt, WebAnswer, WebRequest
+from chainjig.genlayer.sdk.wire import Asked, Embedding, Judgement, Prompt, WebAnswer, WebRequest
 
 PROMPTS = "response"
 COMPARATIVE = "eq_principle_prompt_comparative"
 NON_COMPARATIVE = "eq_principle_prompt_non_comparative"
 WEB = "nondet_web_request"
 RENDERS = "nondet_web_render"
-#: Ours: a real Studio has no such mock.
-TIMES_OUT = "mock_timeout"
+#: Ours: a real Studio has no such mocks.
+TIMES_OUT, EMBEDDINGS = "mock_timeout", "mock_embeddings"
 
 #: With these, older clients describe one validator at the top level of a context.
 _LOOSE = "provider", "model", "plugin", "config", "plugin_config"
@@ -55,6 +56,8 @@ class Profile:
     #: The answers by method and URL. The method of a render is "render", or such as "render text".
     web_mocks: Mapping[tuple[str, str], WebAnswer] = field(default_factory=dict)
     times_out: bool = False
+    #: The vectors by the text to look for.
+    embeddings: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     #: What receipts say of it, which includes no secret.
     shown: Mapping[str, object] = field(default_factory=dict)
     #: The fields that it was made from.
@@ -77,7 +80,7 @@ def read_validator(given: object) -> Profile:
     config, settings = typed("config", dict) or {}, typed("plugin_config", dict) or {}
     web = fields_of(settings.get("mock_web_response") or {}, "mock_web_response", [WEB, RENDERS])
     llm_mocks, provider = read_llm_mocks(settings.get("mock_response") or {}), None
-    if not settings.keys() & {"mock_response", "mock_web_response", TIMES_OUT}:
+    if not settings.keys() & {"mock_response", "mock_web_response", TIMES_OUT, EMBEDDINGS}:
         if (name is None) != (model is None):
             raise InputError("A validator needs both a provider and a model, or mocks.")
         if name is not None and model is not None:
@@ -91,6 +94,7 @@ def read_validator(given: object) -> Profile:
         llm_mocks if any(llm_mocks.values()) else {},
         read_web_mocks(web.get(WEB, {})) | read_render_mocks(web.get(RENDERS, {})),
         settings.get(TIMES_OUT) is True,
+        read_embedding_mocks(settings.get(EMBEDDINGS, {})),
         public | {"config": numbers, "plugin_config": {"api_url": endpoint(url)} if url else {}},
         fields,
     )
@@ -117,6 +121,13 @@ def read_web_mocks(given: object) -> dict[tuple[str, str], WebAnswer]:
             raise InputError(f"{WEB}({redact(url)!r}): Studio's web mocks cannot have headers.")
         mocks[method, url] = answer
     return mocks
+
+
+def read_embedding_mocks(given: object) -> dict[str, tuple[float, ...]]:
+    return {
+        key: tuple(read_vector(vector, f"The embedding mock for {key!r}"))
+        for key, vector in _table(given, "The embedding mocks").items()
+    }
 
 
 def read_render_mocks(given: object) -> dict[tuple[str, str], WebAnswer]:
@@ -247,9 +258,15 @@ class Node(Pipeline):
             notice(_RENDER_MOCKED)
         return mocks[request.method, request.url]
 
-    def missing(self, question: Prompt | Judgement | WebRequest, advice: Advice) -> Exception:
+    def mocked_embedding(self, asked: Embedding) -> list[float] | None:
+        mocks = self._validator.embeddings
+        return list(self._look_up(mocks, "embeddings", asked.text)) if mocks else None
+
+    def missing(self, question: Asked, advice: Advice) -> Exception:
         if isinstance(question, Prompt):
             asked = f"prompt:{quoted(question.text)}"
+        elif isinstance(question, Embedding):
+            asked = f"embedding:{quoted(question.text)}"
         elif isinstance(question, Judgement):
             asked = "judgement:" + quoted("\n".join(question.texts))
         else:

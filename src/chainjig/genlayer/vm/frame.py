@@ -389,6 +389,10 @@ class Frame:
         self._require(self.limits.no_io)
         return self._outside(self.transaction.answers.ask, prompt)
 
+    def embed(self, asked: wire.Embedding) -> list[float]:
+        self._used_host = True
+        return self._outside(self.transaction.answers.embed, asked)
+
     def judge(self, judgement: wire.Judgement) -> bool | None:
         return self._outside(self.transaction.answers.judge, judgement)
 

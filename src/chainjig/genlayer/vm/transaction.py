@@ -64,6 +64,8 @@ class AnswerSource(Protocol):
 
     def ask(self, prompt: wire.Prompt) -> str: ...
 
+    def embed(self, asked: wire.Embedding) -> list[float]: ...
+
     def judge(self, judgement: wire.Judgement) -> bool | None:
         """None leaves the verdict to a comparison of the two answers."""
 

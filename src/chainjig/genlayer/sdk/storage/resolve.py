@@ -70,6 +70,8 @@ class LayoutTable:
         self._records: dict[object, RecordLayout] = {}
         #: The first layout of each class, which is the one that calling the class gives.
         self.first: dict[type, Layout[object]] = {}
+        #: Which of numpy and the SDK the module imported first.
+        self.first_import: str | None = None
 
     def resolve(self, annotation: object, bindings: Bindings) -> Layout[object]:
         if width := width_of(annotation):
@@ -91,9 +93,27 @@ class LayoutTable:
             return layout
         if origin is Pickled:
             return self._record(Pickled, [])
+        if isinstance(origin, type) and hasattr(origin, "__storage_fields__"):
+            types = origin.__storage_fields__(*arguments)
+            fields = {name: self.resolve(hint, bindings) for name, hint in types.items()}
+            return RecordLayout(origin, origin.__name__, fields)
+        if getattr(origin, "__module__", None) == "numpy":
+            return self._numbers(annotation)
         if isinstance(origin, type) and is_allowed(origin):
             return self._record(origin, [self.resolve(arg, bindings) for arg in arguments])
         raise _refusal(annotation, origin)
+
+    def _numbers(self, annotation: object) -> Layout[object]:
+        from chainjig.genlayer.sdk.storage.numbers import numpy_layout
+
+        if running_v02() and self.first_import not in (None, "numpy"):
+            raise StorageTypeError("storage knows numpy only if it is imported before genlayer")
+        if layout := numpy_layout(annotation):
+            return layout
+        raise StorageTypeError(
+            f"{annotation!r} cannot be stored: use numpy's sized integers or floats, and write "
+            "each size of an array as typing.Literal[n]"
+        )
 
     def contract(self, cls: type) -> RecordLayout:
         return RecordLayout(cls, cls.__name__, self._fields(cls, _field_types(cls), {}))
@@ -115,8 +135,9 @@ class LayoutTable:
         bindings = dict(zip(parameters, arguments, strict=False))
         layout = RecordLayout(cls, name, self._fields(cls, types, bindings))
         self._records[key] = layout
-        # Pickled is shared by every contract, so no one table may change its constructor.
-        if self.first.setdefault(cls, layout) is layout and cls is not Pickled:
+        # The SDK's classes are shared by every contract, so no table may change their constructors.
+        is_shared = cls.__module__.startswith("chainjig.")
+        if self.first.setdefault(cls, layout) is layout and not is_shared:
             generic = any(isinstance(annotation, TypeVar) for annotation in types.values())
             allocate_on_init(layout, generic=generic)
         return layout
@@ -154,7 +175,7 @@ def _array_size(annotation: object) -> int:
 def _refusal(annotation: object, origin: object) -> StorageTypeError | UnsupportedError:
     shown = annotation.__name__ if isinstance(annotation, type) else repr(annotation)
     shown = shown.replace(f"{Width.__module__}.", "")
-    if origin in (Indirection, VLA) or getattr(origin, "__module__", None) == "numpy":
+    if origin in (Indirection, VLA):
         unsupported(f"chainjig does not model {shown} in storage. Use a DynArray or bytes.")
     if origin in (Array, DynArray, TreeMap):
         advice = "give its type arguments, as in DynArray[str] or TreeMap[str, u256]"

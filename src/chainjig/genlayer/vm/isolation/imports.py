@@ -13,7 +13,12 @@ from typing import NoReturn
 from chainjig.core.errors import place
 from chainjig.genlayer.sdk import clock
 from chainjig.genlayer.sdk.host import EARLY_V03_RUNNER, RUNNING, current, unsupported
-from chainjig.genlayer.sdk.layouts import early_v03_root, is_unmodelled, modules_of
+from chainjig.genlayer.sdk.layouts import (
+    early_v03_root,
+    embeddings_module,
+    is_unmodelled,
+    modules_of,
+)
 from chainjig.genlayer.vm.isolation import interpreter, library
 from chainjig.genlayer.vm.isolation.interpreter import HELPERS
 
@@ -66,6 +71,16 @@ def _import_module(name: str, package: str | None = None) -> ModuleType:
     frame = current()
     if top == "contract":
         return frame.import_module(name)
+    if top in ("genlayer", "genlayer_embeddings", "numpy"):
+        frame.layouts.first_import = frame.layouts.first_import or top
+    if top == "genlayer_embeddings":
+        if "py-lib-genlayer-embeddings:" not in frame.runner:
+            raise _absent(
+                name, 'the header must also depend on "py-lib-genlayer-embeddings:<hash>"'
+            )
+        _import_module("numpy")
+        if name == top:
+            return embeddings_module()
     if name == "genlayer" and EARLY_V03_RUNNER in frame.runner:
         return early_v03_root()
     if top in ("genlayer", "_genlayer_wasi"):
@@ -75,7 +90,7 @@ def _import_module(name: str, package: str | None = None) -> ModuleType:
             unsupported(f"chainjig does not model {name}. Use the SDK's public names.")
         raise _absent(name, f"SDK {frame.generation.value} has none")
     if top in ("genlayer_embeddings", "genlayermodelwrappers"):
-        unsupported(f"chainjig does not model {top}. Test this contract on a GenLayer node.")
+        unsupported(f"chainjig does not model {name}. Test this contract on a GenLayer node.")
     if top in ("sys", "gc"):
         frame.watch_interpreter()
     if top in _BUNDLED:
