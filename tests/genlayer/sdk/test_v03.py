@@ -1,5 +1,7 @@
 """The names and options of SDK v0.3: each works, or says that chainjig lacks it."""
 
+import json
+
 import pytest
 
 from chainjig import UnsupportedError
@@ -134,3 +136,35 @@ def test_an_allocated_array_starts_empty(contract):
     assert filler.run([[7]]) == [1]
     with pytest.raises(TypeError, match=r"give \[\] as the second argument"):
         filler.run([])
+
+
+@pytest.mark.parametrize(
+    ("mock", "form", "answer"),
+    [
+        (json.dumps('{"a": 1}'), "json", {"a": 1}),
+        (json.dumps('{"a": 1}'), "text", '{"a": 1}'),
+        ('"Yes"', "text", '"Yes"'),
+    ],
+)
+def test_a_mock_that_was_encoded_twice(contract, direct_vm, mock, form, answer):
+    direct_vm.mock_llm("", mock)
+    asker = contract(LEAD.format("gl.nondet.exec_prompt('?', response_format=arg)"), v03=True)
+    assert asker.run(form) == answer
+
+
+def test_studio_options_reach_only_a_method_that_names_them(deploy):
+    text = """
+        class C(gl.contract.Contract):
+            def __init__(self): pass
+            @gl.public.view
+            def get(self, fees): return fees
+    """
+    made = deploy(text, v03=True, fees={}, wait_until="decided")
+    assert made.get(fees=3, wait_until="finalized") == 3
+
+
+def test_a_hook_sees_the_later_names_of_requests(contract, direct_vm):
+    seen = []
+    direct_vm._gl_call_hook = lambda vm, request: seen.append(request)
+    contract("if arg: gl.contract.get_at(self.address).emit().run()", v03=True).run(True)
+    assert [request["EmitInternalMessage"]["calldata"] for request in seen] == [{"": "run"}]

@@ -19,6 +19,7 @@ from chainjig.genlayer.errors import MockNotFoundError
 from chainjig.genlayer.sdk import calldata, wire
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import read_time
+from chainjig.genlayer.sdk.host import EARLY_V03_RUNNER, V03, running_late_v03
 from chainjig.genlayer.sdk.layouts import modules_for_tests
 from chainjig.genlayer.sdk.message import active_vms
 from chainjig.genlayer.sdk.nondet import nondet_failure
@@ -316,6 +317,8 @@ def _answer_view(
     if vm._gl_call_hook is None:
         return None
     request = {"address": address, "calldata": call.as_calldata(), "state": state}
+    if running_late_v03():
+        request |= {"calldata": call.as_calldata(""), "storage_view": state}
     answer = vm._gl_call_hook(vm, {"CallContract": request})
     if answer is None:
         return None
@@ -334,15 +337,21 @@ def _answer_view(
 
 def _observe(vm: VMContext, sent: wire.Message | wire.EmittedEvent) -> None:
     if vm._gl_call_hook is not None:
-        vm._gl_call_hook(vm, _request_for(sent))
+        vm._gl_call_hook(vm, _request_for(vm, sent))
 
 
-def _request_for(sent: wire.Message | wire.EmittedEvent) -> Request:
+def _request_for(vm: VMContext, sent: wire.Message | wire.EmittedEvent) -> Request:
     if isinstance(sent, wire.EmittedEvent):
         return {"EmitEvent": {"topics": sent.topics, "blob": sent.blob}}
+    # The later runners of v0.3 renamed the requests, and moved the method to the empty key.
+    program = caller_behind(vm).account(sent.sender).program
+    is_late = program.generation is V03 and EARLY_V03_RUNNER not in program.source.runner
     if sent.kind == "evm":
-        return {"EthSend": {"address": sent.to, "calldata": sent.data, "value": sent.value}}
-    fields = {"calldata": sent.call.as_calldata(), "value": sent.value, "on": sent.on}
+        name = "EmitExternalMessage" if is_late else "EthSend"
+        return {name: {"address": sent.to, "calldata": sent.data, "value": sent.value}}
+    call = sent.call.as_calldata("" if is_late else "method")
+    fields = {"calldata": call, "value": sent.value, "on": sent.on}
     if sent.kind == "deploy":
-        return {"DeployContract": fields | {"code": sent.data}}
-    return {"PostMessage": fields | {"address": sent.to}}
+        name = "EmitInternalDeployMessage" if is_late else "DeployContract"
+        return {name: fields | {"code": sent.data}}
+    return {"EmitInternalMessage" if is_late else "PostMessage": fields | {"address": sent.to}}

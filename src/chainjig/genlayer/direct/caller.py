@@ -1,6 +1,7 @@
 """Turns a test's deploys and method calls into requests."""
 
 import copy
+import inspect
 import itertools
 import os
 from bisect import bisect_left
@@ -17,7 +18,8 @@ from chainjig.genlayer.errors import ContractNotFoundError
 from chainjig.genlayer.options import CONTRACT_FOLDERS, projects_around
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import EncodingError, detach
-from chainjig.genlayer.sdk.contract import Contract
+from chainjig.genlayer.sdk.contract import Contract, ContractV03
+from chainjig.genlayer.sdk.host import V03
 from chainjig.genlayer.sdk.methods import access_of
 from chainjig.genlayer.sdk.storage.cells import ABSENT
 from chainjig.genlayer.sdk.storage.layout import Field
@@ -28,6 +30,13 @@ from chainjig.genlayer.vm.program import Instance, Program, program_for
 from chainjig.genlayer.vm.source import as_built, read_source
 from chainjig.genlayer.vm.transaction import Request, Transaction
 from chainjig.genlayer.vm.world import ContractAccount
+
+#: Studio mode's options, which genlayer-test 0.30 lets a direct call have, to no effect.
+_SENDING_OPTIONS = frozenset(
+    "consensus_max_rotations fee_value fees transaction_context wait_interval wait_retries "
+    "wait_transaction_status wait_triggered_transactions wait_triggered_transactions_status "
+    "wait_until".split()
+)
 
 
 class Caller:
@@ -42,6 +51,9 @@ class Caller:
     ) -> "DeployedContract":
         location = locate(path)
         program = program_for(as_built(read_source(location)))
+        if not _SENDING_OPTIONS.isdisjoint(kwargs) and program.generation is V03:
+            loaded = self.spare_execution(self.ledger.settings.last_called, program)
+            kwargs = _own_arguments(loaded.contract_class.__init__, kwargs)
         call = _call(None, args, kwargs, location.name)
         with ENGINE_LOCK:
             ledger = self.ledger
@@ -65,6 +77,8 @@ class Caller:
         """Call a method. With no `value` of its own, the call gets that of the settings."""
         with ENGINE_LOCK:
             settings, cls = self.ledger.settings, self.contract_class(address)
+            if kwargs and method and issubclass(cls, ContractV03):
+                kwargs = _own_arguments(getattr(cls, method, None), kwargs)
             call = _call(method, args, kwargs, cls.__name__)
             access = access_of(getattr(cls, resolve(cls, method)))
             readonly = access is not None and access.readonly
@@ -227,6 +241,14 @@ def _call_hook(
         method, arguments, named = args
         return caller.call(address, method or None, value, *arguments, **named)
     return caller.call(address, None, value, *args)
+
+
+def _own_arguments(method: object, kwargs: Mapping[str, object]) -> dict[str, object]:
+    """Leave out Studio mode's options, unless the method has a parameter of that name."""
+    dropped = kwargs.keys() & _SENDING_OPTIONS
+    if dropped and callable(method):
+        dropped -= inspect.signature(method).parameters.keys()
+    return {name: value for name, value in kwargs.items() if name not in dropped}
 
 
 def _twin(location: Path, number: int) -> bytes:

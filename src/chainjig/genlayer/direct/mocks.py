@@ -1,9 +1,10 @@
 """The answers that a test supplies for the web, the LLM, the LLM judge and views."""
 
 import contextvars
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +16,7 @@ from chainjig.genlayer.errors import MockNotFoundError, UnusedMockError
 from chainjig.genlayer.sdk import wire
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import EncodingError, detach
+from chainjig.genlayer.sdk.host import running_v03
 from chainjig.genlayer.sdk.nondet import nondet_failure
 from chainjig.genlayer.sdk.wire import (
     Asked,
@@ -118,9 +120,10 @@ class Mocks(Pipeline):
             return None
         if mock.error is not None:
             raise nondet_failure(mock.error)
-        if isinstance(mock.answer, str):
-            return mock.answer
-        return _as_text(mock.pattern, _called(mock, prompt.text))
+        text = mock.answer
+        if not isinstance(text, str):
+            text = _as_text(mock.pattern, _called(mock, prompt.text))
+        return _decoded_once(text) if text.startswith('"') and running_v03() else text
 
     def mocked_verdict(self, judgement: Judgement) -> bool | None:
         mock = self.match("judge", "\n".join(judgement.texts))
@@ -315,6 +318,15 @@ def _called(mock: Mock, /, *args: object, **kwargs: object) -> object:
         return contextvars.Context().run(mock.given, *args, **kwargs)
     except Exception as error:
         raise InputError(redact(f"The function of {mock} raised {shown(error, 300)}.")) from error
+
+
+def _decoded_once(text: str) -> str:
+    """Undo the second encoding that genlayer-test 0.30 needs of a JSON mock. Other text stays."""
+    with suppress(ValueError):
+        inner: str = json.loads(text)
+        if isinstance(json.loads(inner), dict | list):
+            return inner
+    return text
 
 
 def _as_text(pattern: re.Pattern[str], answer: object) -> str:
