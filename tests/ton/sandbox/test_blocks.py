@@ -60,6 +60,12 @@ def test_previous_blocks_move_on_with_the_chain(ton, alice, project):
     assert len({block[3] for block in latest}) == 16
 
 
+@pytest.mark.parametrize("code", ["13 GETPARAM", "13 GETPARAMLONG", "c7 PUSH FIRST 13 INDEX"])
+def test_previous_blocks_are_found_by_their_index_too(ton, project, code):
+    text = f'fun all(): unknown asm "{code}"\nget fun blocks() {{ return all(); }}\nfun main() {{}}'
+    assert len(ton.set_account(NOBODY, code=project("index.tolk", text)).get.blocks()) == 3
+
+
 def test_tick_and_tock(ton, project):
     source = project("watcher.tolk", WATCHER)
     watcher = ton.deploy(source, workchain=-1)

@@ -6,18 +6,19 @@ repeated with it if the log shows that the code looked.
 
 import functools
 import hashlib
+import re
 
 from chainjig.ton.cells.vm_stack import Entry, write_entry
 from chainjig.ton.tvm import mainnet
 
 #: The list is item 13 of the first tuple in register c7.
-_SIGNS = " PREV", "PARAM 13\n", "LONG 13\n", "INDEX 13\n", "INDEXQ 13\n"
+_BY_INDEX = re.compile(r"\nexecute (?:GETPARAM|INDEX)\w* 13\n")
 _LISTED, _BETWEEN_KEY_BLOCKS = 16, 100_000
 _WHOLE_MASTERCHAIN = 1 << 63
 
 
 def are_read(log: str) -> bool:
-    return " PREV" in log or ("13\n" in log and any(sign in log for sign in _SIGNS))
+    return "execute PREV" in log or (" 13\n" in log and _BY_INDEX.search(log) is not None)
 
 
 @functools.lru_cache(maxsize=16)

@@ -328,9 +328,9 @@ class Emulator:
             return machine.run_get_method(params, stack, config)
 
         output = self._run(call, prints=prints)
-        if blocks.are_read(output.get("vm_log", "")):
+        if blocks.are_read(paths := _distinct_paths(output)):
             params["prev_blocks_info"] = blocks.previous(context.time, context.steps)
-            output = self._run(call, prints=prints)
+            paths = _distinct_paths(output := self._run(call, prints=prints))
         if not output.get("success"):
             reason = output.get("error") or output.get("message", "")
             if reason == "Couldn't serialize stack":
@@ -344,7 +344,7 @@ class Emulator:
         version = context.tvm_version or self.config.tvm_version
         is_behind = self.config.emulator_version < instructions.LAST_CHANGE and version >= 13
         # A run with places repeats one that has been checked.
-        if is_behind and not locate and instructions.suspects(output["vm_log"]):
+        if is_behind and not locate and instructions.suspects(paths):
             params |= {"verbosity": LOG_WITH_STACKS, "gas_limit": str(min(gas, _GAS_INSPECTED))}
             inputs = code, data, stack, context.libraries
             inspection = instructions.Inspection(version, inputs, self.is_point)
@@ -408,6 +408,11 @@ class Emulator:
                     dumps.append(machine.process.memory.dump())
                 self._machines.pop(prints).process.close()
                 raise
+
+
+def _distinct_paths(output: Mapping[str, Any]) -> str:
+    """Give a log for searching. Most inputs of a batch go the same way, and count once."""
+    return "".join(set(output.get("vm_log", "").split("execute RUNVM")))
 
 
 def _logs_like(model: bytes, memory: bytes) -> Iterator[bytes]:
