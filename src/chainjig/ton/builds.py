@@ -95,7 +95,27 @@ def run_compiler(
     reply: Callable[[str, bool], str],
 ) -> Any:
     """Give the compiler's answer, which is JSON. `reply` is as that of `SourceFiles`."""
+    try:
+        # The process is freed inside this block too, as Ctrl-C in a destructor would be lost.
+        with interrupts_held():
+            answer = _call_compiler(build, language, options, reply)
+    except TooDeepError:
+        raise CompileError(
+            f"{place(entry)}, or a file that it imports, nests too deeply for {package}. "
+            "Split the longest expression or the deepest block."
+        ) from None
+    except AbortError as error:
+        raise EngineError(f"{package} crashed on {place(entry)}: {error}") from None
+    return json.loads(answer.decode(errors="replace"), strict=False)
+
+
+def _call_compiler(
+    build: "Build", language: str, options: Mapping[str, object], reply: Callable[[str, bool], str]
+) -> bytes:
     from chainjig.wasm.emscripten.program import Process
+
+    # Older compilers trap on a second compile, and newer ones grow with each.
+    process, function = Process(build), f"{language}_compile"
 
     def callback(kind: int, pointer: int, content: int, error: int, *payload: int) -> None:
         path = process.memory.read_string(pointer).decode(errors="replace")
@@ -107,27 +127,16 @@ def run_compiler(
             text, out = str(problem), error
         process.memory.write_word(out, process.new_string(text.encode()))
 
-    with interrupts_held():
-        # Older compilers trap on a second compile, and newer ones grow with each.
-        process, function = Process(build), f"{language}_compile"
-        try:
-            # From Tolk 1.3 both take one more argument, which we have no use for.
-            extra = process.arity(function) - 2
-            arguments = (
-                process.new_string(json.dumps(options).encode()),
-                process.function_pointer(4 + extra, callback),
-            )
-            answer = process.take_string(process.call(function, *arguments, *[0] * extra))
-        except TooDeepError:
-            raise CompileError(
-                f"{place(entry)}, or a file that it imports, nests too deeply for {package}. "
-                "Split the longest expression or the deepest block."
-            ) from None
-        except AbortError as error:
-            raise EngineError(f"{package} crashed on {place(entry)}: {error}") from None
-        finally:
-            process.close()
-    return json.loads(answer.decode(errors="replace"), strict=False)
+    try:
+        # From Tolk 1.3 both take one more argument, which we have no use for.
+        extra = process.arity(function) - 2
+        arguments = (
+            process.new_string(json.dumps(options).encode()),
+            process.function_pointer(4 + extra, callback),
+        )
+        return process.take_string(process.call(function, *arguments, *[0] * extra))
+    finally:
+        process.close()
 
 
 def compile_error(message: str) -> CompileError:

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from chainjig.ton.builds import SourceFiles
 from chainjig.ton.errors import CompileError
 from chainjig.ton.packages import TOLK_RELEASES, tolk_package
 from chainjig.ton.tolk import compiler as compiler_module
@@ -82,12 +83,20 @@ def test_endless_nesting_is_a_compile_error(method):
         method(f"return {'(' * 50_000}1{')' * 50_000};")
 
 
-def test_ctrl_c_arrives_and_leaves_the_compiler_usable(project, compiler, method, value, ctrl_c):
+def test_ctrl_c_arrives_and_leaves_the_compiler_usable(
+    project, compiler, method, value, ctrl_c, monkeypatch
+):
+    def reply(files, path, reads, real=SourceFiles.reply):
+        if not timer.ident:
+            timer.start()
+        return real(files, path, reads)
+
+    monkeypatch.setattr(SourceFiles, "reply", reply)
     for n in range(5):
         # Timed from one of the compiler's calls to us, so that it is pending at a later one.
         with ctrl_c(0.002) as timer:
             entry = project("main.tolk", f"fun main() {{ return {n}; }}")
-            compiler.compile(entry, redirect=lambda _: None if timer.ident else timer.start())
+            compiler.compile(entry)
             timer.join()
     assert value(method("return 1;")) == 1
 
