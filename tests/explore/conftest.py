@@ -13,6 +13,7 @@ PRINTED = re.compile(r"to paste beside this one:\n\n(.*?)\n(?=[-_=]{3,} )", re.D
 def run(own_cache, pytester):
     """pytest, in a project that has the contracts with planted bugs."""
     shutil.copytree(ROOT / "benchmarks/planted/contracts", pytester.path / "contracts")
+    shutil.copy(ROOT / "tests/ton/explore/shop.tolk", pytester.path / "contracts")
     pytester.makeini("[pytest]")
 
     def run(text=None, *args):

@@ -167,3 +167,59 @@ def test_ton_and_substrate(paste, pytester):
     assert "'from': " in odd
     assert "check=False" in bounce
     assert "with raises(DispatchError):\n        substrate_node.submit('//Bob', 'Balances'" in paid
+
+
+def test_races_replays_and_starved_cascades_print_as_tests(paste):
+    text = """
+        from chainjig.ton import SigningKey
+        from chainjig.ton.explore.adapter import TonChain
+
+        # The search for a shorter failure goes by this, and would take most of the time.
+        TonChain.default_calls = 300
+        KEY = SigningKey("owner")
+        REST = ["Divide", "plain", "warp"]
+
+        def shops(ton, bugs):
+            peer = ton.deploy("contracts/shop.tolk", {"id": 1}, name="peer")
+            storage = {"bugs": bugs, "peer": peer, "key": KEY.public_key}
+            return ton.deploy("contracts/shop.tolk", storage), peer
+
+        def test_starved(ton, explore):
+            shop, peer = shops(ton, 1)
+            def conserved():
+                assert shop.storage.stock + peer.storage.stock == 200, "lost"
+            explore(shop, invariant=conserved, exclude=["Claim", "Open", "Signed", *REST])
+
+        def test_race(ton, explore):
+            shop, peer = shops(ton, 2)
+            def once():
+                assert shop.storage.bonuses <= 1, "twice"
+            explore(shop, invariant=once, senders=[peer], exclude=["Ship", "Open", "Signed", *REST])
+
+        def test_order(ton, explore):
+            shop, peer = shops(ton, 0)
+            def calm():
+                assert not shop.storage.isSurprised, "surprised"
+            explore(shop, invariant=calm, exclude=["Ship", "Claim", "Signed", *REST])
+
+        def test_replay(ton, explore):
+            shop, peer = shops(ton, 4)
+            terms = shop.types.Terms(seqno=0, validUntil=ton.now + 60)
+            ton.send_external(shop, shop.messages.Signed(signature=KEY.sign(terms), terms=terms))
+            def once():
+                assert shop.storage.seqno == 1, "again"
+            explore(shop, invariant=once)
+
+        def test_signed(ton, explore):
+            shop, peer = shops(ton, 0)
+            def unused():
+                assert shop.storage.seqno == 0, "used"
+            signing = {"Signed": {"signature": lambda fields: KEY.sign(fields["terms"])}}
+            others = ["Ship", "Claim", "Open", *REST]
+            explore(shop, invariant=unused, arguments=signing, exclude=others)
+    """
+    _, race, order, replay, signed = paste(text, 5)
+    assert "second = ton.start_as(peer, shop, shop.messages.Claim(), check=False)" in race
+    assert "first.step(1)" in order
+    assert "ton.send_external(shop, ton.accepted_externals[0].body)" in replay
+    assert "explore.replay(" in signed

@@ -2,6 +2,7 @@ import pytest
 
 from chainjig.core.errors import InputError
 from chainjig.substrate import Node, UnknownNameError
+from chainjig.substrate.scale.hashing import twox_128
 
 
 @pytest.fixture(scope="module")
@@ -76,3 +77,24 @@ def test_bad_input(node, search):
         search(node.pallet("Balances"), invariant=bool, senders=[node.metadata.address("//Bob")])
     with pytest.raises(InputError, match="nothing to explore"):
         search(node.pallet("Aura"), invariant=lambda: True)
+
+
+def test_a_call_that_does_nothing_is_told_apart(node, search):
+    # The first fee opens the account that collects fees, which has events of its own.
+    node.submit("//Alice", "System", "remark", remark=b"")
+    arguments = {
+        "*": {"@sender": ["//Alice"], "value": [10**12]},
+        "transfer": {"dest": ["//Alice"]},
+        "transfer_keep_alive": {"dest": ["//Bob"]},
+    }
+    options = {"arguments": arguments, "exclude": ["transfer_all"], "runs": 1}
+    methods = search(node.pallet("Balances"), invariant=lambda: True, **options).methods
+    assert methods["Balances.transfer"].warning() == "NEVER HAD AN EFFECT"
+    assert methods["Balances.transfer_keep_alive"].warning() is None
+
+
+def test_a_write_with_no_event_is_seen(node):
+    state, key = node.harness.backend.state_at(None), bytes(range(32))
+    written = state.updated({None: {key: b"1"}}, 1)
+    assert written.was_written(key[:16], state)
+    assert not written.was_written(twox_128(b"Balances"), state)

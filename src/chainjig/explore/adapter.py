@@ -17,10 +17,14 @@ AccountT = TypeVar("AccountT")
 SENDER, VALUE = "@sender", "@value"
 #: The step that moves the clock, and its one field.
 WARP, SECONDS = "warp", "seconds"
+#: Where cascades can overlap: after how many transactions a step leaves its own waiting, if at
+#: all, and the step that delivers a waiting message. Its fields are that message's number, and
+#: whether the rest follow, the newest first.
+PAUSE, DELIVER = "@pause", "deliver"
 
 
 class Method(NamedTuple):
-    #: The target's name, or empty for `warp`.
+    #: The target's name, or empty for a step of the chain's own, such as `warp`.
     owner: str
     name: str
     #: Each is made only if the user supplies no values, as it may raise UnsupportedError.
@@ -29,6 +33,12 @@ class Method(NamedTuple):
     detail: Any = None
     #: A bare payment or a wait. It is drawn less often, and its success shows nothing.
     minor: bool = False
+    #: Tells from a saved state whether the step can be taken there. With None it always can.
+    is_possible: Callable[[Any], bool] | None = None
+    #: Whether it is a step only if `arguments` has values for it.
+    on_request: bool = False
+    #: Whether a campaign has tested something even if the chain always refuses it, as a replay.
+    is_attack: bool = False
 
     @property
     def full_name(self) -> str:
@@ -54,6 +64,14 @@ class Effect(NamedTuple):
     later: str | None = None
     #: What the chain needs to print the step.
     detail: Any = None
+    #: Whether it succeeded and did nothing, as when a guard returns early.
+    ignored: bool = False
+    #: Each failure that no guard meant, in words that are the same for all of its kind.
+    crashes: Sequence[str] = ()
+    #: How each transaction of its cascade ended, if it was let in and ran to its end.
+    course: Sequence[Hashable] = ()
+    #: At how many hops that cascade could have paused.
+    pauses: int = 0
 
 
 class Name(NamedTuple):
@@ -109,6 +127,8 @@ class Chain(ABC):
     stored: Sequence[object]
     #: False if no target reads the clock.
     reads_time: bool = True
+    #: For how many seconds time is worth moving even then, as rent falls due.
+    seconds_of_rent = 0
 
     @abstractmethod
     def account(self, name: str) -> object:
@@ -136,6 +156,16 @@ class Chain(ABC):
     @abstractmethod
     def watching(self) -> AbstractContextManager[None]:
         """Steps tell what they reached only in here, and leave nothing in the test's trace."""
+
+    def settle(self) -> bool:
+        """End what is under way, so that invariants can be checked. Tell whether anything was."""
+        return False
+
+    def for_function(self, method: Method, fields: dict[str, object]) -> dict[str, object]:
+        """Give some of a step's fields in the form in which the user's function gets them."""
+        if SENDER in fields:
+            return fields | {SENDER: self.account(str(fields[SENDER]))}
+        return fields
 
     def comparisons(self) -> Sequence[tuple[Hashable, object, object]]:
         """Each place where the last step compared two values, with them. It may be slow."""

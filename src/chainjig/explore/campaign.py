@@ -140,6 +140,8 @@ class Campaign:
         methods = self._kinds.methods
         telling = [name for name, one in methods.items() if not one.minor]
         telling = telling or [name for name, one in methods.items() if one.owner]
+        if any(summary.methods[name].reverts for name, one in methods.items() if one.is_attack):
+            return
         if all(summary.methods[name].calls == summary.methods[name].reverts for name in telling):
             raise ExplorationError(
                 "No call succeeded, so the invariant was never put to the test. Give `senders` who "
@@ -178,7 +180,9 @@ class Campaign:
             self._chain.end_script(script)
 
         site = self._setting.site
-        test = site.reprint(self._memory, spell, check, saved) if site else None
+        is_dated = any(self._kinds.may_hide_a_time(method, fields) for method, fields, _ in taken)
+        spelling = None if is_dated else spell
+        test = site.reprint(self._memory, spelling, check, saved) if site else None
         pasted = f"As a test, to paste beside this one:\n\n{test}" if test else None
         error = ExplorationError(
             "\n".join([*lines, origin, pasted or "\n".join(f"  {step}" for step in saved)])
@@ -196,6 +200,10 @@ class Campaign:
                 taken.append((method, fields, chain.run(method, dict(fields))))
             except chain.faults as fault:
                 return [*taken, (method, fields, Effect())], Broken(steps, fault, None)
+        try:
+            chain.settle()
+        except chain.faults as fault:
+            return taken, Broken(steps, fault, None)
         try:
             self._walker.check(Position.first(chain))
         except Broken as broken:

@@ -39,13 +39,14 @@ class CallSite:
     def reprint(
         self,
         memory: Memory,
-        spell: Callable[[Script], None],
+        spell: Callable[[Script], None] | None,
         check: tuple[int, bool] | None,
         saved: Sequence[object],
     ) -> str | None:
         """`check` is the invariant's index, and whether it failed by what it returned.
 
-        `saved` has the steps as they are saved. None if the test's source is not to be had.
+        `saved` has the steps as they are saved, which the test replays if there is no `spell`.
+        None if the test's source is not to be had.
         """
         code = self._test.__code__
         lines = linecache.getlines(code.co_filename, self._test.__globals__)
@@ -54,7 +55,7 @@ class CallSite:
             return None
         is_own = self._frame.f_code is code
         found = _statement(function.body, self._line) if is_own else None
-        if found is None or lines[found[0].lineno - 1][: found[0].col_offset].strip():
+        if not spell or not found or lines[found[0].lineno - 1][: found[0].col_offset].strip():
             return self._replaying(function, saved)
         statement, call = found
         names = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
@@ -142,7 +143,7 @@ class CallSite:
                 decorator.keywords = [one for one in decorator.keywords if one.arg != "ids"]
 
     def _replaying(self, function: ast.FunctionDef, saved: Sequence[object]) -> str:
-        """For a call in a helper or a loop, where no steps can stand in its place."""
+        """For a call in a helper or a loop, or steps whose values must be computed again."""
         header = self._header(function, [_FIXTURE], drops_explore=False)
         steps = "".join(f"        {step!r},\n" for step in saved)
         call = f", call={self._number}" if self._number > 1 else ""

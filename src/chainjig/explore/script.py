@@ -31,17 +31,18 @@ class Script:
         """Under another name if the test has this one, which an import inside it would hide."""
         line = f"from {module} import {name}"
         if line not in self._declared:
-            alias = self._declared[line] = self._unused(name)
+            alias = self._declared[line] = self.unused(name)
             self.opening.insert(0, line if alias == name else f"{line} as {alias}")
         return self._declared[line]
 
     def declare(self, name: str, expression: str) -> str:
         if expression not in self._declared:
-            name = self._declared[expression] = self._unused(name)
+            name = self._declared[expression] = self.unused(name)
             self.opening.append(f"{name} = {expression}")
         return self._declared[expression]
 
-    def _unused(self, name: str) -> str:
+    def unused(self, name: str) -> str:
+        """Give a name for a new variable, as near to this one as the test leaves free."""
         name = name if is_name(name) else "account"
         while name in self._taken:
             name += "_"

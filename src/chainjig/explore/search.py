@@ -6,17 +6,18 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from chainjig.explore.adapter import Effect
+from chainjig.explore.adapter import DELIVER, Effect
+from chainjig.explore.cascades import Cascades
 from chainjig.explore.corpus import Corpus
 from chainjig.explore.memory import Memory, Pool
 from chainjig.explore.solver import Solver
 from chainjig.explore.steps import Step
-from chainjig.explore.values import could_draw
+from chainjig.explore.values import Rarely, could_draw
 from chainjig.explore.walk import Position, Walker
 from chainjig.fuzz.generators import Generator, V
-from chainjig.report.campaigns import Summary
+from chainjig.report.campaigns import Counts, Summary
 
-_MOST_MODELS, _MOST_RETRIES = 24, 6
+_MOST_MODELS, _MOST_RETRIES, _MOST_RIVALS = 24, 6, 8
 #: Of the calls: while there is something new to look at, and after that.
 _SOLVERS_SHARE, _IDLE_SOLVERS_SHARE = 0.3, 0.06
 _SECONDS_BETWEEN_UPDATES = 0.1
@@ -34,9 +35,14 @@ class Search:
         methods = self._kinds.methods
         self._names = [name for name, one in methods.items() for _ in range(1 if one.minor else 2)]
         self._major = [name for name, one in methods.items() if not one.minor]
-        self.summary = Summary.of(methods)
+        self.summary = Summary({name: Counts(minor=one.minor) for name, one in methods.items()})
+        self._conditions = {
+            name: one.is_possible for name, one in methods.items() if one.is_possible
+        }
+        self._always = [name for name in self._names if name not in self._conditions]
         self._corpus = Corpus(self._start, memory.source.texts)
         self._solver = Solver(walker, memory, self._take, self._corpus)
+        self._cascades = Cascades(self._kinds, memory, self._take, self._rivals)
         #: For each method, steps that got further than any before, and the latest to succeed.
         self._models: dict[str, list[Step]] = {name: [] for name in methods}
         self._latest: dict[str, Step] = {}
@@ -87,6 +93,8 @@ class Search:
         looking = self._solver.looks * self._walker.chain.cost_of_comparisons
         if self._solving_calls + looking < share * self._calls:
             self._solve(at)
+        elif self._cascades.is_due(self._calls):
+            self._cascades.vary(self._longest)
         elif self._equalled and dice.random() < 0.25:
             self._take(*self._equalled.pop())
         elif at.depth and (roll > 0.7 or at.depth >= self._longest):
@@ -99,7 +107,7 @@ class Search:
     def _solve(self, at: Position) -> None:
         before = self._calls
         if self._fresh:
-            at, step = self._fresh.pop()
+            at, step = self._next_fresh()
             self._solver.solve(at, step)
             # What stopped it may be no comparison of numbers, such as a check of its sender.
             name, inputs = step
@@ -113,6 +121,23 @@ class Search:
                 at if at.depth < self._longest else self._start, self._draw(at, method)
             )
         self._solving_calls += self._calls - before
+
+    def _next_fresh(self) -> tuple[Position, Step]:
+        """Take the newest, but first those of methods that have yet to succeed."""
+        for entry in reversed(self._fresh):
+            if entry[1][0] not in self._latest:
+                self._fresh.remove(entry)
+                return entry
+        return self._fresh.pop()
+
+    def _rivals(self, at: Position) -> list[Step]:
+        """Give steps that may upset a paused cascade: other calls, and other orders of delivery."""
+        names = self._dice.sample(self._major, min(len(self._major), _MOST_RIVALS))
+        steps = [self._latest.get(name) or self._draw(at, name) for name in names]
+        if DELIVER in self._fields:
+            record, orders = self._kinds.records[DELIVER], [(1, True), (2, True)]
+            steps += [(DELIVER, order) for order in orders if could_draw(record, order)]
+        return steps
 
     def _extend(self, at: Position, count: int) -> None:
         for _ in range(min(count, self._longest - at.depth)):
@@ -148,7 +173,7 @@ class Search:
         """A method that is asked for is new to this state, and takes more from the last steps."""
         dice = self._dice
         borrows = self._is_guided and dice.random() < (0.8 if name else 0.35)
-        name, roll = name or str(dice.pick(self._names)), dice.random()
+        name, roll = name or self._pick_method(at), dice.random()
         if roll < 0.45 and self._is_guided and (models := self._models[name]):
             model: Step = self._latest.get(name, models[-1]) if roll < 0.15 else dice.recent(models)
             step = model if dice.random() < 0.25 else self._changed(at, model)
@@ -156,6 +181,12 @@ class Search:
             self._turn_to(at, name)
             step = name, self._kinds.records[name].draw(dice)
         return self._borrowing(at, step) if borrows and at.depth else step
+
+    def _pick_method(self, at: Position) -> str:
+        name = self._dice.pick(self._names)
+        if name in self._conditions and not self._conditions[name](at.state):
+            return self._dice.pick(self._always or self._names)
+        return name
 
     def _borrowing(self, at: Position, step: Step) -> Step:
         """With what earlier steps had for parameters of the same names. Ids travel so."""
@@ -192,6 +223,11 @@ class Search:
         dice, parts = self._dice, kind.parts(value)
         index = int(dice.random() * len(parts))
         inner, part = parts[index]
+        if type(inner) is Rarely:
+            if part == inner.usual and dice.random() < 0.75:
+                return self._with_new_part(kind, value)
+            switched = inner.unusual(dice) if part == inner.usual else inner.usual
+            return kind.with_part(value, index, switched)
         goes_deeper = inner.parts(part) and dice.random() < 0.75
         new = self._with_new_part(inner, part) if goes_deeper else inner.draw(dice)
         return kind.with_part(value, index, new)
@@ -203,9 +239,10 @@ class Search:
     def _take(self, at: Position, step: Step) -> Position:
         self._count_call()
         name = step[0]
-        self.summary.methods[name].calls += 1
+        counts = self.summary.methods[name]
+        counts.calls += 1
         here, effect = self._walker.take(at, step)
-        self.summary.note(name, effect.revert, effect.later)
+        counts.note(effect.revert, effect.later, effect.crashes, ignored=effect.ignored)
         if not self._is_guided:
             return here
         if effect.revert is None:
@@ -215,6 +252,11 @@ class Search:
             self._last_news, models = self._calls, self._models[name]
             models.append(step)
             del models[:-_MOST_MODELS]
+        if self._cascades.is_varying:
+            # These are variants of one step, and would crowd all others out of the queues.
+            return here
+        if effect.course:
+            self._cascades.note(at, step, effect, is_new=is_new_code)
         if is_new_code:
             self._fresh.append((at, step))
         if is_new_state:

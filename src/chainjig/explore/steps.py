@@ -1,8 +1,10 @@
 """The steps that a campaign may take: the targets' methods, as the user has narrowed them."""
 
+import functools
 import inspect
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import cast
+from typing import Any, cast
 
 from chainjig.core.errors import (
     InputError,
@@ -14,7 +16,7 @@ from chainjig.core.errors import (
 )
 from chainjig.explore.adapter import SECONDS, SENDER, WARP, Chain, Method
 from chainjig.explore.memory import Memory
-from chainjig.explore.values import Accounts, Computed, Given, Numbers, Waits
+from chainjig.explore.values import Accounts, Computed, Given, Numbers, Rarely, Waits
 from chainjig.fuzz.generators import Generator, Parts, Record, Sequences, Variants
 
 #: A method's full name, and a drawn value for each of its fields.
@@ -23,6 +25,43 @@ Steps = tuple[Step, ...]
 EVERY_METHOD = "*"
 _MOMENT = "seconds after the start"
 _MOST_GIVEN = 10_000
+#: The name of the parameter by which a user's function asks for the step's other fields.
+_FIELDS = "fields"
+_Fields = dict[str, object]
+
+
+class _StepFields(Record):
+    """One method's fields, where some are switches or are computed from the others."""
+
+    def __init__(
+        self, fields: Mapping[str, Generator], for_function: Callable[[_Fields], _Fields]
+    ) -> None:
+        super().__init__(fields)
+        self._for_function = for_function
+        self._usual = {name: kind.usual for name, kind in fields.items() if type(kind) is Rarely}
+        self._late = [name for name, kind in fields.items() if _sees_fields(kind)]
+
+    def to_json(self, value: Parts) -> object:
+        data = cast("_Fields", super().to_json(value))
+        for name, usual in self._usual.items():
+            if data[name] == usual:
+                del data[name]
+        return data
+
+    def from_json(self, data: object) -> Parts:
+        return super().from_json(self._usual | data if isinstance(data, dict) else data)
+
+    def build(self, value: Parts) -> _Fields:
+        built: dict[str, Any] = super().build(value)
+        for index, name in enumerate(self._late):
+            unknown = self._late[index:]
+            others = {other: part for other, part in built.items() if other not in unknown}
+            built[name] = built[name](self._for_function(others))
+        return built
+
+
+def _sees_fields(kind: Generator) -> bool:
+    return isinstance(kind, Computed) and kind.sees_fields
 
 
 class StepKinds(Sequences):
@@ -30,13 +69,18 @@ class StepKinds(Sequences):
 
     def __init__(self, chain: Chain, memory: Memory, exclude: Iterable[str], arguments: object):
         self._chain, self._memory = chain, memory
-        offered = [*chain.methods, Method("", WARP, {SECONDS: Waits}, minor=True)]
+        matters = chain.reads_time or chain.seconds_of_rent > 0
+        warp = Method("", WARP, {SECONDS: Waits}, minor=True, on_request=not matters)
+        offered = [*chain.methods, warp]
         left_out = [one for name in exclude for one in _called(name, offered, "exclude")]
         given = _given_by_method(offered, arguments)
+        left_out += [one for one in offered if one.on_request and one.full_name not in given]
+        #: The time past which `warp` does not go. Given long enough, rent ruins any contract.
+        self.horizon = math.inf
         if not chain.reads_time and WARP not in given:
-            left_out.append(offered[-1])
+            self.horizon = memory.start + chain.seconds_of_rent
         self.methods = {one.full_name: one for one in offered if one not in left_out}
-        if all(name == WARP for name in self.methods):
+        if not any(method.owner for method in self.methods.values()):
             reason = "`exclude` leaves no" if chain.methods else "the targets have no"
             raise InputError(f"There is nothing to explore: {reason} method that changes state.")
         self.records = {
@@ -57,13 +101,25 @@ class StepKinds(Sequences):
                     f"arguments={{{method.name!r}: {{{name!r}: [...]}}}}, or leave the method out "
                     f"with exclude=[{method.name!r}]."
                 ) from None
+        if any(type(kind) is Rarely or _sees_fields(kind) for kind in fields.values()):
+            return _StepFields(fields, functools.partial(self._chain.for_function, method))
         return Record(fields)
+
+    def may_hide_a_time(self, method: Method, fields: _Fields) -> bool:
+        """Tell whether a function gave a value, such as a signature, that may hold only today."""
+        kinds = zip(method.fields, self.records[method.full_name].fields, strict=True)
+        for name, kind in kinds if self._memory.has_clock else ():
+            if isinstance(kind, Computed):
+                is_plain = isinstance(fields[name], int | str | list | tuple | dict | None)
+                if kind.sees_fields or not (is_plain or self._chain.name_of(fields[name])):
+                    return True
+        return False
 
     def _given(self, field: str, values: object, where: str) -> Generator:
         if isinstance(values, range) and values.step == 1 and values:
             return Numbers(values.start, values.stop - 1)
         if callable(values) and field != SENDER:
-            return Computed(_taking_dice(values))
+            return _computed(values, where)
         if not isinstance(values, list | tuple | range) or not values or values[_MOST_GIVEN:]:
             raise InputError(
                 f"{where} is a list of up to {_MOST_GIVEN:,} values, a range or a function, not "
@@ -145,8 +201,26 @@ def _given_by_method(methods: Sequence[Method], arguments: object) -> dict[str, 
     return given
 
 
-def _taking_dice(function: Callable[..., object]) -> Callable[[object], object]:
-    return function if needs_argument(function) else lambda dice: function()
+def _computed(function: Callable[..., object], where: str) -> Computed:
+    if not needs_argument(function):
+        return Computed(lambda dice: function(), sees_fields=False)
+    parameters = inspect.signature(function).parameters.values()
+    named = (
+        part for part in parameters if part.kind not in (part.VAR_POSITIONAL, part.VAR_KEYWORD)
+    )
+    names = [parameter.name for parameter in named if parameter.default is parameter.empty]
+    if len(names) > 1 + (_FIELDS in names):
+        raise InputError(
+            f"{where} takes {', '.join(names)}. A function may take dice, and a parameter named "
+            f"`{_FIELDS}` for the step's other fields."
+        )
+    if _FIELDS not in names:
+        return Computed(function, sees_fields=False)
+
+    def call(dice: object, fields: _Fields) -> object:
+        return function(**{name: fields if name == _FIELDS else dice for name in names})
+
+    return Computed(call, sees_fields=True)
 
 
 def needs_argument(function: Callable[..., object]) -> bool:

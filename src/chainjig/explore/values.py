@@ -1,12 +1,13 @@
 """Generators of arguments, which draw on what a campaign remembers."""
 
 import datetime
+import functools
 import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import AnyStr
 
 from chainjig.explore.adapter import Name
-from chainjig.explore.memory import Memory
+from chainjig.explore.memory import DAY, YEAR, Memory
 from chainjig.fuzz.generators import Choice, Dice, Generator, Parts, Sequences, V, Variants
 
 _SMALL = (0, 0, 1, 1, 1, 2, 2, 3, 4, 5, 7, 10)
@@ -15,6 +16,7 @@ _ODD_TEXTS = (
     *("", " ", "A", "-1", "100", "true", "{}", "[]", '["a", "b"]', '{"a": 1}', "a,b", "a:b"),
     *("https://example.com/a", 'it\'s "so"\n', "é😀", "some words " * 6, "x" * 300),
 )
+_RENTED_FOR = (DAY, 31 * DAY, YEAR, YEAR, 2 * YEAR, 5 * YEAR)
 #: Where a value lies in another: the index of each part that leads to it.
 Path = tuple[int, ...]
 
@@ -118,7 +120,9 @@ class Waits(Numbers):
         super().__init__(1, 10**9 - 1)
 
     def draw(self, dice: Dice) -> int:
-        return max(_memory(dice).span(), 1)
+        memory = _memory(dice)
+        # Where no code reads the clock, only rent tells that time has passed.
+        return max(memory.span(), 1) if memory.has_clock else memory.pick(_RENTED_FOR)
 
 
 class Accounts(Leaf[Name]):
@@ -282,12 +286,27 @@ class Given(Choice[str]):
         return self._values[value]
 
 
+class Rarely(Choice[V]):
+    """A switch that mostly has its first option, which a saved step leaves out."""
+
+    def __init__(self, options: Sequence[V]) -> None:
+        super().__init__(options)
+        self.usual = options[0]
+
+    def draw(self, dice: Dice) -> V:
+        return self.unusual(dice) if dice.random() < 0.05 else self.usual
+
+    def unusual(self, dice: Dice) -> V:
+        return self._options[1 + int(dice.random() ** 4 * (len(self._options) - 1))]
+
+
 class Computed(Leaf[int]):
     """The user's function, called when its step runs. What is drawn is the seed that it gets."""
 
-    def __init__(self, function: Callable[[random.Random], object]) -> None:
+    def __init__(self, function: Callable[..., object], *, sees_fields: bool) -> None:
+        """`function` takes dice, and then the step's other fields if it `sees_fields`."""
         super().__init__(0)
-        self._function = function
+        self._function, self.sees_fields = function, sees_fields
 
     def draw(self, dice: Dice) -> int:
         return dice.getrandbits(32)
@@ -296,7 +315,9 @@ class Computed(Leaf[int]):
         return iter(range(min(value, 1)))
 
     def build(self, value: int) -> object:
-        return self._function(random.Random(value))
+        """One that sees the other fields gives a function of them."""
+        call = functools.partial(self._function, random.Random(value))
+        return call if self.sees_fields else call()
 
     def to_json(self, value: int) -> object:
         return {"seed": value}

@@ -4,12 +4,13 @@ from collections.abc import Callable, Hashable, Sequence
 
 from chainjig.core.errors import InputError, shown
 from chainjig.core.tracebacks import entries, is_ours
-from chainjig.explore.adapter import Chain, Effect
+from chainjig.explore.adapter import SECONDS, WARP, Chain, Effect
 from chainjig.explore.memory import Pool
 from chainjig.explore.steps import Step, StepKinds, Steps
 
 Invariant = Callable[[], object]
 _NO_EFFECT = Effect()
+_TOO_LATE = Effect(changed=False, ignored=True)
 
 
 class Position:
@@ -82,14 +83,19 @@ class Walker:
         chain, (name, inputs) = self.chain, step
         chain.restore(at.state)
         fields = self.kinds.records[name].build(inputs)
+        wait = fields[SECONDS] if name == WARP else None
+        if type(wait) is int and at.now + wait > self.kinds.horizon:
+            return at, _TOO_LATE
         try:
             effect = chain.run(self.kinds.methods[name], fields)
+            if not effect.changed:
+                return at, effect
+            here = Position(at, step, chain, effect)
+            # Later steps go on from `here`, where messages may still be in flight.
+            settled = Position(at, step, chain, effect) if chain.settle() else here
         except chain.faults as fault:
             raise Broken((*at.steps(), step), fault, None) from None
-        if not effect.changed:
-            return at, effect
-        here = Position(at, step, chain, effect)
-        self.check(here)
+        self.check(settled)
         return here, effect
 
     def check(self, at: Position) -> None:

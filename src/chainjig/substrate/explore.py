@@ -16,7 +16,9 @@ from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.backend import Snapshot
 from chainjig.substrate.nodes.events import DispatchError, Receipt
 from chainjig.substrate.nodes.real import NodePallet
+from chainjig.substrate.scale.hashing import twox_128
 from chainjig.substrate.scale.registry import Field, Shape, are_named
+from chainjig.substrate.state.state import State
 
 _DEEPEST = 8
 #: The sender whose calls are made with `sudo`.
@@ -27,6 +29,9 @@ _NEWCOMER = "//Newcomer"
 _BOOKKEEPING = ("System.Extrinsic", "TransactionPayment.")
 _UNDECODABLE = "Bad input data provided to validate_transaction"
 _MOST_READ = 24
+_FEES = "Balances.Withdraw", "Balances.Deposit", "Treasury.Deposit"
+#: The errors that are the runtime's own mishaps, where others are a pallet's refusals.
+_CRASHES = {"Overflow", "Underflow", "DivisionByZero", "Corruption", "Exhausted", "Unavailable"}
 
 
 class Arguments:
@@ -242,6 +247,7 @@ class SubstrateChain(Chain):
             node.warp(fields[SECONDS])
             return Effect(reached=[event.name for event in node.events()])
         sender, failure = fields.pop(SENDER), None
+        before = self._backend.state_at(None)
         try:
             if sender == ROOT:
                 receipt = node.sudo(method.owner, method.name, **fields)
@@ -259,15 +265,25 @@ class SubstrateChain(Chain):
         except DispatchError as error:
             # It is in a block, and has paid its fee.
             receipt, failure = error.receipt, error.name
-        return self._effect(method.full_name, receipt, failure)
+        effect = self._effect(method.full_name, receipt, failure)
+        if failure:
+            return effect._replace(crashes=[failure] if failure in _CRASHES else ())
+        return effect._replace(ignored=self._did_nothing(method.owner, receipt, before))
+
+    def _did_nothing(self, pallet: str, receipt: Receipt, before: State) -> bool:
+        """Tell whether a call had no event but its fee's, and wrote nothing in its own pallet."""
+        routine = *_BOOKKEEPING, "Sudo.Sudid"
+        if not all(e.name in _FEES or e.name.startswith(routine) for e in receipt.events):
+            return False
+        # Every fee writes in Balances, so only events can tell there.
+        prefix = twox_128((self._node.metadata.pallet(pallet).storage_prefix or pallet).encode())
+        return pallet == "Balances" or not self._backend.state_at(None).was_written(prefix, before)
 
     def _effect(self, call: str, receipt: Receipt, failure: str | None) -> Effect:
         events = [event for event in receipt.events if not event.name.startswith(_BOOKKEEPING)]
         reached: list[Hashable] = [(call, failure), *((call, event.name) for event in events)]
         # Fees differ in every call, and are of no use as arguments.
-        told = [
-            event for event in events if event.name not in ("Balances.Withdraw", "Balances.Deposit")
-        ]
+        told = [event for event in events if event.name not in _FEES]
         written = [
             ((event.name, index), value)
             for event in told

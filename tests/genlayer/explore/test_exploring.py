@@ -178,6 +178,24 @@ def test_a_pass_leaves_the_chain_as_it_was(trap, search, direct_vm):
     assert summary.methods["C.put"].reverts == 0
 
 
+def test_the_table_has_each_kind_of_crash_once_and_the_ignored_calls(trap, search):
+    contract = trap(
+        "pick(self, n: int):\n"
+        "    if n > 20: raise gl.vm.UserError('high')\n"
+        "    if n > 10: raise gl.vm.UserError('middling')\n"
+        "    if n > 7: raise ValueError('x' * n)\n"
+        "    self.count += 7 // n",
+        "skip(self):\n    if not self.sprung: return\n    self.count += 1",
+    )
+    arguments = {"pick": {"n": range(30)}}
+    summary = search(contract, invariant=lambda: True, arguments=arguments, runs=20)
+    kinds = sorted(crash.partition(":")[0] for crash in summary.methods["C.pick"].crashes)
+    assert kinds == ["ValueError", "ZeroDivisionError"]
+    assert str(summary).count("crash: ") == 2
+    assert summary.methods["C.pick"].ignored == 0
+    assert summary.methods["C.skip"].warning() == "NEVER HAD AN EFFECT"
+
+
 def test_states_come_back_in_any_order(trap):
     contract = trap(
         "put(self, k: int):\n    self.m[k] = k + self.count\n"

@@ -64,7 +64,7 @@ def test_time_passes(trap, failure):
         ("storage.since = clock();", 'fun clock(): int asm "NOW";', True),
     ],
 )
-def test_time_is_a_step_only_where_the_code_reads_it(trap, code, top, reads):
+def test_times_are_drawn_only_where_the_code_reads_the_clock(trap, code, top, reads):
     assert TonChain([trap("", code, top)]).reads_time is reads
 
 

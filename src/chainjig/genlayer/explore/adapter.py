@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
+from chainjig.core.tracebacks import entries, is_ours
 from chainjig.explore.adapter import (
     SECONDS,
     SENDER,
@@ -69,6 +70,8 @@ class GenLayerChain(Chain):
             raise InputError("The targets must all be on one chain, deployed by one direct_vm.")
         self._ledger, self._world = caller.ledger, caller.ledger.world
         self._probes, self._is_watching = Probes(), False
+        #: The first wording of each kind of crash, as its message may differ in every call.
+        self._crashes: dict[Hashable, str] = {}
         self._speller = Speller(caller, self.account)
         self._compared: list[tuple[int, object, object]] = []
         self._known: AccountNames[bytes, Address] = AccountNames()
@@ -221,6 +224,7 @@ class GenLayerChain(Chain):
         request = self._request(method, fields)
         mark, sent = len(world.journal.entries), len(world.messages)
         result = failure = reported = None
+        crash = None
         try:
             with ENGINE_LOCK:
                 result = ledger.submit(request)
@@ -228,9 +232,11 @@ class GenLayerChain(Chain):
             if (revert := revert_of(error)) is None:
                 raise
             reason = reported = revert.reported
-            if type(error).__name__ != "UserError":
+            if is_crash := type(error).__name__ != "UserError":
                 reason = f"{type(error).__name__}: {text_of(error)}"
             failure = _worded(reason[:1000], all_mocked=not revert.unmocked)
+            if is_crash:
+                crash = self._crashes.setdefault(_kind_of_crash(error), failure)
             if self._is_watching:
                 # Its frames hold it, and such cycles would keep the garbage collector busy.
                 error.__traceback__ = None
@@ -241,19 +247,20 @@ class GenLayerChain(Chain):
         if world.blocks:
             logs = id(world.blocks), id(world.changes)
             changes = [change for change in changes if id(change[0]) not in logs]
+        crashes = [crash] if crash else []
         if not changes or _is_idle(changes):
-            return Effect(failure, False, reached, near=near)
+            return Effect(failure, False, reached, near=near, ignored=not failure, crashes=crashes)
         if failure and len(world.messages) == sent:
             # The call itself reverted, and the contract has kept its value.
-            return Effect(failure, True, reached, near=near, detail=(reported, sent))
+            detail = reported, sent
+            return Effect(failure, True, reached, near=near, detail=detail, crashes=crashes)
         if world.messages:
             self._know_offspring(sent)
         written, seen = self._read(method.name, changes[:_MOST_WRITES])
         if result is not None:
             seen += map(self._plain, result.values() if isinstance(result, dict) else [result])
-        return Effect(
-            None, True, reached, written, seen, near, failure, (reported, len(world.messages))
-        )
+        detail, crashes = (reported, len(world.messages)), [f"later, {crash}"] if crash else []
+        return Effect(None, True, reached, written, seen, near, failure, detail, crashes=crashes)
 
     def _request(self, method: Method, fields: dict[str, object]) -> Request:
         """Build what `Caller.call` would under a prank, with none of its look-ups."""
@@ -305,6 +312,13 @@ class GenLayerChain(Chain):
 
     def end_script(self, script: Script) -> None:
         self._speller.end(script)
+
+
+def _kind_of_crash(error: Exception) -> Hashable:
+    """Give its type and the last two lines that ran, as many guards may share one helper."""
+    trail = [entry for entry in entries(error.__traceback__) if not is_ours(entry)]
+    lines = [(entry.tb_frame.f_code.co_filename, entry.tb_lineno) for entry in trail[-2:]]
+    return type(error).__name__, *lines
 
 
 def _is_idle(changes: list[Change]) -> bool:

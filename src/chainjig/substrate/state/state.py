@@ -44,6 +44,10 @@ class State:
     def root(self, child: Child = None) -> bytes:
         return trie.root(self._trie(child))
 
+    def was_written(self, prefix: bytes, since: "State") -> bool:
+        """Tell whether any key with a prefix was written since a state that this one came from."""
+        return trie.under(self._top, prefix) is not trie.under(since._top, prefix)
+
     def updated(self, changes: Changes, version: int) -> Self:
         new, top = copy.copy(self), dict(changes.get(None, {}))
         for child, entries in changes.items():

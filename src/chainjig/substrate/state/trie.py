@@ -39,6 +39,14 @@ def find(node: TrieNode | None, key: bytes) -> TrieNode | None:
     return node if node is not None and node.key == digits else None
 
 
+def under(node: TrieNode | None, prefix: bytes) -> TrieNode | None:
+    """Give the node that holds all the keys with a prefix."""
+    digits = prefix.hex()
+    while node is not None and (depth := len(node.key)) < len(digits):
+        node = node.children.get(digits[depth])
+    return node if node is not None and node.key.startswith(digits) else None
+
+
 def get(node: TrieNode | None, key: bytes) -> bytes | None:
     found = find(node, key)
     return None if found is None else found.value

@@ -1,62 +1,68 @@
-"""Contracts in the sandbox as the search sees them, and its steps as lines of a test."""
+"""Contracts in the sandbox as the search sees them."""
 
 import functools
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from types import UnionType
-from typing import NamedTuple
 
-from pytoniq_core import Address, Cell
+from pytoniq_core import Address
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
 from chainjig.explore.adapter import (
+    DELIVER,
+    PAUSE,
     SECONDS,
     SENDER,
     VALUE,
+    WARP,
     AccountNames,
     Chain,
     Effect,
     Method,
     Name,
 )
-from chainjig.explore.memory import Memory
-from chainjig.explore.script import Script, attribute, keywords
+from chainjig.explore.memory import MINUTE, YEAR, Memory
+from chainjig.explore.script import Script
 from chainjig.explore.steps import senders_among
-from chainjig.explore.values import Accounts, Payments
+from chainjig.explore.values import Accounts, Payments, Rarely
 from chainjig.fuzz.generators import Choice, Generator
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.generators import SearchGenerators
-from chainjig.ton.abi.packing import key_in, valid_number
+from chainjig.ton.abi.packing import checked_fields, key_in, valid_number
 from chainjig.ton.abi.unpacking import unpack
-from chainjig.ton.abi.values import Member, Struct, Variant
-from chainjig.ton.cells.bridge import Key, address_of, as_address, as_cell, key_of, raw_address
+from chainjig.ton.abi.values import Struct, Variant, naming
+from chainjig.ton.cells.bridge import Key, address_of, as_address, key_of, raw_address
 from chainjig.ton.cells.raw import CellError
+from chainjig.ton.explore import outcomes
+from chainjig.ton.explore.overlap import Moves, Resent
+from chainjig.ton.explore.spelling import BODY, BOUNCE, Sending, Speller
 from chainjig.ton.sandbox.accounts import (
     DEFAULT_VALUE,
     Account,
     Contract,
     Treasury,
     body_cell,
+    init_of,
 )
-from chainjig.ton.sandbox.chain import Sandbox, harness_of
+from chainjig.ton.sandbox.chain import harness_of
 from chainjig.ton.sandbox.directory import Label
 from chainjig.ton.sandbox.execution import EndlessCascade, ExternalRejected, TransactionFailed
-from chainjig.ton.sandbox.layouts import AccountState
-from chainjig.ton.sandbox.network import Snapshot, Trace, failure_of
-from chainjig.ton.sandbox.transactions import Delivery, Transaction, cause_of, facts_of
+from chainjig.ton.sandbox.network import EXTERNALS_KEPT, Snapshot, Trace, failure_of
+from chainjig.ton.sandbox.transactions import Delivery, Transaction, cause_of, facts_of, receiver_of
 from chainjig.ton.tvm import log
 from chainjig.ton.tvm.emulator import LOG_WITH_STACKS
-from chainjig.ton.units import from_nano, to_nano
 
-BODY = "body"
-#: The step that sends a message with no body.
-PLAIN = "plain"
+#: The steps that send a message with no body, an external one with a given body, and an external
+#: one that was accepted before.
+PLAIN, EXTERNAL, RESEND = "plain", "external", "resend"
+#: Which earlier or waiting message a step means, and whether all the waiting ones follow it.
+_MESSAGE, _REST = "@message", "@rest"
+_LATEST_PAUSE, _MOST_WAITING = 12, 12
+_COUNT = t.integer(32)
+_IMPOSSIBLE = Effect(changed=False, ignored=True)
 #: An address where no contract is, so that what is sent there bounces.
 _NOBODY = "nobody"
 _LAST_SECOND = 2**32 - 1
-#: In base64. Reading a larger account after each step would cost more than the step.
-_LARGEST_READ = 16_000
 _MOST_READ, _MOST_RERUN, _MOST_CONTRACTS = 40, 3, 8
 _LONGEST_TEXT = 100
 _Fields = dict[str, Callable[[], Generator]]
@@ -66,98 +72,6 @@ _TON = 10**9
 #: A treasury can send this in every step of a long sequence.
 _MOST_SENT = 10_000 * _TON
 _ROUND_VALUES = (DEFAULT_VALUE, *(_TON * times for times in (1, 2, 5, 10, 100, 1000)))
-
-
-class Sending(NamedTuple):
-    """The `detail` of a method that sends a message."""
-
-    contract: Contract
-    #: None where the body is given whole.
-    kind: t.StructType | None
-    is_external: bool
-
-
-class Speller:
-    def __init__(self, script: Script, ton: Sandbox, made: dict[Key, str]) -> None:
-        """`made` names the treasuries that the test may lack."""
-        self._script, self._directory, self._made = script, harness_of(ton).network.directory, made
-        self._ton = script.fixture("ton", lambda thing: thing is ton)
-
-    def step(
-        self, method: Method, fields: dict[str, object], sender: object, effect: Effect
-    ) -> None:
-        script, ton = self._script, self._ton
-        # Making one takes a block, and the campaign made them all before its first step.
-        for name in self._made.values():
-            script.declare(name, f"{ton}.treasury({name!r})")
-        if not isinstance(method.detail, Sending):
-            script.lines.append(f"{ton}.now += {fields[SECONDS]!r}")
-            return
-        contract, kind, is_external = method.detail
-        fields = {name: part for name, part in fields.items() if name != SENDER}
-        value = fields.pop(VALUE, DEFAULT_VALUE)
-        target = script.find(lambda thing: thing is contract) or str(self._find(Contract, contract))
-        parts = [target]
-        if kind is not None:
-            spelt = {name: self._value(part) for name, part in fields.items()}
-            maker = attribute(f"{target}.messages", kind.name)
-            parts.append(f"{maker}({', '.join(keywords(spelt))})")
-        elif fields[BODY] is not None:
-            parts.append(self._value(fields[BODY]))
-        if isinstance(value, int) and value != DEFAULT_VALUE:
-            convert = script.find(lambda thing: thing is to_nano)
-            convert = convert or script.imported("chainjig.ton", "to_nano")
-            parts.append(f"value={convert}({from_nano(value)!r})")
-        if effect.revert or effect.later:
-            parts.append("check=False")
-        if is_external:
-            call = f"{ton}.send_external"
-        elif isinstance(sender, Treasury):
-            call = f"{self._treasury(sender)}.send"
-        else:
-            call, parts = f"{ton}.send_as", [self._value(sender), *parts]
-        script.lines.append(f"{call}({', '.join(parts)})")
-
-    def _find(self, kind: type | UnionType, account: Account | Address) -> str | None:
-        return self._script.find(lambda thing: isinstance(thing, kind) and thing == account)
-
-    def _treasury(self, account: Account) -> str:
-        name, workchain = account.name, account.address.wc
-        arguments = f"{name!r}, workchain={workchain}" if workchain else repr(name)
-        expression = f"{self._ton}.treasury({arguments})"
-        return self._find(Treasury, account) or self._script.declare(name, expression)
-
-    def _value(self, value: object) -> str:
-        return self._script.value(value, self._special, f"{self._ton}.now")
-
-    def _special(self, value: object) -> str | None:
-        script = self._script
-        if isinstance(value, Account):
-            if found := self._find(Account, value):
-                return found
-            if self._directory.is_treasury(key_of(value.address)):
-                return self._treasury(value)
-            value = value.address
-        if isinstance(value, Address):
-            found = self._find(Account | Address, value)
-            return found or repr(raw_address(key_of(value)))
-        if isinstance(value, Variant):
-            make = script.imported("chainjig.ton", "Variant")
-            return f"{make}({value.type!r}, {self._value(value.value)})"
-        if isinstance(value, Member):
-            return repr(value.name)
-        if isinstance(value, Struct | Cell):
-            # A dict would lose its kind, which a union or a whole body needs.
-            return script.find(lambda thing: thing is value) or self._cell(as_cell(value))
-        return None
-
-    def _cell(self, cell: Cell) -> str:
-        if cell.refs or cell.is_exotic:
-            make = self._script.imported("chainjig.ton", "Cell")
-            return f"{make}.one_from_boc({cell.to_boc().hex()!r})"
-        size = len(cell.bits)
-        stored = f".store_uint({int(cell.bits.to01(), 2)}, {size})" if size else ""
-        return f"{self._script.imported('chainjig.ton', 'begin_cell')}(){stored}.end_cell()"
 
 
 class _Values(Payments):
@@ -185,6 +99,8 @@ class _Values(Payments):
 class TonChain(Chain):
     default_calls = 3000
     cost_of_comparisons = 2
+    #: TON's standard contracts keep this much rent in hand.
+    seconds_of_rent = 5 * YEAR
     faults = (ChainjigError, EndlessCascade, TransactionFailed)
 
     def __init__(
@@ -202,6 +118,9 @@ class TonChain(Chain):
             raise InputError("A cascade is under way. Finish its trace before exploring.")
         self._made: dict[Key, str] = {}
         self._last: Sequence[Delivery] = []
+        #: The deliveries of the last step, and those that ended its cascades for the invariants.
+        self._moves, self._ending = Moves(self._network), Moves(self._network)
+        self._speller: tuple[Script, Speller] | None = None
         self._known = AccountNames[Key, Account | Address]()
         self._known.add(0, _NOBODY, address_of(0))
         self.senders = self._know_all(self._usual_senders() if senders is None else senders)
@@ -226,6 +145,11 @@ class TonChain(Chain):
         accounts = Accounts(self.accounts, self.account, learns=addresses is None)
         self._generators = SearchGenerators(accounts)
         self.methods = [step for target in dict.fromkeys(targets) for step in self._methods(target)]
+        choices: _Fields = {
+            _MESSAGE: lambda: Choice(range(_MOST_WAITING)),
+            _REST: lambda: Choice([True, False]),
+        }
+        self.methods.append(Method("", DELIVER, choices, minor=True, is_possible=_has_cascades))
 
     # Accounts
 
@@ -272,23 +196,50 @@ class TonChain(Chain):
     def _methods(self, contract: Contract) -> Iterator[Method]:
         abi, owner = contract.compiled.abi, self._known.names[key_of(contract.address)]
         header: _Fields = {SENDER: functools.partial(senders_among, self.senders), VALUE: _Values}
+        pause: _Fields = {PAUSE: lambda: Rarely(range(_LATEST_PAUSE + 1))}
+        switches: _Fields = {BOUNCE: lambda: Rarely([True, False]), **pause}
         declared = [(kind, False) for kind in (abi.incoming if abi else ())]
         declared += [(kind, True) for kind in (abi.incoming_external if abi else ())]
         for kind, is_external in declared:
             is_both = is_external and (kind, False) in declared
             name = f"{kind.name} (external)" if is_both else kind.name
-            fields = {} if is_external else dict(header)
+            body: _Fields = {}
             if isinstance(kind, t.StructType):
                 for field in kind.fields:
                     drawn = self._generators.drawn_type(field)
-                    fields[field.name] = functools.partial(self._generators.of, drawn)
-                yield Method(owner, name, fields, Sending(contract, kind, is_external))
+                    body[field.name] = functools.partial(self._generators.of, drawn)
+                sending = Sending(contract, kind, is_external)
             else:
-                fields[BODY] = functools.partial(_no_bodies, f"{kind} is not a struct")
-                yield Method(owner, name, fields, Sending(contract, None, is_external))
+                body[BODY] = functools.partial(_no_bodies, f"{kind} is not a struct")
+                sending = Sending(contract, None, is_external)
+            fields = body | pause if is_external else header | body | switches
+            yield Method(owner, name, fields, sending)
         reason = "it has no ABI, or no `incomingMessages` in its `contract` declaration"
-        header[BODY] = lambda: Choice([None]) if declared else _no_bodies(reason)
-        yield Method(owner, PLAIN, header, Sending(contract, None, is_external=False), minor=True)
+        body = {BODY: lambda: Choice([None]) if declared else _no_bodies(reason)}
+        sending = Sending(contract, None, is_external=False)
+        yield Method(owner, PLAIN, header | body | switches, sending, minor=bool(declared))
+        sending = Sending(contract, None, is_external=True)
+        if not (abi and abi.incoming_external):
+            yield Method(owner, EXTERNAL, body | pause, sending, on_request=True)
+        yield Method(
+            owner,
+            RESEND,
+            {_MESSAGE: lambda: Choice(range(EXTERNALS_KEPT)), **pause},
+            sending,
+            minor=True,
+            is_possible=functools.partial(_can_resend, contract),
+            is_attack=True,
+        )
+
+    def for_function(self, method: Method, fields: dict[str, object]) -> dict[str, object]:
+        """A nested struct comes as a struct, so that it can be signed."""
+        fields = {name: part for name, part in fields.items() if name not in (PAUSE, BOUNCE)}
+        if isinstance(method.detail, Sending) and (kind := method.detail.kind):
+            known = [field for field in kind.fields if field.name in fields]
+            with naming(kind.name):
+                given = {field.name: fields[field.name] for field in known}
+                fields |= checked_fields(known, given, kind.name)
+        return super().for_function(method, fields)
 
     # Steps
 
@@ -312,72 +263,135 @@ class TonChain(Chain):
             forget()
 
     def run(self, method: Method, fields: dict[str, object]) -> Effect:
-        self._last = []
-        if not isinstance(method.detail, Sending):
-            then = self.now() + valid_number(SECONDS, t.INT, fields[SECONDS])
-            if then > _LAST_SECOND:
-                return Effect("the clock would pass its last second", changed=False)
-            self._ton.now = then
-            return Effect(reached=[method.name])
-        start = self._starter(method.detail, fields)
+        self._last, self._moves = [], Moves(self._network)
+        if self._ending.made:
+            self._ending = Moves(self._network)
+        if isinstance(method.detail, Sending):
+            return self._send(method, method.detail, fields)
+        if method.name == WARP:
+            return self._wait(valid_number(SECONDS, t.INT, fields[SECONDS]))
+        if self._network.is_idle:
+            return _IMPOSSIBLE
+        self._moves.deliver_any(valid_number(_MESSAGE, _COUNT, fields[_MESSAGE]))
+        if fields[_REST]:
+            self._moves.finish_newest_first()
+        return self._effect(self._moves.transactions, None)
+
+    def settle(self) -> bool:
+        if self._network.is_idle:
+            return False
+        self._ending.finish_all()
+        _require_libraries(self._ending)
+        return True
+
+    def _wait(self, seconds: int) -> Effect:
+        if self.now() + seconds > _LAST_SECOND:
+            return Effect("the clock would pass its last second", changed=False)
+        # A message may be in flight for a while, but not for days.
+        if seconds > MINUTE:
+            self._moves.finish_all()
+            _require_libraries(self._moves)
+        self._ton.now += seconds
+        return Effect(reached=[WARP], detail=self._moves)
+
+    def _send(self, method: Method, sending: Sending, fields: dict[str, object]) -> Effect:
+        network, moves = self._network, self._moves
+        pause, value = valid_number(PAUSE, _COUNT, fields.pop(PAUSE)), fields.get(VALUE)
+        if method.is_attack:
+            if not _can_resend(sending.contract, self.save()):
+                return _IMPOSSIBLE
+            fields[BODY] = moves.resent = self._resent(sending.contract, fields.pop(_MESSAGE))
+        start, is_alone = self._starter(sending, fields), network.is_idle
         try:
             trace = start()
         except InputError as error:
             # The message is too large for a cell, or its sender has too little.
             return Effect(f"not sent: {re.sub(r'[0-9][0-9.,]*', '_', str(error))}", changed=False)
+        if not is_alone and (trace, 0) not in network.deliverable():
+            return Effect("not sent: an earlier message of its sender waits", changed=False)
+        if pause or not is_alone:
+            moves.started = trace
         try:
-            first = trace.step()
+            first = moves.deliver(trace)
         except ExternalRejected as rejection:
             self._last = [run for run in rejection.failed if isinstance(run, Delivery)]
-            return Effect(cause_of(self._last[0]), changed=False, reached=self._reached())
-        self._last = [first]
+            return self._refusal(value)
         # With its bounce, it would leave the sender poorer by the fees, and change nothing else.
-        is_undone = not facts_of(first).computed and first.bounce and bool(first.sent)
-        if not is_undone:
-            is_treasury = self._directory.is_treasury
-            runs = trace.finish().transactions
-            self._last = [run for run in runs if not is_treasury(facts_of(run).to)]
-        failed = [run for run in trace.transactions if not run.success]
-        for run in failed:
-            if run.missing_libraries:
-                raise failure_of(trace, [run])
-        why = cause_of(failed[0]) if failed else None
-        if is_undone:
-            return Effect(why, changed=False, reached=self._reached())
-        keys = dict.fromkeys(facts.to for facts in map(facts_of, self._last) if facts.computed)
-        written = [pair for key in keys for pair in self._stored(key)]
-        seen = [Name(raw_address(key)) for key in keys if key not in self._known.names]
-        revert, later = (None, why) if first.success else (why, None)
-        return Effect(revert, reached=self._reached(), written=written, seen=seen, later=later)
+        if not facts_of(first).computed and first.bounce and first.sent:
+            _require_libraries(moves)
+            self._last = [first]
+            return self._refusal(value)
+        wrote = outcomes.wrote(first, network.state.accounts.get(receiver_of(first)))
+        if moves.started:
+            moves.go_on(trace, pause)
+        else:
+            moves.transactions = list(trace.finish().transactions)
+        effect = self._effect(moves.transactions, value)
+        if not first.success:
+            return effect._replace(revert=effect.later, later=None)
+        if trace.pending:
+            return effect._replace(reached=[*effect.reached, (method.full_name, len(self._last))])
+        return effect._replace(
+            # A transfer of nothing takes the same branches as one that moves something.
+            reached=[*effect.reached, (method.full_name, "wrote" if wrote else "read")],
+            ignored=not wrote and not facts_of(first).sent,
+            course=outcomes.course(moves.transactions, first_wrote=wrote),
+            pauses=len(self._last) - 1,
+        )
+
+    def _resent(self, contract: Contract, number: object) -> Resent:
+        externals = self._network.state.externals
+        position = valid_number(_MESSAGE, _COUNT, number) % len(externals)
+        deploys = False
+        # A contract that was opened by its address has no code to attach.
+        with suppress(InputError):
+            deploys = externals[position].init is not None and bool(init_of(contract))
+        return Resent(position, deploys)
 
     def _starter(self, sending: Sending, fields: dict[str, object]) -> Callable[[], Trace]:
         """Raises InputError for a value of the user's that is of the wrong type."""
         contract, kind, is_external = sending
         name, value = fields.pop(SENDER, None), valid_number(VALUE, t.COINS, fields.pop(VALUE, 0))
-        if kind is None:
-            body_cell(body := fields[BODY])
-        else:
-            body = kind.value_class(fields)
+        bounce, deploy = bool(fields.pop(BOUNCE, True)), False
+        body = kind.value_class(fields) if kind else fields[BODY]
+        if isinstance(body, Resent):
+            deploy = body.deploys
+            body = self._ton.accepted_externals[body.position].body
+        elif kind is None:
+            body_cell(body)
         if is_external:
-            return functools.partial(self._ton.start_external, contract, body, check=False)
+            return lambda: self._ton.start_external(contract, body, deploy=deploy, check=False)
         sender = self._known.accounts[str(name)]
         if isinstance(sender, Treasury):
-            return functools.partial(sender.start, contract, body, value=value, check=False)
-        start = self._ton.start_as
-        return functools.partial(start, sender, contract, body, value=value, check=False)
+            return lambda: sender.start(contract, body, value=value, bounce=bounce, check=False)
+        start_as = self._ton.start_as
+        return lambda: start_as(sender, contract, body, value=value, bounce=bounce, check=False)
 
-    def _reached(self) -> list[Hashable]:
-        found: list[Hashable] = []
-        for run in self._last:
-            found += log.forks_taken(facts_of(run).log)
-            if isinstance(run, Transaction) and not run.success:
-                # A bounce that no code handles reaches nothing, and is still worth a look.
-                found.append((found[-1] if found else None, run.skipped, run.action_code))
-        return found
+    def _refusal(self, value: object) -> Effect:
+        (run,) = self._last
+        crashes = outcomes.crashes([run], value)
+        return Effect(
+            cause_of(run), changed=False, reached=outcomes.reached([run]), crashes=crashes
+        )
+
+    def _effect(self, runs: list[Transaction], value: object) -> Effect:
+        """Describe some deliveries, with their first failure as one that came `later`."""
+        failed = [run for run in runs if not run.success]
+        if failed:
+            _require_libraries(self._moves)
+        self._last = [run for run in runs if not self._directory.is_treasury(receiver_of(run))]
+        keys = dict.fromkeys(facts.to for facts in map(facts_of, self._last) if facts.computed)
+        return Effect(
+            reached=outcomes.reached(self._last),
+            written=[pair for key in keys for pair in self._stored(key)],
+            seen=[Name(raw_address(key)) for key in keys if key not in self._known.names],
+            later=cause_of(failed[0]) if failed else None,
+            detail=self._moves,
+            crashes=outcomes.crashes(failed, value),
+        )
 
     def _stored(self, key: Key) -> list[_Stored]:
-        text = self._network.state.accounts.get(key)
-        init = AccountState.of(text).init if text and len(text) < _LARGEST_READ else None
+        init = outcomes.code_and_data(self._network.state.accounts.get(key))
         if init is None or init.data is None:
             return []
         label = self._directory.labels.get(key)
@@ -419,8 +433,45 @@ class TonChain(Chain):
     def spell(
         self, script: Script, method: Method, fields: dict[str, object], effect: Effect
     ) -> None:
-        sender = self._known.accounts.get(str(fields.get(SENDER)))
-        Speller(script, self._ton, self._made).step(method, fields, sender, effect)
+        # A step that ended in a fault is the last, and its effect has no detail.
+        speller, moves = self._speller_of(script), effect.detail or self._moves
+        if isinstance(method.detail, Sending):
+            sender = self._known.accounts.get(str(fields.get(SENDER)))
+            fields = fields | {BODY: moves.resent} if moves.resent else fields
+            fails = bool(effect.revert or effect.later)
+            speller.send(method.detail, fields, sender, moves.started, fails=fails)
+            if not moves.started:
+                return
+        speller.deliver(moves)
+        if method.full_name == WARP:
+            speller.wait(fields[SECONDS])
+
+    def end_script(self, script: Script) -> None:
+        self._speller_of(script).deliver(self._ending)
+
+    def _speller_of(self, script: Script) -> Speller:
+        if self._speller is None or self._speller[0] is not script:
+            self._speller = script, Speller(script, self._ton, self._made)
+        return self._speller[1]
+
+
+def _has_cascades(snapshot: Snapshot) -> bool:
+    return bool(snapshot.cascades)
+
+
+def _can_resend(contract: Contract, snapshot: Snapshot) -> bool:
+    """Tell whether any external message was accepted, and this contract is known to take some."""
+    externals, abi = snapshot.state.externals, contract.compiled.abi
+    if abi and abi.incoming_external:
+        return bool(externals)
+    return any(envelope.to == key_of(contract.address) for envelope in externals)
+
+
+def _require_libraries(moves: Moves) -> None:
+    """Raise if a transaction lacked a library, which is a fault of the set-up and no revert."""
+    for run in moves.transactions:
+        if not run.success and run.missing_libraries:
+            raise failure_of(moves.made[-1].trace, [run])
 
 
 def _no_bodies(reason: str) -> Generator:

@@ -340,8 +340,16 @@ class Facts(NamedTuple):
     log: str
     #: Whether what its code stored was kept.
     computed: bool
+    #: How many messages it sent.
+    sent: int
+
+
+def receiver_of(message: Message) -> Key:
+    return message._envelope.to or 0
 
 
 def facts_of(run: Delivery) -> Facts:
-    to, computed = run._envelope.to or 0, isinstance(run, Transaction) and run._outcome.computed
-    return Facts(to, run._job, run._end_of_log, computed)
+    computed, sent = False, 0
+    if isinstance(run, Transaction):
+        computed, sent = run._outcome.computed, len(run._outcome.sent)
+    return Facts(receiver_of(run), run._job, run._end_of_log, computed, sent)

@@ -1,0 +1,72 @@
+"""What the search reads from transactions: how far they got, and how they ended."""
+
+import functools
+from collections.abc import Hashable, Sequence
+
+from chainjig.ton.sandbox.accounts import DEFAULT_VALUE
+from chainjig.ton.sandbox.layouts import AccountState, StateInit
+from chainjig.ton.sandbox.transactions import Delivery, Transaction, cause_of, facts_of
+from chainjig.ton.tvm import log
+from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
+
+#: In base64. Reading a larger account after each step would cost more than the step.
+_LARGEST_READ = 16_000
+#: The exit codes that the TVM itself throws, such as that of an overflow.
+_TVM_CODES = {*range(2, 15), OUT_OF_GAS}
+_TOO_LITTLE_TO_SEND = 37, 40
+_HOPS_TOLD_APART = 8
+
+
+def reached(runs: Sequence[Delivery]) -> list[Hashable]:
+    """Give the branches that they took, and the ways in which they failed."""
+    found: list[Hashable] = []
+    for hop, run in enumerate(runs):
+        forks = log.forks_taken(facts_of(run).log)
+        if run.exit_code == OUT_OF_GAS:
+            # Gas can end at any instruction, so its place is no news.
+            found += [*forks[:-1], (min(hop, _HOPS_TOLD_APART), OUT_OF_GAS)]
+        else:
+            found += forks
+        if isinstance(run, Transaction) and (run.ignored_actions or not run.success):
+            # A bounce that no code handles reaches nothing, and is still worth a look.
+            found.append((found[-1] if found else None, run.bounce, _ending(run)))
+    return found
+
+
+def course(runs: Sequence[Transaction], *, first_wrote: bool) -> tuple[Hashable, ...]:
+    """Give how each transaction of a cascade ended."""
+    return (_ending(runs[0]), first_wrote), *map(_ending, runs[1:])
+
+
+def _ending(run: Transaction) -> Hashable:
+    return run.exit_code, run.action_code, run.skipped, run.ignored_actions, facts_of(run).sent
+
+
+def crashes(failed: Sequence[Delivery], value: object) -> list[str]:
+    """Name the failures that the TVM or the action phase raised, and no `throw` did.
+
+    Running short is no crash where the step's `value` was below the usual.
+    """
+    is_starved, found = isinstance(value, int) and value < DEFAULT_VALUE, {}
+    for run in failed:
+        is_short = run.exit_code == OUT_OF_GAS or run.action_code in _TOO_LITTLE_TO_SEND
+        if (run.exit_code in _TVM_CODES or run.action_code) and not (is_starved and is_short):
+            found[f"later, {cause_of(run)}" if run.parent else cause_of(run)] = True
+    return list(found)
+
+
+def wrote(run: Transaction, account_after: str | None) -> bool:
+    """Tell whether it changed its account's code or data. Where that is not known, it did."""
+    before, after = code_and_data(facts_of(run).job.account), code_and_data(account_after)
+    if before is None or after is None:
+        return True
+    pairs = (before.data, after.data), (before.code, after.code)
+    # Code is long, and a transaction that sends a message has had an effect whatever it set.
+    compared = pairs[:1] if facts_of(run).sent else pairs
+    return any((old and old.to_boc()) != (new and new.to_boc()) for old, new in compared)
+
+
+@functools.lru_cache(maxsize=256)
+def code_and_data(account: str | None) -> StateInit | None:
+    """Read them from an account as the chain holds it. None if it has none, or is too large."""
+    return AccountState.of(account).init if account and len(account) < _LARGEST_READ else None
