@@ -91,7 +91,7 @@ def test_a_test_that_cannot_run_fails_alone(run):
     source = """// @runs 0
         get fun testFuzz_none(x: int) {}
         get fun test_plain(x: int) {}
-        get fun testFuzz_slice(s: slice) {}
+        get fun testFuzz_slice(s: continuation) {}
         get fun test_fine() {}"""
     result = run(source=source)
     result.assert_outcomes(passed=1, failed=3)
@@ -99,7 +99,7 @@ def test_a_test_that_cannot_run_fails_alone(run):
         [
             "a_test.tolk:1: @runs needs a whole number above 0*",
             "a_test.tolk:3: test_plain has parameters (x)*",
-            "a_test.tolk:4: Cannot fuzz `s: slice`*",
+            "a_test.tolk:4: Cannot fuzz `s: continuation`*",
         ]
     )
 
@@ -135,3 +135,10 @@ def test_a_bad_option_is_a_usage_error(run, option):
     result = run(option)
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines([f"*{option.split('=')[0]}: must be *above 0*"])
+
+
+def test_actons_own_tests_are_skipped_with_the_reason(run, pytester):
+    pytester.makefile(".test.tolk", own='import "@acton/testing/expect"\nget fun `test a`() {}')
+    result = run("-q", source="get fun test_ours() {}")
+    result.assert_outcomes(passed=1, skipped=1)
+    result.stdout.fnmatch_lines(["chainjig: skipped 1 file. *use `acton test`."])

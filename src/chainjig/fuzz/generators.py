@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 import re
+import string
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -20,6 +21,8 @@ else:
 Parts = tuple[object, ...]
 
 _MAX_NESTED_EDGES = 64
+_ODD_STRINGS = "0", " ", "\0", "é😀", "a" * 127, "a" * 128, "é" * 150
+_ALPHABETS = string.digits, string.ascii_lowercase, string.printable, "aé€😀\0"
 
 
 class Dice(random.Random):
@@ -164,6 +167,36 @@ class BitStrings(Generator[str]):
         pattern = f"[01]{{{self._shortest},{self._longest}}}"
         if not (isinstance(data, str) and re.fullmatch(pattern, data)):
             raise ValueError(data)
+        return data
+
+
+class Strings(Generator[str]):
+    """Text that UTF-8 can hold. `known` are the texts that are worth more than chance."""
+
+    def __init__(self, known: Sequence[str] = ()) -> None:
+        self._edges = list(dict.fromkeys(["", "a", *_ODD_STRINGS, *known]))
+
+    def edges(self) -> Iterator[str]:
+        return iter(self._edges)
+
+    def draw(self, dice: Dice) -> str:
+        if dice.random() < 0.3:
+            return dice.choice(self._edges)
+        letters = dice.choice(_ALPHABETS)
+        return "".join(dice.choices(letters, k=dice.getrandbits(dice.choice((2, 4, 6, 9)))))
+
+    def simpler(self, value: str) -> Iterator[str]:
+        yield from (value[:size] for size in Integers(16, signed=False).simpler(len(value)))
+        yield from (value[:at] + value[at + 1 :] for at in range(len(value)))
+        if value.strip("a"):
+            yield from ("a" * size for size in (len(value), len(value.encode())))
+        yield from (f"{value[:at]}a{value[at + 1 :]}" for at, old in enumerate(value) if old != "a")
+
+    def from_json(self, data: object) -> str:
+        if not isinstance(data, str):
+            raise ValueError(data)
+        # A lone surrogate raises a ValueError too.
+        data.encode()
         return data
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from chainjig.core.errors import ChainjigError
+from chainjig.core.errors import ChainjigError, counted
 from chainjig.core.run import current_run
 from chainjig.plugin.fuzz import fuzz_options, shards
 
@@ -20,6 +20,7 @@ _TOOLCHAIN = pytest.StashKey["Toolchain"]()
 _SANDBOX = pytest.StashKey["Sandbox"]()
 _ANNOUNCED = pytest.StashKey[bool]()
 _SUFFIXES = "_test.tolk", ".test.tolk"
+_FOR_ACTON = "Acton's own tests need Acton's runner: use `acton test`"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -46,6 +47,13 @@ def pytest_xdist_node_collection_finished(node: Any, ids: Sequence[str]) -> None
     if terminal and any(".tolk::" in test for test in ids):
         for line in _header(node.config):
             terminal.write_line(line)
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    """Say why files were skipped, which pytest does only with -rs."""
+    skipped = terminalreporter.stats.get("skipped", [])
+    if files := {report.nodeid for report in skipped if _FOR_ACTON in str(report.longrepr)}:
+        terminalreporter.line(f"chainjig: skipped {counted(len(files), 'file')}. {_FOR_ACTON}.")
 
 
 def _header(config: pytest.Config) -> list[str]:
@@ -98,9 +106,12 @@ class Failed(Exception):
 
 class TolkModule(pytest.File):
     def collect(self) -> Iterator["TolkItem"]:
+        from chainjig.ton.runner.acton import is_actons_own
         from chainjig.ton.runner.file import TolkFile
 
         with _in_our_words(self.CollectError):
+            if is_actons_own(self.path):
+                pytest.skip(_FOR_ACTON, allow_module_level=True)
             file = TolkFile(self.path, _toolchain(self.config))
         for test in file.tests:
             parts = shards(self.config) if test.is_fuzz else {}

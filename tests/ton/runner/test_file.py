@@ -55,7 +55,7 @@ def test_every_annotation_works_in_every_comment_form(form):
 
 
 def test_annotations_may_share_a_line_and_stand_above_attributes():
-    found = annotations("/** @scope a b @runs 5 */\n\n// @gasLimit 9\n@inline\n@test.fuzz(10)")
+    found = annotations("/** @scope a b @runs 5 */\n\n// @gasLimit 9\n@inline\n@test.fuzz(5)")
     assert (found.scope, found.runs, found.gas_limit, found.problems) == ("a b", 5, 9, [])
 
 

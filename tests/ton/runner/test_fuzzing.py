@@ -119,18 +119,18 @@ def test_a_typed_cell_is_what_the_compiler_would_write(result, content):
 @pytest.mark.parametrize(
     ("version", "parameter", "words"),
     [
-        ("1.4", "s: slice", "no generator for `slice`"),
-        ("1.4", "m: map<int8, int8>", "no generator for a map"),
-        ("1.4", "u: int8 | bool", "no generator for a union"),
-        ("1.4", "n: Node", "it contains itself"),
+        ("1.4", "a: array<continuation>", "no generator for `continuation`"),
+        ("1.4", "m: map<uint256, bits800>", "do not fit in a cell"),
+        ("1.4", "e: Endless", "every Endless contains another"),
         ("1.4", "c: Cell<Custom>", "a serializer of its own"),
         ("1.4", "c: Cell<(bits1000, uint32)>", "do not fit in a cell"),
-        ("1.3", "n: Node", "Tolk 1.4 adds aliases"),
+        ("1.3", "n: Node", "Tolk 1.4 adds the rest"),
     ],
 )
 def test_an_unsupported_type_fails_and_says_why(result, version, parameter, words):
     source = f"""get fun testFuzz_a({parameter}) {{}}
         struct Node {{ next: Cell<Node>? }}
+        struct Endless {{ next: Cell<Endless> }}
         type Custom = uint8
         fun Custom.packToBuilder(self, mutate b: builder) {{ b.storeUint(self, 9); }}"""
     with pytest.raises(UnsupportedError, match=f"a_test.tolk:2: Cannot fuzz `.*{re.escape(words)}"):

@@ -1,6 +1,7 @@
 """Generators of values for Tolk's types, for fuzz tests and for `explore`."""
 
 import functools
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,24 +18,58 @@ from chainjig.fuzz.generators import (
     Nullable,
     Record,
     Sequences,
+    Strings,
     Variants,
 )
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.packing import MAX_EXTERNAL_BITS, pack
+from chainjig.ton.abi.packing import MAX_EXTERNAL_BITS, checked, pack
 from chainjig.ton.abi.values import Variant, as_key
 from chainjig.ton.cells.bridge import store_address, store_key, to_cell
 from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell
 
 _CELL_DEPTH, _DEEPEST_SEARCHED = 2, 6
+#: How many items a fuzzed collection may have, and one inside another.
+_MOST_ITEMS, _MOST_INNER_ITEMS = 16, 4
 _FLAGS = Choice([False, True])
+_COLLECTIONS = t.MapType, t.ArrayType, t.LispListType
+#: The types that hold the one that is drawn, the outermost first.
+_Holders = tuple[t.Type, ...]
+
+
+class _TooDeepError(UnsupportedError):
+    """A type is not drawn at this depth, so what holds it must be empty."""
 
 
 class Generators:
     """Draws any value of a type, in a form that `pack` and `push` take with no check."""
 
-    def of(self, kind: t.Type, depth: int = 0) -> Generator:
-        """`depth` counts the types that hold this one. Raises UnsupportedError."""
-        part = functools.partial(self.of, depth=depth + 1)
+    #: The errors for which a variant is left out, or a collection stays empty.
+    _forgiven: type[UnsupportedError] = _TooDeepError
+
+    def __init__(self, texts: Sequence[str] = ()) -> None:
+        """`texts` are the strings that are worth more than chance."""
+        self._texts = texts
+
+    def of(self, kind: t.Type, holders: _Holders = ()) -> Generator:
+        """Raises UnsupportedError."""
+        if isinstance(kind, t.StructType) and holders.count(kind) > 1:
+            raise _TooDeepError(f"every {kind} contains another")
+        if isinstance(kind, t.CellType) and kind.content is not None:
+            content = self.of(kind.content, (*holders, kind))
+            raw: Generator | None = Built(content, functools.partial(pack, kind.content))
+        else:
+            raw = _raw_cells(kind)
+        if raw is None:
+            return self._of_parts(kind, holders)
+        # A union's value and a map's key are checked as a user's are, which a RawCell would fail.
+        is_checked = any(isinstance(holder, t.UnionType | t.MapType) for holder in holders)
+        return Built(raw, lambda cell: cell and to_cell(cell)) if is_checked else raw
+
+    def drawn_type(self, field: t.Field) -> t.Type:
+        return field.type
+
+    def _of_parts(self, kind: t.Type, holders: _Holders) -> Generator:
+        part = functools.partial(self.of, holders=(*holders, kind))
         match kind:
             case t.IntType():
                 return Integers(kind.bits, signed=kind.signed)
@@ -42,16 +77,10 @@ class Generators:
                 return _FLAGS
             case t.EnumType() if kind.members:
                 return Choice(list(kind.members))
-            case t.AddressType():
-                return _addresses(kind.kind)
-            case t.BitsType():
-                return Built(BitStrings(kind.bits, kind.bits), RawCell.of_bits)
-            case t.CellType(content=t.Type() as content):
-                return Built(part(content), functools.partial(pack, content))
-            case t.CellType():
-                return _cells(_CELL_DEPTH)
-            case t.NullableType():
-                return Nullable(part(kind.inner))
+            case t.StringType():
+                return Strings(self._texts)
+            case t.NullType() | t.VoidType():
+                return Choice([None])
             case t.CustomType():
                 return part(kind.inner)
             case t.StructType():
@@ -59,25 +88,61 @@ class Generators:
             case t.TensorType():
                 items = Record({str(index): part(item) for index, item in enumerate(kind.items)})
                 return Built(items, lambda fields: list(fields.values()))
+            case t.UnionType():
+                return self._union(kind, part)
+            case t.NullableType() | t.MapType() | t.ArrayType() | t.LispListType():
+                return self._maybe_empty(kind, part, holders)
         raise UnsupportedError(f"chainjig has no generator for `{kind}`")
 
-    def drawn_type(self, field: t.Field) -> t.Type:
-        return field.type
+    def _union(self, kind: t.UnionType, part: Callable[[t.Type], Generator]) -> Generator:
+        variants: dict[str, Generator] = {}
+        for inner in (option.type for option in kind.alternatives):
+            with suppress(self._forgiven):
+                variants[inner.name] = Built(part(inner), functools.partial(Variant, inner.name))
+        if not variants:
+            raise self._forgiven(f"none of {kind} can be drawn")
+        return OneOf(variants)
+
+    def _maybe_empty(
+        self, kind: t.Type, part: Callable[[t.Type], Generator], holders: _Holders
+    ) -> Generator:
+        """What may be empty stays so, where its items cannot be drawn."""
+        try:
+            match kind:
+                case t.NullableType():
+                    return Nullable(part(kind.inner))
+                case t.MapType():
+                    pair = Record({"key": part(kind.key), "value": part(kind.value)})
+                    return Built(self._lists(pair, holders), functools.partial(_as_map, kind))
+            assert isinstance(kind, t.ArrayType | t.LispListType)
+            return self._lists(part(kind.item), holders)
+        except self._forgiven:
+            if len(holders) < 2:
+                raise
+        if isinstance(kind, t.NullableType):
+            return Choice([None])
+        return Built(Choice([None]), lambda _: {} if isinstance(kind, t.MapType) else [])
+
+    def _lists(self, item: Generator, holders: _Holders) -> Generator:
+        is_inner = any(isinstance(holder, _COLLECTIONS) for holder in holders)
+        return Sequences(item, _MOST_INNER_ITEMS if is_inner else _MOST_ITEMS)
 
 
 class SearchGenerators(Generators):
     """Draws what a campaign remembers and a test could write, such as the test's own accounts."""
 
+    _forgiven = UnsupportedError
+
     def __init__(self, accounts: Generator) -> None:
+        super().__init__()
         self._accounts = accounts
 
     def drawn_type(self, field: t.Field) -> t.Type:
         return field.client_type or field.type
 
-    def of(self, kind: t.Type, depth: int = 0) -> Generator:
-        if depth > _DEEPEST_SEARCHED:
+    def of(self, kind: t.Type, holders: _Holders = ()) -> Generator:
+        if len(holders) > _DEEPEST_SEARCHED:
             raise UnsupportedError(f"{kind} nests too deeply")
-        part = functools.partial(self.of, depth=depth + 1)
         match kind:
             case t.IntType():
                 return Numbers(kind.lowest, kind.highest)
@@ -87,7 +152,7 @@ class SearchGenerators(Generators):
                 numbers = Numbers(0, (1 << kind.bits) - 1)
                 return Built(numbers, lambda number: to_cell(RawCell(number, kind.bits)))
             case t.CellType(content=t.Type() as inner) | t.CustomType(layout=t.Type() as inner):
-                return part(inner)
+                return self.of(inner, (*holders, kind))
             case t.CellType():
                 return _one_cell(BitStrings(0, 256))
             case t.RestType():
@@ -95,39 +160,32 @@ class SearchGenerators(Generators):
                 return _one_cell(OneOf({"short": Choice(["0", ""]), "bits": BitStrings(0, 64)}))
             case t.StringType():
                 return Texts()
-            case t.NullType() | t.VoidType():
-                return Choice([None])
-            case t.UnionType():
-                variants: dict[str, Generator] = {}
-                for inner in (option.type for option in kind.alternatives):
-                    with suppress(UnsupportedError):
-                        variants[inner.name] = Built(
-                            part(inner), functools.partial(Variant, inner.name)
-                        )
-                if not variants:
-                    raise UnsupportedError(f"none of {kind} can be drawn")
-                return OneOf(variants)
-            case t.BoolType() | t.EnumType() | t.StructType() | t.TensorType():
-                return super().of(kind, depth)
-        # What may be empty stays so, where its items cannot be drawn.
-        with suppress(UnsupportedError):
-            match kind:
-                case t.NullableType():
-                    return super().of(kind, depth)
-                case t.ArrayType() | t.LispListType():
-                    return Lists(part(kind.item))
-                case t.MapType():
-                    pairs = Lists(Record({"key": part(kind.key), "value": part(kind.value)}))
-                    return Built(pairs, lambda found: {as_key(p["key"]): p["value"] for p in found})
-        empty: dict[type, object] = {
-            t.NullableType: None,
-            t.MapType: {},
-            t.ArrayType: [],
-            t.LispListType: [],
-        }
-        if type(kind) in empty and depth > 1:
-            return Built(Choice([None]), lambda _: empty[type(kind)])
-        raise UnsupportedError(f"only the contract knows how {kind} lies in a cell")
+            case t.CustomType() | t.OpaqueType():
+                raise UnsupportedError(f"only the contract knows how {kind} lies in a cell")
+        return self._of_parts(kind, holders)
+
+    def _lists(self, item: Generator, holders: _Holders) -> Generator:
+        return Lists(item)
+
+
+def _as_map(kind: t.MapType, pairs: list[dict[str, object]]) -> dict[object, object]:
+    """Of two equal keys, the later one stays."""
+    if isinstance(kind.key, t.StructType | t.TensorType):
+        # A struct is drawn as a dict, which cannot be a key.
+        return {as_key(checked(kind.key, pair["key"])): pair["value"] for pair in pairs}
+    return {pair["key"]: pair["value"] for pair in pairs}
+
+
+def _raw_cells(kind: t.Type) -> Generator | None:
+    """Give the generator of a type that is only bits and references."""
+    match kind:
+        case t.AddressType():
+            return _addresses(kind.kind)
+        case t.BitsType() if kind.bits <= MAX_BITS:
+            return Built(BitStrings(kind.bits, kind.bits), RawCell.of_bits)
+        case t.CellType(content=None) | t.RestType():
+            return _cells(_CELL_DEPTH)
+    return None
 
 
 def _one_cell(bits: Generator) -> Generator:

@@ -8,7 +8,7 @@ a plain get-method call, a child cannot lift its own gas limit.
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell
@@ -35,9 +35,15 @@ _OPCODES = {
     "NEWC": "C8", "ENDC": "C9", "CTOS": "D0", "LDREF": "D4", "LDREFRTOS": "D5", "PLDREF": "D74C",
     "LDI_1": "D200", "LDU_8": "D307", "LDIX": "D700", "SREMPTY": "C702",
     "IFELSE": "E2", "IFRETALT": "E308", "REPEAT": "E4", "AGAINEND": "EB",
+    "PUSHREFSLICE": "89", "STSLICE": "CE", "TUPLEVAR": "6F80", "BLESS": "ED1E", "EXECUTE": "D8",
     # The code is its own c3, c4, c7 and a gas limit are given, gas is apart, results are counted.
     "RUNVM_413": "DB419D",
 }  # fmt: skip
+_PUSHING_A_CELL = {
+    "cell": "PUSHREF",
+    "slice": "PUSHREFSLICE",
+    "builder": "PUSHREFSLICE NEWC STSLICE",
+}
 
 
 def _assemble(names: str) -> bytes:
@@ -45,7 +51,10 @@ def _assemble(names: str) -> bytes:
 
 
 def _push_int(number: int) -> bytes:
-    return b"\x82" + (2 << 35 | number).to_bytes(5)
+    """The instruction holds 19 bits, and as many more bytes as it says."""
+    extra = max(number.bit_length() + 1 - 19 + 7, 0) // 8
+    bits = 19 + 8 * extra
+    return b"\x82" + (extra << bits | number & (1 << bits) - 1).to_bytes(3 + extra)
 
 
 def _push_continuation(code: bytes) -> bytes:
@@ -84,6 +93,26 @@ def _write_reference(cell: RawCell, entry: Entry) -> None:
 
 CELL_SLOT = Slot(_write_reference, _assemble("LDREF"), refs=1)
 SLICE_SLOT = CELL_SLOT._replace(read=_assemble("LDREFRTOS SWAP"))
+
+
+def _pushing(entry: Entry) -> Iterator[RawCell]:
+    """Give the instructions that push an entry, each with the cell that it refers to."""
+    if isinstance(entry, list):
+        for item in entry:
+            yield from _pushing(item)
+        yield RawCell.of_bytes(_push_int(len(entry)) + _assemble("TUPLEVAR"))
+    elif isinstance(entry, Boxed):
+        yield RawCell.of_bytes(_assemble(_PUSHING_A_CELL[entry.form]), entry.cell)
+    else:
+        yield RawCell.of_bytes(_push_int(entry) if isinstance(entry, int) else _assemble("NULL"))
+
+
+def _write_as_code(cell: RawCell, entry: Entry) -> None:
+    cell.refs.append(_code_cells(_pushing(entry)))
+
+
+#: It takes an entry of any kind, such as a tuple, as the code that pushes it.
+ANY_SLOT = Slot(_write_as_code, _assemble("LDREFRTOS BLESS EXECUTE SWAP"), refs=1, nullable=True)
 
 
 def nullable_slot(slot: Slot) -> Slot:
@@ -126,7 +155,7 @@ class Driver:
         ]
         steps.append(_push_int(len(slots)) + _assemble("-ROLLX GETGLOB_1 UNTUPLE_7 RUNVM_413"))
         steps.append(_assemble("ONE ONLYX") + bytes([0xFE, 0xEF + len(separator)]) + separator)
-        self._one_input = _code_cells(steps)
+        self._one_input = _code_cells(map(RawCell.of_bytes, steps))
 
     def run(
         self,
@@ -218,14 +247,15 @@ def _lay_out(slots: Sequence[Slot]) -> tuple[list[bool], int]:
     )
 
 
-def _code_cells(steps: Sequence[bytes]) -> RawCell:
-    """At the end of a cell the TVM goes on in its reference."""
-    pieces = [b""]
+def _code_cells(steps: Iterable[RawCell]) -> RawCell:
+    """At the end of a cell the TVM goes on in its last reference."""
+    cells = [RawCell()]
     for step in steps:
-        if len(pieces[-1] + step) > _CODE_BYTES_IN_A_CELL:
-            pieces.append(b"")
-        pieces[-1] += step
-    return _linked([RawCell.of_bytes(piece) for piece in pieces])
+        is_full = cells[-1].size + step.size > 8 * _CODE_BYTES_IN_A_CELL
+        if is_full or len(cells[-1].refs) + len(step.refs) >= MAX_REFS:
+            cells.append(RawCell())
+        cells[-1].store_content(step)
+    return _linked(cells)
 
 
 def _linked(cells: list[RawCell]) -> RawCell:

@@ -4,7 +4,7 @@ import functools
 import re
 import time
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from chainjig.core.errors import InputError, UnsupportedError, place, printable, shorten
@@ -94,12 +94,13 @@ class _Explainer:
         headline = f"the test needs {needed:,}, and the limit is {limit:,}"
         hint = f"Put `// @gasLimit {needed}` above it, or raise the setting ton.gas_limit."
         lines = [f"Out of gas (exit code -14): {headline}", *where, hint]
-        if not isinstance(judge(further, signals), Outcome):
+        if not isinstance(judge(further, signals, self.test.annotations.expected_exit), Outcome):
             lines += ["", "With that gas it fails too:", *self._failure(further, ample)]
         return lines, further
 
     def _failure(self, run: Attempt, gas: int) -> list[str]:
-        assertion, _, expected = read_log(run.log, self.file.signals)
+        annotated = self.test.annotations.expected_exit
+        assertion, _, expected = read_log(run.log, self.file.signals, annotated)
         if assertion:
             return self._assertion(assertion)
         if not run.exit_code and expected is not None:
@@ -237,6 +238,8 @@ class _Runner:
             return "\n".join([explanation, "", "Failing inputs:", *lines, origin])
 
         test, generator = self._test, inputs.generator
+        if options.seed is None:
+            options = replace(options, seed=test.annotations.seed)
         plan = Plan.choose(options, test.annotations.runs, self._settings.fuzz).shard(*shard)
         saved = SavedFailures(self._settings.root, self._file.path, test.name, generator)
         earlier = saved.load()
@@ -274,4 +277,4 @@ class _Runner:
         # With all of its gas the test might have ended, so this cannot count as the expected -14.
         if run.exit_code == OUT_OF_GAS and self._gas < self._gas_limit:
             return _BEYOND_OUR_GAS
-        return judge(run, self._file.signals)
+        return judge(run, self._file.signals, self._test.annotations.expected_exit)

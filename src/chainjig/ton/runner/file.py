@@ -10,7 +10,7 @@ from typing import NamedTuple
 from chainjig.core.errors import InputError, nearest, place
 from chainjig.core.files import read_text
 from chainjig.ton.errors import CompileError
-from chainjig.ton.runner import library
+from chainjig.ton.runner import acton, library
 from chainjig.ton.tolk.compiler import Compiled
 from chainjig.ton.tolk.syntax import Token, parse
 from chainjig.ton.toolchain import Toolchain
@@ -35,6 +35,10 @@ class Annotations:
     gas_limit: int | None = None
     runs: int | None = None
     no_main: bool = False
+    #: Only `@test.*` annotations set these three.
+    expected_exit: int | None = None
+    fuzz: bool = False
+    seed: int | None = None
     #: Lines, and what is wrong on them.
     problems: list[tuple[int, str]] = field(default_factory=list)
 
@@ -49,7 +53,7 @@ class TolkTest:
 
     @property
     def is_fuzz(self) -> bool:
-        return self.name.startswith("testFuzz_")
+        return self.annotations.fuzz or self.name.startswith("testFuzz_")
 
 
 class Scan(NamedTuple):
@@ -57,6 +61,8 @@ class Scan(NamedTuple):
     #: The source with `get name(` spelt `get fun name(`, which every compiler takes.
     text: str
     no_main: bool
+    #: The `@test.*` annotations that belong to no test.
+    strays: list[Token]
 
 
 class TolkFile:
@@ -64,6 +70,11 @@ class TolkFile:
         self.path, self.toolchain = path.absolute(), toolchain
         source = read_text(self.path)
         self._scan = scan(source, escapes=toolchain.compiler.generation >= _HAS_ESCAPES)
+        for token in self._scan.strays:
+            raise InputError(
+                f"{place(str(self.path), token.line)}: {token.text} would have no effect. It goes "
+                "just above a get-method named test_*, with no space before its bracket."
+            )
         self.tests = self._scan.tests
         self.signals = library.Signals.of(source)
         self.compiled = self._compile_with_main()
@@ -99,6 +110,7 @@ class TolkFile:
 
 def scan(source: str, *, escapes: bool = True) -> Scan:
     parsed, tests, cuts = parse(source, escapes=escapes), [], [0]
+    strays = list(filter(acton.is_test_attribute, parsed.tokens))
     for function in parsed.signatures():
         name, first_word = function.name, function.preamble[-1]
         if function.lacks_fun:
@@ -107,12 +119,28 @@ def scan(source: str, *, escapes: bool = True) -> Scan:
         # What nothing calls was meant to be a test.
         if problem == "" or (problem and sum(map(parsed.words.count, (name, f"`{name}`"))) == 1):
             annotations = _annotations(function.preamble)
+            for token in filter(acton.is_test_attribute, function.preamble):
+                _apply(token, annotations)
+                strays.remove(token)
             if problem and not annotations.skip:
                 annotations.problems.append((first_word.line, problem))
             tests.append(TolkTest(name, first_word.line, function.parameters, annotations))
     pieces = (source[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True))
     comments = (token for token in parsed.tokens if token.kind == "comment")
-    return Scan(tests, " fun".join(pieces), _read(comments).no_main)
+    return Scan(tests, " fun".join(pieces), _read(comments).no_main, strays)
+
+
+def _apply(attribute: Token, annotations: Annotations) -> None:
+    try:
+        fields = acton.read_attribute(attribute)
+    except ValueError as problem:
+        annotations.problems.append((attribute.line, str(problem)))
+        return
+    for name, value in fields.items():
+        if name not in ("skip", "fuzz") and getattr(annotations, name) not in (None, value):
+            clash = f"{attribute.text} contradicts another annotation. Keep one."
+            annotations.problems.append((attribute.line, clash))
+        setattr(annotations, name, value)
 
 
 def _naming_problem(name: str, is_get_method: bool) -> str | None:

@@ -74,9 +74,10 @@ class Reading(NamedTuple):
 _NOTHING_MARKED = Reading()
 
 
-def read_log(log: str, signals: Signals) -> Reading:
+def read_log(log: str, signals: Signals, expected_exit: int | None = None) -> Reading:
+    """`expected_exit` is that of an annotation, which a call in the test replaces."""
     if signals.nonce not in log:
-        return _NOTHING_MARKED
+        return _NOTHING_MARKED if expected_exit is None else Reading(expected_exit=expected_exit)
     _, failed, details = log.partition(f"{_MARK}{signals.failure}\n")
     if failed:
         fields = [prints(field) for field in details.split(f"{_MARK}{signals.field}\n")] + [[]] * 4
@@ -85,14 +86,14 @@ def read_log(log: str, signals: Signals) -> Reading:
     if f"{_MARK}{signals.rejection}\n" in log:
         return Reading(rejected=True)
     if not (codes := re.findall(_expectation(signals), log)):
-        return _NOTHING_MARKED
+        return Reading(expected_exit=expected_exit)
     last = codes[-1].replace("()", "null")
     return Reading(expected_exit=int(last) if last.lstrip("-").isdigit() else last)
 
 
-def judge(run: Attempt, signals: Signals) -> Hashable:
+def judge(run: Attempt, signals: Signals, annotated_exit: int | None = None) -> Hashable:
     """An `Outcome`, or what makes this failure the same as another."""
-    assertion, rejected, expected_exit = read_log(run.log, signals)
+    assertion, rejected, expected_exit = read_log(run.log, signals, annotated_exit)
     if assertion:
         return assertion.name, assertion.at, assertion.message
     if rejected:

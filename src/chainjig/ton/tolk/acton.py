@@ -37,10 +37,14 @@ class Project(NamedTuple):
     generated: dict[str, Dependency]
 
 
+def manifest_of(entry: Path) -> Path | None:
+    """Find the nearest manifest above a file."""
+    return next(filter(os.path.isfile, (folder / _MANIFEST for folder in entry.parents)), None)
+
+
 def project_of(entry: Path) -> Project:
     """That of the nearest manifest above the file. It is empty if there is none."""
-    manifests = (folder / _MANIFEST for folder in entry.parents)
-    if (path := next(filter(os.path.isfile, manifests), None)) is None:
+    if (path := manifest_of(entry)) is None:
         return Project({}, {})
     try:
         return _read(tomllib.loads(read_text(path)), path.parent, entry)
