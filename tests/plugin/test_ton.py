@@ -91,7 +91,7 @@ def test_a_test_that_cannot_run_fails_alone(run):
     source = """// @runs 0
         get fun testFuzz_none(x: int) {}
         get fun test_plain(x: int) {}
-        get fun testFuzz_slice(s: continuation) {}
+        get fun testFuzz_code(s: continuation) {}
         get fun test_fine() {}"""
     result = run(source=source)
     result.assert_outcomes(passed=1, failed=3)
