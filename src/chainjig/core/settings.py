@@ -150,9 +150,9 @@ _TABLES: dict[str, tuple[type, dict[str, Callable[[object], object]]]] = {
 }
 
 
-def project_root() -> Path:
-    """The nearest folder with a pyproject.toml, or else the working one."""
-    here = Path.cwd()
+def project_root(start: Path | None = None) -> Path:
+    """The nearest folder with a pyproject.toml, from `start` or the working one, or else that."""
+    here = start or Path.cwd()
     return next((p for p in (here, *here.parents) if (p / "pyproject.toml").is_file()), here)
 
 

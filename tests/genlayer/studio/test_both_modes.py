@@ -156,7 +156,7 @@ def test_the_setting_names_the_runner_that_a_build_step_adds(embedded, project, 
         DirectVM().deploy("c.py")
 
     project("pyproject.toml", f"[tool.chainjig.genlayer]\nrunner = {header.split()[3]}")
-    start_run()
+    start_run().root /= "contracts"
     vm, built = DirectVM(), get_contract_factory("C")
     with vm.expect_revert():
         vm.deploy("c.py").run()

@@ -90,7 +90,8 @@ def as_built(source: Source) -> Source:
 def _built_with(run: Run) -> "GenLayerSettings":
     from chainjig.core.settings import load_settings, project_root
 
-    return load_settings(run.root or project_root()).genlayer
+    # A dApp's contracts often have a pytest.ini of their own, below the project's root.
+    return load_settings(project_root(run.root)).genlayer
 
 
 def _depends_on(runner: str) -> str:
@@ -221,7 +222,7 @@ def header_problem(runner: str, code: bytes, generation: Generation) -> str | No
     if pin is None:
         return (
             f"has no runner header, and the chain needs one. {remedy}\nIf a build step adds it, "
-            "name the runner with the setting genlayer.runner."
+            "set genlayer.runner: `runner = ...` under [tool.chainjig.genlayer] in pyproject.toml."
         )
     if code.startswith(codecs.BOM_UTF8):
         return "starts with a byte order mark, which hides its header: save it as UTF-8 without one"
