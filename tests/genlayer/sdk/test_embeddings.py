@@ -1,14 +1,15 @@
 """`genlayer_embeddings`, and numpy in storage."""
 
-import json
 import math
 import random
+import sys
 from pathlib import Path
 
 import pytest
 
 from chainjig import InputError, UnsupportedError
-from chainjig.genlayer import InvalidContractError, MockNotFoundError, ProviderError
+from chainjig.genlayer import InvalidContractError, MissingExtraError, MockNotFoundError
+from chainjig.genlayer.answers import embedder
 from gltest import get_contract_factory, get_validator_factory
 
 RUNNER = '{ "Depends": "py-genlayer:1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6" }'
@@ -120,28 +121,38 @@ def test_a_text_needs_a_mock_and_a_mock_needs_numbers(direct_vm, write):
             direct_vm.mock_embedding("a", vector)
 
 
-def test_record_then_replay(direct_vm, write, start_run, site, needs, monkeypatch):
-    needs("openai")
-    reply = json.dumps({"data": [{"embedding": [0.1] * 384}]})
-    server = site(lambda _: (200, {"Content-Type": "application/json"}, reply))
+def test_record_then_replay(direct_vm, write, start_run, monkeypatch):
+    asked = []
+    monkeypatch.setattr(embedder, "embed", lambda text: asked.append(text) or [0.1] * 384)
     index, run = direct_vm.deploy(write("gle.ChebyshevDistance")), start_run(nondet="record")
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai-only")
-    monkeypatch.delenv("CHAINJIG_EMBEDDINGS_URL", raising=False)
-    with pytest.raises(ProviderError, match="CHAINJIG_EMBEDDINGS_URL"):
-        index.add("mango")
-    monkeypatch.setenv("CHAINJIG_EMBEDDINGS_URL", server.url)
     index.add("mango")
     run.options["nondet"] = "replay"
     direct_vm.mock_embedding("zero", [0])
     index.add("mango")
     assert [float(gap) for _, gap in index.near("zero", 2)] == pytest.approx([0.1, 0.1])
-    (request,) = server.requests
-    assert (request.path, json.loads(request.body)["input"]) == ("/v1/embeddings", "mango")
-    assert "sk-for" not in str(request.headers)
+    assert asked == [("all-MiniLM-L6-v2", "mango")]
     (path,) = Path("tests/recordings").glob("embedding-mango-*.json")
     path.write_text(path.read_text().replace("0.1 ", "x ", 1))
     with pytest.raises(InputError, match="an answer is malformed"):
         index.add("mango")
+
+
+def test_the_real_model_gives_the_chains_distances(direct_vm, write, start_run):
+    """genlayer-studio's tests of its log indexer have these ranges, from real nodes."""
+    pytest.importorskip("tokenizers", reason="it needs the embeddings extra, and Hugging Face")
+    start_run(nondet="live")
+    index = direct_vm.deploy(write("gle.EuclideanDistanceSquared"))
+    index.add("I like mango"), index.add("I like carrots")
+    near, far = (float(gap) for _, gap in index.near("I like to eat mango", 2))
+    assert 0.19 < near < 0.20
+    assert 1.17 < far < 1.18
+
+
+def test_the_real_model_names_its_extra(direct_vm, write, start_run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    start_run(nondet="live")
+    with pytest.raises(MissingExtraError, match=r"chainjig\[embeddings\]"):
+        direct_vm.deploy(write()).add("mango")
 
 
 def test_validators_have_mocks_too(embedded, write):

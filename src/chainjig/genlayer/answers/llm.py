@@ -6,9 +6,9 @@ import functools
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from chainjig.core.errors import InputError, UnsupportedError, did_you_mean, shorten
 from chainjig.core.net import checked_url, endpoint, failure_cause, is_loopback, unlogged
@@ -19,12 +19,10 @@ from chainjig.genlayer.errors import ProviderError, UnusableAnswerError
 from chainjig.genlayer.extra import require
 from chainjig.genlayer.options import nondet_mode
 from chainjig.genlayer.sdk.nondet import without_fence
-from chainjig.genlayer.sdk.wire import VECTOR_SIZE, Embedding, Judgement, Prompt
+from chainjig.genlayer.sdk.wire import Judgement, Prompt
 
 if TYPE_CHECKING:
     import openai
-
-T = TypeVar("T")
 
 #: Studio's providers that speak OpenAI's protocol: the URL, and the variable with the key.
 #: From genlayer-studio, backend/node/create_nodes/default_providers.
@@ -202,55 +200,20 @@ def completed_json(reply: str) -> str:
     return next((whole for whole in candidates if _object_in(whole) is not None), reply)
 
 
-def embed(asked: Embedding, timeout: float) -> list[float]:
-    """Ask the user's own server for a text's vector. OpenAI does not have the chain's model."""
-    url = os.environ.get("CHAINJIG_EMBEDDINGS_URL")
-    if not url:
-        raise ProviderError(
-            f"A real embedding needs an OpenAI-compatible server that runs {asked.model}. Put its "
-            "URL in CHAINJIG_EMBEDDINGS_URL, or mock the embedding."
-        )
-    model = os.environ.get("CHAINJIG_EMBEDDINGS_MODEL") or asked.model
-    settings = {"api_url": checked_url(url, "CHAINJIG_EMBEDDINGS_URL")}
-
-    def send(client: "openai.OpenAI") -> list[float]:
-        reply = client.embeddings.create(
-            model=model, input=asked.text, encoding_format="float", timeout=timeout
-        )
-        return [float(number) for number in reply.data[0].embedding]
-
-    vector = _answer_of(Provider("embeddings", model, plugin_config=settings), send, timeout)
-    if len(vector) != VECTOR_SIZE:
-        raise ProviderError(
-            f"{model} gave {len(vector)} numbers, and {asked.model} gives {VECTOR_SIZE}. Name "
-            "that model in CHAINJIG_EMBEDDINGS_MODEL."
-        )
-    return vector
-
-
 def _reply(provider: Provider, prompt: Prompt, timeout: float) -> str:
-    def send(client: "openai.OpenAI") -> str:
-        request = _request(provider, prompt)
-        reply = client.chat.completions.create(model=provider.model, timeout=timeout, **request)
+    url, key = provider.base_url(), provider.api_key()
+    require("openai", "A real LLM")
+    import openai
+
+    try:
+        chat = _client(url, key, provider.follows_environment).chat.completions
+        with unlogged():
+            reply = chat.create(model=provider.model, timeout=timeout, **_request(provider, prompt))
         # A node takes a refusal, or a model that has spent its tokens on thinking, as no text.
         text = reply.choices[0].message.content or ""
         if not isinstance(text, str):
             raise TypeError
-        return text
-
-    text = _answer_of(provider, send, timeout)
-    return completed_json(text) if prompt.response_format == "json" else text
-
-
-def _answer_of(provider: Provider, send: Callable[["openai.OpenAI"], T], timeout: float) -> T:
-    """Make a request with the provider's client, and turn its failures into ProviderError."""
-    url, key = provider.base_url(), provider.api_key()
-    require("openai", "A real model")
-    import openai
-
-    try:
-        with unlogged():
-            return send(_client(url, key, provider.follows_environment))
+        return completed_json(text) if prompt.response_format == "json" else text
     except openai.APITimeoutError:
         problem = f"timed out after {timeout:g} s. Try again, or raise --nondet-timeout"
     except openai.APIConnectionError as error:

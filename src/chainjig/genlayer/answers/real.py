@@ -12,7 +12,7 @@ from chainjig.core.errors import InputError, place, shorten
 from chainjig.core.files import lock
 from chainjig.core.run import Run, current_run, notice
 from chainjig.core.threads import stoppable
-from chainjig.genlayer.answers import llm, web
+from chainjig.genlayer.answers import embedder, llm, web
 from chainjig.genlayer.answers.credentials import names_credential
 from chainjig.genlayer.answers.format1 import OldQuestion
 from chainjig.genlayer.answers.llm import Provider
@@ -98,7 +98,7 @@ class RealAnswers:
             if isinstance(asked, Prompt):
                 return stoppable(partial(llm.ask, self._llm(), asked, timeout))
             if isinstance(asked, Embedding):
-                return stoppable(partial(llm.embed, asked, timeout))
+                return stoppable(partial(embedder.embed, asked))
             if isinstance(asked, Judgement):
                 return stoppable(partial(llm.judge, self._llm(), asked, timeout))
             return stoppable(partial(web.fetch, asked, timeout))

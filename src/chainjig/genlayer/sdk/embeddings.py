@@ -85,7 +85,9 @@ class _CosineDistance(Distance):
     """The metric of a store that names none."""
 
     def __call__(self, left: Vector, right: Vector) -> Any:
-        return 1 - left @ right / (numpy.linalg.norm(left) * numpy.linalg.norm(right))
+        # In double precision, equal vectors are exactly 0 apart whichever BLAS numpy has.
+        a, b = left.astype(float), numpy.asarray(right, float)
+        return numpy.result_type(left, numpy.float32).type(1 - a @ b / (a @ a * (b @ b)) ** 0.5)
 
 
 #: The runners that have these metrics give a distance as a Python float.
