@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from chainjig import InputError
+from chainjig import ExplorationError, InputError
+from chainjig.explore.campaign import Campaign
 from chainjig.ton import SigningKey, to_nano
+from chainjig.ton.explore.adapter import TonChain
 
 NO_FEE_CHECK, LATE_LOCK, NO_SEQNO = 1, 2, 4
 METHODS = "Ship", "Claim", "Open", "Divide", "Signed", "plain", "warp"
@@ -40,8 +42,16 @@ def test_a_value_that_pays_for_one_hop_of_two(shops, failure):
 
 def test_a_second_claim_before_the_first_is_answered(shops, failure):
     shop, _ = shops(LATE_LOCK)
+    before = shop.storage
     error = failure(shop, invariant=lambda: shop.storage.bonuses <= 1, exclude=["Open"], runs=10)
     assert [step["Shop.Claim"].get("@pause") for step in error.steps] == [1, None]
+
+    # The steps as they are saved fail again, and do not without their pause.
+    shop.storage = before
+    campaign = Campaign(TonChain([shop]), lambda: shop.storage.bonuses <= 1, seed=2)
+    campaign.replay([error.steps[1]] * 2)
+    with pytest.raises(ExplorationError, match="fails after 2 steps"):
+        campaign.replay(error.steps)
 
 
 def test_two_branches_of_one_cascade_in_the_other_order(shops, failure):
