@@ -123,8 +123,8 @@ class Search:
         self._solving_calls += self._calls - before
 
     def _next_fresh(self) -> tuple[Position, Step]:
-        """Take the newest, but first those of methods that have yet to succeed."""
-        for entry in reversed(self._fresh):
+        """Take the newest. Where few can be solved, methods that never succeeded come first."""
+        for entry in reversed(self._fresh) if self._walker.chain.cost_of_comparisons else ():
             if entry[1][0] not in self._latest:
                 self._fresh.remove(entry)
                 return entry
