@@ -58,7 +58,8 @@ def test_substrate_calls(costs):
         receipt, first = node.load_fixture(pay), costs()
         assert first == {"Balances.transfer": {"ref_time": receipt.weight, "fee": receipt.fee}}
 
-        node.restart(start)
+        node.harness.end_test()
+        node.harness.restart(start)
     with node:
         assert (node.load_fixture(pay), costs()) == (receipt, first)
 
