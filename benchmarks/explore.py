@@ -149,9 +149,9 @@ def ton_speed(new_chain, folder, rounds):
     def transactions(ton, work):
         network, count = ton._network, [0]
 
-        def counting(*arguments):
+        def counting(*arguments, **named):
             count[0] += 1
-            return type(network).run(network, *arguments)
+            return type(network).run(network, *arguments, **named)
 
         network.run = counting
         try:

@@ -321,7 +321,8 @@ class TonChain(Chain):
             _require_libraries(moves)
             self._last = [first]
             return self._refusal(value)
-        wrote = outcomes.wrote(first, network.state.accounts.get(receiver_of(first)))
+        account = network.state.accounts.get(receiver_of(first))
+        wrote = first.success and outcomes.wrote(first, account)
         if moves.started:
             moves.go_on(trace, pause)
         else:

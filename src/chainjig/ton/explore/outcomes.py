@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Hashable, Sequence
 
+from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE
 from chainjig.ton.sandbox.layouts import AccountState, StateInit
 from chainjig.ton.sandbox.transactions import Delivery, Transaction, cause_of, facts_of
@@ -60,10 +61,20 @@ def wrote(run: Transaction, account_after: str | None) -> bool:
     before, after = code_and_data(facts_of(run).job.account), code_and_data(account_after)
     if before is None or after is None:
         return True
-    pairs = (before.data, after.data), (before.code, after.code)
+    if _differ(before.data, after.data):
+        return True
     # Code is long, and a transaction that sends a message has had an effect whatever it set.
-    compared = pairs[:1] if facts_of(run).sent else pairs
-    return any((old and old.to_boc()) != (new and new.to_boc()) for old, new in compared)
+    return not facts_of(run).sent and _differ(before.code, after.code)
+
+
+def _differ(old: RawCell | None, new: RawCell | None) -> bool:
+    if old is None or new is None:
+        return old is not new
+    return list(map(_contents, old.tree())) != list(map(_contents, new.tree()))
+
+
+def _contents(cell: RawCell) -> tuple[int, int, int]:
+    return cell.bits, cell.size, len(cell.refs)
 
 
 @functools.lru_cache(maxsize=256)
