@@ -210,7 +210,17 @@ def test_the_fixtures_need_no_gltest_package(run, pytester):
     """).assert_outcomes(passed=1)
 
 
-def test_our_own_error_fails_a_test_that_does_not_name_it(run):
+def test_our_own_error_fails_a_test_that_does_not_name_it(run, pytester, source):
+    asker = """
+        class Asker(gl.Contract):
+            def __init__(self): pass
+
+            @gl.public.write
+            def ask(self):
+                try: gl.eq_principle.strict_eq(lambda: gl.nondet.exec_prompt("?"))
+                except Exception: pass
+    """
+    pytester.makepyfile(asker=source(asker))
     result = run(
         """
         import contextlib, unittest
@@ -260,6 +270,32 @@ def test_our_own_error_fails_a_test_that_does_not_name_it(run):
             with pytest.raises(ValueError): direct_deploy("vault.py").check()
         @pytest.mark.parametrize("turn", [1, 2])
         def test_bad_set_up(direct_vm, turn): direct_vm.load_fixture(careless)
+        def test_bad_inner(lose):
+            with contextlib.suppress(ConsensusError), pytest.raises(Exception): lose()
+        def test_bad_inner_helper(lose):
+            with contextlib.suppress(ConsensusError): pytest.raises(Exception, lose)
+        def test_bad_earlier_clause(lose):
+            try: lose()
+            except Exception: pass
+            except ConsensusError: pass
+        def test_bad_raised_again(lose):
+            with pytest.raises(Exception):
+                try: lose()
+                except ConsensusError: raise
+        def test_bad_search(direct_deploy, explore):
+            with pytest.raises(Exception):
+                explore(direct_deploy("asker.py"), invariant=lambda: True)
+        def test_bad_choice(lose):
+            with pytest.raises(Exception if lose else ConsensusError): lose()
+        def test_bad_loop(lose):
+            for kind in Exception, ConsensusError:
+                with pytest.raises(kind): lose()
+        @pytest.mark.parametrize("careless_turn", [0, 105])
+        def test_bad_among_many(lose, careless_turn):
+            for turn in range(106):
+                if turn == careless_turn: pytest.raises(Exception, lose)
+                else:
+                    with outvoted(): lose()
 
         def test_good_raises(lose):
             with pytest.raises(genlayer.ConsensusError): lose()
@@ -280,12 +316,26 @@ def test_our_own_error_fails_a_test_that_does_not_name_it(run):
         def test_good_thread(lose):
             with ThreadPoolExecutor() as pool, pytest.raises(ConsensusError):
                 pool.submit(lose).result()
+        def test_good_unittest_call(lose): unittest.TestCase().assertRaises(ConsensusError, lose)
+        def test_good_search(direct_deploy, explore):
+            with pytest.raises(chainjig.ExplorationError):
+                explore(direct_deploy("asker.py"), invariant=lambda: True)
+        def test_good_kept(lose):
+            quietly = contextlib.suppress(ConsensusError)
+            with quietly: lose()
+        def test_good_maker(lose):
+            def expecting(): return pytest.raises(ConsensusError)
+            with expecting(): lose()
+        def test_good_passed_on(lose):
+            with pytest.raises(ConsensusError):
+                try: lose()
+                except Exception: raise
         def test_good_revert(direct_deploy):
             with pytest.raises(Exception): direct_deploy("vault.py").take(9)
         """,
         "-v",
     )
-    result.assert_outcomes(passed=9, failed=10)
+    result.assert_outcomes(passed=14, failed=19)
     result.stdout.no_fnmatch_line("*test_bad* PASSED*")
     result.stdout.fnmatch_lines(
         [

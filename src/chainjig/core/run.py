@@ -5,7 +5,6 @@ The plugin loads this with every pytest run, so it imports nothing of weight.
 
 import sys
 import threading
-import traceback
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,6 +14,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple, Self, TypeVar, cast
 from chainjig.core.meter import Cost, Coverage, Meter
 
 if TYPE_CHECKING:
+    from chainjig.core.catching import Raised
     from chainjig.core.harness import Harness
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class Shared(NamedTuple):
     costs: list[Cost]
     notices: Counter[str]
     #: The errors of ours that it may have swallowed.
-    errors: list[Exception]
+    errors: list["Raised"]
 
 
 class Run(_Parts):
@@ -106,8 +106,8 @@ class Run(_Parts):
         #: What parts want done when the run ends.
         self.cleanup = ExitStack()
         self._notices: Counter[str] = Counter()
-        #: The errors of ours that the test was not seen to expect when they were raised.
-        self._errors: list[Exception] = []
+        #: The errors of ours that have reached the test.
+        self._errors: list[Raised] = []
 
     def __enter__(self) -> Self:
         _RUNS.append(self)
@@ -143,26 +143,20 @@ class Run(_Parts):
 
     def must_be_named(self, error: Exception) -> None:
         """Fail the present test if it swallows this error, unless it names the error's class."""
-        if self.root is None or len(self._errors) >= _MOST_ERRORS_KEPT:
+        if self.root is None:
             return
-        from chainjig.core.catching import is_named_in
+        from chainjig.core.catching import Raised
 
-        if not is_named_in(traceback.walk_stack(sys._getframe()), error):
-            self._errors.append(error)
+        if len(self._errors) >= _MOST_ERRORS_KEPT:
+            # The test has failed if an early one was swallowed, and one of those is enough.
+            early = self._errors[: _MOST_ERRORS_KEPT // 2]
+            self._errors[: len(early)] = [raised for raised in early if not raised.is_named()][:1]
+        self._errors.append(Raised(error, sys._getframe()))
 
     def take_swallowed(self) -> list[Exception]:
         """The errors since the last call that the test did not catch by their own class."""
         errors, self._errors = self._errors, []
-        if not errors:
-            return []
-        from chainjig.core.catching import is_named_in
-
-        # The traceback also has catchers that were not on the stack, such as another thread's.
-        return [
-            error
-            for error in errors
-            if not is_named_in(traceback.walk_tb(error.__traceback__), error)
-        ]
+        return [raised.error for raised in errors if not raised.is_named()]
 
     @contextmanager
     def searching(self) -> Iterator[None]:

@@ -89,7 +89,11 @@ class Campaign:
         origin += "."
         if saved and (shrunk.invariant is not None or not self._advice(shrunk)):
             origin += f"\n{saved.keep(shrunk.steps, plan.seed)}"
-        raise self._failure(shrunk, origin)
+        error = self._failure(shrunk, origin)
+        if shrunk.invariant is None and self._advice(shrunk):
+            # The test's set-up is at fault, so this must not pass for a bug that was found.
+            current_run().must_be_named(error)
+        raise error
 
     def _shrunk(self, found: Broken) -> Broken:
         with self._watching(), progress_bar(self._setting.label) as update:
