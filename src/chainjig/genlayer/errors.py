@@ -36,7 +36,7 @@ class ProviderError(ChainjigError):
 
 
 class UnusableAnswerError(ProviderError):
-    """A model was asked for JSON or a verdict, and gave something else."""
+    """A model was asked for a JSON object, and gave something else."""
 
 
 class NetworkError(ChainjigError):

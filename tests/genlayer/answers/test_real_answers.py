@@ -244,11 +244,14 @@ class TestProviderFailures:
         oracle().deploy().ask(args=["?"]).analyze(runs=1, **settings)
         assert "mine" not in str(server.requests[0].headers)
 
-    def test_a_judge_must_give_a_verdict(self, llm, start_run, contract):
-        llm("Perhaps")
-        start_run(nondet="live")
-        with pytest.raises(ProviderError, match="no true or false as its result: Perhaps"):
+    @pytest.mark.parametrize("reply", ["Perhaps", "{}", '{"result": "true"}'])
+    def test_a_judge_with_no_verdict_votes_against(self, llm, start_run, contract, reply):
+        llm(reply)
+        run = start_run(nondet="live")
+        with pytest.raises(ConsensusError):
             contract("gl.eq_principle.prompt_comparative(lambda: 1, 'same')").run()
+        (notice,) = run.take_notices()
+        assert notice.endswith(f"gave no verdict as a judge, which counts as false: {reply!r}")
 
     @pytest.mark.parametrize("unusable", ["Sure!", "[1]"])
     def test_only_an_object_answers_a_json_prompt(

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from chainjig.core.errors import InputError, UnsupportedError, did_you_mean, shorten
+from chainjig.core.errors import InputError, UnsupportedError, did_you_mean, shorten, shown
 from chainjig.core.net import checked_url, endpoint, failure_cause, is_loopback, unlogged
-from chainjig.core.run import Run
+from chainjig.core.run import Run, notice
 from chainjig.core.secrets import keep_secret, keep_url_secret
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import ProviderError, UnusableAnswerError
@@ -154,16 +154,19 @@ def judge(provider: Provider, judgement: Judgement, timeout: float) -> bool:
     reply = _reply(provider, Prompt("\n".join(parts), "json", [], f"{task} {_VERDICT}"), timeout)
     verdict = (_object_in(reply) or {}).get("result")
     if not isinstance(verdict, bool):
-        raise UnusableAnswerError(
-            f"{provider.model} was asked to judge, and gave no true or false as its result: "
-            f"{shorten(redact(reply), 300)}\nUse a more capable model, or mock the judge."
+        # A node votes against (genvm-manager, llm/providers.rs).
+        notice(
+            f"{provider.model} gave no verdict as a judge, which counts as false: "
+            f"{shown(redact(reply))}"
         )
+        return False
     return verdict
 
 
 def ask(provider: Provider, prompt: Prompt, timeout: float) -> str:
     reply = _reply(provider, prompt, timeout)
-    # Some nodes pass such an answer on and others replace it, so no test may rely on it.
+    # Through this protocol a node gets the text as it is, and its v0.2 executor then stops with
+    # an internal error (genvm-executor, wasi/genlayer_sdk.rs). Only other protocols give `{}`.
     if prompt.response_format == "json" and _object_in(reply) is None:
         raise UnusableAnswerError(
             f"{provider.model} was asked for a JSON object, and gave: "
