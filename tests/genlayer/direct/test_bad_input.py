@@ -71,6 +71,7 @@ def test_the_old_model_wrappers_are_refused(contract):
     [
         (lambda text: text.replace("\n", "\r\n").encode(), None),
         (lambda text: ("# v0.2.16\n" + text).encode(), None),
+        (lambda text: ("# v0.2.16 \r\n" + text).encode(), None),
         (lambda text: text.replace("1jb45aa8", "2jb45aa8").encode(), "does not know"),
         (lambda text: (text + "#" * 50_000).encode(), "a testnet may refuse a source"),
         (lambda text: text.replace("(self)", "(self, by: float = 1)").encode(), "no schema"),
@@ -80,6 +81,12 @@ def test_the_old_model_wrappers_are_refused(contract):
 def test_files_as_people_save_them_run(project, source, direct_deploy, save, notice):
     assert direct_deploy(project("c.py", save(source(GREETER)))).run() == "héllo\nthere"
     assert [notice in text for text in current_run().take_notices()] == ([True] if notice else [])
+
+
+@pytest.mark.parametrize("line", ["# v0.2", "# vault.py", "# v0.2.16 of the SDK"])
+def test_a_first_comment_with_a_v_must_be_a_version(project, source, direct_deploy, line):
+    with pytest.raises(InvalidContractError, match="reads as a version"):
+        direct_deploy(project("c.py", f"{line}\n{source(GREETER)}"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])

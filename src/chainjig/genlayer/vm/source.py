@@ -164,6 +164,8 @@ _RUNNER = re.compile(r'"Depends"\s*:\s*"(py-genlayer(?:-multi)?:([^"]*))"')
 _DEPENDENCY = re.compile(r'"Depends"\s*:\s*"(py-[^":]*:([^"]*))"')
 #: A hash is 256 bits in base 32 (genvm-manager, spec/02-execution-environment/04-runners.rst).
 _VERSION = re.compile(r"[0-9a-zA-Z]{52}|test|latest")
+#: GenVM takes any first comment that starts with `v` for a version, and needs three numbers there.
+_BAD_VERSION_LINE = re.compile(rb"#[ \t]*v(?!\d+\.\d+\.\d+[ \t]*\r?\n)")
 #: Users report that the Bradbury testnet refuses sources of about this many bytes.
 _LARGE = 50_000
 _V03_STYLE = re.compile(
@@ -226,6 +228,11 @@ def header_problem(runner: str, code: bytes, generation: Generation) -> str | No
         )
     if code.startswith(codecs.BOM_UTF8):
         return "starts with a byte order mark, which hides its header: save it as UTF-8 without one"
+    if _BAD_VERSION_LINE.match(code):
+        return (
+            "has a first comment that starts with `v`, which the chain reads as a version such as "
+            f"v0.2.16. {remedy.replace(f'py-genlayer:{usual}', pin[1])}"
+        )
     try:
         json.loads(runner)
     except ValueError:
