@@ -404,8 +404,11 @@ def test_a_step_that_worked_is_tried_with_two_parameters_equal(trap, failure, se
 @pytest.mark.parametrize(("salt", "origin"), [(0, "message 0"), (7, "salt 7")])
 @pytest.mark.parametrize("kept_as", ["Address", "str"])
 def test_a_contract_deployed_on_the_way_replays_in_another_checkout(
-    pytester, source, salt, origin, kept_as
+    pytester, monkeypatch, source, salt, origin, kept_as
 ):
+    # Shrinking must end by its count of calls, and never by the clock of a busy machine.
+    monkeypatch.setattr("chainjig.explore.reduce._SECONDS", 10**6)
+    monkeypatch.setattr(GenLayerChain, "default_calls", 600)
     child = source("""
         class Child(gl.Contract):
             def __init__(self):
@@ -448,7 +451,7 @@ def test_a_contract_deployed_on_the_way_replays_in_another_checkout(
     assert f'"Factory/{origin}"' in saved.read_text()
     shutil.copytree(first, second, ignore=shutil.ignore_patterns("__pycache__"))
     with contextlib.chdir(second):
-        pytester.runpytest().stdout.fnmatch_lines(["*Replayed from*"])
+        pytester.runpytest("--fuzz-seed", "2").stdout.fnmatch_lines(["*Replayed from*"])
 
 
 def test_values_that_cannot_be_printed_do_not_stop_a_search(trap, explore):
