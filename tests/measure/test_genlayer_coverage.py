@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,9 @@ def test_a_contract_has_its_lines_and_branches(pytester, source, mode):
     if mode == "Studio":
         pytest.importorskip("genlayer_py")
     text = source(CONTRACT).replace("import *", "import *  # ran")
+    if sys.version_info >= (3, 14):
+        # There a bare annotation compiles to nothing, so coverage.py does not count it.
+        text = text.replace("said: str  # ran", "said: str")
     pytester.makepyfile(**{"contracts/oracle": text, "test_it": TESTS[mode]})
 
     result = pytester.runpytest_subprocess("--cov", "--cov-branch", "--cov-report=json")

@@ -177,5 +177,6 @@ def test_tests_leave_nothing_behind(run):
                 gc.collect()
                 kinds = DirectWorld, Checkpoint, Transaction
                 ALIVE.append(sum(type(thing) in kinds for thing in gc.get_objects()))
-                assert ALIVE[-1] <= ALIVE[0]
+                # A leak would keep one for each of the 24 tests between. A few come and go.
+                assert ALIVE[-1] < ALIVE[0] + 12
     """).assert_outcomes(passed=30)

@@ -10,7 +10,7 @@ from chainjig.ton import Cell, GetMethodFailed, begin_cell, to_nano
 from chainjig.ton.cells import bridge, dictionaries
 from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.sandbox import later_rules, layouts
-from chainjig.ton.tvm.emulator import LOG_WITH_STACKS, Emulator
+from chainjig.ton.tvm.emulator import LOG_WITH_STACKS
 
 IDENTITY = 1 << 248
 #: A signature of anything under the identity.
@@ -136,9 +136,10 @@ def test_an_ordinary_signature_is_inspected_once(ton, alice, project, monkeypatc
     guard, key = ton.deploy(project("guard.tolk", GUARD)), SigningKey(bytes(range(32)))
     body = signed(int.from_bytes(bytes(key.verify_key)), key.sign((5).to_bytes(32)).signature)
     alice.send(guard, body)
-    logs, run = [], Emulator.run_transaction
+    emulator = ton._network.emulator
+    logs, run = [], emulator.run_transaction
     monkeypatch.setattr(
-        Emulator, "run_transaction", lambda self, job, log: logs.append(log) or run(self, job, log)
+        emulator, "run_transaction", lambda job, log: logs.append(log) or run(job, log)
     )
     alice.send(guard, body)
     assert len(logs) == 2
