@@ -76,4 +76,6 @@ jobs:
           pip install uv
           uv pip install --system --resolution lowest-direct --editable '.[studio]'
           uv pip install --system --editable '.[dev]'
+          # Old libraries use names that their own newer dependencies deprecate.
+          echo "PYTEST_ADDOPTS=-W ignore::DeprecationWarning" >> "$GITHUB_ENV"
       - run: pytest --numprocesses auto --maxprocesses 4 --dist worksteal ${{ matrix.tests }}
