@@ -73,6 +73,10 @@ class Harness(ABC):
     def save_setup(self, name: str) -> RestoreSetup:
         """Save the state that the set-up of this name has just left, for this and later tests."""
 
+    def can_save_setup(self) -> bool:
+        """Whether all that a set-up has just left can be restored. If not, it runs each time."""
+        return True
+
     def take_unmet(self) -> list[str]:
         """A message for each thing that the test set up and that never happened, once only."""
         return []
@@ -102,6 +106,9 @@ class Harness(ABC):
                 name = getattr(setup, "__qualname__", None) or type(setup).__name__
                 with run.sharing(name, setup) as shared:
                     result = _call(setup, arguments)
+                if not self.can_save_setup():
+                    run.credit(shared)
+                    return cast("T", result)
                 restore = self.save_setup(getattr(setup, "__name__", name))
                 loaded = _Loaded(setup, before, restore, result, shared, self._in_use)
                 self._kept.append(loaded)

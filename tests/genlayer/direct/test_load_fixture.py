@@ -180,3 +180,19 @@ def test_tests_leave_nothing_behind(run):
                 # A leak would keep one for each of the 24 tests between. A few come and go.
                 assert ALIVE[-1] < ALIVE[0] + 12
     """).assert_outcomes(passed=30)
+
+
+def test_a_mock_that_collects_its_calls_fills_the_list_that_the_test_holds(run):
+    run("""
+        def listening(vm):
+            asked = []
+            vm.mock_llm("", lambda prompt: asked.append(prompt) or "apple")
+            return vm.deploy("box.py"), asked
+
+        @pytest.mark.parametrize("turn", range(2))
+        def test_it(direct_vm, turn):
+            box, asked = direct_vm.load_fixture(listening)
+            assert asked == []
+            box.add("fruit")
+            assert set(asked) == {"fruit"}
+    """).assert_outcomes(passed=2)

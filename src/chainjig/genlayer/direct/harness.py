@@ -61,6 +61,9 @@ class DirectHarness(Harness):
         chain = content, dict(world.balances), world.draws, settings, mocks
         return chain, self._switches(), detached(self._attributes)
 
+    def can_save_setup(self) -> bool:
+        return not any(mock.may_hold_state for mock in self._caller.ledger.mocks.registered)
+
     def save_setup(self, name: str) -> RestoreSetup:
         first, restore_chain = self._caller.ledger, self._save_chain(detached)
         used, snapshots = set(first.mocks.used), dict(first.snapshots)

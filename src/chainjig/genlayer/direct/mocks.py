@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Literal
 
 from chainjig.core.errors import InputError, shown
@@ -57,6 +58,13 @@ class Mock:
 
     def __post_init__(self) -> None:
         self.search = _search(self.pattern)
+
+    @property
+    def may_hold_state(self) -> bool:
+        """Whether its answer comes from a closure or an object, which no snapshot can restore."""
+        is_plain = isinstance(self.given, FunctionType) and not self.given.__closure__
+        is_stateful = callable(self.given) and not is_plain
+        return is_stateful or any(node.may_hold_state for node in self.nodes)
 
     @property
     def definition(self) -> object:
