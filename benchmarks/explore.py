@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from harness import plot, report
+from harness import is_long_run, plot, report
 from hypothesis import HealthCheck, Phase, settings, stateful
 from hypothesis import strategies as st
 from planted import cases
@@ -47,7 +47,7 @@ def hunt(campaign, plan, guided=True):
 
 def planted(name, new_chain, case, options):
     words, met = [], True
-    for guided in (True, False)[: 1 if options.no_blind else 2]:
+    for guided in (True, False) if options.blind else (True,):
         times, calls, least = [], [], 0
         for seed in range(tries := options.seeds):
             if not guided and not times and seed == BLIND_MISSES:
@@ -181,7 +181,9 @@ def main():
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--seconds", type=float, default=30, help="for each campaign")
     parser.add_argument("--rounds", type=int, default=7, help="turns on each side of a speed")
-    parser.add_argument("--no-blind", action="store_true", help="its misses take the longest")
+    parser.add_argument(
+        "--blind", action="store_true", default=is_long_run(), help="also search with no guidance"
+    )
     parser.add_argument("--only", default="", help="a part of a line's name, such as TON or speed")
     options = parser.parse_args()
     current_run().terminal = io.StringIO()

@@ -1,20 +1,17 @@
-"""Runs every benchmark, and draws docs/speed.svg from their comparisons with other tools.
+"""Runs the benchmarks, and writes their figures into docs/performance.md and docs/speed.svg."""
 
-Its arguments go to genlayer_direct.py.
-"""
-
+import argparse
 import json
 import math
 import os
+import re
 import subprocess
 import sys
-import tempfile
 from html import escape
-from pathlib import Path
 
-from harness import SPEEDUPS
+from harness import HERE, LONG, shared_folder
 
-HERE = Path(__file__).parent
+DOCS = HERE.parent / "docs"
 BENCHMARKS = (
     "explore",
     "genlayer_direct",
@@ -52,16 +49,49 @@ def chart(speedups):
     )
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ[SPEEDUPS] = str(log := Path(folder, "speedups"))
-        log.touch()
-        failed = []
-        for name in BENCHMARKS:
-            print(f"\n{name}", flush=True)
-            options = sys.argv[1:] if name == "genlayer_direct" else []
-            if subprocess.run([sys.executable, HERE / f"{name}.py", *options]).returncode:
-                failed.append(name)
-        if speedups := list(map(json.loads, log.read_text().splitlines())):
-            (HERE.parent / "docs/speed.svg").write_text(chart(speedups))
+def table(rows):
+    """Give figures as a table in Markdown."""
+    lines = ["| Measure | Figure | Target |", "|---|---|---|"]
+    for row in rows:
+        target = row["target"] if row["met"] else f"{row['target']}: missed"
+        lines.append(f"| {row['name'][0].upper()}{row['name'][1:]} | {row['figure']} | {target} |")
+    return "\n".join(lines)
+
+
+def write_table(name, rows):
+    """Replace the table under the page's `<!-- figures: name -->`, if the page has that mark."""
+    page, mark = DOCS / "performance.md", f"<!-- figures: {name} -->\n"
+    old_table = re.compile(rf"{mark}(?:\n?\|.*\n)*")
+    page.write_text(old_table.sub(lambda _: f"{mark}\n{table(rows)}\n", page.read_text()))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", metavar="BENCHMARK", help=", ".join(BENCHMARKS))
+    parser.add_argument("--long", action="store_true", help="add the slowest measurements")
+    options = parser.parse_args()
+    if unknown := set(options.only) - set(BENCHMARKS):
+        parser.error(f"{min(unknown)} is not one of {', '.join(BENCHMARKS)}")
+    if options.long:
+        os.environ[LONG] = "1"
+    logs = shared_folder() / "figures", shared_folder() / "speedups"
+    for log in logs:
+        log.write_text("")
+    failed = []
+    for name in options.only or BENCHMARKS:
+        print(f"\n{name}", flush=True)
+        if subprocess.call([sys.executable, HERE / f"{name}.py"]):
+            failed.append(name)
+    figures, speedups = (list(map(json.loads, log.read_text().splitlines())) for log in logs)
+    for name in {row["benchmark"] for row in figures}:
+        write_table(name, [row for row in figures if row["benchmark"] == name])
+    headlines = [row for row in figures if row["headline"]]
+    print(f"\n{table(headlines)}")
+    if not options.only:
+        write_table("headlines", headlines)
+        (DOCS / "speed.svg").write_text(chart(speedups))
     sys.exit(f"Missed a target, or did not run: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
