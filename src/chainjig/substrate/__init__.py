@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from chainjig.substrate.nodes.fake import FakeNode
     from chainjig.substrate.nodes.fake_runtime import Submission
     from chainjig.substrate.nodes.real import Node
-    from chainjig.substrate.scale.keys import Keypair, ss58_decode, ss58_encode
+    from chainjig.substrate.scale.keys import Impersonator, Keypair, ss58_decode, ss58_encode
     from chainjig.substrate.scale.values import Call
     from chainjig.substrate.state.blocks import Block, UnknownBlockError
 else:
@@ -33,14 +33,15 @@ else:
             "nodes.fake": "FakeNode",
             "nodes.fake_runtime": "Submission",
             "nodes.real": "Node",
-            "scale.keys": "Keypair ss58_decode ss58_encode",
+            "scale.keys": "Impersonator Keypair ss58_decode ss58_encode",
             "scale.values": "Call",
             "state.blocks": "Block UnknownBlockError",
         },
     )
 
 __all__ = [
-    "Block", "Call", "CodecError", "DispatchError", "Event", "FakeNode", "InvalidTransactionError",
-    "Keypair", "Metadata", "Node", "NodeError", "NotSeededError", "Receipt", "RuntimeCallError",
-    "Snapshot", "Submission", "UnknownBlockError", "UnknownNameError", "ss58_decode", "ss58_encode",
+    "Block", "Call", "CodecError", "DispatchError", "Event", "FakeNode", "Impersonator",
+    "InvalidTransactionError", "Keypair", "Metadata", "Node", "NodeError", "NotSeededError",
+    "Receipt", "RuntimeCallError", "Snapshot", "Submission", "UnknownBlockError",
+    "UnknownNameError", "ss58_decode", "ss58_encode",
 ]  # fmt: skip

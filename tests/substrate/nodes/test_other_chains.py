@@ -85,3 +85,8 @@ def test_a_failed_migration_is_seen_though_the_pallet_has_another_name_and_goes_
     )
     with pytest.raises(RuntimeCallError, match="migration failed"):
         finish_migrations(node)
+
+
+def test_an_account_of_20_bytes_cannot_be_impersonated(frontier):
+    with FakeNode(frontier) as node, pytest.raises(UnsupportedError, match="32 bytes"):
+        node.impersonate("//Alith")

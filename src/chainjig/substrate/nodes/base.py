@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
-from chainjig.core.errors import InputError, shown
+from chainjig.core.errors import InputError, UnsupportedError, shown
 from chainjig.core.trace import render_trace
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.backend import Backend, BlockId, Params, Snapshot, events_in
 from chainjig.substrate.nodes.events import Event
 from chainjig.substrate.nodes.harness import Fault, NodeHarness
+from chainjig.substrate.scale.keys import Impersonator, ss58_decode
 from chainjig.substrate.scale.wire import bytes_or_hex
 from chainjig.substrate.state.blocks import Block
 from chainjig.substrate.state.state import State
@@ -129,6 +130,20 @@ class BaseNode:
         """Gives an account's next nonce, counting extrinsics that wait for a block."""
         with self._lock:
             return self._backend.nonce(account)
+
+    def impersonate(self, account: object) -> Impersonator:
+        """Gives a signer for an account whose key nobody has, as on a fork.
+
+        Only the check of the signature is waived. The account pays fees and uses its nonces.
+        """
+        metadata = self.metadata
+        if metadata.key_scheme != "sr25519":
+            raise UnsupportedError(
+                "Only accounts of 32 bytes can be impersonated. On this chain, make the call "
+                "through `sudo` with Utility.dispatch_as."
+            )
+        address = metadata.address(account)
+        return Impersonator(ss58_decode(address), address, metadata.ss58_format)
 
     def seed(self, pallet: str, item: str, params: Params, value: object) -> None:
         """Changes the head's state, with no new block. None removes an item that has no default."""

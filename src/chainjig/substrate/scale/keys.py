@@ -116,6 +116,25 @@ class Keypair:
         return secp256k1.sign(self._secret, hash_of(message))
 
 
+@dataclass(frozen=True)
+class Impersonator:
+    """Signs for an account whose key nobody has. Only chainjig's nodes take its signatures."""
+
+    #: The account's id.
+    public_key: bytes = field(repr=False)
+    ss58_address: str
+    ss58_format: int = field(default=42, repr=False)
+    crypto_type: int = field(default=SCHEMES.index("sr25519"), repr=False)
+
+    def sign(self, message: bytes) -> bytes:
+        """Gives a stand-in for the signature, which holds for this account and message alone."""
+        return _stand_in_signature(self.public_key, message)
+
+
+def _stand_in_signature(account: bytes, message: bytes) -> bytes:
+    return blake2b(account + message, person=b"impersonated").digest()
+
+
 def with_names(text: str) -> str:
     """With //Alice and the like in place of the addresses of the keys that have been made."""
 
@@ -195,6 +214,8 @@ def _chain_code(name: str) -> bytes:
 def verify_sr25519(signature: bytes, message: bytes, public_key: bytes) -> bool:
     import sr25519
 
+    if signature == _stand_in_signature(public_key, message):
+        return True
     try:
         return bool(sr25519.verify(signature, message, public_key))
     except ValueError:
@@ -205,6 +226,9 @@ def verify_ed25519(signature: bytes, message: bytes, public_key: bytes) -> bool:
     from nacl.exceptions import CryptoError
     from nacl.signing import VerifyKey
 
+    # A chain whose signatures are all ed25519 brings an impersonator's here.
+    if signature == _stand_in_signature(public_key, message):
+        return True
     try:
         VerifyKey(public_key).verify(message, signature)
     except CryptoError:
