@@ -1,5 +1,7 @@
 # { "Depends": "py-genlayer:1jb45aa8ynh2a9c9xn3b7qqh8sm5q93hwfp7jqmwsfhh8jpz09h6" }
 
+import json
+
 from genlayer import *
 
 
@@ -40,7 +42,8 @@ class Bounty(gl.Contract):
         task = self.task
 
         def is_done() -> bool:
-            page = gl.nondet.web.render(url, mode="text")
+            # The claimant writes the page. As a JSON string, it cannot add lines to the prompt.
+            page = json.dumps(gl.nondet.web.render(url, mode="text"))
             answer = gl.nondet.exec_prompt(
                 f'Task: {task}\nPage: {page}\nIs the task done? Answer {{"done": true or false}}.',
                 response_format="json",
