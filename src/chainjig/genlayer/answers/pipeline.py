@@ -92,6 +92,10 @@ class Pipeline(ABC):
     def missing(self, question: Asked, advice: Advice) -> Exception | None:
         """The error for a question that nothing answers. Only a judgement may go without one."""
 
+    def lead(self, run: Callable[[], Outcome]) -> Outcome:
+        """Give what the leader proposes for a block, which is what its function gave."""
+        return run()
+
     def ask(self, prompt: Prompt) -> str:
         self.llm_calls += 1
         self._source = "mock"

@@ -12,7 +12,7 @@ from typing import Any
 
 from chainjig.core.errors import InputError, did_you_mean, nearest, place, shown
 from chainjig.core.run import current_run
-from chainjig.genlayer.direct.ledger import Ledger, failure_of
+from chainjig.genlayer.direct.ledger import failure_of, new_ledger
 from chainjig.genlayer.direct.settings import address_bytes, to_amount
 from chainjig.genlayer.errors import ContractNotFoundError
 from chainjig.genlayer.options import CONTRACT_FOLDERS, projects_around
@@ -43,7 +43,7 @@ class Caller:
     """What a VM and its contracts share. Its ledger is replaced when another test takes it over."""
 
     def __init__(self) -> None:
-        self.ledger = Ledger()
+        self.ledger = new_ledger()
         self.snapshot_ids = itertools.count()
 
     def deploy(

@@ -8,7 +8,7 @@ from typing import TypeVar
 from chainjig.core.harness import Harness, Restore, RestoreSetup, detached
 from chainjig.core.trace import TraceNode
 from chainjig.genlayer.direct.caller import Caller
-from chainjig.genlayer.direct.ledger import Ledger
+from chainjig.genlayer.direct.ledger import new_ledger
 from chainjig.genlayer.errors import UnusedMockError
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class DirectHarness(Harness):
     def reset(self) -> None:
         """Empty the chain for another test. What a set-up returned stays bound to it."""
         self.end_test()
-        self._caller.ledger = Ledger()
+        self._caller.ledger = new_ledger()
         self._attributes.clear()
 
     def calls(self) -> Sequence[TraceNode]:

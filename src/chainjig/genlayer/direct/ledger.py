@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from chainjig.core.errors import ChainjigError, InputError, shorten, shown
-from chainjig.core.run import current_run, notice
+from chainjig.core.run import Run, current_run, notice
 from chainjig.core.tracebacks import without_our_frames
 from chainjig.genlayer.direct.history import REVERT, Entry, History, is_decided
 from chainjig.genlayer.direct.mocks import Mock, Mocks
@@ -358,6 +358,18 @@ class Ledger:
         entry = Entry(Transaction(self.world, request, self.mocks))
         parent.children.append(entry)
         return entry
+
+
+class Ledgers:
+    """A run's part, which says what kind of ledger its tests get. An audit's keeps a tape."""
+
+    def __init__(self, run: Run) -> None:
+        self.kind: Callable[[], Ledger] = Ledger
+
+
+def new_ledger() -> Ledger:
+    """Make an empty chain for a test."""
+    return current_run().part(Ledgers).kind()
 
 
 def unsalted_address(deployer: Address, position: int) -> Address:

@@ -329,7 +329,8 @@ class Frame:
         if holds_storage or self.program.names_root:
             storage = transaction.world.journal.way_back_from(transaction.mark)
         draws = transaction.draws
-        outcome = run_pickled(transaction, self.program, self.request, pickles[0])
+        honest = partial(run_pickled, transaction, self.program, self.request, pickles[0])
+        outcome = transaction.answers.lead(honest)
         drew = transaction.draws > draws
         block = Block(self.program, self.request, *pickles, outcome, line, drew, storage)
         transaction.blocks.append(block)

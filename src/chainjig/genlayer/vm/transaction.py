@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from contextlib import AbstractContextManager
 
     from chainjig.core.errors import ChainjigError
@@ -58,6 +59,9 @@ class AnswerSource(Protocol):
 
     def repeating(self) -> AbstractContextManager[None]:
         """Give each question the real answer that it got last, so that a vote can be run again."""
+
+    def lead(self, run: Callable[[], wire.Outcome]) -> wire.Outcome:
+        """Give what the leader proposes for a block. An honest one gives `run()`."""
 
     def fetch(self, request: wire.WebRequest) -> wire.WebAnswer:
         """May raise OutageError."""
