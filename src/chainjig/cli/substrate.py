@@ -180,14 +180,20 @@ def check(
 
 @app.command()
 @refusing_bad_input()
-def drift(source: Source = LOCAL_NODE, bindings: Folder = None) -> None:
+def drift(
+    source: Source = LOCAL_NODE,
+    bindings: Folder = None,
+    used: Annotated[
+        bool, typer.Option("--used", help="Fail only on changes to what the project's code uses.")
+    ] = False,
+) -> None:
     """Compare the committed bindings with a chain, and name the lines that are affected."""
     from chainjig.substrate.tools.gates.checks import check_drift
 
     project = _project()
     folder = project.bindings(bindings)
     advice = "Mend the lines shown, then run `chainjig substrate pull` and `regen` on that source."
-    _finish([check_drift(project, folder, _load(source))], advice)
+    _finish([check_drift(project, folder, _load(source), only_used=used)], advice)
 
 
 @app.command()
@@ -208,10 +214,7 @@ def diff(
         keys = "kind", "name", "change"
         typer.echo(json.dumps([dict(zip(keys, c, strict=False)) for c in changes], indent=1))
     else:
-        tally = Counter((change.kind, change.change) for change in changes)
-        counts = ", ".join(f"{kind}: {n} {how}" for (kind, how), n in sorted(tally.items()))
-        summary = f"{before.runtime_version} to {after.runtime_version}; {counts or 'no change'}"
-        _say("\n".join([*map(str, changes), summary]))
+        _say("\n".join([*map(str, changes), gate.summary(before, after, changes)]))
     if (before.version == 14) != (after.version == 14):
         _say("Runtime APIs were not compared: version 14 metadata does not list them.", err=True)
     raise typer.Exit(int(bool(changes)))

@@ -131,6 +131,8 @@ def test_drift_names_the_lines_that_a_newtype_affects(bound, chainjig, save, edi
         pair = changed.new_type(Kind.TUPLE, inner=(netuid, wrapper))
         changed.storage("SubtensorModule", item, key_type=pair)
     assert findings(chainjig("drift", save(changed.done(), "new.scale"))) == [
+        "2 changes, with 2 in what this project uses",
+        "node-subtensor 461 to node-subtensor 461; storage: 2 changed",
         "changed storage SubtensorModule.Keys: key 1 changed from u16 to Uid",
         '    app.py:10: return substrate.query("SubtensorModule", "Keys", [1, 2])',
         "changed storage SubtensorModule.Weights: key 1 changed from u16 to Uid",
@@ -146,12 +148,41 @@ def test_drift_finds_a_new_call_and_a_renamed_error_on_a_node(bound, chainjig, e
     )
     with FakeNode(changed.done()) as node:
         lines = findings(chainjig("drift", node.url))
-    assert lines[:3] == [
+    assert lines[0] == "3 changes, with 1 in what this project uses"
+    assert lines[2:5] == [
         "added   call Sudo.abdicate",
         "added   error Sudo.No",
         "removed error Sudo.RequireSudo",
     ]
-    assert lines[3].startswith("    app.py:3: ERRORS")
+    assert lines[5].startswith("    app.py:3: ERRORS")
+
+
+def test_drift_can_fail_on_only_what_the_project_uses(bound, chainjig, save, edit):
+    changed = edit().add_call("Sudo", "abdicate").newtype_key("System", "ExtrinsicData", "Place")
+    unused = chainjig("drift", "--used", save(changed.done(), "new.scale"))
+    assert unused.exit_code == 0
+    assert unused.stdout.startswith("ok: 2 changes, with none in what this project uses\n")
+    save(changed.variant("Sudo", "errors", "RequireSudo", name=None).done(), "new.scale")
+    lines = findings(chainjig("drift", "--used", "new.scale"))
+    assert (len(lines), lines[2]) == (4, "removed error Sudo.RequireSudo")
+
+
+def test_a_new_extension_touches_every_project(bound, chainjig, save, edit):
+    changed = edit()
+    layout = changed.model.extrinsic
+    added = layout.extensions[0]._replace(name="CheckMood")
+    layout = layout._replace(extensions=(*layout.extensions, added))
+    changed.model = changed.model._replace(extrinsic=layout)
+    assert findings(chainjig("drift", "--used", save(changed.done(), "new.scale")))[2:] == [
+        "added   extension CheckMood",
+        "    every extrinsic that the project signs",
+    ]
+
+
+def test_drift_of_used_things_needs_code_that_uses_some(bound, chainjig, save, edit):
+    Path("app.py").write_text("print('hello')")
+    result = chainjig("drift", "--used", save(edit().add_call("Sudo", "x").done(), "new.scale"))
+    assert (result.exit_code, "could never fail" in result.stderr) == (2, True)
 
 
 def test_drift_notices_edits_but_not_line_ends_or_renumbering(bound, chainjig, save, renumbered):

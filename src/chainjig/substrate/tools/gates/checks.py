@@ -6,16 +6,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from chainjig.core.errors import InputError, did_you_mean, place
+from chainjig.core.errors import InputError, counted, did_you_mean, place
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.project import TABLE, Project
 from chainjig.substrate.runtime.validity import REFUSALS
 from chainjig.substrate.tools.bindings.emit import edited_files, source_of
-from chainjig.substrate.tools.gates.diff import diff
+from chainjig.substrate.tools.gates.diff import diff, summary
 from chainjig.substrate.tools.gates.usage import Usage, assignments, parse_python
+
+#: A change of these kinds touches every program that signs.
+_OF_EVERY_EXTRINSIC = ("extension", "extrinsic")
 
 
 class Report(NamedTuple):
+    """What a gate found. It fails if there is any finding."""
+
     findings: list[str]
     #: What was checked, for when nothing was found.
     summary: str
@@ -95,20 +100,38 @@ def _error_names(root: Path, entry: str) -> list[str]:
     raise InputError(f"{file}.py must set {variable} to a dict, set or list of names in quotes.")
 
 
-def check_drift(project: Project, folder: Path, chain: Metadata) -> Report:
+def check_drift(
+    project: Project, folder: Path, chain: Metadata, *, only_used: bool = False
+) -> Report:
+    """Compares the bindings with a chain. With `only_used`, other changes are only counted."""
     bound = source_of(folder)
-    findings = [
+    edits = [
         f"edited: {place(str(path))} is not as codegen wrote it" for path in edited_files(folder)
     ]
-    changes = diff(bound, chain) if bound else []
-    usage = Usage(project) if changes else None
-    affected: list[str] = []
+    if not bound or not (changes := diff(bound, chain)):
+        return Report(edits, f"the bindings match {chain.runtime_version}")
+    usage = Usage(project)
+    if only_used and not any(usage.of("pallet", name) for name in bound.pallets):
+        raise InputError(
+            "The project's code names nothing of the chain, so --used could never fail. "
+            f"Set `sources` in {TABLE} to the folders that have the code."
+        )
+    touching: list[str] = []
     others: list[str] = []
     for change in changes:
-        uses = usage.of(change.kind, change.name) if usage and change.change != "added" else []
-        (affected if uses else others).append("\n    ".join(map(str, [change, *uses])))
-    # What touches the project comes last, where the eye falls.
-    return Report(others + affected + findings, f"the bindings match {chain.runtime_version}")
+        uses: list[object] = []
+        if change.kind in _OF_EVERY_EXTRINSIC:
+            uses.append("every extrinsic that the project signs")
+        elif change.change != "added":
+            uses += usage.of(change.kind, change.name)
+        (touching if uses else others).append("\n    ".join(map(str, [change, *uses])))
+    opening = (
+        f"{counted(len(changes), 'change')}, with {len(touching) or 'none'} in what this project "
+        f"uses\n{summary(bound, chain, changes)}"
+    )
+    # What touches the project comes last, which is where a terminal stops.
+    listed = touching if only_used else others + touching
+    return Report([opening, *listed, *edits] if listed or edits else [], opening)
 
 
 def offline_reports(project: Project, *, coverage: bool, names: bool) -> list[Report]:

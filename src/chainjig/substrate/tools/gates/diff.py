@@ -1,5 +1,6 @@
 """What differs between two runtimes, by the structure of their types and not by their numbers."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -29,6 +30,13 @@ class Change(NamedTuple):
 
 def diff(old: Metadata, new: Metadata) -> list[Change]:
     return sorted(_Comparison(old, new).changes())
+
+
+def summary(old: Metadata, new: Metadata, changes: Sequence[Change]) -> str:
+    """Gives one line with both versions, and how many changes there are of each kind."""
+    tally = Counter((change.kind, change.change) for change in changes)
+    counts = ", ".join(f"{kind}: {n} {how}" for (kind, how), n in sorted(tally.items()))
+    return f"{old.runtime_version} to {new.runtime_version}; {counts or 'no change'}"
 
 
 def _flat(groups: Mapping[str, Mapping[str, T]]) -> dict[str, T]:
