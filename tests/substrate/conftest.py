@@ -118,7 +118,7 @@ def rpc(request):
     """Gives a function that sends requests to a node."""
 
     def connect(url):
-        client = Client(url)
+        client = Client(url, retries=False)
         request.addfinalizer(client.close)
         return client.request
 

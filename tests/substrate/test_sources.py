@@ -101,9 +101,10 @@ def test_a_silent_or_absent_node_is_named_without_its_secrets(scheme, monkeypatc
 
 
 def test_a_node_that_stops_answering_refuses_or_talks_nonsense(fake, monkeypatch):
-    fake.fail_next("state_call", message="Too many requests")
-    with pytest.raises(NodeError, match=r"refused state_call: .*Too many requests"):
+    fake.fail_next("state_call", message="Not on your plan")
+    with pytest.raises(NodeError, match=r"refused state_call: .*Not on your plan"):
         Metadata.load(fake.url)
+    monkeypatch.setattr(client, "PAUSES", [0])
     monkeypatch.setattr(client, "LATER_SECONDS", 0.2)
     released = threading.Event()
     for answer, message in ((lambda: 5, "with 5, unlike a node"), (released.wait, "was silent")):

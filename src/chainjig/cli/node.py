@@ -44,13 +44,15 @@ def node(
     # Much of this import and of loading a runtime is outside the GIL, so the two overlap.
     importing = threading.Thread(target=importlib.import_module, args=["aiohttp.web"])
     importing.start()
+    start = int(block) if block and block.isdecimal() else block
     if source is None:
         from chainjig.core.settings import project_root
         from chainjig.substrate.project import Project
 
         project = Project(project_root())
         source, preset = project.needed_runtime("The node"), preset or project.settings.preset
-    start = int(block) if block and block.isdecimal() else block
+        if start is None:
+            start = project.block_of(source)
     changes = read_json(patch, "A patch is like the genesis config.") if patch else None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (

@@ -6,10 +6,10 @@ import json
 import logging
 import re
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from chainjig.core.errors import InputError, printable, shorten
@@ -19,6 +19,10 @@ from chainjig.core.threads import stoppable
 if TYPE_CHECKING:
     import requests
     from websockets.sync.connection import Connection
+
+T = TypeVar("T")
+#: A method's name and its parameters.
+RpcCall = tuple[str, Sequence[object]]
 
 HTTP = "http", "https"
 _LIBRARIES = "httpcore", "httpx", "openai", "urllib3"
@@ -109,23 +113,68 @@ def http_session(url: str) -> "requests.Session":
 
 def failure_cause(error: BaseException) -> str:
     """Why a request failed. A library's own message repeats the whole URL."""
-    link: BaseException | None = error
     cause = type(error).__name__
-    while link is not None:
+    for link in _causes(error):
         if isinstance(link, TimeoutError):
             return "timed out"
         if isinstance(link, OSError) and isinstance(link.strerror, str):
             cause = link.strerror
-        link = link.__cause__ or link.__context__
     return cause
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 class NoAnswerError(Exception):
     """A service gave no JSON-RPC answer. The message completes a sentence about the service."""
 
-    def __init__(self, problem: str, *, was_reached: bool = True) -> None:
+    def __init__(
+        self,
+        problem: str,
+        *,
+        was_reached: bool = True,
+        was_turned_away: bool = False,
+        status: int | None = None,
+        retry_after: float = 0,
+    ) -> None:
         super().__init__(problem)
         self.was_reached = was_reached
+        #: Whether nothing listens on the port.
+        self.was_turned_away = was_turned_away
+        #: The HTTP status, if the service answered with something other than JSON-RPC.
+        self.status = status
+        #: The seconds for which the service asked to be left alone.
+        self.retry_after = retry_after
+
+
+class _Response(NamedTuple):
+    content: bytes
+    #: A WebSocket's message has that of a success.
+    status: int = 200
+    retry_after: str | None = None
+
+    def json(self) -> object:
+        try:
+            return json.loads(self.content)
+        except (ValueError, RecursionError):
+            return None
+
+    def failure(self) -> NoAnswerError:
+        what = (
+            "something other than JSON-RPC" if self.status == 200 else f"HTTP status {self.status}"
+        )
+        text = self.content[:100_000].decode(errors="replace")
+        words = outside_words(" ".join(text.split()), 200)
+        # The header may also hold a date, for which the caller's own pauses will do.
+        is_seconds = re.fullmatch("[0-9]{1,9}", self.retry_after or "")
+        return NoAnswerError(
+            f"answered with {what}: {words}" if words else f"answered with {what}",
+            status=self.status,
+            retry_after=int(is_seconds[0]) if is_seconds else 0,
+        )
 
 
 class RpcClient:
@@ -151,13 +200,47 @@ class RpcClient:
         self, method: str, params: object, *, seconds: float, connect_seconds: float | None = None
     ) -> dict[str, Any]:
         """The whole reply, which has a "result" or an "error". Raises NoAnswerError."""
-        number = next(self._numbers)
-        request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
-        text, waits = json.dumps(request), (connect_seconds or seconds, seconds)
+        request = self._numbered(method, params)
+
+        def read(response: _Response) -> dict[str, Any]:
+            # Each provider words its rate limit in its own way, but all give this status.
+            reply = None if response.status == 429 else response.json()
+            if isinstance(reply, dict) and (
+                reply.get("error") or ("result" in reply and reply.get("id") == request["id"])
+            ):
+                return reply
+            raise response.failure()
+
+        return self._exchange(request, read, min(connect_seconds or seconds, seconds), seconds)
+
+    def batch(self, calls: Sequence[RpcCall], *, seconds: float) -> list[dict[str, Any]] | None:
+        """The whole reply to each call, or None if the service refuses such a batch.
+
+        A call that the service left out has an empty reply. Raises NoAnswerError.
+        """
+        requests = [self._numbered(*call) for call in calls]
+
+        def read(response: _Response) -> list[dict[str, Any]] | None:
+            replies = response.json()
+            if isinstance(replies, dict) and replies.get("error"):
+                return None
+            if not isinstance(replies, list):
+                raise response.failure()
+            by_id = {str(reply.get("id")): reply for reply in replies if isinstance(reply, dict)}
+            return [by_id.get(str(request["id"]), {}) for request in requests]
+
+        return self._exchange(requests, read, seconds, seconds)
+
+    def _numbered(self, method: str, params: object) -> dict[str, object]:
+        return {"jsonrpc": "2.0", "id": next(self._numbers), "method": method, "params": params}
+
+    def _exchange(
+        self, message: object, read: Callable[[_Response], T], to_connect: float, seconds: float
+    ) -> T:
+        text = json.dumps(message)
         send = self._over_http if urlsplit(self._url).scheme in HTTP else self._over_websocket
         try:
-            status, content = stoppable(lambda: send(text, waits))
-            return _reply(content, status, number)
+            return read(stoppable(lambda: send(text, (to_connect, seconds))))
         except BaseException as error:
             # A late answer must not be taken for the next request's.
             self.close()
@@ -167,7 +250,7 @@ class RpcClient:
         # It is raised out here so that no report shows the library's frames, which hold the URL.
         raise failure
 
-    def _over_http(self, text: str, waits: tuple[float, float]) -> tuple[int | None, bytes]:
+    def _over_http(self, text: str, waits: tuple[float, float]) -> _Response:
         with self._lock:
             session = self._session or self._open.enter_context(http_session(self._url))
             self._session = session
@@ -175,9 +258,11 @@ class RpcClient:
             response = session.post(
                 self._url, text, headers=self._headers, timeout=waits, allow_redirects=False
             )
-        return response.status_code, response.content
+        return _Response(
+            response.content, response.status_code, response.headers.get("Retry-After")
+        )
 
-    def _over_websocket(self, text: str, waits: tuple[float, float]) -> tuple[int | None, bytes]:
+    def _over_websocket(self, text: str, waits: tuple[float, float]) -> _Response:
         from websockets.sync.client import connect
 
         with self._lock:
@@ -195,29 +280,23 @@ class RpcClient:
                 )
                 websocket = self._websocket = self._open.enter_context(connecting)
             websocket.send(text)
-            return None, websocket.recv(waits[1], decode=False)
-
-
-def _reply(content: bytes, status: int | None, number: int) -> dict[str, Any]:
-    try:
-        reply = json.loads(content)
-    except (ValueError, RecursionError):
-        reply = None
-    if isinstance(reply, dict) and (
-        reply.get("error") or ("result" in reply and reply.get("id") == number)
-    ):
-        return reply
-    what = "something other than JSON-RPC" if status in (None, 200) else f"HTTP status {status}"
-    words = outside_words(" ".join(content[:100_000].decode(errors="replace").split()), 200)
-    raise NoAnswerError(f"answered with {what}: {words}" if words else f"answered with {what}")
+            return _Response(websocket.recv(waits[1], decode=False))
 
 
 def _described(error: Exception, seconds: float) -> NoAnswerError:
     if isinstance(error, NoAnswerError):
         return error
-    if status := getattr(getattr(error, "response", None), "status_code", None):
-        return NoAnswerError(f"answered with HTTP status {status}")
+    # An error of either library may carry the response, as when a handshake is refused.
+    if (response := getattr(error, "response", None)) is not None:
+        retry_after = None
+        # websockets raises a LookupError for a header that is absent or repeated.
+        with suppress(LookupError):
+            retry_after = response.headers["Retry-After"]
+        return _Response(b"", response.status_code, retry_after).failure()
     cause = failure_cause(error)
     if cause == "timed out" and "Connect" not in type(error).__name__:
         return NoAnswerError(f"was silent for {seconds:g} seconds")
-    return NoAnswerError(f"could not be reached ({cause})", was_reached=False)
+    was_turned_away = any(isinstance(link, ConnectionRefusedError) for link in _causes(error))
+    return NoAnswerError(
+        f"could not be reached ({cause})", was_reached=False, was_turned_away=was_turned_away
+    )

@@ -51,6 +51,14 @@ def _runner(value: object) -> str:
     return str(value)
 
 
+def _block(value: object) -> int | str:
+    if type(value) is int and value >= 0:
+        return value
+    if not re.fullmatch(r"0x[0-9a-fA-F]{64}", str(value)):
+        raise ValueError("a block's number with no quotes, or its hash in quotes")
+    return str(value).lower()
+
+
 def _mappings(value: object) -> dict[str, str]:
     if not isinstance(value, dict) or not all(
         re.fullmatch(r"@[^/]+", alias) and isinstance(folder, str) and folder
@@ -108,6 +116,7 @@ class SubstrateSettings:
     metadata: str | None = None
     runtime: str | None = None
     preset: str | None = None
+    block: int | str | None = None
     bindings: str | None = None
     golden: str | None = None
     sources: tuple[str, ...] = (".",)
@@ -144,6 +153,7 @@ _TABLES: dict[str, tuple[type, dict[str, Callable[[object], object]]]] = {
     "substrate": (
         SubstrateSettings,
         dict.fromkeys(("metadata", "runtime", "preset", "bindings", "golden"), _text)
+        | {"block": _block}
         | {"sources": _texts, "pallets": _texts, "raw_only": _calls, "classified_errors": _names},
     ),
     "costs": (CostsSettings, {"baseline": _text, "tolerance": _percent}),

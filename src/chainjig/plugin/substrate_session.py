@@ -93,7 +93,8 @@ class Session:
             node.harness.restart(start)
         else:
             is_projects = source == self._project.runtime or str(source).endswith(".wasm")
-            node = Node(source, self._project.settings.preset if is_projects else None)
+            preset = self._project.settings.preset if is_projects else None
+            node = Node(source, preset, block=self._project.block_of(source))
             self._nodes[source] = node, node.snapshot()
         self._watch(request, node.harness)
         return node

@@ -4,61 +4,61 @@ import functools
 import heapq
 import itertools
 import json
-import sqlite3
-import threading
+import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Self, TypeVar
 
-from filelock import FileLock
-
 from chainjig.core.cache import cached_json, digest
-from chainjig.core.errors import ChainjigError, InputError, shown
-from chainjig.core.files import cache_folder
+from chainjig.core.errors import InputError, shown
 from chainjig.core.net import Url, outside_words
+from chainjig.core.progress import tell
 from chainjig.core.secrets import hide
 from chainjig.substrate.client import Client, RefusedError
 from chainjig.substrate.errors import NodeError
+from chainjig.substrate.fork_cache import FORMAT, BlockCache, Read
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.wire import from_hex, to_hex
 from chainjig.substrate.state import trie
 from chainjig.substrate.state.blocks import Block
-from chainjig.substrate.state.state import CHILD_ROOTS, Changes, Child, State
+from chainjig.substrate.state.state import CHILD_ROOTS, CODE, Changes, Child, State
 
 T = TypeVar("T")
 
-#: Raise it with any change to the tables.
-_FORMAT = 1
-_PAGE = 250
+#: Most walks over a map end within a few keys. One that goes on gets a node's largest page.
+_FIRST_PAGE, _LATER_PAGE = 64, 1000
+#: How many of earlier forks' reads a fork at a new block fetches before it is asked.
+MOST_READS_AHEAD = 20_000
+_SECONDS_BETWEEN_NEWS = 3.0
 _DELETED, _WRITTEN = b"\0", b"\1"
-_TABLES = """
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
-CREATE TABLE IF NOT EXISTS entries (trie, key, value, PRIMARY KEY (trie, key));
-CREATE TABLE IF NOT EXISTS pages (trie, after, last, keys, PRIMARY KEY (trie, after));
-CREATE TABLE IF NOT EXISTS answers (question PRIMARY KEY, answer);
-"""
 
 
 class Remote:
-    """The node that a fork reads from."""
+    """The node that a fork reads from, and the cache in front of it."""
 
     def __init__(self, url: Url, block: int | str | None) -> None:
         is_hash = isinstance(block, str) and len(block) == 66 and block.startswith("0x")
         if not (block is None or is_hash or (type(block) is int and block >= 0)):
             raise InputError(f"A fork starts at a block's number or hash, not {shown(block)}.")
-        self._client, self._lock = Client(url), threading.RLock()
-        self._database: sqlite3.Connection | None = None
+        self._client = Client(url)
         self._values: dict[tuple[Child, bytes], bytes | None] = {}
+        #: What has been read since the last `close`, in order.
+        self._reads: dict[Read, None] = {}
+        #: The last key of each page that was used, with the earliest place that a walk entered it.
+        self._page_starts: dict[bytes | None, bytes] = {}
+        self._seconds_waited, self._next_news = 0.0, _SECONDS_BETWEEN_NEWS
         #: Why the node could not be asked, if the fork goes on from the last run's cache.
         self.offline: NodeError | None = None
         try:
             start = self._start(url, block)
-        finally:
+            self._at, self.block = start["at"], Block.from_json(start["block"])
+            self.genesis_hash, self.chain_name = start["genesis"], outside_words(start["name"])
+            self.properties = start["properties"]
+            self._cache = BlockCache(self.genesis_hash, self._at, is_pinned=block is not None)
+        except BaseException:
             self._client.close()
-        self._at, self.block = start["at"], Block.from_json(start["block"])
-        self.genesis_hash, self.chain_name = start["genesis"], outside_words(start["name"])
-        self.properties = start["properties"]
-        self._path = cache_folder() / "forks" / f"{digest(_FORMAT, self._at)}.sqlite"
+            raise
+        self._has_read_ahead = False
 
     def _start(self, url: Url, block: int | str | None) -> Any:
         ask = functools.cache(lambda: self._ask_for_start(block))
@@ -74,7 +74,7 @@ class Remote:
                 self.offline = error
                 return True
 
-        return cached_json(f"forks/{digest(_FORMAT, str(url), block)}", ask, is_current=is_current)
+        return cached_json(f"forks/{digest(FORMAT, str(url), block)}", ask, is_current=is_current)
 
     def _ask_for_start(self, wanted: int | str | None) -> dict[str, object]:
         client = self._client
@@ -84,49 +84,31 @@ class Remote:
             block_hash = wanted or client.hash("chain_getFinalizedHead")
         if not block_hash or not (block := client.block(block_hash)):
             raise InputError(f"The node at {client.name} has no block {shown(wanted)}.")
-        # A node may repeat the URL's key in these, and they go into the cache.
-        name = outside_words(str(client.request("system_chain")))
-        given = client.request("system_properties")
+        name, given, genesis = client.batch(
+            [("system_chain", ()), ("system_properties", ()), ("chain_getBlockHash", (0,))]
+        )
+        # A node may repeat the URL's key in its name and properties, and they go into the cache.
         pairs = given.items() if isinstance(given, dict) else ()
         properties = dict(pair for pair in pairs if hide(json.dumps(pair)) == json.dumps(pair))
         # A test can seed one of our own nodes, so there a block's hash does not fix its state.
         is_ours = client.request("system_name") == "chainjig"
-        at = client.hash("dev_pinState", block.hash) if is_ours else block.hash
-        start = {"at": at, "block": block.as_json(), "name": name, "properties": properties}
-        return start | {"genesis": client.hash("chain_getBlockHash", 0)}
+        return {
+            "at": client.hash("dev_pinState", block.hash) if is_ours else block.hash,
+            "block": block.as_json(),
+            "name": outside_words(str(name)),
+            "properties": properties,
+            "genesis": client.checked_hash(genesis, "chain_getBlockHash"),
+        }
 
     def close(self) -> None:
-        """It opens what it needs again if it is used afterwards."""
-        with self._lock:
-            self._client.close()
-            if self._database is not None:
-                self._database.close()
-            self._database = None
-
-    def _sql(self, statement: str, *rows: tuple[object, ...]) -> Any:
-        """Runs it for each row in one transaction, and gives the last one's first result."""
-        with self._lock:
-            try:
-                if self._database is None:
-                    self._database = sqlite3.connect(
-                        self._path, timeout=30, check_same_thread=False
-                    )
-                    # SQLite does not wait its turn to change the journal's mode.
-                    with FileLock(self._path.with_suffix(".lock")):
-                        self._database.executescript(_TABLES)
-                with self._database as database:
-                    return [database.execute(statement, row).fetchone() for row in rows][-1]
-            except (sqlite3.Error, OSError) as error:
-                raise ChainjigError(
-                    f"The fork's cache cannot be used: {error}. Delete {self._path}."
-                ) from None
-
-    def _remembered(self, question: str, ask: Callable[[], object]) -> object:
-        if row := self._sql("SELECT answer FROM answers WHERE question = ?", (question,)):
-            return json.loads(row[0])
-        if (answer := ask()) is not None:
-            self._sql("REPLACE INTO answers VALUES (?, ?)", (question, json.dumps(answer)))
-        return answer
+        """Closes the connection and the cache. The next read opens what it needs again."""
+        self._client.close()
+        reads, self._reads = self._reads, {}
+        try:
+            if reads:
+                self._cache.keep_reads(list(reads))
+        finally:
+            self._cache.close()
 
     def _hash_at(self, number: int) -> str | None:
         found = self._client.data("chain_getBlockHash", number)
@@ -136,33 +118,55 @@ class Remote:
         """Gives the hash of a block before the fork's first."""
         if not 0 < number < self.block.number:
             return None if number else str(self.genesis_hash)
-        found = self._remembered(f"hash {number}", lambda: self._hash_at(number))
+        found = self._cache.answer(f"hash {number}", lambda: self._hash_at(number))
         return found if isinstance(found, str) else None
 
     def earlier_block(self, block_hash: str) -> Block | None:
+        """Gives a block before the fork's first, with no state."""
+
         def ask() -> object:
             return (block := self._client.block(block_hash)) and block.as_json()
 
-        found = self._remembered(f"block {block_hash}", ask)
+        found = self._cache.answer(f"block {block_hash}", ask)
         block = Block.from_json(found) if found else None
         return block if block and block.number < self.block.number else None
 
-    def _ask(self, send: Callable[..., T], method: str, child: Child, *params: object) -> T:
-        if child is None:
-            return send(f"state_{method}", *params, self._at)
-        return send(f"childstate_{method}", to_hex(CHILD_ROOTS + child), *params, self._at)
-
     def get(self, key: bytes, child: Child) -> bytes | None:
+        """Gives a key's value at the fork's block."""
         if (child, key) not in self._values:
-            where = _trie_name(child), key
-            row = self._sql("SELECT value FROM entries WHERE trie = ? AND key = ?", where)
-            if row is None:
-                row = (self._ask(self._client.data, "getStorage", child, to_hex(key)),)
-                self._sql("REPLACE INTO entries VALUES (?, ?, ?)", where + row)
-            self._values[child, key] = row[0]
+            self._values[child, key] = self._value(key, child)
         return self._values[child, key]
 
+    def _value(self, key: bytes, child: Child) -> bytes | None:
+        if child is None and key == CODE:
+            return self._code()
+        self._note_read(child, (key, 0))
+        name = _trie_name(child)
+        if entry := self._cached(lambda: self._cache.entry(name, key)):
+            return entry[0]
+        value = self._ask(self._client.data, "getStorage", child, to_hex(key))
+        self._cache.keep_entries(name, [(key, value)])
+        return value
+
+    def _code(self) -> bytes | None:
+        """The runtime is megabytes and seldom changes, so it is downloaded only for a new hash."""
+
+        def download() -> bytes:
+            return self._ask(self._client.large_data, "getStorage", None, to_hex(CODE)) or b""
+
+        def ask_for_hash() -> str:
+            try:
+                return self._ask(self._client.hash, "getStorageHash", None, to_hex(CODE))
+            except RefusedError:
+                # Some providers serve only the commonest methods.
+                return str(self._at)
+
+        if entry := self._cache.entry(_trie_name(None), CODE):
+            return entry[0]
+        return self._cache.code(str(self._cache.answer("code", ask_for_hash)), download)
+
     def keys(self, prefix: bytes, after: bytes | None, child: Child) -> Iterator[bytes]:
+        """Gives the keys with a prefix, in order."""
         if after is None or after < prefix:
             after = prefix
             if self.get(prefix, child) is not None:
@@ -174,35 +178,89 @@ class Remote:
                 yield after
 
     def _page_after(self, after: bytes, child: Child) -> list[bytes]:
-        """A stored page lists every key from `after` to `last`, or to the end if that is null."""
-        row = self._sql(
-            "SELECT keys FROM pages WHERE trie = ? AND after <= ? AND (last IS NULL OR last > ?)"
-            " ORDER BY after DESC",
-            (_trie_name(child), after, after),
-        )
-        if row is not None:
-            return [key for key in map(bytes.fromhex, row[0].split()) if key > after]
-        keys = self._ask(self._client.keys, "getKeysPaged", child, "0x", _PAGE, to_hex(after))
-        if keys and keys[0] <= after:
-            raise self._client.nonsense("state_getKeysPaged", keys)
-        if child is None:
-            self._read_ahead([key for key in keys if key[:32] == after[:32]])
-        # Only an empty page shows the end: a node may send fewer keys than it was asked for.
-        page = _trie_name(child), after, keys[-1] if keys else None, " ".join(map(bytes.hex, keys))
-        self._sql("REPLACE INTO pages VALUES (?, ?, ?, ?)", page)
+        name = _trie_name(child)
+        size = _LATER_PAGE if after in self._page_starts else _FIRST_PAGE
+        keys = self._cached(lambda: self._cache.keys_after(name, after))
+        if keys is None:
+            found = self._ask(self._client.request, "getKeysPaged", child, *_page(after, size))
+            keys = self._client.checked_keys(found, after)
+            # Whoever walks a map reads its values next, and one request is quicker than many.
+            same_map = [key for key in keys if key[:32] == after[:32]]
+            if child is None and len(same_map) > 1:
+                self._fetch_values(same_map)
+            self._cache.keep_page(name, after, keys)
+        # A runtime asks again after each key of a page, and only the earliest place counts.
+        last = keys[-1] if keys else None
+        if last not in self._page_starts or after < self._page_starts[last]:
+            self._page_starts[last] = after
+            self._note_read(child, (after, size))
         return keys
 
-    def _read_ahead(self, keys: list[bytes]) -> None:
-        """Whoever walks a map reads its values next, and one request is far quicker than many."""
-        if len(keys) < 2:
-            return
-        found: Any = self._client.request("state_queryStorageAt", list(map(to_hex, keys)), self._at)
+    def _note_read(self, child: Child, read: Read) -> None:
+        if child is None and len(self._reads) < MOST_READS_AHEAD:
+            self._reads[read] = None
+
+    def _cached(self, look: Callable[[], T | None]) -> T | None:
+        """Looks in the cache. The first miss fills that with what earlier forks read."""
+        if (found := look()) is None and not self._has_read_ahead:
+            self._has_read_ahead = True
+            self._cache.answer("has read ahead", self._read_ahead)
+            return look()
+        return found
+
+    def _read_ahead(self) -> bool:
+        reads = self._cache.earlier_reads()[:MOST_READS_AHEAD]
+        self._cache.make_room()
+        pages = [(after, size) for after, size in reads if size]
+        # What the node refuses now may never be needed. If it is, the refusal comes again.
+        with suppress(RefusedError):
+            self._fetch_values([key for key, size in reads if not size])
+            with self._waiting():
+                found = self._client.batch(
+                    [("state_getKeysPaged", (*_page(*page), self._at)) for page in pages]
+                )
+            for (after, _), keys in zip(pages, found, strict=True):
+                self._cache.keep_page(b"", after, self._client.checked_keys(keys, after))
+        return True
+
+    def _fetch_values(self, keys: list[bytes]) -> None:
+        while keys:
+            with self._waiting():
+                entries = self._client.some_values(keys, self._at)
+            self._cache.keep_entries(_trie_name(None), entries.items())
+            keys = keys[len(entries) :]
+
+    def _ask(self, send: Callable[..., T], method: str, child: Child, *params: object) -> T:
+        with self._waiting():
+            if child is None:
+                return send(f"state_{method}", *params, self._at)
+            return send(f"childstate_{method}", to_hex(CHILD_ROOTS + child), *params, self._at)
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        """Wraps a request for state. It shows progress, and explains a state that is gone."""
+        start = time.monotonic()
         try:
-            changes = {from_hex(k): from_hex(v) for group in found for k, v in group["changes"]}
-            rows = [(_trie_name(None), key, changes[key]) for key in keys]
-        except (LookupError, TypeError, ValueError):
-            raise self._client.nonsense("state_queryStorageAt", found) from None
-        self._sql("REPLACE INTO entries VALUES (?, ?, ?)", *rows)
+            yield
+        except RefusedError as error:
+            if "discarded" not in str(error).lower():
+                raise
+            raise RefusedError(
+                f"{error}\nIt no longer has the state of block {self.block.number:,}. "
+                "Fork from an archive node, or at a later block."
+            ) from None
+        self._seconds_waited += time.monotonic() - start
+        if self._seconds_waited >= self._next_news:
+            self._next_news = self._seconds_waited + _SECONDS_BETWEEN_NEWS
+            tell(
+                f"Reading block {self.block.number:,} from {self._client.name}: "
+                f"{len(self._values):,} keys in {self._seconds_waited:.0f} s so far."
+            )
+
+
+def _page(after: bytes, size: int) -> tuple[str, int, str]:
+    """Gives the parameters that ask for the next keys, whatever their prefix."""
+    return "0x", size, to_hex(after)
 
 
 def _trie_name(child: Child) -> bytes:

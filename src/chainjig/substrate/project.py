@@ -1,14 +1,17 @@
 """What a project's `[tool.chainjig.substrate]` points at."""
 
+from contextlib import closing
 from pathlib import Path
 
 from chainjig.core.errors import InputError, place
+from chainjig.core.net import Url
 from chainjig.core.settings import load_settings
 from chainjig.substrate.client import is_url
 from chainjig.substrate.metadata import Metadata, metadata_in
 from chainjig.substrate.runtime.code import COMPRESSED_MAGIC, WASM_MAGIC
 from chainjig.substrate.scale.parse import MAGIC
 from chainjig.substrate.sources import SAMPLE, Source, resolve
+from chainjig.substrate.state.state import CODE
 
 TABLE = "[tool.chainjig.substrate] of pyproject.toml"
 _DEFAULT_GOLDEN = "tests/fixtures/golden.json"
@@ -21,11 +24,28 @@ class Project:
         self.root, self.settings = root, load_settings(root).substrate
         self.golden = root / (self.settings.golden or _DEFAULT_GOLDEN)
         self.runtime = self.settings.runtime and resolve(self.settings.runtime, root)
+        if self.settings.block is not None and not is_url(self.runtime):
+            raise InputError(
+                f"`block` in {TABLE} is where a fork starts, so `runtime` must be a node's URL."
+            )
+
+    def block_of(self, source: str) -> int | str | None:
+        """Gives the block at which a source is forked. The setting is for the project's own."""
+        return self.settings.block if source == self.runtime else None
 
     def metadata(self) -> Metadata | None:
         """From the first of the settings `metadata`, `runtime` and `golden` that it has."""
         source = self.settings.metadata or self.settings.runtime or self.settings.golden
-        return Metadata.load(resolve(source, self.root)) if source else None
+        if not source:
+            return None
+        source = resolve(source, self.root)
+        if (block := self.block_of(source)) is None:
+            return Metadata.load(source)
+        from chainjig.substrate.fork import Remote
+
+        # The chain may have had upgrades since that block.
+        with closing(Remote(Url(source), block)) as remote:
+            return metadata_in(Source("the fork's runtime", code=remote.get(CODE, None)))
 
     def needed_metadata(self, user: str) -> Metadata:
         if metadata := self.metadata():

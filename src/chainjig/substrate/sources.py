@@ -107,7 +107,7 @@ def from_node(client: Client, block: str, *, with_code: bool = False) -> Source:
     name = f"the node at {client.name}"
     with naming(name):
         metadata = best_metadata(call, lambda: client.data("state_getMetadata", block))
-    code = client.data("state_getStorage", to_hex(CODE), block) if with_code else None
+    code = client.large_data("state_getStorage", to_hex(CODE), block) if with_code else None
     return Source(name, metadata, code)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from chainjig.core.errors import InputError
 from chainjig.core.net import Url
-from chainjig.substrate import Node, NodeError, RuntimeCallError
+from chainjig.substrate import Node, NodeError, RuntimeCallError, client
 from chainjig.substrate.fork import Remote
 from chainjig.substrate.runtime.code import unpack
 from chainjig.substrate.sources import open_source
@@ -68,11 +68,19 @@ def test_what_a_fork_removes_stays_gone(origin):
         assert poor in dict(fork.query_map("System", "Account"))
 
 
-@pytest.mark.parametrize("fault", ["fail_next", "drop_next"])
 @pytest.mark.parametrize(
-    "method", ["state_getStorage", "state_getKeysPaged", "state_queryStorageAt"]
+    ("fault", "method"),
+    [
+        ("fail_next", "state_getStorage"),
+        ("fail_next", "state_getKeysPaged"),
+        ("drop_next", "state_getStorage"),
+        ("drop_next", "state_getKeysPaged"),
+        ("drop_next", "state_queryStorageAt"),
+    ],
 )
-def test_a_node_that_fails_mid_read_leaves_nothing_wrong(origin, fault, method):
+def test_a_node_that_fails_mid_read_leaves_nothing_wrong(origin, monkeypatch, fault, method):
+    monkeypatch.setattr(client, "PAUSES", [])
+
     def work(fork):
         accounts = fork.query_map("System", "Account")
         pay(fork)
