@@ -99,7 +99,7 @@ def measured(folder):
     files = json.loads((folder / "coverage.json").read_text())["files"]
     # A campaign takes other steps in each run, but none of them reaches `claim`.
     lines = {name: set(file["executed_lines"]) for name, file in files.items()}
-    lines["contracts/bounty.py"] -= set(range(27, 33))
+    lines["contracts/bounty.py"] -= set(range(29, 35))
     branches = files["contracts/counter.tolk"]["executed_branches"]
     return lines, branches, (folder / "chainjig-costs.json").read_text()
 
