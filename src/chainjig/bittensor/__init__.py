@@ -6,9 +6,10 @@ from chainjig.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from chainjig.bittensor.fake import FakeSubstrate
+    from chainjig.bittensor.neuron import Neuron
     from chainjig.bittensor.sdk import ComposedCall, success_result
     from chainjig.bittensor.seeded import FakeSnapshot, Submission
-    from chainjig.bittensor.subnet import Neuron, Subnet
+    from chainjig.bittensor.subnet import Subnet
 else:
     # A subnet needs no SDK, and the fake no runtime.
     __getattr__ = lazy_names(
@@ -17,7 +18,8 @@ else:
             "sdk": "ComposedCall success_result",
             "fake": "FakeSubstrate",
             "seeded": "FakeSnapshot Submission",
-            "subnet": "Neuron Subnet",
+            "neuron": "Neuron",
+            "subnet": "Subnet",
         },
     )
 

@@ -1,11 +1,14 @@
-"""A subnet on a node that runs Subtensor, set up with the chain's own calls."""
+"""A subnet on a node that runs Subtensor."""
 
 import contextlib
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from chainjig.bittensor.attach import attach
+from chainjig.bittensor.neuron import U16_MAX, Neuron
+from chainjig.bittensor.steps import MAINNET_TEMPO, PALLET, TAO, Act, Steps
 from chainjig.core.errors import ChainjigError, InputError, shown
 from chainjig.substrate.scale.keys import Keypair
 
@@ -13,75 +16,19 @@ if TYPE_CHECKING:
     from chainjig.substrate.nodes.events import Receipt
     from chainjig.substrate.nodes.real import Node
 
-TAO = 10**9
-_PALLET = "SubtensorModule"
-_U16_MAX = 2**16 - 1
-#: A pool this deep sells each validator nearly the same alpha for its stake.
-_POOL = 1_000_000 * TAO
-_POCKET_MONEY = 1000 * TAO
-#: Mainnet lets a validator set weights every 100 blocks, in a tempo of 360.
-_WEIGHTS_RATE_LIMIT, _USUAL_TEMPO = 100, 360
-
-
-@dataclass(frozen=True)
-class Neuron:
-    """A miner or validator, whose figures come from the chain. The SDK takes it as a wallet."""
-
-    hotkey: Keypair
-    coldkey: Keypair
-    subnet: "Subnet" = field(repr=False, compare=False)
-
-    @property
-    def coldkeypub(self) -> Keypair:
-        return self.coldkey
-
-    @property
-    def uid(self) -> int:
-        uid: int | None = self.subnet.query("Uids", self.hotkey)
-        if uid is None:
-            raise ChainjigError(f"{self.hotkey.uri} is not on subnet {self.subnet.netuid} now.")
-        return uid
-
-    @property
-    def stake(self) -> int:
-        """The alpha on its hotkey, in rao."""
-        params = [self.hotkey, self.subnet.netuid]
-        return int(self.subnet.node.query(_PALLET, "TotalHotkeyAlpha", params))
-
-    @property
-    def incentive(self) -> float:
-        """Its share of what miners earned in the last epoch, from 0 to 1."""
-        return self._figure("Incentive") / _U16_MAX
-
-    @property
-    def dividends(self) -> float:
-        """Its share of what validators earned in the last epoch, from 0 to 1."""
-        return self._figure("Dividends") / _U16_MAX
-
-    @property
-    def emission(self) -> int:
-        """The alpha that it earned in the last epoch, in rao."""
-        return self._figure("Emission")
-
-    @property
-    def has_permit(self) -> bool:
-        return bool(self._figure("ValidatorPermit"))
-
-    @property
-    def weights(self) -> dict[int, int]:
-        """By uid, as the chain stores them: the largest is 65,535."""
-        return dict(self.subnet.query("Weights", self.uid))
-
-    def _figure(self, item: str) -> int:
-        return int(self.subnet.query(item)[self.uid])
+_NEW_TEMPO = 10
+#: Storage keys from 4,096 on belong to the further mechanisms of lower subnets.
+_LAST_NETUID = 4095
+_ALL_ALPHA = 21_000_000 * TAO
 
 
 class Subnet:
     """A subnet on a node that runs Subtensor. `Subnet.create` makes one."""
 
-    def __init__(self, node: "Node", netuid: int, keys: str) -> None:
-        self.node, self.netuid, self._keys = node, netuid, keys
-        #: It is uid 0, and sets no weights.
+    def __init__(self, node: "Node", netuid: int) -> None:
+        self.node, self.netuid = node, netuid
+        self._steps, self._keys = Steps(node, netuid), f"//subnet{node.head.number}"
+        #: On a new subnet it is uid 0, has no stake at first, and sets no weights.
         self.owner = self._neuron("owner")
         self.validators: tuple[Neuron, ...] = ()
         self.miners: tuple[Neuron, ...] = ()
@@ -93,148 +40,132 @@ class Subnet:
         *,
         validators: int = 1,
         miners: int = 1,
-        tempo: int = 10,
+        tempo: int | None = None,
         stake: int | Sequence[int] = 1000 * TAO,
+        netuid: int | None = None,
+        commit_reveal: bool | None = None,
     ) -> "Subnet":
         """Registers a subnet and its neurons, and runs the epoch that gives the permits.
 
-        `stake` is the TAO, in rao, that each validator stakes; or a list with one for each.
+        `stake` is the alpha, in rao, that each validator then has; or a list with one for each.
+        A new subnet has a tempo of 10 and commit-reveal on. If the chain has this `netuid`
+        already, the neurons join that subnet, which keeps the settings that are not given here.
         """
-        if _PALLET not in node.metadata.pallets or not hasattr(node, "submit"):
+        if PALLET not in node.metadata.pallets or not hasattr(node, "sudo"):
             raise InputError(
-                f"A subnet needs a Node that runs Subtensor, and this is {node.name}. "
-                "Set `runtime` in [tool.chainjig.substrate] to one that `pull` saved."
+                f"A subnet needs a Node that runs Subtensor, and this is {node.name}. Set "
+                '`runtime` in [tool.chainjig.substrate] to a release, such as "subtensor@466".'
             )
-        for name, number, least in (
-            ("validators", validators, 0),
-            ("miners", miners, 0),
-            ("tempo", tempo, 1),
-        ):
-            if type(number) is not int or not least <= number < _U16_MAX:
-                raise InputError(
-                    f"`{name}` must be a whole number from {least}, not {shown(number)}."
-                )
+        _check_number("validators", validators, 0, U16_MAX)
+        _check_number("miners", miners, 0, U16_MAX)
+        if tempo is not None:
+            _check_number("tempo", tempo, 1, U16_MAX - 1)
+        if netuid is not None:
+            _check_number("netuid", netuid, 1, _LAST_NETUID)
+        if not isinstance(commit_reveal, bool | None):
+            raise InputError(f"`commit_reveal` is True or False, not {shown(commit_reveal)}.")
         stakes = list(stake) if isinstance(stake, Sequence) else [stake] * validators
-        if len(stakes) != validators or not all(type(s) is int and s > 0 for s in stakes):
-            raise InputError(
-                f"`stake` is rao above 0, or a list of {validators}; not {shown(stake)}."
-            )
+        if len(stakes) != validators:
+            raise InputError(f"`stake` is rao, or a list of {validators}; not {shown(stake)}.")
+        for amount in stakes:
+            _check_number("stake", amount, 1, _ALL_ALPHA)
+        attach(node.harness)
         before = node.snapshot()
         try:
-            subnet = cls._register(node)
-            subnet._configure(tempo, neurons=validators + miners + 1)
-            subnet.validators = tuple(subnet.register(stake=amount) for amount in stakes)
-            subnet.miners = tuple(subnet.register() for _ in range(miners))
-            subnet._wait_to_set_weights(subnet.validators)
-            subnet.run_epochs(1)
+            subnet = cls(node, netuid or _lowest_free_netuid(node))
+            subnet._set_up(stakes, miners, tempo, commit_reveal)
         except BaseException:
             node.revert(before)
             raise
         return subnet
 
-    @classmethod
-    def _register(cls, node: "Node") -> "Subnet":
-        subnet = cls(node, 0, keys=f"//subnet{node.head.number}")
-        owner = subnet.owner
-        subnet._fund(owner, 2 * _POOL)
-        terms = {"NetworkRateLimit": 0, "NetworkMinLockCost": _POOL, "NetworkLastLockCost": 0}
-        with subnet._meanwhile(terms):
-            receipt = node.submit(owner.coldkey, _PALLET, "register_network", hotkey=owner.hotkey)
-        (added,) = (event for event in receipt.events if event.name == f"{_PALLET}.NetworkAdded")
-        subnet.netuid = added.values[0]
-        return subnet
+    def _set_up(
+        self, stakes: list[int], miners: int, tempo: int | None, commit_reveal: bool | None
+    ) -> None:
+        steps = self._steps
+        if self._is_placeholder():
+            steps.forget()
+        is_new = not self.query("NetworksAdded")
+        if is_new:
+            steps.register_subnet(self.owner)
+            steps.set_tempo(tempo or _NEW_TEMPO, was=MAINNET_TEMPO)
+        else:
+            hotkey = self.node.impersonate(self.query("SubnetOwnerHotkey"))
+            self.owner = Neuron(hotkey, self.node.impersonate(self.query("SubnetOwner")), self)
+            if tempo is not None:
+                steps.set_tempo(tempo, was=self.query("Tempo") or MAINNET_TEMPO)
+        if is_new or commit_reveal is not None:
+            self.seed("CommitRevealWeightsEnabled", commit_reveal is not False)
+        if (count := len(stakes) + miners + 1) > (room := self.query("MaxAllowedUids")):
+            raise InputError(f"With its owner that is {count} neurons; a subnet holds {room}.")
+        neurons = self._register([*stakes, *[0] * miners])
+        self.validators, self.miners = tuple(neurons[: len(stakes)]), tuple(neurons[len(stakes) :])
+        steps.leave_the_first_epoch()
+        steps.lift_rate_limit(self.validators)
+        steps.start_emission()
+        with steps.unpaid_owner() if is_new else contextlib.nullcontext():
+            self.run_epochs(1)
+        # That epoch has paid the validators.
+        steps.set_stakes(dict(zip(self.validators, stakes, strict=True)))
 
-    def _configure(self, tempo: int, neurons: int) -> None:
-        settings = {
-            "Tempo": tempo,
-            "WeightsSetRateLimit": min(
-                _WEIGHTS_RATE_LIMIT, _WEIGHTS_RATE_LIMIT * tempo // _USUAL_TEMPO
-            ),
-            # A reveal needs drand's pulses, which come from outside the chain.
-            "CommitRevealWeightsEnabled": False,
-            # What the owner's start_call and the root's approval would do, after a long wait.
-            "FirstEmissionBlockNumber": self.node.head.number + 1,
-            "SubtokenEnabled": True,
-            "SubnetEmissionEnabled": True,
-        }
-        if neurons > (room := self.query("MaxAllowedUids")):
-            raise InputError(f"With its owner that is {neurons} neurons; a subnet holds {room}.")
-        for item, value in settings.items():
-            if self.node.metadata.has_storage(_PALLET, item):
-                self.seed(item, value)
+    def _is_placeholder(self) -> bool:
+        """Tells whether this is the subnet of a development genesis, which nobody registered."""
+        is_unused = self.query("NetworksAdded") and not self.query("NetworkRegisteredAt")
+        return is_unused and not self.node.harness.backend.is_live
 
     def _neuron(self, name: str) -> Neuron:
         hotkey, coldkey = (Keypair.from_uri(f"{self._keys}//{name}//{k}") for k in ("hot", "cold"))
         return Neuron(hotkey, coldkey, self)
 
-    def _fund(self, neuron: Neuron, amount: int) -> None:
-        self.node.set_balance(neuron.coldkey, amount + _POCKET_MONEY)
-        self.node.set_balance(neuron.hotkey, _POCKET_MONEY)
-
-    def _params(self, item: str, *keys: object) -> list[object]:
-        is_map = bool(self.node.metadata.storage(_PALLET, item).key_types)
-        return [self.netuid, *keys] if is_map else list(keys)
+    def _register(self, stakes: Sequence[int]) -> list[Neuron]:
+        block = self.node.head.number
+        neurons = [self._neuron(f"neuron{block}-{index}") for index in range(len(stakes))]
+        if neurons:
+            self._steps.register_neurons(dict(zip(neurons, stakes, strict=True)))
+        if any(self.query("Uids", neuron.hotkey) is None for neuron in neurons):
+            raise InputError(
+                f"Subnet {self.netuid} is full, and the new neurons replaced each other. Ask for "
+                "fewer, or seed a larger MaxAllowedUids first."
+            )
+        return neurons
 
     def query(self, item: str, *keys: object) -> Any:
-        """An item of SubtensorModule. In a map, the netuid goes before `keys`."""
-        return self.node.query(_PALLET, item, self._params(item, *keys))
+        """Reads an item of SubtensorModule. In a map, the netuid goes before `keys`."""
+        return self._steps.query(item, *keys)
 
     def seed(self, item: str, value: object) -> None:
         """Sets a hyperparameter of this subnet, such as `Kappa`."""
-        self.node.seed(_PALLET, item, self._params(item), value)
-
-    @contextlib.contextmanager
-    def _meanwhile(self, values: Mapping[str, object]) -> Iterator[None]:
-        """The set-up skips the chain's limits, but the program under test must meet them."""
-        old = {item: self.query(item) for item in values}
-        try:
-            for item, value in values.items():
-                self.seed(item, value)
-            yield
-        finally:
-            for item, value in old.items():
-                self.seed(item, value)
+        self._steps.seed(item, value)
 
     def register(self, *, stake: int = 0) -> Neuron:
-        """One more neuron, with new and funded keys. With a stake, an epoch gives it a permit."""
-        neuron = self._neuron(f"neuron{self.node.head.number}")
-        burn = self.query("Burn")
-        self._fund(neuron, stake + 2 * burn)
-        args = {"netuid": self.netuid, "hotkey": neuron.hotkey}
-        counts = ("RegistrationsThisInterval", "BurnRegistrationsThisInterval")
-        with self._meanwhile({"Burn": burn, **dict.fromkeys(counts, 0)}):
-            self.node.submit(neuron.coldkey, _PALLET, "burned_register", **args)
-        if stake:
-            self.node.submit(neuron.coldkey, _PALLET, "add_stake", **args, amount_staked=stake)
-        return neuron
-
-    def _wait_to_set_weights(self, neurons: Sequence[Neuron]) -> None:
-        updates = self.query("LastUpdate")
-        last = max((updates[neuron.uid] for neuron in neurons), default=None)
-        if last is not None:
-            due = last + self.query("WeightsSetRateLimit")
-            self.node.advance(max(due - self.node.head.number, 0))
+        """Adds a neuron, with new and funded keys. With a stake, an epoch gives it a permit."""
+        _check_number("stake", stake, 0, _ALL_ALPHA)
+        return self._register([stake])[0]
 
     def set_weights(self, validator: Neuron, weights: Mapping[Neuron | int, float]) -> "Receipt":
-        """By neuron or uid, in any scale. It first waits out the rate limit."""
+        """Sets weights by neuron or uid, in any scale. It first waits out the rate limit.
+
+        They take effect in one block, with no commit and no reveal.
+        """
         numbers = list(weights.values())
         if not all(isinstance(n, int | float) and 0 <= n < math.inf for n in numbers) or not any(
             numbers
         ):
             raise InputError(f"Weights are numbers from 0, and not all 0; got {shown(numbers)}.")
-        self._wait_to_set_weights([validator])
-        return self.node.submit(
-            validator.hotkey,
-            _PALLET,
-            "set_weights",
-            netuid=self.netuid,
-            dests=[key.uid if isinstance(key, Neuron) else key for key in weights],
-            weights=[round(number / max(numbers) * _U16_MAX) for number in numbers],
-            version_key=self.query("WeightsVersionKey"),
-        )
+        due = self.query("LastUpdate")[validator.uid] + self.query("WeightsSetRateLimit")
+        self.node.advance(max(due - self.node.head.number, 0))
+        largest = max(numbers)
+        arguments = {
+            "netuid": self.netuid,
+            "dests": [key.uid if isinstance(key, Neuron) else key for key in weights],
+            "weights": [round(number / largest * U16_MAX) for number in numbers],
+            "version_key": self.query("WeightsVersionKey"),
+        }
+        meanwhile = self._steps.entries({"CommitRevealWeightsEnabled": False})
+        return self._steps.act([Act(validator.hotkey, "set_weights", arguments)], meanwhile)
 
     def run_epochs(self, epochs: int = 1) -> None:
-        """Builds blocks until that many have ended."""
+        """Builds blocks until that many epochs have ended."""
         if type(epochs) is not int or epochs < 0:
             raise InputError(f"run_epochs takes a whole number, 0 or more, not {shown(epochs)}.")
         for _ in range(epochs):
@@ -245,3 +176,15 @@ class Subnet:
                     break
             else:
                 raise ChainjigError(f"Subnet {self.netuid} ran no epoch in {patience} blocks.")
+
+
+def _check_number(name: str, number: object, least: int, most: int) -> None:
+    if type(number) is not int or not least <= number <= most:
+        raise InputError(
+            f"`{name}` must be a whole number from {least} to {most:,}, not {shown(number)}."
+        )
+
+
+def _lowest_free_netuid(node: "Node") -> int:
+    taken = {netuid for netuid, _ in node.query_map(PALLET, "NetworksAdded")}
+    return next(netuid for netuid in itertools.count(1) if netuid not in taken)

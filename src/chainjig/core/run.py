@@ -16,6 +16,7 @@ from chainjig.core.meter import Cost, Coverage, Meter
 if TYPE_CHECKING:
     from chainjig.core.catching import Raised
     from chainjig.core.harness import Harness
+    from chainjig.substrate.nodes.harness import NodeHarness
 
 T = TypeVar("T")
 
@@ -101,6 +102,8 @@ class Run(_Parts):
         self.coverage = Coverage()
         #: The chains that the present test uses.
         self.harnesses: list[Harness] = []
+        #: It is told of each Substrate node that opens, whoever made it.
+        self.on_node: Callable[[NodeHarness], None] | None = None
         #: What has been saved since the last report. It is None unless this run is a worker.
         self.saved: list[SavedFile] | None = None
         #: What parts want done when the run ends.

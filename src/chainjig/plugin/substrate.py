@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from chainjig.core.run import current_run
+
 if TYPE_CHECKING:
     from chainjig.bittensor import FakeSubstrate
     from chainjig.plugin.substrate_session import Session
     from chainjig.substrate import FakeNode, Node
+    from chainjig.substrate.nodes.harness import NodeHarness
 
 _SESSION = pytest.StashKey["Session"]()
 
@@ -28,6 +31,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAME",
         help="what golden fixtures replay through: chainjig, bittensor-core or module:Class",
     )
+
+
+def pytest_configure() -> None:
+    current_run().on_node = _lead_the_sdk
+
+
+def _lead_the_sdk(harness: "NodeHarness") -> None:
+    from chainjig.bittensor.attach import attach
+
+    attach(harness)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -10,7 +10,7 @@ from chainjig.substrate.client import is_url
 from chainjig.substrate.metadata import Metadata, metadata_in
 from chainjig.substrate.runtime.code import COMPRESSED_MAGIC, WASM_MAGIC
 from chainjig.substrate.scale.parse import MAGIC
-from chainjig.substrate.sources import SAMPLE, Source, resolve
+from chainjig.substrate.sources import Source, is_path, resolve
 from chainjig.substrate.state.state import CODE
 
 TABLE = "[tool.chainjig.substrate] of pyproject.toml"
@@ -70,7 +70,7 @@ class Project:
             (self.settings.metadata, "metadata.scale", metadata_in(source).data, (MAGIC,)),
             (self.settings.runtime, "runtime.wasm", source.code, (WASM_MAGIC, COMPRESSED_MAGIC)),
         ):
-            is_file = setting and setting != SAMPLE and not is_url(setting)
+            is_file = setting and is_path(setting)
             own = self.root / str(setting) if is_file and folder is None else None
             path = own if own and _holds(own, starts) else (folder or self.root) / name
             if content is not None:

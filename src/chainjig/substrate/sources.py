@@ -1,4 +1,4 @@
-"""Where metadata and runtimes come from: a node, a file of one of several kinds, or `sample`."""
+"""Where metadata and runtimes come from: a node, one of several kinds of file, or a name."""
 
 import binascii
 import contextlib
@@ -16,6 +16,7 @@ from chainjig.core.net import Url
 from chainjig.core.npm import Package
 from chainjig.substrate.client import Client, is_url
 from chainjig.substrate.errors import CodecError
+from chainjig.substrate.releases import is_release, release_code
 from chainjig.substrate.runtime.code import COMPRESSED_MAGIC, WASM_MAGIC, best_metadata
 from chainjig.substrate.scale.parse import MAGIC
 from chainjig.substrate.scale.wire import Reader, from_hex, to_hex
@@ -75,7 +76,12 @@ def resolve(source: str, root: Path) -> str:
     """Gives a setting as a source: a path starts from `root`, and a URL hides its keys."""
     if is_url(source):
         return Url(source)
-    return source if source == SAMPLE else str(root / Path(source).expanduser())
+    return str(root / Path(source).expanduser()) if is_path(source) else source
+
+
+def is_path(source: str) -> bool:
+    """Tells a file's path from a URL, a release and `sample`."""
+    return not (source == SAMPLE or is_release(source) or is_url(source))
 
 
 def open_source(source: SourceName, *, with_code: bool = False) -> Source:
@@ -86,6 +92,8 @@ def open_source(source: SourceName, *, with_code: bool = False) -> Source:
         raise InputError(f"A source is a URL, a path or {SAMPLE!r}, not {type(source).__name__}.")
     if source == SAMPLE:
         return _sample()
+    if is_release(source):
+        return _release(str(source), release_code(str(source)))
     if is_url(source):
         with Client(source := Url(source)) as client:
             return from_node(client, client.hash("chain_getFinalizedHead"), with_code=with_code)
@@ -96,7 +104,7 @@ def open_source(source: SourceName, *, with_code: bool = False) -> Source:
     except OSError as error:
         raise InputError(
             f"Cannot read {place(str(path))[:200]}: {error.strerror}. A source is a node's URL, "
-            f"{SAMPLE!r}, or a file with {_KINDS}."
+            f"{SAMPLE!r}, a release such as 'subtensor@466', or a file with {_KINDS}."
         ) from None
 
 
@@ -114,6 +122,12 @@ def from_node(client: Client, block: str, *, with_code: bool = False) -> Source:
 @functools.lru_cache(maxsize=8)
 def _from_file(path: Path, *stamp: int) -> Source:
     return _from_content(place(str(path)), path.read_bytes())
+
+
+@functools.lru_cache(maxsize=8)
+def _release(name: str, code: bytes) -> Source:
+    """Gives the same Source each time, so that its genesis is built once."""
+    return Source(name, code=code)
 
 
 @functools.cache

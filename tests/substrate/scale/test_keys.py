@@ -44,7 +44,7 @@ def test_a_secret_phrase_is_refused_and_not_repeated():
     with pytest.raises(InputError, match="such as //Alice") as caught:
         Keypair.from_uri(phrase)
     assert phrase[:12] not in str(caught.value)
-    assert Keypair.from_uri("//Alice")._secret.hex() not in repr(Keypair.from_uri("//Alice"))
+    assert Keypair.from_uri("//Alice").private_key.hex() not in repr(Keypair.from_uri("//Alice"))
 
 
 @pytest.mark.parametrize("ss58_format", [0, 2, 42, 63, 64, 1284, 16383])

@@ -51,6 +51,8 @@ class Backend(abc.ABC, Generic[Extras]):
 
     #: Whether each test gets another genesis hash.
     renews_genesis = False
+    #: Whether its first state is that of a chain that has been running.
+    is_live = False
 
     def __init__(
         self, history: History, name: str, extras: Extras, remote: "Remote | None" = None
@@ -63,6 +65,8 @@ class Backend(abc.ABC, Generic[Extras]):
         self.traced: deque[Callable[[], Receipt]] = deque(maxlen=_TRACED_EXTRINSICS)
         #: The server's subscriptions. It is told of each change, and whether the head is new.
         self.listener: Callable[[bool], None] | None = None
+        #: It is told of each new block's extrinsics, before any client is.
+        self.on_extrinsics: Callable[[Sequence[bytes]], None] | None = None
         self._closings = 0
 
     @abc.abstractmethod
@@ -217,6 +221,8 @@ class Backend(abc.ABC, Generic[Extras]):
     def append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
         metadata = self.metadata
         self.history.append(block, state)
+        if submitted and self.on_extrinsics:
+            self.on_extrinsics(submitted)
         for extrinsic in submitted:
             self.traced.append(functools.partial(receipt_in, metadata, block, state, extrinsic))
         self.announce(is_new_head=True)

@@ -39,7 +39,7 @@ class BaseNode:
     @property
     def url(self) -> str:
         """The WebSocket's URL. Reading it starts the server, on a free port of 127.0.0.1."""
-        return f"ws://127.0.0.1:{self.harness.serve().port}"
+        return self.harness.url()
 
     @property
     def http_url(self) -> str:

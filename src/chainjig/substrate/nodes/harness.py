@@ -3,10 +3,12 @@
 import abc
 import copy
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chainjig.core.errors import ChainjigError, InputError, shown
 from chainjig.core.harness import Harness, Restore, RestoreSetup
+from chainjig.core.run import current_run
 from chainjig.core.trace import TraceNode
 from chainjig.server.jsonrpc import HangUp, RpcError
 from chainjig.substrate.nodes.backend import Backend, Snapshot
@@ -62,6 +64,17 @@ class NodeHarness(SubstrateHarness):
         self._planned: tuple[Fault, ...] = ()
         self._service: Service | None = None
         self._is_closed = False
+        #: What others want done when the node closes.
+        self.closing = ExitStack()
+        self._announce()
+
+    def _announce(self) -> None:
+        if on_node := current_run().on_node:
+            on_node(self)
+
+    def url(self) -> str:
+        """Gives the WebSocket's URL, and starts the server if need be."""
+        return f"ws://127.0.0.1:{self.serve().port}"
 
     def serve(self, port: int = 0) -> "Service":
         """Starts the server if need be, on a free port unless one is given."""
@@ -102,6 +115,7 @@ class NodeHarness(SubstrateHarness):
 
     def close(self) -> None:
         """Ends the server and the timer, and any long work that they are at."""
+        self.closing.close()
         service, self._service, self._is_closed = self._service, None, True
         # Either may be waiting for the lock that the other holds, so both are told first.
         self.backend.clock.stop_timer()
@@ -116,6 +130,7 @@ class NodeHarness(SubstrateHarness):
         with self.backend.lock:
             self._is_closed, self._planned = False, ()
             self.backend.restart(start)
+        self._announce()
 
     def calls(self) -> list[TraceNode]:
         # A report must not wait for the lock, which a client's long request may hold.

@@ -32,7 +32,6 @@ _TRANSACT_WEIGHT = 100_000_000_000
 class RealBackend(Backend[float]):
     """A chain whose blocks its own runtime builds. Its extra is a runtime call's time limit."""
 
-    #: Whether its first state is that of a chain that has been running.
     is_live = True
     _running: tuple[bytes, Author] | None = None
 

@@ -83,7 +83,7 @@ class Keypair:
     scheme: str
     #: The account's id. For ecdsa that is the public key's hash, and for ethereum its address.
     public_key: bytes = field(repr=False)
-    _secret: bytes = field(repr=False)
+    private_key: bytes = field(repr=False)
 
     @staticmethod
     def from_uri(uri: str, scheme: str = "sr25519") -> "Keypair":
@@ -107,13 +107,13 @@ class Keypair:
         if self.scheme == "sr25519":
             import sr25519
 
-            return bytes(sr25519.sign((self.public_key, self._secret), message))
+            return bytes(sr25519.sign((self.public_key, self.private_key), message))
         if self.scheme == "ed25519":
             from nacl.signing import SigningKey
 
-            return SigningKey(self._secret).sign(message).signature
+            return SigningKey(self.private_key).sign(message).signature
         hash_of = keccak if self.scheme == "ethereum" else blake2_256
-        return secp256k1.sign(self._secret, hash_of(message))
+        return secp256k1.sign(self.private_key, hash_of(message))
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,11 @@ def with_names(text: str) -> str:
 def _derive(uri: str, scheme: str) -> Keypair:
     if scheme == "ethereum":
         is_named = uri in ETHEREUM_NAMES
-        seed = _wallet_key(ETHEREUM_NAMES.index(uri)) if is_named else _derive(uri, "ecdsa")._secret
+        seed = (
+            _wallet_key(ETHEREUM_NAMES.index(uri))
+            if is_named
+            else _derive(uri, "ecdsa").private_key
+        )
         address = _ethereum_address(secp256k1.public_key(seed, compressed=False))
         return Keypair(uri, scheme, address, seed)
     if scheme not in SCHEMES:
