@@ -134,7 +134,7 @@ def _call_compiler(
             process.new_string(json.dumps(options).encode()),
             process.function_pointer(4 + extra, callback),
         )
-        return process.take_string(process.call(function, *arguments, *[0] * extra))
+        return process.ask(function, *arguments, *[0] * extra)
     finally:
         process.close()
 

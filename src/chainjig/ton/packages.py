@@ -4,12 +4,15 @@ They are fetched, not shipped: the WebAssembly in these packages is built from L
 """
 
 import base64
+import functools
+import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from chainjig.core.cache import digest
 from chainjig.core.errors import place
 from chainjig.core.npm import Package, installed_package
 from chainjig.ton.errors import EngineError
@@ -109,20 +112,32 @@ def embedded_base64(package: Package, path: str, start: bytes) -> bytes:
 
 
 def load_build(
-    package: Package, glue: str, exports: tuple[str, ...], *, has_clock: bool = True
+    package: Package,
+    glue: str,
+    exports: tuple[str, ...],
+    *,
+    has_clock: bool = True,
+    tune: Callable[[bytes, str], bytes] | None = None,
 ) -> "Build":
+    """Give a package's program. `tune` takes its WebAssembly and its glue, and may change it."""
     # Importing wasmtime is a large part of a short run, and the compiler is often not needed.
     from chainjig.wasm.emscripten.program import Build
 
     wasm = glue.removesuffix(".js") + ".wasm.js"
+
+    @functools.cache
+    def read_glue() -> str:
+        return package.read(glue).decode(errors="replace")
+
+    def read_wasm() -> bytes:
+        binary = base64.b64decode(embedded_base64(package, wasm, b"AGFzbQ"))
+        return tune(binary, read_glue()) if tune else binary
+
     with hosting(package):
-        build = Build(
-            str(package),
-            package.fingerprint(glue, wasm),
-            lambda: base64.b64decode(embedded_base64(package, wasm, b"AGFzbQ")),
-            lambda: package.read(glue).decode(errors="replace"),
-            has_clock=has_clock,
-        )
+        key = package.fingerprint(glue, wasm)
+        if tune:
+            key = digest(key, Path(inspect.getfile(tune)).read_bytes())
+        build = Build(str(package), key, read_wasm, read_glue, has_clock=has_clock)
         for name in set(exports) - build.layout["exports"].keys():
             raise UnknownLayoutError(f"it does not export {name}")
     return build

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import wasmtime
 from wasmtime import _ffi
-from wasmtime._func import enter_wasm
+from wasmtime._func import maybe_raise_last_exn
 
 from chainjig.core.threads import check_stop, pause, start_thread
 from chainjig.wasm.modules import AbortError, TooSlowError, engine
@@ -22,6 +22,8 @@ _ADDRESS = ctypes.c_size_t
 _WORDS = ctypes.POINTER(ctypes.c_uint64)
 _HOST_CALL = ctypes.CFUNCTYPE(_ADDRESS, _ADDRESS, _ADDRESS, _WORDS, _ADDRESS)
 _ON_TICK = ctypes.CFUNCTYPE(_ADDRESS, _ADDRESS, _ADDRESS, _WORDS, _ADDRESS)
+#: It gives an address, and takes ctypes objects with no check of their types.
+_PLAIN_FUNCTION = ctypes.CFUNCTYPE(_ADDRESS)
 _NO_FINALISER = ctypes.cast(0, ctypes.CFUNCTYPE(None, ctypes.c_void_p))
 _Words: TypeAlias = "ctypes._Pointer[ctypes.c_uint64]"
 # The high half of an i32's slot holds whatever was there before.
@@ -46,29 +48,48 @@ def last_words(error: Exception) -> str:
     return str(error).strip().splitlines()[-1].strip()
 
 
-def fast_caller(store: wasmtime.Store, function: wasmtime.Func) -> Callable[..., int]:
-    """A way to call a function that takes only i32 and gives one or nothing.
+def memory_start(store: wasmtime.Store, memory: wasmtime.Memory) -> Callable[[], int]:
+    """Give a way to ask where a memory is, which may change as it grows."""
+    ask, pointer = _PLAIN_FUNCTION(("wasmtime_memory_data", ffi.dll)), ctypes.byref(memory._memory)
+    # A store that is closed refuses to give its context.
+    return lambda: ask(store._context(), pointer)
 
-    It raises what wasmtime-py's own call would, but does not look the types up each time.
+
+def fast_caller(store: wasmtime.Store, function: wasmtime.Func) -> Callable[..., int]:
+    """Give a way to call a function that takes only i32 and gives one or nothing.
+
+    It raises what wasmtime-py's own call would, but does not look the types up each time. Use it
+    inside `traps_caught`. The function must not be called again while it runs.
     """
     signature = function.type(store)
-    count, pointer = len(signature.params), ctypes.byref(function._func)
+    count = len(signature.params)
     if {str(kind) for kind in (*signature.params, *signature.results)} - {"i32"}:
         raise AbortError("it has a function with types that chainjig does not pass")
+    slots: Any = (ctypes.c_int32 * (4 * count + 4))()
+    trap = _ADDRESS()
+    run = _PLAIN_FUNCTION(("wasmtime_func_call_unchecked", ffi.dll))
+    rest = ctypes.byref(function._func), slots, _ADDRESS(count + 1), ctypes.byref(trap)
 
     def call(*arguments: int) -> int:
         if len(arguments) != count:
             raise AbortError(f"it has a function that takes {count} values, not {len(arguments)}")
-        slots = (ffi.wasmtime_val_raw_t * (count + 1))()
-        for slot, argument in zip(slots, arguments, strict=False):
-            slot.i32 = argument
-        with traps_caught, enter_wasm(store) as trap:
-            context = store._context()
-            if error := ffi.wasmtime_func_call_unchecked(context, pointer, slots, count + 1, trap):
-                raise wasmtime.WasmtimeError._from_ptr(error)
-        return int(slots[0].i32)
+        slots[0 : 4 * count : 4] = arguments
+        if not (error := run(store._context(), *rest)) and not trap.value:
+            return slots[0]  # type: ignore[no-any-return]
+        stop: Exception
+        if error:
+            stop = wasmtime.WasmtimeError._from_ptr(_pointer(error, ffi.wasmtime_error_t))
+        else:
+            stop = wasmtime.Trap._from_ptr(_pointer(trap.value, ffi.wasm_trap_t))
+            trap.value = 0
+        maybe_raise_last_exn()
+        raise stop
 
     return call
+
+
+def _pointer(address: int, kind: Any) -> Any:
+    return ctypes.cast(address, ctypes.POINTER(kind))
 
 
 class RawStore:

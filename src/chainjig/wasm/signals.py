@@ -6,6 +6,7 @@ no signal, but it slows TON's emulator by a tenth and takes twice as long to com
 wasmtime's handlers back for each call.
 """
 
+import _signal  # type: ignore[import-not-found]
 import ctypes
 import functools
 import signal
@@ -16,7 +17,9 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import TypeAlias
 
-_INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGALRM") if hasattr(signal, name)]
+_INTERRUPTS = [
+    int(getattr(signal, name)) for name in ("SIGINT", "SIGALRM") if hasattr(signal, name)
+]
 _held: dict[int, Callable[[], object]] = {}
 _allowed = threading.local()
 #: This is room for a `struct sigaction`, whose first field is the handler.
@@ -25,30 +28,37 @@ _Action: TypeAlias = "ctypes.Array[ctypes.c_size_t]"
 _wasmtimes_actions: dict[int, _Action] = {}
 
 
-@contextmanager
-def interrupts_held() -> Iterator[None]:
-    """Run the handlers of any interrupts when the block ends.
+class interrupts_held:  # noqa: N801
+    """Runs the handlers of any interrupts when the block ends.
 
     Python would run them on entering the program's next call to us. ctypes drops an exception
     that is raised there, and the program goes on with a result that we never gave.
     """
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handlers = {n: handler for n in _INTERRUPTS if callable(handler := signal.getsignal(n))}
 
-    def hold(number: int, frame: FrameType | None) -> None:
-        _held[number] = lambda: handlers[number](number, frame)
+    __slots__ = ("_handlers",)
+
+    def __enter__(self) -> None:
+        self._handlers: dict[int, Callable[[int, FrameType | None], object]] = {}
+        if threading.current_thread() is not threading.main_thread():
+            return
+        try:
+            # `signal` wraps these functions in conversions to enums, which take ten times as long.
+            for number in _INTERRUPTS:
+                if callable(handler := _signal.getsignal(number)):
+                    self._handlers[number] = handler
+                    _signal.signal(number, self._hold)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def _hold(self, number: int, frame: FrameType | None) -> None:
+        _held[number] = functools.partial(self._handlers[number], number, frame)
         if getattr(_allowed, "now", False):
             run_held_interrupts()
 
-    try:
-        for number in handlers:
-            signal.signal(number, hold)
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+    def __exit__(self, *error: object) -> None:
+        for number, handler in self._handlers.items():
+            _signal.signal(number, handler)
         run_held_interrupts()
 
 
@@ -64,7 +74,7 @@ def interrupts_allowed() -> Iterator[None]:
 
 
 def run_held_interrupts() -> None:
-    if threading.current_thread() is threading.main_thread():
+    if _held and threading.current_thread() is threading.main_thread():
         for number in list(_held):
             _held.pop(number)()
 

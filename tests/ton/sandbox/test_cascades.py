@@ -226,10 +226,10 @@ def test_ctrl_c_leaves_no_half_of_a_cascade(ton, alice, puppet, do, monkeypatch)
     before, emulator = ton.snapshot(), ton._network.emulator
     real, calls = emulator.run_transaction, iter(range(3))
 
-    def interrupted(*job):
+    def interrupted(*job, **options):
         if next(calls, None) is None:
             raise KeyboardInterrupt
-        return real(*job)
+        return real(*job, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(emulator, "run_transaction", interrupted)

@@ -139,7 +139,9 @@ def test_an_ordinary_signature_is_inspected_once(ton, alice, project, monkeypatc
     emulator = ton._network.emulator
     logs, run = [], emulator.run_transaction
     monkeypatch.setattr(
-        emulator, "run_transaction", lambda job, log: logs.append(log) or run(job, log)
+        emulator,
+        "run_transaction",
+        lambda job, log, **how: logs.append(log) or run(job, log, **how),
     )
     alice.send(guard, body)
     assert len(logs) == 2

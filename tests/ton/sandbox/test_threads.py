@@ -78,7 +78,7 @@ def test_closing_neither_waits_for_a_call_nor_harms_it(ton, project):
         def hold():
             inside.set()
             assert closed.wait(60)
-            return process.take_string(process.new_string(b"alive"))
+            return process.memory.read_string(process.new_string(b"alive"))
 
         return in_turn(hold), spinner.get.spin(1000)
 

@@ -82,10 +82,13 @@ def test_the_deepest_cells_can_be_returned(method, run):
     assert run(method(f"{body} return c;")).exit_code == 0
 
 
-def test_a_value_too_deep_to_return_is_an_error_that_the_tvm_outlives(method, run, value):
+def test_a_value_too_deep_to_return_or_print_is_an_error_that_the_tvm_outlives(method, run, value):
     deep = method("var t = createEmptyTuple(); repeat (100000) { t = wrap(t); } return t;", WRAP)
-    with pytest.raises(EngineError, match="nested too deeply"):
+    with pytest.raises(EngineError, match="cannot return so large a result"):
         run(deep, gas=10**7)
+    body = "var t = createEmptyTuple(); repeat (300000) { t = wrap(t); } debug.print(t);"
+    with pytest.raises(EngineError, match="nested too deeply"):
+        run(method(body, WRAP), gas=10**8)
     assert value(method("return 1;")) == 1
 
 

@@ -163,15 +163,28 @@ class Driver:
         gas: int,
         *,
         locate: bool = False,
+        brief: bool = False,
         reader: LogReader | None = None,
     ) -> Iterator[Attempt]:
-        """Each input has a value for each slot. `gas` is at most MAX_GAS."""
+        """Run the method on inputs, each of which has a value for each slot.
+
+        `gas` is at most MAX_GAS. The options are those of `Emulator.run_get_method`.
+        """
+        budget = max(gas + _DRIVERS_OWN_GAS, _GAS_FOR_A_CALL)
+        call = functools.partial(
+            self._emulator.run_get_method,
+            data=self._code,
+            locate=locate,
+            brief=brief,
+            reader=reader,
+        )
         size = largest = max(_MAX_CHAIN * self._inputs_in_a_cell // (1 + sum(self._starts_cell)), 1)
         done = 0
         while done < len(inputs):
             batch = inputs[done : done + size]
+            program = self._program(batch, gas).to_boc()
             try:
-                log = self._call(batch, gas, locate, reader)
+                log = call(program, 0, _EMPTY_STACK, budget, self._context).log
             except LongLogError:
                 if len(batch) == 1:
                     raise
@@ -189,14 +202,6 @@ class Driver:
 
     def run_one(self, entries: Sequence[Entry], gas: int, *, locate: bool = False) -> Attempt:
         return next(self.run([entries], gas, locate=locate))
-
-    def _call(
-        self, inputs: Sequence[Sequence[Entry]], gas: int, locate: bool, reader: LogReader | None
-    ) -> str:
-        program = self._program(inputs, gas).to_boc()
-        budget = max(gas + _DRIVERS_OWN_GAS, _GAS_FOR_A_CALL)
-        call = functools.partial(self._emulator.run_get_method, program, 0, _EMPTY_STACK, budget)
-        return call(self._context, data=self._code, locate=locate, reader=reader).log
 
     def _program(self, inputs: Sequence[Sequence[Entry]], gas: int) -> RawCell:
         """The test's code arrives as the driver's data, so it need not be parsed to get here."""

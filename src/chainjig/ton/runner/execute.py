@@ -228,7 +228,7 @@ class _Runner:
     def fuzz(self, inputs: "Inputs", options: FuzzSettings, shard: tuple[int, int]) -> Result:
         def check(values: Sequence["Drawn"]) -> Iterator[Hashable]:
             self._cover(batch := list(map(inputs.entries, values)))
-            return map(self._judge, self._driver.run(batch, self._gas))
+            return map(self._judge, self._driver.run(batch, self._gas, brief=True))
 
         def report(value: "Drawn", origin: str) -> str:
             entries = inputs.entries(value)

@@ -160,10 +160,10 @@ class GetCall(Execution):
             data=(before.init.data or RawCell()).to_boc(),
         )
         # Most of a call's time would go on reading the whole config, which few methods look at.
-        result = self._call(self._context, prints=False)
+        result = self._call(self._context, prints=False, brief=True)
         if result.gas_used > _GAS_OF_A_WHOLE_LOG or _MAY_READ_CONFIG.search(result.log):
             self._context = self._context._replace(config=state.config.boc)
-            result = self._call(self._context, prints=False)
+            result = self._call(self._context, prints=False, brief=True)
         self.exit_code, self.gas_used = result.exit_code, result.gas_used
         self._end_of_log, self._stack = result.log[-500:], result.stack
         if current_run().coverage.on:

@@ -36,6 +36,11 @@ class _Action(NamedTuple):
     message: RawCell | None
 
 
+def needs_whole_log(brief_log: str, config: Config) -> bool:
+    """Whether a brief log shows something that `check_instructions` must look into."""
+    return config.lacks_instructions and bool(instructions.suspects(brief_log))
+
+
 def check_instructions(emulator: Emulator, job: Job, log: str, config: Config) -> None:
     """Take a transaction's log. Raises UnsupportedError."""
     if not config.lacks_instructions or not (found := instructions.suspects(log)):

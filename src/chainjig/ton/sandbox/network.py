@@ -252,6 +252,8 @@ class Network:
     def __init__(self, emulator: Emulator, state: State) -> None:
         self.emulator, self.lock = emulator, threading.RLock()
         self._open: dict[Trace, None] = {}
+        #: The accounts that have needed a whole log, as wallets do. They get one from the start.
+        self._watched: set[Key | None] = set()
         self.reset(state)
 
     def reset(self, state: State) -> None:
@@ -398,7 +400,7 @@ class Network:
         if envelope.sender is None and is_oversized(envelope.cell):
             result = JobResult("")
         elif account or self.directory.is_treasury(envelope.to):
-            result = self.emulator.run_transaction(job, LOG_END)
+            result = self.emulator.run_transaction(job, LOG_END, brief=True)
         else:
             job, result = self._run_contract(job, envelope, block)
         if result.transaction is None or result.account is None:
@@ -416,19 +418,27 @@ class Network:
 
     def _run_contract(self, job: Job, envelope: Envelope, block: int) -> tuple[Job, JobResult]:
         """Run code of the user's, whose log shows what it needs of the chain."""
-        detail = LOG_WITH_PLACES if self.locating else LOG
+        emulator, config = self.emulator, self.state.config
 
         def run(job: Job) -> tuple[JobResult, str]:
-            result = self.emulator.run_transaction(job, detail)
-            is_cut = self.locating and len(result.log) >= LONGEST_LOG
-            return result, self.emulator.run_transaction(job, LOG).log if is_cut else result.log
+            if self.locating:
+                result = emulator.run_transaction(job, LOG_WITH_PLACES)
+                is_cut = len(result.log) >= LONGEST_LOG
+                return result, emulator.run_transaction(job, LOG).log if is_cut else result.log
+            if envelope.to not in self._watched:
+                result = emulator.run_transaction(job, LOG, brief=True)
+                if not later_rules.needs_whole_log(result.log, config):
+                    return result, result.log
+                self._watched.add(envelope.to)
+            result = emulator.run_transaction(job, LOG)
+            return result, result.log
 
         result, log = run(job)
         if blocks.are_read(log):
             job = job._replace(previous_blocks=blocks.previous(job.time, block // BLOCK))
             result, log = run(job)
-        later_rules.check_instructions(self.emulator, job, log, self.state.config)
-        later_rules.check_libraries(self.emulator, job, log, envelope, self.state)
+        later_rules.check_instructions(emulator, job, log, config)
+        later_rules.check_libraries(emulator, job, log, envelope, self.state)
         return job, result if self.locating else result._replace(log=log[-_END_OF_LOG:])
 
     def _cover(self, run: Delivery, gas_used: int) -> None:

@@ -40,6 +40,8 @@ _WORTH_KEEPING = re.compile(
     rb"\n(?:#DEBUG#|Child VM finished|execute (?:DEBUGSTR|PREV|CHKSIGN|ECRECOVER|RIST255|SENDMSG))"
     rb"[^\n]*"
 )
+#: The export that `tuning` adds. Given 1, it makes the log brief from then on.
+SET_BRIEF = "chainjig_set_brief"
 GLUE = "dist/executor/emulator-emscripten.js"
 _EXPORTS = "run_get_method", "create_emulator", "emulate_with_emulator", "destroy_emulator"
 _EMPTY_CELL = "te6ccgEBAQEAAgAAAA=="
@@ -53,6 +55,8 @@ LONGEST_LOG = 2**20
 #: A log with stacks cannot be thinned, so a longer get-method is inspected only this far.
 _GAS_INSPECTED = 3_000_000
 _DROP_AND_VALIDATE = bytes.fromhex("30F921")
+_BOOLEANS = "false", "true"
+_parse_json = json.JSONDecoder(strict=False).raw_decode
 _Call = Callable[["Machine"], dict[str, Any]]
 
 
@@ -82,6 +86,13 @@ class Machine:
         self._configs: dict[str, int] = {}
         self._emulators: dict[tuple[str, int], int] = {}
         self._libraries: dict[int, str] = {}
+        self._is_brief = False
+
+    def log_briefly(self, is_brief: bool) -> None:
+        """Choose whether the log leaves out most instructions. Only a build that we know can."""
+        if is_brief != self._is_brief and self.process.has(SET_BRIEF):
+            self.process.call(SET_BRIEF, is_brief)
+        self._is_brief = is_brief
 
     def run_get_method(
         self, params: Mapping[str, object], stack: str, config: str
@@ -89,40 +100,32 @@ class Machine:
         pointer = self._config(config)
         text = json.dumps({**params, "debug_enabled": self._prints})
         texts = self.process.lend_strings(text, stack)
-        return self._answer(self.process.call("run_get_method", *texts, pointer))
+        return _output(self.process.ask("run_get_method", *texts, pointer))
 
     def run_transaction(self, job: Job, verbosity: int) -> dict[str, Any]:
         config, libraries = job.config, job.libraries
         emulator, self.thinner.tap = self._emulator(config, verbosity), None
-        params = {
-            "utime": job.time,
-            "lt": str(job.logical_time),
-            "rand_seed": job.random_seed,
-            "ignore_chksig": False,
-            "debug_enabled": self._prints,
-        }
+        # All these are numbers, hex or base64, so they need no escaping.
+        params = (
+            f'{{"utime":{job.time},"lt":"{job.logical_time}","rand_seed":"{job.random_seed}",'
+            f'"ignore_chksig":false,"debug_enabled":{_BOOLEANS[self._prints]}'
+        )
         if job.event:
-            params |= {"is_tick_tock": True, "is_tock": job.event == "tock"}
+            params += f',"is_tick_tock":true,"is_tock":{_BOOLEANS[job.event == "tock"]}'
         if job.previous_blocks:
-            params["prev_blocks_info"] = job.previous_blocks
-        texts = job.account, job.message, json.dumps(params)
+            params += f',"prev_blocks_info":"{job.previous_blocks}"'
+        texts = job.account, job.message, params + "}"
         if libraries == self._libraries[emulator]:
             pointers = [0, *self.process.lend_strings(*texts)]
         else:
             given = libraries or (build(_NO_LIBRARIES, 256) or RawCell()).to_boc()
             pointers = self.process.lend_strings(given, *texts)
             self._libraries[emulator] = libraries
-        answer = self._answer(self.process.call("emulate_with_emulator", emulator, *pointers))
+        answer = _output(self.process.ask("emulate_with_emulator", emulator, *pointers))
         if answer.get("fail"):
             # It has destroyed the emulator.
             del self._emulators[config, verbosity], self._libraries[emulator]
         return answer
-
-    def _answer(self, pointer: int) -> dict[str, Any]:
-        text = self.process.take_string(pointer).decode(errors="replace")
-        answer = json.loads(text, strict=False)
-        output: dict[str, Any] = answer.get("output", answer)
-        return output
 
     def _config(self, config: str) -> int:
         if config not in self._configs:
@@ -144,6 +147,12 @@ class Machine:
                 )
             self._emulators[config, verbosity], self._libraries[emulator] = emulator, ""
         return self._emulators[config, verbosity]
+
+
+def _output(text: bytes) -> dict[str, Any]:
+    answer = _parse_json(text.decode(errors="replace"))[0]
+    output: dict[str, Any] = answer.get("output", answer)
+    return output
 
 
 class LogThinner:
@@ -254,7 +263,9 @@ class Emulator:
 
     @functools.cached_property
     def build(self) -> "Build":
-        return load_build(self.package, GLUE, _EXPORTS)
+        from chainjig.ton.tvm.tuning import tuned
+
+        return load_build(self.package, GLUE, _EXPORTS, tune=tuned)
 
     def fault_in(self, config: "Config") -> str | None:
         """Say why no transaction can run with a config, if that is so."""
@@ -302,11 +313,13 @@ class Emulator:
         data: str = _EMPTY_CELL,
         locate: bool = False,
         prints: bool = True,
+        brief: bool = False,
         reader: LogReader | None = None,
     ) -> GetResult:
         """`code`, `stack` and `data` are BOCs in base64. `locate` logs each instruction's place.
 
-        `reader` gets all of the log, however long that is.
+        `reader` gets all of the log, however long that is. A `brief` log is much quicker. It has
+        marks, prints and exceptions, but only the instructions that `tuning` lists.
         """
         params = {
             "code": code,
@@ -327,10 +340,10 @@ class Emulator:
             machine.thinner.tap = functools.partial(reader.feed, is_last=False) if reader else None
             return machine.run_get_method(params, stack, config)
 
-        output = self._run(call, prints=prints)
+        output = self._run(call, prints=prints, brief=brief)
         if blocks.are_read(paths := _distinct_paths(output)):
             params["prev_blocks_info"] = blocks.previous(context.time, context.steps)
-            paths = _distinct_paths(output := self._run(call, prints=prints))
+            paths = _distinct_paths(output := self._run(call, prints=prints, brief=brief))
         if not output.get("success"):
             reason = output.get("error") or output.get("message", "")
             if reason == "Couldn't serialize stack":
@@ -353,8 +366,13 @@ class Emulator:
             output["vm_exit_code"], int(output["gas_used"]), output["vm_log"], output["stack"]
         )
 
-    def run_transaction(self, job: Job, log: int = LOG_END, *, prints: bool = False) -> JobResult:
-        output = self._run(lambda machine: machine.run_transaction(job, log), prints=prints)
+    def run_transaction(
+        self, job: Job, log: int = LOG_END, *, prints: bool = False, brief: bool = False
+    ) -> JobResult:
+        """Run a job. `log` is a level such as LOG, and `brief` is as for a get-method."""
+        output = self._run(
+            lambda machine: machine.run_transaction(job, log), prints=prints, brief=brief
+        )
         if output.get("success"):
             transaction, account = output["transaction"], output["shard_account"]
             return JobResult(output["vm_log"], transaction, account, actions=output["actions"])
@@ -366,9 +384,9 @@ class Emulator:
             return JobResult("")
         raise EngineError(f"The emulator of {self.package} refused a transaction: {reason}")
 
-    def _run(self, call: _Call, *, prints: bool) -> dict[str, Any]:
+    def _run(self, call: _Call, *, prints: bool, brief: bool = False) -> dict[str, Any]:
         try:
-            return in_turn(lambda: self._try(call, prints=prints))
+            return in_turn(lambda: self._try(call, prints=prints, brief=brief))
         except TooDeepError:
             raise EngineError(
                 f"The TVM of {self.package} ran out of stack: the method returns or prints a "
@@ -377,9 +395,9 @@ class Emulator:
         except AbortError as error:
             raise EngineError(f"The TVM of {self.package} crashed: {error}") from None
 
-    def _try(self, call: _Call, *, prints: bool) -> dict[str, Any]:
+    def _try(self, call: _Call, *, prints: bool, brief: bool) -> dict[str, Any]:
         try:
-            return self._call(call, prints=prints)
+            return self._call(call, prints=prints, brief=brief)
         except AbortError as error:
             if isinstance(error, TooDeepError) or not prints:
                 raise
@@ -396,12 +414,13 @@ class Emulator:
             return output | {"vm_log": log.decode(errors="backslashreplace")}
 
     def _call(
-        self, call: _Call, *, prints: bool, dumps: list[bytes] | None = None
+        self, call: _Call, *, prints: bool, brief: bool = False, dumps: list[bytes] | None = None
     ) -> dict[str, Any]:
         """After an abort, `dumps` gets the TVM's memory."""
         machine = self._machine(prints=prints)
         with interrupts_held():
             try:
+                machine.log_briefly(brief)
                 return call(machine)
             except BaseException:
                 if dumps is not None:

@@ -23,6 +23,8 @@ class Layout(TypedDict):
     fatal_snippets: list[int]
 
 
+#: How the name starts of an export that we added to a build.
+_ADDED_EXPORT = "chainjig_"
 # Emscripten renamed these over the years.
 _RENAMED = {"stackSave": "emscripten_stack_get_current", "stackRestore": "emscripten_stack_restore"}
 _IMPORTS = re.compile(r"var (?:asmLibraryArg|wasmImports)=\{(.*?)\}")
@@ -40,12 +42,18 @@ _NEEDED = (
 )
 
 
-def read_layout(glue: str, module: wasmtime.Module) -> Layout:
+def import_names(glue: str) -> dict[str, str]:
+    """Give the real name of each import, by its minified one."""
     table = _IMPORTS.search(glue)
     if table is None:
         raise UnknownLayoutError("its glue has no table of imports")
-    real_names = dict(re.findall(r'"?([\w$]+)"?:_*(\w+)', table[1]))
+    return dict(re.findall(r'"?([\w$]+)"?:_*(\w+)', table[1]))
+
+
+def read_layout(glue: str, module: wasmtime.Module) -> Layout:
+    real_names = import_names(glue)
     exports = {_RENAMED.get(real, real.lstrip("_")): short for real, short in _EXPORT.findall(glue)}
+    exports |= {item.name: item.name for item in module.exports if _ADDED_EXPORT in item.name}
     if constructors := _CONSTRUCTORS.search(glue):
         exports.setdefault("wasm_call_ctors", constructors[1])
     for name in (*_NEEDED, *_RENAMED.values()):

@@ -15,7 +15,7 @@ from chainjig.wasm.emscripten.shims import Shims
 from chainjig.wasm.emscripten.system import Memory, System
 from chainjig.wasm.modules import AbortError, TooDeepError, UnknownLayoutError, engine, load_module
 from chainjig.wasm.raw import fast_caller, last_words
-from chainjig.wasm.signals import run_held_interrupts
+from chainjig.wasm.signals import run_held_interrupts, traps_caught
 
 #: Raise this with any change to what `read_layout` gives.
 _LAYOUT_FORMAT = 1
@@ -106,10 +106,28 @@ class Process:
         kinds = ([getattr(wasmtime.ValType, kind)() for kind in side] for side in (params, results))
         return wasmtime.Func(self._store, wasmtime.FuncType(*kinds), body)
 
+    def has(self, name: str) -> bool:
+        """Whether the program exports this."""
+        return name in self._exports
+
     def arity(self, name: str) -> int:
         return len(self._exports[name].type(self._store).params)
 
     def call(self, name: str, *arguments: int) -> int:
+        """Call an export that takes and gives only i32."""
+        with traps_caught:
+            return self._call(name, *arguments)
+
+    def ask(self, name: str, *arguments: int) -> bytes:
+        """Call an export that gives a new string, which is then freed."""
+        with traps_caught:
+            if not (pointer := self._call(name, *arguments)):
+                raise AbortError("it ran out of memory")
+            text = self.memory.read_string(pointer)
+            self._call("free", pointer)
+        return text
+
+    def _call(self, name: str, *arguments: int) -> int:
         if name not in self._callers:
             self._callers[name] = fast_caller(self._store, self._exports[name])
         try:
@@ -148,13 +166,6 @@ class Process:
             self._lent = range(start, start + 2 * len(data))
         self.memory.write(self._lent.start, data)
         return list(itertools.accumulate(map(len, parts[:-1]), initial=self._lent.start))
-
-    def take_string(self, pointer: int) -> bytes:
-        if not pointer:
-            raise AbortError("it ran out of memory")
-        text = self.memory.read_string(pointer)
-        self.call("free", pointer)
-        return text
 
     def close(self) -> None:
         """wasmtime keeps our callbacks, and they keep us, so nothing else frees the memory."""

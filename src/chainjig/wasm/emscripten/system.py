@@ -9,15 +9,16 @@ from typing import NoReturn
 import wasmtime
 
 from chainjig.wasm.modules import AbortError
+from chainjig.wasm.raw import memory_start
 
 
 class Memory:
     def __init__(self, store: wasmtime.Store, memory: wasmtime.Memory) -> None:
-        self._store, self._memory = store, memory
+        self._store, self._memory, self._start = store, memory, memory_start(store, memory)
 
     def _address(self, pointer: int) -> int:
-        # Asked each time, as growing may move the memory. Pointers arrive as signed numbers.
-        return ctypes.addressof(self._memory.data_ptr(self._store).contents) + pointer % 2**32
+        # Pointers arrive as signed numbers.
+        return self._start() + pointer % 2**32
 
     def read(self, pointer: int, size: int) -> bytes:
         return ctypes.string_at(self._address(pointer), size)

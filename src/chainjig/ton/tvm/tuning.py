@@ -1,0 +1,119 @@
+"""Changes to the emulator's WebAssembly that save time and leave its results as they are.
+
+They rest on the addresses and function indexes of one build, which we know by its hash. Any other
+build runs as it is. tests/ton/tvm/test_tuning.py holds the two to the same bytes.
+"""
+
+import hashlib
+
+from chainjig.ton.tvm.emulator import SET_BRIEF
+from chainjig.wasm.binary import Binary, Signature, assemble
+from chainjig.wasm.emscripten.direct_calls import call_directly
+
+#: The build in @ton/sandbox 0.41.0.
+_KNOWN = "0c17fcac030b6871e96cc34d002223e5fb839af00c5b96cc461fbf9e71b0e75a"
+
+# These are addresses in the build's memory.
+_THREW, _VERBOSITY = 2158764, 1612296
+# These are ours, in the first kilobyte, which Emscripten leaves unused.
+_WANTS_BRIEF, _IS_BRIEF, _QUOTE, _SLICE_OF_QUOTE, _TIME = 1000, 1001, 1002, 1008, 1016
+# These are the indexes of its functions.
+_ENTRY_POINTS = 3176, 5750
+_COMPUTE_PHASE, _VM_STEP = 3903, 8792
+_PUSH_BACK, _APPEND_SLICE, _JSON_STRING = 708, 110, 749
+_LOG_CLOCK, _CLOCK_TIME_GET = 218, 74
+
+#: The functions that write to a brief log too, as we read their lines.
+_ALWAYS_LOGGED = {
+    # These print and mark, and tell how a run or a child ended.
+    *range(6822, 6846), 3894, 7855, 8790, 8791,
+    # These are TRY, THROW, and all that reads or saves a control register.
+    *range(9222, 9227), *range(9239, 9255),
+    # These read c7, check signatures and send: all of tonops.cpp but its loads and stores.
+    2477, 3916, 3917, *range(8854, 8867), *range(8889, 8960), 8962, *range(8964, 8974),
+    # These are shifts, POW2 and the uses of NaN, which later versions changed.
+    2432, 2433, 5446, 5452, 5547, 5660, 5803,
+    # INDEX can read the previous blocks, and ENDXC can make a library cell.
+    6169, 6196, 4411,
+}  # fmt: skip
+
+
+def tuned(wasm: bytes, glue: str) -> bytes:
+    """Give a faster form of the build that we know, and any other as it is."""
+    if hashlib.sha256(wasm).hexdigest() != _KNOWN:
+        return wasm
+    binary = Binary(wasm)
+    _drop_the_nodes_log(binary)
+    _allow_a_brief_log(binary)
+    _write_text_faster(binary)
+    call_directly(binary, glue, _THREW)
+    return binary.to_wasm()
+
+
+def _drop_the_nodes_log(binary: Binary) -> None:
+    """Each call turns on the node's own debug log, which prints whole cells. We never read it."""
+    setting = f"(i32.store (i32.const {_VERBOSITY}) (i32.const %d))"
+    for function in _ENTRY_POINTS:
+        binary.replace(function, setting % 4, setting % 0)
+
+
+def _allow_a_brief_log(binary: Binary) -> None:
+    """An instruction logs itself if bit 0 of the VM's `log_mask` is set. Most now test ours too."""
+    wanted, is_brief = (f"(i32.load8_u (i32.const {flag}))" for flag in (_WANTS_BRIEF, _IS_BRIEF))
+    test = assemble("i32.load8_u offset=88 (i32.and (i32.const 1))")
+    with_our_flag = test + assemble(f"{is_brief} i32.gt_u")
+    for function in binary.bodies.keys() - _ALWAYS_LOGGED:
+        binary.bodies[function] = binary.bodies[function].replace(test, with_our_flag)
+    setter = assemble(f"(i32.store8 (i32.const {_WANTS_BRIEF}) (local.get 0))")
+    binary.export(SET_BRIEF, binary.add(Signature(b"\x7f", b""), setter))
+    # Each line asks for the time, and that is our heartbeat. With no lines, each step must ask.
+    beat = f"(drop (call {_CLOCK_TIME_GET} (i32.const 1) (i64.const 1) (i32.const {_TIME})))"
+    binary.prepend(_LOG_CLOCK, f"{beat} (return (i64.load (i32.const {_TIME})))")
+    # The first step is always logged, so that an empty log still means that no code ran.
+    has_stepped = "(i64.ne (i64.load offset=56 (local.get 0)) (i64.const 0))"
+    choice = f"(i32.store8 (i32.const {_IS_BRIEF}) (i32.and {wanted} {has_stepped}))"
+    binary.prepend(_VM_STEP, f"{choice} (if {wanted} (then {beat}))")
+
+
+def _write_text_faster(binary: Binary) -> None:
+    # A transaction fills a megabyte for its log with zeros, and reads only what it then writes.
+    zeroing = "(memory.fill (local.get 7) (i32.const 0) (local.get 4))"
+    binary.replace(_COMPUTE_PHASE, f"(if (local.get 4) (then {zeroing}))", "")
+    # Base64 is written with std::string::push_back. A long string is its address, its size, and
+    # its room with the top bit set.
+    where_there_is_room = """
+        (local.set 2 (i32.load offset=4 (local.get 0)))
+        (local.set 3 (i32.load offset=8 (local.get 0)))
+        (local.set 4 (i32.add (local.get 2) (i32.const 1)))
+        (if (i32.and (i32.lt_s (local.get 3) (i32.const 0))
+                (i32.lt_u (local.get 4) (i32.and (local.get 3) (i32.const 0x7fffffff))))
+            (then
+                (i32.store16 (i32.add (i32.load (local.get 0)) (local.get 2))
+                    (i32.and (local.get 1) (i32.const 0xff)))
+                (i32.store offset=4 (local.get 0) (local.get 4))
+                return))
+        (local.set 3 (local.tee 4 (local.tee 2 (i32.const 0))))"""
+    binary.prepend(_PUSH_BACK, where_there_is_room)
+    # JSON is escaped byte by byte. We copy a text whole if it is ASCII with no quote, backslash or
+    # zero, as our parser takes line breaks as they are. Local 2 goes back over it, 16 at a time.
+    start, size = "(i32.load (local.get 1))", "(i32.load offset=4 (local.get 1))"
+    chunk = f"(v128.load (i32.add {start} (local.get 2)))"
+    is_special = f"(i8x16.le_s {chunk} (i8x16.splat (i32.const 0)))"
+    for character in b'"\\':
+        is_this = f"(i8x16.eq {chunk} (i8x16.splat (i32.const {character})))"
+        is_special = f"(v128.or {is_special} {is_this})"
+    quote = f"(drop (call {_APPEND_SLICE} (local.get 0) (i32.const {_SLICE_OF_QUOTE})))"
+    where_it_is_plain = f"""
+        (block $escape
+            (br_if $escape (i32.lt_u (local.tee 2 {size}) (i32.const 16)))
+            (loop $next
+                (local.set 2 (select (i32.sub (local.get 2) (i32.const 16)) (i32.const 0)
+                    (i32.gt_u (local.get 2) (i32.const 16))))
+                (br_if $escape (v128.any_true {is_special}))
+                (br_if $next (local.get 2)))
+            (i32.store8 (i32.const {_QUOTE}) (i32.const {ord('"')}))
+            (i64.store (i32.const {_SLICE_OF_QUOTE}) (i64.const {1 << 32 | _QUOTE}))
+            {quote} (drop (call {_APPEND_SLICE} (local.get 0) (local.get 1))) {quote}
+            (return (local.get 0)))
+        (local.set 2 (i32.const 0))"""
+    binary.prepend(_JSON_STRING, where_it_is_plain)
