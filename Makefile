@@ -5,9 +5,9 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: test demo bench
+.PHONY: test demo bench browser
 
-test: $(READY)
+test: $(READY) browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -21,6 +21,11 @@ demo: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/run_all.py $(BENCH_ARGS)
+
+# The report's page is tested in a real browser. Root on Debian gets one; elsewhere those tests skip.
+browser:
+	@if [ -z "$$(which chromium chromium-browser google-chrome)" ] && [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ]; \
+	then apt-get update -qq && apt-get install -qq --no-install-recommends chromium >/dev/null; fi
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -73,8 +73,10 @@ def test_the_reference_names_every_fixture_option_setting_and_command(pytester):
 def test_every_link_leads_to_a_page_and_a_heading():
     def anchors(page):
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return ["", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)]
+        return [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
     for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
         for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
-            assert anchor in anchors(page.parent / target if target else page), (page, target)
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page, target)
+            assert not anchor or anchor in anchors(linked), (page, target)

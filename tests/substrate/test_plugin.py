@@ -79,7 +79,7 @@ def test_failures_explain_themselves(run):
     result.stdout.fnmatch_lines(
         [
             "E*Balances.transfer failed with Balances.ExistentialDeposit*",
-            "*#1 *Balances.transfer(dest=*failed: Balances.ExistentialDeposit",
+            "*#1 *Balances.transfer(dest=*failed: Balances.ExistentialDeposit, fee *",
             "The test asked for the queued BadOrigin, but*",
             "E*The chain has no pallet 'SubtensorModule'*",
         ]

@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar, cast
 
 from chainjig.core.errors import InputError, shown
 from chainjig.core.run import Shared, current_run
-from chainjig.core.trace import TraceNode
+from chainjig.core.trace import Chart, TraceNode
 
 T = TypeVar("T")
 Restore = Callable[[], None]
@@ -76,6 +76,10 @@ class Harness(ABC):
     def can_save_setup(self) -> bool:
         """Whether all that a set-up has just left can be restored. If not, it runs each time."""
         return True
+
+    def charts(self) -> Sequence[Chart]:
+        """Give what the report's page draws of the present test."""
+        return ()
 
     def take_unmet(self) -> list[str]:
         """A message for each thing that the test set up and that never happened, once only."""

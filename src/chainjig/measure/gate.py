@@ -3,7 +3,7 @@
 import ast
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 
@@ -25,6 +25,8 @@ class Measured:
     costs: Costs
     #: How often each operation was called, by its chain and name.
     calls: Counter[tuple[str, str]]
+    #: It has no baseline.
+    old: Costs = field(default_factory=dict)
     fails = False
 
 
@@ -33,6 +35,9 @@ class Checked:
     baseline: str
     comparison: Comparison
     tolerance: Fraction
+    #: What the run measured, and what the baseline has.
+    costs: Costs
+    old: Costs
 
     @property
     def fails(self) -> bool:
@@ -43,8 +48,10 @@ class Checked:
 class Updated:
     baseline: str
     changes: list[Change]
+    #: What the run measured, and what the baseline had.
+    costs: Costs
+    old: Costs
     #: The rest are numbers of entries.
-    measured: int
     new: int
     removed: int
     kept: int
@@ -115,7 +122,8 @@ class Gate:
                     borrower = key._replace(owner=test.owner)
                     if borrower in costs:
                         baseline.setdefault(borrower, amounts)
-        return Checked(self._shown, compare(baseline, costs, self._tolerance), self._tolerance)
+        comparison = compare(baseline, costs, self._tolerance)
+        return Checked(self._shown, comparison, self._tolerance, costs, baseline)
 
     def _update(self, costs: Costs, passed: Collection[Test], collected: list[Test]) -> Verdict:
         # A test that measured nothing on a chain may have used a node that is not ours.
@@ -139,7 +147,7 @@ class Gate:
         _, rises, falls, new = compare(old, costs, Fraction())
         others = Counter(map(is_outdated, old.keys() - costs.keys()))
         changes = [change for change in rises + falls if change.key in old]
-        return Updated(self._shown, changes, len(costs), len(new), others[True], others[False])
+        return Updated(self._shown, changes, costs, old, len(new), others[True], others[False])
 
 
 def _is_deleted(file: Path, name: str, *, is_collected: bool) -> bool:

@@ -17,12 +17,12 @@ import pytest
 
 from chainjig.core.errors import ExplorationError, place, shown
 from chainjig.core.run import Run, Scope, Shared
-from chainjig.core.secrets import Secrets
+from chainjig.core.secrets import Secrets, keep_secret
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.core.tracebacks import has_our_frames, without_our_frames
 
 if TYPE_CHECKING:
-    from chainjig.core.harness import Harness
+    from chainjig.report.document import TestLog
     from chainjig.report.record import Record, Results
 
 #: The report's attribute, and the key in a worker's output, that hold a record as JSON.
@@ -44,6 +44,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="print the calls of passing tests too; a failing test always shows them",
     )
+    add(
+        "--chain-report",
+        action="append",
+        metavar="FILE",
+        help="write the run's results as .json, or as one .html page; repeat it for both",
+    )
     add("--strict-notices", action="store_true", help="fail each test that has a notice")
 
 
@@ -62,6 +68,10 @@ def pytest_configure(config: pytest.Config) -> None:
         run.saved = []
     else:
         config.pluginmanager.register(Gatherer(config), _GATHERER)
+        if (names := config.getoption("chain_report")) and not config.getoption("help"):
+            from chainjig.plugin.report import ReportPlugin
+
+            config.pluginmanager.register(ReportPlugin(config, names), "chainjig-report")
 
 
 def is_worker(config: pytest.Config) -> bool:
@@ -88,6 +98,9 @@ class _Recorder:
         self._config, self._run = config, run
         self._is_strict = config.getoption("strict_notices")
         self._shows_calls = config.getoption("chain_trace")
+        self._has_report = bool(config.getoption("chain_report"))
+        #: How many calls of passing tests this process has sent to the report.
+        self._calls_sent = 0
         #: What the fixtures that tests share have left for each of them.
         self._fixtures: dict[pytest.FixtureDef[object], Shared] = {}
 
@@ -169,9 +182,9 @@ class _Recorder:
         report = yield
         if report.failed and isinstance(error, ExplorationError):
             _show_for_pasting(item, report, error)
-        if run.harnesses and (report.failed or (self._shows_calls and call.when == "call")):
-            traces = ((harness.chain, _calls(harness)) for harness in run.harnesses)
-            pending(item).calls = [(chain, calls) for chain, calls in traces if calls]
+        is_wanted = call.when == "call" and (self._shows_calls or self._has_report)
+        if run.harnesses and (report.failed or is_wanted):
+            self._take_calls(pending(item), failed=report.failed)
         if run.meter.asked and call.when == "call":
             from chainjig.plugin.costs import add_costs
 
@@ -184,6 +197,35 @@ class _Recorder:
         if call.when == "teardown":
             run.end_test()
         return report
+
+    def _take_calls(self, record: "Record", *, failed: bool) -> None:
+        from chainjig.report.document import MOST_CALLS
+
+        # Showing a call can mean running it again, so this stops where the report does.
+        if not failed and not self._shows_calls and self._calls_sent >= MOST_CALLS:
+            record.is_abridged = True
+            return
+        for harness in self._run.harnesses:
+            try:
+                calls = [self._from_root(node) for node in harness.calls()]
+                if self._has_report:
+                    record.charts += harness.charts()
+            except Exception as error:
+                # An error in this hook would end the whole run, and hide the test's own.
+                calls = [TraceNode("The calls cannot be shown:", shown(error, 300))]
+            if calls:
+                record.calls.append((harness.chain, calls))
+        if not failed:
+            self._calls_sent += record.size()
+
+    def _from_root(self, node: TraceNode) -> TraceNode:
+        """Give a call's files by their paths from the root, as a worker's may lie elsewhere."""
+        if node.place is not None:
+            from chainjig.core.files import relative_path
+
+            file, line = node.place
+            node = node._replace(place=(relative_path(file, self._config.rootpath), line))
+        return node._replace(children=tuple(map(self._from_root, node.children)))
 
     def _take_notices(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         if not (notices := self._run.take_notices()):
@@ -228,6 +270,8 @@ class _Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
+        if self._has_report and is_worker(self._config):
+            pending(self._config).keys = self._run.part(Secrets).names
         if (record := self._config.stash.get(_PENDING, None)) is None:
             return
         if is_worker(self._config):
@@ -251,14 +295,6 @@ def _fail_for(messages: Iterable[str]) -> None:
         pytest.fail(text, pytrace=False)
 
 
-def _calls(harness: "Harness") -> list[TraceNode]:
-    try:
-        return list(harness.calls())
-    except Exception as error:
-        # An error in this hook would end the whole run, and hide the test's own.
-        return [TraceNode("The calls cannot be shown:", shown(error, 300))]
-
-
 def _show_for_pasting(item: pytest.Item, report: pytest.TestReport, error: BaseException) -> None:
     """pytest puts an E before each line of an error, so the test goes in a section of its own."""
     if (cause := error.__cause__) is None:
@@ -278,6 +314,8 @@ class Gatherer:
         self._results: Results | None = None
         #: The node ids of the tests that failed or were skipped.
         self.unfinished: set[str] = set()
+        #: Each test's calls go here too, in a run that writes a report.
+        self.log: TestLog | None = None
 
     @property
     def results(self) -> "Results":
@@ -313,7 +351,12 @@ class Gatherer:
         from chainjig.report.record import Record
 
         record = Record.from_json(text)
-        self.results.add(record, failed=failed)
+        # A failing test shows its calls beside its error.
+        self.results.add(record, with_calls=not failed and self._config.getoption("chain_trace"))
+        if self.log is not None:
+            self.log.add_record(record, failed=failed)
+        for value, name in record.keys.items():
+            keep_secret(value, name)
         return record
 
     @pytest.hookimpl(trylast=True)

@@ -23,7 +23,7 @@ def verdict_lines(verdict: Verdict, *, verbose: bool) -> Iterable[tuple[str, str
         case Updated():
             changed = len({change.key for change in verdict.changes})
             totals = (
-                f"{verdict.baseline} has {_entries(verdict.measured + verdict.kept)}: "
+                f"{verdict.baseline} has {_entries(len(verdict.costs) + verdict.kept)}: "
                 f"{verdict.new:,} new, {changed:,} changed, "
                 f"{verdict.removed:,} removed, {verdict.kept:,} not measured in this run."
             )

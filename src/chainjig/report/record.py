@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from chainjig.core.trace import TraceNode
+from chainjig.core.trace import Arrow, Ballot, Chart, TraceNode, walk
 from chainjig.measure.costs import CostRow, Span, Test
 from chainjig.measure.gate import Verdict
 from chainjig.report.campaigns import Summary
@@ -29,6 +29,9 @@ class Record:
     notices: Counter[str] = field(default_factory=Counter)
     #: Each chain's name, with the calls that the test made there.
     calls: list[tuple[str, list[TraceNode]]] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
+    #: Whether its calls were left out, as the report has enough.
+    is_abridged: bool = False
     campaigns: dict[str, Summary] = field(default_factory=dict)
     #: The test as the baseline knows it, in a run that measures costs.
     test: Test | None = None
@@ -38,6 +41,13 @@ class Record:
     collected: list[Test] = field(default_factory=list)
     #: The files whose coverage could not be measured, each with the reason.
     unmeasured: dict[str, str] = field(default_factory=dict)
+    #: The keys that a worker knows of, by their values, for the report to hide.
+    keys: dict[str, str] = field(default_factory=dict)
+
+    def size(self) -> int:
+        """Count its calls, with each point of a chart as one."""
+        points = sum(len(chart.steps) * len(chart.lines) for chart in self.charts)
+        return points + sum(1 for _, calls in self.calls for _ in walk(calls))
 
     def to_json(self) -> str:
         """It is ASCII, since xdist refuses to send text that is not valid Unicode."""
@@ -50,6 +60,8 @@ class Record:
             node=data["node"],
             notices=Counter(data["notices"]),
             calls=[(chain, list(map(_node, nodes))) for chain, nodes in data["calls"]],
+            charts=[Chart(*chart) for chart in data["charts"]],
+            is_abridged=data["is_abridged"],
             campaigns={name: Summary.from_json(part) for name, part in data["campaigns"].items()},
             test=data["test"] and Test(*data["test"]),
             costs=[
@@ -59,12 +71,18 @@ class Record:
             saved=[Saved(*saved) for saved in data["saved"]],
             collected=[Test(*test) for test in data["collected"]],
             unmeasured=data["unmeasured"],
+            keys=data["keys"],
         )
 
 
 def _node(data: TraceNode) -> TraceNode:
-    action, result, children = data
-    return TraceNode(action, result, tuple(map(_node, children)))
+    node = TraceNode(*data)
+    return node._replace(
+        children=tuple(map(_node, node.children)),
+        place=node.place and (node.place[0], node.place[1]),
+        arrow=node.arrow and Arrow(*node.arrow),
+        ballots=tuple(Ballot(*ballot) for ballot in node.ballots),
+    )
 
 
 class Results:
@@ -83,9 +101,9 @@ class Results:
         self.verdict: Verdict | None = None
         self._costs: dict[str, tuple[Test, list[CostRow]]] = {}
 
-    def add(self, record: Record, *, failed: bool = False) -> None:
-        if not failed:
-            # A failing test shows its calls beside its error.
+    def add(self, record: Record, *, with_calls: bool = False) -> None:
+        """Add a record. Its calls are kept only for a summary that is to print them."""
+        if with_calls:
             self.calls += ((record.node, calls) for _, calls in record.calls)
         for text, count in record.notices.items():
             self.notices.setdefault(text, Counter())[record.node] += count
@@ -102,6 +120,10 @@ class Results:
         of_no_test = any("" in tests for tests in self.notices.values())
         too_costly = self.verdict is not None and self.verdict.fails
         return too_costly or bool(self.lost_files) or (strict_notices and of_no_test)
+
+    def files(self) -> set[str]:
+        """Give the source files that the results point into."""
+        return set()
 
     def costs(self, without: set[str]) -> list[tuple[Test, list[CostRow]]]:
         """Each measured test with its costs, but for those whose node ids are given."""

@@ -98,7 +98,7 @@ def test_queued_outcomes_are_used_in_order(fake, submit):
     fake.revert(queued)
     for _ in range(4):
         submit()
-    outcomes = re.findall(r"failed: \S+|\bok\b|SubtensorModule.WeightsSet", fake.trace())
+    outcomes = re.findall(r"failed: [\w.]+|\bok\b|SubtensorModule.WeightsSet", fake.trace())
     assert outcomes == [
         "failed: Balances.Expendability",
         *("ok", "SubtensorModule.WeightsSet"),

@@ -15,6 +15,7 @@ from chainjig.core.trace import TraceNode
 from chainjig.genlayer.client.analysis import MethodStatsSummary, analyze
 from chainjig.genlayer.client.receipts import (
     Receipt,
+    ballots_in,
     checked_status,
     summarize,
     tx_execution_succeeded,
@@ -244,7 +245,7 @@ def send_and_wait(
             if triggered_status
         ]
     except Exception as error:
-        active.history.append(TraceNode(action, f"raised {type(error).__name__}"))
+        active.history.append(TraceNode(action, f"raised {type(error).__name__}", failed=True))
         raise
     triggered = (_node(f"triggered {child.get('recipient')}", child) for child in children)
     active.history.append(_node(action, receipt, *triggered))
@@ -253,7 +254,9 @@ def send_and_wait(
 
 def _node(action: str, receipt: Receipt, *children: TraceNode) -> TraceNode:
     first, *more = summarize(receipt).splitlines()
-    return TraceNode(action, first, (*(TraceNode(line) for line in more[-12:]), *children))
+    below = (*(TraceNode(line) for line in more[-12:]), *children)
+    failed = not first.endswith(", ok")
+    return TraceNode(action, first, below, failed=failed, ballots=ballots_in(receipt))
 
 
 def one_of(choices: type[Enum], given: object, wanted: str) -> Enum:

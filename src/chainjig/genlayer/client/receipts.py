@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from chainjig.core.errors import InputError, printable, shorten, shown
+from chainjig.core.trace import Ballot
 from chainjig.genlayer.answers.redaction import redact
 
 #: A transaction as genlayer-py gives it. Its fields differ from one network to another.
@@ -181,6 +182,18 @@ def summarize(receipt: Receipt) -> str:
     agreed = " with no consensus" if had_votes and not _agreed(receipt) else ""
     text = f"{status}{agreed}, failed: {_error(receipt)}\n{_output(receipt, 'stderr') or ''}"
     return shorten(redact(text.strip()), 20_000)
+
+
+def ballots_in(receipt: Receipt) -> tuple[Ballot, ...]:
+    """Give the votes of the last round, with each validator by the start of its address."""
+    votes = (receipt.get("consensus_data") or {}).get("votes")
+    if not isinstance(votes, dict):
+        return ()
+    leader = ((_leader(receipt) or {}).get("node_config") or {}).get("address")
+    return tuple(
+        Ballot(f"{'leader' if address == leader else 'validator'} {address[:8]}", str(vote).lower())
+        for address, vote in votes.items()
+    )
 
 
 def as_literal(receipt: Receipt) -> str:

@@ -197,7 +197,8 @@ def session() -> Session:
 def _for_report(node: TraceNode) -> TraceNode:
     """Secrets go first, as one that was cut in half would not be found."""
     action, result = (shorten(redact(text), 400) for text in (node.action, node.result))
-    return TraceNode(action, result, tuple(map(_for_report, node.children)))
+    children = tuple(map(_for_report, node.children))
+    return node._replace(action=action, result=result, children=children)
 
 
 def _restore_variable(name: str, value: str | None) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import reprlib
+import traceback
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Self
 
 from chainjig.core.errors import shorten, shown
 from chainjig.core.secrets import hide
-from chainjig.core.trace import TraceNode
+from chainjig.core.trace import Ballot, TraceNode
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.direct.settings import NAMES
 from chainjig.genlayer.errors import ConsensusError, InvalidContractError
@@ -17,6 +18,7 @@ from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, Call, Message, Outcome
 from chainjig.genlayer.vm.dispatch import ArgumentError
 from chainjig.genlayer.vm.execution import ENGINE_LOCK, describe
+from chainjig.genlayer.vm.isolation.imports import BUILTINS
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.transaction import Request, Transaction
 
@@ -101,7 +103,24 @@ class History:
         if len(children) > _MAX_CHILDREN:
             children[-1] = TraceNode("(more)")
         sender = self._name(run.request.sender.as_bytes)
-        return TraceNode(f"{sender} -> {self._call(run.request)}", result, tuple(children))
+        return TraceNode(
+            f"{sender} -> {self._call(run.request)}",
+            result,
+            tuple(children),
+            failed=entry.error is not None,
+            place=None if entry.error is None else _failing_line(entry.error),
+            ballots=tuple(self._ballots(run)),
+        )
+
+    def _ballots(self, run: Transaction) -> Iterator[Ballot]:
+        dissent = run.dissent or {}
+        for node in range(run.voters):
+            voter = f"validator {node}" if node else "leader"
+            if run.voters == 1:
+                voter = "every validator"
+            own = dissent.get(node)
+            vote = "disagree" if node in dissent else "agree"
+            yield Ballot(voter, vote, redact(self._result(own)) if own else "")
 
     def _children(self, entry: Entry, depth: int) -> Iterator[TraceNode]:
         run = entry.transaction
@@ -162,4 +181,15 @@ class History:
 
 
 def _redacted(node: TraceNode) -> TraceNode:
-    return TraceNode(redact(node.action), redact(node.result), tuple(map(_redacted, node.children)))
+    children = tuple(map(_redacted, node.children))
+    return node._replace(action=redact(node.action), result=redact(node.result), children=children)
+
+
+def _failing_line(error: BaseException) -> tuple[str, int] | None:
+    """Give the innermost of the contract's lines in an error's traceback."""
+    lines = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_builtins is BUILTINS
+    ]
+    return lines[-1] if lines else None

@@ -35,6 +35,9 @@ class Poll:
                         self.against[self._voters] = cast
                         break
             self._voters += 1
+        leader.voters = self._voters
+        if self.against:
+            leader.dissent = {node: cast.run.own_answer for node, cast in self.against.items()}
         self.is_carried = is_majority(self._voters - len(self.against), self._voters)
 
     def depends_on_leader(self) -> bool:

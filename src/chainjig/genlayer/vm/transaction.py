@@ -117,6 +117,9 @@ class Transaction:
     printed = 0
     #: What a validator made of the leader's task, if it performed it.
     own_answer: wire.Outcome | None = None
+    #: In direct mode, how many nodes voted on it, and the own answer of each that disagreed.
+    voters = 0
+    dissent: dict[int, wire.Outcome | None] | None = None
     #: An unmocked URL whose outage ended a VM.
     fatal_outage: MockNotFoundError | None = None
 

@@ -63,7 +63,10 @@ class Receipt:
             for event in self.events
             if event.name not in _OUTCOMES
         )
-        return TraceNode(action, f"failed: {error}" if error else "ok", events)
+        result = f"failed: {error}" if error else "ok"
+        if self.fee:
+            result += f", fee {self.fee:,}"
+        return TraceNode(action, result, events, failed=bool(error))
 
 
 class DispatchError(Exception):

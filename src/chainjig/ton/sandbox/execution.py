@@ -94,6 +94,15 @@ class Execution:
             return f"exit code {code} (missing library cell {' or '.join(missing[:3])})"
         return f"exit code {show_exit_code(code, self._exit_code_names)}"
 
+    def _place(self) -> tuple[str, int] | None:
+        """Give the file and line that threw, if it threw and they are known."""
+        if self.exit_code in (None, 0, 1):
+            return None
+        try:
+            return self.line and (self.line.path, self.line.number)
+        except ChainjigError:
+            return None
+
     def _notes(self, *, failed: bool) -> list[str]:
         """For a report, so nothing that goes wrong here may hide the failure itself."""
         try:

@@ -236,4 +236,5 @@ class GetCall(Execution):
                 result = f"= {self._directory.show(self.value)}"
             except ChainjigError:
                 result = "= (what its ABI does not describe)"
-        return [TraceNode(self._action(), result, tuple(map(TraceNode, self._advice())))]
+        notes, failed = tuple(map(TraceNode, self._advice())), self.exit_code not in (0, 1)
+        return [TraceNode(self._action(), result, notes, failed=failed, place=self._place())]

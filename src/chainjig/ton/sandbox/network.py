@@ -210,7 +210,14 @@ def _node(
 ) -> TraceNode:
     notes = [*transaction._remarks(), *map(Message._action, transaction.external_out[:_MAX_TREE])]
     below = (*map(TraceNode, notes), *children)
-    return TraceNode(at + transaction._action(), transaction._result(), below)
+    return TraceNode(
+        at + transaction._action(),
+        transaction._result(),
+        below,
+        failed=not transaction.success,
+        place=None if transaction.success else transaction._place(),
+        arrow=transaction._arrow(),
+    )
 
 
 def _in_part(transactions: Sequence[Transaction], pending: int) -> list[TraceNode]:

@@ -7,7 +7,7 @@ from pytoniq_core import Address, Cell, ExternalAddress
 
 from chainjig.core.errors import InputError
 from chainjig.core.meter import Cost, outcome_name
-from chainjig.core.trace import TraceNode
+from chainjig.core.trace import Arrow, TraceNode
 from chainjig.ton.abi.values import Struct
 from chainjig.ton.cells.bridge import Key, address_of, to_cell
 from chainjig.ton.cells.raw import RawCell
@@ -123,19 +123,20 @@ class Message:
             text = f"malformed {name} {text}"
         return f"bounced {text}" if self.bounced else text
 
-    def _action(self) -> str:
+    def _sender(self) -> str:
         envelope = self._envelope
-        if envelope.event:
-            return f"{envelope.event} -> {self._receiver()}"
         if envelope.sender is None:
-            sender = "external"
-        elif self.parent:
-            sender = self.parent._receiver()
-        else:
-            sender = self._directory.name(envelope.sender)
-        internal = envelope.sender is not None and envelope.to is not None
-        value = f", {from_nano(self.value)} TON" if internal else ""
-        return f"{sender} -> {self._receiver()}: {self._shown_body()}{value}"
+            return envelope.event or "external"
+        return self.parent._receiver() if self.parent else self._directory.name(envelope.sender)
+
+    def _with_value(self, body: str) -> str:
+        is_internal = self._envelope.sender is not None and self._envelope.to is not None
+        return f"{body}, {from_nano(self.value)} TON" if is_internal else body
+
+    def _action(self) -> str:
+        if event := self._envelope.event:
+            return f"{event} -> {self._receiver()}"
+        return f"{self._sender()} -> {self._receiver()}: {self._with_value(self._shown_body())}"
 
     def __repr__(self) -> str:
         return f"<{self._action()}>"
@@ -198,7 +199,8 @@ class Rejection(Delivery):
 
     def _nodes(self) -> list[TraceNode]:
         notes = tuple(map(TraceNode, self._notes(failed=self.exit_code is not None)))
-        return [TraceNode(self._action(), f"[REJECTED: {self._why()}]", notes)]
+        result, place = f"[REJECTED: {self._why()}]", self._place()
+        return [TraceNode(self._action(), result, notes, failed=True, place=place)]
 
 
 class Transaction(Delivery):
@@ -288,6 +290,10 @@ class Transaction(Delivery):
         if outcome.skipped == "no state" and envelope.bounce and by_the_test:
             notes.append("to pay an address that has no contract, send with bounce=False")
         return notes
+
+    def _arrow(self) -> Arrow:
+        label = self._with_value(self._message_name())
+        return Arrow(self._sender(), self._receiver(), label, self.logical_time)
 
     def _cost(self) -> Cost | None:
         to, directory = self._envelope.to, self._directory

@@ -1,0 +1,196 @@
+"""`--chain-report`, as JSON and as a page in a real browser."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from chainjig.core.trace import Chart, TraceNode
+from chainjig.report import document
+from chainjig.report.page import render_page
+from chainjig.report.record import Record, Results
+
+
+def last_call(test):
+    return test["chains"][0]["calls"][-1]
+
+
+def line_of(reported, call):
+    return reported.data["sources"][call["file"]]["text"].split("\n")[call["line"] - 1]
+
+
+@pytest.fixture
+def page(reported, open_page):
+    return open_page(reported.root / "out/run.html")
+
+
+def test_the_json_has_each_tests_outcome_calls_and_votes(reported):
+    data, tests = reported.data, reported.tests
+    assert (data["format"], data["exit_status"]) == (1, 1)
+    assert "chain report: out/run.json, out/run.html" in reported.output
+    assert "calls of " not in reported.output
+    assert [tests[name]["outcome"] for name in ("test_paid", "test_refused")] == [
+        "passed",
+        "failed",
+    ]
+    assert tests["test_skipped"]["message"] == "not today"
+    assert [vote["vote"] for vote in last_call(tests["test_paid"])["votes"]] == ["agree"] * 3
+    assert last_call(tests["test_outvoted"])["votes"][1:] == [
+        {"voter": f"validator {n}", "vote": "disagree", "own_answer": "= False"} for n in (1, 2)
+    ]
+    assert "The task is not done" in line_of(reported, last_call(tests["test_refused"]))
+    credit = next(c for c in last_call(tests["test_bounce"])["children"] if "failed" in c)
+    assert "WalletClosed" in line_of(reported, credit)
+
+
+def test_the_json_has_the_workers_coverage_and_costs(reported):
+    source = reported.data["sources"]["contracts/token/wallet.tolk"]
+    lines = source["text"].split("\n")
+    missed = " ".join(lines[number - 1] for number in source["coverage"]["missed"])
+    assert "TooFewTokens" in missed
+    assert "WalletClosed" not in missed
+    assert "NotFamily" in " ".join(lines[number - 1] for number in source["coverage"]["partial"])
+    assert "test_all.py" not in reported.data["sources"]
+    rises = reported.data["costs"]["rises"]
+    found = [(rise["operation"], rise["metric"], rise["before"], rise["after"]) for rise in rises]
+    assert ("Bounty.claim", "llm_calls", 1, 2) in found
+
+
+def test_no_report_holds_a_key_that_only_a_worker_met(reported):
+    assert "hidden api_key" in json.dumps(reported.tests["test_key"])
+    for name in ("run.json", "run.html"):
+        assert reported.key not in (reported.root / "out" / name).read_text()
+
+
+def test_the_page_opens_on_the_failures_and_leads_to_the_line(page):
+    expect(page.get_by_role("heading", name="5 tests failed")).to_be_visible()
+    page.get_by_role("link", name="test_bounce").click()
+    diagram = page.locator("#test-view .sequence").last
+    expect(diagram.locator("b")).to_have_text(["admin", "Minter", "wallet"])
+    expect(diagram.locator("p")).to_contain_text(["Mint, 0.1 TON", ": failed", "Credit (bounced)"])
+    credit, bounce = (diagram.locator("p").nth(n).bounding_box() for n in (1, 2))
+    assert (credit["x"], credit["width"]) == (bounce["x"], bounce["width"])
+    page.locator("#test-view a.place").click()
+    expect(page.locator(".chosen")).to_contain_text("WalletClosed")
+    expect(page.locator(".chosen")).to_be_in_viewport()
+    expect(page.locator(".chosen .card")).to_contain_text("test_bounce")
+    expect(page.locator(".source .missed").filter(has_text="TooFewTokens")).to_have_count(1)
+    page.go_back()
+    expect(page.locator("#test-view h2")).to_contain_text("test_bounce")
+
+
+def test_the_keyboard_searches_moves_and_folds(page):
+    page.keyboard.press("/")
+    page.keyboard.type("no consensus")
+    expect(page.locator("#test-list a")).to_contain_text(["test_outvoted"])
+    expect(page.locator("#test-view .votes .dissent")).to_have_count(2)
+    page.keyboard.press("Enter")
+    page.keyboard.press("f")
+    expect(page.locator("#test-view .votes")).to_be_hidden()
+    page.locator("#search").fill("")
+    page.keyboard.press("Enter")
+    page.keyboard.press("j")
+    expect(page.locator("#test-list a").nth(1)).to_have_attribute("aria-current", "true")
+    page.keyboard.press("4")
+    expect(page.get_by_role("cell", name="Bounty.claim", exact=True)).to_be_visible()
+
+
+def test_users_text_stays_text(page, reported):
+    page.get_by_role("link", name="test_markup").click()
+    expect(page.locator("#test-view .message")).to_contain_text(reported.markup)
+    expect(page.locator("#test-view h2")).to_contain_text(reported.markup)
+    page.goto(f"{page.url.partition('#')[0]}#source/contracts/bounty.py")
+    expect(page.locator("#source-view")).to_contain_text(reported.markup)
+    assert page.locator("#planted, img").count() == 0
+
+
+def page_of(log, path):
+    run = {"tool": "chainjig", "version": "", "project": "", "started": "", "seconds": 0}
+    data = run | {"exit_status": 0, "sources": {}} | document.results_as_data(log, Results())
+    path.write_text(render_page(data), encoding="utf-8")
+    return path
+
+
+def test_ten_thousand_tests_are_listed_by_pages_and_all_searched(open_page, tmp_path):
+    log = document.TestLog()
+    for n in range(10_000):
+        record = Record(f"test_many.py::test_{n}", calls=[("TON", [TraceNode(f"pay({n})")] * 6)])
+        log.add_record(record, failed=False)
+    page = open_page(page_of(log, tmp_path / "many.html"))
+    expect(page.get_by_role("heading", name="Nothing needs attention")).to_be_visible()
+    page.keyboard.press("2")
+    expect(page.locator("#test-list a")).to_have_count(200)
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator("#test-list a")).to_have_count(400)
+    page.locator("#search").fill("pay(8000)")
+    expect(page.locator("#test-list a")).to_contain_text(["test_8000"])
+    page.locator("#search").fill("test_9999")
+    expect(page.locator("#test-view")).to_contain_text("had reached its limit")
+
+
+def test_a_chart_draws_each_line_with_its_gaps(open_page, tmp_path):
+    log = document.TestLog()
+    lines = {"rising": [0, 0.25, 0.5], "late": [None, None, 0.25]}
+    log.add_record(
+        Record("t.py::t", charts=[Chart("Pay", "block", [10, 20, 30], lines)]), failed=False
+    )
+    page = open_page(page_of(log, tmp_path / "chart.html"))
+    page.keyboard.press("2")
+    expect(page.locator(".legend li")).to_have_text(["rising 0.5", "late 0.25"])
+    boxes = page.eval_on_selector_all(
+        ".line", "lines => lines.map(l => ['x', 'y', 'width', 'height'].map(k => l.getBBox()[k]))"
+    )
+    assert boxes == [[0, 0, 560, 160], [560, 80, 0, 0]]
+
+
+def test_a_failure_keeps_its_calls_after_passing_tests_have_filled_the_report(monkeypatch):
+    monkeypatch.setattr(document, "MOST_CALLS", 1)
+    log = document.TestLog()
+    for name, failed in (("first", False), ("second", False), ("third", True)):
+        log.add_record(Record(name, calls=[("TON", [TraceNode("pay")])]), failed=failed)
+    log.add_phase("third", document.TestResult("failed", details=f"start{'x' * 10**6}end"))
+    assert [bool(test.calls) for test in log.tests.values()] == [True, False, True]
+    details = log.tests["third"].details
+    assert (details[:5], details[-3:]) == ("start", "end")
+    assert len(details) < 1.1 * document.LONGEST_TEXT
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("run.xml", None, "ends in .json or .html, not run.xml"),
+        ("package.json", '{"name": "mine"}', "would be lost"),
+        ("chainjig-costs.json", '{"format": 1}', "would be lost"),
+        ("index.html", "<p>Mine</p>", "would be lost"),
+        ("later.json", '{"format": 99, "tool": "chainjig"}', "Upgrade chainjig"),
+    ],
+)
+def test_a_file_that_is_no_report_is_not_replaced(pytester, name, content, message):
+    if content:
+        (pytester.path / name).write_text(content)
+    result = pytester.runpytest(f"--chain-report={name}")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert message in result.stderr.str()
+    assert not content or (pytester.path / name).read_text() == content
+
+
+def test_a_run_that_ends_early_replaces_the_last_report(pytester):
+    def run():
+        pytester.runpytest(
+            "--chain-report=run.json", "--chain-report=run.html", no_reraise_ctrlc=True
+        )
+        data = json.loads((pytester.path / "run.json").read_text())
+        return data["exit_status"], [test["outcome"] for test in data["tests"]]
+
+    pytester.makepyfile(test_a="def test_first(): pass\ndef test_stop(): raise KeyboardInterrupt")
+    assert run() == (2, ["passed", "unfinished"])
+    pytester.makepyfile(test_a="import no_such_module")
+    assert run() == (2, ["error"])
+    assert "ended early" in (pytester.path / "run.html").read_text()
+
+
+def test_a_report_that_cannot_be_written_fails_the_run(pytester):
+    pytester.makepyfile("def test_it(): open('out', 'w').close()")
+    result = pytester.runpytest("--chain-report=out/run.json")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert "No report was written. Cannot write out/run.json" in result.stdout.str()
