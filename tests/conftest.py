@@ -21,6 +21,7 @@ V03_HEADER = '# { "Depends": "py-genlayer:kzybg95x1gn21dw72m7hyg0maaap04n4nx55j9
 USERS_CACHE = cache_folder()
 RUNTIMES = {
     "subtensor": "aura-dev.json",
+    "subtensor-babe": "babe-pos.wasm",
     "kusama": "kusama_runtime-v2000002.compact.compressed.wasm",
     "asset-hub": "asset-hub-kusama_runtime-v2000002.compact.compressed.wasm",
 }

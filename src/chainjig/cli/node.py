@@ -31,8 +31,9 @@ def node(
     block: Annotated[str | None, typer.Option(help="The number or hash to fork at.")] = None,
     block_time: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="Build blocks on a timer, not for each extrinsic."),
+        typer.Option(metavar="SECONDS", help="Build blocks on a timer, not when a client waits."),
     ] = None,
+    archive: Annotated[bool, typer.Option("--archive", help="Serve every block's state.")] = False,
 ) -> None:
     """Run a Substrate chain on 127.0.0.1, until Ctrl-C."""
     # Starting up makes many objects and little garbage.
@@ -53,11 +54,12 @@ def node(
         source, preset = project.needed_runtime("The node"), preset or project.settings.preset
         if start is None:
             start = project.block_of(source)
+        archive = archive or project.settings.archive
     changes = read_json(patch, "A patch is like the genesis config.") if patch else None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         contextlib.suppress(KeyboardInterrupt),
-        Node(source, preset, changes, block=start) as chain,
+        Node(source, preset, changes, block=start, archive=archive) as chain,
     ):
         chain.follow_the_clock()
         if block_time is not None:

@@ -45,6 +45,12 @@ def _text(value: object) -> str:
     return value
 
 
+def _switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("true or false")
+    return value
+
+
 def _runner(value: object) -> str:
     if not re.fullmatch(r"py-genlayer(-multi)?:([0-9a-z]{52}|test|latest)", _text(value)):
         raise ValueError('a runner such as "py-genlayer:<its hash of 52 characters>"')
@@ -117,6 +123,7 @@ class SubstrateSettings:
     runtime: str | None = None
     preset: str | None = None
     block: int | str | None = None
+    archive: bool = False
     bindings: str | None = None
     golden: str | None = None
     sources: tuple[str, ...] = (".",)
@@ -153,7 +160,7 @@ _TABLES: dict[str, tuple[type, dict[str, Callable[[object], object]]]] = {
     "substrate": (
         SubstrateSettings,
         dict.fromkeys(("metadata", "runtime", "preset", "bindings", "golden"), _text)
-        | {"block": _block}
+        | {"block": _block, "archive": _switch}
         | {"sources": _texts, "pallets": _texts, "raw_only": _calls, "classified_errors": _names},
     ),
     "costs": (CostsSettings, {"baseline": _text, "tolerance": _percent}),

@@ -79,7 +79,9 @@ class Session:
             node, start = self._fake_node
             node.harness.restart(start)
         else:
-            node = FakeNode(self._project.needed_metadata("fake_node"))
+            node = FakeNode(
+                self._project.needed_metadata("fake_node"), archive=self._project.settings.archive
+            )
             self._fake_node = node, node.snapshot()
         self._watch(request, node.harness)
         return node
@@ -94,7 +96,8 @@ class Session:
         else:
             is_projects = source == self._project.runtime or str(source).endswith(".wasm")
             preset = self._project.settings.preset if is_projects else None
-            node = Node(source, preset, block=self._project.block_of(source))
+            block, archive = self._project.block_of(source), self._project.settings.archive
+            node = Node(source, preset, block=block, archive=archive)
             self._nodes[source] = node, node.snapshot()
         self._watch(request, node.harness)
         return node

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -32,6 +33,8 @@ class Connection:
         self._backlog, self._counting = 0, threading.Lock()
         self._has_sent = asyncio.Event()
         self.is_open = True
+        #: When its last request was answered, by `time.monotonic`.
+        self.last_active = 0.0
 
     def notify(self, method: str, params: Params) -> None:
         """Send a notification after the reply in hand, so that a subscription's id comes first."""
@@ -105,6 +108,16 @@ class Server:
     def drop_connections(self) -> None:
         for connection in list(self._connections):
             connection.drop()
+
+    def later(self, seconds: float, action: Callable[[], None]) -> None:
+        """Runs an action on the server's thread, unless the server has closed by then."""
+
+        def run() -> None:
+            with suppress(Stopped):
+                action()
+
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._loop.call_later, seconds, run)
 
     def wait(self) -> None:
         """Until another thread closes it, or Ctrl-C."""
@@ -183,6 +196,7 @@ class Server:
                 is_request = message.type in (WSMsgType.TEXT, WSMsgType.BINARY)
                 if is_request and (reply := answer(message.data, call)):
                     await connection.reply(reply)
+                connection.last_active = time.monotonic()
                 if not connection.is_open:
                     raise HangUp
         except (HangUp, Stopped, ConnectionError):

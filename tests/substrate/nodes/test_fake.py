@@ -98,6 +98,11 @@ def test_queued_outcomes_are_used_in_order(fake, submit):
     fake.revert(queued)
     for _ in range(4):
         submit()
+    assert (len(fake.submissions), fake.harness.take_unmet()) == (4, [])
+    fake.revert(queued)
+    for _ in range(4):
+        submit()
+    fake.advance()
     outcomes = re.findall(r"failed: [\w.]+|\bok\b|SubtensorModule.WeightsSet", fake.trace())
     assert outcomes == [
         "failed: Balances.Expendability",
@@ -142,6 +147,7 @@ def test_any_chains_metadata_will_do(other_metadata, rpc, signed):
     with FakeNode(other_metadata) as fake:
         fake.queue_error("Balances.InsufficientBalance")
         rpc(fake.url)("author_submitExtrinsic", signed(fake))
+        fake.advance()
         assert "failed: Balances.InsufficientBalance" in fake.trace()
 
 

@@ -82,7 +82,7 @@ def test_an_extrinsic_that_no_block_takes_changes_nothing(node):
             node.submit_extrinsic(extrinsic)
     with pytest.raises(CodecError):
         node.submit_extrinsic(used[:-1])
-    assert (node.head, node.harness.backend.pool.pending) == (head, [])
+    assert (node.head, node.harness.backend.pool.pending) == (head, {})
 
 
 def test_root_calls_need_root(node):
@@ -232,8 +232,10 @@ def test_a_fixtures_timer_runs_in_each_test_and_no_option_leaks(node, socket_to)
 
 def test_a_waiting_extrinsic_that_no_longer_decodes_is_dropped(node, monkeypatch):
     statuses = []
-    node.harness.backend.receive(node.sign("//Alice", TRANSFER, nonce=5), statuses.append)
-    monkeypatch.setattr(node.harness.backend.pool.pending[0], "data", b"\4\7")
+    backend = node.harness.backend
+    backend.receive(node.sign("//Alice", TRANSFER, nonce=5), statuses.append)
+    validate = backend.validate
+    monkeypatch.setattr(backend, "validate", lambda data: validate(b"\4\7"))
     assert node.advance().number == 1
     assert statuses == ["future", "invalid"]
 
@@ -267,6 +269,8 @@ def test_the_trace_says_what_a_program_waited_for(node, socket_to):
     assert node.trace() == ""
     socket = socket_to(node)
     socket.ask("author_submitExtrinsic", f"0x{node.sign('//Bob', TRANSFER, nonce=3).hex()}")
-    socket.ask("chain_subscribeNewHeads")
+    for _ in range(2):
+        socket.ask("author_submitExtrinsic", f"0x{node.sign('//Eve', TRANSFER, nonce=0).hex()}")
     assert "wait for an earlier nonce: 1" in node.trace()
-    assert "`start_timer`" in node.trace()
+    assert "wait for a block: 1" in node.trace()
+    assert "//Eve: Balances.transfer  refused: TooLowPriority" in node.trace()

@@ -92,6 +92,25 @@ def test_an_upgrade_fails_if_a_migration_over_several_blocks_does(runtime_file):
         assert node.head == head
 
 
+def test_an_upgrade_fails_if_it_does_not_fit_a_block(runtime_file):
+    with Node(runtime_file("subtensor")) as node:
+        head = node.advance()
+        # A migration of the next version visits each of these.
+        entries = {(number.to_bytes(32), 1): 0 for number in range(35_000)}
+        node.seed_map("SubtensorModule", "TotalHotkeyAlpha", entries)
+        with pytest.raises(RuntimeCallError, match=r"weight \(ref_time\) .* 1\d\d% of the limit"):
+            node.upgrade(runtime_file("subtensor-babe"))
+        assert (node.head, node.metadata.runtime_version.spec_version) == (head, 293)
+        node.upgrade(runtime_file("subtensor-babe"), check_weight=False)
+        assert node.metadata.runtime_version.spec_version == 300
+
+
+def test_a_runtime_with_two_consensus_pallets_follows_the_one_with_authorities(runtime_file):
+    with Node(runtime_file("subtensor-babe")) as node:
+        node.advance(2 * node.metadata.constant("Babe", "EpochDuration") + 1)
+        assert node.query("Session", "CurrentIndex") == 2
+
+
 def test_presets_and_patches(runtime_file):
     kusama = runtime_file("kusama")
     with Node(kusama, "local_testnet", {"staking": {"validatorCount": 7}}) as node:

@@ -55,9 +55,21 @@ class Author:
 
     def __init__(self, runtime: Runtime, metadata: Metadata) -> None:
         self.runtime, self.metadata, self._pallets = runtime, metadata, metadata.pallets
-        self._consensus: _Consensus | None = None
+        self._engines = [name for name in ("Aura", "Babe") if name in self._pallets]
+        self._consensus: dict[str | None, _Consensus] = {}
 
-    def _ask(self, state: State) -> _Consensus:
+    def _consensus_at(self, state: State) -> _Consensus:
+        """Goes by the pallets, as Subtensor has the APIs of both, and then by their authorities."""
+        engines = self._engines
+        if len(engines) > 1:
+            staffed = [e for e in engines if any(state.get(item_prefix(e, "Authorities")) or b"")]
+            engines = staffed or engines
+        engine = next(iter(engines), None)
+        if engine not in self._consensus:
+            self._consensus[engine] = self._ask(state, engine)
+        return self._consensus[engine]
+
+    def _ask(self, state: State, engine: str | None) -> _Consensus:
         def number(name: str, size: int, default: int) -> int:
             if name not in self.runtime.exports:
                 return default
@@ -65,8 +77,6 @@ class Author:
 
         if "AuthorInherent" in self._pallets:
             raise _cannot_build("Nimbus, as Moonbeam's do")
-        # By pallet, as Subtensor has the APIs of both.
-        engine = next((name for name in ("Aura", "Babe") if name in self._pallets), None)
         api = {"Aura": "AuraApi_slot_duration", "Babe": "BabeApi_configuration"}.get(engine or "")
         slot = number(api or "", 8, RELAY_SLOT_MILLISECONDS) or RELAY_SLOT_MILLISECONDS
         offset = number("RelayParentOffsetApi_relay_parent_offset", 4, 0)
@@ -83,7 +93,7 @@ class Author:
         downward: Sequence[bytes] = (),
     ) -> Built:
         """It takes the first slot after its parent's that starts at `not_before` or later."""
-        consensus = self._consensus = self._consensus or self._ask(state)
+        consensus = self._consensus_at(state)
         before = int.from_bytes(state.get(_NOW) or b"", "little")
         now = max(before // consensus.step + 1, -(-not_before // consensus.step)) * consensus.step
         slot, overlay = now // consensus.slot_milliseconds, Overlay(state)

@@ -13,12 +13,15 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from chainjig.core.errors import ChainjigError, printable, shown
 from chainjig.core.run import notice
 from chainjig.core.threads import check_stop
+from chainjig.core.trace import TraceNode
 from chainjig.substrate.errors import InvalidTransactionError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.clock import Clock, Setting
 from chainjig.substrate.nodes.events import Event, Receipt, receipt_of
 from chainjig.substrate.nodes.pool import Pending, Pool, Watcher
 from chainjig.substrate.runtime.validity import Validity
+from chainjig.substrate.scale.keys import with_names
+from chainjig.substrate.scale.values import as_call
 from chainjig.substrate.state.blocks import Block, Built, History, Moment, UnknownBlockError
 from chainjig.substrate.state.state import State
 
@@ -30,7 +33,11 @@ Extras = TypeVar("Extras")
 BlockId = int | str | None
 Params = Sequence[object] | None
 
-_TRACED_EXTRINSICS = 50
+#: How many blocks come after one before it is final, as under GRANDPA.
+FINALITY_LAG = 2
+#: How many final blocks have their state on a node that is no archive: sc-state-db's default.
+SERVED_STATES = 256
+_TRACED_EXTRINSICS, _TRACED_REFUSALS = 50, 10
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class Snapshot:
     moment: Moment = field(repr=False)
     clock: Setting = field(repr=False)
     extras: Any = field(repr=False)
+    finalized: int = field(repr=False)
+    pool: tuple[tuple[bytes, Validity], ...] = field(repr=False)
 
 
 class Backend(abc.ABC, Generic[Extras]):
@@ -59,14 +68,20 @@ class Backend(abc.ABC, Generic[Extras]):
     ) -> None:
         """`extras` is what this kind of node keeps besides. `remote` is a fork's upstream."""
         self.history, self.name, self.extras, self.remote = history, printable(name), extras, remote
-        self.lock, self.pool, self.clock = threading.RLock(), Pool(), Clock()
+        self.lock, self.pool, self.clock = threading.RLock(), Pool(self.now), Clock()
+        #: The number of the last final block.
+        self.finalized = history.first.number
+        #: Whether clients get every state that the history has.
+        self.is_archive = False
         self.properties: dict[str, object] = {"ss58Format": self.metadata.ss58_format}
         #: The latest extrinsics. Each gives its receipt only when a trace asks for it.
         self.traced: deque[Callable[[], Receipt]] = deque(maxlen=_TRACED_EXTRINSICS)
-        #: The server's subscriptions. It is told of each change, and whether the head is new.
-        self.listener: Callable[[bool], None] | None = None
         #: It is told of each new block's extrinsics, before any client is.
         self.on_extrinsics: Callable[[Sequence[bytes]], None] | None = None
+        #: The latest extrinsics of clients that no block took, each with the reason.
+        self.refused: deque[TraceNode] = deque(maxlen=_TRACED_REFUSALS)
+        #: Each server has one, which is called after every change of the chain.
+        self.listeners: list[Callable[[], None]] = []
         self._closings = 0
 
     @abc.abstractmethod
@@ -119,6 +134,18 @@ class Backend(abc.ABC, Generic[Extras]):
     def state_at(self, block: BlockId) -> State:
         return self.history.state(self.block(block))
 
+    def served_state(self, block: BlockId) -> State:
+        """Gives a block's state for a client, to whom a node that is no archive has lost it."""
+        found = self.block(block)
+        if not self.is_archive and found.number <= self.finalized - SERVED_STATES:
+            # Clients look for the first words, which are a node's.
+            raise UnknownBlockError(
+                f"State already discarded for {found.hash}: block {found.number} is not among the "
+                f"last {SERVED_STATES} final ones. If the program uses an archive node, set "
+                "`archive = true` in [tool.chainjig.substrate], or give the node `archive=True`."
+            )
+        return self.history.state(found)
+
     def query(self, pallet: str, item: str, params: Params = (), block: BlockId = None) -> Any:
         state = self.state_at(block)
         storage = self.metadata_of(state).storage(pallet, item)
@@ -131,8 +158,7 @@ class Backend(abc.ABC, Generic[Extras]):
 
     def nonce(self, account: object) -> int:
         nonce: int = self.query("System", "Account", [account])["nonce"]
-        taken = {tag for entry in self.pool.ready() for tag in entry.validity.provides}
-        while taken and self._nonce_tag(account, nonce) in taken:
+        while self.pool.has_ready and self.pool.provides(self._nonce_tag(account, nonce)):
             nonce += 1
         return nonce
 
@@ -152,24 +178,30 @@ class Backend(abc.ABC, Generic[Extras]):
         # This fails, with nothing changed, if they hold code that cannot run.
         self.metadata_of(changed)
         self.history.replace_state(changed)
-        self.announce(is_new_head=False)
+        self.finalize(self.head.number)
 
     def advance(self, blocks: int) -> Block:
-        """Builds blocks. It takes the lock for each, and gives up if the node is closed."""
+        """Builds final blocks. It takes the lock for each, and gives up if the node is closed."""
         closings = self._closings
         for _ in range(blocks):
             with self.lock:
                 check_stop()
                 if closings != self._closings:
                     raise ChainjigError("The node was closed while it was building blocks.")
-                self._include(self.pool.ready(), even_if_empty=True)
+                self.next_block(lag=0)
         with self.lock:
             return self.head
+
+    def tick(self) -> None:
+        """Builds a block that the test did not ask for, so that finality trails it."""
+        with self.lock:
+            check_stop()
+            self.next_block(lag=FINALITY_LAG)
 
     def set_timer(self, seconds: float | None) -> None:
         def tick() -> None:
             try:
-                self.advance(1)
+                self.tick()
             except ChainjigError as error:
                 notice(text := f"The timer could not build a block: {error}")
                 logging.getLogger("chainjig").error(text)
@@ -189,47 +221,75 @@ class Backend(abc.ABC, Generic[Extras]):
         if self.remote:
             self.remote.close()
 
-    def receive(self, extrinsic: bytes, watcher: Watcher, *, at_once: bool = False) -> None:
-        """Takes an extrinsic into the pool, and into a block unless that is the timer's job."""
-        entry = Pending(extrinsic, self.validate(extrinsic), watcher)
-        self.pool.add(entry)
-        while (at_once or self.clock.interval is None) and (ready := self.pool.ready()):
-            refused = self._include(ready, even_if_empty=False)
-            if extrinsic in refused and entry not in self.pool.pending:
-                raise refused[extrinsic]
+    def receive(self, extrinsic: bytes, watcher: Watcher) -> None:
+        """Takes a client's extrinsic into the pool, where it waits for a block."""
+        try:
+            self.pool.refuse_banned(extrinsic)
+            self.pool.add(Pending(extrinsic, self._admit(extrinsic), watcher))
+        except InvalidTransactionError as error:
+            self._trace_refusal(extrinsic, error)
+            raise
 
-    def _include(
-        self, ready: list[Pending], *, even_if_empty: bool
+    def _admit(self, extrinsic: bytes) -> Validity:
+        try:
+            validity = self.validate(extrinsic)
+            self.raise_queued_refusal()
+        except InvalidTransactionError as error:
+            if error.is_known:
+                self.pool.ban(extrinsic)
+            raise
+        return validity
+
+    def raise_queued_refusal(self) -> None:
+        """Refuses a valid extrinsic, if the test has asked for that. Only a fake can."""
+        return
+
+    def _trace_refusal(self, extrinsic: bytes, error: InvalidTransactionError) -> None:
+        action = f"After #{self.head.number} {describe(self.metadata, extrinsic)}"
+        self.refused.append(TraceNode(action, f"refused: {error}"))
+
+    def next_block(
+        self, *, lag: int, even_if_empty: bool = True
     ) -> Mapping[bytes, InvalidTransactionError]:
+        """Builds a block from the pool, and gives the extrinsics that it refused.
+
+        The block `lag` before it becomes final.
+        """
+        ready = self.pool.ready() if self.pool.has_ready else []
         try:
             block, state, refused = self.build([entry.data for entry in ready])
         except Exception:
             for entry in ready:
                 self.pool.remove(entry, "invalid")
             raise
-        included = [entry for entry in ready if entry.data not in refused]
+        included = [entry.data for entry in ready if entry.data not in refused]
         if included or even_if_empty:
-            self.append(block, state, [entry.data for entry in included])
+            self.append(block, state, included)
         for entry in ready:
-            if entry in included:
-                self.pool.remove(entry, {"inBlock": block.hash}, {"finalized": block.hash})
+            if entry.data not in refused:
+                self.pool.mark_included(entry, block)
             elif not included or refused[entry.data].name not in ("ExhaustsResources", "Future"):
-                self.pool.remove(entry, "invalid")
+                self._trace_refusal(entry.data, refused[entry.data])
+                self.pool.reject(entry)
         self.pool.revalidate(self.validate)
+        self.finalize(self.head.number - lag)
         return refused
 
     def append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
+        """Makes a block the head. Clients hear of it with the next `finalize`."""
         metadata = self.metadata
         self.history.append(block, state)
         if submitted and self.on_extrinsics:
             self.on_extrinsics(submitted)
         for extrinsic in submitted:
             self.traced.append(functools.partial(receipt_in, metadata, block, state, extrinsic))
-        self.announce(is_new_head=True)
 
-    def announce(self, *, is_new_head: bool) -> None:
-        if listener := self.listener:
-            listener(is_new_head)
+    def finalize(self, number: int) -> None:
+        """Makes the blocks up to this one final, and tells the servers of all that has changed."""
+        self.finalized = max(self.finalized, number)
+        self.pool.mark_final(self.finalized)
+        for listener in self.listeners:
+            listener()
 
     def author_metadata(self, block: Block) -> Metadata:
         """Gives the metadata that built a block. For an upgrade, that is the old runtime's."""
@@ -239,18 +299,27 @@ class Backend(abc.ABC, Generic[Extras]):
             return self.metadata_of(self.history.state(block))
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.history.moment(), self.clock.setting, copy.copy(self.extras))
+        moment, extras = self.history.moment(), copy.copy(self.extras)
+        return Snapshot(moment, self.clock.setting, extras, self.finalized, self.pool.saved())
 
     def revert(self, snapshot: Snapshot) -> None:
         self.history.restore(snapshot.moment)
         self.clock.setting, self.extras = snapshot.clock, copy.copy(snapshot.extras)
-        self.pool.clear("dropped")
-        self.announce(is_new_head=True)
+        self.pool.restore(snapshot.pool)
+        self.finalized = snapshot.finalized
+        self.finalize(snapshot.finalized)
 
     def restart(self, start: Snapshot) -> None:
         """Goes back to the start for the next test."""
         self.revert(start)
         self.traced.clear()
+        self.refused.clear()
+
+
+def describe(metadata: Metadata, extrinsic: bytes) -> str:
+    """Names an extrinsic's signer and call, for a trace."""
+    decoded = metadata.extrinsics.decode(extrinsic)
+    return f"{with_names(str(decoded.address or 'unsigned'))}: {as_call(decoded.call).name}"
 
 
 def events_in(metadata: Metadata, state: State) -> list[Event]:

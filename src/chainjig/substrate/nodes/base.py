@@ -58,6 +58,12 @@ class BaseNode:
         return self.block()
 
     @property
+    def finalized_head(self) -> Block:
+        """The last final block. It trails the blocks that clients have waited for by two."""
+        with self._lock:
+            return self._backend.block(self._backend.finalized)
+
+    @property
     def metadata(self) -> Metadata:
         with self._lock:
             return self._backend.metadata
@@ -181,11 +187,11 @@ class BaseNode:
             self._backend.seed(changes | {total.key(): total.encode(max(issuance + amount, 0))})
 
     def advance(self, blocks: int = 1) -> Block:
-        """Builds blocks, and gives the last."""
+        """Builds blocks, which take what waits in the pool, and gives the last."""
         return self._backend.advance(block_count(blocks))
 
     def start_timer(self, seconds: float) -> None:
-        """Builds a block this often. Clients' extrinsics then wait for one, as on a chain."""
+        """Builds a block this often in real time, and no longer when a client waits for one."""
         if not isinstance(seconds, int | float) or not 0 < seconds < 10**6:
             raise InputError(
                 f"The time between blocks must be seconds above 0, not {shown(seconds)}."
@@ -194,7 +200,7 @@ class BaseNode:
             self._backend.set_timer(seconds)
 
     def stop_timer(self) -> None:
-        """Goes back to building a block for each extrinsic."""
+        """Goes back to building blocks when a client waits for one."""
         self._backend.stop_timer()
 
     def trace(self) -> str:

@@ -8,7 +8,6 @@ from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.backend import Backend, Snapshot
 from chainjig.substrate.nodes.base import BaseNode
 from chainjig.substrate.nodes.fake_runtime import FakeRuntime, Outcomes, Submission
-from chainjig.substrate.nodes.pool import Watcher
 from chainjig.substrate.runtime.validity import Validity, refusal
 from chainjig.substrate.scale.encoder import account_id
 from chainjig.substrate.scale.extrinsics import Extrinsic
@@ -28,12 +27,18 @@ class FakeNode(BaseNode):
 
     _backend: "_FakeBackend"
 
-    def __init__(self, metadata: Metadata | SourceName) -> None:
+    def __init__(self, metadata: Metadata | SourceName, *, archive: bool = False) -> None:
+        """With `archive`, clients can read the state of every block."""
         super().__init__(_FakeBackend(Metadata.load(metadata)), "fake_node")
+        self._backend.is_archive = archive
 
     @property
     def submissions(self) -> list[Submission]:
-        return self._backend.extras.submissions
+        """The extrinsics in its blocks, and then those that the next block will take."""
+        with self._lock:
+            waiting = [entry.data for entry in self._backend.pool.ready()]
+            included = self._backend.extras.submissions
+            return [*included, *map(self._backend.submission, waiting)] if waiting else included
 
     @property
     def last_call(self) -> Call:
@@ -54,7 +59,7 @@ class FakeNode(BaseNode):
         """Changes a constant. Once a client has read the metadata, the spec version goes up."""
         with self._lock:
             self._backend.extras.seed_constant(pallet, name, value)
-            self._backend.announce(is_new_head=False)
+            self._backend.finalize(self._backend.head.number)
 
     def seed_runtime(self, api: str, method: str, value: object) -> None:
         """Sets a runtime call's result, or a function that gives it from the list of arguments."""
@@ -99,15 +104,18 @@ class _FakeBackend(Backend[FakeRuntime]):
     def call_runtime(self, state: State, name: str, data: bytes) -> bytes:
         return self.extras.call(state, name, data)
 
-    def receive(self, extrinsic: bytes, watcher: Watcher, *, at_once: bool = False) -> None:
+    def raise_queued_refusal(self) -> None:
         if self.extras.refusals:
-            self.validate(extrinsic)
             first, self.extras.refusals = self.extras.refusals[0], self.extras.refusals[1:]
             raise first
-        super().receive(extrinsic, watcher, at_once=at_once)
 
     def validate(self, extrinsic: bytes) -> Validity:
         decoded = self.metadata.extrinsics.decode(extrinsic)
+        if decoded.extensions_version:
+            raise UnsupportedError(
+                f"Only a runtime can judge version {decoded.extensions_version} of the transaction "
+                "extensions. Use `substrate_node`."
+            )
         if decoded.address is None:
             raise refusal("NoUnsignedValidator")
         if not isinstance(decoded.address, str):
@@ -180,17 +188,19 @@ class _FakeBackend(Backend[FakeRuntime]):
                 return int(self.metadata.constant(pallet, name))
         return int(2 * self.metadata.constant("Timestamp", "MinimumPeriod")) or 6000
 
+    def submission(self, extrinsic: bytes) -> Submission:
+        decoded = self.metadata.extrinsics.decode(extrinsic)
+        return Submission(as_call(decoded.call), str(decoded.address), dict(decoded.fields))
+
     def append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
-        for decoded in map(self.metadata.extrinsics.decode, submitted):
-            call = as_call(decoded.call)
-            self.extras.submissions.append(
-                Submission(call, str(decoded.address), dict(decoded.fields))
-            )
+        self.extras.submissions += map(self.submission, submitted)
         self.extras.outcomes = self.extras.outcomes[len(submitted) :]
         super().append(block, state, submitted)
 
     def take_unused(self) -> list[str]:
-        names = [outcome.name for outcome in self.extras.outcomes if outcome.error is not None]
+        # The extrinsics in the pool are sure to meet the first ones.
+        unmet = self.extras.outcomes[len(self.pool.ready()) :]
+        names = [outcome.name for outcome in unmet if outcome.error is not None]
         names += [error.name for error in self.extras.refusals]
         self.extras.outcomes = self.extras.refusals = ()
         return [f"the queued {name}" for name in names]

@@ -27,7 +27,7 @@ _FEE_PAID = "TransactionFeePaid"
 
 
 class Submission(NamedTuple):
-    """An extrinsic that the fake node put in a block."""
+    """An extrinsic that the fake node has taken."""
 
     call: Call
     signer: str
@@ -134,6 +134,10 @@ class FakeRuntime:
                 weight, normal_class = weight_type(metadata), b"\0"
                 nothing = codec.encode(weight, metadata.zero(weight))
                 return nothing + normal_class + self._encode_balance(self.fee)
+            case "TransactionPaymentApi_query_fee_details":
+                metadata.extrinsics.decode(data[:-4])
+                base_fee, nothing = self._encode_balance(self.fee), self._encode_balance(0)
+                return optional(base_fee + nothing + nothing) + nothing
         return None
 
     def _encode_balance(self, amount: int) -> bytes:

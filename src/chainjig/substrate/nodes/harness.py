@@ -11,10 +11,12 @@ from chainjig.core.harness import Harness, Restore, RestoreSetup
 from chainjig.core.run import current_run
 from chainjig.core.trace import TraceNode
 from chainjig.server.jsonrpc import HangUp, RpcError
-from chainjig.substrate.nodes.backend import Backend, Snapshot
+from chainjig.substrate.nodes.backend import Backend, Snapshot, describe
 
 if TYPE_CHECKING:
     from chainjig.substrate.nodes.rpc.service import Service
+
+_TRACED_PENDING = 10
 
 
 class Fault(NamedTuple):
@@ -134,13 +136,17 @@ class NodeHarness(SubstrateHarness):
 
     def calls(self) -> list[TraceNode]:
         # A report must not wait for the lock, which a client's long request may hold.
-        backend, service = self.backend, self._service
+        backend = self.backend
         nodes = [receipt().as_trace() for receipt in backend.traced.copy()]
-        if early := sum(not entry.is_ready for entry in backend.pool.pending.copy()):
+        nodes += backend.refused.copy()
+        pending = list(backend.pool.pending.values())
+        for entry in pending[-_TRACED_PENDING:]:
+            nodes.append(TraceNode(describe(backend.metadata, entry.data), "in the pool"))
+        if ready := sum(entry.is_ready for entry in pending):
+            advice = "Have the program wait for inclusion, or call `advance()`."
+            nodes.append(TraceNode(f"Extrinsics that still wait for a block: {ready}. {advice}"))
+        if early := len(pending) - ready:
             nodes.append(TraceNode(f"Extrinsics that still wait for an earlier nonce: {early}."))
-        if backend.clock.interval is None and service and service.subscriptions.had_heads:
-            advice = "A client asked for new blocks. For it to get some, use `start_timer`."
-            nodes.append(TraceNode(advice))
         return nodes
 
     def take_unused(self) -> list[str]:
@@ -154,18 +160,21 @@ class NodeHarness(SubstrateHarness):
             # A client holds on to the genesis hash, which a fake node's set-up brings along.
             promised = backend.genesis_hash if self._service and backend.renews_genesis else None
             switches = backend.clock.setting, backend.clock.interval, self._planned
-            return backend.identity(), copy.copy(backend.extras), switches, promised
+            unsettled = backend.finalized, backend.pool.saved()
+            return backend.identity(), copy.copy(backend.extras), switches, promised, unsettled
 
     def save(self) -> Restore:
         backend = self.backend
         with backend.lock:
             snapshot, traced = backend.snapshot(), backend.traced.copy()
+            refused = backend.refused.copy()
             interval, planned = backend.clock.interval, self._planned
 
         def restore() -> None:
             with backend.lock:
                 backend.revert(snapshot)
                 backend.traced, self._planned = traced.copy(), planned
+                backend.refused = refused.copy()
                 backend.set_timer(interval)
 
         return restore

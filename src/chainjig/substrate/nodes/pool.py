@@ -1,22 +1,35 @@
-"""Extrinsics that wait for a block, or for an earlier nonce."""
+"""Extrinsics that wait for a block, for an earlier nonce, or for their block to be final.
 
-from collections.abc import Callable
+The rules and limits are those of `graph` in polkadot-sdk's sc-transaction-pool.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from chainjig.substrate.errors import CodecError, InvalidTransactionError, RuntimeCallError
 from chainjig.substrate.runtime.validity import Validity
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.wire import to_hex
+from chainjig.substrate.state.blocks import Block
 
 #: As `author_submitAndWatchExtrinsic` reports it: `ready`, or `{"inBlock": hash}`.
 Status = str | dict[str, str]
 Watcher = Callable[[Status], None]
 
-ALREADY_IMPORTED, PRIORITY_TOO_LOW = "AlreadyImported", "TooLowPriority"
+BANNED, ALREADY_IMPORTED = "TemporarilyBanned", "AlreadyImported"
+PRIORITY_TOO_LOW, FULL, NO_TAGS = "TooLowPriority", "ImmediatelyDropped", "NoTagsProvided"
+
+_BAN_MILLISECONDS = 30 * 60 * 1000
+#: The most extrinsics and bytes, by whether they are ready.
+_LIMITS = {True: (8192, 20 * 2**20), False: (512, 2**20)}
 
 
 @dataclass(eq=False)
 class Pending:
+    """An extrinsic in the pool."""
+
     data: bytes
     validity: Validity
     watcher: Watcher
@@ -24,51 +37,149 @@ class Pending:
 
 
 class Pool:
-    def __init__(self) -> None:
-        self.pending: list[Pending] = []
+    """A node's pool. `now` gives the chain's time in milliseconds, by which bans end."""
+
+    def __init__(self, now: Callable[[], int]) -> None:
+        self._now = now
+        #: By their bytes, in the order of their arrival.
+        self.pending: dict[bytes, Pending] = {}
+        self._providers: dict[bytes, Pending] = {}
+        #: The count and the bytes of the extrinsics, by whether they are ready.
+        self._load = {True: [0, 0], False: [0, 0]}
+        self._banned_until: dict[bytes, int] = {}
+        self._in_blocks: list[tuple[Block, Watcher]] = []
+
+    @property
+    def has_ready(self) -> bool:
+        """Whether the next block would take an extrinsic."""
+        return self._load[True][0] > 0
+
+    def provides(self, tag: bytes) -> bool:
+        """Tells whether an extrinsic that is ready provides this tag."""
+        return tag in self._providers and self._providers[tag].is_ready
+
+    def refuse_banned(self, extrinsic: bytes) -> None:
+        """Raises for an extrinsic that was lately included or found invalid."""
+        until = self._banned_until.get(blake2_256(extrinsic))
+        if until is not None and self._now() < until:
+            raise InvalidTransactionError(BANNED, "Transaction is temporarily banned")
+
+    def ban(self, extrinsic: bytes) -> None:
+        """Refuses these bytes for the next half hour of the chain's time."""
+        self._banned_until[blake2_256(extrinsic)] = self._now() + _BAN_MILLISECONDS
 
     def add(self, new: Pending) -> None:
-        if any(old.data == new.data for old in self.pending):
+        """Takes an extrinsic, in place of those of lower priority that provide its tags."""
+        if new.data in self.pending:
             raise InvalidTransactionError(ALREADY_IMPORTED, "Transaction Already Imported")
-        tags = set(new.validity.provides)
-        rivals = [old for old in self.pending if not tags.isdisjoint(old.validity.provides)]
+        if not new.validity.provides:
+            raise InvalidTransactionError(NO_TAGS, "No tags provided")
+        rivals = {self._providers[tag] for tag in new.validity.provides if tag in self._providers}
         ours, theirs = new.validity.priority, sum(old.validity.priority for old in rivals)
         if rivals and ours <= theirs:
             words = f"Priority is too low: ({theirs} vs {ours})"
             raise InvalidTransactionError(PRIORITY_TOO_LOW, words)
+        new.is_ready = all(map(self.provides, new.validity.requires))
+        (count, size), (most, largest) = self._load[new.is_ready], _LIMITS[new.is_ready]
+        if count - len(rivals) >= most or size + len(new.data) > largest:
+            self.ban(new.data)
+            raise InvalidTransactionError(FULL, "Immediately Dropped")
         for old in rivals:
             self.remove(old, {"usurped": to_hex(blake2_256(new.data))})
-        self.pending.append(new)
-        if new not in self.ready():
-            new.watcher("future")
+        self._enter(new)
+        new.watcher("ready" if new.is_ready else "future")
+        if rivals or (new.is_ready and self._load[False][0]):
+            self._sort_out()
+
+    def _enter(self, entry: Pending) -> None:
+        self.pending[entry.data] = entry
+        self._providers |= dict.fromkeys(entry.validity.provides, entry)
+        self._count(entry, 1)
+
+    def _count(self, entry: Pending, sign: int) -> None:
+        self._load[entry.is_ready][0] += sign
+        self._load[entry.is_ready][1] += sign * len(entry.data)
 
     def remove(self, entry: Pending, *statuses: Status) -> None:
-        self.pending.remove(entry)
+        """Takes an extrinsic out, and tells its watcher these statuses."""
+        del self.pending[entry.data]
+        for tag in entry.validity.provides:
+            self._providers.pop(tag, None)
+        self._count(entry, -1)
         for status in statuses:
             entry.watcher(status)
 
+    def reject(self, entry: Pending) -> None:
+        """Drops and bans an extrinsic that has turned out invalid."""
+        self.ban(entry.data)
+        self.remove(entry, "invalid")
+
+    def mark_included(self, entry: Pending, block: Block) -> None:
+        """Moves an extrinsic to those that wait for finality."""
+        self.ban(entry.data)
+        self.remove(entry, {"inBlock": block.hash})
+        self._in_blocks.append((block, entry.watcher))
+
+    def mark_final(self, number: int) -> None:
+        """Tells the watchers of the extrinsics in the blocks up to this one."""
+        while self._in_blocks and self._in_blocks[0][0].number <= number:
+            block, watcher = self._in_blocks.pop(0)
+            watcher({"finalized": block.hash})
+
     def ready(self) -> list[Pending]:
-        """In the order for a block: by priority, but each after those that it needs."""
-        waiting = sorted(self.pending, key=lambda entry: -entry.validity.priority)
-        provided: set[bytes] = set()
-        ready = []
-        while entry := next((e for e in waiting if provided.issuperset(e.validity.requires)), None):
-            waiting.remove(entry)
-            ready.append(entry)
-            provided.update(entry.validity.provides)
-            if not entry.is_ready:
-                entry.is_ready = True
-                entry.watcher("ready")
-        return ready
+        """Gives the order for a block: by priority, but each after those that it needs."""
+        entries = list(self.pending.values())
+        lacking = [set(entry.validity.requires) for entry in entries]
+        needers = defaultdict(list)
+        for index, tags in enumerate(lacking):
+            for tag in tags:
+                needers[tag].append(index)
+        free = sorted((-e.validity.priority, i) for i, e in enumerate(entries) if not lacking[i])
+        ordered = []
+        while free:
+            ordered.append(entry := entries[heapq.heappop(free)[1]])
+            for tag in entry.validity.provides:
+                for index in needers.pop(tag, ()):
+                    lacking[index].remove(tag)
+                    if not lacking[index]:
+                        heapq.heappush(free, (-entries[index].validity.priority, index))
+        return ordered
+
+    def _sort_out(self) -> None:
+        """Finds anew which extrinsics are ready, and tells those for which that has changed."""
+        entries, ready = list(self.pending.values()), set(self.ready())
+        self._providers, self._load = {}, {True: [0, 0], False: [0, 0]}
+        for entry in entries:
+            if entry.is_ready != (entry in ready):
+                entry.is_ready = entry in ready
+                entry.watcher("ready" if entry.is_ready else "future")
+            self._enter(entry)
 
     def revalidate(self, validate: Callable[[bytes], Validity]) -> None:
-        for entry in list(self.pending):
+        """Checks each extrinsic against a new head."""
+        if not self.pending:
+            return
+        for entry in list(self.pending.values()):
             try:
                 entry.validity = validate(entry.data)
             # After an upgrade, the runtime may not even decode it.
             except (InvalidTransactionError, CodecError, RuntimeCallError):
-                self.remove(entry, "invalid")
+                self.reject(entry)
+        self._sort_out()
 
-    def clear(self, status: str) -> None:
-        for entry in list(self.pending):
-            self.remove(entry, status)
+    def saved(self) -> tuple[tuple[bytes, Validity], ...]:
+        """Gives the waiting extrinsics, for `restore`."""
+        return tuple((entry.data, entry.validity) for entry in self.pending.values())
+
+    def restore(self, saved: Iterable[tuple[bytes, Validity]]) -> None:
+        """Drops all that it has and its bans, and takes saved extrinsics, which nobody watches."""
+        watchers = [entry.watcher for entry in self.pending.values()]
+        for watcher in watchers + [watcher for _, watcher in self._in_blocks]:
+            watcher("dropped")
+        self._in_blocks, self._banned_until = [], {}
+        self.pending = {data: Pending(data, validity, unwatched) for data, validity in saved}
+        self._sort_out()
+
+
+def unwatched(status: Status) -> None:
+    """Stands in for the watcher of an extrinsic that has none."""

@@ -45,13 +45,18 @@ class Node(BaseNode):
         history: int | None = HISTORY,
         time_limit: float = TIME_LIMIT,
         block: int | str | None = None,
+        archive: bool = False,
     ) -> None:
-        """`source` is a runtime, a chain spec, `sample`, or a node's URL to fork at `block`."""
+        """`source` is a runtime, a chain spec, `sample`, or a node's URL to fork at `block`.
+
+        With `archive`, every block keeps its state, and clients can read it.
+        """
         source = Url(source) if is_url(source) else source
         if history is not None and (type(history) is not int or history < 2):
             raise InputError(
                 f"`history` is 2 blocks or more, or None for all; not {shown(history)}."
             )
+        history = None if archive else history
         if isinstance(source, Url):
             if preset or patch:
                 raise InputError("A fork takes no preset or patch. Use `seed` on the node.")
@@ -60,6 +65,7 @@ class Node(BaseNode):
             raise InputError("Only a fork starts at a `block`.")
         else:
             backend = RealBackend.at_genesis(open_source(source), preset, patch, history)
+        backend.is_archive = history is None
         super().__init__(backend, "substrate_node")
         try:
             self.time_limit = time_limit
@@ -181,8 +187,13 @@ class Node(BaseNode):
                 if _sudo_holder(self) == signer:
                     self.seed("Sudo", "Key", [], key)
 
-    def upgrade(self, source: SourceName, *, check_version: bool = True) -> Block:
-        """Takes a new runtime, and builds blocks until its migrations are done."""
+    def upgrade(
+        self, source: SourceName, *, check_version: bool = True, check_weight: bool = True
+    ) -> Block:
+        """Takes a new runtime, and builds blocks until its migrations are done.
+
+        If they fail, or weigh more than a block may, the chain keeps the old runtime.
+        """
         source = Url(source) if is_url(source) else source
         opened = open_source(source, with_code=True)
         with self._lock:
@@ -199,6 +210,8 @@ class Node(BaseNode):
             before = self.snapshot()
             try:
                 self._backend.set_code(opened.runtime.code)
+                if check_weight:
+                    _refuse_overweight(self)
                 finish_migrations(self)
             except BaseException as error:
                 if self.head is not before.moment.head:
@@ -247,6 +260,22 @@ def endow(node: BaseNode, *, is_live: bool) -> None:
     has_sudo = bool(accounts) and metadata.has_storage("Sudo", "Key")
     if has_sudo and not _sudo_holder(node) and (is_live or not node.query("Sudo", "Key")):
         node.seed("Sudo", "Key", [], accounts[0])
+
+
+def _refuse_overweight(node: BaseNode) -> None:
+    """Raises if the head, in which a new runtime migrated its storage, is over a block's limit."""
+    classes = list(node.query("System", "BlockWeight").values())
+    limits = node.metadata.constant("System", "BlockWeights")["max_block"]
+    if not isinstance(limits, dict):
+        # Before 2022 a weight was one number.
+        classes, limits = [{"ref_time": weight} for weight in classes], {"ref_time": limits}
+    for part, limit in limits.items():
+        if (used := sum(weight[part] for weight in classes)) > limit:
+            raise RuntimeCallError(
+                f"Its first block has a weight ({part}) of {used:,}, which is {used / limit:.0%} "
+                f"of the limit of {limit:,}. A chain may stall on it: spread the migrations over "
+                "several blocks. `check_weight=False` takes it all the same."
+            )
 
 
 def finish_migrations(node: BaseNode) -> None:

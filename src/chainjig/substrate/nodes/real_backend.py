@@ -12,7 +12,7 @@ from chainjig.substrate.metadata import Metadata, metadata_in
 from chainjig.substrate.nodes.backend import Backend, events_in, receipt_in
 from chainjig.substrate.nodes.clock import Setting
 from chainjig.substrate.nodes.events import Event, Receipt, cost_of, inner_error
-from chainjig.substrate.nodes.pool import Status
+from chainjig.substrate.nodes.pool import Pending, Status
 from chainjig.substrate.runtime.runtime import TIME_LIMIT, runtime_of
 from chainjig.substrate.runtime.validity import Validity, read_validity, refusal
 from chainjig.substrate.scale.hashing import blake2_256
@@ -112,13 +112,18 @@ class RealBackend(Backend[float]):
         super().append(block, state, submitted)
 
     def include_now(self, extrinsic: bytes) -> Receipt:
-        """Puts an extrinsic in a block, timer or not. If that fails, it does not wait."""
+        """Puts the test's own extrinsic in a final block. If that fails, it does not wait."""
         statuses: list[Status] = []
+        entry = Pending(extrinsic, self.validate(extrinsic), statuses.append)
+        self.pool.add(entry)
         try:
-            self.receive(extrinsic, statuses.append, at_once=True)
+            while entry.is_ready and extrinsic in self.pool.pending:
+                refused = self.next_block(lag=0, even_if_empty=False)
+                if extrinsic in refused and extrinsic not in self.pool.pending:
+                    raise refused[extrinsic]
         finally:
-            for waiting in [e for e in self.pool.pending if e.watcher == statuses.append]:
-                self.pool.remove(waiting)
+            if extrinsic in self.pool.pending:
+                self.pool.remove(entry)
         if not isinstance(last := statuses[-1], dict):
             raise refusal("Future")
         block = self.block(last["finalized"])
@@ -151,6 +156,7 @@ class RealBackend(Backend[float]):
         self.history.replace_state(prepared)
         self.append(block, state)
         self.pool.revalidate(self.validate)
+        self.finalize(block.number)
 
 
 class RootCall(NamedTuple):

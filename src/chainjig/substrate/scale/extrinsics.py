@@ -52,6 +52,8 @@ class Extrinsic:
     #: What the extensions carry: `era`, `nonce`, `tip` and so on.
     fields: Mapping[str, Any] = field(default_factory=dict)
     explicit_data: bytes = field(default=b"", repr=False)
+    #: With any version but 0, only the runtime knows where the call starts, and it is not decoded.
+    extensions_version: int = 0
 
     @property
     def hash(self) -> str:
@@ -121,8 +123,9 @@ class Extrinsics:
             address_type, signature_type = self._signer_types()
             address = self._codec.read(address_type, reader, "address")
             signature = self._codec.read(signature_type, reader, "signature")
-        elif version == _GENERAL_V5 and reader.byte("the extensions' version"):
-            raise CodecError("expected version 0 of the transaction extensions")
+        elif version == _GENERAL_V5 and (other := reader.byte("the extensions' version")):
+            unread = {"call_module": "Undecoded", "call_function": f"extensions_v{other}"}
+            return Extrinsic(data, unread | {"call_args": []}, b"", extensions_version=other)
         start, fields = reader.at, {}
         if version in (_SIGNED_V4, _GENERAL_V5):
             fields = {

@@ -44,6 +44,10 @@ class State:
     def root(self, child: Child = None) -> bytes:
         return trie.root(self._trie(child))
 
+    def proof(self, key: bytes) -> Iterator[bytes]:
+        """Gives the trie's nodes that prove a key's value against the root."""
+        return trie.key_proof(self._top, key)
+
     def was_written(self, prefix: bytes, since: "State") -> bool:
         """Tell whether any key with a prefix was written since a state that this one came from."""
         return trie.under(self._top, prefix) is not trie.under(since._top, prefix)

@@ -127,6 +127,22 @@ def proof(node: TrieNode, depth: int = 0) -> Iterator[bytes]:
         yield from proof(child, len(node.key) + 1)
 
 
+def key_proof(node: TrieNode | None, key: bytes) -> Iterator[bytes]:
+    """Gives the nodes on the way to a key, which prove its value or that it has none."""
+    digits, depth = key.hex(), 0
+    while node is not None:
+        encoded = _encode(node, depth, blake2_256)
+        # A short node lies inside its parent.
+        if not depth or len(encoded) >= 32:
+            yield encoded
+        if node.key == digits and node.is_hashed and node.value is not None:
+            yield node.value
+        if node.key == digits or not digits.startswith(node.key):
+            return
+        depth = len(node.key) + 1
+        node = node.children.get(digits[depth - 1])
+
+
 def _encode(node: TrieNode, depth: int, hash_of: Hash) -> bytes:
     """As `NodeCodec` in sp-trie."""
     value, digits = node.value, node.key[depth:]

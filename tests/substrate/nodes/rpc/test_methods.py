@@ -7,7 +7,7 @@ import requests
 from websockets.exceptions import ConnectionClosed
 
 from chainjig.core.errors import InputError
-from chainjig.substrate import NodeError
+from chainjig.substrate import FakeNode, NodeError
 from chainjig.substrate.nodes.rpc.methods import ALIASES
 from chainjig.substrate.scale.wire import from_hex, to_hex
 
@@ -70,7 +70,9 @@ def test_pages_of_keys_meet_with_no_gap(either, rpc):
         (["system_accountNextIndex", "//Alice"], -32602),
         (["system_accountNextIndex", "0x" + 64 * "1"], -32602),
         (["chain_getBlockHash", 1.5], -32602),
-        (["author_submitExtrinsic", "0x0c0102"], 1002),
+        (["author_submitExtrinsic", "0x0c0102"], 1001),
+        (["author_submitExtrinsic", "0x080102"], 1002),
+        (["state_queryStorage", [], "0x" + "11" * 32], 4003),
         (["dev_newBlock", {"count": 10**9}], -32602),
         (["dev_setStorage", {"System": {"Acount": []}}], -32602),
     ],
@@ -100,6 +102,7 @@ def test_only_loopback_may_call(fake, header):
 
 def test_heads_come_until_the_client_unsubscribes(either, socket_to):
     socket = socket_to(either)
+    either.start_timer(1000)
     name = socket.ask("chain_subscribeNewHead")
     either.advance(2)
     assert [socket.news()["number"] for _ in range(3)] == ["0x0", "0x1", "0x2"]
@@ -120,9 +123,10 @@ def test_storage_is_told_only_when_it_changes(either, socket_to):
 def test_an_extrinsic_is_watched_until_it_is_final(either, socket_to, signed):
     socket, extrinsic = socket_to(either), signed(either)
     socket.ask("author_submitAndWatchExtrinsic", extrinsic)
-    statuses, block = [socket.news() for _ in range(3)], either.head.hash
+    statuses, block = [socket.news() for _ in range(3)], either.block(1).hash
+    assert (either.head.number, either.finalized_head.hash) == (3, block)
     assert statuses == ["ready", {"inBlock": block}, {"finalized": block}]
-    assert extrinsic in socket.ask("chain_getBlock")["block"]["extrinsics"]
+    assert extrinsic in socket.ask("chain_getBlock", block)["block"]["extrinsics"]
     assert socket.ask("account_nextIndex", either.metadata.address("//Alice")) == 1
 
 
@@ -134,11 +138,12 @@ def test_polkadot_js_can_read_the_events_before_it_hears_of_finality(
     socket.ask("state_subscribeRuntimeVersion")
     socket.news()
     socket.ask("author_submitAndWatchExtrinsic", signed(fake))
-    assert [socket.news(), socket.news()] == ["ready", {"inBlock": fake.head.hash}]
+    assert [socket.news(), socket.news()] == ["ready", {"inBlock": fake.block(1).hash}]
+    fake.advance()
     if reads:
         events = to_hex(fake.metadata.storage("System", "Events").key())
-        assert socket.ask("state_getStorage", events, fake.head.hash)
-    assert socket.news() == {"finalized": fake.head.hash}
+        assert socket.ask("state_getStorage", events, fake.block(1).hash)
+    assert socket.news() == {"finalized": fake.block(1).hash}
 
 
 @pytest.mark.parametrize(
@@ -153,6 +158,7 @@ def test_polkadot_js_can_read_the_events_before_it_hears_of_finality(
 def test_what_a_chain_refuses_is_refused(either, socket_to, signed, terms, words):
     socket = socket_to(either)
     socket.ask("author_submitExtrinsic", signed(either))
+    either.advance()
     error = socket.ask("author_submitAndWatchExtrinsic", signed(either, text=b"next", **terms))
     assert (error["code"], error["data"], either.head.number) == (1010, words, 1)
 
@@ -165,7 +171,7 @@ def test_a_later_nonce_waits_for_the_earlier_one(either, socket_to, signed):
     assert other.ask("author_submitExtrinsic", later)["code"] == 1013
     assert other.ask("author_submitExtrinsic", signed(either, nonce=1, text=b"yo"))["code"] == 1014
     other.ask("author_submitExtrinsic", signed(either))
-    assert [socket.news(), socket.news()] == ["ready", {"inBlock": either.head.hash}]
+    assert [socket.news(), socket.news()] == ["ready", {"inBlock": either.block(1).hash}]
     assert either.nonce("//Alice") == 2
 
 
@@ -182,6 +188,70 @@ def test_on_a_timer_extrinsics_wait_for_a_block(either, socket_to, signed):
     assert [socket.news()["number"] for _ in range(3)] == ["0x0", "0x1", "0x2"]
     either.stop_timer()
     assert list(map(to_hex, either.block(1).extrinsics[-2:])) == extrinsics
+
+
+def test_changes_of_storage_are_listed_by_block(either, rpc):
+    ask, key = rpc(either.url), account_key(either, "//Nobody")
+    first = either.advance()
+    paid = either.advance(2)
+    either.set_balance("//Nobody", 10**15)
+    last = either.advance()
+    assert ask("state_queryStorage", [key], first.hash) == [
+        {"block": first.hash, "changes": [[key, None]]},
+        {"block": paid.hash, "changes": [[key, ask("state_getStorage", key)]]},
+    ]
+    with pytest.raises(NodeError, match="4001 Cannot resolve a block range"):
+        ask("state_queryStorage", [key], last.hash, first.hash)
+
+
+def test_a_read_proof_leads_from_the_headers_root_to_the_value(either, rpc, run):
+    ask, key = rpc(either.url), account_key(either, "//Dave")
+    either.set_balance("//Dave", 10**15)
+    with pytest.raises(NodeError, match="was seeded after it was built"):
+        ask("state_getReadProof", [key])
+    block = either.advance()
+    proof = ask("state_getReadProof", [key])
+    nodes = {hashlib.blake2b(n, digest_size=32).digest(): n for n in map(from_hex, proof["proof"])}
+    node = nodes.pop(from_hex(block.state_root))
+    while nodes:
+        (child,) = (digest for digest in nodes if digest in node)
+        node = nodes.pop(child)
+    assert proof["at"] == block.hash
+    assert node.endswith(from_hex(ask("state_getStorage", key)))
+
+
+def test_the_parts_of_a_fee_add_up(either, rpc, signed):
+    ask, extrinsic = rpc(either.url), signed(either)
+    parts = ask("payment_queryFeeDetails", extrinsic)["inclusionFee"]
+    assert list(parts) == ["baseFee", "lenFee", "adjustedWeightFee"]
+    whole = int(ask("payment_queryInfo", extrinsic)["partialFee"])
+    assert sum(int(part, 16) for part in parts.values()) == whole > 0
+
+
+def test_a_dry_run_gives_the_outcome_and_changes_nothing(node, rpc, signed):
+    ask, head = rpc(node.url), node.advance()
+    assert ask("system_dryRun", signed(node)) == "0x0000"
+    future = "0x010002"
+    assert ask("system_dryRunAt", signed(node, nonce=1), head.hash) == future
+    assert (node.nonce("//Alice"), node.head) == (0, head)
+
+
+def test_only_a_runtime_judges_the_version_of_the_extensions(node, fake, socket_to, run):
+    general = "0x1445010000" + "00"
+    error = socket_to(node).ask("author_submitExtrinsic", general)
+    assert "TaggedTransactionQueue_validate_transaction failed" in error["message"]
+    assert "Only a runtime" in socket_to(fake).ask("author_submitExtrinsic", general)["message"]
+
+
+@pytest.mark.parametrize("archive", [False, True])
+def test_only_an_archive_serves_the_state_of_old_blocks(subtensor, socket_to, archive):
+    with FakeNode(subtensor, archive=archive) as fake:
+        socket, key = socket_to(fake), to_hex(fake.metadata.storage("System", "Number").key())
+        fake.advance(257)
+        assert socket.ask("state_getStorage", key, fake.block(2).hash) == "0x02000000"
+        old = socket.ask("state_getStorage", key, fake.block(1).hash)
+        assert old == "0x01000000" if archive else "State already discarded" in old["message"]
+        assert fake.query("System", "Number", block=1) == 1
 
 
 def test_chopsticks_methods(either, rpc):

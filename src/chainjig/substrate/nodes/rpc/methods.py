@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from chainjig.core.errors import InputError, shown
+from chainjig.core.errors import InputError, UnsupportedError, shown
 from chainjig.server.jsonrpc import RpcError
 from chainjig.server.loopback import Connection
-from chainjig.substrate.errors import CodecError, InvalidTransactionError, RuntimeCallError
 from chainjig.substrate.nodes.backend import Backend
 from chainjig.substrate.nodes.events import weight_type
-from chainjig.substrate.nodes.pool import ALREADY_IMPORTED, PRIORITY_TOO_LOW, Watcher
+from chainjig.substrate.nodes.pool import unwatched
 from chainjig.substrate.nodes.rpc.dev_storage import storage_changes
-from chainjig.substrate.nodes.rpc.subscriptions import VERSIONS, Subscriptions
+from chainjig.substrate.nodes.rpc.submission import submit
+from chainjig.substrate.nodes.rpc.subscriptions import STATUS, STORAGE, VERSIONS, Subscriptions
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.keys import ss58_decode
 from chainjig.substrate.scale.values import unknown
@@ -41,6 +41,7 @@ ALIASES = {
     "state_getStorageAt": "state_getStorage",
     "state_getStorageHashAt": "state_getStorageHash",
     "state_getStorageSizeAt": "state_getStorageSize",
+    "system_dryRunAt": "system_dryRun",
 }
 _MAX_PAGE = 1000
 _MAX_NEW_BLOCKS = 100_000
@@ -88,13 +89,15 @@ class Methods:
     #: None over HTTP.
     _caller: Connection | None
 
-    def _state(self, block_hash: object) -> State:
-        wanted = _hash(block_hash)
-        if wanted in self._pins:
-            return self._pins[wanted]
-        if self._backend.history.find(wanted) is None:
+    def _known_block(self, block_hash: object) -> Block:
+        if (block := self._backend.history.find(wanted := _hash(block_hash))) is None:
             raise UnknownBlockError(f"Header was not found in the database: {wanted}")
-        return self._backend.state_at(wanted)
+        return block
+
+    def _state(self, block_hash: object) -> State:
+        if (wanted := _hash(block_hash)) in self._pins:
+            return self._pins[wanted]
+        return self._backend.served_state(self._known_block(wanted).number)
 
     def system_chain(self) -> str:
         return self._backend.name
@@ -123,13 +126,20 @@ class Methods:
         is_hex = self._backend.metadata.key_scheme != "sr25519"
         return self._backend.nonce(from_hex(account) if is_hex else ss58_decode(str(account)))
 
+    def system_dryRun(self, extrinsic: object, at: object = None) -> str:
+        name = "BlockBuilder_apply_extrinsic"
+        return to_hex(self._backend.call_runtime(self._state(at), name, from_hex(extrinsic)))
+
     def chain_getBlockHash(self, hash: object = None) -> object:
         if isinstance(hash, list):
             return [self.chain_getBlockHash(_number(number)) for number in hash]
         return self._backend.hash_of(None if hash is None else _number(hash))
 
     def chain_getFinalizedHead(self) -> str:
-        return self._backend.head.hash
+        return self._final_block().hash
+
+    def _final_block(self) -> Block:
+        return self._backend.block(self._backend.finalized)
 
     def _block(self, hash: object) -> Block | None:
         wanted, remote = _hash(hash), self._backend.remote
@@ -197,6 +207,38 @@ class Methods:
     def state_queryStorageAt(self, keys: object, at: object = None) -> list[dict[str, object]]:
         return [{"block": at or self._backend.head.hash, "changes": self._values(keys, at)}]
 
+    def state_queryStorage(
+        self, keys: object, block: object, hash: object = None
+    ) -> list[dict[str, object]]:
+        """Gives the keys' values at `block`, and each change from there to `hash`."""
+        first, last = self._known_block(block), self._known_block(hash)
+        if first.number > last.number:
+            span = f"['{first.number} ({first.hash})' ... '{last.number} ({last.hash})']"
+            raise RpcError(4001, f"Cannot resolve a block range {span}. from number > to number")
+        told: dict[object, str | None] = {}
+        blocks = map(self._backend.block, range(first.number, last.number + 1))
+        return [news for each in blocks for news in self._changes(keys, each.hash, told)]
+
+    def _changes(
+        self, keys: object, at: str, told: dict[object, str | None]
+    ) -> list[dict[str, object]]:
+        """Gives the values at a block that differ from those in `told`, and puts them there."""
+        news = [(key, value) for key, value in self._values(keys, at) if told.get(key, 0) != value]
+        told.update(news)
+        return [{"block": at, "changes": news}] if news else []
+
+    def state_getReadProof(self, keys: object, hash: object = None) -> dict[str, object]:
+        block, state = self._known_block(hash), self._state(hash)
+        if self._backend.remote:
+            raise UnsupportedError("A fork has no storage proofs, as it lacks the whole state.")
+        if to_hex(state.root()) != block.state_root:
+            raise UnsupportedError(
+                f"Block {block.number} was seeded after it was built, so no proof would fit its "
+                "header. Call `advance()` first."
+            )
+        nodes = {node for key in _list(keys) for node in state.proof(from_hex(key))}
+        return {"at": block.hash, "proof": list(map(to_hex, sorted(nodes)))}
+
     def _values(self, keys: object, at: object) -> list[tuple[object, str | None]]:
         state = self._state(at)
         return [(key, _maybe_hex(state.get(from_hex(key)))) for key in _list(keys)]
@@ -216,11 +258,22 @@ class Methods:
     ) -> list[str]:
         return self._page(_child(storage_key), prefix, count, start_key, hash)
 
-    def payment_queryInfo(self, encoded_xt: object, at: object = None) -> dict[str, object]:
-        extrinsic, state = from_hex(encoded_xt), self._state(at)
+    def _ask_fee(self, method: str, encoded_xt: object, at: object) -> Reader:
+        extrinsic, name = from_hex(encoded_xt), f"TransactionPaymentApi_{method}"
         arguments = extrinsic + len(extrinsic).to_bytes(4, "little")
-        info = self._backend.call_runtime(state, "TransactionPaymentApi_query_info", arguments)
-        metadata, reader = self._backend.metadata_of(state), Reader(info)
+        return Reader(self._backend.call_runtime(self._state(at), name, arguments))
+
+    def payment_queryFeeDetails(self, encoded_xt: object, at: object = None) -> dict[str, object]:
+        reader = self._ask_fee("query_fee_details", encoded_xt, at)
+        if not reader.flag():
+            return {"inclusionFee": None}
+        # Three parts of the fee are followed by the tip, which a node leaves out.
+        size, parts = reader.left // 4, ("baseFee", "lenFee", "adjustedWeightFee")
+        return {"inclusionFee": {part: hex(reader.unsigned(size)) for part in parts}}
+
+    def payment_queryInfo(self, encoded_xt: object, at: object = None) -> dict[str, object]:
+        reader = self._ask_fee("query_info", encoded_xt, at)
+        metadata = self._backend.metadata_of(self._state(at))
         weight = metadata.codec.read(weight_type(metadata), reader)
         kind = ("normal", "operational", "mandatory")[reader.byte()]
         return {"weight": weight, "class": kind, "partialFee": str(reader.unsigned(reader.left))}
@@ -229,70 +282,58 @@ class Methods:
         return [to_hex(entry.data) for entry in self._backend.pool.ready()]
 
     def author_submitExtrinsic(self, extrinsic: object) -> str:
-        return self._submit(from_hex(extrinsic), lambda status: None)
+        return submit(self._backend, from_hex(extrinsic), unwatched)
 
     def author_submitAndWatchExtrinsic(self, bytes: object) -> str:
         extrinsic, caller = from_hex(bytes), self._websocket()
-        name = self._subscriptions.add(caller, "author_extrinsicUpdate")
+        name = self._subscriptions.add(caller, STATUS)
         try:
-            self._submit(extrinsic, functools.partial(self._subscriptions.tell_status, name))
+            submit(
+                self._backend, extrinsic, functools.partial(self._subscriptions.tell_status, name)
+            )
         except BaseException:
             self._subscriptions.remove(caller, name)
             raise
         return name
-
-    def _submit(self, extrinsic: bytes, watcher: Watcher) -> str:
-        try:
-            self._backend.receive(extrinsic, watcher)
-        except InvalidTransactionError as error:
-            if error.name in (ALREADY_IMPORTED, PRIORITY_TOO_LOW):
-                raise RpcError(
-                    1013 if error.name == ALREADY_IMPORTED else 1014, error.reason
-                ) from None
-            if error.is_known:
-                raise RpcError(1010, "Invalid Transaction", error.reason) from None
-            raise RpcError(1011, "Unknown Transaction Validity", error.reason) from None
-        except (CodecError, RuntimeCallError) as error:
-            raise RpcError(1002, f"Verification Error: {error}") from None
-        return to_hex(blake2_256(extrinsic))
 
     def _websocket(self) -> Connection:
         if self._caller is None:
             raise RpcError(-32603, "Internal error", "subscriptions need a WebSocket")
         return self._caller
 
-    def _subscribe_heads(self, topic: str) -> str:
-        def poll(is_new_head: bool) -> object:
-            return self._backend.head.header_json() if is_new_head else None
+    def _subscribe_heads(self, topic: str, *, final: bool = False) -> str:
+        told = None
 
-        self._subscriptions.had_heads = True
+        def poll() -> list[object]:
+            nonlocal told
+            before, told = told, self._final_block() if final else self._backend.head
+            return [] if told is before else [told.header_json()]
+
         return self._subscriptions.add(self._websocket(), topic, poll)
 
     chain_subscribeNewHeads = functools.partialmethod(_subscribe_heads, "chain_newHead")
     chain_subscribeAllHeads = functools.partialmethod(_subscribe_heads, "chain_allHead")
-    chain_subscribeFinalizedHeads = functools.partialmethod(_subscribe_heads, "chain_finalizedHead")
+    chain_subscribeFinalizedHeads = functools.partialmethod(
+        _subscribe_heads, "chain_finalizedHead", final=True
+    )
 
     def state_subscribeRuntimeVersion(self) -> str:
         told = None
 
-        def poll(is_new_head: bool) -> object:
+        def poll() -> list[object]:
             nonlocal told
             before, told = told, self._backend.metadata.runtime_version
-            return None if told == before else told.as_json()
+            return [] if told == before else [told.as_json()]
 
         return self._subscriptions.add(self._websocket(), VERSIONS, poll)
 
     def state_subscribeStorage(self, keys: object) -> str:
         told: dict[object, str | None] = {}
 
-        def poll(is_new_head: bool) -> object:
-            news = [
-                (key, value) for key, value in self._values(keys, None) if told.get(key, 0) != value
-            ]
-            told.update(news)
-            return {"block": self._backend.head.hash, "changes": news} if news else None
+        def poll() -> list[object]:
+            return [*self._changes(keys, self._backend.head.hash, told)]
 
-        return self._subscriptions.add(self._websocket(), "state_storage", poll)
+        return self._subscriptions.add(self._websocket(), STORAGE, poll)
 
     def _unsubscribe(self, subscription: object) -> bool:
         return self._subscriptions.remove(self._caller, subscription)

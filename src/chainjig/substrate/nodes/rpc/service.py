@@ -12,6 +12,7 @@ from chainjig.server.loopback import Connection, Server
 from chainjig.substrate.errors import RuntimeCallError
 from chainjig.substrate.nodes.backend import Backend
 from chainjig.substrate.nodes.rpc.methods import ALIASES, NAMES, Methods
+from chainjig.substrate.nodes.rpc.pace import Pace
 from chainjig.substrate.nodes.rpc.subscriptions import Subscriptions
 from chainjig.substrate.state.blocks import UnknownBlockError
 from chainjig.substrate.state.state import State
@@ -28,16 +29,24 @@ def _signature(name: str) -> inspect.Signature:
 
 
 class Service(Server):
+    """A node's server, which also builds the blocks that its clients wait for."""
+
     def __init__(self, backend: Backend[Any], strike: Strike, port: int) -> None:
         self._backend, self._strike = backend, strike
         self._pins: dict[str | None, State] = {}
-        self.subscriptions = Subscriptions(backend.lock)
+        self._subscriptions = Subscriptions(backend.lock)
+        self._pace = Pace(backend, self._subscriptions, self.later)
         super().__init__(self.answer, port=port)
-        backend.listener = self.subscriptions.announce
+        backend.listeners = [*backend.listeners, self._on_change]
 
     def close(self) -> None:
-        self._backend.listener = None
+        """Stops the server, and with it the blocks for its clients."""
+        self._backend.listeners = [f for f in self._backend.listeners if f != self._on_change]
         super().close()
+
+    def _on_change(self) -> None:
+        self._subscriptions.announce()
+        self._pace.after_change()
 
     def answer(self, method: str, params: Params, caller: Connection | None) -> object:
         name = ALIASES.get(method, method)
@@ -46,7 +55,7 @@ class Service(Server):
         ordered, named = ([], params) if isinstance(params, dict) else (params, {})
         # A node ignores parameters beyond those that it takes, and clients rely on that.
         ordered = ordered[: len(_signature(name).parameters) - 1]
-        methods = Methods(self._backend, self.subscriptions, self._pins, caller)
+        methods = Methods(self._backend, self._subscriptions, self._pins, caller)
         try:
             _signature(name).bind(methods, *ordered, **named)
         except TypeError as error:
@@ -54,9 +63,13 @@ class Service(Server):
         handle = functools.partial(getattr(methods, name), *ordered, **named)
         try:
             with self._backend.lock:
-                self._strike(name, handle)
-                if name != "dev_newBlock":
-                    return handle()
+                try:
+                    self._pace.before_request(name, params)
+                    self._strike(name, handle)
+                    if name != "dev_newBlock":
+                        return handle()
+                finally:
+                    self._pace.after_request()
             # This one can take minutes, and lets the test use the node between its blocks.
             return handle()
         except UnknownBlockError as error:

@@ -1,24 +1,28 @@
-"""What clients have asked to be told of."""
+"""What clients have asked to be told of, and which of them wait for a block."""
 
 import functools
 import itertools
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from chainjig.core.errors import ChainjigError
 from chainjig.server.jsonrpc import RpcError
 from chainjig.server.loopback import Connection
 from chainjig.substrate.nodes.pool import Status
 
-#: Takes whether there is a new head, and gives the news, or None if there is none.
-Poll = Callable[[bool], object]
+#: Gives the news since it was last called.
+Poll = Callable[[], list[object]]
 
-VERSIONS = "state_runtimeVersion"
+VERSIONS, STORAGE, STATUS = "state_runtimeVersion", "state_storage", "author_extrinsicUpdate"
 # A node's default, and jsonrpsee's code for going over it.
 _MOST_FOR_A_CLIENT, _TOO_MANY = 1024, -32006
 # In seconds.
 _LONGEST_HOLD, _TIME_TO_DECODE = 1.0, 0.025
+#: The seconds of silence after which a client is taken to wait: for its extrinsic's block, for
+#: anything else, and for the next of a row of blocks.
+_FOR_INCLUSION, _AT_FIRST, _IN_A_ROW = 0.001, 0.15, 0.02
 
 
 @dataclass
@@ -26,15 +30,21 @@ class _Subscription:
     connection: Connection
     topic: str
     poll: Poll | None
-    final_block: str = ""
+    #: How long its client must be silent to get a block. None means that it waits for none.
+    patience: float | None
+    since: float = field(default_factory=time.monotonic)
+    #: The block that has its extrinsic, until the client has read that block's events.
+    unread_block: str = ""
+    is_held: bool = False
 
 
 class Subscriptions:
+    """The subscriptions of one server. A caller holds the node's lock."""
+
     def __init__(self, lock: AbstractContextManager[object]) -> None:
         self._lock = lock
         self._all: dict[str, _Subscription] = {}
         self._numbers = itertools.count(1)
-        self.had_heads = False
 
     def add(self, connection: Connection, topic: str, poll: Poll | None = None) -> str:
         """Starts a subscription. One that has a `poll` is told the present state at once."""
@@ -42,55 +52,94 @@ class Subscriptions:
         if sum(old.connection is connection for old in self._all.values()) >= _MOST_FOR_A_CLIENT:
             raise RpcError(_TOO_MANY, "Too many subscriptions on the connection")
         name = f"{next(self._numbers):016x}"
-        first = poll and poll(True)
-        self._all[name] = _Subscription(connection, topic, poll)
-        if first is not None:
-            self.tell(name, first)
+        first = poll() if poll else []
+        patience = _AT_FIRST if first and topic != VERSIONS else None
+        self._all[name] = _Subscription(connection, topic, poll, patience)
+        for news in first:
+            self._tell(name, news)
         return name
 
     def remove(self, connection: Connection | None, name: object) -> bool:
+        """Ends a subscription, and tells whether this client had it."""
         found = self._all.get(key := str(name))
         return found is not None and found.connection is connection and bool(self._all.pop(key))
 
-    def tell(self, name: str, news: object) -> None:
+    def waits(self, last_change: float) -> Iterator[tuple[float, float]]:
+        """Gives, for each that waits for a block, since when and when its patience ends."""
+        for found in self._all.values():
+            if found.patience is not None and found.connection.is_open:
+                since = max(found.since, last_change)
+                # Other requests do not put an extrinsic's block off, as they do its finality.
+                spoke = since if found.patience == _FOR_INCLUSION else found.connection.last_active
+                yield since, max(since, spoke) + found.patience
+
+    def hurry(self) -> None:
+        """Lets the next block come sooner for each client that has waited out its patience."""
+        now = time.monotonic()
+        for found in self._all.values():
+            # polkadot.js keeps subscriptions to storage open for a while after it has read them.
+            may_hurry = found.patience == _AT_FIRST and found.topic != STORAGE
+            if may_hurry and now - max(found.since, found.connection.last_active) >= _AT_FIRST:
+                found.patience = _IN_A_ROW
+
+    def drop_waiting(self) -> None:
+        """Cuts off each client that waits for a block, so that none waits in vain."""
+        for found in self._all.values():
+            if found.patience is not None:
+                found.connection.drop()
+
+    def _tell(self, name: str, news: object) -> None:
         if found := self._all.get(name):
             found.connection.notify(found.topic, {"subscription": name, "result": news})
 
     def tell_status(self, name: str, status: Status) -> None:
         """Tells an extrinsic's status. The last one ends the subscription."""
-        found = self._all.get(name)
-        final = status.get("finalized") if isinstance(status, dict) else None
-        if found and final and self._watches_runtime(found.connection):
-            # polkadot.js, which alone does so, forgets `inBlock` if `finalized` comes before it
-            # has read the block's events, and a program that waits for `isInBlock` then hangs.
-            found.final_block = final
-            found.connection.later(_LONGEST_HOLD, functools.partial(self._finalise, name))
+        if (found := self._all.get(name)) is None:
             return
-        self.tell(name, status)
-        if status not in ("future", "ready") and "inBlock" not in status:
-            self._all.pop(name, None)
+        found.patience, found.since = None, time.monotonic()
+        if status == "ready":
+            found.patience = _FOR_INCLUSION
+        elif isinstance(status, dict) and "inBlock" in status:
+            found.patience, found.unread_block = _AT_FIRST, status["inBlock"]
+        elif "finalized" in status and found.unread_block and self._is_polkadot_js(found):
+            # It forgets `inBlock` if `finalized` comes before it has read the block's events, and
+            # a program that waits for `isInBlock` then hangs.
+            found.is_held = True
+            release = functools.partial(self._release, name, found.unread_block)
+            found.connection.later(_LONGEST_HOLD, release)
+            return
+        self._tell(name, status)
+        if found.patience is None and status != "future":
+            del self._all[name]
 
     def note_read(self, connection: Connection | None, block_hash: object) -> None:
-        for name, found in list(self._all.items()):
-            if found.connection is connection and found.final_block == block_hash:
-                found.connection.later(_TIME_TO_DECODE, functools.partial(self._finalise, name))
+        """Notes that a client has read a block's storage, where the events are."""
+        for name, found in self._all.items():
+            if found.connection is connection and found.unread_block == block_hash:
+                release = functools.partial(self._release, name, found.unread_block)
+                found.connection.later(_TIME_TO_DECODE, release)
 
-    def _watches_runtime(self, connection: Connection) -> bool:
-        return any(s.connection is connection and s.topic == VERSIONS for s in self._all.values())
+    def _is_polkadot_js(self, found: _Subscription) -> bool:
+        """Knows that client by its subscription to the runtime's version, which no other makes."""
+        others = self._all.values()
+        return any(s.connection is found.connection and s.topic == VERSIONS for s in others)
 
-    def _finalise(self, name: str) -> None:
+    def _release(self, name: str, block_hash: str) -> None:
         with self._lock:
             if found := self._all.get(name):
-                self.tell(name, {"finalized": found.final_block})
-                del self._all[name]
+                found.unread_block = ""
+                if found.is_held:
+                    self.tell_status(name, {"finalized": block_hash})
 
-    def announce(self, is_new_head: bool) -> None:
+    def announce(self) -> None:
+        """Tells each subscriber its news, after a change of the chain."""
         for name, found in list(self._all.items()):
             try:
                 if not found.connection.is_open:
                     del self._all[name]
-                elif found.poll and (news := found.poll(is_new_head)) is not None:
-                    self.tell(name, news)
+                elif found.poll:
+                    for news in found.poll():
+                        self._tell(name, news)
             except ChainjigError:
                 # A fork could not read what this client watches, and it must not wait in vain.
                 found.connection.drop()
