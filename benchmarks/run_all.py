@@ -20,6 +20,7 @@ BENCHMARKS = (
     "ton_sandbox",
     "substrate_offline",
     "substrate_node",
+    "substrate_release",
     "substrate_fork",
 )
 LEFT, DECADE, ROW = 380, 110, 24

@@ -1,7 +1,7 @@
 """The real node against Chopsticks, on one genesis and through one client; and how it scales.
 
-It needs Node.js 22. With CHAINJIG_TEST_RUNTIMES it runs on Kusama's runtime and times a subnet
-too; without, on the sample.
+It needs Node.js 22. With CHAINJIG_TEST_RUNTIMES it runs on Kusama's runtime; without, on the
+sample.
 """
 
 import contextlib
@@ -16,9 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import Scratch, plot, report
+from harness import Scratch, is_long_run, plot, report
 
-from chainjig.bittensor import Subnet
 from chainjig.substrate import Node, NodeError
 from chainjig.substrate.client import Client
 from chainjig.substrate.scale.wire import to_hex
@@ -79,32 +78,19 @@ def against_chopsticks(scratch, source):
             times = scratch.run("node", "substrate_client.mjs", url, str(blocks), str(transfers))
         return json.loads(times.splitlines()[-1]) | {"start": start}
 
-    pairs = [(measure(ours, 201, 41), measure(chopsticks, 5, 5)) for _ in range(ROUNDS)]
+    pairs = [(measure(ours, 201, 41), measure(chopsticks, 3, 3)) for _ in range(ROUNDS)]
     for name, key, target in (
-        ("an empty block", "block", 200),
+        ("an empty block", "block", 1000),
         ("a transfer until included", "transfer", 30),
         ("a warm start", "start", 8),
     ):
         we, they = (statistics.median(pair[side][key] for pair in pairs) for side in (0, 1))
         figure = f"{we * 1000:.1f} ms against {they * 1000:,.0f}, {they / we:.0f} times as fast"
         plot(f"Substrate: {name}, against Chopsticks", they / we)
-        yield report(name, figure, f"{target} times", they / we >= target)
-
-
-def subnet():
-    def example():
-        start = time.perf_counter()
-        with Node(Path(RUNTIMES, "aura-dev.json")) as node:
-            subnet = Subnet.create(node, validators=1, miners=3, tempo=10)
-            weights = dict(zip(subnet.miners, [1, 2, 3], strict=True))
-            subnet.set_weights(subnet.validators[0], weights)
-            subnet.run_epochs(2)
-            assert [round(6 * miner.incentive) for miner in subnet.miners] == [1, 2, 3]
-        return time.perf_counter() - start
-
-    first, second = example(), example()
-    figure = f"{second:.2f} s, and {first:.2f} s with loading the runtime"
-    yield report("the subnet example", figure, "under 1 s", second < 1)
+        met, is_headline = they / we >= target, key == "block"
+        yield report(
+            f"{name}, against Chopsticks", figure, f"{target:,} times", met, headline=is_headline
+        )
 
 
 def scaling(source):
@@ -125,16 +111,22 @@ def scaling(source):
     small, large = map(statistics.mean, zip(*rounds, strict=True))
     figure = f"{large * 1000:.2f} ms against {small * 1000:.2f}, {large / small:.2f} times"
     yield report("a block at 100,000 keys and at 1,000", figure, "about 1", large / small < 1.25)
-    program = f"from chainjig.substrate import Node; Node({str(source)!r}).advance(100_000)"
+    blocks = 100_000 if is_long_run() else 5000
+    program = f"from chainjig.substrate import Node; Node({str(source)!r}).advance({blocks})"
     with subprocess.Popen([sys.executable, "-c", program]) as process:
         _, status, usage = os.wait4(process.pid, 0)
     peak = usage.ru_maxrss / 1024
-    yield report("100,000 blocks", f"{peak:.0f} MB", "under 1 GB", not status and peak < 1000)
+    yield report(
+        f"peak memory of {blocks:,} blocks",
+        f"{peak:.0f} MB",
+        "under 1 GB",
+        not status and peak < 1000,
+    )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         source = KUSAMA or "sample"
-        results = [*(subnet() if RUNTIMES else ()), *against_chopsticks(Scratch(folder), source)]
+        results = list(against_chopsticks(Scratch(folder), source))
         results += scaling(source)
     sys.exit(not all(results))

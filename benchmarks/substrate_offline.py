@@ -29,7 +29,7 @@ def compare(name, ours, theirs, count, target):
     we, they = map(statistics.median, zip(*pairs, strict=True))
     figure = f"{we * 1000:.3g} ms against {they * 1000:.4g}, {they / we:.0f} times as fast"
     plot(f"Substrate: {name}, against scalecodec", they / we)
-    return report(name, figure, f"{target} times", they / we >= target)
+    return report(f"{name}, against scalecodec", figure, f"{target} times", they / we >= target)
 
 
 def load_with_scalecodec(data):

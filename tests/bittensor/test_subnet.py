@@ -153,6 +153,7 @@ def test_only_the_test_can_skip_the_commit(chain):
     assert (validator.weights, chain.nonce(validator.hotkey)) == ({miner.uid: 65535}, nonce)
     assert f"{PALLET}.WeightsSet" in [event.name for event in receipt.events]
     assert subnet.query("CommitRevealWeightsEnabled")
+    assert f"{validator.hotkey.uri}: {PALLET}.set_weights(netuid=2" in chain.trace()
 
 
 def test_the_set_up_leaves_the_limits_on_registration(chain):

@@ -121,6 +121,7 @@ class Steps:
         except DispatchError as error:
             receipt = error.receipt
         receipt = as_the_signers(receipt)
+        node.harness.backend.retell(receipt)
         if receipt.failure is not None:
             raise DispatchError(receipt.call.name, *receipt.failure, receipt)
         return receipt

@@ -164,6 +164,7 @@ class SubstrateChain(Chain):
                     f"not {shown(signer)}."
                 )
         signers = [self._known.accounts[name] for name in self.senders if name != ROOT]
+        self._signers = {name: self._signer(name) for name in self.senders if name != ROOT}
         self.accounts = self._know_all(addresses or [*signers, _NEWCOMER])
         pallets = list(dict.fromkeys(target.name for target in targets))
         self.constants = [
@@ -185,6 +186,12 @@ class SubstrateChain(Chain):
                 for field in call.fields:
                     fields[str(field.name)] = functools.partial(arguments.of, field.type)
                 self.methods.append(Method(pallet, name, fields, detail=name))
+
+    def _signer(self, name: str) -> Any:
+        """Gives a development key's stand-in, which saves making and checking real signatures."""
+        signer = self._known.accounts[name]
+        is_plain = isinstance(signer, str) and self._node.metadata.key_scheme == "sr25519"
+        return self._node.impersonate(signer) if is_plain else signer
 
     def _know_all(self, accounts: Sequence[object]) -> list[str]:
         def entry(account: object) -> tuple[str, str, object]:
@@ -252,9 +259,7 @@ class SubstrateChain(Chain):
             if sender == ROOT:
                 receipt = node.sudo(method.owner, method.name, **fields)
             else:
-                receipt = node.submit(
-                    self._known.accounts[sender], method.owner, method.name, **fields
-                )
+                receipt = node.submit(self._signers[sender], method.owner, method.name, **fields)
         except InvalidTransactionError as refusal:
             return Effect(f"refused: {refusal.name}", False, [(method.full_name, refusal.name)])
         except RuntimeCallError as panic:

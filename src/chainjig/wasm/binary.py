@@ -8,6 +8,9 @@ import wasmtime
 
 _HEADER, _END = 8, b"\x0b"
 _TYPES, _IMPORTS, _FUNCTIONS, _EXPORTS, _ELEMENTS, _CODE = 1, 2, 3, 7, 9, 10
+_DATA = 11
+#: A smaller first segment may well be of variables.
+_LEAST_CONSTANTS = 2**16
 _VALUE_TYPES = {0x7F: "i32", 0x7E: "i64", 0x7D: "f32", 0x7C: "f64"}
 #: The pattern of a number in LEB128.
 NUMBER = rb"[\x80-\xff]*[\x00-\x7f]"
@@ -44,6 +47,25 @@ def assemble(text: str) -> bytes:
     code = _sections(bytes(wasmtime.wat2wasm(f"(module (func {text}))")))[_CODE]
     # The body starts with a count of no locals, and closes with `end`.
     return next(_sized_items(code))[1:-1]
+
+
+def constants_end(wasm: bytes) -> int:
+    """Give the address at which a module's read-only data ends, or 0 if that is not plain to see.
+
+    LLVM's linker puts `.rodata` in the first segment, and the variables in those above it.
+    """
+    data, segments = _sections(wasm).get(_DATA, b"\0"), []
+    count, at = number_at(data)
+    for _ in range(count):
+        # A segment of the plain kind has an `i32.const`, its `end`, and the bytes.
+        if data[at : at + 2] != b"\0\x41":
+            return 0
+        start, at = number_at(data, at + 2)
+        content, at = _sized_at(data, at + 1)
+        segments.append(range(start, start + len(content)))
+    if count < 2 or len(segments[0]) < _LEAST_CONSTANTS:
+        return 0
+    return segments[0].stop if all(s.start >= segments[0].stop for s in segments[1:]) else 0
 
 
 class Binary:

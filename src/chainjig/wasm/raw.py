@@ -12,7 +12,7 @@ from wasmtime._func import maybe_raise_last_exn
 
 from chainjig.core.threads import check_stop, pause, start_thread
 from chainjig.wasm.modules import AbortError, TooSlowError, engine
-from chainjig.wasm.signals import run_held_interrupts, traps_caught
+from chainjig.wasm.signals import run_held_interrupts
 
 ffi: Any = _ffi
 
@@ -76,16 +76,19 @@ def fast_caller(store: wasmtime.Store, function: wasmtime.Func) -> Callable[...,
         slots[0 : 4 * count : 4] = arguments
         if not (error := run(store._context(), *rest)) and not trap.value:
             return slots[0]  # type: ignore[no-any-return]
-        stop: Exception
-        if error:
-            stop = wasmtime.WasmtimeError._from_ptr(_pointer(error, ffi.wasmtime_error_t))
-        else:
-            stop = wasmtime.Trap._from_ptr(_pointer(trap.value, ffi.wasm_trap_t))
-            trap.value = 0
+        stop = _stop(error, trap)
         maybe_raise_last_exn()
         raise stop
 
     return call
+
+
+def _stop(error: int, trap: ctypes.c_size_t) -> Exception:
+    """Take the error or the trap that a call gave."""
+    if error:
+        return wasmtime.WasmtimeError._from_ptr(_pointer(error, ffi.wasmtime_error_t))
+    address, trap.value = trap.value, 0
+    return wasmtime.Trap._from_ptr(_pointer(address, ffi.wasm_trap_t))
 
 
 def _pointer(address: int, kind: Any) -> Any:
@@ -93,13 +96,16 @@ def _pointer(address: int, kind: Any) -> Any:
 
 
 class RawStore:
-    """Use it inside `interrupts_held`. After any error, its instances are in no known state."""
+    """Use it inside `interrupts_held` and `traps_caught`. An error leaves it in no known state."""
 
     def __init__(self) -> None:
         self.store = wasmtime.Store(ticking_engine())
         self._context = self.store._context()
         self._error: BaseException | None = None
         self._deadline = float("inf")
+        self._run = _PLAIN_FUNCTION(("wasmtime_func_call_unchecked", ffi.dll))
+        self._slots, self._trapped = (ctypes.c_uint64 * 4)(), _ADDRESS()
+        self._rest = self._slots, _ADDRESS(2), ctypes.byref(self._trapped)
         # ctypes frees a callback with its last reference.
         callback = _ON_TICK(self._on_tick)
         self._callbacks: list[object] = [callback]
@@ -139,19 +145,15 @@ class RawStore:
         return wasmtime.Func._from_raw(function)
 
     def call(self, function: wasmtime.Func, first: int, second: int, seconds: float) -> int:
-        """The function must take two i32 and give an i64: nothing here checks that."""
-        slots = (ffi.wasmtime_val_raw_t * 2)()
-        slots[0].i32, slots[1].i32 = first, second
-        trap = ctypes.POINTER(ffi.wasm_trap_t)()
+        """Call a function that takes two i32 and gives an i64. Nothing here checks its type."""
+        slots, trap = self._slots, self._trapped
+        slots[0], slots[2] = first, second
         # Time on the CPU, so that neither a busy machine nor a slow network counts.
         self._deadline = time.thread_time() + seconds
-        with traps_caught:
-            error = ffi.wasmtime_func_call_unchecked(
-                self._context, ctypes.byref(function._func), slots, 2, ctypes.byref(trap)
-            )
-        if not (trap or error):
-            return int(slots[0].i64) & _WHOLE
-        stop = wasmtime.Trap._from_ptr(trap) if trap else wasmtime.WasmtimeError._from_ptr(error)
+        error = self._run(self._context, ctypes.byref(function._func), *self._rest)
+        if not (error or trap.value):
+            return int(slots[0])
+        stop = _stop(error, trap)
         raise self._error or AbortError(last_words(stop))
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from chainjig.core.errors import UnsupportedError, printable
 from chainjig.substrate.errors import InvalidTransactionError, RuntimeCallError
 from chainjig.substrate.metadata import Metadata, parsed
-from chainjig.substrate.runtime.runtime import Runtime
+from chainjig.substrate.runtime.runtime import Runtime, calling
 from chainjig.substrate.runtime.validity import read_refusal, refusal
 from chainjig.substrate.scale.hashing import blake2_256, item_prefix, twox_64
 from chainjig.substrate.scale.keys import Keypair
@@ -82,6 +82,7 @@ class Author:
         offset = number("RelayParentOffsetApi_relay_parent_offset", 4, 0)
         return _Consensus(engine, slot, "ParachainSystem" in self._pallets, offset)
 
+    @calling()
     def build(
         self,
         parent: Block,

@@ -284,6 +284,15 @@ class Backend(abc.ABC, Generic[Extras]):
         for extrinsic in submitted:
             self.traced.append(functools.partial(receipt_in, metadata, block, state, extrinsic))
 
+    def retell(self, receipt: Receipt) -> None:
+        """Has the trace show this receipt for its extrinsic, which is in the latest block."""
+
+        def retold(old: Callable[[], Receipt]) -> Receipt:
+            return receipt if (told := old()).hash == receipt.hash else told
+
+        for back in range(1, min(len(receipt.block.extrinsics), len(self.traced)) + 1):
+            self.traced[-back] = functools.partial(retold, self.traced[-back])
+
     def finalize(self, number: int) -> None:
         """Makes the blocks up to this one final, and tells the servers of all that has changed."""
         self.finalized = max(self.finalized, number)

@@ -71,7 +71,7 @@ class RealBackend(Backend[float]):
         return backend
 
     def _author(self, state: State) -> Author:
-        code = state.get(CODE) or b""
+        code = state.code
         # Comparing megabytes is quick when they are the same object, and hashing them is not.
         if self._running is None or self._running[0] != code:
             with naming("the code in the chain's state"):

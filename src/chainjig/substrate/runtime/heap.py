@@ -56,8 +56,10 @@ ALLOCATOR = f"""
 class Heap:
     """A "span" is how the runtime passes bytes: an address, with the length in the high half."""
 
-    def attach(self, store: wasmtime.Store, memory: wasmtime.Memory, heap_base: int) -> int:
-        """Gives the address of the allocator's table."""
+    def attach(
+        self, store: wasmtime.Store, memory: wasmtime.Memory, heap_base: int, variables: int
+    ) -> int:
+        """Gives the address of the allocator's table. No call changes what is below `variables`."""
         self._store, self._memory = store, memory
         self._look()
         self._first_size = len(self._bytes)
@@ -69,7 +71,7 @@ class Heap:
         self._words[self._table + 1] = min(self._first_size, _LOW_HALF)
         # Below the static data there is only the stack, which a call leaves empty.
         image = self._bytes[: table + _TABLE_SIZE].tobytes()
-        self._image = image.lstrip(b"\0")
+        self._image = image[variables:] if 0 < variables <= table else image.lstrip(b"\0")
         self._image_start = len(image) - len(self._image)
         return table
 

@@ -3,20 +3,23 @@
 import contextlib
 import functools
 import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import wasmtime
 
-from chainjig.core.cache import cached, digest
+from chainjig.core.cache import cached, cached_json, digest
 from chainjig.core.errors import ChainjigError, InputError, printable, shorten
 from chainjig.core.progress import waiting
 from chainjig.substrate.errors import CodecError, MissingExportError, RuntimeCallError
 from chainjig.substrate.runtime.code import best_metadata, unpack
 from chainjig.substrate.runtime.heap import ALLOCATOR, Heap
 from chainjig.substrate.runtime.host import Host
+from chainjig.substrate.runtime.shortcuts import SHORTCUTS, Shortcuts
 from chainjig.substrate.scale.model import RuntimeVersion
 from chainjig.substrate.scale.wire import Reader
-from chainjig.substrate.state.state import HEAP_PAGES, Overlay, State
+from chainjig.substrate.state.state import Overlay, State
+from chainjig.wasm.binary import constants_end
 from chainjig.wasm.modules import AbortError, TooSlowError, load_module
 from chainjig.wasm.raw import RawStore, last_words, ticking_engine
 from chainjig.wasm.signals import interrupts_held, traps_caught
@@ -28,10 +31,28 @@ TIME_LIMIT = 20.0
 _loading = threading.RLock()
 
 
+class _Thread(threading.local):
+    is_calling = False
+
+
+_this_thread = _Thread()
+
+
 def runtime_of(code: bytes) -> "Runtime":
     """Gives the runtime with this code. Threads that ask together wait for one compilation."""
     with _loading:
         return _loaded(code)
+
+
+@contextlib.contextmanager
+def calling() -> Iterator[None]:
+    """Readies the process's signals for runtime calls. Around several, it saves each the cost."""
+    was_calling, _this_thread.is_calling = _this_thread.is_calling, True
+    try:
+        with interrupts_held(), traps_caught:
+            yield
+    finally:
+        _this_thread.is_calling = was_calling
 
 
 class Runtime:
@@ -57,6 +78,12 @@ class Runtime:
             raise InputError(f"its WebAssembly is damaged or cut short: {cause}") from None
 
     @functools.cached_property
+    def variables_start(self) -> int:
+        """The address above its constants, or 0 if that is not known."""
+        name = f"substrate/constants-{self._key}"
+        return int(cached_json(name, lambda: constants_end(unpack(self.code))))
+
+    @functools.cached_property
     def version(self) -> RuntimeVersion:
         return RuntimeVersion.decode(self.call("Core_version"))
 
@@ -78,25 +105,27 @@ class Runtime:
         time_limit: float = TIME_LIMIT,
     ) -> bytes:
         """After an error the overlay is half changed, and must be dropped."""
+        if not _this_thread.is_calling:
+            with calling():
+                return self.call(name, data, overlay, time_limit)
         if name not in self.exports:
             raise MissingExportError(name)
         overlay = overlay or Overlay(State())
-        stored = overlay.base.get(HEAP_PAGES)
+        stored = overlay.base.heap_pages
         pages = int.from_bytes(stored, "little") if stored else _DEFAULT_HEAP_PAGES
-        with interrupts_held():
-            instance = self._take_instance(pages)
-            try:
-                result = instance.call(name, data, overlay, time_limit)
-            except BaseException as error:
-                # A trap leaves the stack pointer where it was.
-                instance.close()
-                if isinstance(error, AbortError | RuntimeCallError | CodecError):
-                    raise instance.explain(name, error, time_limit) from None
-                raise
-            if instance.heap.has_grown():
-                instance.close()
-            else:
-                self._idle.append(instance)
+        instance = self._take_instance(pages)
+        try:
+            result = instance.call(name, data, overlay, time_limit)
+        except BaseException as error:
+            # A trap leaves the stack pointer where it was.
+            instance.close()
+            if isinstance(error, AbortError | RuntimeCallError | CodecError):
+                raise instance.explain(name, error, time_limit) from None
+            raise
+        if instance.heap.has_grown():
+            instance.close()
+        else:
+            self._idle.append(instance)
         return result
 
     def _take_instance(self, heap_pages: int) -> "_Instance":
@@ -117,6 +146,7 @@ class _Instance:
     def __init__(self, runtime: Runtime, heap_pages: int) -> None:
         self._raw, self.heap, self.heap_pages = RawStore(), Heap(), heap_pages
         self._host = Host(self.heap, _version_of)
+        self._shortcuts: Shortcuts | None = None
         store = self._raw.store
         table = wasmtime.Global(store, wasmtime.GlobalType(wasmtime.ValType.i32(), True), 0)
         memory: object = None
@@ -125,13 +155,12 @@ class _Instance:
         for name, kind in runtime.imports:
             if isinstance(kind, wasmtime.MemoryType):
                 memory = wasmtime.Memory(store, kind)
-                ready = {name: memory, **self._allocator(memory, table)}
+                ready = {name: memory, **self._fast_functions(memory, table)}
         for name, kind in runtime.imports:
             if isinstance(kind, wasmtime.FuncType) and name not in ready:
-                ready[name] = self._raw.function(kind, self._host.find(name))
+                ready[name] = self._host_function(name, kind)
         imports = [ready[name] for name, _ in runtime.imports if name in ready]
-        with traps_caught:
-            self._exports = wasmtime.Instance(store, runtime.module, imports).exports(store)
+        self._exports = wasmtime.Instance(store, runtime.module, imports).exports(store)
         memory = memory or self._exports.get("memory")
         heap_base = self._exports["__heap_base"]
         if not isinstance(memory, wasmtime.Memory) or not isinstance(heap_base, wasmtime.Global):
@@ -139,14 +168,36 @@ class _Instance:
         # Pages cost nothing until they are used.
         most = memory.type(store).limits.max or 2**16
         memory.grow(store, min(heap_pages, most - memory.size(store)))
-        table.set_value(store, self.heap.attach(store, memory, heap_base.value(store)))
+        table.set_value(
+            store, self.heap.attach(store, memory, heap_base.value(store), runtime.variables_start)
+        )
         self._entry_points: dict[str, wasmtime.Func] = {}
 
-    def _allocator(self, memory: wasmtime.Memory, table: wasmtime.Global) -> dict[str, object]:
-        refuse = wasmtime.FuncType([wasmtime.ValType.i32()], [])
-        imports = (memory, table, self._raw.function(refuse, self.heap.refuse))
-        instance = wasmtime.Instance(self._raw.store, _allocator_module(), imports)
-        return dict(instance.exports(self._raw.store))
+    def _host_function(self, name: str, signature: wasmtime.FuncType) -> wasmtime.Func:
+        body = self._host.find(name)
+        if self._shortcuts and "_storage_" in name:
+            body = self._shortcuts.in_step(body)
+        return self._raw.function(signature, body)
+
+    def _fast_functions(self, memory: wasmtime.Memory, table: wasmtime.Global) -> dict[str, Any]:
+        """Gives the host functions that we have in WebAssembly, by name."""
+        self._shortcuts = shortcuts = Shortcuts()
+        store, found = self._raw.store, dict[str, Any](memory=memory, table=table)
+        helpers: dict[str, Callable[..., None]] = {
+            "refuse": self.heap.refuse,
+            "make_room": shortcuts.make_room,
+        }
+        for module in map(_own_module, (ALLOCATOR, SHORTCUTS)):
+            for wanted in module.imports:
+                name, kind = wanted.name or "", wanted.type
+                if isinstance(kind, wasmtime.FuncType) and name in helpers:
+                    found[name] = self._raw.function(kind, helpers[name])
+                elif isinstance(kind, wasmtime.FuncType) and name not in found:
+                    found[name] = self._host_function(name, kind)
+            imports = [found[wanted.name or ""] for wanted in module.imports]
+            found |= wasmtime.Instance(store, module, imports).exports(store)
+        shortcuts.attach(store, found["own"])
+        return {name: function for name, function in found.items() if name.startswith("ext_")}
 
     def _entry_point(self, name: str) -> wasmtime.Func:
         if name not in self._entry_points:
@@ -166,7 +217,11 @@ class _Instance:
         self._host.overlay = overlay
         self._host.messages.clear()
         self.heap.reset()
+        if self._shortcuts:
+            self._shortcuts.start_call(overlay)
         span = self._raw.call(function, self.heap.address_of(data), len(data), time_limit)
+        if self._shortcuts:
+            self._shortcuts.end_call(overlay)
         del self._host.overlay
         # A node drops the storage transactions that a call leaves open.
         while len(overlay.marks) > depth:
@@ -189,9 +244,9 @@ class _Instance:
 
 
 @functools.cache
-def _allocator_module() -> wasmtime.Module:
+def _own_module(text: str) -> wasmtime.Module:
     engine = ticking_engine()
-    return load_module(f"runtime {ALLOCATOR}", lambda: wasmtime.Module(engine, ALLOCATOR), engine)
+    return load_module(f"runtime {text}", lambda: wasmtime.Module(engine, text), engine)
 
 
 def _version_of(code: bytes) -> bytes | None:

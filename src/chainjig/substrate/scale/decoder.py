@@ -50,12 +50,19 @@ class Decoder:
             read = self._built[type_id] = build(type_id)
         return read
 
+    def _struct_code(self, type_id: int) -> str:
+        """Gives the letter that `struct` has for a type, or else no text."""
+        if self._registry.shape(type_id) is not Shape.INTEGER:
+            return ""
+        size, signed = self._registry.integer(type_id)
+        return _FORMATS.get(size, "").lower() if signed else _FORMATS.get(size, "")
+
     def _integer(self, type_id: int) -> Read:
         size, signed = self._registry.integer(type_id)
         name = self._registry.name(type_id)
-        if size not in _FORMATS:
+        if not (code := self._struct_code(type_id)):
             return lambda reader: int.from_bytes(reader.take(size, name), "little", signed=signed)
-        unpack = struct.Struct(f"<{_FORMATS[size].lower() if signed else _FORMATS[size]}")
+        unpack = struct.Struct(f"<{code}")
 
         def read(reader: Reader) -> object:
             try:
@@ -200,7 +207,7 @@ class Decoder:
         definition, name = self._registry[type_id], self._registry.name(type_id)
         (item_type,) = definition.inner
         is_array = self._registry.shape(type_id) is Shape.ARRAY
-        is_empty = self._registry.is_empty(item_type)
+        is_empty, code = self._registry.is_empty(item_type), self._struct_code(item_type)
 
         def read(reader: Reader) -> object:
             if is_array:
@@ -212,6 +219,9 @@ class Decoder:
             reader.depth += 1
             if reader.depth > MAX_DEPTH:
                 raise too_deep()
+            if code and (size := count * struct.calcsize(code)) <= reader.left:
+                reader.depth -= 1
+                return list(struct.unpack(f"<{count}{code}", reader.take(size)))
             # Not before now, as the item's type may hold this one.
             read_item = self._for(item_type)
             items: list[object] = []

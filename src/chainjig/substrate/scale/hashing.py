@@ -1,5 +1,6 @@
 """The hashes that storage keys, blocks and extrinsics use."""
 
+import functools
 from collections.abc import Callable
 from hashlib import blake2b
 from typing import NamedTuple
@@ -33,6 +34,7 @@ def keccak(data: bytes, bits: int = 256) -> bytes:
     return keccak.new(data=data, digest_bits=bits).digest()
 
 
+@functools.lru_cache(maxsize=2**12)
 def item_prefix(pallet: str, item: str) -> bytes:
     return twox_128(pallet.encode()) + twox_128(item.encode())
 

@@ -215,6 +215,8 @@ def _chain_code(name: str) -> bytes:
     return blake2_256(code) if len(code) > 32 else code.ljust(32, b"\0")
 
 
+# A node checks each signature for the pool, and again for the block.
+@functools.lru_cache(maxsize=64)
 def verify_sr25519(signature: bytes, message: bytes, public_key: bytes) -> bool:
     import sr25519
 

@@ -1,8 +1,7 @@
 """A chain's storage at one moment, and the changes that a runtime call makes on top of it."""
 
 import bisect
-import copy
-import heapq
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -39,7 +38,17 @@ class State:
         self, prefix: bytes = b"", after: bytes | None = None, child: Child = None
     ) -> Iterator[bytes]:
         """In order."""
-        return (key for key, _ in trie.items(self._trie(child), prefix, after))
+        return trie.keys(self._trie(child), prefix, after)
+
+    @functools.cached_property
+    def code(self) -> bytes:
+        """Its runtime's code."""
+        return self.get(CODE) or b""
+
+    @functools.cached_property
+    def heap_pages(self) -> bytes | None:
+        """The size that it sets for a runtime's heap, encoded."""
+        return self.get(HEAP_PAGES)
 
     def root(self, child: Child = None) -> bytes:
         return trie.root(self._trie(child))
@@ -53,7 +62,11 @@ class State:
         return trie.under(self._top, prefix) is not trie.under(since._top, prefix)
 
     def updated(self, changes: Changes, version: int) -> Self:
-        new, top = copy.copy(self), dict(changes.get(None, {}))
+        new, top = object.__new__(type(self)), dict(changes.get(None, {}))
+        vars(new).update(vars(self))
+        for name, key in ("code", CODE), ("heap_pages", HEAP_PAGES):
+            if key in top:
+                vars(new).pop(name, None)
         for child, entries in changes.items():
             if child is not None and entries:
                 node = trie.updated(self._children.get(child), entries, version)
@@ -74,6 +87,8 @@ class Layer:
         self.changes: dict[bytes, bytes | None] = {}
         #: The keys that changed since a root was last asked for.
         self.unsettled: set[bytes] = set()
+        #: The key of each change and of each undoing, in order.
+        self.touched: list[bytes] = []
         self._sorted: list[bytes] | None = None
 
     def get(self, key: bytes) -> bytes | None:
@@ -81,17 +96,24 @@ class Layer:
         return self._base.get(key, self._child) if value is _UNTOUCHED else value
 
     def set(self, key: bytes, value: bytes | None) -> None:
-        if key.startswith(CHILDREN) and self._child is None:
-            return
-        old = self.changes.get(key, _UNTOUCHED)
+        if self._child is not None or not key.startswith(CHILDREN):
+            self.update({key: value})
+
+    def update(self, entries: Mapping[bytes, bytes | None]) -> None:
+        """Sets keys that a runtime may set."""
+        changes = self.changes
         if self._overlay.marks:
-            self._overlay.journal.append((self, key, old))
-        if old is _UNTOUCHED and self._sorted is not None:
-            bisect.insort(self._sorted, key)
-        self.changes[key] = value
-        self.unsettled.add(key)
+            self._overlay.journal += [(self, key, changes.get(key, _UNTOUCHED)) for key in entries]
+        if self._sorted is not None:
+            for key in entries:
+                if key not in changes:
+                    bisect.insort(self._sorted, key)
+        changes.update(entries)
+        self.unsettled.update(entries)
+        self.touched += entries
 
     def undo(self, key: bytes, old: bytes | None) -> None:
+        self.touched.append(key)
         if old is not _UNTOUCHED:
             self.changes[key] = old
             return
@@ -116,14 +138,20 @@ class Layer:
         if self._sorted is None:
             self._sorted = sorted(self.changes)
         keys = self._sorted
-        return (keys[index] for index in range(bisect.bisect_left(keys, key), len(keys)))
+        return map(keys.__getitem__, range(bisect.bisect_left(keys, key), len(keys)))
 
     def next_key(self, key: bytes) -> bytes | None:
-        stored = self._base.keys(after=key, child=self._child)
-        for candidate in heapq.merge(stored, self._changed_from(key + b"\0")):
-            if self.changes.get(candidate, _UNTOUCHED) is not None:
-                return candidate
-        return None
+        changes, stored = self.changes, None
+        for candidate in self._base.keys(b"", key, self._child):
+            if changes.get(candidate, _UNTOUCHED) is not None:
+                stored = candidate
+                break
+        for changed in self._changed_from(key + b"\0"):
+            if stored is not None and changed >= stored:
+                break
+            if changes[changed] is not None:
+                return changed
+        return stored
 
     def clear_prefix(self, prefix: bytes, limit: int | None) -> tuple[bool, int]:
         """Whether keys remain, and how many stored ones were visited.
@@ -184,6 +212,10 @@ class Overlay:
         if not self.marks:
             raise RuntimeCallError("it ended a storage transaction that it had not started")
         return self.marks.pop()
+
+    def settled(self) -> State | None:
+        """Gives the state that `settle` last made, if its main trie reads just as this does."""
+        return None if self.top.unsettled or len(self._layers) > 1 else self._settled
 
     def settle(self, version: int) -> State:
         """The state with the changes made."""

@@ -1,7 +1,7 @@
 """Substrate's base-16 Merkle trie. An update shares what it leaves alone, hashes included."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from os.path import commonprefix
 
 from chainjig.substrate.scale.hashing import blake2_256
@@ -12,38 +12,45 @@ Hash = Callable[[bytes], bytes]
 #: In state version 1, a node holds the hash of any value that is longer.
 _LONGEST_INLINE = 32
 _NO_CHILDREN: dict[str, "TrieNode"] = {}
-_BITS = {f"{digit:x}": 1 << digit for digit in range(16)}
+_HASH_LENGTH = compact(32)
 
 
 class TrieNode:
-    __slots__ = ("children", "is_hashed", "key", "reference", "value")
+    __slots__ = ("children", "depth", "is_hashed", "key", "reference", "value")
 
     def __init__(
-        self, key: str, value: bytes | None, is_hashed: bool, children: dict[str, "TrieNode"]
+        self,
+        key: str,
+        value: bytes | None,
+        is_hashed: bool,
+        children: dict[str, "TrieNode"],
+        reference: tuple[int, bytes],
     ) -> None:
         #: The whole way from the root, in hex, so that a search compares only once.
-        self.key = key
-        self.value, self.children = value, children
+        self.key, self.depth = key, len(key)
+        self.value = value
+        #: By their first digit of their own, in order.
+        self.children = children
         #: Set when the value is written, as a chain that changed state version has both kinds.
         self.is_hashed = is_hashed
         #: How many digits a parent's key and branch take, and how it then refers to this node.
         #: They are one value, as threads may hash tries that share the node at other depths.
-        self.reference = -1, b""
+        self.reference = reference
 
 
 def find(node: TrieNode | None, key: bytes) -> TrieNode | None:
     digits = key.hex()
     size = len(digits)
-    while node is not None and (depth := len(node.key)) < size:
-        node = node.children.get(digits[depth])
+    while node is not None and node.depth < size:
+        node = node.children.get(digits[node.depth])
     return node if node is not None and node.key == digits else None
 
 
 def under(node: TrieNode | None, prefix: bytes) -> TrieNode | None:
     """Give the node that holds all the keys with a prefix."""
     digits = prefix.hex()
-    while node is not None and (depth := len(node.key)) < len(digits):
-        node = node.children.get(digits[depth])
+    while node is not None and node.depth < len(digits):
+        node = node.children.get(digits[node.depth])
     return node if node is not None and node.key.startswith(digits) else None
 
 
@@ -52,62 +59,75 @@ def get(node: TrieNode | None, key: bytes) -> bytes | None:
     return None if found is None else found.value
 
 
-def items(
-    node: TrieNode | None, prefix: bytes = b"", after: bytes | None = None
-) -> Iterator[tuple[bytes, bytes]]:
-    """In the order of their keys."""
-    wanted = prefix.hex()
+def keys(node: TrieNode | None, prefix: bytes = b"", after: bytes | None = None) -> Iterator[bytes]:
+    """Gives the keys with a prefix, in order."""
+    node = under(node, prefix)
     # Any key after another is at least that one with a digit more.
-    least = wanted if after is None else max(wanted, after.hex() + "0")
-    pending = [node] if node else []
+    least = "" if after is None else after.hex() + "0"
+    # Each of these goes through the children of a node that are still to come.
+    pending: list[Iterator[TrieNode]] = []
+    while node is not None and node.depth < len(least) and least.startswith(node.key):
+        digit = least[node.depth]
+        pending.append(_later_children(node, digit))
+        node = node.children.get(digit)
+    if node is not None and node.key >= least:
+        pending.append(iter((node,)))
     while pending:
-        node = pending.pop()
-        key = node.key
-        if key < least[: len(key)]:
+        if (node := next(pending[-1], None)) is None:
+            pending.pop()
             continue
-        if key[: len(wanted)] > wanted:
-            return
-        if node.value is not None and key >= least:
-            yield bytes.fromhex(key), node.value
-        first = least[len(key) : len(key) + 1] if least.startswith(key) else ""
-        pending += [child for digit, child in sorted(node.children.items())[::-1] if digit >= first]
+        if node.value is not None:
+            yield bytes.fromhex(node.key)
+        if node.children:
+            pending.append(iter(node.children.values()))
+
+
+def _later_children(node: TrieNode, digit: str) -> Iterator[TrieNode]:
+    for own_digit, child in node.children.items():
+        if own_digit > digit:
+            yield child
 
 
 def updated(
     node: TrieNode | None, changes: Mapping[bytes, bytes | None], version: int
 ) -> TrieNode | None:
-    """None deletes a key."""
-    real = []
+    """Gives a trie with these changes. None deletes a key."""
+    # No node has a negative depth. Those that this update makes have this very tuple, and it
+    # may change them in place.
+    draft = -1 - version, b""
     for key, value in changes.items():
-        is_hashed = bool(version) and value is not None and len(value) > _LONGEST_INLINE
         old = find(node, key)
-        if (value, is_hashed) != ((None, False) if old is None else (old.value, old.is_hashed)):
-            real.append((key.hex(), value, is_hashed))
-    return _updated(node, sorted(real)) if real else node
+        is_hashed = value is not None and len(value) > _LONGEST_INLINE and version > 0
+        if old is None and value is None:
+            continue
+        if old is None or old.value != value or old.is_hashed != is_hashed:
+            node = _with_leaf(node, TrieNode(key.hex(), value, is_hashed, _NO_CHILDREN, draft))
+    return node
 
 
-def _updated(
-    node: TrieNode | None, changes: Sequence[tuple[str, bytes | None, bool]]
-) -> TrieNode | None:
-    first, last = changes[0][0], changes[-1][0]
-    if node is None and first is last:
-        return TrieNode(*changes[0], _NO_CHILDREN)
-    if node is not None and first.startswith(node.key) and last.startswith(node.key):
-        key, value, is_hashed, children = node.key, node.value, node.is_hashed, dict(node.children)
+def _with_leaf(node: TrieNode | None, leaf: TrieNode) -> TrieNode | None:
+    """Puts a new leaf in. One with no value deletes its key, which must be there."""
+    if node is None:
+        return leaf
+    key, draft = node.key, leaf.reference
+    if not leaf.key.startswith(key):
+        key = commonprefix([key, leaf.key])  # noqa: RUF071
+        node = TrieNode(key, None, False, {node.key[len(key)]: node}, draft)
+    elif node.reference is not draft:
+        children = node.children.copy() if node.children else _NO_CHILDREN
+        node = TrieNode(key, node.value, node.is_hashed, children, draft)
+    children, digit = node.children, leaf.key[node.depth : node.depth + 1]
+    if not digit:
+        node.value, node.is_hashed = leaf.value, leaf.is_hashed
+    elif digit not in children:
+        node.children = children = dict(sorted([*children.items(), (digit, leaf)]))
+    elif child := _with_leaf(children[digit], leaf):
+        children[digit] = child
     else:
-        key = commonprefix([first, last, node.key] if node else [first, last])  # noqa: RUF071
-        value, is_hashed, children = None, False, {node.key[len(key)]: node} if node else {}
-    depth = len(key)
-    if first == key:
-        (_, value, is_hashed), *changes = changes
-    for digit, group in itertools.groupby(changes, lambda change: change[0][depth]):
-        if child := _updated(children.get(digit), list(group)):
-            children[digit] = child
-        else:
-            del children[digit]
-    if value is None and len(children) < 2:
+        del children[digit]
+    if leaf.value is None and node.value is None and len(children) < 2:
         return next(iter(children.values()), None)
-    return TrieNode(key, value, is_hashed, children or _NO_CHILDREN)
+    return node
 
 
 def root(node: TrieNode | None, hash_of: Hash = blake2_256) -> bytes:
@@ -144,28 +164,35 @@ def key_proof(node: TrieNode | None, key: bytes) -> Iterator[bytes]:
 
 
 def _encode(node: TrieNode, depth: int, hash_of: Hash) -> bytes:
-    """As `NodeCodec` in sp-trie."""
-    value, digits = node.value, node.key[depth:]
-    if node.is_hashed:
-        kind, room = (0x10, 15) if node.children else (0x20, 31)
-    else:
-        kind, room = (0x80 if value is None else 0xC0) if node.children else 0x40, 63
-    if len(digits) < room:
-        encoded = bytes((kind | len(digits),))
-    else:
-        full, rest = divmod(len(digits) - room, 255)
-        encoded = bytes((kind | room, *[255] * full, rest))
-    encoded += bytes.fromhex("0" + digits if len(digits) & 1 else digits)
-    body = b"" if value is None else hash_of(value) if node.is_hashed else sized(value)
-    if not node.children:
-        return encoded + body
-    present, below = 0, len(node.key) + 1
-    for digit, child in sorted(node.children.items()):
+    """Encodes a node as `NodeCodec` in sp-trie does."""
+    value, children = node.value, node.children
+    parts = [_start(node.key[depth:], "".join(children), value is not None, node.is_hashed)]
+    if value is not None:
+        parts.append(hash_of(value) if node.is_hashed else sized(value))
+    below = node.depth + 1
+    for child in children.values():
         known_depth, reference = child.reference
         if known_depth != below:
             inner = _encode(child, below, hash_of)
-            reference = sized(inner if len(inner) < 32 else hash_of(inner))
+            reference = sized(inner) if len(inner) < 32 else _HASH_LENGTH + hash_of(inner)
             child.reference = below, reference
-        present |= _BITS[digit]
-        body += reference
-    return encoded + present.to_bytes(2, "little") + body
+        parts.append(reference)
+    return b"".join(parts)
+
+
+@functools.lru_cache(maxsize=2**13)
+def _start(digits: str, branches: str, has_value: bool, is_hashed: bool) -> bytes:
+    """Gives what comes before a node's value: its kind, its digits and its children's bitmap."""
+    if is_hashed:
+        kind, room = (0x10, 15) if branches else (0x20, 31)
+    else:
+        kind, room = (0xC0 if has_value else 0x80) if branches else 0x40, 63
+    if len(digits) < room:
+        start = bytes((kind | len(digits),))
+    else:
+        full, rest = divmod(len(digits) - room, 255)
+        start = bytes((kind | room, *[255] * full, rest))
+    start += bytes.fromhex("0" + digits if len(digits) & 1 else digits)
+    if branches:
+        start += sum(1 << int(digit, 16) for digit in branches).to_bytes(2, "little")
+    return start

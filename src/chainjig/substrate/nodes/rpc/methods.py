@@ -351,10 +351,11 @@ class Methods:
         count = ahead if ahead > 0 else _number(options.get("count", 1))
         if count > _MAX_NEW_BLOCKS:
             raise InputError(f"{shown(count)} blocks are over the limit of {_MAX_NEW_BLOCKS:,}")
-        for _ in range(count):
+        for built in range(count):
+            if built:
+                # Python's locks are not fair: without a pause, no other thread would get its turn.
+                time.sleep(0)
             self._backend.advance(1)
-            # Python's locks are not fair: without a pause, no other thread would get its turn.
-            time.sleep(0)
         return self._backend.advance(0).hash
 
     def dev_setStorage(self, values: object, hash: object = None) -> str:
