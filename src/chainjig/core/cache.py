@@ -26,14 +26,25 @@ def digest(*parts: object) -> str:
 
 
 def cached(
-    name: str, build: Callable[[], bytes], *, is_current: Callable[[bytes], bool] = lambda _: True
+    name: str,
+    build: Callable[[], bytes],
+    *,
+    is_current: Callable[[bytes], bool] = lambda _: True,
+    memory: dict[Path, bytes] | None = None,
 ) -> bytes:
-    """The entry, built if it is absent, damaged or out of date. Parallel runs build it once."""
+    """The entry, built if it is absent, damaged or out of date. Parallel runs build it once.
+
+    With `memory`, a new entry is kept there and not on the disk.
+    """
     path = cache_folder() / name
     if (content := _read(path)) is not None and is_current(content):
         return content
     if path in UNSAVED and is_current(UNSAVED[path]):
         return UNSAVED[path]
+    if memory is not None:
+        if path not in memory or not is_current(memory[path]):
+            memory[path] = build()
+        return memory[path]
     from filelock import FileLock
 
     with contextlib.ExitStack() as stack:
@@ -51,12 +62,18 @@ def cached(
 
 
 def cached_json(
-    name: str, build: Callable[[], Any], *, is_current: Callable[[Any], bool] | None = None
+    name: str,
+    build: Callable[[], Any],
+    *,
+    is_current: Callable[[Any], bool] | None = None,
+    memory: dict[Path, bytes] | None = None,
 ) -> Any:
     def check(content: bytes) -> bool:
         return is_current is None or is_current(json.loads(content))
 
-    return json.loads(cached(name, lambda: json.dumps(build()).encode(), is_current=check))
+    return json.loads(
+        cached(name, lambda: json.dumps(build()).encode(), is_current=check, memory=memory)
+    )
 
 
 def _checksum(content: bytes) -> bytes:

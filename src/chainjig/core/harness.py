@@ -56,6 +56,7 @@ class Harness(ABC):
     def __init__(self) -> None:
         self._kept: deque[_Loaded] = deque(maxlen=_MOST_KEPT)
         self._in_use: list[_Loaded] = []
+        self._trial = 0
 
     @abstractmethod
     def calls(self) -> Sequence[TraceNode]:
@@ -88,6 +89,12 @@ class Harness(ABC):
     def end_test(self) -> None:
         self._in_use = []
 
+    def keep_start(self) -> None:  # noqa: B027
+        """Have a chain that outlives its tests save the state in which the first test finds it."""
+
+    def start_over(self) -> None:  # noqa: B027
+        """Have such a chain go back to that state, for another trial of `--mutate`."""
+
     def checkpoint(self) -> Restore:
         """Give a function that takes the test back to this point, any number of times."""
         restore_chain, in_use = self.save(), list(self._in_use)
@@ -105,6 +112,10 @@ class Harness(ABC):
         """
         with _LOADING:
             run, before = current_run(), self.fingerprint()
+            if self._trial != run.trial:
+                # What the set-ups left holds the code of another trial.
+                self._trial = run.trial
+                self.forget_setups()
             loaded = self._restored(setup, before)
             if loaded is None:
                 name = getattr(setup, "__qualname__", None) or type(setup).__name__

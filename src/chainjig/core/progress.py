@@ -1,5 +1,6 @@
 """Progress, on stderr: live on a terminal, and a line now and then anywhere else."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -51,7 +52,8 @@ def waiting(text: str) -> Iterator[None]:
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
     """Gives `update(share_done, text)`. Work that is soon over shows nothing."""
-    due = time.monotonic() + _QUIET_SECONDS
+    # A trial's searches run under the bar of `--mutate`.
+    due = math.inf if current_run().trial else time.monotonic() + _QUIET_SECONDS
     display: Progress | None = None
 
     def update(share: float, text: str) -> None:

@@ -100,6 +100,10 @@ class Run(_Parts):
         self.terminal: IO[str] | None = None
         self.meter = Meter()
         self.coverage = Coverage()
+        #: Whether `--mutate` watches the contracts that run.
+        self.mutating = False
+        #: The number of its present trial, or 0. A trial saves nothing, and asks nobody outside.
+        self.trial = 0
         #: The chains that the present test uses.
         self.harnesses: list[Harness] = []
         #: It is told of each Substrate node that opens, whoever made it.

@@ -140,6 +140,15 @@ class CostsSettings:
 
 
 @dataclass(frozen=True)
+class MutateSettings:
+    """The operators to turn on and off, and patterns for the files to leave alone."""
+
+    enable: tuple[str, ...] = ()
+    disable: tuple[str, ...] = ()
+    omit: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Settings:
     #: The folder that relative paths start from.
     root: Path
@@ -148,6 +157,7 @@ class Settings:
     substrate: SubstrateSettings = field(default_factory=SubstrateSettings)
     costs: CostsSettings = field(default_factory=CostsSettings)
     genlayer: GenLayerSettings = field(default_factory=GenLayerSettings)
+    mutate: MutateSettings = field(default_factory=MutateSettings)
 
 
 _TABLES: dict[str, tuple[type, dict[str, Callable[[object], object]]]] = {
@@ -163,6 +173,7 @@ _TABLES: dict[str, tuple[type, dict[str, Callable[[object], object]]]] = {
         | {"block": _block, "archive": _switch}
         | {"sources": _texts, "pallets": _texts, "raw_only": _calls, "classified_errors": _names},
     ),
+    "mutate": (MutateSettings, dict.fromkeys(("enable", "disable", "omit"), _texts)),
     "costs": (CostsSettings, {"baseline": _text, "tolerance": _percent}),
 }
 

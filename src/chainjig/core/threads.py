@@ -5,6 +5,7 @@ A daemon thread that wakes while Python shuts down can crash the process, after 
 
 import atexit
 import contextvars
+import ctypes
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -58,6 +59,11 @@ def pause(seconds: float) -> bool:
     thread = threading.current_thread()
     assert isinstance(thread, Worker)
     return not thread.stopping.wait(seconds)
+
+
+def raise_in_thread(ident: int, error: type[BaseException]) -> None:
+    """Have a thread raise an exception where it now stands, as soon as it runs Python again."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(error))
 
 
 def stoppable(wait: Callable[[], T]) -> T:

@@ -82,7 +82,7 @@ class Campaign:
         if found is None:
             self._require_success(summary)
             return summary
-        shrunk = self._shrunk(found)
+        shrunk = found if current_run().trial else self._shrunk(found)
         origin = f"Found at call {summary.calls:,} with --fuzz-seed {plan.seed}"
         if len(shrunk.steps) < len(found.steps):
             origin += f", and shrunk from {len(found.steps)} steps"

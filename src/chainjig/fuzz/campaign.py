@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from chainjig.core.progress import progress_bar
+from chainjig.core.run import current_run
 from chainjig.core.settings import FuzzSettings
 from chainjig.fuzz.generators import Dice, Generator, V
 
@@ -50,7 +51,9 @@ class Plan:
         """The command line beats a test's own number, which beats the project's settings."""
         sources = options, FuzzSettings(own_runs), settings, FuzzSettings(default_runs)
         budget = next(source for source in sources if source.runs or source.time)
-        seeds = options.seed, settings.seed, random.SystemRandom().getrandbits(32)
+        # Every mutant meets the same inputs, so that a score can be had again.
+        drawn = 0 if current_run().trial else random.SystemRandom().getrandbits(32)
+        seeds = options.seed, settings.seed, drawn
         seed = next(seed for seed in seeds if seed is not None)
         return cls(seed, budget.runs or math.inf, budget.time or math.inf)
 
@@ -141,6 +144,8 @@ def shrink(generator: Generator[V], check: Check, finding: Finding) -> V:
     """Make a failing input simpler while it fails in the same way."""
     deadline = time.monotonic() + _SECONDS_TO_SHRINK
     best: V = finding.value
+    if current_run().trial:
+        return best
     tried = set()
     candidates = generator.simpler(best)
     while batch := list(

@@ -46,7 +46,9 @@ class SavedFailures(Generic[V]):
         return values
 
     def add(self, value: V, seed: int) -> None:
-        """Raises OSError."""
+        """Save a failure, unless a mutant's trial found it. Raises OSError."""
+        if current_run().trial:
+            return
         entry = {"seed": seed, "inputs": self._generator.to_json(value)}
         current_run().tell_saved("failure", self.path, entry)
         add_entry(self.path, entry)

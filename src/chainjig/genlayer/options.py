@@ -33,7 +33,8 @@ def config_homes(run: Run) -> list[Path]:
 
 
 def nondet_mode(run: Run) -> str:
-    return str(run.options.get("nondet", "replay"))
+    """Give the source of unmocked answers. A mutant gets only those that are recorded."""
+    return "replay" if run.trial else str(run.options.get("nondet", "replay"))
 
 
 def recordings_folder(scope: Scope) -> Path:

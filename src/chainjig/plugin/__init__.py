@@ -29,6 +29,7 @@ _PARTS = (
     "project",
     "fuzz",
     "measure",
+    "mutate",
     "genlayer",
     "answers",
     "studio",

@@ -9,7 +9,7 @@ import hypothesis
 import pytest
 
 from chainjig.core.run import current_run
-from chainjig.plugin.internals import fixture_definitions, hypothesis_settings
+from chainjig.plugin.internals import fixture_definitions, hypothesis_profile, hypothesis_settings
 
 
 @contextmanager
@@ -42,6 +42,35 @@ def restoring_chains(item: pytest.Function, stateless: Collection[str]) -> Itera
             yield
     finally:
         test.hypothesis.inner_test = inner
+
+
+@contextmanager
+def only_generating(item: pytest.Item) -> Iterator[None]:
+    """Have a test meet the same examples each time, and neither shrink nor save a failure."""
+
+    def changed(own: hypothesis.settings) -> hypothesis.settings:
+        phases = hypothesis.Phase.explicit, hypothesis.Phase.generate, hypothesis.Phase.target
+        return hypothesis.settings(
+            own,
+            database=None,
+            deadline=None,
+            derandomize=True,
+            phases=[phase for phase in own.phases if phase in phases],
+            report_multiple_bugs=False,
+            suppress_health_check=list(hypothesis.HealthCheck),
+        )
+
+    test, cls = getattr(item, "obj", None), getattr(item, "cls", None)
+    with pytest.MonkeyPatch.context() as patch:
+        # A state machine's TestCase has its settings on the class.
+        if isinstance(own := getattr(cls, "settings", None), hypothesis.settings):
+            patch.setattr(cls, "settings", changed(own))
+        # A `@given` inside a test starts from the profile in use.
+        with (
+            hypothesis_profile(changed),
+            hypothesis_settings(getattr(test, "__func__", test), changed),
+        ):
+            yield
 
 
 def _has_only_restored_fixtures(

@@ -5,7 +5,8 @@ less, and the test of this module says which.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -43,6 +44,50 @@ def skipped_at_item(reason: str) -> BaseException:
         return pytest.skip.Exception(reason)
 
 
+def make_runnable_again(item: pytest.Item) -> None:
+    """Give a test that has run a new request and a new instance of its class, as reruns do."""
+    if renew := getattr(item, "_initrequest", None):
+        renew()
+    if vars(item).get("_instance") is not None:
+        del vars(item)["_instance"]
+        # Reading `obj` anew would add the function's marks a second time.
+        vars(item)["_obj"] = getattr(getattr(item, "instance", None), vars(item)["originalname"])
+
+
+def forget_last_run(item: pytest.Item) -> None:
+    """Drop the output and the fixtures' values that pytest keeps of a test's run."""
+    getattr(item, "_report_sections", []).clear()
+    if hasattr(item, "_request"):
+        vars(item).update(_request=False, funcargs=None)
+
+
+def tear_down_fixtures(session: pytest.Session) -> None:
+    """End every fixture, of whatever scope."""
+    if state := getattr(session, "_setupstate", None):
+        state.teardown_exact(None)
+
+
+def warning_filters(item: pytest.Item) -> AbstractContextManager[None]:
+    """Apply the filters of a project and of a test's marks, which may make errors of warnings."""
+    try:
+        from _pytest.warnings import catch_warnings_for_item
+
+        return catch_warnings_for_item(item.config, item.ihook, "runtest", item, record=False)
+    except (ImportError, TypeError):
+        return nullcontext()
+
+
+@contextmanager
+def temporary_paths_in(config: pytest.Config, folder: Path) -> Iterator[list[Path]]:
+    """Have `tmp_path` make its folders in another one. Give the one that it used, if any."""
+    names = getattr(getattr(config, "_tmp_path_factory", None), "__dict__", {})
+    own, names["_basetemp"] = names.get("_basetemp"), folder
+    try:
+        yield [own] if own else []
+    finally:
+        names["_basetemp"] = own
+
+
 @contextmanager
 def hypothesis_settings(
     test: object, change: "Callable[[hypothesis.settings], hypothesis.settings]"
@@ -57,6 +102,18 @@ def hypothesis_settings(
         yield
     finally:
         setattr(test, _SETTINGS, own)
+
+
+def hypothesis_profile(
+    change: "Callable[[hypothesis.settings], hypothesis.settings]",
+) -> AbstractContextManager[object]:
+    """Change the settings that Hypothesis's new tests start from, for a while."""
+    try:
+        from hypothesis import settings
+        from hypothesis._settings import local_settings
+    except ImportError:
+        return nullcontext()
+    return local_settings(change(settings()))
 
 
 def is_measured(running: "coverage.Coverage", path: str) -> bool:

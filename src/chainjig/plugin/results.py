@@ -183,7 +183,7 @@ class _Recorder:
         if report.failed and isinstance(error, ExplorationError):
             _show_for_pasting(item, report, error)
         is_wanted = call.when == "call" and (self._shows_calls or self._has_report)
-        if run.harnesses and (report.failed or is_wanted):
+        if run.harnesses and (report.failed or is_wanted) and not run.trial:
             self._take_calls(pending(item), failed=report.failed)
         if run.meter.asked and call.when == "call":
             from chainjig.plugin.costs import add_costs

@@ -126,6 +126,7 @@ class TolkItem(pytest.Item):
     ) -> None:
         super().__init__(**arguments)
         self._file, self._test, self._shard = file, test, shard
+        self.is_fuzz = test.is_fuzz
         if scope := test.annotations.scope:
             self.extra_keyword_matches.add(scope)
             self.user_properties.append(("scope", scope))
@@ -134,6 +135,8 @@ class TolkItem(pytest.Item):
         from chainjig.ton.runner.execute import run_test
 
         with _in_our_words(Failed):
+            if current_run().mutating:
+                self._file.join_trial()
             result = run_test(self._file, self._test, fuzz_options(self.config), self._shard)
         if result.tally:
             self.user_properties.append(("runs", result.tally.passed))

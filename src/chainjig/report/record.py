@@ -9,6 +9,7 @@ from chainjig.core.trace import Arrow, Ballot, Chart, TraceNode, walk
 from chainjig.measure.costs import CostRow, Span, Test
 from chainjig.measure.gate import Verdict
 from chainjig.report.campaigns import Summary
+from chainjig.report.mutants import MutantResult, MutationSummary
 
 
 class Saved(NamedTuple):
@@ -99,6 +100,9 @@ class Results:
         #: Why files that workers saved could not be brought back.
         self.lost_files: list[str] = []
         self.verdict: Verdict | None = None
+        #: What `--mutate` found, with the gravest mutants first.
+        self.mutants: list[MutantResult] = []
+        self.mutation: MutationSummary | None = None
         self._costs: dict[str, tuple[Test, list[CostRow]]] = {}
 
     def add(self, record: Record, *, with_calls: bool = False) -> None:
@@ -117,6 +121,8 @@ class Results:
 
     def fails(self, *, strict_notices: bool) -> bool:
         """Whether the run fails although its tests passed."""
+        if self.mutation is not None and self.mutation.fails:
+            return True
         of_no_test = any("" in tests for tests in self.notices.values())
         too_costly = self.verdict is not None and self.verdict.fails
         return too_costly or bool(self.lost_files) or (strict_notices and of_no_test)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from chainjig.core.errors import place, printable
 from chainjig.core.trace import render_trace
 from chainjig.report.costs import verdict_lines
+from chainjig.report.mutants import mutation_lines
 from chainjig.report.record import Results
 
 _MOST_NOTICES, _MOST_TESTS = 20, 2
@@ -31,6 +32,9 @@ def sections(results: Results, root: Path, *, verbose: bool) -> Iterator[Section
     yield Section("coverage", [(line, "yellow") for line in _unmeasured(results.unmeasured, root)])
     yield Section("workers' files", [(line, "red") for line in dict.fromkeys(results.lost_files)])
     yield Section("chainjig", [(line, "") for line in _notices(results.notices, verbose)])
+    if results.mutation is not None:
+        lines = mutation_lines(results.mutants, results.mutation, verbose=verbose)
+        yield Section("mutants", list(lines))
 
 
 def _notices(notices: Mapping[str, Counter[str]], verbose: bool) -> Iterator[str]:

@@ -70,20 +70,25 @@ class SourceFiles:
 
 
 def cached_build(
-    language: str, inputs: object, files: SourceFiles, build: Callable[[], object]
+    language: str,
+    inputs: object,
+    files: SourceFiles,
+    build: Callable[[], object],
+    memory: dict[Path, bytes] | None = None,
 ) -> Any:
     """Give the JSON that `build` makes, which has the `imports` and `sources` that it was told.
 
     `inputs` are the compiler, its options and the gathered texts. Should the compiler read a file
     that was not gathered, a change to that one is still seen.
+    A new entry goes to `memory`, if that is given, and not to the disk.
     """
     name = f"{language}/{digest(inputs)}"
+
+    def is_current(old: Any) -> bool:
+        return files.would_repeat(old["imports"], old["sources"])
+
     # The turn comes before the entry's lock, as a thread that has one may ask for the other.
-    return in_turn(
-        lambda: cached_json(
-            name, build, is_current=lambda old: files.would_repeat(old["imports"], old["sources"])
-        )
-    )
+    return in_turn(lambda: cached_json(name, build, is_current=is_current, memory=memory))
 
 
 def run_compiler(

@@ -87,7 +87,8 @@ class RealAnswers:
             if any(answer != answers[0] for answer in answers):
                 self.voters = max(COMMITTEE, len(answers) - 1)
             return answers[scope.count(found.path.name) % len(answers)]
-        if mode == "replay" and (self._provider is None or isinstance(asked, Embedding)):
+        has_provider = self._provider is not None and not self.run.trial
+        if mode == "replay" and (not has_provider or isinstance(asked, Embedding)):
             return None
         self.source, self.voters = "live", COMMITTEE
         return self._live(asked)

@@ -176,6 +176,8 @@ def _summarize(
 
 def _save(summary: MethodStatsSummary, trials: list[Json]) -> None:
     """Write the details. A later run of the same test replaces the file."""
+    if session().run.trial:
+        return
     scope = session().run.scope
     test = re.sub(r"[^A-Za-z0-9]+", "_", hide(scope.label))[-100:].strip("_")
     folder = session().config.folder("artifacts") / "analysis" / f"{test}_{digest(scope.label)[:6]}"

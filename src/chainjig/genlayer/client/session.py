@@ -55,6 +55,9 @@ class Session(Harness):
         #: The set-ups whose work the network holds, and those of them that this test has loaded.
         self._held: frozenset[int] = frozenset()
         self._loaded: frozenset[int] = frozenset()
+        #: Under `--mutate`: how the network began, whether it was funded, and the keys given.
+        self._start: tuple[Restore, bool] | None = None
+        self._first_keys: frozenset[bytes] = frozenset()
         run.watch(self)
 
     @cached_property
@@ -79,6 +82,7 @@ class Session(Harness):
                 from chainjig.genlayer.studio.rpc import Studio
 
                 self._embedded = Studio(self.run)
+                self._keep_network()
             return self._embedded
 
     def embedded_url(self) -> str:
@@ -115,6 +119,8 @@ class Session(Harness):
     @property
     def client(self) -> Client:
         with self._lock:
+            if self.run.trial and not self.config.is_embedded:
+                raise InputError(f"--mutate sends nothing to {self.config.network.name}.")
             if self._client is None:
                 require("genlayer_py")
                 from chainjig.genlayer.client.connection import connect
@@ -122,11 +128,33 @@ class Session(Harness):
                 network, sender = self.config.network, self.default_account
                 studio = self.embedded if self.config.is_embedded else None
                 client = connect(self.run, network, sender, studio)
-                addresses = [account.address for account in (*self.accounts, sender)]
-                for address in dict.fromkeys(addresses) if client.is_ours else ():
-                    client.fund_account(address, _STARTING_BALANCE)
+                self._fund_accounts(client)
                 self._client = client
             return self._client
+
+    def _fund_accounts(self, client: Client) -> None:
+        addresses = [account.address for account in (*self.accounts, self.default_account)]
+        for address in dict.fromkeys(addresses) if client.is_ours else ():
+            client.fund_account(address, _STARTING_BALANCE)
+
+    def keep_start(self) -> None:
+        """Save what the tests' modules did when they were imported."""
+        self._first_keys = frozenset(self._keys_given)
+        self._keep_network()
+
+    def _keep_network(self) -> None:
+        if self.run.mutating and self._embedded is not None:
+            self._start = self._embedded.checkpoint(keeps_snapshots=False), self._client is not None
+
+    def start_over(self) -> None:
+        """Put the embedded network back as the first test found it."""
+        self._keys_given, self._held = set(self._first_keys), frozenset()
+        if self._start is not None:
+            restore, is_funded = self._start
+            restore()
+            if self._client is not None and not is_funded:
+                self._fund_accounts(self._client)
+                self._keep_network()
 
     def new_key(self) -> bytes:
         with self._lock:

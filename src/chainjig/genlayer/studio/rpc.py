@@ -158,14 +158,20 @@ class Studio:
                 code, redact(str(error)), {"chainjig_error": type(error).__name__}
             ) from None
 
-    def checkpoint(self) -> Callable[[], None]:
-        """Save the network with its settings, and give the function that restores it."""
+    def checkpoint(self, *, keeps_snapshots: bool = True) -> Callable[[], None]:
+        """Save the network with its settings, and give the function that restores it.
+
+        That drops the snapshots which were taken since, unless it `keeps_snapshots`.
+        """
         with self._lock:
             saved = self.state.journal.checkpoint()
             settings = self._windows.seconds, self.state.time_limit
+            snapshots = len(self._snapshots)
 
         def restore() -> None:
             with self._lock:
+                if not keeps_snapshots:
+                    del self._snapshots[snapshots:]
                 self.state.journal.restore(saved)
                 self._windows.seconds, self.state.time_limit = settings
 

@@ -17,7 +17,7 @@ from chainjig.genlayer.vm import limits
 from chainjig.genlayer.vm.frame import Frame, run_request
 from chainjig.genlayer.vm.isolation.imports import BUILTINS
 from chainjig.genlayer.vm.isolation.interpreter import Halt
-from chainjig.genlayer.vm.program import Instance, Program, program_for
+from chainjig.genlayer.vm.program import Instance, Program, mutation_side, program_for
 from chainjig.genlayer.vm.source import source_of_code
 from chainjig.genlayer.vm.transaction import Transaction
 from chainjig.genlayer.vm.watchdog import WATCHDOG
@@ -32,12 +32,14 @@ def execute(transaction: Transaction) -> Outcome:
 
     The caller credits the request's value first, and afterwards delivers the messages.
     """
-    world, request = transaction.world, transaction.request
+    world, request, present = transaction.world, transaction.request, current_run()
     try:
         if request.deploys is not None:
             world.create_account(request.to, request.deploys)
-        run = metered if current_run().meter.on else supervise
+        run = metered if present.meter.on else supervise
         outcome = transaction.outcome = run(transaction, run_request, request)
+        if present.mutating and (account := world.accounts.get(request.to.as_bytes)):
+            present.part(mutation_side).note_call(account.program, transaction)
     except BaseException:
         world.journal.undo_to(transaction.mark)
         raise
@@ -65,6 +67,8 @@ def evaluate(
     transaction: Transaction, program: Program, body: Callable[[Instance], object]
 ) -> Outcome:
     """Run `body` in a read-only VM that has loaded the program."""
+    if current_run().mutating:
+        current_run().part(mutation_side).note_call(program)
     frame = Frame(transaction, program, transaction.request, limits.READ)
     return supervise(transaction, lambda _: frame.run(body))
 

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from types import CodeType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chainjig.core.errors import place
+from chainjig.core.run import Run, current_run
 from chainjig.genlayer.errors import InvalidContractError
 from chainjig.genlayer.sdk.contract import Contract
 from chainjig.genlayer.sdk.host import RUNNING
@@ -30,6 +31,9 @@ from chainjig.genlayer.vm.source import (
     generation_of,
     header_problem,
 )
+
+if TYPE_CHECKING:
+    from chainjig.genlayer.vm.mutation import PythonSide
 
 
 class Program:
@@ -56,6 +60,8 @@ class Program:
         self.compiled: dict[SourceFile, CodeType] = {}
         self._rewrite: Rewrite | None = None
         self._globals: dict[str, object] = {}
+        #: The trial of `--mutate` that it was made for, or 0.
+        self.trial = current_run().trial
 
     def file_of(self, module: str) -> SourceFile | None:
         path = "/" + module.replace(".", "/")
@@ -76,7 +82,10 @@ class Program:
             if not os.path.isfile(file.shown):  # noqa: PTH113
                 lines = file.content.decode("utf-8-sig", errors="replace").splitlines(keepends=True)
                 linecache.cache[file.shown] = (len(file.content), None, lines, file.shown)
-            self.compiled[file] = compile_contract(file.content, file.shown, self._rewrite)
+            if (run := current_run()).trial:
+                self.compiled[file] = run.part(mutation_side).compile(file, self._rewrite)
+            else:
+                self.compiled[file] = compile_contract(file.content, file.shown, self._rewrite)
         vars(module).update(self._globals, __file__=file.shown)
         exec(self.compiled[file], vars(module))
 
@@ -93,6 +102,13 @@ class Program:
 
 # Keyed on the files' contents, so an edit is never missed.
 program_for = functools.lru_cache(maxsize=128)(Program)
+
+
+def mutation_side(run: Run) -> "PythonSide":
+    """A run's part: what `--mutate` keeps of its contracts."""
+    from chainjig.genlayer.vm.mutation import PythonSide
+
+    return PythonSide(run, program_for.cache_clear)
 
 
 class Instance:

@@ -1,6 +1,5 @@
 """Ends a call that never returns, or that eats memory."""
 
-import ctypes
 import os
 import sys
 import threading
@@ -11,7 +10,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from chainjig.core.errors import ChainjigError
-from chainjig.core.threads import Worker, pause, start_thread
+from chainjig.core.threads import Worker, pause, raise_in_thread, start_thread
 from chainjig.genlayer.errors import MemoryLimitError, TimeLimitError
 from chainjig.genlayer.sdk import storage
 from chainjig.genlayer.vm.isolation.imports import BUILTINS, contract_line
@@ -90,13 +89,12 @@ class Watchdog:
     def _interrupt(self, call: RunningCall, fault: ChainjigError) -> None:
         # The fault stands even if the contract swallows the halt, and stops any further VM.
         call[1].fault = call[1].fault or fault
-        thread, raise_in = ctypes.c_ulong(call[0]), ctypes.pythonapi.PyThreadState_SetAsyncExc
         while self.call is call:
             # The exception lands where the thread now stands.
             frame = sys._current_frames().get(call[0])
             if frame is not None and _can_stop(frame):
                 if self.call is call:
-                    raise_in(thread, ctypes.py_object(TimeUp))
+                    raise_in_thread(call[0], TimeUp)
                 return
             time.sleep(0)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from chainjig.core.errors import InputError, nearest, place
 from chainjig.core.files import read_text
+from chainjig.core.run import current_run
 from chainjig.ton.errors import CompileError
 from chainjig.ton.runner import acton, library
 from chainjig.ton.tolk.compiler import Compiled
@@ -78,11 +79,23 @@ class TolkFile:
         self.tests = self._scan.tests
         self.signals = library.Signals.of(source)
         self.compiled = self._compile_with_main()
+        self._trial = 0
         if not self.tests:
             raise InputError(
                 f"{place(str(self.path))} has no tests. A test is a get-method named test_*, "
                 "*_test or testFuzz_*, as in `get fun test_sum() { ... }`."
             )
+
+    def join_trial(self) -> None:
+        """Under `--mutate`, take up the code of the present trial, which a test is about to run."""
+        from chainjig.mutate.stage import Stage
+        from chainjig.ton.tolk.mutation import TolkSide
+
+        run = current_run()
+        run.part(Stage).note_call()
+        if self._trial != run.trial:
+            self._trial, self.compiled = run.trial, self._compile_with_main()
+        run.part(TolkSide).note_run(int(self.compiled.code_hash, 16), self.compiled)
 
     def _compile_with_main(self) -> Compiled:
         """Older compilers want exactly one entry point, which an imported contract may bring."""

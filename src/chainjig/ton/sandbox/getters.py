@@ -166,6 +166,10 @@ class GetCall(Execution):
             result = self._call(self._context, prints=False, brief=True)
         self.exit_code, self.gas_used = result.exit_code, result.gas_used
         self._end_of_log, self._stack = result.log[-500:], result.stack
+        if current_run().mutating:
+            from chainjig.ton.sandbox.watched import note_get_call
+
+            note_get_call(self)
         if current_run().coverage.on:
             from chainjig.ton.coverage.tracer import Follower
 

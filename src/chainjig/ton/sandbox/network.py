@@ -420,7 +420,7 @@ class Network:
         transaction._conclude(outcome)
         if account is None:
             state = self._with_account(state, envelope.to, after or result.account)
-            self._cover(transaction, transaction.gas_used)
+            self._cover(transaction, transaction.gas_used, after or result.account)
         return transaction, state._replace(logical_time=job.logical_time, paid_until=state.now)
 
     def _run_contract(self, job: Job, envelope: Envelope, block: int) -> tuple[Job, JobResult]:
@@ -448,7 +448,11 @@ class Network:
         later_rules.check_libraries(emulator, job, log, envelope, self.state)
         return job, result if self.locating else result._replace(log=log[-_END_OF_LOG:])
 
-    def _cover(self, run: Delivery, gas_used: int) -> None:
+    def _cover(self, run: Delivery, gas_used: int, account: str | None = None) -> None:
+        if current_run().mutating and not self.directory.is_treasury(run._envelope.to or 0):
+            from chainjig.ton.sandbox.watched import note_delivery
+
+            note_delivery(run, account)
         is_measured = current_run().coverage.on and run.exit_code is not None
         if is_measured and not self.directory.is_treasury(run._envelope.to or 0):
             from chainjig.ton.coverage.tracer import follow_transaction

@@ -25,6 +25,7 @@ from chainjig.ton.tvm.instructions import QuietCode
 from chainjig.ton.tvm.log import HASH_DIGITS
 
 if TYPE_CHECKING:
+    from chainjig.ton.tolk.mutation import TolkSide
     from chainjig.wasm.emscripten.program import Build
 
 _LONGEST_BREAK = 4
@@ -155,7 +156,12 @@ class Compiler:
         files = self._files(path, provided or {}, redirect, (*dependents, path))
         # This compiles the dependencies too, so no entry is locked while another is waited for.
         inputs = _ENTRY_FORMAT, self._fingerprint, options, files.gather(path, _imports_of)
-        stored = cached_build("tolk", inputs, files, lambda: self._compile(options, files))
+        run, side = current_run(), _mutation_side()
+        if debug and side and side.is_altered(dict(provided or {})):
+            # A failure's line would cost a second compile, and nobody reads a mutant's.
+            raise CompileError("a mutant has none")
+        memory = side.cache if side and run.trial else None
+        stored = cached_build("tolk", inputs, files, lambda: self._compile(options, files), memory)
         again = functools.partial(
             self.compile, Path(path), redirect=redirect, allow_no_main=allow_no_main
         )
@@ -164,9 +170,14 @@ class Compiler:
             **stored,
             with_marks=functools.partial(again, provided=stored["sources"], debug=True),
         )
-        current_run().part(QuietCode).look_at(compiled.sources.values())
-        if current_run().coverage.on and not debug:
-            current_run().part(MeasuredBuilds).add(compiled)
+        run.part(QuietCode).look_at(compiled.sources.values())
+        # The tests are traced later, and may then find this build still current.
+        if (run.coverage.on or (side and not run.trial)) and not debug:
+            run.part(MeasuredBuilds).add(compiled)
+        if side and not debug:
+            side.note_build(
+                compiled, functools.partial(again, provided=provided), {*(provided or ())}
+            )
         return compiled
 
     def is_current(self, compiled: Compiled) -> bool:
@@ -208,7 +219,8 @@ class Compiler:
             # The file that Acton wrote is never read, as it is stale once its contract is edited.
             if dependency := project.generated.get(path):
                 return dependency.text(self._code(dependency.source, dependents))
-            return read_text(Path(path))
+            text, side = read_text(Path(path)), _mutation_side()
+            return side.read(path, text, is_entry=path == entry) if side else text
 
         return SourceFiles(resolve, read)
 
@@ -251,6 +263,14 @@ class Compiler:
         built = {"code": answer["codeBoc64"], "code_hash": answer["codeHashHex"], "debug": debug}
         told = {"imports": files.imports, "sources": files.sources}
         return built | told | {"abi": answer.get("abiJson")}
+
+
+def _mutation_side() -> "TolkSide | None":
+    if not current_run().mutating:
+        return None
+    from chainjig.ton.tolk.mutation import TolkSide
+
+    return current_run().part(TolkSide)
 
 
 def _imports_of(path: str, text: str) -> Iterator[str]:

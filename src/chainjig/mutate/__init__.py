@@ -1,0 +1,1 @@
+"""Mutation testing: makes small faults in a contract, and sees which of them no test notices."""
