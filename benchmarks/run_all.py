@@ -16,6 +16,7 @@ BENCHMARKS = (
     "explore",
     "genlayer_direct",
     "genlayer_studio",
+    "genlayer_audit",
     "tolk",
     "ton_sandbox",
     "substrate_offline",

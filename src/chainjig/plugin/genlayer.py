@@ -16,17 +16,33 @@ if TYPE_CHECKING:
     from chainjig.genlayer import Address, DeployedContract, DirectVM
 
 
-def pytest_addoption() -> None:
+def pytest_addoption(parser: pytest.Parser) -> None:
     """The earliest hook: before conftests import `genlayer`, or genlayer-test clears a folder."""
     try:
         finder.refuse_genlayer_test()
     except ChainjigError as error:
         raise pytest.UsageError(str(error)) from None
     finder.install()
+    add = parser.getgroup("chainjig").addoption
+    add(
+        "--audit",
+        action="store_true",
+        help="replay the passing tests with a dishonest leader, varied answers and injected text",
+    )
+    add(
+        "--audit-accept",
+        action="store_true",
+        help="audit, and write the findings to the baseline, chainjig-audit.json",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "direct: a test of a GenLayer contract in direct mode")
+    audits = config.getoption("audit", False) or config.getoption("audit_accept", False)
+    if audits and not config.getoption("help"):
+        from chainjig.plugin.audit import AuditPlugin
+
+        config.pluginmanager.register(AuditPlugin(config), "chainjig-audit")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from chainjig.core.trace import Arrow, Ballot, Chart, TraceNode, walk
 from chainjig.measure.costs import CostRow, Span, Test
 from chainjig.measure.gate import Verdict
+from chainjig.report.audit import AuditSummary, Finding
 from chainjig.report.campaigns import Summary
 from chainjig.report.mutants import MutantResult, MutationSummary
 
@@ -103,6 +104,9 @@ class Results:
         #: What `--mutate` found, with the gravest mutants first.
         self.mutants: list[MutantResult] = []
         self.mutation: MutationSummary | None = None
+        #: What `--audit` found, the gravest first, and the rest of what it has to say.
+        self.findings: list[Finding] = []
+        self.audit: AuditSummary | None = None
         self._costs: dict[str, tuple[Test, list[CostRow]]] = {}
 
     def add(self, record: Record, *, with_calls: bool = False) -> None:
@@ -122,6 +126,8 @@ class Results:
     def fails(self, *, strict_notices: bool) -> bool:
         """Whether the run fails although its tests passed."""
         if self.mutation is not None and self.mutation.fails:
+            return True
+        if self.audit and (self.audit.error or any(found.fails for found in self.findings)):
             return True
         of_no_test = any("" in tests for tests in self.notices.values())
         too_costly = self.verdict is not None and self.verdict.fails

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from chainjig.core.errors import place, printable
 from chainjig.core.trace import render_trace
+from chainjig.report.audit import audit_lines
 from chainjig.report.costs import verdict_lines
 from chainjig.report.mutants import mutation_lines
 from chainjig.report.record import Results
@@ -29,6 +30,8 @@ def sections(results: Results, root: Path, *, verbose: bool) -> Iterator[Section
     yield Section("explore", [(f"{name}: {summary}", "") for name, summary in campaigns])
     if results.verdict is not None:
         yield Section("costs", list(verdict_lines(results.verdict, verbose=verbose)))
+    if results.audit is not None:
+        yield Section("audit", list(audit_lines(results.findings, results.audit, verbose=verbose)))
     yield Section("coverage", [(line, "yellow") for line in _unmeasured(results.unmeasured, root)])
     yield Section("workers' files", [(line, "red") for line in dict.fromkeys(results.lost_files)])
     yield Section("chainjig", [(line, "") for line in _notices(results.notices, verbose)])

@@ -104,6 +104,8 @@ class DirectWorld(World):
         self.blocks: dict[int, tuple[Block, int]] = {}
         #: What each transaction did, from the first that had a block which can read storage.
         self.changes: dict[int, list[Change]] = {}
+        #: What another package wants restored with the chain, by name.
+        self.marks: dict[str, object] = {}
 
     def append(self, log: dict[int, T], items: Iterable[T]) -> None:
         for item in items:
@@ -141,6 +143,11 @@ class Ledger:
         self.settings = Settings(now, now)
         self.world, self.mocks, self.history = DirectWorld(), Mocks(), History()
         self.snapshots: dict[int, SavedChain] = {}
+
+    @property
+    def is_in_call(self) -> bool:
+        """Whether a transaction is running, so that a call now comes from a mock or a hook."""
+        return self._depth > 0
 
     def save(self) -> SavedChain:
         with ENGINE_LOCK:

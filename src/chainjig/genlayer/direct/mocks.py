@@ -96,12 +96,20 @@ class Mocks(Pipeline):
                 kept = (new if _replaces(new, mock) else mock for mock in self.registered)
                 self.restore(tuple(dict.fromkeys(kept)))
 
-    def match(self, kind: Kind, text: str, method: str | None = None) -> Mock | None:
+    def find(self, kind: Kind, text: str, method: str | None = None) -> Mock | None:
+        """Give the first mock that matches, without counting it as used."""
         for mock in self.registered:
             if mock.kind == kind and mock.method in (None, method) and mock.search(text):
-                self.used.add(mock)
-                return self._for_this_node(mock)
+                return mock
         return None
+
+    def match(self, kind: Kind, text: str, method: str | None = None) -> Mock | None:
+        """Give the mock that answers the present node."""
+        mock = self.find(kind, text, method)
+        if mock is None:
+            return None
+        self.used.add(mock)
+        return self._for_this_node(mock)
 
     @contextmanager
     def asked_by(self, node: int) -> Iterator[None]:

@@ -1,0 +1,362 @@
+"""The probe of a dishonest leader: which results do honest validators agree to?"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import partial
+
+from chainjig.core.errors import shown
+from chainjig.genlayer.audit.answers import answer_of, answering
+from chainjig.genlayer.audit.cases import (
+    STRANGER,
+    Case,
+    Effect,
+    Log,
+    Observation,
+    gravity,
+    is_descriptive,
+)
+from chainjig.genlayer.audit.pasting import Paster
+from chainjig.genlayer.audit.player import Change
+from chainjig.genlayer.audit.sources import Line, lines_run
+from chainjig.genlayer.audit.values import (
+    MISSING,
+    Difference,
+    Path,
+    are_alike,
+    differences,
+    field_name,
+    last_name,
+    leaves,
+    number_in,
+    replaced,
+)
+from chainjig.genlayer.sdk.address import Address
+from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, Outcome, WebAnswer
+
+_FAR = 10**6
+_MOST_SIBLINGS, _MOST_BORROWED, _MOST_RESULTS = 8, 4, 12
+#: The field of a finding in which the leader makes up a failure.
+_ERROR = "(error)"
+
+
+class LeaderProbe:
+    """Forges the results of one method's blocks: a field at a time, whole, and as failures."""
+
+    def __init__(self, log: Log, paster: Paster, peers: Sequence[Case]) -> None:
+        """`peers` are all the cases of the contract. Their results are honest elsewhere."""
+        self._log, self._paster = log, paster
+        results = (peer.block.outcome.value for peer in peers if peer.block.outcome.code is RETURN)
+        self._results = list({repr(result): result for result in results}.values())
+        self._tried: set[object] = set()
+        #: In how many cases each field has been forged.
+        self._tries: Counter[str] = Counter()
+        #: The numbers that the validator compares with its own, and those with an open side.
+        self._compared: set[str] = set()
+        self._unbounded: dict[str, Observation] = {}
+        #: Forged numbers wait until every case has shown whether they are within a tolerance.
+        self._numbers: list[Observation] = []
+
+    def run(self, cases: Sequence[Case]) -> None:
+        """Probe the cases of one method."""
+        forgers = [_Forger(case, self._paster) for case in cases]
+        for forger in forgers:
+            self._forge_fields(forger)
+            self._forge_errors(forger)
+        for seen in self._numbers:
+            is_near = seen.field in self._compared and gravity(seen.rank)
+            self._log.add(seen._replace(rank="tolerance") if is_near else seen)
+        for seen in self._unbounded.values():
+            self._log.add(seen)
+        for forger in forgers:
+            self._forge_whole(forger)
+
+    def _is_tolerated(self, field: str) -> bool:
+        return field in self._compared and field not in self._unbounded
+
+    def _is_new(self, case: Case, *attempt: object) -> bool:
+        """Tell whether this has yet to be tried with the same choices and the same calls after."""
+        outcome = case.block.outcome
+        choices = [
+            value
+            for _, value in leaves(outcome.value)
+            if not case.words.is_prose(value) and number_in(value) is None
+        ]
+        key = repr((case.line.number, case.played.status, choices, case.later, attempt))
+        is_new = key not in self._tried
+        self._tried.add(key)
+        return is_new
+
+    def _is_settled(self, forger: "_Forger", field: str) -> bool:
+        """Tell whether more lies about a field could show nothing graver."""
+        rank = self._log.rank("leader", forger.case.site, forger.key(field))
+        return rank == "money" or (
+            forger.is_judged and (rank == "judged" or self._tries[field] > 2)
+        )
+
+    def _forge_fields(self, forger: "_Forger") -> None:
+        case, honest = forger.case, forger.case.block.outcome
+        if honest.code is not RETURN:
+            return
+        for path, value in leaves(honest.value):
+            field, is_prose = field_name(path), case.words.is_prose(value)
+            if self._is_settled(forger, field):
+                continue
+            if not self._is_new(case, field, is_prose or value):
+                continue
+            self._tries[field] += 1
+            is_number, agreed, rejected = number_in(value) is not None, {}, []
+            for lie in self._lies(case, path, value):
+                outcome = Outcome(RETURN, replaced(honest.value, path, lie))
+                seen = forger.attempt(outcome, [Difference(path, value, lie)])
+                if seen is None:
+                    rejected.append(lie)
+                elif seen.rank == "judged":
+                    self._log.add(seen)
+                    break
+                elif is_number and not forger.is_blind and number_in(lie) is not None:
+                    agreed[number_in(lie)] = seen
+                    self._numbers.append(seen)
+                elif is_number and not forger.is_blind and not _brings_in(seen, rejected):
+                    # The contract has put a default in its place, which was compared.
+                    self._numbers.append(seen)
+                else:
+                    self._log.add(seen)
+            if agreed:
+                self._find_bounds(forger, path, value, agreed, rejected)
+
+    def _lies(self, case: Case, path: Path, value: object) -> list[object]:
+        """Give other values for a field. The likeliest come first, as the first is reported."""
+        lies = list(_own_kind(case, value))
+        borrowed = (leaf for result in self._results for at, leaf in leaves(result) if at == path)
+        if not (case.words.is_prose(value) and is_descriptive(path)):
+            others = (leaf for leaf in borrowed if type(leaf) is type(value) and leaf != value)
+            lies += list(dict.fromkeys(others))[:_MOST_BORROWED]
+        if not case.words.is_prose(value):
+            lies += [None, MISSING] if path else [None]
+        return [lie for lie in dict.fromkeys(lies) if lie != value]
+
+    def _find_bounds(
+        self,
+        forger: "_Forger",
+        path: Path,
+        value: object,
+        agreed: dict[Decimal | None, Observation],
+        rejected: Sequence[object],
+    ) -> None:
+        """Note whether a number is held near the validator's own, and on both sides."""
+        field, number = field_name(path), number_in(value) or Decimal(0)
+        numbers = [lie for lie in rejected if number_in(lie) is not None]
+        if field not in self._compared:
+            is_held = number > 100 and not agreed.keys() & {number // 2, number * 2}
+            if is_held or any(forger.would_share(path, value, lie) for lie in numbers):
+                self._compared.add(field)
+        highest, far = agreed.get(_far_above(number)), []
+        # A validator that clamps a percentage takes any higher one for 100.
+        limits = (agreed.get(Decimal(limit)) for limit in (1, 10, 100, 10_000))
+        if highest and not any(limit and limit.change == highest.change for limit in limits):
+            far.append(highest)
+        elif highest and 10 < number <= 50 and Decimal(100) in agreed:
+            far.append(agreed[Decimal(100)])
+        if number >= 50 and agreed.keys() >= {Decimal(0), number // 2}:
+            far.append(agreed[Decimal(0)])
+        for seen in far:
+            if gravity(seen.rank):
+                known = self._unbounded.get(field, seen)
+                self._unbounded[field] = max(known, seen, key=Observation.weight)
+
+    def _forge_errors(self, forger: "_Forger") -> None:
+        case = forger.case
+        if case.block.outcome.code is not RETURN or not self._is_new(case, _ERROR):
+            return
+        classes = list(dict.fromkeys(case.words.error_classes))[:_MOST_SIBLINGS]
+        errors = [Outcome(USER_ERROR, f"{prefix} forged".strip()) for prefix in ("", *classes)]
+        for error in (*errors, Outcome(VM_ERROR, "exit_code 1")):
+            if seen := forger.attempt(error, []):
+                self._log.add(seen)
+                return
+
+    def _forge_whole(self, forger: "_Forger") -> None:
+        """Propose other tests' results, as a validator may check fields against each other."""
+        case, honest = forger.case, forger.case.block.outcome
+        if honest.code is not RETURN or not self._is_new(case):
+            return
+        alike = (result for result in self._results if are_alike(result, honest.value))
+        by_choices = {repr(self._choices(case, result)): result for result in alike}
+        for result in list(by_choices.values())[:_MOST_RESULTS]:
+            choices = self._choices(case, result)
+            if not choices:
+                continue
+            if (
+                forger.is_judged
+                and self._log.rank("leader", case.site, field_name(choices[0].path)) == "judged"
+            ):
+                continue
+            # The rest of the result comes along only if the validator insists on it.
+            least = honest.value
+            for path, _, new in choices:
+                least = replaced(least, path, new)
+            seen = forger.attempt(Outcome(RETURN, least), choices)
+            seen = seen or forger.attempt(Outcome(RETURN, result), choices)
+            if seen is None or not (gravity(seen.rank) or seen.rank == "judged"):
+                continue
+            fields = (forger.key(field_name(choice.path)) for choice in choices)
+            known = max(gravity(self._log.rank("leader", case.site, field)) for field in fields)
+            if gravity(seen.rank) > known or seen.rank == "judged" or forger.is_blind:
+                self._log.add(seen)
+
+    def _choices(self, case: Case, result: object) -> list[Difference]:
+        """Give the fields in which a result decides otherwise, the most telling first."""
+        choices = [
+            difference
+            for difference in differences(case.block.outcome.value, result)
+            if MISSING not in (difference.old, difference.new)
+            and not case.words.is_prose(difference.old)
+            and not case.words.is_prose(difference.new)
+            and not is_descriptive(difference.path)
+            and not self._is_tolerated(field_name(difference.path))
+        ]
+        return sorted(choices, key=lambda choice: number_in(choice.old) is not None)
+
+
+class _Forger:
+    """Puts forged outcomes of one case to its validator."""
+
+    def __init__(self, case: Case, paster: Paster) -> None:
+        self.case, self._paster, self._answers = case, paster, case.player.answers
+        case.player.vote(case.at, case.block, Change())
+        self._honest_looks = set(self._answers.looked_at)
+        #: Whether the validator votes without asking a model or fetching a page.
+        self.is_blind = not self._honest_looks and not self._answers.judged_by
+        self.is_judged = bool(self._answers.judged_by)
+
+    def key(self, field: str) -> str:
+        """Give the name under which a field is logged."""
+        return "*" if self.is_blind else field
+
+    def _agrees(self, outcome: Outcome, change: Change = Change()) -> bool:  # noqa: B008
+        cast = self.case.player.vote(
+            self.case.at, self.case.block._replace(outcome=outcome), change
+        )
+        return cast is not None and cast.agrees
+
+    def attempt(self, outcome: Outcome, lies: Sequence[Difference]) -> Observation | None:
+        """Give what follows if the leader proposes this, or None if it is rejected."""
+        case = self.case
+        if not self._agrees(outcome):
+            return None
+        # A question that an honest result does not bring up has the leader's result in it.
+        new_looks = [text for text in self._answers.looked_at if text not in self._honest_looks]
+        judged_by = self._answers.judged_by + new_looks
+        effect = case.effect(Change({case.index: outcome}), partial(_counts, case, lies))
+        if effect.rank == "consensus":
+            return None
+        rank, change = self._rank(effect, outcome, lies), effect.words
+        if lies:
+            field = field_name(lies[0].path)
+            value = ", ".join(map(_worded, lies[:3]))
+        else:
+            field, value = _ERROR, f"the failure {shown(outcome.value)}"
+        if gravity(rank) and judged_by:
+            name = re.sub("[ _]", "[ _]?", re.escape(last_name(lies[0].path))) if lies else ""
+            is_named = re.search(name, "\n".join(judged_by), re.IGNORECASE)
+            rank, change = "judged", "" if is_named else "which the judge is not told of"
+        witness = partial(self._witness, outcome)
+        is_blind = self.is_blind and bool(lies)
+        return Observation("leader", case, field, rank, value, change, witness, is_blind, effect)
+
+    def _rank(self, effect: Effect, outcome: Outcome, lies: Sequence[Difference]) -> str:
+        if effect.rank not in ("refused", "crash"):
+            return effect.rank
+        if outcome.code is not RETURN:
+            return "decision"
+        # A leader who can turn the verdict into a refusal has decided the call. Any other failure
+        # is the contract's own check of the result.
+        _, old, new = lies[0]
+        is_verdict = isinstance(old, bool) and isinstance(new, bool)
+        is_verdict |= isinstance(old, str) and new in self.case.words.siblings(old)[:_MOST_SIBLINGS]
+        is_all = self.is_blind or not lies[0].path
+        return "decision" if effect.rank == "refused" and is_verdict and is_all else "refused"
+
+    def would_share(self, path: Path, value: object, lie: object) -> bool:
+        """Tell whether a rejected number passes once the validator's own answers have it too.
+
+        A check of its range alone would still reject it.
+        """
+        honest, wanted = number_in(value), number_in(lie)
+        assert honest is not None
+        assert wanted is not None
+        mocks = {}
+        for mock in self.case.step.mocks:
+            answer = answer_of(mock)
+            if isinstance(answer, str):
+                mocks[mock] = answering(mock, _with_number(answer, honest, wanted))
+            elif isinstance(answer, WebAnswer):
+                body = _with_number(answer.body.decode(errors="replace"), honest, wanted)
+                mocks[mock] = answering(mock, answer._replace(body=body.encode()))
+        forged = Outcome(RETURN, replaced(self.case.block.outcome.value, path, lie))
+        return self._agrees(forged, Change(mocks=mocks))
+
+    def _witness(self, outcome: Outcome) -> tuple[Line, str]:
+        case = self.case
+        self._answers.used.clear()
+        lines = lines_run(case.block.program, partial(self._agrees, outcome))
+        test = self._paster.for_leader(case, outcome, set(self._answers.used))
+        return lines[-1] if lines else case.line, test
+
+
+def _own_kind(case: Case, value: object) -> Iterator[object]:
+    number = number_in(value)
+    if isinstance(value, bool):
+        yield not value
+    elif number is not None:
+        is_whole = number == number.to_integral_value() and "." not in str(value)
+        half, step = (number // 2, 1) if is_whole else (number / 2, Decimal("0.01"))
+        near = number * 2, number + step, number - step
+        for other in (0, 100, half, *near, 1, 10, 10_000, -1, _far_above(number)):
+            yield type(value)(other)  # type: ignore[call-arg]
+    elif isinstance(value, Address):
+        yield STRANGER
+    elif isinstance(value, str) and case.words.is_prose(value):
+        yield "forged text"
+    elif isinstance(value, str):
+        yield from case.words.siblings(value)[:_MOST_SIBLINGS]
+        opposites = {"true": "false", "false": "true", "yes": "no", "no": "yes"}
+        if opposite := opposites.get(value.lower()):
+            yield opposite.upper() if value.isupper() else opposite
+        yield STRANGER.as_hex if value.startswith("0x") else "FORGED"
+        yield value.swapcase()
+
+
+def _brings_in(seen: Observation, rejected: Sequence[object]) -> bool:
+    """Tell whether a lie has stored a value that the validator rejects when it is proposed."""
+    decided = seen.effect.decided if seen.effect else ()
+    return any(change.new in rejected for change in decided if change.new not in (None, MISSING))
+
+
+def _far_above(number: Decimal) -> Decimal:
+    return Decimal(max(int(abs(number)), 1) * _FAR)
+
+
+def _with_number(text: str, old: Decimal, new: Decimal) -> str:
+    def swap(found: re.Match[str]) -> str:
+        return str(new) if Decimal(found[0]) == old else found[0]
+
+    return re.sub(r"(?<![\w.])-?\d+(\.\d+)?", swap, text)
+
+
+def _counts(case: Case, lies: Sequence[Difference], change: Difference) -> bool:
+    """Rule out a description that is merely stored, and what prose adds or takes away."""
+    if len(lies) != 1:
+        return True
+    (path, old, new), is_there = lies[0], MISSING not in (change.old, change.new)
+    is_copy = str(change.old) == str(old)
+    if case.words.is_prose(old):
+        return is_there and not is_copy and str(change.new) != str(new)
+    return not (is_descriptive(path) and is_copy)
+
+
+def _worded(lie: Difference) -> str:
+    name = field_name(lie.path) if field_name(lie.path) != "(result)" else "the result"
+    return f"{name} = {shown(lie.new, 60)} for {shown(lie.old, 60)}"
