@@ -14,6 +14,7 @@ from chainjig.substrate.scale.keys import Keypair
 
 if TYPE_CHECKING:
     from chainjig.substrate.nodes.events import Receipt
+    from chainjig.substrate.nodes.launch.program import Program, StrPath
     from chainjig.substrate.nodes.real import Node
 
 _NEW_TEMPO = 10
@@ -164,8 +165,25 @@ class Subnet:
         meanwhile = self._steps.entries({"CommitRevealWeightsEnabled": False})
         return self._steps.act([Act(validator.hotkey, "set_weights", arguments)], meanwhile)
 
+    def launch(
+        self,
+        neuron: Neuron,
+        script: "StrPath",
+        *args: "StrPath",
+        python: "StrPath | None" = None,
+        env: "Mapping[str, StrPath | None] | None" = None,
+    ) -> "Program":
+        """Starts a neuron's unmodified program on the virtual clock, and returns once it waits.
+
+        It has a process of its own, under `python` if its SDK is in another environment. Its HOME
+        is new, and holds the neuron as the default wallet. Every named network is this node.
+        """
+        from chainjig.bittensor.launch import launch
+
+        return launch(self.node.harness, neuron, (script, *args), python, env or {})
+
     def run_epochs(self, epochs: int = 1) -> None:
-        """Builds blocks until that many epochs have ended."""
+        """Builds blocks until that many epochs have ended. Launched programs run meanwhile."""
         if type(epochs) is not int or epochs < 0:
             raise InputError(f"run_epochs takes a whole number, 0 or more, not {shown(epochs)}.")
         for _ in range(epochs):

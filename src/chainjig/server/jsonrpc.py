@@ -1,7 +1,7 @@
 """JSON-RPC 2.0: requests, batches and the standard errors, apart from any transport."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn
 
 from chainjig.core.threads import check_stop
@@ -29,6 +29,13 @@ class RpcError(Exception):
 
 class HangUp(Exception):
     """Raise it in a method to close the connection with no answer."""
+
+
+class Postponed(Exception):
+    """Raised in place of a method's work, so that the whole message is answered later."""
+
+    def __init__(self, turn: Awaitable[None]) -> None:
+        self.turn = turn
 
 
 def answer(text: str | bytes, call: Call) -> str | None:
@@ -71,7 +78,7 @@ def _answer_one(request: object, call: Call) -> str | None:
         if not isinstance(params, list | dict | None):
             raise RpcError(INVALID_PARAMS, "Invalid params", "they must be an array or an object")
         reply = json.dumps({"jsonrpc": "2.0", "id": number, "result": call(method, params or [])})
-    except HangUp:
+    except (HangUp, Postponed):
         raise
     except RpcError as error:
         reply = _failure(number, error)

@@ -11,8 +11,8 @@ from aiohttp import WSMsgType, web
 
 from chainjig.core.errors import InputError
 from chainjig.core.net import is_loopback
-from chainjig.core.threads import Stopped, start_thread
-from chainjig.server.jsonrpc import HangUp, Params, answer, notification
+from chainjig.core.threads import Stopped, check_stop, start_thread
+from chainjig.server.jsonrpc import HangUp, Params, Postponed, answer, notification
 
 #: Room for the largest runtime, in hex.
 MAX_REQUEST_SIZE = 32 * 2**20
@@ -21,6 +21,8 @@ _BACKLOG_TO_WAIT = 8 * 2**20
 #: Notifications cannot wait, so a client that falls this far behind is dropped, as on a node.
 MAX_BACKLOG = 100 * 2**20
 _SECONDS_TO_STOP = 3
+#: More turns of the loop than a new connection takes to reach its first request.
+_TURNS_TO_BE_QUIET = 8
 
 
 class Connection:
@@ -101,6 +103,8 @@ class Server:
         self.port: int = listener.getsockname()[1]
         self._service, self._path = service, path.rstrip("/")
         self._connections: set[Connection] = set()
+        #: It counts the connections and the messages that have come.
+        self._arrivals = 0
         self._loop = asyncio.new_event_loop()
         self._stopped = self._loop.create_future()
         self._thread = start_thread("server", lambda: self._run(listener))
@@ -118,6 +122,61 @@ class Server:
 
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self._loop.call_later, seconds, run)
+
+    def hold(
+        self, method: str, params: Params, caller: Connection | None
+    ) -> asyncio.Future[None] | None:
+        """Gives what a request must wait for, if anything. Other requests go on meanwhile."""
+        return None
+
+    def resume(self, turn: asyncio.Future[None]) -> None:
+        """Ends the wait of a request that `hold` put off. Any thread may call it."""
+
+        def end() -> None:
+            if not turn.done():
+                turn.set_result(None)
+
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(end)
+
+    def flush(self) -> None:
+        """Returns when each request that has come is answered or held, and all news is sent."""
+        done = threading.Lock()
+        done.acquire()
+
+        def look(arrivals: int, turns: int) -> None:
+            if arrivals != self._arrivals:
+                self._loop.call_soon(look, self._arrivals, _TURNS_TO_BE_QUIET)
+            elif turns:
+                self._loop.call_soon(look, arrivals, turns - 1)
+            else:
+                done.release()
+
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(look, -1, 0)
+        while self._thread.is_alive() and not done.acquire(timeout=0.1):
+            check_stop()
+
+    def _answer(
+        self, text: str | bytes, caller: Connection | None, *, may_hold: bool
+    ) -> str | None:
+        def call(method: str, params: Params) -> object:
+            if may_hold and (turn := self.hold(method, params, caller)):
+                raise Postponed(asyncio.shield(turn))
+            return self._service(method, params, caller)
+
+        self._arrivals += 1
+        # A batch is answered in one go, as its first requests have had their effect.
+        may_hold = may_hold and text.lstrip()[:1] not in ("[", b"[")
+        return answer(text, call)
+
+    async def _answer_later(self, text: str | bytes, caller: Connection, held: Postponed) -> None:
+        await held.turn
+        try:
+            if reply := self._answer(text, caller, may_hold=False):
+                await caller.reply(reply)
+        except (HangUp, Stopped):
+            caller.drop()
 
     def wait(self) -> None:
         """Until another thread closes it, or Ctrl-C."""
@@ -149,6 +208,7 @@ class Server:
         await handlers.shutdown(0.1)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        self._arrivals += 1
         # A web page can reach loopback too: by its own origin, or by a name that it rebinds.
         origin = request.headers.get("Origin")
         if not is_loopback(f"//{request.headers.get('Host', '')}") or (
@@ -175,7 +235,11 @@ class Server:
             return web.Response(status=405, text="Use POST.\n", headers={"Allow": "POST"})
         try:
             body = await request.clone(client_max_size=MAX_REQUEST_SIZE).read()
-            reply = answer(body, lambda method, params: self._service(method, params, None))
+            try:
+                reply = self._answer(body, None, may_hold=True)
+            except Postponed as held:
+                await held.turn
+                reply = self._answer(body, None, may_hold=False)
         except (HangUp, Stopped, ConnectionError):
             if request.transport is not None:
                 request.transport.abort()
@@ -185,17 +249,20 @@ class Server:
     async def _converse(self, request: web.BaseRequest, websocket: web.WebSocketResponse) -> None:
         connection = Connection(request)
         self._connections.add(connection)
-
-        def call(method: str, params: Params) -> object:
-            return self._service(method, params, connection)
-
-        sender = asyncio.create_task(connection.send_all(websocket))
+        tasks = {asyncio.create_task(connection.send_all(websocket))}
         try:
             await websocket.prepare(request)
             async for message in websocket:
-                is_request = message.type in (WSMsgType.TEXT, WSMsgType.BINARY)
-                if is_request and (reply := answer(message.data, call)):
-                    await connection.reply(reply)
+                try:
+                    is_request = message.type in (WSMsgType.TEXT, WSMsgType.BINARY)
+                    if is_request and (
+                        reply := self._answer(message.data, connection, may_hold=True)
+                    ):
+                        await connection.reply(reply)
+                except Postponed as held:
+                    task = asyncio.create_task(self._answer_later(message.data, connection, held))
+                    tasks.add(task)
+                    task.add_done_callback(tasks.discard)
                 connection.last_active = time.monotonic()
                 if not connection.is_open:
                     raise HangUp
@@ -205,5 +272,6 @@ class Server:
         finally:
             connection.is_open = False
             self._connections.discard(connection)
-            sender.cancel()
-            await asyncio.gather(sender, return_exceptions=True)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)

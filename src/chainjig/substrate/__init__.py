@@ -8,6 +8,7 @@ from chainjig.substrate.errors import (
     InvalidTransactionError,
     NodeError,
     NotSeededError,
+    ProgramError,
     RuntimeCallError,
     UnknownNameError,
 )
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from chainjig.substrate.nodes.events import DispatchError, Event, Receipt
     from chainjig.substrate.nodes.fake import FakeNode
     from chainjig.substrate.nodes.fake_runtime import Submission
+    from chainjig.substrate.nodes.launch.program import Program
     from chainjig.substrate.nodes.real import Node
     from chainjig.substrate.scale.keys import Impersonator, Keypair, ss58_decode, ss58_encode
     from chainjig.substrate.scale.values import Call
@@ -32,6 +34,7 @@ else:
             "nodes.backend": "Snapshot",
             "nodes.fake": "FakeNode",
             "nodes.fake_runtime": "Submission",
+            "nodes.launch.program": "Program",
             "nodes.real": "Node",
             "scale.keys": "Impersonator Keypair ss58_decode ss58_encode",
             "scale.values": "Call",
@@ -42,6 +45,7 @@ else:
 __all__ = [
     "Block", "Call", "CodecError", "DispatchError", "Event", "FakeNode", "Impersonator",
     "InvalidTransactionError", "Keypair", "Metadata", "Node", "NodeError", "NotSeededError",
+    "Program", "ProgramError",
     "Receipt", "RuntimeCallError", "Snapshot", "Submission", "UnknownBlockError",
     "UnknownNameError", "ss58_decode", "ss58_encode",
 ]  # fmt: skip

@@ -51,6 +51,10 @@ class MissingExportError(RuntimeCallError):
         super().__init__(f"Exported method {name} is not found")
 
 
+class ProgramError(AssertionError):
+    """A launched program that crashed, lost a thread, or stopped the clock."""
+
+
 class InvalidTransactionError(Exception):
     """The chain refused an extrinsic, so no block has it and it paid no fee."""
 

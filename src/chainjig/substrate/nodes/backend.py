@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from chainjig.core.errors import ChainjigError, printable, shown
 from chainjig.core.run import notice
@@ -37,6 +37,8 @@ Params = Sequence[object] | None
 FINALITY_LAG = 2
 #: How many final blocks have their state on a node that is no archive: sc-state-db's default.
 SERVED_STATES = 256
+#: The real seconds for which a launched program may keep the clock from moving.
+STALL_LIMIT = 60.0
 _TRACED_EXTRINSICS, _TRACED_REFUSALS = 50, 10
 
 
@@ -49,6 +51,16 @@ class Snapshot:
     extras: Any = field(repr=False)
     finalized: int = field(repr=False)
     pool: tuple[tuple[bytes, Validity], ...] = field(repr=False)
+
+
+class Driver(Protocol):
+    """Launched programs, whose clock must reach a block's time before that is built for them."""
+
+    def next_block_time(self) -> int:
+        """Gives the earliest time that the next block may have, in milliseconds."""
+
+    def tick(self) -> None:
+        """Has the next block built soon."""
 
 
 class Backend(abc.ABC, Generic[Extras]):
@@ -82,6 +94,9 @@ class Backend(abc.ABC, Generic[Extras]):
         self.refused: deque[TraceNode] = deque(maxlen=_TRACED_REFUSALS)
         #: Each server has one, which is called after every change of the chain.
         self.listeners: list[Callable[[], None]] = []
+        #: It is set while launched programs run.
+        self.driver: Driver | None = None
+        self.stall_limit = STALL_LIMIT
         self._closings = 0
 
     @abc.abstractmethod
@@ -156,6 +171,11 @@ class Backend(abc.ABC, Generic[Extras]):
         has_clock = self.metadata.has_storage("Timestamp", "Now")
         return int(self.query("Timestamp", "Now")) if has_clock else 0
 
+    def earliest(self) -> int:
+        """Gives the earliest time that the next block may have, in milliseconds."""
+        driver = self.driver
+        return max(self.clock.earliest(), driver.next_block_time() if driver else 0)
+
     def nonce(self, account: object) -> int:
         nonce: int = self.query("System", "Account", [account])["nonce"]
         while self.pool.has_ready and self.pool.provides(self._nonce_tag(account, nonce)):
@@ -196,7 +216,10 @@ class Backend(abc.ABC, Generic[Extras]):
         """Builds a block that the test did not ask for, so that finality trails it."""
         with self.lock:
             check_stop()
-            self.next_block(lag=FINALITY_LAG)
+            if driver := self.driver:
+                driver.tick()
+            else:
+                self.next_block(lag=FINALITY_LAG)
 
     def set_timer(self, seconds: float | None) -> None:
         def tick() -> None:
@@ -246,7 +269,10 @@ class Backend(abc.ABC, Generic[Extras]):
 
     def _trace_refusal(self, extrinsic: bytes, error: InvalidTransactionError) -> None:
         action = f"After #{self.head.number} {describe(self.metadata, extrinsic)}"
-        self.refused.append(TraceNode(action, f"refused: {error}"))
+        refusal = TraceNode(action, f"refused: {error}", failed=True)
+        # Clients try again several times.
+        if refusal not in self.refused:
+            self.refused.append(refusal)
 
     def next_block(
         self, *, lag: int, even_if_empty: bool = True
@@ -323,6 +349,7 @@ class Backend(abc.ABC, Generic[Extras]):
         self.revert(start)
         self.traced.clear()
         self.refused.clear()
+        self.stall_limit = STALL_LIMIT
 
 
 def describe(metadata: Metadata, extrinsic: bytes) -> str:

@@ -1,7 +1,7 @@
 """What a test can do with either node."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from chainjig.core.errors import InputError, UnsupportedError, shown
 from chainjig.core.trace import render_trace
@@ -13,6 +13,9 @@ from chainjig.substrate.scale.keys import Impersonator, ss58_decode
 from chainjig.substrate.scale.wire import bytes_or_hex
 from chainjig.substrate.state.blocks import Block
 from chainjig.substrate.state.state import State
+
+if TYPE_CHECKING:
+    from chainjig.substrate.nodes.launch.program import Program, StrPath
 
 T = TypeVar("T")
 Key = TypeVar("Key")
@@ -33,7 +36,7 @@ class BaseNode:
         self.close()
 
     def close(self) -> None:
-        """Stops the server and the timer."""
+        """Stops the launched programs, the server and the timer."""
         self.harness.close()
 
     @property
@@ -70,7 +73,7 @@ class BaseNode:
 
     def drop_connections(self) -> None:
         """Cuts every client off, as a network failure would. They can connect again."""
-        self.harness.serve().drop_connections()
+        self.harness.drop_connections()
 
     def fail_next(
         self, method: str, *, times: int = 1, code: int = -32603, message: str = "Internal error"
@@ -187,8 +190,39 @@ class BaseNode:
             self._backend.seed(changes | {total.key(): total.encode(max(issuance + amount, 0))})
 
     def advance(self, blocks: int = 1) -> Block:
-        """Builds blocks, which take what waits in the pool, and gives the last."""
-        return self._backend.advance(block_count(blocks))
+        """Builds blocks, which take what waits in the pool, and gives the last.
+
+        Launched programs run for 12 virtual seconds before each. If one fails, it raises
+        ProgramError.
+        """
+        return self.harness.advance(block_count(blocks))
+
+    def launch(
+        self,
+        script: "StrPath",
+        *args: "StrPath",
+        python: "StrPath | None" = None,
+        env: "Mapping[str, StrPath | None] | None" = None,
+    ) -> "Program":
+        """Starts a Python program on the chain's virtual clock, and returns once it waits.
+
+        It has a process of its own under `python`, a new HOME, and `env` added to the test's
+        variables. Give it `url` to connect to. `-m` and a module may stand in place of a script.
+        """
+        from chainjig.substrate.nodes.launch.program import Launch
+
+        return self.harness.launch(Launch((script, *args), python, env or {}))
+
+    @property
+    def stall_limit(self) -> float:
+        """The real seconds for which a launched program may keep the clock from moving."""
+        return self._backend.stall_limit
+
+    @stall_limit.setter
+    def stall_limit(self, seconds: float) -> None:
+        if not isinstance(seconds, int | float) or not seconds > 0:
+            raise InputError(f"`stall_limit` is seconds above 0, not {shown(seconds)}.")
+        self._backend.stall_limit = min(seconds, 10**6)
 
     def start_timer(self, seconds: float) -> None:
         """Builds a block this often in real time, and no longer when a client waits for one."""

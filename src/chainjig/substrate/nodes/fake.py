@@ -161,7 +161,7 @@ class _FakeBackend(Backend[FakeRuntime]):
         ]
         body, records = [], []
         if metadata.has_storage("Timestamp", "Now"):
-            now = (self.now() or self.clock.earliest()) + self._block_time()
+            now = max((self.now() or self.clock.earliest()) + self._block_time(), self.earliest())
             values.append(("Timestamp", "Now", [], now))
             body.append(metadata.extrinsics.bare(metadata.encode_call("Timestamp", "set", [now])))
             records += outcomes.records(0, outcomes.success(()))

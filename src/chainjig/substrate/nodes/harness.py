@@ -11,9 +11,13 @@ from chainjig.core.harness import Harness, Restore, RestoreSetup
 from chainjig.core.run import current_run
 from chainjig.core.trace import TraceNode
 from chainjig.server.jsonrpc import HangUp, RpcError
+from chainjig.substrate.errors import ProgramError
 from chainjig.substrate.nodes.backend import Backend, Snapshot, describe
+from chainjig.substrate.state.blocks import Block
 
 if TYPE_CHECKING:
+    from chainjig.substrate.nodes.launch.program import Launch, Program
+    from chainjig.substrate.nodes.launch.programs import Programs
     from chainjig.substrate.nodes.rpc.service import Service
 
 _TRACED_PENDING = 10
@@ -65,6 +69,7 @@ class NodeHarness(SubstrateHarness):
         #: The faults that have not happened yet, in order.
         self._planned: tuple[Fault, ...] = ()
         self._service: Service | None = None
+        self._programs: Programs | None = None
         self._is_closed = False
         #: What others want done when the node closes.
         self.closing = ExitStack()
@@ -81,15 +86,38 @@ class NodeHarness(SubstrateHarness):
     def serve(self, port: int = 0) -> "Service":
         """Starts the server if need be, on a free port unless one is given."""
         if (service := self._service) is None:
-            from chainjig.substrate.nodes.rpc.service import Service
+            from chainjig.substrate.nodes.rpc.service import PacedService
 
             with self.backend.lock:
                 if self._is_closed:
                     raise ChainjigError("This node is closed.")
-                service = self._service = self._service or Service(self.backend, self._strike, port)
+                service = self._service or PacedService(self.backend, self._strike, port)
+                self._service = service
         if port not in (0, service.port):
             raise InputError(f"This node already listens on port {service.port}.")
         return service
+
+    def launch(self, launch: "Launch") -> "Program":
+        """Starts a program on the virtual clock."""
+        from chainjig.substrate.nodes.launch.programs import Programs
+
+        port = self.serve().port
+        with self.backend.lock:
+            programs = self._programs = self._programs or Programs(self.backend, self._strike, port)
+        return programs.launch(launch)
+
+    def advance(self, blocks: int) -> Block:
+        """Builds blocks, and runs the launched programs between them."""
+        while blocks and (programs := self._programs) and (programs.running or programs.errors):
+            programs.advance()
+            blocks -= 1
+        return self.backend.advance(blocks)
+
+    def drop_connections(self) -> None:
+        """Cuts off every client, and every launched program."""
+        self.serve().drop_connections()
+        if self._programs:
+            self._programs.drop_connections()
 
     def plan(self, fault: Fault) -> None:
         from chainjig.substrate.nodes.rpc.methods import main_name
@@ -117,6 +145,9 @@ class NodeHarness(SubstrateHarness):
 
     def close(self) -> None:
         """Ends the server and the timer, and any long work that they are at."""
+        programs, self._programs = self._programs, None
+        if programs is not None:
+            programs.close()
         self.closing.close()
         service, self._service, self._is_closed = self._service, None, True
         # Either may be waiting for the lock that the other holds, so both are told first.
@@ -147,7 +178,22 @@ class NodeHarness(SubstrateHarness):
             nodes.append(TraceNode(f"Extrinsics that still wait for a block: {ready}. {advice}"))
         if early := len(pending) - ready:
             nodes.append(TraceNode(f"Extrinsics that still wait for an earlier nonce: {early}."))
+        if programs := self._programs:
+            nodes += (process.as_trace() for process in programs.processes)
         return nodes
+
+    def take_unmet(self) -> list[str]:
+        failures = []
+        if self._programs:
+            try:
+                self._programs.check()
+            except (ProgramError, ChainjigError) as error:
+                failures.append(str(error))
+        return failures + super().take_unmet()
+
+    def can_save_setup(self) -> bool:
+        # A process cannot be restored.
+        return self._programs is None
 
     def take_unused(self) -> list[str]:
         planned, self._planned = self._planned, ()
@@ -169,8 +215,11 @@ class NodeHarness(SubstrateHarness):
             snapshot, traced = backend.snapshot(), backend.traced.copy()
             refused = backend.refused.copy()
             interval, planned = backend.clock.interval, self._planned
+        launched = len(self._programs.processes) if self._programs else 0
 
         def restore() -> None:
+            if self._programs:
+                self._programs.end_those_after(launched)
             with backend.lock:
                 backend.revert(snapshot)
                 backend.traced, self._planned = traced.copy(), planned

@@ -103,7 +103,7 @@ class Node(BaseNode):
             start = self._backend.now() or before.not_before
             clock.setting = before._replace(not_before=start + round(seconds * 1000))
             try:
-                return self.advance()
+                return self._backend.advance(1)
             finally:
                 clock.setting = before
 
@@ -292,5 +292,5 @@ def finish_migrations(node: BaseNode) -> None:
             raise RuntimeCallError(f"A multi-block migration failed in block {node.head.number}.")
         if cursor is None:
             return
-        node.advance()
+        node.harness.backend.advance(1)
     raise ChainjigError(f"The migrations had not ended after {_MAX_MIGRATION_BLOCKS:,} blocks.")

@@ -99,7 +99,7 @@ class RealBackend(Backend[float]):
             self.head,
             state,
             extrinsics,
-            not_before=self.clock.earliest(),
+            not_before=self.earliest(),
             time_limit=self.extras,
             downward=downward,
         )

@@ -1,5 +1,6 @@
 """A node's server: it finds the method for a request, and words what goes wrong as a node does."""
 
+import asyncio
 import functools
 import inspect
 from collections.abc import Callable
@@ -29,24 +30,23 @@ def _signature(name: str) -> inspect.Signature:
 
 
 class Service(Server):
-    """A node's server, which also builds the blocks that its clients wait for."""
+    """A node's server. It answers requests, and builds no block unasked."""
 
     def __init__(self, backend: Backend[Any], strike: Strike, port: int) -> None:
         self._backend, self._strike = backend, strike
         self._pins: dict[str | None, State] = {}
         self._subscriptions = Subscriptions(backend.lock)
-        self._pace = Pace(backend, self._subscriptions, self.later)
         super().__init__(self.answer, port=port)
-        backend.listeners = [*backend.listeners, self._on_change]
+        backend.listeners = [*backend.listeners, self.on_change]
 
     def close(self) -> None:
-        """Stops the server, and with it the blocks for its clients."""
-        self._backend.listeners = [f for f in self._backend.listeners if f != self._on_change]
+        """Stops the server."""
+        self._backend.listeners = [f for f in self._backend.listeners if f != self.on_change]
         super().close()
 
-    def _on_change(self) -> None:
+    def on_change(self) -> None:
+        """Tells the subscribers of a change of the chain."""
         self._subscriptions.announce()
-        self._pace.after_change()
 
     def answer(self, method: str, params: Params, caller: Connection | None) -> object:
         name = ALIASES.get(method, method)
@@ -63,13 +63,9 @@ class Service(Server):
         handle = functools.partial(getattr(methods, name), *ordered, **named)
         try:
             with self._backend.lock:
-                try:
-                    self._pace.before_request(name, params)
-                    self._strike(name, handle)
-                    if name != "dev_newBlock":
-                        return handle()
-                finally:
-                    self._pace.after_request()
+                self._strike(name, handle)
+                if name != "dev_newBlock":
+                    return handle()
             # This one can take minutes, and lets the test use the node between its blocks.
             return handle()
         except UnknownBlockError as error:
@@ -86,3 +82,33 @@ class Service(Server):
             if not isinstance(error, ChainjigError):
                 raise
             raise RpcError(_CLIENT_ERROR, f"Client error: {error}") from None
+
+
+class PacedService(Service):
+    """The server for clients in real time, which also builds the blocks that they wait for."""
+
+    def __init__(self, backend: Backend[Any], strike: Strike, port: int) -> None:
+        # No request or change may come before the pace is there.
+        with backend.lock:
+            super().__init__(backend, strike, port)
+            self._pace = Pace(backend, self._subscriptions, self.later, self.drop_connections)
+
+    def on_change(self) -> None:
+        """Tells the subscribers, and gives them time to act."""
+        super().on_change()
+        self._pace.after_change()
+
+    def hold(
+        self, method: str, params: Params, caller: Connection | None
+    ) -> asyncio.Future[None] | None:
+        """Builds a block first, if the client polls."""
+        with self._backend.lock:
+            return self._pace.before_request(method, params)
+
+    def answer(self, method: str, params: Params, caller: Connection | None) -> object:
+        """Answers a request, after which the client may wait for a block."""
+        try:
+            return super().answer(method, params, caller)
+        finally:
+            with self._backend.lock:
+                self._pace.after_request()

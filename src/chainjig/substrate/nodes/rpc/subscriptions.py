@@ -82,12 +82,6 @@ class Subscriptions:
             if may_hurry and now - max(found.since, found.connection.last_active) >= _AT_FIRST:
                 found.patience = _IN_A_ROW
 
-    def drop_waiting(self) -> None:
-        """Cuts off each client that waits for a block, so that none waits in vain."""
-        for found in self._all.values():
-            if found.patience is not None:
-                found.connection.drop()
-
     def _tell(self, name: str, news: object) -> None:
         if found := self._all.get(name):
             found.connection.notify(found.topic, {"subscription": name, "result": news})
