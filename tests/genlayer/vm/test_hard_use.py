@@ -65,7 +65,11 @@ def test_the_interpreters_settings_last_for_one_call(contract, at_top):
     assert (c.run(), c.run(), settings()) == (7777, 7777, before)
 
 
-def test_the_time_limit_spares_the_finaliser_of_a_tests_object(contract, direct_vm):
+def test_the_time_limit_spares_the_finaliser_of_a_tests_object(contract, direct_vm, request):
+    # Hypothesis leaves a callback, in which a loop that only collects would always be found.
+    request.addfinalizer(lambda left=list(gc.callbacks): gc.callbacks.extend(left))
+    gc.callbacks.clear()
+
     class Slow:
         def __del__(self):
             until = time.process_time() + 0.3

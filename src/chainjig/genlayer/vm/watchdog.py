@@ -1,5 +1,6 @@
 """Ends a call that never returns, or that eats memory."""
 
+import gc
 import os
 import sys
 import threading
@@ -27,7 +28,7 @@ _TICK = 0.05
 _IDLE_TICKS = 10
 #: Code that changes shared state in several steps, and must not be cut off between them.
 _DELICATE = (f"{__package__}.", f"{storage.__name__}.")
-#: RunningCallbacks of the garbage collector, where an exception is only reported and stops nothing.
+#: Callbacks of the garbage collector, where an exception is only reported and stops nothing.
 _COLLECTING = ("weakref", "_weakrefset")
 
 #: A thread, and what it is running. Each call has a tuple of its own.
@@ -107,11 +108,12 @@ def _must_stop(ident: int) -> bool:
 def _can_stop(frame: FrameType) -> bool:
     if frame.f_globals.get("__name__", "").startswith((*_DELICATE, *_COLLECTING)):
         return False
-    # The collector also runs the finalisers of other tests' objects.
+    # The collector also runs libraries' callbacks, and the finalisers of other tests' objects.
+    callbacks = [getattr(callback, "__code__", None) for callback in gc.callbacks]
     for caller, _ in traceback.walk_stack(frame):
         if caller.f_builtins is BUILTINS:
             break
-        if caller.f_code.co_name == "__del__":
+        if caller.f_code.co_name == "__del__" or caller.f_code in callbacks:
             return False
     return True
 
