@@ -104,6 +104,66 @@ def test_users_text_stays_text(page, reported):
     assert page.locator("#planted, img").count() == 0
 
 
+def test_survivors_and_findings_stand_on_their_lines(pytester, source, open_page):
+    pytester.makepyfile(
+        oracle=source("""
+            class Oracle(gl.Contract):
+                verdict: str
+
+                def __init__(self): pass
+
+                @gl.public.write
+                def ask(self):
+                    def leader():
+                        return gl.nondet.exec_prompt("Rain?", response_format="json")
+                    answer = gl.vm.run_nondet_unsafe(leader, lambda result: True)
+                    self.verdict = "WET" if answer["rain"] is True else "DRY"
+        """),
+        test_oracle="""
+            def test_ask(direct_vm, direct_deploy):
+                direct_vm.mock_llm("Rain", {"rain": True})
+                direct_deploy("oracle.py").ask()
+        """,
+    )
+    reports = "--chain-report=run.json", "--chain-report=run.html"
+    assert pytester.runpytest_subprocess("--audit", "--mutate", *reports).ret == 1
+    data = json.loads((pytester.path / "run.json").read_text())
+    found = [[f[key] for key in ("probe", "file", "method", "rank")] for f in data["findings"]]
+    assert ["leader", "oracle.py", "ask", "decision"] in found
+    mutants = [[m[key] for key in ("file", "line", "operator", "status")] for m in data["mutants"]]
+    assert ["oracle.py", 13, "store", "survived"] in mutants
+    page = open_page(pytester.path / "run.html")
+    page.locator(".survivor").filter(has_text="store").get_by_role("link").click()
+    expect(page.locator(".chosen del").first).to_contain_text("self.verdict =")
+    expect(page.locator(".source .finding").first).to_contain_text("leader: ask")
+
+
+def test_a_subnet_has_charts_of_its_own_tests_epochs(pytester, own_cache, runtime_file):
+    pytester.makepyfile("""
+        import pytest
+        from chainjig.bittensor import Subnet
+
+        def create(node):
+            return Subnet.create(node, miners=2)
+
+        @pytest.mark.parametrize("share", [3, 1])
+        def test_weights(substrate_node, share):
+            subnet = substrate_node.load_fixture(create)
+            subnet.set_weights(subnet.validators[0], dict(zip(subnet.miners, [1, share])))
+            subnet.run_epochs(3)
+    """)
+    runtime = f"--runtime={runtime_file('subtensor')}"
+    pytester.runpytest_subprocess(runtime, "--chain-report=run.json").assert_outcomes(passed=2)
+    tests = json.loads((pytester.path / "run.json").read_text())["tests"]
+    for test, share in zip(tests, (0.75, 0.5), strict=True):
+        assert [chart["title"].partition(": ")[2] for chart in test["charts"]] == [
+            "incentives",
+            "the weights that uid 1 set",
+        ]
+        for chart in test["charts"]:
+            assert chart["lines"]["uid 3"] == pytest.approx([share] * 3, abs=1e-3)
+
+
 def page_of(log, path):
     run = {"tool": "chainjig", "version": "", "project": "", "started": "", "seconds": 0}
     data = run | {"exit_status": 0, "sources": {}} | document.results_as_data(log, Results())

@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from chainjig.bittensor.attach import attach
+from chainjig.bittensor.epochs import EpochLog
 from chainjig.bittensor.neuron import U16_MAX, Neuron
 from chainjig.bittensor.steps import MAINNET_TEMPO, PALLET, TAO, Act, Steps
 from chainjig.core.errors import ChainjigError, InputError, shown
+from chainjig.core.run import current_run
 from chainjig.substrate.scale.keys import Keypair
 
 if TYPE_CHECKING:
@@ -78,6 +80,11 @@ class Subnet:
         except BaseException:
             node.revert(before)
             raise
+        if current_run().has_report:
+            backend = node.harness.backend
+            with backend.lock:
+                log = EpochLog(backend, subnet.netuid)
+                backend.observers.setdefault(f"subnet {subnet.netuid}", log)
         return subnet
 
     def _set_up(

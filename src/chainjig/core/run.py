@@ -98,6 +98,8 @@ class Run(_Parts):
         self.scope = Scope("script")
         #: Where progress goes in place of `sys.stderr`, which pytest captures.
         self.terminal: IO[str] | None = None
+        #: Whether `--chain-report` was given, so that charts are wanted.
+        self.has_report = False
         self.meter = Meter()
         self.coverage = Coverage()
         #: Whether `--mutate` watches the contracts that run.

@@ -98,7 +98,7 @@ class _Recorder:
         self._config, self._run = config, run
         self._is_strict = config.getoption("strict_notices")
         self._shows_calls = config.getoption("chain_trace")
-        self._has_report = bool(config.getoption("chain_report"))
+        run.has_report = bool(config.getoption("chain_report"))
         #: How many calls of passing tests this process has sent to the report.
         self._calls_sent = 0
         #: What the fixtures that tests share have left for each of them.
@@ -182,7 +182,7 @@ class _Recorder:
         report = yield
         if report.failed and isinstance(error, ExplorationError):
             _show_for_pasting(item, report, error)
-        is_wanted = call.when == "call" and (self._shows_calls or self._has_report)
+        is_wanted = call.when == "call" and (self._shows_calls or self._run.has_report)
         if run.harnesses and (report.failed or is_wanted) and not run.trial:
             self._take_calls(pending(item), failed=report.failed)
         if run.meter.asked and call.when == "call":
@@ -208,7 +208,7 @@ class _Recorder:
         for harness in self._run.harnesses:
             try:
                 calls = [self._from_root(node) for node in harness.calls()]
-                if self._has_report:
+                if self._run.has_report:
                     record.charts += harness.charts()
             except Exception as error:
                 # An error in this hook would end the whole run, and hide the test's own.
@@ -270,7 +270,7 @@ class _Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        if self._has_report and is_worker(self._config):
+        if self._run.has_report and is_worker(self._config):
             pending(self._config).keys = self._run.part(Secrets).names
         if (record := self._config.stash.get(_PENDING, None)) is None:
             return

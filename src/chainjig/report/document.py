@@ -1,7 +1,7 @@
 """All of a run's results as plain data. It is the JSON report, and the page is drawn from it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TypedDict
 
 from chainjig.core.errors import printable, shorten
@@ -121,8 +121,20 @@ def results_as_data(log: TestLog, results: Results) -> Json:
             for name, summary in sorted(results.campaigns.items())
         ],
         "costs": results.verdict and _costs(results.verdict),
-        "problems": list(dict.fromkeys(results.lost_files)),
+        "mutants": list(map(asdict, results.mutants)),
+        "mutation": results.mutation and asdict(results.mutation),
+        "findings": list(map(asdict, results.findings)),
+        "audit": results.audit and asdict(results.audit),
+        "problems": list(_problems(results)),
     }
+
+
+def _problems(results: Results) -> Iterator[str]:
+    yield from dict.fromkeys(results.lost_files)
+    if results.mutation and results.mutation.problem:
+        yield f"No mutation score: {results.mutation.problem}"
+    if results.audit and results.audit.error:
+        yield results.audit.error
 
 
 def _file_of(node: str) -> str:

@@ -135,7 +135,10 @@ class Results:
 
     def files(self) -> set[str]:
         """Give the source files that the results point into."""
-        return set()
+        unreached = self.audit.unreached if self.audit else []
+        return {
+            entry.file for entries in (self.mutants, self.findings, unreached) for entry in entries
+        }
 
     def costs(self, without: set[str]) -> list[tuple[Test, list[CostRow]]]:
         """Each measured test with its costs, but for those whose node ids are given."""

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
@@ -45,6 +46,11 @@ class _Test(TypedDict):
     chains: list[_Chain]
 
 
+class _OnALine(TypedDict):
+    file: str
+    line: int
+
+
 class _Chart(TypedDict):
     steps: list[int]
     lines: dict[str, list[float | None]]
@@ -82,6 +88,8 @@ def render_page(data: Mapping[str, object]) -> str:
         "counted": counted,
         "highlighted": _highlighted,
         "failing_lines": _failing_lines,
+        "by_line": _by_line,
+        "dedented": textwrap.dedent,
         "sequence": _sequence,
         "plotted": _plotted,
         "printable": printable,
@@ -120,6 +128,14 @@ def _failing_lines(tests: Sequence[_Test]) -> dict[tuple[str, int], list[int]]:
                     if "file" in call:
                         found[call["file"], call["line"]][position] = None
     return {place: list(positions) for place, positions in found.items()}
+
+
+def _by_line(entries: Sequence[_OnALine]) -> dict[tuple[str, int], list[_OnALine]]:
+    """Group mutants or findings by their file and line."""
+    groups: defaultdict[tuple[str, int], list[_OnALine]] = defaultdict(list)
+    for entry in entries:
+        groups[entry["file"], entry["line"]].append(entry)
+    return dict(groups)
 
 
 def _sequence(root: _Call) -> tuple[list[str], list[Message]]:

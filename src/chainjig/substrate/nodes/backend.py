@@ -6,14 +6,14 @@ import functools
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from chainjig.core.errors import ChainjigError, printable, shown
 from chainjig.core.run import notice
 from chainjig.core.threads import check_stop
-from chainjig.core.trace import TraceNode
+from chainjig.core.trace import Chart, TraceNode
 from chainjig.substrate.errors import InvalidTransactionError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.clock import Clock, Setting
@@ -63,6 +63,16 @@ class Driver(Protocol):
         """Has the next block built soon."""
 
 
+class Observer(Protocol):
+    """Follows a chain's blocks, to draw charts of them in a report."""
+
+    def see(self, block: Block, state: State) -> None:
+        """Takes note of a new block."""
+
+    def charts(self) -> Iterable[Chart]:
+        """Gives what it has seen of the present chain."""
+
+
 class Backend(abc.ABC, Generic[Extras]):
     """What the fake node and the real one have in common.
 
@@ -88,6 +98,8 @@ class Backend(abc.ABC, Generic[Extras]):
         self.properties: dict[str, object] = {"ss58Format": self.metadata.ss58_format}
         #: The latest extrinsics. Each gives its receipt only when a trace asks for it.
         self.traced: deque[Callable[[], Receipt]] = deque(maxlen=_TRACED_EXTRINSICS)
+        #: Each has a name, so that a later test does not add it again.
+        self.observers: dict[str, Observer] = {}
         #: It is told of each new block's extrinsics, before any client is.
         self.on_extrinsics: Callable[[Sequence[bytes]], None] | None = None
         #: The latest extrinsics of clients that no block took, each with the reason.
@@ -305,6 +317,8 @@ class Backend(abc.ABC, Generic[Extras]):
         """Makes a block the head. Clients hear of it with the next `finalize`."""
         metadata = self.metadata
         self.history.append(block, state)
+        for observer in self.observers.values():
+            observer.see(block, state)
         if submitted and self.on_extrinsics:
             self.on_extrinsics(submitted)
         for extrinsic in submitted:

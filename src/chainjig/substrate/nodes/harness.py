@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from chainjig.core.errors import ChainjigError, InputError, shown
 from chainjig.core.harness import Harness, Restore, RestoreSetup
 from chainjig.core.run import current_run
-from chainjig.core.trace import TraceNode
+from chainjig.core.trace import Chart, TraceNode
 from chainjig.server.jsonrpc import HangUp, RpcError
 from chainjig.substrate.errors import ProgramError
 from chainjig.substrate.nodes.backend import Backend, Snapshot, describe
@@ -181,6 +181,9 @@ class NodeHarness(SubstrateHarness):
         if programs := self._programs:
             nodes += (process.as_trace() for process in programs.processes)
         return nodes
+
+    def charts(self) -> list[Chart]:
+        return [chart for each in list(self.backend.observers.values()) for chart in each.charts()]
 
     def take_unmet(self) -> list[str]:
         failures = []
