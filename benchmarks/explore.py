@@ -3,12 +3,14 @@
 import argparse
 import contextlib
 import io
+import shutil
 import statistics
 import sys
 import tempfile
 import time
+from pathlib import Path
 
-from harness import is_long_run, plot, report
+from harness import HERE, Scratch, in_turns, is_long_run, medians, plot, report
 from hypothesis import HealthCheck, Phase, settings, stateful
 from hypothesis import strategies as st
 from planted import cases
@@ -66,7 +68,9 @@ def planted(name, new_chain, case, options):
         met &= not guided or least >= 0.9 * options.seeds
     with tempfile.TemporaryDirectory() as folder:
         mended = campaign_on(new_chain(), case, case.mended(folder), 0)
-        passes = hunt(mended, Plan(0, seconds=options.seconds / 3)) is None
+        passes = (
+            hunt(mended, Plan(0, seconds=options.seconds / (3 if is_long_run() else 15))) is None
+        )
     words.append(f"the mended one {'passes' if passes else 'FAILS'}")
     target = f"9 in 10 within {options.seconds:g} s, in {case.fewest} steps"
     return report(f"{name}, {case.bug}", "; ".join(words), target, met and passes)
@@ -75,11 +79,6 @@ def planted(name, new_chain, case, options):
 def rate(work):
     start = time.process_time()
     return work() / (time.process_time() - start)
-
-
-def in_turns(first, second, rounds):
-    rows = [(a, b, a / b) for a, b in ((first(seed), second(seed)) for seed in range(rounds))]
-    return map(statistics.median, zip(*rows, strict=True))
 
 
 def hypothesis_steps(path):
@@ -132,48 +131,38 @@ def genlayer_speed(folder, rounds):
     case = cases.GENLAYER[0]
     path = case.mended(folder)
 
-    def ours(seed):
+    seeds = iter(range(rounds))
+
+    def ours():
+        seed = next(seeds)
         return rate(lambda: campaign_on(DirectVM(), case, path, seed).run(Plan(seed, 500)).calls)
 
-    fast, slow, ratio = in_turns(ours, lambda _: rate(lambda: hypothesis_steps(path)), rounds)
+    fast, slow, ratio = in_turns(ours, lambda: rate(lambda: hypothesis_steps(path)), rounds)
     figure = f"{fast:,.0f} steps a second, {ratio:.1f} times a Hypothesis machine's {slow:,.0f}"
     plot("Exploring a GenLayer token, against Hypothesis", ratio)
-    return report("GenLayer speed", figure, "3 times", ratio >= 3)
+    return report("steps on a GenLayer token", figure, "3 times", ratio >= 3)
 
 
-def ton_speed(new_chain, folder, rounds):
-    """In transactions, so that a refused message, which is cut short, gives no advantage."""
-    case = cases.TON[0]
-    path = case.mended(folder)
-
-    def transactions(ton, work):
-        network, count = ton._network, [0]
-
-        def counting(*arguments, **named):
-            count[0] += 1
-            return type(network).run(network, *arguments, **named)
-
-        network.run = counting
-        try:
-            return rate(lambda: work() and count[0])
-        finally:
-            del network.run
-
-    def ours(seed):
-        campaign = campaign_on(ton := new_chain(), case, path, seed)
-        return transactions(ton, lambda: campaign.run(Plan(seed, 20)))
-
-    def plain(seed):
-        (token,), _, _ = case.deploy(ton := new_chain(), path)
-        owner, alice = ton.treasury("owner"), ton.treasury("alice")
-        owner.send(token, token.messages.Mint(to=owner, amount=10**9))
-        transfer = token.messages.Transfer
-        sends = (owner.send(token, transfer(to=alice, amount=1)) for _ in range(1000))
-        return transactions(ton, lambda: sum(1 for _ in sends))
-
-    fast, slow, ratio = in_turns(ours, plain, rounds)
-    figure = f"{fast:,.0f} transactions a second, {ratio:.0%} of plain sends' {slow:,.0f}"
-    return report("TON speed", figure, "70%", ratio >= 0.7)
+def ton_speed(folder, rounds):
+    """Run the same three campaigns with this commit and the released one, with a seed a round."""
+    sides = Scratch(Path(folder, "ours")), Scratch(Path(folder, "released"), released=True)
+    for side in sides:
+        shutil.copytree(HERE.parent / "examples/ton/contracts/token", side.folder / "token")
+        shutil.copy(HERE / "ton_campaigns.py", side.folder)
+        for case in cases.TON:
+            case.mended(side.folder)
+    rates = {name: [] for name in ("token", "ledger", "escrow")}
+    for seed in range(rounds):
+        for name, pairs in rates.items():
+            for side in sides:
+                side.pytest(sys.executable, f"ton_campaigns.py::test_{name}", f"--fuzz-seed={seed}")
+            pairs.append([float((side.folder / f"test_{name}.rate").read_text()) for side in sides])
+    for name, pairs in rates.items():
+        new, old, ratio = medians(pairs)
+        figure = f"{new:,.0f} a second, {ratio:.1f} times the release's {old:,.0f}"
+        yield report(
+            f"`explore` steps on TON's {name}", figure, "2 times", ratio >= 2, headline=True
+        )
 
 
 def main():
@@ -197,7 +186,7 @@ def main():
         if options.only in "GenLayer speed":
             met.append(genlayer_speed(folder, options.rounds))
         if options.only in "TON speed":
-            met.append(ton_speed(empty_ton, folder, options.rounds))
+            met += ton_speed(folder, options.rounds if is_long_run() else 3)
         chains = ("GenLayer", DirectVM, cases.GENLAYER), ("TON", empty_ton, cases.TON)
         for name, new_chain, planted_cases in chains:
             for case in planted_cases:

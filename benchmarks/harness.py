@@ -61,7 +61,12 @@ class Scratch:
 
 def in_turns(first, second, rounds):
     """Call two functions in turns. Give the median of each one's results, and of their ratios."""
-    rows = [(a, b, a / b) for a, b in ((first(), second()) for _ in range(rounds))]
+    return medians([(first(), second()) for _ in range(rounds)])
+
+
+def medians(pairs):
+    """Give the median of the first figures, of the second ones, and of their ratios."""
+    rows = [(first, second, first / second) for first, second in pairs]
     return [statistics.median(column) for column in zip(*rows, strict=True)]
 
 

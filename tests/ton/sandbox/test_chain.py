@@ -128,6 +128,22 @@ def test_a_get_method_sees_the_whole_config(ton, puppet):
     assert puppet.get.param(-999) == ton.config.get(-999)
 
 
+def test_a_get_method_gives_what_it_would_with_the_whole_config(ton, puppet):
+    whole, exit_codes = ton._network.state.config.boc, []
+    # These are all the instructions that read register c7, each after a DROP of the method's id.
+    for opcode in [*range(0xF810, 0xF842), 0xF880, 0xF8810E, 0xED47]:
+        code = begin_cell().store_bytes(bytes.fromhex(f"30{opcode:X}")).end_cell()
+        ton.set_account(puppet, code=code)
+        try:
+            call = ton.account(puppet).get[1].run(1000, 100, 21, 0)
+        except GetMethodFailed as failure:
+            (call,) = failure.failed
+        expected = call._call(call._context._replace(config=whole))
+        assert (call.exit_code, call._stack) == (expected.exit_code, expected.stack), hex(opcode)
+        exit_codes.append(call.exit_code)
+    assert exit_codes.count(0) > 30
+
+
 def test_a_config_of_ones_own_sets_the_fees_until_a_revert(ton, alice, puppet, do, project):
     def gas_fee():
         return alice.send(puppet, do.Echo(left=0)).transactions[0].gas_fee, puppet.get.gasPrice()

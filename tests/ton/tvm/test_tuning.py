@@ -20,7 +20,8 @@ PUPPET = Path(__file__).parents[1] / "sandbox/puppet.tolk"
 #: The instructions whose lines anything reads in a brief log.
 READ = re.compile(
     r"execute (\w*(CHKSIGN|ECRECOVER|RIST255_MUL|SENDMSG|NAN|CTR|PREV|PARAM|CONFIG|GLOBVAR|ENDXC"
-    r"|DEBUG|DUMP|THROW|NOW|BALANCE|RAND|FEE)|POW2|SHR/MOD|[LR]SHIFT \d|INDEXQ? 13|\w+ c7)"
+    r"|DEBUG|DUMP|THROW|NOW|BALANCE|RAND|FEE|GLOBALID|PRECOMPILED)"
+    r"|POW2|SHR/MOD|[LR]SHIFT \d|INDEXQ? 13|\w+ c7)"
     r"|#DEBUG#|handling exception|default exception|unhandled|Child VM"
 )
 

@@ -35,8 +35,12 @@ _BYTES_IN_A_CELL = 127
 
 def valid_number(subject: str, kind: t.IntType, value: object) -> int:
     """Raises InputError, which calls the value `subject`."""
-    with naming(subject):
+    try:
         return checked_integer(kind, value)
+    except CellError:
+        # Most numbers are right, and `naming` takes longer than the check.
+        with naming(subject):
+            raise
 
 
 def key_in(subject: str, value: object) -> Key:

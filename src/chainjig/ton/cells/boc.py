@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import functools
 from pathlib import Path
 
 from chainjig.core.errors import InputError, place
@@ -9,12 +10,20 @@ from chainjig.ton.cells.raw import BOC_MAGIC, EXOTIC, MAX_REFS, CellError, Exoti
 
 _HAS_INDEX, _HAS_CHECKSUM, _WITH_HASHES = 0x80, 0x40, 0x10
 _HASH_AND_DEPTH = 34
+#: How many bits end a cell that has this last byte: a one, then zeros. It is 0 where that is wrong.
+_PADDING = [(byte & -byte).bit_length() % 8 for byte in range(256)]
 _CUT_SHORT = "it is cut short"
 
 
 def from_base64(text: str) -> RawCell:
     """For what the emulator wrote, or we did."""
     return _root(binascii.a2b_base64(text))
+
+
+@functools.lru_cache(maxsize=32)
+def written(cell: RawCell) -> str:
+    """Give the BOC of a cell that will not change again, such as an account's code."""
+    return cell.to_boc()
 
 
 def read_file(path: Path, subject: str = "") -> bytes:
@@ -75,31 +84,32 @@ def _root(data: bytes) -> RawCell:
         raise CellError(f"it has {roots:,} roots, not one")
     if not root < count <= length // 2:
         raise CellError("its header is damaged")
-    cells = [RawCell() for _ in range(count)]
+    # Every transaction comes through this loop, so it avoids calls.
+    cells = list(map(object.__new__, [RawCell] * count))
     for index, cell in enumerate(cells):
-        first, second = data[at], data[at + 1]
-        if first > MAX_REFS:
-            if first & 7 > MAX_REFS:
-                raise CellError(f"its cell {index} is damaged")
-            if first & _WITH_HASHES:
-                at += _HASH_AND_DEPTH * ((first >> 5).bit_count() + 1)
-            if first & EXOTIC:
+        refs, halves = data[at], data[at + 1]
+        if refs > MAX_REFS:
+            if refs & _WITH_HASHES:
+                at += _HASH_AND_DEPTH * ((refs >> 5).bit_count() + 1)
+            if refs & EXOTIC:
                 cell.__class__ = ExoticCell
-        start = at + 2
-        at = start + (second + 1) // 2
-        bits, size = number(data[start:at]), 8 * (at - start)
-        if second & 1:
-            if not bits & 0x7F:
+            if (refs := refs & 7) > MAX_REFS:
                 raise CellError(f"its cell {index} is damaged")
-            padding = (bits & -bits).bit_length()
-            bits, size = bits >> padding, size - padding
-        cell.bits, cell.size = bits, size
-        for _ in range(first & 7):
-            child = number(data[at : at + width])
+        start = at + 2
+        at = start + (halves + 1 >> 1)
+        if not halves & 1:
+            cell.bits, cell.size = number(data[start:at]), 4 * halves
+        elif padding := _PADDING[data[at - 1]]:
+            cell.bits, cell.size = number(data[start:at]) >> padding, 4 * halves + 4 - padding
+        else:
+            raise CellError(f"its cell {index} is damaged")
+        cell.refs = children = []
+        while refs:
+            child = data[at] if width == 1 else number(data[at : at + width])
             if not index < child < count:
                 raise CellError(f"its cell {index} has a damaged reference")
-            cell.refs.append(cells[child])
-            at += width
+            children.append(cells[child])
+            at, refs = at + width, refs - 1
     if at != end:
         raise CellError("its cells do not have the size that its header gives")
     return cells[root]

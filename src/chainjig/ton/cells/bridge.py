@@ -127,7 +127,8 @@ def address_of(key: Key) -> Address:
 
 def raw_address(key: Key) -> str:
     """Spell an address as `0:abc...`."""
-    return str(address_of(key).to_str(is_user_friendly=False))
+    data = key.to_bytes(33)
+    return f"{int.from_bytes(data[:1], signed=True)}:{data[1:].hex()}"
 
 
 def store_key(cell: RawCell, key: Key) -> None:

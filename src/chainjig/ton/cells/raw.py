@@ -1,6 +1,6 @@
 """Cells for the hot paths. A bag of cells needs no hashes, and pytoniq-core computes them all."""
 
-import base64
+import binascii
 
 MAX_BITS, MAX_REFS = 1023, 4
 BOC_MAGIC = bytes.fromhex("b5ee9c72")
@@ -85,18 +85,20 @@ class RawCell:
         """In base64."""
         cells, parts = self.tree(), []
         indexes = {cell: index for index, cell in enumerate(cells)}
-        flags = _flags(cells) if ExoticCell in map(type, cells) else {}
+        flags = _flags(cells) if ExoticCell in map(type, cells) else None
         for cell in cells:
-            length, spare = (cell.size + 7) // 8, -cell.size % 8
-            header = (len(cell.refs) | flags.get(cell, 0)) << 8 | cell.size // 8 + length
-            padded = cell.bits << spare | 1 << spare >> 1
-            parts.append((header << 8 * length | padded).to_bytes(2 + length))
-            for child in cell.refs:
-                parts.append(indexes[child].to_bytes(3))
+            size, refs = cell.size, cell.refs
+            length, spare = size + 7 >> 3, -size & 7
+            first = len(refs) | flags[cell] if flags else len(refs)
+            whole = (first << 8 | (size >> 3) + length) << size | cell.bits
+            whole = whole << spare | 1 << spare >> 1
+            for child in refs:
+                whole = whole << 24 | indexes[child]
+            parts.append(whole.to_bytes(2 + length + 3 * len(refs)))
         body = b"".join(parts)
-        one_root, none_absent, root_index = (1).to_bytes(3), bytes(3), bytes(3)
-        counts = len(cells).to_bytes(3) + one_root + none_absent + len(body).to_bytes(4)
-        return base64.b64encode(BOC_MAGIC + b"\x03\x04" + counts + root_index + body).decode()
+        # These are the count of cells, one root, none absent, the size, and the root's index.
+        counts = (len(cells) << 104 | 1 << 80 | len(body) << 24).to_bytes(16)
+        return binascii.b2a_base64(BOC_MAGIC + b"\x03\x04" + counts + body, newline=False).decode()
 
 
 class ExoticCell(RawCell):
@@ -137,17 +139,18 @@ class Reader:
         return not self.left and not self.refs
 
     def load(self, size: int) -> int:
-        if size > self.left:
+        if (left := self.left - size) < 0:
             raise CellError(f"it needs {size} bits, and the cell has {self.left} left")
-        self.left -= size
-        return self.bits >> self.left & (1 << size) - 1
+        self.left = left
+        return self.bits >> left & (1 << size) - 1
 
     def load_signed(self, size: int) -> int:
         number = self.load(size)
         return number - (number >> size - 1 << size) if size else 0
 
     def load_variable(self, length_bits: int = 4, *, signed: bool = False) -> int:
-        size = 8 * self.load(length_bits)
+        if not (size := 8 * self.load(length_bits)):
+            return 0
         return self.load_signed(size) if signed else self.load(size)
 
     def load_ref(self) -> RawCell:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell
 from chainjig.ton.cells.vm_stack import Boxed, Entry, method_id
 from chainjig.ton.errors import EngineError, LongLogError
-from chainjig.ton.tvm.emulator import Context, Emulator, LogReader
+from chainjig.ton.tvm.emulator import EMPTY_STACK, Context, Emulator, LogReader
 
 #: More than any account on the chain may spend. An endless loop takes many seconds to use it.
 MAX_GAS = 100_000_000
@@ -24,7 +24,6 @@ _DRIVERS_OWN_GAS = 100_000
 _MAX_CHAIN = 500
 _COUNT_BITS = 8
 _CODE_BYTES_IN_A_CELL = 120
-_EMPTY_STACK = RawCell(0, 24).to_boc()
 _FINISHED = "Child VM finished. res: "
 
 _OPCODES = {
@@ -184,7 +183,7 @@ class Driver:
             batch = inputs[done : done + size]
             program = self._program(batch, gas).to_boc()
             try:
-                log = call(program, 0, _EMPTY_STACK, budget, self._context).log
+                log = call(program, 0, EMPTY_STACK, budget, self._context).log
             except LongLogError:
                 if len(batch) == 1:
                     raise

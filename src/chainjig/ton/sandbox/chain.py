@@ -4,7 +4,6 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -55,7 +54,7 @@ def _key_for(init: StateInit, workchain: int) -> Key:
         return (workchain & 0xFF) << 256 | hash_of(init.to_raw())
 
 
-@serialised(but=("close", "history", "load_fixture"))
+@serialised(but=("close", "history", "load_fixture", "revert", "snapshot"))
 class Sandbox:
     """An empty chain. Its settings are those of the project in `root`, the working folder."""
 
@@ -111,13 +110,13 @@ class Sandbox:
         key = _key_for(init, workchain)
         account = network.account(key)
         if account.status != "active":
-            account = replace(account, status="active", init=init, balance=_TREASURY_BALANCE)
+            account = account._replace(status="active", init=init, balance=_TREASURY_BALANCE)
             # It takes a block, as in @ton/sandbox, so that logical times are the same in both.
             network.state = network.state._replace(logical_time=self.logical_time + BLOCK)
         elif balance is None:
             return Treasury(self, key, number)
         if balance is not None:
-            account.balance = valid_number("balance", t.COINS, balance)
+            account = account._replace(balance=valid_number("balance", t.COINS, balance))
         network.store(key, account)
         network.directory.label(key, name, None, treasury=True)
         return Treasury(self, key, number)
@@ -214,16 +213,16 @@ class Sandbox:
             if storage is not None or init.data is None:
                 init = init._replace(data=storage_cell(typed, storage, deploying=False))
             if account.status != "active":
-                account.balance = account.balance or _ONE_TON
-            account.status, account.init = "active", init
-            account.last_paid = account.last_paid or network.state.now
+                account = account._replace(balance=account.balance or _ONE_TON)
+            last_paid = account.last_paid or network.state.now
+            account = account._replace(status="active", init=init, last_paid=last_paid)
         if balance is not None:
-            account.balance = valid_number("balance", t.COINS, balance)
+            account = account._replace(balance=valid_number("balance", t.COINS, balance))
         with naming("The account"):
             network.store(key, account)
         if new:
             address = self._contract(key, new, None)
-        network.note(f"set the account of {network.directory.name(key)}")
+        network.remember(f"set the account of {network.directory.name(key)}")
         return address if isinstance(address, Account) else Account(self, key)
 
     def _contract(
@@ -354,7 +353,7 @@ class Sandbox:
 
     def _change(self, note: str, state: State) -> None:
         self._network.state = state
-        self._network.note(note)
+        self._network.remember(note)
 
     @property
     def now(self) -> int:
@@ -434,17 +433,23 @@ class Sandbox:
 
     def snapshot(self) -> Snapshot:
         """It costs the same at any size of state, and may be reverted to any number of times."""
-        return self._network.snapshot()
+        # Taking the lock here is twice as quick as the wrapper that the other methods have.
+        with self._lock:
+            return self._network.snapshot()
 
     def revert(self, snapshot: Snapshot) -> None:
+        """Put the chain back as it was at a snapshot."""
         if not isinstance(snapshot, Snapshot):
             raise InputError(f"revert takes what ton.snapshot() gave, not {shown(snapshot)}.")
-        if snapshot.directory is not self._network.directory:
-            raise InputError(
-                "The snapshot is of another test or chain. To share a set-up, use ton.load_fixture."
-            )
-        self._network.revert(snapshot)
-        self._network.note("revert to a snapshot")
+        with self._lock:
+            network = self._network
+            if snapshot.directory is not network.directory:
+                raise InputError(
+                    "The snapshot is of another test or chain. To share a set-up, use "
+                    "ton.load_fixture."
+                )
+            network.revert(snapshot)
+            network.remember("revert to a snapshot")
 
     def load_fixture(self, setup: Callable[..., T]) -> T:
         """Run `setup(ton)` once. After that, restore the chain that it left, and its result."""

@@ -14,7 +14,7 @@ from chainjig.ton.abi import types as t
 from chainjig.ton.abi.unpacking import read_snake, read_struct, unpack
 from chainjig.ton.abi.values import Struct, Unknowable, Variant, naming, struct_of
 from chainjig.ton.cells import bridge
-from chainjig.ton.cells.boc import from_base64
+from chainjig.ton.cells.boc import from_base64, written
 from chainjig.ton.cells.bridge import RAW_CELLS, HasAddress, Key
 from chainjig.ton.cells.raw import CellError, RawCell, Reader, show_bits
 from chainjig.ton.sandbox.code import UNNAMED, Code
@@ -72,7 +72,7 @@ class Directory:
 
     def running(self, code: RawCell | None) -> Code | None:
         """The compiled code that this cell is, or that it stands for as a library cell."""
-        return self.codes.get(code.library_hash or _code_hash(code.to_boc())) if code else None
+        return self.codes.get(code.library_hash or _code_hash(written(code))) if code else None
 
     def typing(self, key: Key, code: RawCell | None) -> Code | None:
         """What it runs, as it may have been upgraded, unless only its label has an ABI."""

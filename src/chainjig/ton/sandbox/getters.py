@@ -16,7 +16,7 @@ from chainjig.ton.abi import types as t
 from chainjig.ton.abi.model import GetMethod
 from chainjig.ton.abi.packing import checked_fields, valid_number
 from chainjig.ton.abi.values import naming
-from chainjig.ton.cells.boc import from_base64
+from chainjig.ton.cells.boc import from_base64, written
 from chainjig.ton.cells.bridge import raw_address
 from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.cells.vm_stack import Entry, method_id, read_stack, write_stack
@@ -24,7 +24,7 @@ from chainjig.ton.sandbox.code import Code
 from chainjig.ton.sandbox.directory import MOST_CELLS_SHOWN
 from chainjig.ton.sandbox.execution import Execution, GetMethodFailed
 from chainjig.ton.sandbox.state import BLOCK
-from chainjig.ton.tvm.emulator import Context
+from chainjig.ton.tvm.emulator import EMPTY_STACK, Context, GetResult
 from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
 
 if TYPE_CHECKING:
@@ -34,7 +34,9 @@ if TYPE_CHECKING:
 GET_METHOD_GAS = 300_000
 _GAS, _METHOD_ID = t.integer(48), t.integer(32, signed=True)
 #: Any instruction that can reach the config's root, which is in register c7.
-_MAY_READ_CONFIG = re.compile(r"^execute .*(?:CONFIG|GETPARAM|GLOBVAR|CTR|c7)", re.MULTILINE)
+_READS_CONFIG = re.compile("execute .*(?:CONFIG|GETPARAM|GLOBVAR|CTRX|CTRMANY|c7)")
+#: Any that reads the parameters which c7 has unpacked.
+_READS_PRICES = re.compile(r"execute (?:\w*FEE|GLOBALID|GETPRECOMPILED|SENDMSG)")
 #: With more gas than this, the log may have been thinned.
 _GAS_OF_A_WHOLE_LOG = 1_000_000
 
@@ -78,8 +80,10 @@ class Getter:
 
     def run(self, /, *arguments: object, **named: object) -> "GetCall":
         """The same call, with its gas, prints and raw stack beside its `value`."""
-        with naming(str(self._name)):
-            entries = self._entries(arguments, named)
+        entries = []
+        if arguments or named or (self._described and self._described.parameters):
+            with naming(str(self._name)):
+                entries = self._entries(arguments, named)
         call = GetCall(self, entries, arguments, named)
         with self._account._lock:
             self._account._chain._network.remember(call._nodes)
@@ -111,6 +115,10 @@ class Getter:
 
     def __repr__(self) -> str:
         return f"<get-method {self._name} of {self._account.name}>"
+
+
+def _may_read_config(result: GetResult) -> bool:
+    return result.gas_used > _GAS_OF_A_WHOLE_LOG or _READS_CONFIG.search(result.log) is not None
 
 
 class GetCall(Execution):
@@ -146,24 +154,25 @@ class GetCall(Execution):
             before.balance,
             state.block_seed(state.logical_time),
             state.libraries.boc,
-            state.config.slim_boc,
+            state.config.bare_boc,
             state.config.tvm_version,
             state.logical_time // BLOCK,
         )
         number = getter._described.method_id if getter._described else name
         self._call = functools.partial(
             network.emulator.run_get_method,
-            before.init.code.to_boc(),
+            written(before.init.code),
             number if isinstance(number, int) else method_id(number),
-            write_stack(entries).to_boc(),
+            write_stack(entries).to_boc() if entries else EMPTY_STACK,
             self._gas,
-            data=(before.init.data or RawCell()).to_boc(),
+            data=written(before.init.data or RawCell()),
         )
         # Most of a call's time would go on reading the whole config, which few methods look at.
-        result = self._call(self._context, prints=False, brief=True)
-        if result.gas_used > _GAS_OF_A_WHOLE_LOG or _MAY_READ_CONFIG.search(result.log):
-            self._context = self._context._replace(config=state.config.boc)
-            result = self._call(self._context, prints=False, brief=True)
+        result = self._run_with(state.config.bare_boc)
+        if not _may_read_config(result) and _READS_PRICES.search(result.log):
+            result = self._run_with(state.config.slim_boc)
+        if _may_read_config(result):
+            result = self._run_with(state.config.boc)
         self.exit_code, self.gas_used = result.exit_code, result.gas_used
         self._end_of_log, self._stack = result.log[-500:], result.stack
         if current_run().mutating:
@@ -176,6 +185,11 @@ class GetCall(Execution):
             code = self._directory.running(self._init.code)
             reader = Follower(code.compiled if code else None)
             self._call(self._context, locate=True, prints=False, reader=reader)
+
+    def _run_with(self, config: str) -> GetResult:
+        if config is not self._context.config:
+            self._context = self._context._replace(config=config)
+        return self._call(self._context, prints=False, brief=True)
 
     @property
     def stack(self) -> list[Any]:

@@ -61,7 +61,7 @@ class TonHarness(Harness):
                 if not again:
                     vars(network.directory).update(vars(names))
                 if note:
-                    network.note(note)
+                    network.remember(note)
             return True
 
         return restore

@@ -225,16 +225,16 @@ def _settled(
     assert result.account is not None
     assert message.to is not None
     account = AccountState.of(result.account)
+    balance, end = account.balance, outcome.logical_time + 1
     is_dear = _pays_masterchain(message.to, message.sender)
     collected = message_prices(config.slim_boc, masterchain=is_dear).first_part(outcome.bounce_fee)
     if outcome.sent:
         # The only message of a failed action phase is its bounce, which we take back.
-        account.balance += outcome.sent.pop().value + outcome.bounce_fee
+        balance += outcome.sent.pop().value + outcome.bounce_fee
         outcome.fees -= collected
-    fine = min(fine, account.balance)
-    account.balance -= fine
+    fine = min(fine, balance)
+    balance -= fine
     outcome.fees += fine
-    account.end_of_last_transaction = outcome.logical_time + 1
     if outcome.bounce_due and (header := read_header(message.cell)) and message.sender is not None:
         left = message.value - outcome.gas_fee - outcome.action_fees - fine
         outcome.bounce_lost = left < outcome.bounce_fee
@@ -251,7 +251,7 @@ def _settled(
             )
             body = bounces.body(message.body, header, cause)
             outcome.sent.append(bounces.message(message.to, back, body))
-            account.balance -= left
-            account.end_of_last_transaction += 1
+            balance -= left
+            end += 1
             outcome.fees += collected
-    return account.to_boc(message.to)
+    return account._replace(balance=balance, end_of_last_transaction=end).to_boc(message.to)

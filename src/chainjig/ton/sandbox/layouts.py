@@ -1,5 +1,6 @@
 """Messages, accounts and transactions in cells (crypto/block/block.tlb in the ton repository)."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -20,6 +21,7 @@ _SIZE_LENGTH_BITS = 3
 _MAX_EXTERNAL_BYTES, _MAX_EXTERNAL_DEPTH = 65535, 512
 OVERSIZED = "no node takes an external message of over 65,535 bytes, or 512 cells deep"
 _CELLS_THAT_SURELY_FIT, _BOC_HEADER = 400, 16
+_ACCOUNTS_KEPT = 16
 
 
 class StateInit(NamedTuple):
@@ -31,12 +33,13 @@ class StateInit(NamedTuple):
 
     @classmethod
     def load(cls, reader: Reader) -> "StateInit":
-        head = RawCell()
+        start = reader.left
         for size in (5, 2):
-            head.store(present := reader.load(1), 1)
-            head.store(reader.load(size * present), size * present)
-        code, data, libraries = (reader.load_maybe_ref() for _ in range(3))
-        return cls(code, data, libraries, (head.bits, head.size))
+            if reader.load(1):
+                reader.load(size)
+        size = start - reader.left
+        head = reader.bits >> reader.left & (1 << size) - 1, size
+        return cls(reader.load_maybe_ref(), reader.load_maybe_ref(), reader.load_maybe_ref(), head)
 
     def to_raw(self) -> RawCell:
         cell = RawCell(*self.head)
@@ -145,8 +148,9 @@ def with_content(
     return cell
 
 
-@dataclass
-class AccountState:
+class AccountState(NamedTuple):
+    """An account, as a ShardAccount holds it."""
+
     status: Status = "nonexistent"
     balance: int = 0
     init: StateInit | None = None
@@ -159,27 +163,30 @@ class AccountState:
     #: The hash and the logical time of its last transaction.
     last_transaction: int = 0
 
-    @classmethod
-    def of(cls, shard_account: str) -> "AccountState":
+    @staticmethod
+    @functools.lru_cache(maxsize=_ACCOUNTS_KEPT)
+    def of(shard_account: str) -> "AccountState":
+        """Read a BOC in base64. The cells that it gives are shared, and must not be changed."""
         root = from_base64(shard_account)
-        state, reader = cls(last_transaction=root.bits), Reader(root.refs[0])
+        reader = Reader(root.refs[0])
         if not reader.load(1):
-            return state
+            return AccountState(last_transaction=root.bits)
         load_key(reader)
         for _ in range(2):
             reader.load_variable(_SIZE_LENGTH_BITS)
         reader.load(256 if reader.load(3) else 0)
-        state.last_paid = reader.load(32)
-        state.debt = reader.load_variable() if reader.load(1) else None
-        state.end_of_last_transaction, state.balance = reader.load(64), reader.load_variable()
-        state.extra_currencies = reader.load_maybe_ref()
+        last_paid = reader.load(32)
+        debt = reader.load_variable() if reader.load(1) else None
+        end, balance, extra = reader.load(64), reader.load_variable(), reader.load_maybe_ref()
+        status: Status = "uninitialized"
+        init, frozen_hash = None, 0
         if reader.load(1):
-            state.status, state.init = "active", StateInit.load(reader)
+            status, init = "active", StateInit.load(reader)
         elif reader.load(1):
-            state.status, state.frozen_hash = "frozen", reader.load(256)
-        else:
-            state.status = "uninitialized"
-        return state
+            status, frozen_hash = "frozen", reader.load(256)
+        return AccountState(
+            status, balance, init, extra, frozen_hash, last_paid, debt, end, root.bits
+        )
 
     def to_boc(self, key: Key) -> str:
         storage = RawCell(self.end_of_last_transaction, 64)
@@ -257,19 +264,16 @@ class Outcome:
 
 
 def read_transaction(boc: str) -> Outcome:
-    reader = Reader(from_base64(boc))
-    reader.load(4 + 256)
-    logical_time = reader.load(64)
-    reader.load(256 + 64 + 32 + 15)
-    before, after = _STATUSES[reader.load(2)], _STATUSES[reader.load(2)]
-    messages = Reader(reader.load_ref())
+    reader = Reader(root := from_base64(boc))
+    logical_time = reader.load(4 + 256 + 64) % 2**64
+    statuses = reader.load(256 + 64 + 32 + 15 + 2 + 2)
+    before, after = _STATUSES[statuses >> 2 & 3], _STATUSES[statuses & 3]
     outcome = Outcome(logical_time, before, after, reader.load_variable())
-    messages.load_maybe_ref()
-    for _, _, value in dictionaries.leaves(messages.load_maybe_ref(), 15):
-        outcome.sent.append(read_message(value.load_ref()))
-    reader.load_maybe_ref()
-    reader.load_ref()
-    _read_phases(Reader(reader.load_ref()), outcome)
+    # The first reference has the message that came and a dictionary of those that left, if any.
+    if root.refs[0].bits & 1:
+        for _, _, value in dictionaries.leaves(root.refs[0].refs[-1], 15):
+            outcome.sent.append(read_message(value.load_ref()))
+    _read_phases(Reader(root.refs[-1]), outcome)
     return outcome
 
 

@@ -1,9 +1,9 @@
 """Cascades, and the network that delivers each of their messages in a transaction."""
 
 import threading
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from chainjig.core.errors import InputError, shown
 from chainjig.core.run import current_run
@@ -37,6 +37,7 @@ _REMEMBERED = 50
 #: How much of its log a transaction keeps.
 _END_OF_LOG = 256
 EXTERNALS_KEPT = 64
+_MOST_RECALLED, _LARGEST_RECALLED = 512, 50_000
 
 
 @serialised()
@@ -114,7 +115,7 @@ class Trace:
                 self._network.advance(self)
         except BaseException:
             if len(self.transactions) > done:
-                network.note("that cascade was stopped, and undone")
+                network.remember("that cascade was stopped, and undone")
             network.revert(before or network.snapshot())
             raise
         self._raise_for(self.transactions[done:])
@@ -239,7 +240,10 @@ def _route(message: Message) -> object:
     return message if envelope.sender is None else (envelope.sender, envelope.to)
 
 
-class Snapshot(NamedTuple):
+@dataclass(slots=True, repr=False)
+class Snapshot:
+    """A chain as it was. `ton.revert` takes it."""
+
     state: State
     #: Each cascade that is under way, with its transactions so far and its queue.
     cascades: tuple[tuple[Trace, tuple[Transaction, ...], tuple[tuple[int, Message], ...]], ...]
@@ -265,9 +269,10 @@ class Network:
 
     def reset(self, state: State) -> None:
         self.directory = Directory()
+        self._recent = OrderedDict[tuple[Job, int], JobResult]()
         self.revert(Snapshot(state, (), self.directory))
         self.max_transactions = MAX_TRANSACTIONS
-        self._history: deque[Callable[[], list[TraceNode]]] = deque(maxlen=_REMEMBERED)
+        self._history: deque[Callable[[], list[TraceNode]] | str] = deque(maxlen=_REMEMBERED)
         self._actions = 0
 
     def snapshot(self) -> Snapshot:
@@ -280,7 +285,8 @@ class Network:
         for trace in self._open:
             trace._queue.clear()
             trace._undone = True
-        self.state, self._open = snapshot.state, {}
+        self.state = snapshot.state
+        self._open.clear()
         for trace, done, queue in snapshot.cascades:
             trace.transactions, trace._queue = list(done), deque(queue)
             self._open[trace], trace._undone = None, False
@@ -289,18 +295,18 @@ class Network:
     def is_idle(self) -> bool:
         return not self._open
 
-    def remember(self, show: Callable[[], list[TraceNode]]) -> None:
+    def remember(self, show: Callable[[], list[TraceNode]] | str) -> None:
+        """Add an action to the history: its text, or a way to make its tree."""
         self._history.append(show)
         self._actions += 1
-
-    def note(self, text: str) -> None:
-        self.remember(lambda: [TraceNode(text)])
 
     def calls(self) -> list[TraceNode]:
         with self.lock:
             history, forgotten = list(self._history), self._actions - len(self._history)
         nodes = [TraceNode(f"({forgotten:,} earlier actions)")] if forgotten else []
-        return nodes + [node for show in history for node in show()]
+        for show in history:
+            nodes += [TraceNode(show)] if isinstance(show, str) else show()
+        return nodes
 
     def save_history(self) -> Callable[[], None]:
         """Give a function that forgets the actions from now on."""
@@ -315,9 +321,8 @@ class Network:
         return AccountState.of(self.state.accounts.get(key) or NO_ACCOUNT)
 
     def store(self, key: Key, account: AccountState) -> None:
-        self.state = self._with_account(self.state, key, account.to_boc(key))._replace(
-            paid_until=max(self.state.paid_until, account.last_paid)
-        )
+        state, paid = self.state, max(self.state.paid_until, account.last_paid)
+        self.state = _with_account(state, key, account.to_boc(key), state.logical_time, paid)
 
     def open(self, first: Sequence[Envelope], before: Snapshot, *, check: bool) -> Trace:
         messages = [Message(envelope, None, self.directory) for envelope in first]
@@ -407,7 +412,7 @@ class Network:
         if envelope.sender is None and is_oversized(envelope.cell):
             result = JobResult("")
         elif account or self.directory.is_treasury(envelope.to):
-            result = self.emulator.run_transaction(job, LOG_END, brief=True)
+            result = self._run_again_or_recall(job, LOG_END)
         else:
             job, result = self._run_contract(job, envelope, block)
         if result.transaction is None or result.account is None:
@@ -418,10 +423,11 @@ class Network:
         after = later_rules.settle_actions(job, result, outcome, envelope, state.config)
         transaction = Transaction(message, job, result, self.emulator, state.libraries)
         transaction._conclude(outcome)
-        if account is None:
-            state = self._with_account(state, envelope.to, after or result.account)
-            self._cover(transaction, transaction.gas_used, after or result.account)
-        return transaction, state._replace(logical_time=job.logical_time, paid_until=state.now)
+        if account:
+            return transaction, state._replace(logical_time=job.logical_time, paid_until=state.now)
+        stored = after or result.account
+        self._cover(transaction, transaction.gas_used, stored)
+        return transaction, _with_account(state, envelope.to, stored, job.logical_time, state.now)
 
     def _run_contract(self, job: Job, envelope: Envelope, block: int) -> tuple[Job, JobResult]:
         """Run code of the user's, whose log shows what it needs of the chain."""
@@ -429,7 +435,7 @@ class Network:
 
         def run(job: Job) -> tuple[JobResult, str]:
             if self.locating:
-                result = emulator.run_transaction(job, LOG_WITH_PLACES)
+                result = self._run_again_or_recall(job, LOG_WITH_PLACES)
                 is_cut = len(result.log) >= LONGEST_LOG
                 return result, emulator.run_transaction(job, LOG).log if is_cut else result.log
             if envelope.to not in self._watched:
@@ -446,7 +452,21 @@ class Network:
             result, log = run(job)
         later_rules.check_instructions(emulator, job, log, config)
         later_rules.check_libraries(emulator, job, log, envelope, self.state)
-        return job, result if self.locating else result._replace(log=log[-_END_OF_LOG:])
+        if self.locating or len(log) <= _END_OF_LOG:
+            return job, result
+        return job, result._replace(log=log[-_END_OF_LOG:])
+
+    def _run_again_or_recall(self, job: Job, log: int) -> JobResult:
+        """A search takes a tenth of its steps twice from one state, so it keeps small results."""
+        if not self.locating:
+            return self.emulator.run_transaction(job, log, brief=log == LOG_END)
+        if (result := self._recent.get((job, log))) is None:
+            result = self.emulator.run_transaction(job, log, brief=log == LOG_END)
+            if len(result.log) + len(job.account) + len(job.message) < _LARGEST_RECALLED:
+                self._recent[job, log] = result
+                if len(self._recent) > _MOST_RECALLED:
+                    self._recent.popitem(last=False)
+        return result
 
     def _cover(self, run: Delivery, gas_used: int, account: str | None = None) -> None:
         if current_run().mutating and not self.directory.is_treasury(run._envelope.to or 0):
@@ -462,11 +482,16 @@ class Network:
             compiled = code.compiled if code else None
             follow_transaction(self.emulator, run._job, gas_used, log, compiled)
 
-    def _with_account(self, state: State, key: Key, account: str) -> State:
-        libraries = state.libraries
-        if key >> 256 == layouts.MASTERCHAIN:
-            init = AccountState.of(account).init
-            entries = dictionaries.leaves(init and init.libraries, 256)
-            public = {name: entry.load_ref() for name, _, entry in entries if entry.load(1)}
-            libraries = libraries.publishing(key, public)
-        return state._replace(accounts=state.accounts.with_entry(key, account), libraries=libraries)
+
+def _with_account(state: State, key: Key, account: str, logical_time: int, paid: int) -> State:
+    """Give the state with an account replaced, and with the libraries that it now publishes."""
+    libraries = state.libraries
+    if key >> 256 == layouts.MASTERCHAIN:
+        init = AccountState.of(account).init
+        entries = dictionaries.leaves(init and init.libraries, 256)
+        public = {name: entry.load_ref() for name, _, entry in entries if entry.load(1)}
+        libraries = libraries.publishing(key, public)
+    accounts = state.accounts.with_entry(key, account)
+    return state._replace(
+        accounts=accounts, libraries=libraries, logical_time=logical_time, paid_until=paid
+    )

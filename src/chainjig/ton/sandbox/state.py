@@ -1,5 +1,6 @@
 """All that a chain holds. Nothing here changes, so a snapshot is a reference."""
 
+import functools
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -75,5 +76,9 @@ class State(NamedTuple):
         if self.random_seed:
             return f"{self.random_seed:064x}"
         # The emulator takes a seed of zero to mean any seed at all.
-        source = block if self.random_seed is None else "zero"
-        return hashlib.sha256(f"block {source}".encode()).hexdigest()
+        return _made_up_seed(block if self.random_seed is None else "zero")
+
+
+@functools.lru_cache(maxsize=4)
+def _made_up_seed(source: int | str) -> str:
+    return hashlib.sha256(f"block {source}".encode()).hexdigest()

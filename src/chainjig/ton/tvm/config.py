@@ -18,7 +18,7 @@ from chainjig.ton.tvm.instructions import LAST_CHANGE
 
 _SNAPSHOT = "dist/config/defaultConfig.js"
 #: Raise this with any change to what `Config` holds.
-_ENTRY_FORMAT = 3
+_ENTRY_FORMAT = 5
 _VERSION_PARAM, _VERSION_TAG = 8, 0xC4
 _GAS_PARAMS, _FLAT_TAG = (20, 21), 0xD1
 _LIMITS_PARAM = 43
@@ -27,9 +27,9 @@ _COMMON_LIMITS_BITS = 360
 #: The defaults for all the messages of one transaction (crypto/block/mc-config.h).
 _TOTAL_BITS, _TOTAL_CELLS = 5_242_880, 20_480
 _KEY_BITS = 32
-#: Those that the emulator itself reads, whatever their size.
-_ALWAYS_NEEDED = {*range(32), 43, 45}
-_CELLS_OF_A_SMALL_PARAM = 8
+#: Those that the TVM needs to start, and with them those that register c7 has unpacked.
+_BARE = {0, _VERSION_PARAM, _LIMITS_PARAM}
+_ALWAYS_NEEDED = _BARE | {18, 19, 20, 21, 24, 25, 45}
 
 
 class Config(NamedTuple):
@@ -37,8 +37,9 @@ class Config(NamedTuple):
     boc: str
     #: The one that the config asks for.
     tvm_version: int
-    #: The same without the long lists, such as the validators, which are slow to parse.
+    #: The same with little but its prices, and with not even those. Parsing a config is slow.
     slim_boc: str
+    bare_boc: str
     #: The newest version that the emulator has.
     emulator_version: int
     #: Parameter 43 as the chain has it, as a BOC in base64, or empty.
@@ -58,15 +59,11 @@ class Config(NamedTuple):
         later = None
         if limits is not None:
             params[_LIMITS_PARAM], later = _fit_limits(limits, emulator_version)
-        slim = {
-            number: cell
-            for number, cell in params.items()
-            if number in _ALWAYS_NEEDED or len(cell.tree()) <= _CELLS_OF_A_SMALL_PARAM
-        }
         return cls(
             _dictionary(params),
             version.load(40) % 2**32,
-            _dictionary(slim),
+            _dictionary({number: params[number] for number in params.keys() & _ALWAYS_NEEDED}),
+            _dictionary({number: params[number] for number in params.keys() & _BARE}),
             emulator_version,
             limits.to_boc() if limits else "",
             *later or (),

@@ -44,6 +44,7 @@ _WORTH_KEEPING = re.compile(
 SET_BRIEF = "chainjig_set_brief"
 GLUE = "dist/executor/emulator-emscripten.js"
 _EXPORTS = "run_get_method", "create_emulator", "emulate_with_emulator", "destroy_emulator"
+EMPTY_STACK = "te6ccgEBAQEABQAABgAAAA=="
 _EMPTY_CELL = "te6ccgEBAQEAAgAAAA=="
 NO_ACCOUNT = RawCell(0, 256 + 64, RawCell(0, 1)).to_boc()
 #: An empty external message to the address zero.
@@ -94,11 +95,10 @@ class Machine:
             self.process.call(SET_BRIEF, is_brief)
         self._is_brief = is_brief
 
-    def run_get_method(
-        self, params: Mapping[str, object], stack: str, config: str
-    ) -> dict[str, Any]:
+    def run_get_method(self, fields: str, stack: str, config: str) -> dict[str, Any]:
+        """`fields` are those of a JSON object, without its braces."""
         pointer = self._config(config)
-        text = json.dumps({**params, "debug_enabled": self._prints})
+        text = f'{{{fields},"debug_enabled":{_BOOLEANS[self._prints]}}}'
         texts = self.process.lend_strings(text, stack)
         return _output(self.process.ask("run_get_method", *texts, pointer))
 
@@ -107,7 +107,7 @@ class Machine:
         emulator, self.thinner.tap = self._emulator(config, verbosity), None
         # All these are numbers, hex or base64, so they need no escaping.
         params = (
-            f'{{"utime":{job.time},"lt":"{job.logical_time}","rand_seed":"{job.random_seed}",'
+            f'{{"utime":{job.time:d},"lt":"{job.logical_time}","rand_seed":"{job.random_seed}",'
             f'"ignore_chksig":false,"debug_enabled":{_BOOLEANS[self._prints]}'
         )
         if job.event:
@@ -321,29 +321,28 @@ class Emulator:
         `reader` gets all of the log, however long that is. A `brief` log is much quicker. It has
         marks, prints and exceptions, but only the instructions that `tuning` lists.
         """
-        params = {
-            "code": code,
-            "data": data,
-            "verbosity": LOG_WITH_PLACES if locate else 0,
-            "libs": context.libraries,
-            "address": context.address,
-            "unixtime": context.time,
-            "balance": str(context.balance),
-            "rand_seed": context.random_seed,
-            "gas_limit": str(gas),
-            "method_id": method_id,
-        }
-
+        # All these are numbers, hex or base64, so they need no escaping.
+        fields = (
+            f'"code":"{code}","data":"{data}","libs":"{context.libraries}",'
+            f'"address":"{context.address}","unixtime":{context.time:d},"method_id":{method_id:d},'
+            f'"balance":"{context.balance:d}","rand_seed":"{context.random_seed}"'
+        )
         config = context.config or self.config.boc
 
-        def call(machine: Machine) -> dict[str, Any]:
-            machine.thinner.tap = functools.partial(reader.feed, is_last=False) if reader else None
-            return machine.run_get_method(params, stack, config)
+        def run(verbosity: int, gas: int, **how: bool) -> dict[str, Any]:
+            def call(machine: Machine) -> dict[str, Any]:
+                tap = functools.partial(reader.feed, is_last=False) if reader else None
+                machine.thinner.tap = tap
+                all_fields = f'{fields},"verbosity":{verbosity},"gas_limit":"{gas:d}"'
+                return machine.run_get_method(all_fields, stack, config)
 
-        output = self._run(call, prints=prints, brief=brief)
+            return self._run(call, **how)
+
+        verbosity = LOG_WITH_PLACES if locate else 0
+        output = run(verbosity, gas, prints=prints, brief=brief)
         if blocks.are_read(paths := _distinct_paths(output)):
-            params["prev_blocks_info"] = blocks.previous(context.time, context.steps)
-            paths = _distinct_paths(output := self._run(call, prints=prints, brief=brief))
+            fields += f',"prev_blocks_info":"{blocks.previous(context.time, context.steps)}"'
+            paths = _distinct_paths(output := run(verbosity, gas, prints=prints, brief=brief))
         if not output.get("success"):
             reason = output.get("error") or output.get("message", "")
             if reason == "Couldn't serialize stack":
@@ -358,10 +357,10 @@ class Emulator:
         is_behind = self.config.emulator_version < instructions.LAST_CHANGE and version >= 13
         # A run with places repeats one that has been checked.
         if is_behind and not locate and instructions.suspects(paths):
-            params |= {"verbosity": LOG_WITH_STACKS, "gas_limit": str(min(gas, _GAS_INSPECTED))}
+            with_stacks = run(LOG_WITH_STACKS, min(gas, _GAS_INSPECTED), prints=False)
             inputs = code, data, stack, context.libraries
             inspection = instructions.Inspection(version, inputs, self.is_point)
-            inspection.check(self._run(call, prints=False).get("vm_log", ""))
+            inspection.check(with_stacks.get("vm_log", ""))
         return GetResult(
             output["vm_exit_code"], int(output["gas_used"]), output["vm_log"], output["stack"]
         )
@@ -431,7 +430,8 @@ class Emulator:
 
 def _distinct_paths(output: Mapping[str, Any]) -> str:
     """Give a log for searching. Most inputs of a batch go the same way, and count once."""
-    return "".join(set(output.get("vm_log", "").split("execute RUNVM")))
+    log: str = output.get("vm_log", "")
+    return "".join(set(log.split("execute RUNVM"))) if len(log) > _KEPT_AT_THE_END else log
 
 
 def _logs_like(model: bytes, memory: bytes) -> Iterator[bytes]:

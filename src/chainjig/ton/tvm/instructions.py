@@ -57,11 +57,18 @@ def refusal(version: int, what: str) -> UnsupportedError:
 
 def suspects(log: str) -> list[re.Match[str]]:
     """Find the instructions in a log that may have met a later rule."""
-    if "NAN\n" in log or current_run().part(QuietCode).is_present:
+    has_nan, has_hints = _hints_in(log)
+    if has_nan or current_run().part(QuietCode).is_present:
         return list(re.finditer(f"\nexecute ({_SUSPECTS}|{_SHIFTS})", log))
-    if any(hint in log for hint in _HINTS):
+    if has_hints:
         return list(re.finditer(f"\nexecute ({_SUSPECTS})", log))
     return []
+
+
+@functools.lru_cache(maxsize=32)
+def _hints_in(log: str) -> tuple[bool, bool]:
+    """Whether a log has NaN, and any of the hints. Runs that go the same way have the same log."""
+    return "NAN\n" in log, any(hint in log for hint in _HINTS)
 
 
 class _Step(NamedTuple):

@@ -14,13 +14,13 @@ from chainjig.wasm.emscripten.direct_calls import call_directly
 _KNOWN = "0c17fcac030b6871e96cc34d002223e5fb839af00c5b96cc461fbf9e71b0e75a"
 
 # These are addresses in the build's memory.
-_THREW, _VERBOSITY = 2158764, 1612296
+_THREW, _VERBOSITY, _FORMAT_OF_A_BYTE = 2158764, 1612296, 10483
 # These are ours, in the first kilobyte, which Emscripten leaves unused.
 _WANTS_BRIEF, _IS_BRIEF, _QUOTE, _SLICE_OF_QUOTE, _TIME = 1000, 1001, 1002, 1008, 1016
 # These are the indexes of its functions.
 _ENTRY_POINTS = 3176, 5750
 _COMPUTE_PHASE, _VM_STEP = 3903, 8792
-_PUSH_BACK, _APPEND_SLICE, _JSON_STRING = 708, 110, 749
+_PUSH_BACK, _APPEND_SLICE, _JSON_STRING, _SNPRINTF = 708, 110, 749, 532
 _LOG_CLOCK, _CLOCK_TIME_GET = 218, 74
 
 #: The functions that write to a brief log too, as we read their lines.
@@ -94,6 +94,21 @@ def _write_text_faster(binary: Binary) -> None:
                 return))
         (local.set 3 (local.tee 4 (local.tee 2 (i32.const 0))))"""
     binary.prepend(_PUSH_BACK, where_there_is_room)
+    # A log with stacks has each byte of each cell from snprintf(out, room, "%02x", arguments).
+    byte = "(i32.load8_u (local.get 3))"
+    digits = (
+        _hex_digit(f"(i32.shr_u {byte} (i32.const 4))"),
+        _hex_digit(f"(i32.and {byte} (i32.const 15))"),
+    )
+    where_it_is_a_byte = f"""
+        (if (i32.eq (local.get 2) (i32.const {_FORMAT_OF_A_BYTE})) (then
+            (if (i32.and (i32.gt_u (local.get 1) (i32.const 2))
+                    (i32.eq {byte} (i32.load (local.get 3))))
+                (then
+                    (i32.store8 (local.get 0) {digits[0]})
+                    (i32.store16 offset=1 (local.get 0) {digits[1]})
+                    (return (i32.const 2))))))"""
+    binary.prepend(_SNPRINTF, where_it_is_a_byte)
     # JSON is escaped byte by byte. We copy a text whole if it is ASCII with no quote, backslash or
     # zero, as our parser takes line breaks as they are. Local 2 goes back over it, 16 at a time.
     start, size = "(i32.load (local.get 1))", "(i32.load offset=4 (local.get 1))"
@@ -117,3 +132,8 @@ def _write_text_faster(binary: Binary) -> None:
             (return (local.get 0)))
         (local.set 2 (i32.const 0))"""
     binary.prepend(_JSON_STRING, where_it_is_plain)
+
+
+def _hex_digit(number: str) -> str:
+    starts = f"(i32.const {ord('0')}) (i32.const {ord('a') - 10})"
+    return f"(i32.add {number} (select {starts} (i32.lt_u {number} (i32.const 10))))"

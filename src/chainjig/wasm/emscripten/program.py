@@ -1,7 +1,6 @@
 """A build that is ready to start, and a running copy of it."""
 
 import functools
-import itertools
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -157,15 +156,17 @@ class Process:
         return pointer
 
     def lend_strings(self, *texts: str) -> list[int]:
-        """Valid until the next loan. They share one buffer, as each call of malloc is slow."""
-        parts = [text.encode() + b"\0" for text in texts]
-        data = b"".join(parts)
+        """Give the addresses of ASCII texts, which last until the next loan, as malloc is slow."""
+        data = ("\0".join(texts) + "\0").encode("ascii")
         if len(data) > len(self._lent):
             self.call("free", self._lent.start)
             start = self._allocate(2 * len(data))
             self._lent = range(start, start + 2 * len(data))
         self.memory.write(self._lent.start, data)
-        return list(itertools.accumulate(map(len, parts[:-1]), initial=self._lent.start))
+        addresses = [self._lent.start]
+        for text in texts[:-1]:
+            addresses.append(addresses[-1] + len(text) + 1)
+        return addresses
 
     def close(self) -> None:
         """wasmtime keeps our callbacks, and they keep us, so nothing else frees the memory."""
