@@ -308,7 +308,7 @@ class Transaction(Delivery):
 
     def _message_name(self) -> str:
         body = self._envelope.body
-        if name := self._decoded.name:
+        if body.unfolded_size() <= MOST_CELLS_SHOWN and (name := self._decoded.name):
             return f"{name} (bounced)" if self.bounced else name
         if self.bounced:
             return "(bounced)"
