@@ -50,7 +50,16 @@ def last_words(error: Exception) -> str:
 
 def memory_start(store: wasmtime.Store, memory: wasmtime.Memory) -> Callable[[], int]:
     """Give a way to ask where a memory is, which may change as it grows."""
-    ask, pointer = _PLAIN_FUNCTION(("wasmtime_memory_data", ffi.dll)), ctypes.byref(memory._memory)
+    return _memory_question("wasmtime_memory_data", store, memory)
+
+
+def memory_size(store: wasmtime.Store, memory: wasmtime.Memory) -> Callable[[], int]:
+    """Give a way to ask how many bytes a memory has."""
+    return _memory_question("wasmtime_memory_data_size", store, memory)
+
+
+def _memory_question(name: str, store: wasmtime.Store, memory: wasmtime.Memory) -> Callable[[], int]:
+    ask, pointer = _PLAIN_FUNCTION((name, ffi.dll)), ctypes.byref(memory._memory)
     # A store that is closed refuses to give its context.
     return lambda: ask(store._context(), pointer)
 

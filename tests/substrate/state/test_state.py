@@ -50,6 +50,10 @@ def test_updates_match_a_dict_and_leave_earlier_states_alone(seed):
         prefix, after = random_key(dice)[:2], dice.choice((None, random_key(dice), *model))
         later = [k for k in sorted(model) if k.startswith(prefix) and (after is None or k > after)]
         assert list(state.keys(prefix, after)) == later
+        other, others = dice.choice(history)
+        differing = {key for key in model | others if model.get(key) != others.get(key)}
+        assert set(state.changed_keys(other, 1000)) == differing
+        assert state.changed_keys(state_of(others), 1000) is None
 
 
 def test_a_new_state_version_holds_only_for_what_is_written():

@@ -13,7 +13,7 @@ from chainjig.substrate.nodes.backend import Backend, events_in, receipt_in
 from chainjig.substrate.nodes.clock import Setting
 from chainjig.substrate.nodes.events import Event, Receipt, cost_of, inner_error
 from chainjig.substrate.nodes.pool import Pending, Status
-from chainjig.substrate.runtime.runtime import TIME_LIMIT, runtime_of
+from chainjig.substrate.runtime.runtime import TIME_LIMIT, calling, runtime_of
 from chainjig.substrate.runtime.validity import Validity, read_validity, refusal
 from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.registry import Shape
@@ -111,6 +111,7 @@ class RealBackend(Backend[float]):
                 meter.note(cost_of(receipt_in(self.metadata, block, state, extrinsic), tip))
         super().append(block, state, submitted)
 
+    @calling()
     def include_now(self, extrinsic: bytes) -> Receipt:
         """Puts the test's own extrinsic in a final block. If that fails, it does not wait."""
         statuses: list[Status] = []

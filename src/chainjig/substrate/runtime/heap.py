@@ -11,6 +11,7 @@ import ctypes
 import wasmtime
 
 from chainjig.substrate.errors import RuntimeCallError
+from chainjig.wasm.raw import memory_size
 
 _TABLE_SIZE = 128
 _LARGEST_ORDER = 25
@@ -61,6 +62,7 @@ class Heap:
     ) -> int:
         """Gives the address of the allocator's table. No call changes what is below `variables`."""
         self._store, self._memory = store, memory
+        self._size = memory_size(store, memory)
         self._look()
         self._first_size = len(self._bytes)
         table = -(-heap_base // 8) * 8
@@ -76,13 +78,13 @@ class Heap:
         return table
 
     def _look(self) -> None:
-        size = self._memory.data_len(self._store)
+        size = self._size()
         start = ctypes.addressof(self._memory.data_ptr(self._store).contents)
         self._bytes = memoryview((ctypes.c_ubyte * size).from_address(start)).cast("B")
         self._words = self._bytes.cast("I")
 
     def has_grown(self) -> bool:
-        return self._memory.data_len(self._store) != self._first_size
+        return self._size() != self._first_size
 
     def reset(self) -> None:
         """Stands for the fresh instance that a node gives each call, and costs far less."""

@@ -47,12 +47,15 @@ def runtime_of(code: bytes) -> "Runtime":
 @contextlib.contextmanager
 def calling() -> Iterator[None]:
     """Readies the process's signals for runtime calls. Around several, it saves each the cost."""
-    was_calling, _this_thread.is_calling = _this_thread.is_calling, True
+    if _this_thread.is_calling:
+        yield
+        return
+    _this_thread.is_calling = True
     try:
         with interrupts_held(), traps_caught:
             yield
     finally:
-        _this_thread.is_calling = was_calling
+        _this_thread.is_calling = False
 
 
 class Runtime:

@@ -12,7 +12,7 @@ sizes of its question and its answer), and then those two.
 
 import ctypes
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
 import wasmtime
 
@@ -27,8 +27,8 @@ _HASHES = {"twox_64": 8, "twox_128": 16, "blake2_128": 16}
 _RECORDS = _STORAGE_TABLE + (1 + len(_HASHES)) * _TABLE_SIZE
 _PAGES = 128
 _LARGEST = 2**16
-#: Beyond so many keys, it is quicker to forget all of storage.
-_MOST_FORGOTTEN = 10_000
+#: If two states differ in more keys, it is quicker to forget all of storage.
+_MOST_COMPARED = 100
 _HEAD_SIZE, _read_head = 12, struct.Struct("<III").unpack_from
 _PYTHONS = {
     "storage_get": "(param i64) (result i64)",
@@ -218,18 +218,24 @@ class Shortcuts:
         self._layer: Layer = Overlay(State()).top
         self._seen = 0
         #: The state under that layer, and the one that is equal to it with its changes, if any.
-        self._base: State | None = None
+        self._base = State()
         self._settled: State | None = None
 
     def start_call(self, overlay: Overlay) -> None:
         if overlay.top is not self._layer:
             if overlay.base is not self._settled:
-                if overlay.base is self._base:
-                    self._forget(self._layer.touched[: self._seen])
-                else:
-                    self._clear(_STORAGE_TABLE + _TABLE_SIZE)
+                self._move_to(overlay.base)
             self._layer, self._seen, self._base = overlay.top, 0, overlay.base
         self._catch_up()
+
+    def _move_to(self, state: State) -> None:
+        """Forgets all that may not be true of another state."""
+        if (changed := state.changed_keys(self._settled or self._base, _MOST_COMPARED)) is None:
+            self._clear(_STORAGE_TABLE + _TABLE_SIZE)
+        elif self._settled:
+            self._forget(changed)
+        else:
+            self._forget({*changed, *self._layer.touched[: self._seen]})
 
     def end_call(self, overlay: Overlay) -> None:
         if self._words[1]:
@@ -280,10 +286,7 @@ class Shortcuts:
         self._forget(touched[self._seen :])
         self._seen = len(touched)
 
-    def _forget(self, keys: Sequence[bytes]) -> None:
-        if len(keys) > _MOST_FORGOTTEN:
-            self._clear(_STORAGE_TABLE + _TABLE_SIZE)
-            return
+    def _forget(self, keys: Iterable[bytes]) -> None:
         for key in keys:
             self._words[_STORAGE_TABLE // 4 + int.from_bytes(key, "little") % _SLOTS] = 0
 

@@ -39,6 +39,7 @@ class Storage:
         self._codec, self.item, self.name = codec, item, f"{pallet.name}.{item.name}"
         self._prefix = item_prefix(pallet.storage_prefix or pallet.name, item.name)
         self.key_types = key_types(codec.registry, item)
+        self._labels = [f"{self.name} key {index}" for index in range(len(self.key_types))]
 
     def key(self, params: Sequence[object] | None = ()) -> bytes:
         self.check_count(params, is_prefix=False)
@@ -61,10 +62,9 @@ class Storage:
             raise expected(wanted if names else "no keys", params).under(self.name)
 
     def _hash(self, params: Sequence[object]) -> bytes:
-        return self.key_of_parts(
-            self._codec.encode(self.key_types[index], param, f"{self.name} key {index}")
-            for index, param in enumerate(params)
-        )
+        if not params:
+            return self._prefix
+        return self.key_of_parts(map(self._codec.encode, self.key_types, params, self._labels))
 
     def key_of_parts(self, encoded: Iterable[bytes]) -> bytes:
         return self._prefix + b"".join(map(Hasher.apply, self.item.hashers, encoded))
@@ -73,10 +73,12 @@ class Storage:
         """A key that its hasher does not keep is given as its hash, in hex."""
         reader = Reader(key, at=len(self._prefix))
         params: list[object] = []
-        for hasher, type_id in zip(self.item.hashers, self.key_types, strict=True):
-            digest = to_hex(reader.take(hasher.size, f"a {hasher.name} hash"))
-            label = f"{self.name} key {len(params)}"
-            params.append(self._codec.read(type_id, reader, label) if hasher.keeps_key else digest)
+        for index, hasher in enumerate(self.item.hashers):
+            digest = reader.take(hasher.size, "a key's hash")
+            if hasher.keeps_key:
+                params.append(self._codec.read(self.key_types[index], reader, self._labels[index]))
+            else:
+                params.append(to_hex(digest))
         reader.finish()
         return params
 

@@ -17,6 +17,7 @@ Read = Callable[[Reader], Any]
 #: For items that take no bytes, whose number the data's length does not bound.
 _MAX_EMPTY_ITEMS = 1024
 _FORMATS = {1: "B", 2: "H", 4: "I", 8: "Q"}
+_number_in = int.from_bytes
 
 
 class Decoder:
@@ -61,7 +62,9 @@ class Decoder:
         size, signed = self._registry.integer(type_id)
         name = self._registry.name(type_id)
         if not (code := self._struct_code(type_id)):
-            return lambda reader: int.from_bytes(reader.take(size, name), "little", signed=signed)
+            if not signed:
+                return lambda reader: _number_in(reader.take(size, name), "little")
+            return lambda reader: _number_in(reader.take(size, name), "little", signed=True)
         unpack = struct.Struct(f"<{code}")
 
         def read(reader: Reader) -> object:

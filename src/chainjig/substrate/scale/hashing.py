@@ -7,13 +7,18 @@ from typing import NamedTuple
 
 from xxhash import xxh64_intdigest
 
+_BLAKE2_256 = blake2b(digest_size=32)
+
 
 def blake2_128(data: bytes) -> bytes:
     return blake2b(data, digest_size=16).digest()
 
 
 def blake2_256(data: bytes) -> bytes:
-    return blake2b(data, digest_size=32).digest()
+    # A copy is quicker to make than a new one.
+    hasher = _BLAKE2_256.copy()
+    hasher.update(data)
+    return hasher.digest()
 
 
 def twox_64(data: bytes) -> bytes:

@@ -148,5 +148,5 @@ class Reader:
         return read() if self.flag("an Option") else None
 
     def finish(self) -> None:
-        if self.left:
+        if self.at != len(self.data):
             raise CodecError(f"the value ends at byte {self.at}, but {self.left:,} more follow")

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -27,6 +28,8 @@ class State:
     def __init__(self) -> None:
         self._top: trie.TrieNode | None = None
         self._children: dict[bytes, trie.TrieNode | None] = {}
+        #: It is shared by all the states that were made from this one.
+        self._origin = object()
 
     def _trie(self, child: Child) -> trie.TrieNode | None:
         return self._top if child is None else self._children.get(child)
@@ -60,6 +63,15 @@ class State:
     def was_written(self, prefix: bytes, since: "State") -> bool:
         """Tell whether any key with a prefix was written since a state that this one came from."""
         return trie.under(self._top, prefix) is not trie.under(since._top, prefix)
+
+    def changed_keys(self, other: "State", most: int) -> list[bytes] | None:
+        """Gives the keys of the main trie that may differ in another state, if they are few."""
+        if other is self:
+            return []
+        if other._origin is not self._origin:
+            return None
+        found = list(itertools.islice(trie.differences(self._top, other._top), most + 1))
+        return found if len(found) <= most else None
 
     def updated(self, changes: Changes, version: int) -> Self:
         new, top = object.__new__(type(self)), dict(changes.get(None, {}))

@@ -88,6 +88,29 @@ def _later_children(node: TrieNode, digit: str) -> Iterator[TrieNode]:
             yield child
 
 
+def differences(first: TrieNode | None, second: TrieNode | None) -> Iterator[bytes]:
+    """Gives the keys whose values differ. It skips what the tries share."""
+    pending = [(first, second)]
+    while pending:
+        first, second = pending.pop()
+        if first is None or second is None:
+            yield from keys(first or second)
+            continue
+        if second.depth < first.depth:
+            first, second = second, first
+        if not second.key.startswith(first.key):
+            pending += (first, None), (second, None)
+            continue
+        value, children = second.value, second.children
+        if second.depth > first.depth:
+            value, children = None, {second.key[first.depth]: second}
+        if first.value != value:
+            yield bytes.fromhex(first.key)
+        for digit in first.children.keys() | children.keys():
+            if (own := first.children.get(digit)) is not (other := children.get(digit)):
+                pending.append((own, other))
+
+
 def updated(
     node: TrieNode | None, changes: Mapping[bytes, bytes | None], version: int
 ) -> TrieNode | None:
