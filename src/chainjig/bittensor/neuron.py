@@ -60,12 +60,19 @@ class Neuron:
             wallet / "hotkeys/default": _keyfile(self.hotkey, is_public=False),
             wallet / "hotkeys/defaultpub.txt": _keyfile(self.hotkey, is_public=True),
         }
-        for path, content in files.items():
-            if path.exists() and path.read_bytes() != content:
-                raise InputError(f"{path} holds another key, and was kept. Name another folder.")
-        for path, content in files.items():
-            if not path.exists():
-                write_atomically(path, content, mode=0o600)
+        try:
+            for path, content in files.items():
+                if path.exists() and path.read_bytes() != content:
+                    raise InputError(
+                        f"{path} holds another key, and was kept. Name another folder."
+                    )
+            for path, content in files.items():
+                if not path.exists():
+                    write_atomically(path, content, mode=0o600)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {wallet}: {error.strerror}. Name another folder."
+            ) from None
 
     @property
     def uid(self) -> int:

@@ -58,7 +58,9 @@ def memory_size(store: wasmtime.Store, memory: wasmtime.Memory) -> Callable[[], 
     return _memory_question("wasmtime_memory_data_size", store, memory)
 
 
-def _memory_question(name: str, store: wasmtime.Store, memory: wasmtime.Memory) -> Callable[[], int]:
+def _memory_question(
+    name: str, store: wasmtime.Store, memory: wasmtime.Memory
+) -> Callable[[], int]:
     ask, pointer = _PLAIN_FUNCTION((name, ffi.dll)), ctypes.byref(memory._memory)
     # A store that is closed refuses to give its context.
     return lambda: ask(store._context(), pointer)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from chainjig.substrate import Metadata
+from chainjig.substrate import Metadata, Node
 from chainjig.substrate.sources import open_source
 from chainjig.substrate.tools.bindings.emit import MARK
 
@@ -89,3 +89,30 @@ def test_no_command_replaces_a_file_of_a_later_format(chainjig, settings, projec
     assert (refused.exit_code, "has format 2" in refused.stderr) == (2, True)
     written = {file for file in Path.cwd().rglob("*.*") if file.name != "pyproject.toml"}
     assert (written, path.read_text()) == ({path}, later)
+
+
+def test_a_node_starts_with_a_subnet_and_its_wallets(runtime_file, tmp_path):
+    import bittensor
+
+    options = ["--port", "0", "--subnet", "7", "--miners", "2", "--wallets", tmp_path]
+    command = [*NODE, runtime_file("subtensor"), *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            with Node.fork(process.stdout.readline().strip()) as fork:
+                hotkeys = dict(fork.query_map("SubtensorModule", "Keys", [7]))
+        finally:
+            process.terminate()
+    names = "owner", "validator1", "miner1", "miner2"
+    wallets = [bittensor.Wallet(name, path=str(tmp_path)) for name in names]
+    assert hotkeys == dict(enumerate(wallet.hotkey.ss58_address for wallet in wallets))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["--miners", "2"], "need --subnet"), (["--subnet", "1"], "needs a Node that runs Subtensor")],
+)
+def test_a_subnet_that_cannot_be(options, message):
+    done = subprocess.run(
+        [*NODE, "sample", "--port", "0", *options], capture_output=True, text=True
+    )
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
