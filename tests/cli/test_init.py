@@ -60,3 +60,11 @@ def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
     assert "12 passed" in run(tools / "pytest", "ton")
     run(tools / "chainjig", "init", "substrate", "substrate")
     assert "3 passed, 1 skipped" in run(tools / "pytest", "substrate")
+    run(tools / "chainjig", "init", "bittensor", "subnet")
+    assert "pip install 'bittensor>=11'" in run(tools / "pytest", "-rs", "subnet")
+
+
+def test_the_bittensor_scaffold_passes(runtime_file, pytester, own_cache):
+    assert chainjig("init", "bittensor").exit_code == 0
+    result = pytester.runpytest_subprocess(f"--runtime={runtime_file('subtensor')}")
+    result.assert_outcomes(passed=2)

@@ -16,6 +16,7 @@ class Chain(enum.StrEnum):
     GENLAYER = "genlayer"
     TON = "ton"
     SUBSTRATE = "substrate"
+    BITTENSOR = "bittensor"
 
 
 def init(
