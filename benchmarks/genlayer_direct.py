@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import Scratch, plot, report
+from harness import Scratch, report
 
 HERE = Path(__file__).parent
 TESTS = 200
@@ -76,14 +76,15 @@ def measure(project, rounds):
         (python, "test_contract.py"), (python, "test_empty.py", *plugin_off), rounds
     )
     yield report(
-        f"{TESTS} tests that deploy, write and read",
+        f"{TESTS} GenLayer tests that deploy, write and read",
         f"{contracts:.3f} s, {ratio:.2f} times {TESTS} empty tests ({empty:.3f} s)",
-        "at most 2 times",
-        ratio <= 2,
+        "1.5 times",
+        ratio <= 1.5,
+        headline=True,
     )
     # This difference is small beside the noise of a single run.
     on, off, ratio = project.compare(
-        (python, "test_one.py"), (python, "test_one.py", *plugin_off), 5 * rounds
+        (python, "test_one.py"), (python, "test_one.py", *plugin_off), 3 * rounds
     )
     yield report(
         "the plugin in an empty run",
@@ -92,12 +93,15 @@ def measure(project, rounds):
         ratio <= 1.1,
     )
     calls = project.calls(python, 20_000, 100_000, 2_000)
-    for name, key, target in (("scalar writes", "writes", 30_000), ("inserts", "inserts", 25_000)):
+    for name, key, target in (
+        ("calls that write one integer", "writes", 30_000),
+        ("calls that insert into a `TreeMap`", "inserts", 25_000),
+    ):
         yield report(name, f"{calls[key]:,.0f} a second", f"{target:,}", calls[key] >= target)
     small, large = calls["snapshot_small"], calls["snapshot_large"]
     yield report(
         "snapshot, insert and revert",
-        f"{large:.1f} us at 100,000 entries, {large / small:.2f} times {small:.1f} us at 100",
+        f"{large:.1f} µs at 100,000 entries, {large / small:.2f} times {small:.1f} µs at 100",
         "at most 2 times",
         large <= 2 * small,
     )
@@ -113,38 +117,13 @@ def measure(project, rounds):
     )
 
 
-def measure_genlayer_test(project, python):
-    contracts, _, ratio = project.compare(
-        (python, "test_contract.py"), (sys.executable, "test_empty.py", "-p", "no:chainjig"), 3
-    )
-    _, _, speedup = project.compare(
-        (python, "test_contract.py"), (sys.executable, "test_contract.py"), 3
-    )
-    plot(f"{TESTS} GenLayer tests, against genlayer-test", speedup)
-    # It is too slow for the sizes above; smaller ones only flatter it.
-    calls = project.calls(python, 1_000, 10_000, 20)
-    print(
-        f"genlayer-test: {TESTS} tests in {contracts:.2f} s, {ratio:.1f} times empty; "
-        f"{calls['writes']:,.0f} writes and {calls['inserts']:,.0f} inserts a second; snapshot "
-        f"{calls['snapshot_small']:,.0f} us at 100 entries and "
-        f"{calls['snapshot_large']:,.0f} us at 10,000"
-    )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=31, help="timed runs of each pytest command")
-    parser.add_argument(
-        "--genlayer-test",
-        metavar="PYTHON",
-        help="also measure genlayer-test, in the environment of this interpreter",
-    )
+    parser.add_argument("--rounds", type=int, default=15, help="timed runs of each pytest command")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         project = Project(folder)
         met = list(measure(project, options.rounds))
-        if options.genlayer_test:
-            measure_genlayer_test(project, options.genlayer_test)
     sys.exit(0 if all(met) else 1)
 
 

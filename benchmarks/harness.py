@@ -33,6 +33,8 @@ class Scratch:
         self.folder.mkdir(exist_ok=True)
         self.write("pytest.ini", "[pytest]\n")
         self.env = environment(released=released)
+        #: The folder that holds the package `chainjig`.
+        self.source = _released_source() if released else HERE.parent / "src"
 
     def write(self, name, text):
         (self.folder / name).write_text(text)

@@ -15,6 +15,7 @@ DOCS = HERE.parent / "docs"
 BENCHMARKS = (
     "explore",
     "genlayer_direct",
+    "genlayer_peer",
     "genlayer_studio",
     "genlayer_audit",
     "tolk",

@@ -1,14 +1,14 @@
 """Measures Tolk tests against their targets. Exits with 1 if one is missed. Needs Node and npm."""
 
 import argparse
+import functools
 import shutil
-import statistics
 import sys
 import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import Scratch, plot, report
+from harness import HERE, Scratch, in_turns, is_long_run, plot, report
 
 from chainjig.core.settings import Settings
 from chainjig.ton.runner.file import TolkFile
@@ -67,6 +67,16 @@ class Project(Scratch):
         shutil.copy(Path(__file__).with_name("node_get_method.js"), self.folder / "node")
         self.pytest(sys.executable, "small_test.tolk")
 
+    def write_suite(self):
+        """Write twenty copies of the example's Tolk tests, each with code of its own."""
+        example = HERE.parent / "examples/ton"
+        for name in "suite", "contracts":
+            (self.folder / name).mkdir()
+        shutil.copy(example / "contracts/vesting.tolk", self.folder / "contracts")
+        text = (example / "tests/vesting_test.tolk").read_text()
+        for number in range(20):
+            self.write(f"suite/copy{number}_test.tolk", text.replace("0:11", f"0:{number:02}"))
+
     def our_rate(self, test):
         """By pytest's time for the test, which covers starting the TVM and making the inputs."""
         options = f"--fuzz-runs={RUNS}", "--junitxml=report.xml"
@@ -83,16 +93,22 @@ class Project(Scratch):
 
 
 def measure(project, rounds):
-    for test, target in (("testFuzz_div", 70), ("testFuzz_wide", 30)):
-        pairs = [(project.our_rate(test), project.node_rate(test)) for _ in range(rounds)]
-        rows = [(ours, node, ours / node) for ours, node in pairs]
-        ours, node, ratio = map(statistics.median, zip(*rows, strict=True))
-        figure = f"{ours:,.0f} runs a second, {ratio:.0f} times Node's {node:,.0f}"
-        plot(f"Tolk fuzzing ({test.removeprefix('testFuzz_')}), against jest-tolk's call", ratio)
-        yield report(test, figure, f"{target} times", ratio >= target)
+    for name, target in ("div", 200), ("wide", 120):
+        test = f"testFuzz_{name}"
+        sides = (functools.partial(rate, test) for rate in (project.our_rate, project.node_rate))
+        ours, node, ratio = in_turns(*sides, rounds)
+        figure = f"{ours:,.0f} a second, {ratio:.0f} times jest-tolk's call's {node:,.0f}"
+        plot(f"Tolk fuzzing ({name}), against jest-tolk's call", ratio)
+        label = f"Tolk fuzz runs, {name}"
+        yield report(label, figure, f"{target} times", ratio >= target, headline=True)
     python = sys.executable
+    project.write_suite()
+    suite = python, "suite", "--fuzz-seed=1"
+    measured, plain, ratio = project.compare((*suite, "--cov=contracts", "--cov-branch"), suite, 3)
+    figure = f"{measured:.1f} s, {ratio:.2f} times the {plain:.1f} s without"
+    yield report("a Tolk suite with `--cov`", figure, "1.5 times", ratio <= 1.5, headline=True)
     tolk, empty, ratio = project.compare(
-        (python, "small_test.tolk"), (python, "test_empty.py"), 6 * rounds + 1
+        (python, "small_test.tolk"), (python, "test_empty.py"), 3 * rounds
     )
     figure = f"{tolk:.3f} s, {ratio:.2f} times one empty Python test ({empty:.3f} s)"
     yield report("one small Tolk file", figure, "at most 2 times", ratio <= 2)
@@ -104,12 +120,32 @@ def measure(project, rounds):
         yield report(name, f"{peak:.0f} MB at the peak", "under 500 MB", peak < 500)
 
 
+def cold_start(folder, rounds):
+    """Run each commit's scaffold with an empty cache. npm's own cache has the packages by now."""
+    sides = Scratch(Path(folder, "ours")), Scratch(Path(folder, "released"), released=True)
+    for side in sides:
+        shutil.copytree(side.source.parent / "examples/ton", side.folder, dirs_exist_ok=True)
+        # This leaves the bytecode cached, as an installation does.
+        side.pytest(sys.executable, "--collect-only", "tests/test_counter.py")
+
+    def first_run(side):
+        with tempfile.TemporaryDirectory() as cache:
+            side.env["CHAINJIG_CACHE"] = cache
+            return side.pytest(sys.executable, "--fuzz-seed=1")
+
+    new, old, ratio = in_turns(*(functools.partial(first_run, side) for side in sides), rounds)
+    figure = f"{new:.1f} s, {ratio:.2f} of the release's {old:.1f} s"
+    label = "the first run of the TON scaffold, with an empty cache"
+    return report(label, figure, "no longer", ratio <= 1, headline=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, help="campaigns on each side")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        met = list(measure(Project(folder), options.rounds))
+        met = list(measure(Project(Path(folder, "project")), options.rounds))
+        met.append(cold_start(folder, 3 if is_long_run() else 1))
     sys.exit(0 if all(met) else 1)
 
 

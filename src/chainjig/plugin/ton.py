@@ -1,9 +1,10 @@
 """Collects Tolk test files, and has the `ton` fixture. The engines load when first needed."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pytest
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from chainjig.ton.sandbox.chain import Sandbox
     from chainjig.ton.toolchain import Toolchain
 
+T = TypeVar("T")
 _TOOLCHAIN = pytest.StashKey["Toolchain"]()
 _SANDBOX = pytest.StashKey["Sandbox"]()
 _ANNOUNCED = pytest.StashKey[bool]()
@@ -83,6 +85,21 @@ def _in_our_words(report: type[BaseException]) -> Iterator[None]:
         raise report(str(error)) from None
 
 
+def _untraced(work: Callable[[], T]) -> T:
+    """Do work that runs no Python of the user's, without the tracer of coverage.py, which is slow.
+
+    The tracer keeps a stack of calls, so it must leave and come back in the same one.
+    """
+    tracer = sys.gettrace()
+    if type(tracer).__name__ != "CTracer" or not current_run().coverage.on:
+        return work()
+    sys.settrace(None)
+    try:
+        return work()
+    finally:
+        sys.settrace(tracer)
+
+
 @pytest.fixture
 def ton(request: pytest.FixtureRequest) -> "Sandbox":
     """An empty TON chain for this test, on the real transaction emulator."""
@@ -106,18 +123,21 @@ class Failed(Exception):
 
 class TolkModule(pytest.File):
     def collect(self) -> Iterator["TolkItem"]:
+        file = _untraced(self._load)
+        for test in file.tests:
+            parts = shards(self.config) if test.is_fuzz else {}
+            names = {f"{test.name}[{label}]": shard for label, shard in parts.items()}
+            for name, shard in (names or {test.name: (0, 1)}).items():
+                yield TolkItem.from_parent(self, name=name, file=file, test=test, shard=shard)
+
+    def _load(self) -> "TolkFile":
         from chainjig.ton.runner.acton import is_actons_own
         from chainjig.ton.runner.file import TolkFile
 
         with _in_our_words(self.CollectError):
             if is_actons_own(self.path):
                 pytest.skip(_FOR_ACTON, allow_module_level=True)
-            file = TolkFile(self.path, _toolchain(self.config))
-        for test in file.tests:
-            parts = shards(self.config) if test.is_fuzz else {}
-            names = {f"{test.name}[{label}]": shard for label, shard in parts.items()}
-            for name, shard in (names or {test.name: (0, 1)}).items():
-                yield TolkItem.from_parent(self, name=name, file=file, test=test, shard=shard)
+            return TolkFile(self.path, _toolchain(self.config))
 
 
 class TolkItem(pytest.Item):
@@ -132,6 +152,9 @@ class TolkItem(pytest.Item):
             self.user_properties.append(("scope", scope))
 
     def runtest(self) -> None:
+        _untraced(self._run)
+
+    def _run(self) -> None:
         from chainjig.ton.runner.execute import run_test
 
         with _in_our_words(Failed):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell
 from chainjig.ton.cells.vm_stack import Boxed, Entry, method_id
 from chainjig.ton.errors import EngineError, LongLogError
-from chainjig.ton.tvm.emulator import EMPTY_STACK, Context, Emulator, LogReader
+from chainjig.ton.tvm.emulator import EMPTY_STACK, SEEN_BITS, Context, Emulator, LogReader
 
 #: More than any account on the chain may spend. An endless loop takes many seconds to use it.
 MAX_GAS = 100_000_000
@@ -134,6 +134,28 @@ class Attempt(NamedTuple):
     exit_code: int
     gas_used: int
     log: str
+    #: False if earlier runs are known to have taken every stretch of its path.
+    is_new: bool = True
+
+
+class Paths:
+    """What the runs of one test have been through, so that coverage follows only the new ones."""
+
+    def __init__(self) -> None:
+        #: The emulator's table, which is None if it keeps none.
+        self.seen: bytes | None = bytes(SEEN_BITS // 8)
+        #: Whether the table has a part of a run that was cut short, and so comes again.
+        self.was_cut = False
+        self._endings: set[tuple[int, int]] = set()
+
+    def is_new(self, exit_code: int, news: int, log: str) -> bool:
+        """Take note of a run. `news` is what the emulator wrote in place of its steps."""
+        # A throw can end a run where others went on, and a child of its own hides the start.
+        ending = exit_code, news >> 1
+        is_new = bool(news & 1) or ending not in self._endings or self.was_cut or _FINISHED in log
+        self._endings.add(ending)
+        self.was_cut = False
+        return is_new or self.seen is None
 
 
 class Driver:
@@ -164,10 +186,12 @@ class Driver:
         locate: bool = False,
         brief: bool = False,
         reader: LogReader | None = None,
+        paths: Paths | None = None,
     ) -> Iterator[Attempt]:
         """Run the method on inputs, each of which has a value for each slot.
 
-        `gas` is at most MAX_GAS. The options are those of `Emulator.run_get_method`.
+        `gas` is at most MAX_GAS. With `paths`, each attempt tells if it is new. The other options
+        are those of `Emulator.run_get_method`.
         """
         budget = max(gas + _DRIVERS_OWN_GAS, _GAS_FOR_A_CALL)
         call = functools.partial(
@@ -183,19 +207,28 @@ class Driver:
             batch = inputs[done : done + size]
             program = self._program(batch, gas).to_boc()
             try:
-                log = call(program, 0, EMPTY_STACK, budget, self._context).log
+                seen = paths.seen if paths else None
+                result = call(program, 0, EMPTY_STACK, budget, self._context, seen=seen)
             except LongLogError:
                 if len(batch) == 1:
                     raise
                 size = largest = max(len(batch) // 8, 1)
                 continue
-            *logs, rest = log.split(self._separator)
+            if paths:
+                paths.seen = result.seen
+            *logs, rest = result.log.split(self._separator)
             if not logs:
                 raise EngineError(f"The TVM could not run the test: {rest[-300:].strip()}")
             for log in logs:
                 own, _, ending = log.rpartition(_FINISHED)
                 words = ending.split(None, 5)
-                yield Attempt(int(words[0][:-1]), int(words[4]), own)
+                exit_code = int(words[0][:-1])
+                is_new = paths is None or paths.is_new(exit_code, int(words[2][:-1]), own)
+                yield Attempt(exit_code, int(words[4]), own, is_new)
+            if paths and _FINISHED in rest:
+                # A run with no news, and no child of its own, has added nothing to the table.
+                news = int(rest.rpartition(_FINISHED)[2].split()[2][:-1])
+                paths.was_cut = bool(news & 1) or rest.count(_FINISHED) > 1
             done += len(logs)
             size = min(2 * len(logs), largest)
 

@@ -3,7 +3,7 @@
 import functools
 import re
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from chainjig.fuzz.campaign import Outcome, Plan, Tally, run_campaign, shrink
 from chainjig.fuzz.failures import SavedFailures
 from chainjig.ton.cells.raw import show_address
 from chainjig.ton.cells.vm_stack import Entry
-from chainjig.ton.runner.driver import MAX_GAS, Attempt, Driver, Slot
+from chainjig.ton.runner.driver import MAX_GAS, Attempt, Driver, Paths, Slot
 from chainjig.ton.runner.file import TolkFile, TolkTest
 from chainjig.ton.runner.library import Assertion, judge, read_log, user_prints
 from chainjig.ton.tvm import log
@@ -226,9 +226,17 @@ class _Runner:
         return Result(self._explainer(()).explain(run, self._gas_limit))
 
     def fuzz(self, inputs: "Inputs", options: FuzzSettings, shard: tuple[int, int]) -> Result:
+        paths = Paths() if self._is_measured else None
+
         def check(values: Sequence["Drawn"]) -> Iterator[Hashable]:
-            self._cover(batch := list(map(inputs.entries, values)))
-            return map(self._judge, self._driver.run(batch, self._gas, brief=True))
+            batch = list(map(inputs.entries, values))
+            runs: Iterable[Attempt] = self._driver.run(batch, self._gas, brief=True, paths=paths)
+            if paths:
+                runs = list(runs)
+                self._cover(
+                    [entries for entries, run in zip(batch, runs, strict=True) if run.is_new]
+                )
+            return map(self._judge, runs)
 
         def report(value: "Drawn", origin: str) -> str:
             entries = inputs.entries(value)
@@ -265,8 +273,12 @@ class _Runner:
             )
         return result
 
+    @property
+    def _is_measured(self) -> bool:
+        return current_run().coverage.on and self._file.compiled.abi is not None
+
     def _cover(self, batch: Sequence[Sequence[Entry]]) -> None:
-        if current_run().coverage.on and self._file.compiled.abi is not None:
+        if self._is_measured:
             from chainjig.ton.coverage.tracer import Follower
 
             reader = Follower(self._file.compiled)

@@ -40,8 +40,10 @@ _WORTH_KEEPING = re.compile(
     rb"\n(?:#DEBUG#|Child VM finished|execute (?:DEBUGSTR|PREV|CHKSIGN|ECRECOVER|RIST255|SENDMSG))"
     rb"[^\n]*"
 )
-#: The export that `tuning` adds. Given 1, it makes the log brief from then on.
-SET_BRIEF = "chainjig_set_brief"
+#: The exports that `tuning` adds. One takes whether the log is to be brief. The other takes the
+#: address of a table of what child VMs have run, or 0.
+SET_BRIEF, SET_SEEN = "chainjig_set_brief", "chainjig_set_seen"
+SEEN_BITS = 2**21
 GLUE = "dist/executor/emulator-emscripten.js"
 _EXPORTS = "run_get_method", "create_emulator", "emulate_with_emulator", "destroy_emulator"
 EMPTY_STACK = "te6ccgEBAQEABQAABgAAAA=="
@@ -101,6 +103,17 @@ class Machine:
         text = f'{{{fields},"debug_enabled":{_BOOLEANS[self._prints]}}}'
         texts = self.process.lend_strings(text, stack)
         return _output(self.process.ask("run_get_method", *texts, pointer))
+
+    def with_seen(self, seen: bytes | None, call: _Call) -> dict[str, Any]:
+        """Make a call with a table of what has run. Its output gets the table after it."""
+        if seen is None or not self.process.has(SET_SEEN):
+            return call(self)
+        self.process.call(SET_SEEN, table := self.process.new_string(seen))
+        output = call(self)
+        output["seen"] = self.process.memory.read(table, len(seen))
+        self.process.call(SET_SEEN, 0)
+        self.process.call("free", table)
+        return output
 
     def run_transaction(self, job: Job, verbosity: int) -> dict[str, Any]:
         config, libraries = job.config, job.libraries
@@ -237,6 +250,8 @@ class GetResult(NamedTuple):
     log: str
     #: A BOC, in base64.
     stack: str
+    #: The table that it was given, with what it ran added. None if this build keeps no table.
+    seen: bytes | None = None
 
 
 class JobResult(NamedTuple):
@@ -315,11 +330,13 @@ class Emulator:
         prints: bool = True,
         brief: bool = False,
         reader: LogReader | None = None,
+        seen: bytes | None = None,
     ) -> GetResult:
         """`code`, `stack` and `data` are BOCs in base64. `locate` logs each instruction's place.
 
         `reader` gets all of the log, however long that is. A `brief` log is much quicker. It has
-        marks, prints and exceptions, but only the instructions that `tuning` lists.
+        marks, prints and exceptions, but only the instructions that `tuning` lists. With `seen`,
+        a table of SEEN_BITS, the log tells which child VMs went a way that the table lacked.
         """
         # All these are numbers, hex or base64, so they need no escaping.
         fields = (
@@ -336,7 +353,7 @@ class Emulator:
                 all_fields = f'{fields},"verbosity":{verbosity},"gas_limit":"{gas:d}"'
                 return machine.run_get_method(all_fields, stack, config)
 
-            return self._run(call, **how)
+            return self._run(lambda machine: machine.with_seen(seen, call), **how)
 
         verbosity = LOG_WITH_PLACES if locate else 0
         output = run(verbosity, gas, prints=prints, brief=brief)
@@ -361,9 +378,8 @@ class Emulator:
             inputs = code, data, stack, context.libraries
             inspection = instructions.Inspection(version, inputs, self.is_point)
             inspection.check(with_stacks.get("vm_log", ""))
-        return GetResult(
-            output["vm_exit_code"], int(output["gas_used"]), output["vm_log"], output["stack"]
-        )
+        ending = output["vm_exit_code"], int(output["gas_used"])
+        return GetResult(*ending, output["vm_log"], output["stack"], output.get("seen"))
 
     def run_transaction(
         self, job: Job, log: int = LOG_END, *, prints: bool = False, brief: bool = False

@@ -6,7 +6,7 @@ build runs as it is. tests/ton/tvm/test_tuning.py holds the two to the same byte
 
 import hashlib
 
-from chainjig.ton.tvm.emulator import SET_BRIEF
+from chainjig.ton.tvm.emulator import SEEN_BITS, SET_BRIEF, SET_SEEN
 from chainjig.wasm.binary import Binary, Signature, assemble
 from chainjig.wasm.emscripten.direct_calls import call_directly
 
@@ -17,11 +17,14 @@ _KNOWN = "0c17fcac030b6871e96cc34d002223e5fb839af00c5b96cc461fbf9e71b0e75a"
 _THREW, _VERBOSITY, _FORMAT_OF_A_BYTE = 2158764, 1612296, 10483
 # These are ours, in the first kilobyte, which Emscripten leaves unused.
 _WANTS_BRIEF, _IS_BRIEF, _QUOTE, _SLICE_OF_QUOTE, _TIME = 1000, 1001, 1002, 1008, 1016
+_SEEN, _IS_NEW, _STRETCH = 984, 988, 992
 # These are the indexes of its functions.
 _ENTRY_POINTS = 3176, 5750
-_COMPUTE_PHASE, _VM_STEP = 3903, 8792
+_COMPUTE_PHASE, _VM_STEP, _END_OF_CHILD = 3903, 8792, 8790
 _PUSH_BACK, _APPEND_SLICE, _JSON_STRING, _SNPRINTF = 708, 110, 749, 532
 _LOG_CLOCK, _CLOCK_TIME_GET = 218, 74
+_TAKES_I32 = Signature(b"\x7f", b"")
+_SCRAMBLER = "(i64.const 0x9e3779b97f4a7c15)"
 
 #: The functions that write to a brief log too, as we read their lines.
 _ALWAYS_LOGGED = {
@@ -45,6 +48,7 @@ def tuned(wasm: bytes, glue: str) -> bytes:
     binary = Binary(wasm)
     _drop_the_nodes_log(binary)
     _allow_a_brief_log(binary)
+    _tell_new_paths(binary)
     _write_text_faster(binary)
     call_directly(binary, glue, _THREW)
     return binary.to_wasm()
@@ -65,7 +69,7 @@ def _allow_a_brief_log(binary: Binary) -> None:
     for function in binary.bodies.keys() - _ALWAYS_LOGGED:
         binary.bodies[function] = binary.bodies[function].replace(test, with_our_flag)
     setter = assemble(f"(i32.store8 (i32.const {_WANTS_BRIEF}) (local.get 0))")
-    binary.export(SET_BRIEF, binary.add(Signature(b"\x7f", b""), setter))
+    binary.export(SET_BRIEF, binary.add(_TAKES_I32, setter))
     # Each line asks for the time, and that is our heartbeat. With no lines, each step must ask.
     beat = f"(drop (call {_CLOCK_TIME_GET} (i32.const 1) (i64.const 1) (i32.const {_TIME})))"
     binary.prepend(_LOG_CLOCK, f"{beat} (return (i64.load (i32.const {_TIME})))")
@@ -73,6 +77,45 @@ def _allow_a_brief_log(binary: Binary) -> None:
     has_stepped = "(i64.ne (i64.load offset=56 (local.get 0)) (i64.const 0))"
     choice = f"(i32.store8 (i32.const {_IS_BRIEF}) (i32.and {wanted} {has_stepped}))"
     binary.prepend(_VM_STEP, f"{choice} (if {wanted} (then {beat}))")
+
+
+def _tell_new_paths(binary: Binary) -> None:
+    """While there is a table of bits, each step of a child VM sets one for its last 21 places.
+
+    In place of the child's count of steps, the log then has the hash of its last stretch, whose
+    lowest bit tells whether any bit was new.
+    """
+    table, stretch = f"(i32.load (i32.const {_SEEN}))", f"(i64.load (i32.const {_STRETCH}))"
+    # A VM has its code at 4, its steps at 56 and its parent at 240. A slice has its cell at 12
+    # and its offset at 28, and a cell has a part of its hash at 32.
+    code = "(i32.load offset=4 (local.get 0))"
+    cell = f"(i64.load offset=32 (i32.load offset=12 {code}))"
+    place = f"(i64.add {cell} (i64.load32_u offset=28 {code}))"
+    spare_bits = 64 - SEEN_BITS.bit_length() + 1
+    note_step = f"""
+        (if (i32.eqz (i32.load offset=240 (local.get 0))) (then return))
+        (if (i64.eqz (i64.load offset=56 (local.get 0))) (then
+            (i64.store (i32.const {_STRETCH}) (i64.const 0))
+            (i32.store (i32.const {_IS_NEW}) (i32.const 0))))
+        (i64.store (i32.const {_STRETCH})
+            (i64.xor (i64.shl {stretch} (i64.const 3)) (i64.mul {place} {_SCRAMBLER})))
+        (local.set 1
+            (i32.wrap_i64 (i64.shr_u (i64.mul {stretch} {_SCRAMBLER}) (i64.const {spare_bits}))))
+        (local.set 2
+            (i32.add {table} (i32.shl (i32.shr_u (local.get 1) (i32.const 5)) (i32.const 2))))
+        (local.set 3 (i32.or (i32.load (local.get 2)) (i32.shl (i32.const 1) (local.get 1))))
+        (if (i32.ne (local.get 3) (i32.load (local.get 2))) (then
+            (i32.store (local.get 2) (local.get 3))
+            (i32.store (i32.const {_IS_NEW}) (i32.const 1))))"""
+    noting = binary.add(_TAKES_I32, assemble(note_step), locals_of_i32=3)
+    binary.prepend(_VM_STEP, f"(if {table} (then (call {noting} (local.get 0))))")
+    steps = "(i64.load offset=56 (local.get 5))"
+    news = f"(i64.or (i64.shl {stretch} (i64.const 1)) (i64.load32_u (i32.const {_IS_NEW})))"
+    binary.replace(
+        _END_OF_CHILD, f"(local.set 10 {steps})", f"(local.set 10 (select {news} {steps} {table}))"
+    )
+    setter = assemble(f"(i32.store (i32.const {_SEEN}) (local.get 0))")
+    binary.export(SET_SEEN, binary.add(_TAKES_I32, setter))
 
 
 def _write_text_faster(binary: Binary) -> None:
