@@ -8,18 +8,27 @@ const api = await ApiPromise.create({ provider, noInitWarn: true });
 const keyring = new Keyring({ type: "sr25519" });
 const [bob, dave] = ["//Bob", "//Dave"].map((uri) => keyring.addFromUri(uri));
 
-setTimeout(() => process.exit(1), 300_000);
+const name = await api.rpc.system.version();
+setTimeout(() => {
+  console.error(`${name} at ${url} had not finished after 120 seconds`);
+  process.exit(1);
+}, 120_000);
 
 // Chopsticks reports a block before it is the head, so asking it for the nonce can give a stale one.
 let nonce = (await api.query.system.account(bob.address)).nonce.toNumber();
 
 function transfer() {
   return new Promise((resolve, reject) => {
+    let isDone = false;
     const sending = api.tx.balances
       .transferKeepAlive(dave.address, 10n ** 9n)
       .signAndSend(bob, { nonce: nonce++ }, ({ status, dispatchError }) => {
         if (dispatchError) reject(new Error(dispatchError.toString()));
-        if (status.isInBlock) resolve(sending.then((stop) => stop()));
+        // On a busy machine, Chopsticks may go straight to finalized.
+        if (!isDone && (status.isInBlock || status.isFinalized)) {
+          isDone = true;
+          resolve(sending.then((stop) => stop()));
+        }
       });
     sending.catch(reject);
   });
