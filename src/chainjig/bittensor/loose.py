@@ -118,8 +118,10 @@ class Table:
         self._entries[key] = (*earlier, (since, stored))
 
     def _at(self, key: Key, block: int | None) -> object:
-        versions = reversed(self._entries.get(key, ()))
-        return next((v for since, v in versions if block is None or since <= block), _UNSEEDED)
+        for since, stored in reversed(self._entries.get(key, ())):
+            if block is None or since <= block:
+                return stored
+        return _UNSEEDED
 
     def seed(self, params: Params, value: object, since: float) -> None:
         self._put(self._key(params), self._store(value), since)
@@ -144,7 +146,9 @@ class Table:
 
     def read_map(self, params: Params, block: int | None) -> list[tuple[object, object]]:
         prefix = self._key(params, is_prefix=True, is_sent=True)
-        found = {k: v for k in self._entries if (v := self._at(k, block)) is not _UNSEEDED}
+        size = len(prefix)
+        keys = [key for key in self._entries if key[:size] == prefix or len(key) == 1]
+        found = {k: v for k in keys if (v := self._at(k, block)) is not _UNSEEDED}
         pairs = self._pairs(prefix, found)
         return [(free[0] if len(free) == 1 else free, self._load(v)) for free, v in pairs]
 

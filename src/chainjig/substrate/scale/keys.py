@@ -35,7 +35,7 @@ def _checksum(body: bytes) -> bytes:
     return blake2b(b"SS58PRE" + body).digest()[:2]
 
 
-@functools.lru_cache(maxsize=2**14)
+@functools.lru_cache(maxsize=2**16)
 def ss58_encode(public_key: bytes, ss58_format: int = 42) -> str:
     if len(public_key) != 32:
         raise CodecError(f"expected a public key of 32 bytes, got {len(public_key)}")
@@ -50,7 +50,7 @@ def ss58_encode(public_key: bytes, ss58_format: int = 42) -> str:
     return base58.b58encode(prefix + public_key + _checksum(prefix + public_key)).decode()
 
 
-@functools.lru_cache(maxsize=2**14)
+@functools.lru_cache(maxsize=2**16)
 def ss58_decode(address: str) -> bytes:
     """The public key, whichever network's format the address has."""
     try:
