@@ -25,7 +25,7 @@ def subnet(runtime, validators, miners, epochs):
 
 
 def example(runtime):
-    """Give the seconds that the first example of docs/bittensor.md takes."""
+    """Give the seconds that the first example of docs/substrate/bittensor.md takes."""
     start = time.perf_counter()
     with Node(runtime) as node:
         subnet = Subnet.create(node, validators=1, miners=3, tempo=10)

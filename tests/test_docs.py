@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def examples_in(language):
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     pattern = rf"```{language}\n(.*?)```"
     found = [text for page in pages for text in re.findall(pattern, page.read_text(), re.DOTALL)]
     assert found
@@ -66,7 +66,7 @@ def test_the_reference_names_every_fixture_option_setting_and_command(pytester):
         *(f"chainjig {name}" for name in get_command(app).commands),
     ]
     assert {"ton", "--tolk", "--network", "ton.tolk", "chainjig init"} <= set(names)
-    text = (ROOT / "docs/reference.md").read_text()
+    text = (ROOT / "docs/reference/index.md").read_text()
     assert [name for name in names if not re.search(rf"`{name}[` ]", text)] == []
 
 
@@ -75,7 +75,7 @@ def test_every_link_leads_to_a_page_and_a_heading():
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
         return [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
-    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")):
         for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
             linked = page.parent / target if target else page
             assert linked.exists(), (page, target)

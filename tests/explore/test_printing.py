@@ -106,7 +106,7 @@ def test_the_report_is_as_the_docs_show_it(run):
             token = direct_deploy("contracts/ledger.py")
             explore(token, invariant=lambda: token.held() == token.total())
     """
-    page = (Path(__file__).parents[2] / "docs/exploring.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/exploring.md").read_text()
     shown = page.partition("```text\n")[2].partition("```")[0]
     # Any change to the search changes the counts.
     lines = re.sub(

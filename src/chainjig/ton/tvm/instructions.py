@@ -51,7 +51,7 @@ def refusal(version: int, what: str) -> UnsupportedError:
     return UnsupportedError(
         f"{what}. That rule came with TVM {version}, and this emulator lacks it, so the result "
         "here would not be mainnet's. Put a newer @ton/sandbox in node_modules, or see "
-        "docs/ton-mainnet.md."
+        "docs/ton/fees-and-versions.md."
     )
 
 
