@@ -419,3 +419,13 @@ def test_bad_input_is_refused_before_any_test(mutate, write, option, settings, e
 def test_workers_share_the_mutants_and_give_the_same_verdicts(mutate, vault):
     alone, shared = mutate(ADDS + RESETS), mutate(None, "-n", "2")
     assert (shared.mutants, shared.summary) == (alone.mutants, alone.summary)
+
+
+def test_a_contract_that_is_edited_during_the_run_gets_no_score(mutate, vault):
+    edits = """
+    if vault.get():
+        with open("contracts/vault.py", "a") as file:
+            file.write("# edited")
+"""
+    run = mutate(RESETS + edits)
+    assert "No mutation score: contracts/vault.py changed during the run" in run.text

@@ -46,6 +46,8 @@ def test_hash(ton):
     assert run.statuses == {(9, "guard"): "survived", (10, "store"): "killed"}
     assert "test_hash kills no mutant here, as a harmless change breaks it too" in run.text
     assert set(own_cache.rglob("*")) == entries
+    alone = mutate(None, "-k", "hash")
+    assert "No mutation score: any change breaks every test that runs contracts/" in alone.text
 
 
 def test_code_that_was_compiled_at_import_gives_no_score(mutate, counter):

@@ -70,6 +70,9 @@ class _Editor:
         self._text, self._starts = text, line_starts(text)
         self._sites = list(_sites(tree))
         self._functions = [site.node for site in self._sites if isinstance(site.node, Function)]
+        helpers = {function.name for function in self._functions if _gives_sender(function)}
+        #: The names that stand for the sender in each function.
+        self._senders_in = {f: _with_aliases(_SENDERS | helpers, f) for f in self._functions}
         calls = [site for site in self._sites if isinstance(site.node, ast.Call)]
         #: The names of the functions that pay, and of those that refuse some senders.
         self._payers = _with_callers([site for site in calls if _pays(site.node)], calls)
@@ -119,16 +122,8 @@ class _Editor:
         return "sender check" if self._asks_for_sender(node.test, site) else "guard"
 
     def _asks_for_sender(self, test: ast.expr, site: _Site) -> bool:
-        """Look through one local variable, and through a helper that gives the sender."""
-        names = set(_SENDERS)
-        for function in self._functions:
-            last = function.body[-1]
-            if isinstance(last, ast.Return) and len(function.body) < 4 and _names(last) & _SENDERS:
-                names.add(function.name)
-        for node in ast.walk(site.functions[0]) if site.functions else ():
-            if isinstance(node, ast.Assign) and _is_plainly(node.value, names):
-                names.update(target.id for target in node.targets if isinstance(target, ast.Name))
-        return bool(_names(test) & names)
+        names = self._senders_in[site.functions[0]] if site.functions else _SENDERS
+        return not names.isdisjoint(_names(test))
 
     def _kind_of_call(self, call: ast.expr, site: _Site) -> str:
         assert isinstance(call, ast.Call)
@@ -157,9 +152,8 @@ class _Editor:
     def _payable(self, function: ast.FunctionDef) -> Iterator[_Change]:
         for mark in function.decorator_list:
             if isinstance(mark, ast.Attribute) and mark.attr == "payable":
-                first = function.body[:2][-1 if ast.get_docstring(function) is not None else 0]
                 # The mark is in the schema too, which a test may read without calling the method.
-                reach = Reach(first.lineno, near=[function.lineno])
+                reach = Reach(_statements(function)[0].lineno, near=[function.lineno])
                 yield _Change("payable", self._end(mark.value), self._end(mark), "", reach)
 
     def _constant(self, constant: ast.Constant, site: _Site) -> Iterator[_Change]:
@@ -250,6 +244,25 @@ def _names(node: ast.AST) -> set[str]:
 
 def _is_logging(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and _name(node.func) in _LOGGING
+
+
+def _gives_sender(function: Function) -> bool:
+    """Tell whether a function only returns something of the sender, or a comparison with it."""
+    statements = _statements(function)
+    return isinstance(statements[0], ast.Return) and bool(_names(statements[0]) & _SENDERS)
+
+
+def _statements(function: Function) -> list[ast.stmt]:
+    """Give a function's body, without its docstring if there is more."""
+    has_docstring = ast.get_docstring(function) is not None
+    return function.body[1:] if has_docstring and len(function.body) > 1 else function.body
+
+
+def _with_aliases(names: set[str], function: Function) -> set[str]:
+    for node in ast.walk(function):
+        if isinstance(node, ast.Assign) and _is_plainly(node.value, names):
+            names = names | {target.id for target in node.targets if isinstance(target, ast.Name)}
+    return names
 
 
 def _is_plainly(value: ast.expr, names: set[str]) -> bool:

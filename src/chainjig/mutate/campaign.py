@@ -1,7 +1,6 @@
 """One process's part of a run of `--mutate`: it finds the mutants, and judges those it is given."""
 
 import gc
-import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from fnmatch import fnmatch
@@ -49,13 +48,17 @@ class Campaign:
 
     def run(self, scores: Scorekeeper, show_progress: Callable[[float, str], None]) -> None:
         """Judge each mutant that `scores` grants, or tell it why none can be judged."""
+        contents: dict[str, bytes | None] = {}
+        problem = None
         try:
             for done, _ in enumerate(self._survey.trace(), 1):
                 show_progress(0, f"traced {done:,} of {self._test_count:,} tests")
             self._files = self._choose_files()
+            contents = {path: _content(path) for path in self._files}
             self._survey.find_brittle(self._files)
+            self._drop_unjudged_files()
             mutants = {self._offer(mutant): mutant for mutant in self._mutants()}
-            scores.plan(list(mutants), [*self._notes, *self._more_notes()])
+            scores.plan(list(mutants), list(self._all_notes()))
             # Each trial leaves cycles behind, and the collector need not walk all else for them.
             gc.freeze()
             for offer, mutant in mutants.items():
@@ -65,11 +68,15 @@ class Campaign:
                 # A test that a mutant left broken would have killed all the later ones.
                 self._survey.check(group)
         except (NoScoreError, InputError) as error:
-            scores.give_up(str(error))
+            problem = str(error)
         finally:
             gc.unfreeze()
             self._suite.tear_down()
             self._stage.end()
+        for path in (path for path in contents if _content(path) != contents[path]):
+            problem = f"{place(path)} changed during the run. Run it again."
+        if problem is not None:
+            scores.give_up(problem)
 
     def _choose_files(self) -> dict[str, Language]:
         groups, top = self._survey.groups, self._settings.root
@@ -79,9 +86,12 @@ class Campaign:
             for language in self._stage.languages
             for path in sorted(ran & language.sources.keys())
         }
+        if foreign := [path for path in files if not self._stage.is_own(path)]:
+            listed = ", ".join(sorted({Path(path).name for path in foreign}))
+            self._notes.append(f"Not mutated, as they are temporary or from packages: {listed}.")
+            files = {path: files[path] for path in files if path not in foreign}
         if not files:
-            notes = (note for language in self._stage.languages for note in language.notes())
-            raise NoScoreError("\n".join([NO_CONTRACT, *notes]))
+            raise NoScoreError("\n".join([NO_CONTRACT, *self._all_notes()]))
         names = {path: relative_path(path, top) for path in files}
         helpers = [path for path in files if _TEST_FOLDERS.intersection(names[path].split("/"))]
         if helpers and len(helpers) < len(files):
@@ -95,6 +105,16 @@ class Campaign:
             if not any(fnmatch(names[path], pattern) for pattern in patterns)
         }
 
+    def _drop_unjudged_files(self) -> None:
+        """Leave out the files that only brittle tests run, as nothing is known of their mutants."""
+        judged = {path for group in self._survey.groups for path, _ in group.places}
+        if unjudged := sorted(self._files.keys() - judged):
+            problem = f"any change breaks every test that runs {', '.join(map(place, unjudged))}."
+            self._files = {path: side for path, side in self._files.items() if path in judged}
+            if not self._files:
+                raise NoScoreError("\n".join([problem, *self._all_notes()]))
+            self._notes.append(f"Not mutated, as {problem}")
+
     def _mutants(self) -> list[Mutant]:
         """Give the gravest first, so that a run which is cut short has judged those."""
         operators = chosen_operators(self._settings.mutate)
@@ -102,7 +122,8 @@ class Campaign:
         wanted = (mutant for mutant in found if mutant.operator in operators)
         return sorted(wanted, key=lambda mutant: OPERATORS.index(mutant.operator))
 
-    def _more_notes(self) -> Iterator[str]:
+    def _all_notes(self) -> Iterator[str]:
+        yield from self._notes
         for language in self._stage.languages:
             yield from language.notes()
         for test in sorted(test for group in self._survey.groups for test in group.brittle):
@@ -115,53 +136,66 @@ class Campaign:
         file = relative_path(mutant.path, self._root)
         return Offer(file, mutant.line, mutant.lines[-1], mutant.after, mutant.is_excused)
 
-    def _groups_for(self, mutant: Mutant) -> list[Group]:
+    def _groups_for(self, mutant: Mutant, *, searches: bool) -> list[Group]:
         path, (line, near, around) = mutant.path, mutant.reach
         places = {(path, number) for number in (EVERY_LINE, line, *near)}
-        groups = self._survey.groups
-        return [group for group in groups if not places.isdisjoint(group.places)] or [
-            group for group in groups if (path, around) in group.places and not group.is_search
-        ]
+        groups = [group for group in self._survey.groups if group.is_search == searches]
+        chosen = [group for group in groups if not places.isdisjoint(group.places)]
+        if chosen or searches:
+            return chosen
+        return [group for group in groups if (path, around) in group.places]
 
     def _judge(self, mutant: Mutant, file: str) -> MutantResult | None:
         """Give a mutant's verdict, or None if it compiles to the original code."""
-        language, groups = self._files[mutant.path], self._groups_for(mutant)
-        own = {(mutant.path, mutant.reach.line), (mutant.path, EVERY_LINE)}
-        tests = [
-            test
-            for group in groups
-            for test, places in group.reached.items()
-            if test not in group.brittle and not own.isdisjoint(places)
-        ]
-        status = SURVIVED if tests else NOT_COVERED
+        language = self._files[mutant.path]
         verdict = MutantResult(
-            file, mutant.line, mutant.operator, status, mutant.before, mutant.after, tests
+            file, mutant.line, mutant.operator, NOT_COVERED, mutant.before, mutant.after
         )
         self._stage.begin(mutant)
         try:
+            groups = self._groups_for(mutant, searches=False)
+            passed = self._try(mutant, groups, verdict)
+            # A search may take other ways through other code, so only these must have run it.
+            reaching = [test for test in verdict.tests if test in passed]
+            if verdict.status == SURVIVED and reaching and not self._stage.has_run_mutant:
+                raise NoScoreError(
+                    f"{reaching[0]} passed without running the mutant at "
+                    f"{place(mutant.path, mutant.line)}. Compile and deploy the contract in a "
+                    "fixture, and keep nothing of it from one run of a test to the next."
+                )
+            if verdict.status != KILLED:
+                if self._survey.finish_searches(mutant.path):
+                    self._stage.begin(mutant)
+                searches = self._groups_for(mutant, searches=True)
+                passed |= self._try(mutant, searches, verdict)
+                groups += searches
             if not groups:
                 language.prepare(mutant, None)
-            passed = self._try(mutant, groups, verdict)
             if verdict.status == SURVIVED and not passed and language.is_equivalent(mutant):
                 return None
         except InvalidMutantError as error:
             self._suite.tear_down()
             verdict.status, verdict.detail = INVALID, str(error)
-        if verdict.status not in (KILLED, INVALID) and passed:
-            if tests and not self._stage.has_run_mutant:
-                raise NoScoreError(
-                    f"{next(iter(passed))} passed without running the mutant at "
-                    f"{place(mutant.path, mutant.line)}. Compile and deploy the contract in a "
-                    "fixture, and keep nothing of it from one run of a test to the next."
-                )
+        if verdict.status not in (KILLED, INVALID):
             self._compare(groups, passed, verdict)
         return verdict
 
     def _try(
         self, mutant: Mutant, groups: list[Group], verdict: MutantResult
     ) -> dict[str, list[Result]]:
-        """Run tests until one kills the mutant. Give the results of those that passed."""
+        """Run tests until one kills the mutant, and fill in its verdict.
+
+        Give the results of the tests that passed.
+        """
         language, passed = self._files[mutant.path], {}
+        own = {(mutant.path, mutant.reach.line), (mutant.path, EVERY_LINE)}
+        verdict.tests += [
+            test
+            for group in groups
+            for test, places in group.reached.items()
+            if test not in group.brittle and not own.isdisjoint(places)
+        ]
+        verdict.status = SURVIVED if verdict.tests else NOT_COVERED
         for group, following in zip(groups, [*groups[1:], None], strict=False):
             if not language.prepare(mutant, group.places):
                 self._suite.tear_down()
@@ -204,12 +238,18 @@ class Campaign:
             found = {test: group.expected[test].difference(passed[test]) for test in tests}
             return {test: text for test, text in found.items() if text}
 
-        now = int(time.time())
         for group in groups:
-            if group.checked_at < now and differences(group):
+            if group.may_follow_clock() and differences(group):
                 # A result that follows the clock has now moved on the contract itself too.
                 self._survey.check(group)
             verdict.differences |= differences(group)
         if verdict.differences:
             verdict.status = SURVIVED
             verdict.tests += [test for test in verdict.differences if test not in verdict.tests]
+
+
+def _content(path: str) -> bytes | None:
+    try:
+        return Path(path).read_bytes()
+    except OSError:
+        return None

@@ -9,7 +9,7 @@ from chainjig.core.errors import InputError, place, shown
 
 _HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 #: These keep a user's configuration from changing what a diff says.
-_DIFF = "diff", "--find-renames", "--no-color", "--no-ext-diff", "--no-textconv", "--no-relative"
+_DIFF = "diff", "--find-renames", "--no-color", "--no-ext-diff", "--no-textconv"
 
 
 class Changes:
@@ -20,7 +20,8 @@ class Changes:
         if (top := self._git("rev-parse", "--show-toplevel")) is None:
             raise InputError(f"--mutate-since needs a git repository, and {folder} is in none.")
         self._top = Path(top.rstrip("\n")).resolve()
-        commit = self._git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        is_option = revision.startswith("-")
+        commit = None if is_option else self._git("rev-parse", "--verify", f"{revision}^{{commit}}")
         if commit is None:
             raise InputError(
                 f"--mutate-since: git knows no revision {shown(revision)}. Name a branch, a tag or "

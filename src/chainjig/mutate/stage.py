@@ -5,12 +5,17 @@ trial, such as a loaded module or a set-up's state, may serve another.
 """
 
 import enum
+import os
+import tempfile
+import threading
 from pathlib import Path
 from typing import Protocol
 
 from chainjig.core.run import Run
+from chainjig.core.threads import Worker
 from chainjig.mutate.mutants import Mutant
 
+FOREIGN_FOLDERS = {"node_modules", "site-packages", ".acton"}
 _MOST_RESULTS = 500
 
 #: A file's path, and a line in it.
@@ -51,8 +56,9 @@ class Language(Protocol):
         """Give every mutant of one of its sources."""
 
     def prepare(self, mutant: Mutant, reached: set[Place] | None) -> bool:
-        """Compile what a test that reaches these places needs, or with None anything that has the
-        mutant. Tell whether that differs from the original. Raises InvalidMutantError.
+        """Compile the mutant for a test that reaches these places, and tell whether it differs.
+
+        With None, any build that has it will do. Raises InvalidMutantError.
         """
 
     def is_equivalent(self, mutant: Mutant) -> bool:
@@ -72,7 +78,8 @@ class Stage:
         self._run = run
         self.languages: list[Language] = []
         self.variant: Mutant | Unmutated = Unmutated.ORIGINAL
-        #: The folders in which tests keep their temporary files.
+        #: The project's folders, and those in which its tests keep their temporary files.
+        self.homes: list[Path] = []
         self.scratch: list[Path] = []
         #: How often any contract's code has been run.
         self.activity = 0
@@ -90,19 +97,29 @@ class Stage:
         """The present variant, if that is a mutant."""
         return self.variant if isinstance(self.variant, Mutant) else None
 
-    def begin(self, variant: Mutant | Unmutated) -> None:
-        """Start a trial."""
+    def is_own(self, name: str) -> bool:
+        """Tell a project's file from a package's, and from one that a test has made."""
+        path = Path(name).resolve()
+        if not os.path.isfile(path) or any(map(path.is_relative_to, self.scratch)):  # noqa: PTH113
+            return False
+        if home := next(filter(path.is_relative_to, self.homes), None):
+            return FOREIGN_FOLDERS.isdisjoint(path.relative_to(home).parts)
+        is_temporary = path.is_relative_to(Path(tempfile.gettempdir()).resolve())
+        return not is_temporary and FOREIGN_FOLDERS.isdisjoint(path.parts)
+
+    def begin(self, variant: Mutant | Unmutated, *, follows_logs: bool = False) -> None:
+        """Start a trial. The lines of Tolk that run are known only in one that `follows_logs`."""
         self._run.trial += 1
         self._switch(variant)
+        self._run.coverage.on = follows_logs
 
     def end(self) -> None:
         """Go back to the code as it is, after the last trial."""
-        self._run.trial = 0
+        self._run.trial, self._run.coverage.on = 0, False
         self._switch(Unmutated.ORIGINAL)
 
     def _switch(self, variant: Mutant | Unmutated) -> None:
         self.variant, self.has_run_mutant, self.stale = variant, False, set()
-        self._run.coverage.on = variant is Unmutated.TRACED
         for language in self.languages:
             language.begin_trial()
         for harness in self._run.harnesses:
@@ -114,6 +131,7 @@ class Stage:
         This ends a test that is overdue, as one that polls a contract is seldom in its own code.
         """
         self.activity += 1
-        if self.is_overdue:
+        # A server's thread must live to serve the next test.
+        if self.is_overdue and not isinstance(threading.current_thread(), Worker):
             raise Overdue
         return bool(self._run.trial) and len(self.results) < _MOST_RESULTS

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from chainjig.core.errors import ChainjigError, place
 from chainjig.mutate.differences import Expected
+from chainjig.mutate.mutants import ANY_LINE
 from chainjig.mutate.stage import Place, Result, Stage, Unmutated
 
 _DESELECT = "Mend that, or leave the test out with --deselect."
@@ -74,12 +75,27 @@ class Group:
     brittle: set[str] = field(default_factory=set)
     #: What all its other tests reach.
     places: set[Place] = field(default_factory=set)
-    #: The second on the clock at which it was last run on harmless code.
+    has_followed_logs: bool = False
+    #: The seconds on the clock at which it was traced, and last run with no mutant.
+    traced_at: int = 0
     checked_at: int = 0
+
+    def is_rough(self, path: str) -> bool:
+        """Tell whether it runs a file, and it is not yet known which lines."""
+        lines = (line for file, line in self.places if file == path)
+        return not self.has_followed_logs and set(lines) == {ANY_LINE}
+
+    def may_follow_clock(self) -> bool:
+        """Tell whether a result may have moved with the clock, unseen by its runs so far."""
+        now = int(time.time())
+        if self.checked_at <= self.traced_at:
+            return True
+        # What counts in seconds has shown itself by now. Minutes and days have yet to.
+        return now // 10 > self.checked_at // 10
 
 
 class Survey:
-    """The groups of the tests that run contracts, in the order in which to try them."""
+    """The groups of the tests that run contracts, in the order of their tests."""
 
     def __init__(self, suite: Suite, stage: Stage, tests: Collection[str]) -> None:
         self._suite, self._stage, self._wanted = suite, stage, tests
@@ -95,10 +111,7 @@ class Survey:
                     self._add(test)
                 yield test
         groups = {group for group in self._group_of.values() if any(group.reached.values())}
-        # A search is slow, and is spared whenever a plain test kills the mutant.
-        self.groups = sorted(
-            groups, key=lambda group: (group.is_search, self._positions[group.tests[0]])
-        )
+        self.groups = sorted(groups, key=lambda group: self._positions[group.tests[0]])
 
     def _add(self, test: str) -> None:
         tests = {test}
@@ -123,21 +136,43 @@ class Survey:
 
     def _traced(self, tests: list[str]) -> tuple[Group, tuple[str, str] | None]:
         group = Group(tests, any(map(self._suite.is_search, tests)))
-        self._stage.begin(Unmutated.TRACED)
+        return group, self._trace(group, follows_logs=not group.is_search)
+
+    def finish_searches(self, path: str) -> bool:
+        """Learn the lines of a file that the searches reach, if that is not known yet.
+
+        Following Tolk's log takes many times as long as the search, so it waits for a mutant
+        that the plain tests have missed. Tell whether this has run any test.
+        """
+        rough = [group for group in self.groups if group.is_rough(path)]
+        for group in rough:
+            if failure := self._trace(group, follows_logs=True):
+                raise _unrepeatable(*failure)
+            group.places.update(*(group.reached[t] for t in group.tests if t not in group.brittle))
+        return bool(rough)
+
+    def _trace(self, group: Group, *, follows_logs: bool) -> tuple[str, str] | None:
+        """Fill in what a group reaches and gives. If a test fails, give it with the reason."""
+        self._stage.begin(Unmutated.TRACED, follows_logs=follows_logs)
+        group.has_followed_logs = follows_logs
+        group.durations.clear()
         for test, outcome in self.run([group]):
             if outcome.failure:
                 self._suite.tear_down()
-                return group, (test, outcome.failure)
+                return test, outcome.failure
             languages = self._stage.languages
             group.reached[test] = set().union(*(language.take_reached() for language in languages))
             group.durations[test] = outcome.duration
             if not self._suite.is_search(test):
-                group.expected[test] = Expected(outcome.results)
-        return group, None
+                group.expected.setdefault(test, Expected(outcome.results))
+        group.traced_at = int(time.time())
+        return None
 
     def find_brittle(self, files: Collection[str]) -> None:
         """Make a harmless change, note the tests that it breaks, and see that all ran it."""
         self._stage.begin(Unmutated.HARMLESS)
+        for group in self.groups:
+            group.checked_at = int(time.time())
         for test, outcome in self.run(self.groups):
             self.refuse_stale(test, files)
             group = self._group_of[test]

@@ -70,6 +70,8 @@ class Reruns:
         ]
         everyone = list(manager.get_plugins())
         muted = dict.fromkeys(_PHASE_HOOKS, measuring) | dict.fromkeys(_REPORTING_HOOKS, everyone)
+        # Hypothesis would add each rerun's statistics to a JUnit file, and suggest patches.
+        muted["pytest_runtest_makereport"] = [*measuring, manager.get_plugin("hypothesispytest")]
         with ExitStack() as stack:
             manager.register(self)
             stack.callback(manager.unregister, self)

@@ -57,7 +57,7 @@ class MutantResult:
     #: The whole lines from `line` on, as they are and as the mutant has them. They are as many.
     before: str
     after: str
-    #: The node ids of the tests that reach it.
+    #: The node ids of the tests that reach it. Searches are left out if a plain test killed it.
     tests: list[str] = field(default_factory=list)
     #: The tests that passed although a result differed, each with the first such result.
     differences: dict[str, str] = field(default_factory=dict)

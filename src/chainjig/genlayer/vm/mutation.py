@@ -8,23 +8,24 @@ from __future__ import annotations
 
 import ast
 import difflib
+import functools
+import itertools
 import os
 import sys
-import tempfile
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType, SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
 
 from chainjig.core.errors import place
-from chainjig.core.settings import project_root
 from chainjig.genlayer.mutants import mutants_of
 from chainjig.genlayer.sdk.results import text_of
 from chainjig.genlayer.sdk.wire import RETURN
 from chainjig.genlayer.vm.isolation.imports import BUILTINS
 from chainjig.genlayer.vm.isolation.interpreter import Rewrite, compile_contract
 from chainjig.mutate.mutants import ANY_LINE, Mutant
-from chainjig.mutate.stage import InvalidMutantError, Place, Stage, Unmutated
+from chainjig.mutate.stage import FOREIGN_FOLDERS, InvalidMutantError, Place, Stage, Unmutated
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
 
 #: The builtin on which traced code sets an attribute for each statement.
 _REACHED = "__reached__"
-_NOT_THE_PROJECTS = {"node_modules", "site-packages", "venv", "__pycache__"}
 #: The share of their lines that a copy and a project's file have in common, at the least.
 _LEAST_LIKENESS = 0.8
 _MOST_KEPT = 64
@@ -58,10 +58,11 @@ class PythonSide:
     def __init__(self, run: Run, forget_programs: Callable[[], None]) -> None:
         self._run, self._stage, self._forget_programs = run, run.part(Stage), forget_programs
         self._stage.languages.append(self)
-        self._homes = project_root(run.root).resolve(), Path.cwd().resolve()
         self.sources: dict[str, str] = {}
-        self._origins: dict[tuple[str | None, bytes], _Origin | None] = {}
-        self._unknown: set[bytes] = set()
+        self._origins: dict[SourceFile, _Origin | None] = {}
+        self._original_of = functools.lru_cache(_MOST_KEPT)(self._find_original)
+        #: Whether any code has run that stands for none of the project's files.
+        self._has_strangers = False
         self._compiled: dict[tuple[SourceFile, bool], CodeType] = {}
         self._mutated: dict[tuple[str, str], CodeType] = {}
         #: The place that each of the probes' attributes stands for.
@@ -111,7 +112,7 @@ class PythonSide:
             for path in sorted(self.sources)
             if path in imported
         ]
-        if self._unknown:
+        if self._has_strangers:
             notes.append(
                 "Some GenLayer code that ran is in no file of the project, and not mutated."
             )
@@ -194,55 +195,45 @@ class PythonSide:
         )
 
     def _origin(self, file: SourceFile) -> _Origin | None:
-        path = Path(file.shown)
-        key = file.shown if self._is_own(path) else None, file.content
-        if key not in self._origins:
+        if file not in self._origins:
             text = _text_of(file.content)
-            if key[0] is None:
-                found = self._original_of(text)
+            if self._stage.is_own(file.shown):
+                path, lines = os.path.realpath(file.shown), range(1, text.count("\n") + 2)
+                # A file that tests write anew has no one text to mutate.
+                is_steady = self.sources.setdefault(path, text) == text
+                found = _Origin(path, text, {line: line for line in lines}) if is_steady else None
             else:
-                same = {line: line for line in range(1, text.count("\n") + 2)}
-                found = _Origin(file.shown, text, same)
-                # A file that is rewritten while the tests run has no one text to mutate.
-                if self.sources.setdefault(file.shown, text) != text:
-                    found = None
-            if found is None:
-                self._unknown.add(file.content[:100])
-            self._origins[key] = found
-        return self._origins[key]
+                found = self._original_of(text)
+            self._has_strangers |= found is None
+            self._origins[file] = found
+        return self._origins[file]
 
-    def _is_own(self, path: Path) -> bool:
-        """Tell a project's file from a package's, or from a copy that a test has made."""
-        if "site-packages" in path.parts or not os.path.isfile(path):  # noqa: PTH113
-            return False
-        if any(path.is_relative_to(folder) for folder in self._stage.scratch):
-            return False
-        temporary = Path(tempfile.gettempdir()).resolve()
-        return any(map(path.is_relative_to, self._homes)) or not path.is_relative_to(temporary)
-
-    def _original_of(self, text: str) -> _Origin | None:
+    def _find_original(self, text: str) -> _Origin | None:
         """Find the file that some code was made from, perhaps with a new header or a few edits."""
-        lines, likeness, found, original = text.split("\n"), _LEAST_LIKENESS, None, ""
-        for path, own in self._contracts():
+        lines, likeness, found = text.split("\n"), _LEAST_LIKENESS, None
+        for path, own in self._candidates.items():
             matcher = difflib.SequenceMatcher(None, own.split("\n"), lines, autojunk=False)
             if matcher.quick_ratio() > likeness and matcher.ratio() > likeness:
-                likeness, original = matcher.ratio(), own
-                blocks = matcher.get_matching_blocks()
+                likeness, blocks = matcher.ratio(), matcher.get_matching_blocks()
                 numbers = {a + at + 1: b + at + 1 for a, b, size in blocks for at in range(size)}
                 found = _Origin(path, text, numbers)
         if found is not None:
-            self.sources.setdefault(found.path, original)
+            self.sources.setdefault(found.path, self._candidates[found.path])
         return found
 
-    def _contracts(self) -> Iterator[tuple[str, str]]:
-        """Give the path and the text of each Python file of the project that is not a test."""
-        for home in dict.fromkeys(self._homes):
-            for folder, inner, names in os.walk(home):
-                inner[:] = sorted(n for n in inner if n[0] != "." and n not in _NOT_THE_PROJECTS)
-                for path in (Path(folder, name) for name in sorted(names)):
-                    is_test = path.name.startswith("test_") or path.name == "conftest.py"
-                    if path.suffix in (".py", ".gpy") and not is_test and self._is_own(path):
-                        yield str(path), _text_of(path.read_bytes())
+    @functools.cached_property
+    def _candidates(self) -> dict[str, str]:
+        """The text of each Python file of the project that is not a test."""
+        texts = {}
+        for folder, inner, names in itertools.chain(*map(os.walk, self._stage.homes)):
+            inner[:] = sorted(n for n in inner if n[0] != "." and n not in FOREIGN_FOLDERS)
+            for name in sorted(names):
+                path = os.path.realpath(Path(folder, name))
+                is_test = name.startswith("test_") or name == "conftest.py"
+                if name.endswith((".py", ".gpy")) and not is_test and self._stage.is_own(path):
+                    with suppress(OSError):
+                        texts[path] = _text_of(Path(path).read_bytes())
+        return texts
 
 
 def _text_of(content: bytes) -> str:

@@ -171,8 +171,8 @@ class Compiler:
             with_marks=functools.partial(again, provided=stored["sources"], debug=True),
         )
         run.part(QuietCode).look_at(compiled.sources.values())
-        # The tests are traced later, and may then find this build still current.
-        if (run.coverage.on or (side and not run.trial)) and not debug:
+        # A later trial may trace the tests, and find this build still current.
+        if (run.coverage.on or (side and side.is_original)) and not debug:
             run.part(MeasuredBuilds).add(compiled)
         if side and not debug:
             side.note_build(

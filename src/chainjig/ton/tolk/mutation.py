@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 #: This changes a contract's hash, its size and so its address, and nothing that it does.
 _HARMLESS = "\nget fun unusedByAnyTest(): int { return 0; }\n"
-_NOT_THE_PROJECTS = {"node_modules", "site-packages", ".acton"}
 
 
 class _Build(NamedTuple):
@@ -56,13 +55,16 @@ class TolkSide:
         """What the present trial compiles stays here, and a mutant's builds only until it ends."""
         return self._entries[self._stage.mutant is not None]
 
+    @property
+    def is_original(self) -> bool:
+        """Whether the present trial compiles the sources as they are."""
+        return self._stage.variant in (Unmutated.ORIGINAL, Unmutated.TRACED)
+
     def read(self, path: str, text: str, *, is_entry: bool) -> str:
         """Give a file's text as the present trial has it."""
         mutant = self._stage.mutant
         self._opened.add(path)
         if mutant and mutant.path == path:
-            if text != self.sources[path]:
-                raise CompileError(f"{place(path)} was edited during the run.")
             return mutant.apply(text)
         return text + _HARMLESS if is_entry and self._stage.variant is Unmutated.HARMLESS else text
 
@@ -77,7 +79,7 @@ class TolkSide:
         if isinstance(self._stage.variant, Mutant):
             if self.is_altered(compiled.sources):
                 self._mutated[compiled.entry] = compiled
-        elif self._stage.variant is not Unmutated.HARMLESS:
+        elif self.is_original:
             self._builds[compiled.entry] = _Build(compiled, again, is_test=bool(own))
             if not own:
                 self._by_hash[int(compiled.code_hash, 16)] = compiled
@@ -86,8 +88,7 @@ class TolkSide:
     def _add_sources(self, compiled: Compiled, own: set[str]) -> None:
         generated = acton.project_of(Path(compiled.entry)).generated
         for path, text in compiled.sources.items():
-            is_foreign = path.startswith("@") or _NOT_THE_PROJECTS.intersection(path.split("/"))
-            if not (is_foreign or path in own or path in generated):
+            if not (path.startswith("@") or path in own or path in generated):
                 self.sources[path] = text
 
     def note_run(self, code_hash: int, compiled: Compiled | None) -> None:
@@ -144,6 +145,9 @@ class TolkSide:
         return [build for build in self._builds.values() if mutant.path in build.compiled.sources]
 
     def _differs(self, build: _Build) -> bool:
+        if not self._stage.is_own(build.compiled.entry):
+            # Only the test that writes this file can compile it.
+            return True
         try:
             mutated = self._mutated.get(build.compiled.entry) or build.again()
         except (CompileError, EngineError) as error:
