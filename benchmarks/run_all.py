@@ -18,6 +18,7 @@ BENCHMARKS = (
     "genlayer_peer",
     "genlayer_studio",
     "genlayer_audit",
+    "mutation",
     "tolk",
     "ton_sandbox",
     "substrate_offline",
