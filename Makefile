@@ -15,8 +15,8 @@ test: $(READY) browser
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 demo: $(READY)
-	cd examples/genlayer && $(BIN)/pytest --chain-trace tests
-	cd examples/ton && $(BIN)/pytest --verbose --chain-trace tests
+	cd examples/genlayer && $(BIN)/pytest --chain-trace --audit --mutate-min 100 tests
+	cd examples/ton && $(BIN)/pytest --verbose --chain-trace --mutate-min 100 tests
 	cd examples/substrate && $(BIN)/pytest --chain-trace tests && $(BIN)/chainjig substrate check
 
 bench: $(READY)

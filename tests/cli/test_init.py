@@ -54,10 +54,10 @@ def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
     run(tools / "pip", "install", "--constraint", ROOT / "constraints.txt", ROOT)
     run(tools / "chainjig", "init", "genlayer")
     output = run(tools / "gltest", "-rs", "-W", "error")
-    assert "6 passed, 1 skipped" in output
+    assert "8 passed, 1 skipped" in output
     assert "pip install 'chainjig[studio]'" in output
     run(tools / "chainjig", "init", "ton", "ton")
-    assert "12 passed" in run(tools / "pytest", "ton")
+    assert "22 passed" in run(tools / "pytest", "ton")
     run(tools / "chainjig", "init", "substrate", "substrate")
     assert "3 passed, 1 skipped" in run(tools / "pytest", "substrate")
     run(tools / "chainjig", "init", "bittensor", "subnet")

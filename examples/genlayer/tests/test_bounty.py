@@ -57,3 +57,17 @@ def test_validators_with_another_opinion_outvote_the_leader(bounty, direct_vm):
         bounty.claim(PAGE)
 
     assert bounty.status() == {"open": True, "reward": 100, "backers": 1}
+
+
+def test_the_model_is_told_the_task(bounty, direct_vm):
+    direct_vm.mock_llm("Task: Write the docs", {"done": True})
+    bounty.claim(PAGE)
+
+    assert not bounty.status()["open"]
+
+
+def test_only_the_first_claim_wins(bounty, direct_vm, direct_bob):
+    direct_vm.mock_llm("Is the task done", {"done": True})
+    bounty.claim(PAGE)
+    with direct_vm.prank(direct_bob), direct_vm.expect_revert("closed"):
+        bounty.claim(PAGE)

@@ -15,7 +15,8 @@ fun Vesting.vestedAt(self, time: int): int {
     if (time >= self.start + self.duration) {
         return self.total;
     }
-    return time <= self.start ? 0 : mulDivFloor(self.total, time - self.start, self.duration);
+    return time <= self.start ? 0 // pragma: no mutate (boundary): at the start, both give 0
+        : mulDivFloor(self.total, time - self.start, self.duration);
 }
 
 fun Vesting.claim(mutate self, sender: address): int {

@@ -13,3 +13,11 @@ def test_anyone_counts_and_only_the_owner_resets(ton):
         bob.send(counter, counter.messages.Reset(), value=to_nano("0.05"))
     alice.send(counter, counter.messages.Reset(), value=to_nano("0.05"))
     assert counter.storage == {"owner": alice, "count": 0}
+
+
+def test_an_empty_message_is_a_top_up(ton):
+    alice = ton.treasury("alice")
+    counter = ton.deploy("contracts/counter.tolk", storage={"owner": alice, "count": 0})
+
+    alice.send(counter, value=to_nano("1"))
+    assert counter.balance > to_nano("1")

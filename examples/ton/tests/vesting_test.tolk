@@ -34,6 +34,12 @@ get fun testFuzz_only_the_owner_may_claim(sender: address) {
     vesting.claim(sender);
 }
 
+get fun test_with_no_duration_all_is_vested_at_the_start() {
+    var vesting = hundredDays();
+    vesting.duration = 0;
+    Assert.equal(vesting.vestedAt(vesting.start), vesting.total);
+}
+
 // @runs 2000
 get fun testFuzz_no_more_than_the_total_is_vested(vesting: Vesting, time: uint32) {
     Assert.lessThanOrEqual(vesting.vestedAt(time), vesting.total);

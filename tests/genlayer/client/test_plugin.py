@@ -68,7 +68,7 @@ def test_the_example_the_fixtures_and_unsent_writes(needs, example):
         """
     )
     result = example.run(GLTEST, "--network", "embedded", "-W", "error")
-    result.assert_outcomes(passed=11, failed=3, errors=1)
+    result.assert_outcomes(passed=13, failed=3, errors=1)
     result.stdout.fnmatch_lines(
         [
             "test_more.py:12: Bounty.pledge was built and never sent. Add .transact() to it.",
@@ -170,7 +170,7 @@ def test_a_project_is_found_from_outside_it(needs, pytester):
     needs("genlayer_py")
     shutil.copytree(ROOT / "examples/genlayer", pytester.path / "app")
     outcome = pytester.runpytest("app", "--ignore", "app/tests/test_invariants.py")
-    assert (outcome.ret, outcome.parseoutcomes()["passed"]) == (0, 8)
+    assert (outcome.ret, outcome.parseoutcomes()["passed"]) == (0, 10)
     (pytester.path / "app/gltest.config.yaml").write_text("networks:\n  default: nowhere\n")
     outcome = pytester.runpytest("app/tests/test_consensus.py")
     outcome.stdout.fnmatch_lines(["*gltest.config.yaml: networks.default names the unknown*"])
