@@ -3,14 +3,16 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from chainjig.core.trace import Arrow, Ballot, Chart, TraceNode, walk
 from chainjig.measure.costs import CostRow, Span, Test
-from chainjig.measure.gate import Verdict
-from chainjig.report.audit import AuditSummary, Finding
 from chainjig.report.campaigns import Summary
-from chainjig.report.mutants import MutantResult, MutationSummary
+
+if TYPE_CHECKING:
+    from chainjig.measure.gate import Verdict
+    from chainjig.report.audit import AuditSummary, Finding
+    from chainjig.report.mutants import MutantResult, MutationSummary
 
 
 class Saved(NamedTuple):

@@ -7,9 +7,6 @@ from typing import NamedTuple
 
 from chainjig.core.errors import place, printable
 from chainjig.core.trace import render_trace
-from chainjig.report.audit import audit_lines
-from chainjig.report.costs import verdict_lines
-from chainjig.report.mutants import mutation_lines
 from chainjig.report.record import Results
 
 _MOST_NOTICES, _MOST_TESTS = 20, 2
@@ -28,14 +25,21 @@ def sections(results: Results, root: Path, *, verbose: bool) -> Iterator[Section
         yield Section(f"calls of {test}", [(render_trace(calls), "")], rule="-")
     campaigns = sorted(results.campaigns.items())
     yield Section("explore", [(f"{name}: {summary}", "") for name, summary in campaigns])
+    # Most summaries have only notices, and these modules take longer to load than 50 tests to run.
     if results.verdict is not None:
+        from chainjig.report.costs import verdict_lines
+
         yield Section("costs", list(verdict_lines(results.verdict, verbose=verbose)))
     if results.audit is not None:
+        from chainjig.report.audit import audit_lines
+
         yield Section("audit", list(audit_lines(results.findings, results.audit, verbose=verbose)))
     yield Section("coverage", [(line, "yellow") for line in _unmeasured(results.unmeasured, root)])
     yield Section("workers' files", [(line, "red") for line in dict.fromkeys(results.lost_files)])
     yield Section("chainjig", [(line, "") for line in _notices(results.notices, verbose)])
     if results.mutation is not None:
+        from chainjig.report.mutants import mutation_lines
+
         lines = mutation_lines(results.mutants, results.mutation, verbose=verbose)
         yield Section("mutants", list(lines))
 

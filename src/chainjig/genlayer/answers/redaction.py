@@ -7,22 +7,16 @@ import functools
 import os
 import re
 from collections.abc import Mapping
-from secrets import token_hex
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from chainjig.core.errors import printable, shorten
 from chainjig.core.run import current_run
 from chainjig.core.secrets import SHORTEST, Secrets, hide, keep_secret, spellings
-from chainjig.genlayer.answers.credentials import (
-    Field,
-    fields_in_text,
-    granted_fields,
-    may_have_fields,
-    names_credential,
-    parts_of,
-    text_of,
-)
 from chainjig.genlayer.sdk.wire import WebAnswer, WebRequest
+
+# Its patterns take as long to compile as 20 tests to run, so it is imported where it is needed.
+if TYPE_CHECKING:
+    from chainjig.genlayer.answers.credentials import Field
 
 SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|PASSWORD)(_?\d+)?$|PRIVATE_KEY|SECRET", re.IGNORECASE)
 #: What a made-up token starts with.
@@ -67,6 +61,8 @@ def secret_variables() -> dict[str, str]:
 
 
 def _in_variables() -> dict[str, Secret]:
+    from chainjig.genlayer.answers.credentials import names_credential
+
     found = {}
     for text, name in secret_variables().items():
         value = text.strip()
@@ -92,8 +88,10 @@ def known_secrets() -> dict[str, Secret]:
     return {value: secret for value, secret in known.items() if len(value) >= SHORTEST}
 
 
-def secret_in(field: Field, text: str, known: Mapping[str, Secret], *, is_sent: bool) -> Secret:
+def secret_in(field: "Field", text: str, known: Mapping[str, Secret], *, is_sent: bool) -> Secret:
     """Describe a field's value. Only where it `is_sent` does its name make it a credential."""
+    from chainjig.genlayer.answers.credentials import names_credential
+
     raw = text[field.start : field.end]
     holder = next((held for held in map(_in_variables().get, (field.value, raw)) if held), None)
     source = holder or known.get(field.value)
@@ -105,6 +103,8 @@ def secret_in(field: Field, text: str, known: Mapping[str, Secret], *, is_sent: 
 
 def learn_request(request: WebRequest) -> None:
     """Note a request's credentials, as a response may echo one, and from there it gets anywhere."""
+    from chainjig.genlayer.answers.credentials import may_have_fields, parts_of
+
     if not (request.headers or request.body or may_have_fields(request.url)):
         return
     scope = current_run().scope
@@ -125,6 +125,8 @@ def learn_request(request: WebRequest) -> None:
 
 def learn_response(request: WebRequest, page: WebAnswer) -> None:
     """Note the tokens that a live response hands out, as in OAuth or with a cookie."""
+    from chainjig.genlayer.answers.credentials import granted_fields, parts_of, text_of
+
     tokens = current_run().part(granted)
     own = [field.value for _, fields in parts_of(request).values() for field in fields]
     echoes = {*own, *known_secrets()}
@@ -132,7 +134,7 @@ def learn_response(request: WebRequest, page: WebAnswer) -> None:
         for field in granted_fields(text_of(raw), header):
             if field.value in echoes:
                 continue
-            stand_in = STAND_IN + token_hex(6)
+            stand_in = STAND_IN + os.urandom(6).hex()
             tokens.setdefault(field.value, Secret(field.name, field.value, stand_in=stand_in))
             # A cookie may hold a setting, whose value is to stay where the page has it.
             is_login = re.search("(?i)sess|sid|auth|token|key|secret", field.name)
@@ -142,6 +144,8 @@ def learn_response(request: WebRequest, page: WebAnswer) -> None:
 
 def redact(text: str) -> str:
     """Text for a message: with no secret, and nothing that a terminal would act on."""
+    from chainjig.genlayer.answers.credentials import fields_in_text, names_credential
+
     fields = [
         field for field in fields_in_text(text) if field.value and "<hidden" not in field.value
     ]

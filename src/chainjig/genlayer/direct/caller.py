@@ -6,7 +6,8 @@ import itertools
 import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -276,6 +277,11 @@ def locate(name: str | os.PathLike[str]) -> Path:
     """Find the contract that a test names."""
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"A contract is named by its path, not by {shown(name)}.")
+    # Most tests name a file from the working folder, and pathlib takes longer than the deploy.
+    with suppress(OSError, ValueError):
+        status = os.stat(name)  # noqa: PTH116
+        identity = status.st_dev, status.st_ino, status.st_ctime_ns
+        return _resolved(os.getcwd(), os.fspath(name), identity)  # noqa: PTH109
     for folder in _folders():
         if (path := folder / name).exists():
             return path.resolve()
@@ -290,6 +296,12 @@ def locate(name: str | os.PathLike[str]) -> Path:
     )
     current_run().must_be_named(error)
     raise error
+
+
+@lru_cache(maxsize=64)
+def _resolved(folder: str, name: str, identity: tuple[int, int, int]) -> Path:
+    """Give a file's real path. That holds for as long as the name leads to the same file."""
+    return Path(folder, name).resolve()
 
 
 def _folders() -> Iterator[Path]:

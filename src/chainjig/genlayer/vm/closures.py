@@ -63,6 +63,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._globals: dict[int, dict[str, object]] = {}
 
     def reducer_override(self, value: object) -> object:
+        if type(value) is FunctionType and _is_ours(value) and _importable(value):
+            # Every pickle names several of these, and cloudpickle is slow to reach this verdict.
+            return NotImplemented
         if isinstance(value, ModuleType) and vars(value).get("__builtins__") is BUILTINS:
             return _contract_module, (value.__name__,)
         if isinstance(value, RecordLayout) and issubclass(value.cls, Contract):
@@ -89,14 +92,18 @@ def _goes_by_reference(value: object) -> bool:
     if isinstance(value, Region):
         return value.journal is not IN_MEMORY
     if isinstance(value, FunctionType):
-        ours = (value.__module__ or "").startswith("chainjig.")
-        return ours and not _importable(value)
-    return isinstance(value, CodeType | ModuleType)
+        return _is_ours(value) and not _importable(value)
+    return isinstance(value, (CodeType, ModuleType))
+
+
+def _is_ours(function: FunctionType) -> bool:
+    return (function.__module__ or "").startswith("chainjig.")
 
 
 def _importable(function: FunctionType) -> bool:
-    path, start = function.__qualname__.split("."), sys.modules.get(function.__module__)
-    found: object = functools.reduce(lambda owner, name: getattr(owner, name, None), path, start)
+    found: object = sys.modules.get(function.__module__)
+    for name in function.__qualname__.split("."):
+        found = getattr(found, name, None)
     return found is function
 
 
@@ -132,6 +139,8 @@ class _Unpickler(pickle.Unpickler):
             return self._references.__getitem__
         if module == __name__ and name == _contract_module.__name__:
             return self._instance.import_module
+        if module == __name__:
+            return globals()[name]
         if in_contract(module):
             self._instance.import_module(module)
         found = super().find_class(module, name)

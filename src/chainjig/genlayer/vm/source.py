@@ -1,6 +1,7 @@
 """A contract's files, from a path or from the bytes that the chain would store."""
 
 import codecs
+import functools
 import hashlib
 import io
 import itertools
@@ -108,6 +109,7 @@ def source_of_code(code: bytes, near: Source | None = None) -> Source:
     return _unpack(code, f"<deployed code {hashlib.sha256(code).hexdigest()[:8]}>")
 
 
+@functools.lru_cache(maxsize=32)
 def _unpack(code: bytes, location: str) -> Source:
     if not code.startswith(ZIP_MARK):
         return Source(location, (SourceFile(SINGLE_FILE, location, code),), runner_text(code))
