@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from pytoniq_core import Cell, ExternalAddress
+from pytoniq_core import ExternalAddress
 
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.boc import from_base64
@@ -116,11 +116,11 @@ def is_oversized(external: RawCell) -> bool:
     if len(external.tree()) < _CELLS_THAT_SURELY_FIT:
         return False
     try:
-        root = to_cell(external)
+        cells, depth = _distinct(external)
     except CellError:
         return True
-    size = sum(2 + len(cell.data) + 2 * len(cell.refs) for cell in _distinct(root))
-    return size + _BOC_HEADER > _MAX_EXTERNAL_BYTES or root.get_depth() >= _MAX_EXTERNAL_DEPTH
+    size = sum(2 + (cell.size + 7) // 8 + 2 * len(cell.refs) for cell in cells)
+    return size + _BOC_HEADER > _MAX_EXTERNAL_BYTES or depth >= _MAX_EXTERNAL_DEPTH
 
 
 def as_bounced(message: Envelope) -> Envelope:
@@ -203,8 +203,8 @@ class AccountState(NamedTuple):
         store_key(account, key)
         # Extra currencies are stored for free.
         paid_for = RawCell(0, storage.size, *storage.refs[self.extra_currencies is not None :])
-        cells = _distinct(to_cell(paid_for))
-        for amount in (len(cells), sum(len(cell.bits) for cell in cells)):
+        cells, _ = _distinct(paid_for)
+        for amount in (len(cells), sum(cell.size for cell in cells)):
             account.store_variable(amount, _SIZE_LENGTH_BITS)
         account.store(self.last_paid, 3 + 32)
         account.store(self.debt is not None, 1)
@@ -214,14 +214,22 @@ class AccountState(NamedTuple):
         return RawCell(self.last_transaction, 256 + 64, account).to_boc()
 
 
-def _distinct(root: Cell) -> list[Cell]:
-    """Equal cells are stored once."""
-    cells, pending = {}, [root]
-    while pending:
-        if (cell := pending.pop()).hash not in cells:
-            cells[cell.hash] = cell
-            pending += cell.refs
-    return list(cells.values())
+def _distinct(root: RawCell) -> tuple[list[RawCell], int]:
+    """Give a tree's cells with equal ones once, as they are stored, and its depth.
+
+    Raises CellError for a tree that no chain could hold.
+    """
+    distinct: dict[object, RawCell] = {}
+    first_equal: dict[RawCell, RawCell] = {}
+    depths: dict[RawCell, int] = {}
+    for cell in reversed(root.tree()):
+        content = cell.exotic, cell.bits, cell.size, *[first_equal[child] for child in cell.refs]
+        first_equal[cell] = distinct.setdefault(content, cell)
+        depths[cell] = max([depths[child] + 1 for child in cell.refs], default=0)
+    if depths[root] >= _MAX_EXTERNAL_DEPTH or any(cell.exotic for cell in depths):
+        # Hashing is slow, and only these trees can fail it or be deeper than they look.
+        depths[root] = to_cell(root).get_depth()
+    return list(distinct.values()), depths[root]
 
 
 @dataclass(slots=True)
