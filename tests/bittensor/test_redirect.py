@@ -48,6 +48,8 @@ def test_named_networks_lead_to_the_latest_open_node(subtensor):
         assert bittensor.settings.default_archive_endpoints("finney") == []
         assert evm_network("finney").rpc_url == first.http_url
         assert bittensor.Client(MAINNET).endpoint == MAINNET
+        bittensor.settings.NETWORKS["mine"] = "ws://127.0.0.1:1"
+        assert bittensor.Client("mine").endpoint == "ws://127.0.0.1:1"
         with FakeNode(subtensor) as second:
             assert bittensor.Client().endpoint == second.url
         assert bittensor.Client().endpoint == first.url

@@ -223,6 +223,8 @@ def test_bad_input(node, subtensor):
             with pytest.raises(InputError, match=name):
                 Subnet.create(rehearsal, **{name: value})
         subnet = Subnet.create(rehearsal)
+        with pytest.raises(InputError, match="takes a neuron and a dict"):
+            subnet.set_weights(subnet.validators[0], [1, 2])
         for weights in {}, {0: 0}, {0: -1}, {0: float("nan")}:
             with pytest.raises(InputError, match="Weights are numbers"):
                 subnet.set_weights(subnet.validators[0], weights)

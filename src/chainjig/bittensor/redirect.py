@@ -15,7 +15,8 @@ import os
 import struct
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -132,20 +133,16 @@ def _replace(module: ModuleType, name: str, stand_in: Callable[..., object]) -> 
             setattr(other, name, wrapper)
 
 
-class _Computed(Mapping[str, object]):
-    """A table of networks whose values are worked out when they are read."""
+class _Computed(UserDict[str, object]):
+    """A table of networks whose own values are changed as they are read. A program may add more."""
 
     def __init__(self, table: Mapping[str, object], change: Callable[[Any], object]) -> None:
+        super().__init__(table)
         self._table, self._change = table, change
 
     def __getitem__(self, name: str) -> object:
-        return self._change(self._table[name])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._table)
-
-    def __len__(self) -> int:
-        return len(self._table)
+        value = self.data[name]
+        return self._change(value) if value is self._table.get(name) else value
 
 
 def _settings_before_11(settings: ModuleType, url: Url) -> None:

@@ -155,6 +155,11 @@ class Subnet:
 
         They take effect in one block, with no commit and no reveal.
         """
+        if not isinstance(validator, Neuron) or not isinstance(weights, Mapping):
+            raise InputError(
+                "set_weights takes a neuron and a dict of weights by neuron or uid, not "
+                f"{shown(validator)} and {shown(weights)}."
+            )
         numbers = list(weights.values())
         if not all(isinstance(n, int | float) and 0 <= n < math.inf for n in numbers) or not any(
             numbers

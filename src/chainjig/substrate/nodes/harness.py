@@ -207,7 +207,8 @@ class NodeHarness(SubstrateHarness):
         backend = self.backend
         with backend.lock:
             # A client holds on to the genesis hash, which a fake node's set-up brings along.
-            promised = backend.genesis_hash if self._service and backend.renews_genesis else None
+            was_asked = self._service is not None and self._service.was_asked
+            promised = backend.genesis_hash if was_asked and backend.renews_genesis else None
             switches = backend.clock.setting, backend.clock.interval, self._planned
             unsettled = backend.finalized, backend.pool.saved()
             return backend.identity(), copy.copy(backend.extras), switches, promised, unsettled

@@ -34,6 +34,8 @@ class Service(Server):
 
     def __init__(self, backend: Backend[Any], strike: Strike, port: int) -> None:
         self._backend, self._strike = backend, strike
+        #: Whether any client has sent it a request.
+        self.was_asked = False
         self._pins: dict[str | None, State] = {}
         self._subscriptions = Subscriptions(backend.lock)
         super().__init__(self.answer, port=port)
@@ -49,7 +51,7 @@ class Service(Server):
         self._subscriptions.announce()
 
     def answer(self, method: str, params: Params, caller: Connection | None) -> object:
-        name = ALIASES.get(method, method)
+        name, self.was_asked = ALIASES.get(method, method), True
         if name not in NAMES:
             raise RpcError(METHOD_NOT_FOUND, "Method not found")
         ordered, named = ([], params) if isinstance(params, dict) else (params, {})
