@@ -86,3 +86,24 @@ def test_tolk_tests_judge_the_files_that_they_import(mutate, write, own_cache, p
     }
     assert run.summary.score == 50
     assert not (pytester.path / ".chainjig").exists()
+
+
+def test_mutants_reach_a_sandbox_in_a_wide_fixture(mutate, counter):
+    run = mutate("""
+        import pytest
+        from chainjig.ton import Sandbox
+
+        @pytest.fixture(scope="session")
+        def counter():
+            with Sandbox() as ton:
+                counter = ton.deploy("contracts/counter.tolk", {"count": 0})
+                yield counter, ton.treasury("alice")
+
+        def test_adds(counter):
+            counter, alice = counter
+            alice.send(counter, counter.messages.Add(by=2))
+
+        def test_it_was_added(counter):
+            assert counter[0].storage.count == 2
+    """)
+    assert run.statuses == {(9, "guard"): "survived", (10, "store"): "killed"}

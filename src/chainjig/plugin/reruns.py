@@ -24,7 +24,7 @@ from chainjig.mutate.survey import Duration, Outcome
 from chainjig.plugin import internals
 
 #: A test is ended after this many times what it took when it was traced, and these seconds more.
-_PATIENCE, _SPARE = 5, Duration(cpu=1, wall=30)
+_PATIENCE, _SPARE = 5, Duration(cpu=1, wall=10)
 _NO_LIMIT = Duration(math.inf, math.inf)
 _TICK = 0.05
 #: An exception that lands in these packages could leave them half way through a change.
