@@ -3,7 +3,6 @@
 import functools
 import json
 import re
-import struct
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -13,33 +12,23 @@ from chainjig.core.npm import Package
 from chainjig.ton.cells.dictionaries import build
 from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.cells.vm_stack import write_stack
-from chainjig.ton.errors import EngineError, LongLogError
+from chainjig.ton.errors import EngineError
 from chainjig.ton.packages import load_build
 from chainjig.ton.threads import in_turn, when_free
 from chainjig.ton.tvm import blocks, instructions
+from chainjig.ton.tvm.thinning import THINNED, LogThinner
 from chainjig.wasm.modules import AbortError, TooDeepError
 from chainjig.wasm.signals import interrupts_held
 
 if TYPE_CHECKING:
     from chainjig.ton.tvm.config import Config
     from chainjig.wasm.emscripten.program import Build, Process
-    from chainjig.wasm.emscripten.system import Memory
 
 #: Configs are large, and a test may make any number of them.
 _MOST_KEPT = 8
 #: The emulator keeps its libraries until it is given others, and takes no empty dictionary. No
 #: cell has this key as its hash.
 _NO_LIBRARIES = {0: RawCell(0, 0, RawCell())}
-_MEGABYTE = 2**20
-_LONGEST_WHOLE_LOG, _MOST_PRINTED = 6 * _MEGABYTE, 20 * _MEGABYTE
-#: The end tells where a run stopped.
-_KEPT_AT_THE_END = 2**16
-THINNED = "\nexecute (thinned)"
-_STARTS = b"execute ", b"code cell hash"
-_WORTH_KEEPING = re.compile(
-    rb"\n(?:#DEBUG#|Child VM finished|execute (?:DEBUGSTR|PREV|CHKSIGN|ECRECOVER|RIST255|SENDMSG))"
-    rb"[^\n]*"
-)
 #: The exports that `tuning` adds. One takes whether the log is to be brief. The other takes the
 #: address of a table of what child VMs have run, or 0.
 SET_BRIEF, SET_SEEN = "chainjig_set_brief", "chainjig_set_seen"
@@ -166,61 +155,6 @@ def _output(text: bytes) -> dict[str, Any]:
     answer = _parse_json(text.decode(errors="replace"))[0]
     output: dict[str, Any] = answer.get("output", answer)
     return output
-
-
-class LogThinner:
-    """Keeps a long run's log small.
-
-    The emulator logs every instruction, cannot be told not to, and copies the log many times: an
-    empty loop would take 120 MB for each million gas. So while it runs, we find the C++ string that
-    it appends to, and drop the lines of instructions from the middle.
-    """
-
-    def __init__(self, memory: "Memory") -> None:
-        self._memory = memory
-        #: Gets each stretch of the log before it is thinned. THINNED then marks that one's end.
-        self.tap: Callable[[str], None] | None = None
-        #: The size that each likely string had at the last look, by its place in the stack.
-        self._sizes: dict[int, int] = {}
-
-    def thin(self, stack: range) -> None:
-        before, self._sizes = self._sizes, dict(self._long_logs(stack))
-        for field, size in self._sizes.items():
-            # The stack also has remains of strings that are gone. Only a live one changes.
-            if size >= _LONGEST_WHOLE_LOG and before.get(field, size) < size:
-                self._sizes[field] = self._rewrite(field, size)
-
-    def _long_logs(self, stack: range) -> Iterator[tuple[int, int]]:
-        """A long string is its address, its size, and its room with the top bit set."""
-        words = struct.unpack(f"<{len(stack) // 4}I", self._memory.read(stack.start, len(stack)))
-        end = self._memory.size()
-        for index, room in enumerate(words[2:]):
-            if room >> 31:
-                address, size = words[index : index + 2]
-                if (
-                    _KEPT_AT_THE_END < size < room - 2**31 < end - address
-                    and self._memory.read(address, 16).startswith(_STARTS)
-                    and self._memory.read(address + size - 1, 2) == b"\n\0"
-                ):
-                    yield stack.start + 4 * index, size
-
-    def _rewrite(self, field: int, size: int) -> int:
-        address = self._memory.read_word(field)
-        log = self._memory.read(address, size)
-        start, end = log.index(b"\n"), log.rindex(b"\nexecute ", 0, size - _KEPT_AT_THE_END)
-        kept = [log[:start], *_WORTH_KEEPING.findall(log, start, end)]
-        if self.tap:
-            self.tap(log[: end + 1].decode(errors="replace").rpartition(THINNED)[2])
-            kept.append(THINNED.encode())
-        thinned = b"".join([*kept, log[end:]])
-        if len(thinned) > _MOST_PRINTED:
-            raise LongLogError(
-                f"The run printed more than {_MOST_PRINTED // _MEGABYTE} MB, so it was stopped. "
-                "Is a print inside an endless loop?"
-            )
-        self._memory.write(address, thinned + b"\0")
-        self._memory.write_word(field + 4, len(thinned))
-        return len(thinned)
 
 
 class Context(NamedTuple):
@@ -447,7 +381,7 @@ class Emulator:
 def _distinct_paths(output: Mapping[str, Any]) -> str:
     """Give a log for searching. Most inputs of a batch go the same way, and count once."""
     log: str = output.get("vm_log", "")
-    return "".join(set(log.split("execute RUNVM"))) if len(log) > _KEPT_AT_THE_END else log
+    return "".join(set(log.split("execute RUNVM"))) if len(log) > instructions.SHORT_LOG else log
 
 
 def _logs_like(model: bytes, memory: bytes) -> Iterator[bytes]:

@@ -17,6 +17,8 @@ from chainjig.ton.cells.raw import RawCell
 
 #: The last version that changed an instruction.
 LAST_CHANGE = 14
+#: A log of this size is small enough to keep, and quick to search.
+SHORT_LOG = 2**16
 _SHIFTS = r"[LR]SHIFT \d|SHR/MOD"
 _SAVES = "SETCONTCTR|SETRETCTR|SETALTCTR|SAVECTR|SAVEALTCTR"
 _SUSPECTS = (
@@ -57,7 +59,7 @@ def refusal(version: int, what: str) -> UnsupportedError:
 
 def suspects(log: str) -> list[re.Match[str]]:
     """Find the instructions in a log that may have met a later rule."""
-    has_nan, has_hints = _hints_in(log)
+    has_nan, has_hints = _recalled_hints_in(log) if len(log) <= SHORT_LOG else _hints_in(log)
     if has_nan or current_run().part(QuietCode).is_present:
         return list(re.finditer(f"\nexecute ({_SUSPECTS}|{_SHIFTS})", log))
     if has_hints:
@@ -65,10 +67,13 @@ def suspects(log: str) -> list[re.Match[str]]:
     return []
 
 
-@functools.lru_cache(maxsize=32)
 def _hints_in(log: str) -> tuple[bool, bool]:
-    """Whether a log has NaN, and any of the hints. Runs that go the same way have the same log."""
+    """Whether a log has NaN, and any of the hints."""
     return "NAN\n" in log, any(hint in log for hint in _HINTS)
+
+
+#: Runs that go the same way have the same log.
+_recalled_hints_in = functools.lru_cache(maxsize=32)(_hints_in)
 
 
 class _Step(NamedTuple):
