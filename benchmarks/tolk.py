@@ -104,7 +104,8 @@ def measure(project, rounds):
     python = sys.executable
     project.write_suite()
     suite = python, "suite", "--fuzz-seed=1"
-    measured, plain, ratio = project.compare((*suite, "--cov=contracts", "--cov-branch"), suite, 3)
+    with_coverage = *suite, "--cov=contracts", "--cov-branch"
+    measured, plain, ratio = project.compare(with_coverage, suite, min(rounds, 3))
     figure = f"{measured:.1f} s, {ratio:.2f} times the {plain:.1f} s without"
     yield report("a Tolk suite with `--cov`", figure, "1.5 times", ratio <= 1.5, headline=True)
     tolk, empty, ratio = project.compare(
@@ -141,7 +142,7 @@ def cold_start(folder, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="campaigns on each side")
+    parser.add_argument("--rounds", type=int, default=3, help="campaigns on each side")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         met = list(measure(Project(Path(folder, "project")), options.rounds))

@@ -53,6 +53,7 @@ def play(ton, draw):
     puppets = [ton.deploy(PUPPET, {"id": n}, workchain=-n) for n in range(2)]
     wallet, do = ton.at(minter.get.walletAddress(people[0]), code), puppets[0].messages
     ton.tick(puppets[1], check=False)
+    gas_prices = ton.config[20], ton.config[21]
     for _ in range(120):
         fields = {"to": draw.choice(people), "amount": draw.choice([1, 900])}
         junk = begin_cell().store_bytes(draw.randbytes(draw.randrange(90))).end_cell()
@@ -70,6 +71,9 @@ def play(ton, draw):
             [(minter, minter.messages.Mint(**fields)), (wallet, wallet.messages.Transfer(**fields))]
             + [(draw.choice(puppets), order) for order in (junk, throw, note, relay, relay)]
         )
+        if draw.random() < 0.1:
+            # The emulator recalls parameters, and must notice another config.
+            ton.set_config_param(21, draw.choice(gas_prices))
         ton.now += draw.choice([0, 1, 10**6])
         people[0].send(to, body, value=draw.choice([10**4, 10**8, 10**9]), check=False)
     with pytest.raises(ExternalRejected):

@@ -37,7 +37,7 @@ from chainjig.ton.sandbox import layouts
 from chainjig.ton.sandbox.code import Code, Namespace
 from chainjig.ton.sandbox.execution import ExternalRejected
 from chainjig.ton.sandbox.getters import Getters
-from chainjig.ton.sandbox.layouts import OVERSIZED, AccountState, StateInit, Status
+from chainjig.ton.sandbox.layouts import OVERSIZED, AccountState, Envelope, StateInit, Status
 from chainjig.ton.sandbox.network import Network, Trace
 from chainjig.ton.sandbox.transactions import Message
 from chainjig.ton.threads import serialised
@@ -159,7 +159,7 @@ def open_cascade(
     order = RawCell(number or 0, 256)
     entries = (RawCell(outgoing.mode, 8, outgoing._draft) for outgoing in messages)
     order.store_maybe_ref(dictionaries.build(dict(enumerate(entries)), 16))
-    envelope = layouts.read_message(layouts.external_message(sender, order, None))
+    envelope = Envelope(layouts.external_message(sender, order, None), None, sender, order, None)
     message = Message(envelope, None, network.directory)
     try:
         transaction, state = network.run(message, lent)

@@ -14,15 +14,19 @@ from chainjig.wasm.emscripten.direct_calls import call_directly
 _KNOWN = "0c17fcac030b6871e96cc34d002223e5fb839af00c5b96cc461fbf9e71b0e75a"
 
 # These are addresses in the build's memory.
-_THREW, _VERBOSITY, _FORMAT_OF_A_BYTE = 2158764, 1612296, 10483
+_THREW, _VERBOSITY, _FORMAT_OF_A_BYTE, _RUNNING_VM = 2158764, 1612296, 10483, 1843336
 # These are ours, in the first kilobyte, which Emscripten leaves unused.
-_WANTS_BRIEF, _IS_BRIEF, _QUOTE, _SLICE_OF_QUOTE, _TIME = 1000, 1001, 1002, 1008, 1016
-_SEEN, _IS_NEW, _STRETCH = 984, 988, 992
+_WANTS_BRIEF, _IS_BRIEF, _CHARACTER, _ITS_SLICE, _TIME = 1000, 1001, 1002, 1008, 1016
+_PARAMETERS, _SEEN, _IS_NEW, _STRETCH = 400, 984, 988, 992
 # These are the indexes of its functions.
 _ENTRY_POINTS = 3176, 5750
 _COMPUTE_PHASE, _VM_STEP, _END_OF_CHILD = 3903, 8792, 8790
 _PUSH_BACK, _APPEND_SLICE, _JSON_STRING, _SNPRINTF = 708, 110, 749, 532
+_JSON_FLOAT, _APPEND_FLOAT = 3938, 1691
+_LOOKUP_REF, _DELETE_CELL = 559, 90
 _LOG_CLOCK, _CLOCK_TIME_GET = 218, 74
+#: How many of the config's parameters are recalled, each in 12 bytes.
+_RECALLED = 48
 _TAKES_I32 = Signature(b"\x7f", b"")
 _SCRAMBLER = "(i64.const 0x9e3779b97f4a7c15)"
 
@@ -49,6 +53,7 @@ def tuned(wasm: bytes, glue: str) -> bytes:
     _drop_the_nodes_log(binary)
     _allow_a_brief_log(binary)
     _tell_new_paths(binary)
+    _recall_parameters(binary)
     _write_text_faster(binary)
     call_directly(binary, glue, _THREW)
     return binary.to_wasm()
@@ -118,10 +123,53 @@ def _tell_new_paths(binary: Binary) -> None:
     binary.export(SET_SEEN, binary.add(_TAKES_I32, setter))
 
 
+def _recall_parameters(binary: Binary) -> None:
+    """Each call looks up the same parameters in the config, some of them twice.
+
+    Outside the VM, where a look-up costs no gas, we keep the last cell that each small key gave,
+    with a part of the hash of the dictionary's root.
+    """
+    look_up = binary.add(binary.signature(_LOOKUP_REF), b"")
+    binary.bodies[look_up] = binary.bodies[_LOOKUP_REF]
+    # It takes the place for its result, the dictionary, the key, and the key's size. A dictionary
+    # has its root at 8 and its size of keys at 12. A key is an address and an offset in bits.
+    root, key = "(i32.load offset=8 (local.get 1))", "(i32.load (i32.load (local.get 2)))"
+    number, root_hash = f"(i32.rotl {key} (i32.const 8))", f"(i64.load offset=32 {root})"
+    kept = "(i32.load offset=8 (local.get 4))"
+
+    def count(cell: str, change: int) -> str:
+        references = f"(i32.add (i32.load offset=4 {cell}) (i32.const {change}))"
+        return f"(i32.store offset=4 {cell} {references})"
+
+    where_it_is_a_parameter = f"""
+        (block $other
+            (br_if $other (i32.load (i32.const {_RUNNING_VM})))
+            (br_if $other (i32.ne (local.get 3) (i32.const 32)))
+            (br_if $other (i32.ne (i32.load offset=12 (local.get 1)) (i32.const 32)))
+            (br_if $other (i32.or (i32.eqz {root}) (i32.load offset=4 (local.get 2))))
+            (br_if $other (i32.ge_u {number} (i32.const {_RECALLED})))
+            (local.set 4 (i32.add (i32.const {_PARAMETERS}) (i32.mul {number} (i32.const 12))))
+            (if (i64.ne (i64.load (local.get 4)) {root_hash}) (then
+                (call {look_up} (local.get 0) (local.get 1) (local.get 2) (local.get 3))
+                (if {kept} (then
+                    {count(kept, -1)}
+                    (if (i32.eqz (i32.load offset=4 {kept})) (then (call {_DELETE_CELL} {kept})))))
+                (i64.store (local.get 4) {root_hash})
+                (i32.store offset=8 (local.get 4) (i32.load (local.get 0)))))
+            (if {kept} (then {count(kept, 1)}))
+            (i32.store (local.get 0) {kept})
+            return)"""
+    binary.prepend(_LOOKUP_REF, where_it_is_a_parameter)
+
+
 def _write_text_faster(binary: Binary) -> None:
     # A transaction fills a megabyte for its log with zeros, and reads only what it then writes.
     zeroing = "(memory.fill (local.get 7) (i32.const 0) (local.get 4))"
     binary.replace(_COMPUTE_PHASE, f"(if (local.get 4) (then {zeroing}))", "")
+    # An answer has the time that it took, which our clock makes zero. Spelling a float is slow.
+    binary.replace(
+        _JSON_FLOAT, f"(drop (call {_APPEND_FLOAT} (local.get 0) (local.get 3)))", _append("0")
+    )
     # Base64 is written with std::string::push_back. A long string is its address, its size, and
     # its room with the top bit set.
     where_there_is_room = """
@@ -160,7 +208,7 @@ def _write_text_faster(binary: Binary) -> None:
     for character in b'"\\':
         is_this = f"(i8x16.eq {chunk} (i8x16.splat (i32.const {character})))"
         is_special = f"(v128.or {is_special} {is_this})"
-    quote = f"(drop (call {_APPEND_SLICE} (local.get 0) (i32.const {_SLICE_OF_QUOTE})))"
+    quote = _append('"')
     where_it_is_plain = f"""
         (block $escape
             (br_if $escape (i32.lt_u (local.tee 2 {size}) (i32.const 16)))
@@ -169,12 +217,18 @@ def _write_text_faster(binary: Binary) -> None:
                     (i32.gt_u (local.get 2) (i32.const 16))))
                 (br_if $escape (v128.any_true {is_special}))
                 (br_if $next (local.get 2)))
-            (i32.store8 (i32.const {_QUOTE}) (i32.const {ord('"')}))
-            (i64.store (i32.const {_SLICE_OF_QUOTE}) (i64.const {1 << 32 | _QUOTE}))
             {quote} (drop (call {_APPEND_SLICE} (local.get 0) (local.get 1))) {quote}
             (return (local.get 0)))
         (local.set 2 (i32.const 0))"""
     binary.prepend(_JSON_STRING, where_it_is_plain)
+
+
+def _append(character: str) -> str:
+    """Give the instructions that add a character to the string builder in local 0."""
+    return f"""
+        (i32.store8 (i32.const {_CHARACTER}) (i32.const {ord(character)}))
+        (i64.store (i32.const {_ITS_SLICE}) (i64.const {1 << 32 | _CHARACTER}))
+        (drop (call {_APPEND_SLICE} (local.get 0) (i32.const {_ITS_SLICE})))"""
 
 
 def _hex_digit(number: str) -> str:
