@@ -429,3 +429,18 @@ def test_a_contract_that_is_edited_during_the_run_gets_no_score(mutate, vault):
 """
     run = mutate(RESETS + edits)
     assert "No mutation score: contracts/vault.py changed during the run" in run.text
+
+
+def test_wide_fixtures_may_fail_when_a_kill_cuts_their_tests_short(mutate, vault):
+    fixtures = """
+import pytest
+
+@pytest.fixture(scope="module", autouse=True)
+def done(request):
+    done = []
+    for _ in range(2):
+        request.addfinalizer(lambda: done or pytest.fail("not done"))
+    return done
+"""
+    run = mutate(fixtures + ADDS + "def test_last(direct_deploy, done): done.append(1)")
+    assert (run.statuses[ADD], run.exit) == ("killed", 0)

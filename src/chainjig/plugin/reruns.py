@@ -172,7 +172,7 @@ class Reruns:
 
     def tear_down(self) -> None:
         """End the fixtures that were kept for a test which is not run after all."""
-        with suppress(Exception, pytest.fail.Exception):
+        with suppress(Exception, BaseExceptionGroup, pytest.fail.Exception, *_NO_FAILURES):
             # A fixture may check what the tests after a failing one were to do.
             internals.tear_down_fixtures(self._session)
         self._clear_scratch()
