@@ -25,6 +25,7 @@ BENCHMARKS = (
     "substrate_node",
     "substrate_release",
     "substrate_fork",
+    "substrate_launch",
 )
 LEFT, DECADE, ROW = 380, 110, 24
 

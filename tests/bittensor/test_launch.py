@@ -68,12 +68,15 @@ def test_a_validator_scores_miners_by_their_virtual_latency(chain, project, sdk_
 def test_a_program_has_its_neurons_wallet_and_none_of_the_shells(chain, project, monkeypatch):
     monkeypatch.setenv("BT_WALLET_NAME", "savings")
     text = """\
-import os, bittensor
+import os, subprocess, sys, bittensor
 print(bittensor.Wallet().hotkey.ss58_address, os.environ.get("BT_WALLET_NAME"))
 print(bittensor.settings.NETWORKS["finney"])
+code = "import bittensor; print(bittensor.settings.NETWORKS['test'])"
+subprocess.run([sys.executable, "-c", code])
 """
     subnet = Subnet.create(chain)
     program = subnet.launch(subnet.miners[0], project("miner.py", text))
-    assert program.output.split() == [subnet.miners[0].hotkey.ss58_address, "None", chain.url]
+    address = subnet.miners[0].hotkey.ss58_address
+    assert program.output.split() == [address, "None", chain.url, chain.url]
     with pytest.raises(InputError, match="takes a neuron first"):
         subnet.launch("miner.py", "--netuid")

@@ -32,8 +32,12 @@ class BaseNode:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, *error: object) -> None:
+        try:
+            if kind is None:
+                self.harness.check_programs()
+        finally:
+            self.close()
 
     def close(self) -> None:
         """Stops the launched programs, the server and the timer."""

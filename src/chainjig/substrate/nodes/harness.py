@@ -185,13 +185,17 @@ class NodeHarness(SubstrateHarness):
     def charts(self) -> list[Chart]:
         return [chart for each in list(self.backend.observers.values()) for chart in each.charts()]
 
+    def check_programs(self) -> None:
+        """Raises if a launched program has failed, and the test has not been told yet."""
+        if self._programs:
+            self._programs.check()
+
     def take_unmet(self) -> list[str]:
         failures = []
-        if self._programs:
-            try:
-                self._programs.check()
-            except (ProgramError, ChainjigError) as error:
-                failures.append(str(error))
+        try:
+            self.check_programs()
+        except (ProgramError, ChainjigError) as error:
+            failures.append(str(error))
         return failures + super().take_unmet()
 
     def can_save_setup(self) -> bool:

@@ -188,6 +188,27 @@ def test_the_clock_does_not_run_away_from_what_is_outside(node, launch):
     assert program.output.split() == ["404", "7"]
 
 
+def test_a_finaliser_may_wait_for_another_thread(node, launch):
+    program = launch("""
+        import gc, threading
+
+        class Connection:
+            def __del__(self):
+                (closing := threading.Thread(target=time.sleep, args=[0.001])).start()
+                closing.join()
+
+        gc.set_threshold(10)
+        for _ in range(200):
+            garbage = Connection()
+            garbage.cycle, garbage = garbage, None
+            time.sleep(0.03)
+        gc.collect()
+        print("done")
+    """)
+    node.advance()
+    assert program.output == "done\n"
+
+
 def test_the_tests_own_blocks_move_the_clock_too(node, launch):
     program = launch("""
         socket = connect()

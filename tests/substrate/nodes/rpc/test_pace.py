@@ -1,6 +1,7 @@
 """Clients get blocks when they wait for them, and only then."""
 
 import asyncio
+import json
 import time
 
 import pytest
@@ -72,6 +73,25 @@ def test_a_client_that_polls_over_http_gets_its_extrinsic_included(node, rpc, si
     assert any(ask("state_getStorage", to_hex(dave)) != before for _ in range(30))
 
 
+def test_a_client_that_is_refused_in_a_loop_gets_a_block(fake, socket_to, signed):
+    socket = socket_to(fake)
+    for _ in range(30):
+        socket.ask("chain_getHead")
+        socket.ask("author_submitExtrinsic", signed(fake, nonce=0))
+    assert len(fake.block(1).extrinsics) == 2
+
+
+def test_tasks_that_ask_the_same_together_are_no_polling_loop(fake, socket_to, monkeypatch):
+    # The probe must outlast any stall of this process.
+    monkeypatch.setattr(pace, "_PROBE", 0.5)
+    monkeypatch.setattr(pace, "_PAUSE", 10)
+    connection = socket_to(fake).connection
+    for number in range(100):
+        connection.send(json.dumps({"jsonrpc": "2.0", "id": number, "method": "chain_getHead"}))
+    answers = {json.loads(connection.recv(10))["result"] for _ in range(100)}
+    assert answers == {fake.genesis_hash}
+
+
 def test_reading_many_different_things_is_no_polling(fake, socket_to):
     socket = socket_to(fake)
     for index in range(100):
@@ -102,6 +122,10 @@ def test_no_client_waits_for_a_block_that_cannot_be_built(fake, socket_to, monke
 def test_bittensor_waits_for_blocks(fake, bittensor_client):
     async def program():
         async with bittensor_client(fake.url) as client:
-            return await client.wait_for_block(3, timeout=60)
+            header = await client.wait_for_block(3, timeout=60)
+            # The SDK unsubscribes in the background, and would connect again for that if closed.
+            for _ in range(3):
+                await client.block()
+            return header
 
     assert asyncio.run(program()).number == 3

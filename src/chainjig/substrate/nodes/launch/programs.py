@@ -20,8 +20,8 @@ from chainjig.substrate.nodes.rpc.service import Strike
 # Virtual times are in nanoseconds.
 _MILLISECOND = 10**6
 _BLOCK_TIME = 12_000 * _MILLISECOND
-#: A polling loop is held at least this long, and else until just before its next time-out.
-_SHORTEST_HOLD = 500 * _MILLISECOND
+#: A polling loop is held for half of its next time-out, unless that one is shorter than this.
+_SHORTEST_TIMEOUT = 500 * _MILLISECOND
 #: While a program waits for something outside, the clock takes steps of this size in real time.
 _REAL_STEP = 2 * _MILLISECOND
 
@@ -112,6 +112,7 @@ class Programs:
         if process.is_running:
             with self._taking_turn():
                 process.terminate()
+                self.service.is_stirred = True
                 self._is_settled = False
 
     def advance(self) -> None:
@@ -193,8 +194,8 @@ class Programs:
                     break
                 self.service.release(self.service.probed)
         if self.service.held:
-            soonest = self._time[0] + _SHORTEST_HOLD
-            times = [time - _MILLISECOND for time in self._timeouts if time > soonest]
+            now = self._time[0]
+            times = [(now + end) // 2 for end in self._timeouts if end > now + _SHORTEST_TIMEOUT]
             self._release_at = min(filter(None, [*times, self._release_at]), default=None)
         self._timeouts = []
 
@@ -218,6 +219,7 @@ class Programs:
                 self._ports.update(answer["listening"])
                 for other in self.running:
                     other.send(inside=sorted(self._ports))
+        self.service.is_stirred |= has_sent or bool(failures)
         if failures:
             self._is_settled = False
             raise ProgramError("\n\n".join(failures))

@@ -32,7 +32,20 @@ class ProgramService(Service):
         #: The requests that are put off until the programs all wait, and those until time passes.
         self.probed: list[tuple[_Client, asyncio.Future[None]]] = []
         self.held: list[tuple[_Client, asyncio.Future[None]]] = []
+        #: Whether it may have requests to answer. A flush is skipped if it has none, and no news.
+        self.is_stirred, self._told = True, 0
         super().__init__(backend, strike, port=0)
+
+    def flush(self) -> None:
+        """Returns when all that has come is answered or held, and all news is sent."""
+        if self.is_stirred or self._told != self._subscriptions.told:
+            self.is_stirred, self._told = False, self._subscriptions.told
+            super().flush()
+
+    def drop_connections(self) -> None:
+        """Cuts the programs off."""
+        self.is_stirred = True
+        super().drop_connections()
 
     def hold(
         self, method: str, params: Params, caller: Connection | None
@@ -58,4 +71,5 @@ class ProgramService(Service):
             client, turn = requests.pop(0)
             client.last_request = self._now()
             client.polls.end_probe(is_confirmed=requests is self.held)
+            self.is_stirred = True
             self.resume(turn)

@@ -47,7 +47,7 @@ class Polls:
         #: The requests at the present head, and their repeats since the last new one there.
         self._at_head: set[int] = set()
         self._repeats: Counter[int] = Counter()
-        self._head, self._pauses = backend.head, 0
+        self._head, self._pauses, self._pooled = backend.head, 0, 0
         self._is_polling = self._was_probed = False
 
     def forget(self) -> None:
@@ -63,8 +63,12 @@ class Polls:
 
     def note(self, method: str, params: Params, *, after_pause: bool = False) -> Verdict:
         """Takes in a request."""
-        if method.startswith(("author_submit", "dev_")) or len(self._known) > _MOST_REMEMBERED:
+        pooled, self._pooled = self._pooled, len(self._backend.pool.pending)
+        if self._pooled > pooled or len(self._known) > _MOST_REMEMBERED:
             self.forget()
+        # A client whose extrinsic is refused again and again still waits for a block.
+        if method.startswith(("author_submit", "dev_")):
+            self._is_polling = False
             return Verdict.BUSY
         if self._head is not self._backend.head:
             self._head = self._backend.head

@@ -45,6 +45,8 @@ class Subscriptions:
         self._lock = lock
         self._all: dict[str, _Subscription] = {}
         self._numbers = itertools.count(1)
+        #: How many notifications have been sent.
+        self.told = 0
 
     def add(self, connection: Connection, topic: str, poll: Poll | None = None) -> str:
         """Starts a subscription. One that has a `poll` is told the present state at once."""
@@ -84,6 +86,7 @@ class Subscriptions:
 
     def _tell(self, name: str, news: object) -> None:
         if found := self._all.get(name):
+            self.told += 1
             found.connection.notify(found.topic, {"subscription": name, "result": news})
 
     def tell_status(self, name: str, status: Status) -> None:

@@ -6,6 +6,7 @@ any thread runs. The test asks a program to go on, and that answers once all its
 
 from __future__ import annotations
 
+import gc
 import json
 import mmap
 import select
@@ -108,13 +109,32 @@ def _bell() -> _Bell:
     return bell
 
 
+class _Mutex:
+    """A lock that holds off the garbage collector, as a finaliser may wait for another thread."""
+
+    def __init__(self) -> None:
+        # A signal handler may come back in while it is held.
+        self._lock = RLock()
+        self._collects: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        collects = gc.isenabled()
+        gc.disable()
+        self._collects.append(collects)
+
+    def __exit__(self, *error: object) -> None:
+        if self._collects.pop():
+            gc.enable()
+        self._lock.release()
+
+
 class Clock:
     """The virtual time in nanoseconds, and the threads that wait in it."""
 
     def __init__(self, shared: mmap.mmap, link: socket.socket) -> None:
         self._shared, self._link = memoryview(shared).cast("q"), link
-        # Finalisers and signal handlers may come back in while it is held.
-        self._mutex = RLock()
+        self.mutex = _Mutex()
         self._threads, self._unstarted = {get_ident()}, 0
         self._waits: dict[int, Wait] = {}
         #: While the test waits for an answer, the time up to which nobody else has anything to do.
@@ -183,27 +203,30 @@ class Clock:
             left = None if wait.deadline is None else max(wait.deadline - self.now(), 0) / SECOND
             wait.block(left)
             return
-        # A signal handler may wait in the middle of another wait.
+        # A signal handler or a finaliser may wait in the middle of another wait.
         outer = self._waits.get(wait.thread)
         try:
             self._enter(wait)
             wait.block()
         finally:
-            with self._mutex:
+            with self.mutex:
                 self._waits.pop(wait.thread, None)
                 wait.is_over = True
             if outer is not None:
                 self._enter(outer)
+                if outer.is_over and (outer.reads or outer.writes):
+                    # This wait may have taken the ring that was meant for that one.
+                    outer.end()
 
     def _enter(self, wait: Wait) -> None:
-        with self._mutex:
+        with self.mutex:
             if not wait.is_over:
                 self._waits[wait.thread] = wait
                 self._act_if_idle()
 
     def wake(self, waits: Iterable[Wait]) -> None:
         """Ends these waits. Their threads count as running from now."""
-        with self._mutex:
+        with self.mutex:
             for wait in list(waits):
                 if not wait.is_over:
                     if self._waits.get(wait.thread) is wait:
@@ -212,18 +235,18 @@ class Clock:
 
     def expect_thread(self, count: int = 1) -> None:
         """Holds the clock for a thread that is about to start. -1 takes that back."""
-        with self._mutex:
+        with self.mutex:
             self._unstarted += count
 
     def add_thread(self) -> None:
         """Counts this thread, which was expected."""
-        with self._mutex:
+        with self.mutex:
             self._threads.add(get_ident())
             self._unstarted -= 1
 
     def remove_thread(self) -> None:
         """Stops counting this thread."""
-        with self._mutex:
+        with self.mutex:
             self._threads.discard(get_ident())
             self._act_if_idle()
 
@@ -233,7 +256,7 @@ class Clock:
 
     def go_on(self, horizon: int) -> None:
         """Runs what is due, and answers the test when all the threads wait."""
-        with self._mutex:
+        with self.mutex:
             self._horizon = horizon
             self._act_if_idle()
 
@@ -271,7 +294,7 @@ class Clock:
 
     def tell(self, message: dict[str, object]) -> None:
         """Sends the test a message."""
-        with self._mutex, suppress(OSError):
+        with self.mutex, suppress(OSError):
             _send(self._link, json.dumps(message).encode() + b"\n")
 
     def detach(self) -> None:
@@ -280,7 +303,7 @@ class Clock:
 
     def detach_fork(self) -> None:
         """Goes on in real time in a forked process, which has none of the other threads."""
-        self._mutex, self._horizon = RLock(), None
+        self.mutex, self._horizon = _Mutex(), None
         vars(_own).clear()
         self._link.close()
         self.detach()

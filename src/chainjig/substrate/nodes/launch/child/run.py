@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _thread
 import atexit
-import importlib.util
 import json
 import mmap
 import os
@@ -70,14 +69,16 @@ def _obey(link: socket.socket, clock: Clock, traffic: Traffic) -> None:
     unread = b""
     with suppress(OSError):
         while data := _receive(link, 65536):
-            *lines, unread = (unread + data).split(b"\n")
-            for request in map(json.loads, lines):
-                if "inside" in request:
-                    traffic.inside.update(request["inside"])
-                elif "horizon" in request:
-                    clock.go_on(request["horizon"])
-                else:
-                    clock.tell({"stacks": _stacks(clock)})
+            # No finaliser of the program's may run on this thread.
+            with clock.mutex:
+                *lines, unread = (unread + data).split(b"\n")
+                for request in map(json.loads, lines):
+                    if "inside" in request:
+                        traffic.inside.update(request["inside"])
+                    elif "horizon" in request:
+                        clock.go_on(request["horizon"])
+                    else:
+                        clock.tell({"stacks": _stacks(clock)})
     if hasattr(os, "killpg"):
         os.killpg(os.getpid(), signal.SIGKILL)
     os._exit(1)
@@ -94,12 +95,12 @@ def _stacks(clock: Clock) -> str:
 
 
 def _preload(file: str, url: str) -> None:
-    spec = importlib.util.spec_from_file_location(f"{__package__}.preload", file)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    module.redirect(lambda: url)
+    """Leads the program's SDK to the node, and that of each Python that it starts."""
+    site = Path(__file__).with_name("site")
+    os.environ["CHAINJIG_PRELOAD"] = json.dumps([file, url])
+    runpy.run_path(str(site / "sitecustomize.py"))
+    paths = filter(None, [str(site), os.environ.get("PYTHONPATH")])
+    os.environ["PYTHONPATH"] = os.pathsep.join(paths)
 
 
 def _run(command: list[str]) -> None:

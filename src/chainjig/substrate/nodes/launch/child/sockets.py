@@ -54,7 +54,8 @@ class Traffic:
         if self._outside or self._processes:
             now = real_monotonic()
             self._processes = [(t, code) for t, code in self._processes if t > now and _runs(code)]
-            waits = any(until > now for until in list(self._outside.values()))
+            # A socket that was wrapped for TLS has given up its descriptor.
+            waits = any(t > now and s.fileno() >= 0 for s, t in list(self._outside.items()))
             answer["outside"] = waits or bool(self._processes)
 
     def _note_sent(self, connection: socket.socket) -> None:

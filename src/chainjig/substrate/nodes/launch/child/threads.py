@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import signal
 import threading
 from _thread import allocate_lock
 from collections.abc import Callable
@@ -66,6 +67,9 @@ def install(clock: Clock, deaths: Deaths) -> None:
     # With no lock in C, `RLock` gives the one that is written in Python, as `SimpleQueue` now does.
     vars(threading).update(Lock=Lock, _allocate_lock=Lock, _CRLock=None)
     vars(queue).update(SimpleQueue=vars(queue)["_PySimpleQueue"])
+    if hasattr(signal, "pause"):
+        # Signals come from outside the clock. Their handlers run during this wait.
+        signal.pause = lambda: clock.block(Wait(None))
     real_start, real_join = threading.Thread.start, threading.Thread.join
 
     def start(thread: threading.Thread) -> None:

@@ -22,27 +22,43 @@ from .loaded import is_library, replace_everywhere
 #: then wakes once a second. The limits are wider for libraries, whose servers all have such loops.
 _IDLE_LOOPS = {False: (0.02, 2000), True: (0.1, 20)}
 
-#: For each thread: by the place in the code, the count of its short sleeps and their last end.
-_streaks = threading.local()
+
+class _Loops(threading.local):
+    """One thread's loops of short sleeps."""
+
+    def __init__(self) -> None:
+        #: By the place in the code: how many came in a row, and when the last one ends.
+        self.streaks: dict[tuple[int, int], tuple[int, int]] = {}
+        #: Each ends the rest of one of the thread's tasks.
+        self.resting: set[asyncio.Future[None]] = set()
+
+    def rest(self, clock: Clock, seconds: float, caller: FrameType) -> int:
+        """Gives the nanoseconds to add to a sleep, which is none unless its loop is idle."""
+        longest, most = _IDLE_LOOPS[is_library(caller.f_code.co_filename)]
+        if seconds > longest:
+            return 0
+        now, place = clock.now(), (id(caller.f_code), caller.f_lasti)
+        count, last_end = self.streaks.get(place, (0, now))
+        count = count + 1 if now - last_end < SECOND // 100 else 0
+        end = now + nanoseconds(seconds)
+        rest = -end % SECOND if count > most else 0
+        self.streaks[place] = count, end + rest
+        return rest
+
+
+_loops = _Loops()
 
 
 def note_traffic() -> None:
-    """Notes that this thread has used a socket, so that its loops are not idle."""
-    vars(_streaks).clear()
+    """Notes that this thread has used a socket, so that its loops are idle no longer."""
+    _loops.streaks.clear()
+    while _loops.resting:
+        _end_rest(_loops.resting.pop())
 
 
-def _end_of_sleep(clock: Clock, seconds: float, caller: FrameType) -> int:
-    now = clock.now()
-    end = now + nanoseconds(seconds)
-    longest, most = _IDLE_LOOPS[is_library(caller.f_code.co_filename)]
-    if seconds <= longest:
-        streaks, place = vars(_streaks), f"{id(caller.f_code)} {caller.f_lasti}"
-        count, last_end = streaks.get(place, (0, now))
-        count = count + 1 if now - last_end < SECOND // 100 else 0
-        if count > most:
-            end += -end % SECOND
-        streaks[place] = count, end
-    return end
+def _end_rest(rest: asyncio.Future[None]) -> None:
+    if not rest.done() and not rest.get_loop().is_closed():
+        rest.set_result(None)
 
 
 def install(clock: Clock, real_nonces_in: str) -> None:
@@ -62,7 +78,8 @@ def _patch_time(clock: Clock, real_nonces_in: str) -> None:
 
     def sleep(seconds: float) -> None:
         if seconds > 0:
-            clock.sleep_until(_end_of_sleep(clock, float(seconds), sys._getframe(1)))
+            rest = _loops.rest(clock, float(seconds), sys._getframe(1))
+            clock.sleep_until(clock.now() + nanoseconds(seconds) + rest)
         else:
             real_sleep(seconds)
             read()
@@ -135,14 +152,21 @@ def _patch_asyncio(clock: Clock, origin: int) -> None:
 
     @functools.wraps(real_sleep)
     async def sleep(delay: float, *args: Any, **kwargs: Any) -> object:
-        if delay > 0:
-            delay = (_end_of_sleep(clock, delay, sys._getframe(1)) - clock.now()) / SECOND
+        if delay > 0 and (extra := _loops.rest(clock, delay, sys._getframe(1))):
+            loop, resting = asyncio.get_running_loop(), _loops.resting
+            resting.add(rest := loop.create_future())
+            timer = loop.call_later(extra / SECOND, _end_rest, rest)
+            try:
+                await rest
+            finally:
+                timer.cancel()
+                resting.discard(rest)
         return await real_sleep(delay, *args, **kwargs)
 
     def call_at(loop: Any, when: float, callback: Any, *args: Any, **kwargs: Any) -> object:
         timer = real_call_at(loop, when, callback, *args, **kwargs)
-        # This is the callback of `asyncio.sleep`.
-        if getattr(callback, "__name__", "") != "_set_result_unless_cancelled":
+        # These callbacks end sleeps.
+        if getattr(callback, "__name__", "") not in ("_set_result_unless_cancelled", "_end_rest"):
             timeouts[threading.get_ident(), id(timer)] = timer
         return timer
 
