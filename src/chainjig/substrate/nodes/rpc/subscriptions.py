@@ -19,10 +19,10 @@ VERSIONS, STORAGE, STATUS = "state_runtimeVersion", "state_storage", "author_ext
 # A node's default, and jsonrpsee's code for going over it.
 _MOST_FOR_A_CLIENT, _TOO_MANY = 1024, -32006
 # In seconds.
-_LONGEST_HOLD, _TIME_TO_DECODE = 1.0, 0.025
+_LONGEST_HOLD, _TIME_TO_DECODE = 1.0, 0.25
 #: The seconds of silence after which a client is taken to wait: for its extrinsic's block, for
 #: anything else, and for the next of a row of blocks.
-_FOR_INCLUSION, _AT_FIRST, _IN_A_ROW = 0.001, 0.15, 0.02
+_FOR_INCLUSION, _AT_FIRST, _IN_A_ROW = 0.0, 0.15, 0.02
 
 
 @dataclass

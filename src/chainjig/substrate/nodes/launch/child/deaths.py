@@ -38,9 +38,9 @@ class Deaths:
             monitoring.use_tool_id(_TOOL, "chainjig")
             monitoring.register_callback(_TOOL, monitoring.events.RAISE, self._note)
             monitoring.set_events(_TOOL, monitoring.events.RAISE)
-        real_create_task = asyncio.BaseEventLoop.create_task
+        real_create_task: Callable[..., asyncio.Task[object]] = asyncio.BaseEventLoop.create_task
 
-        def create_task(loop: Any, coroutine: Any, **options: Any) -> object:
+        def create_task(loop: object, coroutine: object, **options: object) -> object:
             task = real_create_task(loop, coroutine, **options)
             if (code := getattr(coroutine, "cr_code", None)) and not is_library(code.co_filename):
                 task.add_done_callback(self._failed_tasks.append)
@@ -72,7 +72,7 @@ class Deaths:
             is_quiet_exit = isinstance(error, SystemExit) and not error.code
             if not is_quiet_exit or _left_a_loop(error):
                 self._tell(f"{name} died", error)
-            raise
+            return
         caught, when = getattr(self._last, "error", (None, 0))
         if caught and self._clock.now() - when < SECOND and _ended_its_loop(caught):
             self._tell(f"{name} caught an error that ended its loop, and died", caught)

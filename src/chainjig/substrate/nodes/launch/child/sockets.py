@@ -18,7 +18,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import monotonic as real_monotonic
-from typing import Any
+from typing import Any, Union
 
 from .clock import Clock, Wait, ready_files
 from .loaded import replace_everywhere
@@ -29,6 +29,7 @@ _PATIENCE = 30.0
 #: An answer that has begun may go on after this many real seconds.
 _REST_OF_AN_ANSWER = 0.05
 _LOOPBACK = "localhost", "::1", "0.0.0.0", ""
+_Files = Sequence[Union[int, socket.socket]]  # noqa: UP007
 _INTERNET = socket.AF_INET, socket.AF_INET6
 
 
@@ -122,13 +123,13 @@ class Traffic:
         if listener.family in _INTERNET:
             self._listening.append(listener.getsockname()[1])
 
-    def _accept(self, real: Callable[..., Any], listener: socket.socket) -> object:
+    def _accept(self, real: Callable[..., object], listener: socket.socket) -> object:
         accepted: Any = self._receive(real, listener)
         self._add(accepted[0])
         return accepted
 
     def _receive(
-        self, real: Callable[..., object], source: socket.socket, *args: Any, **kwargs: Any
+        self, real: Callable[..., object], source: socket.socket, *args: object, **kwargs: object
     ) -> object:
         seconds = source.gettimeout()
         may_wait = seconds != 0 and source.fileno() >= 0
@@ -141,7 +142,9 @@ class Traffic:
                 self._outside[source] = real_monotonic() + _REST_OF_AN_ANSWER
         return received
 
-    def _send(self, real: Callable[..., object], connection: socket.socket, *args: Any) -> object:
+    def _send(
+        self, real: Callable[..., object], connection: socket.socket, *args: object
+    ) -> object:
         self._note_sent(connection)
         return real(connection, *args)
 
@@ -151,7 +154,10 @@ class Traffic:
         real(connection)
 
     def _use_selector(
-        self, real: Callable[..., list[object]], selector: Any, timeout: float | None = None
+        self,
+        real: Callable[..., list[object]],
+        selector: selectors.BaseSelector,
+        timeout: float | None = None,
     ) -> list[object]:
         deadline = self._clock.deadline(timeout)
         while not (events := real(selector, 0)):
@@ -167,10 +173,12 @@ class Traffic:
         return events
 
     def _select_with(self, real: Callable[..., object]) -> Callable[..., object]:
-        def numbers(files: Sequence[Any]) -> list[int]:
+        def numbers(files: _Files) -> list[int]:
             return [file if isinstance(file, int) else file.fileno() for file in files]
 
-        def select(reads: Any, writes: Any, errors: Any, timeout: float | None = None) -> object:
+        def select(
+            reads: _Files, writes: _Files, errors: _Files, timeout: float | None = None
+        ) -> object:
             if timeout != 0:
                 self._wait(numbers(reads), numbers(writes), timeout)
             return real(reads, writes, errors, 0)
@@ -185,7 +193,13 @@ class Traffic:
 
         return read
 
-    def _open_process(self, real: Any, process: Any, *args: Any, **kwargs: Any) -> None:
+    def _open_process(
+        self,
+        real: Callable[..., None],
+        process: subprocess.Popen[bytes],
+        *args: object,
+        **kwargs: object,
+    ) -> None:
         starting = real_monotonic() + _PATIENCE, lambda: None
         self._processes = [*self._processes, starting]
         try:
@@ -194,7 +208,9 @@ class Traffic:
         finally:
             self._processes = [other for other in self._processes if other[1] is not starting[1]]
 
-    def _start_process(self, real: Any, process: Any) -> None:
+    def _start_process(
+        self, real: Callable[..., None], process: multiprocessing.process.BaseProcess
+    ) -> None:
         real(process)
         self._processes.append((real_monotonic() + _PATIENCE, lambda: process.exitcode))
 

@@ -146,12 +146,12 @@ def _patch_datetime() -> None:
 def _patch_asyncio(clock: Clock, origin: int) -> None:
     """The loop itself needs no change: it reads `time.monotonic`, and waits in a selector."""
     real_sleep: Callable[..., Awaitable[object]] = asyncio.sleep
-    real_call_at = asyncio.BaseEventLoop.call_at
+    real_call_at: Callable[..., asyncio.TimerHandle] = asyncio.BaseEventLoop.call_at
     timeouts: weakref.WeakValueDictionary[tuple[int, int], asyncio.TimerHandle]
     timeouts = weakref.WeakValueDictionary()
 
     @functools.wraps(real_sleep)
-    async def sleep(delay: float, *args: Any, **kwargs: Any) -> object:
+    async def sleep(delay: float, *args: object, **kwargs: object) -> object:
         if delay > 0 and (extra := _loops.rest(clock, delay, sys._getframe(1))):
             loop, resting = asyncio.get_running_loop(), _loops.resting
             resting.add(rest := loop.create_future())
@@ -163,7 +163,9 @@ def _patch_asyncio(clock: Clock, origin: int) -> None:
                 resting.discard(rest)
         return await real_sleep(delay, *args, **kwargs)
 
-    def call_at(loop: Any, when: float, callback: Any, *args: Any, **kwargs: Any) -> object:
+    def call_at(
+        loop: object, when: float, callback: object, *args: object, **kwargs: object
+    ) -> object:
         timer = real_call_at(loop, when, callback, *args, **kwargs)
         # These callbacks end sleeps.
         if getattr(callback, "__name__", "") not in ("_set_result_unless_cancelled", "_end_rest"):
