@@ -75,8 +75,10 @@ def test_a_client_that_polls_over_http_gets_its_extrinsic_included(node, rpc, si
 
 def test_a_client_that_is_refused_in_a_loop_gets_a_block(fake, socket_to, signed):
     socket = socket_to(fake)
-    for _ in range(30):
-        socket.ask("chain_getHead")
+    for tries in range(50):
+        assert fake.head.number == 0 or tries > 20
+        for _ in range(5):
+            socket.ask("chain_getHead")
         socket.ask("author_submitExtrinsic", signed(fake, nonce=0))
     assert len(fake.block(1).extrinsics) == 2
 

@@ -48,10 +48,13 @@ class Polls:
         self._at_head: set[int] = set()
         self._repeats: Counter[int] = Counter()
         self._head, self._pauses, self._pooled = backend.head, 0, 0
+        #: The extrinsics that were sent since the pool last took one.
+        self._tries = 0
         self._is_polling = self._was_probed = False
 
     def forget(self) -> None:
         """Starts afresh, as the client has moved on or the test has changed the chain."""
+        self._tries = 0
         self._known.clear()
         self._at_head.clear()
 
@@ -66,9 +69,12 @@ class Polls:
         pooled, self._pooled = self._pooled, len(self._backend.pool.pending)
         if self._pooled > pooled or len(self._known) > _MOST_REMEMBERED:
             self.forget()
-        # A client whose extrinsic is refused again and again still waits for a block.
         if method.startswith(("author_submit", "dev_")):
-            self._is_polling = False
+            # SDKs try a refused extrinsic several times. Only one that never stops is waiting.
+            tries = self._tries + 1
+            if tries <= _REPEATS_AT_FIRST:
+                self.forget()
+            self._tries, self._is_polling = tries, False
             return Verdict.BUSY
         if self._head is not self._backend.head:
             self._head = self._backend.head
