@@ -47,6 +47,51 @@ def test_half_a_check_of_a_number_is_no_tolerance(bench, check):
     assert bench.findings[0].change == "Escrow.score is 0, not 80"
 
 
+def test_a_tolerance_holds_beside_a_field_that_is_derived_from_the_number(bench):
+    leader = """
+        score = int(gl.nondet.exec_prompt("Judge"))
+        return {"score": score, "tens": score // 10}
+    """
+    vote = 'theirs["tens"] == theirs["score"] // 10 and abs(theirs["score"] - own["score"]) <= 10'
+    bench.write(leader=leader, vote=vote, store='self.score = result["score"]')
+    for score in ("85", "78"):
+        bench.vm.mock_llm("Judge", score, replace=True)
+        bench.delivered().judge()
+
+    assert bench.audit() == []
+    assert bench.notes("tolerance") == ["score"]
+
+
+def test_a_default_that_gets_round_the_tolerance(bench):
+    vote = f'{SAME_VERDICT} and abs(theirs.get("score", own["score"]) - own["score"]) <= 10'
+    bench.write(vote=vote, store='self.score = result.get("score", 0)')
+    bench.deal()
+
+    assert bench.audit() == [("leader", "score", "decision")]
+    assert bench.findings[0].value == "score = (missing) for 80"
+
+
+@pytest.mark.parametrize(
+    ("check", "found"),
+    [
+        ('(own["verdict"] == "REJECT" or theirs["grade"] == own["grade"])', []),
+        ("True", [("leader", "grade", "decision")]),
+    ],
+    ids=["where it matters", "never"],
+)
+def test_a_stored_choice_that_is_compared(bench, check, found):
+    bench.write(
+        leader='return {"verdict": gl.nondet.exec_prompt("Judge").upper(), "grade": "GOOD"}',
+        vote=f"{SAME_VERDICT} and {check}",
+        store='self.verdict, self.terms = result["verdict"], result["grade"]',
+    )
+    for verdict in ("APPROVE", "REJECT"):
+        bench.vm.mock_llm("Judge", verdict, replace=True)
+        bench.delivered().judge()
+
+    assert bench.audit() == found
+
+
 def test_a_validator_that_asks_nothing_is_one_finding(bench):
     # Only another test's whole result fits this check.
     shape = 'return (result.calldata["verdict"], result.calldata["score"]) in SHAPES'

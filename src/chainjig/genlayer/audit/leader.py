@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import partial
 
 from chainjig.core.errors import shown
+from chainjig.genlayer.audit.allowances import SCALES, Allowances, Attempts, far_above, is_near
 from chainjig.genlayer.audit.answers import answer_of, answering
 from chainjig.genlayer.audit.cases import (
     STRANGER,
@@ -35,8 +36,8 @@ from chainjig.genlayer.audit.values import (
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, Outcome, WebAnswer
 
-_FAR = 10**6
 _MOST_SIBLINGS, _MOST_BORROWED, _MOST_RESULTS = 8, 4, 12
+_MOST_JUDGED_CASES = 3
 #: The field of a finding in which the leader makes up a failure.
 _ERROR = "(error)"
 
@@ -52,11 +53,7 @@ class LeaderProbe:
         self._tried: set[object] = set()
         #: In how many cases each field has been forged.
         self._tries: Counter[str] = Counter()
-        #: The numbers that the validator compares with its own, and those with an open side.
-        self._compared: set[str] = set()
-        self._unbounded: dict[str, Observation] = {}
-        #: Forged numbers wait until every case has shown whether they are within a tolerance.
-        self._numbers: list[Observation] = []
+        self._allowances = Allowances()
 
     def run(self, cases: Sequence[Case]) -> None:
         """Probe the cases of one method."""
@@ -64,16 +61,10 @@ class LeaderProbe:
         for forger in forgers:
             self._forge_fields(forger)
             self._forge_errors(forger)
-        for seen in self._numbers:
-            is_near = seen.field in self._compared and gravity(seen.rank)
-            self._log.add(seen._replace(rank="tolerance") if is_near else seen)
-        for seen in self._unbounded.values():
+        for seen in self._allowances.conclude():
             self._log.add(seen)
         for forger in forgers:
             self._forge_whole(forger)
-
-    def _is_tolerated(self, field: str) -> bool:
-        return field in self._compared and field not in self._unbounded
 
     def _is_new(self, case: Case, *attempt: object) -> bool:
         """Tell whether this has yet to be tried with the same choices and the same calls after."""
@@ -91,9 +82,10 @@ class LeaderProbe:
     def _is_settled(self, forger: "_Forger", field: str) -> bool:
         """Tell whether more lies about a field could show nothing graver."""
         rank = self._log.rank("leader", forger.case.site, forger.key(field))
-        return rank == "money" or (
-            forger.is_judged and (rank == "judged" or self._tries[field] > 2)
-        )
+        if forger.is_judged:
+            # A judge agrees with every lie, so each costs a replay.
+            return rank == "judged" or self._tries[field] >= _MOST_JUDGED_CASES
+        return rank == "money"
 
     def _forge_fields(self, forger: "_Forger") -> None:
         case, honest = forger.case, forger.case.block.outcome
@@ -106,25 +98,26 @@ class LeaderProbe:
             if not self._is_new(case, field, is_prose or value):
                 continue
             self._tries[field] += 1
-            is_number, agreed, rejected = number_in(value) is not None, {}, []
+            attempts: dict[object, Observation | None] = {}
             for lie in self._lies(case, path, value):
                 outcome = Outcome(RETURN, replaced(honest.value, path, lie))
-                seen = forger.attempt(outcome, [Difference(path, value, lie)])
-                if seen is None:
-                    rejected.append(lie)
-                elif seen.rank == "judged":
-                    self._log.add(seen)
+                seen = attempts[lie] = forger.attempt(outcome, [Difference(path, value, lie)])
+                if seen is not None and seen.rank == "judged":
                     break
-                elif is_number and not forger.is_blind and number_in(lie) is not None:
-                    agreed[number_in(lie)] = seen
-                    self._numbers.append(seen)
-                elif is_number and not forger.is_blind and not _brings_in(seen, rejected):
-                    # The contract has put a default in its place, which was compared.
-                    self._numbers.append(seen)
-                else:
-                    self._log.add(seen)
-            if agreed:
-                self._find_bounds(forger, path, value, agreed, rejected)
+            for seen in self._sorted_out(forger, path, value, attempts):
+                self._log.add(seen)
+
+    def _sorted_out(
+        self, forger: "_Forger", path: Path, value: object, attempts: Attempts
+    ) -> Iterator[Observation]:
+        """Give the accepted lies, but for those that the validator may allow on purpose."""
+        case, field = forger.case, field_name(path)
+        if forger.is_blind or forger.is_judged or case.words.is_prose(value):
+            return filter(None, attempts.values())
+        if number_in(value) is None:
+            return self._allowances.add_choice(case, field, value, attempts)
+        would_share = partial(forger.would_share, path, value)
+        return self._allowances.add_number(field, value, attempts, would_share)
 
     def _lies(self, case: Case, path: Path, value: object) -> list[object]:
         """Give other values for a field. The likeliest come first, as the first is reported."""
@@ -136,35 +129,6 @@ class LeaderProbe:
         if not case.words.is_prose(value):
             lies += [None, MISSING] if path else [None]
         return [lie for lie in dict.fromkeys(lies) if lie != value]
-
-    def _find_bounds(
-        self,
-        forger: "_Forger",
-        path: Path,
-        value: object,
-        agreed: dict[Decimal | None, Observation],
-        rejected: Sequence[object],
-    ) -> None:
-        """Note whether a number is held near the validator's own, and on both sides."""
-        field, number = field_name(path), number_in(value) or Decimal(0)
-        numbers = [lie for lie in rejected if number_in(lie) is not None]
-        if field not in self._compared:
-            is_held = number > 100 and not agreed.keys() & {number // 2, number * 2}
-            if is_held or any(forger.would_share(path, value, lie) for lie in numbers):
-                self._compared.add(field)
-        highest, far = agreed.get(_far_above(number)), []
-        # A validator that clamps a percentage takes any higher one for 100.
-        limits = (agreed.get(Decimal(limit)) for limit in (1, 10, 100, 10_000))
-        if highest and not any(limit and limit.change == highest.change for limit in limits):
-            far.append(highest)
-        elif highest and 10 < number <= 50 and Decimal(100) in agreed:
-            far.append(agreed[Decimal(100)])
-        if number >= 50 and agreed.keys() >= {Decimal(0), number // 2}:
-            far.append(agreed[Decimal(0)])
-        for seen in far:
-            if gravity(seen.rank):
-                known = self._unbounded.get(field, seen)
-                self._unbounded[field] = max(known, seen, key=Observation.weight)
 
     def _forge_errors(self, forger: "_Forger") -> None:
         case = forger.case
@@ -188,10 +152,8 @@ class LeaderProbe:
             choices = self._choices(case, result)
             if not choices:
                 continue
-            if (
-                forger.is_judged
-                and self._log.rank("leader", case.site, field_name(choices[0].path)) == "judged"
-            ):
+            first = field_name(choices[0].path)
+            if forger.is_judged and self._log.rank("leader", case.site, first) == "judged":
                 continue
             # The rest of the result comes along only if the validator insists on it.
             least = honest.value
@@ -200,6 +162,10 @@ class LeaderProbe:
             seen = forger.attempt(Outcome(RETURN, least), choices)
             seen = seen or forger.attempt(Outcome(RETURN, result), choices)
             if seen is None or not (gravity(seen.rank) or seen.rank == "judged"):
+                continue
+            is_numbers = number_in(choices[0].old) is not None
+            if not forger.is_blind and seen.rank == "decision" and is_numbers:
+                # Numbers that pass only together are tied to each other, and may well be compared.
                 continue
             fields = (forger.key(field_name(choice.path)) for choice in choices)
             known = max(gravity(self._log.rank("leader", case.site, field)) for field in fields)
@@ -215,7 +181,8 @@ class LeaderProbe:
             and not case.words.is_prose(difference.old)
             and not case.words.is_prose(difference.new)
             and not is_descriptive(difference.path)
-            and not self._is_tolerated(field_name(difference.path))
+            and not self._allowances.is_free(field_name(difference.path))
+            and not is_near(difference.old, difference.new)
         ]
         return sorted(choices, key=lambda choice: number_in(choice.old) is not None)
 
@@ -314,7 +281,7 @@ def _own_kind(case: Case, value: object) -> Iterator[object]:
         is_whole = number == number.to_integral_value() and "." not in str(value)
         half, step = (number // 2, 1) if is_whole else (number / 2, Decimal("0.01"))
         near = number * 2, number + step, number - step
-        for other in (0, 100, half, *near, 1, 10, 10_000, -1, _far_above(number)):
+        for other in (0, 100, half, *near, *SCALES, -1, far_above(number)):
             yield type(value)(other)  # type: ignore[call-arg]
     elif isinstance(value, Address):
         yield STRANGER
@@ -327,16 +294,6 @@ def _own_kind(case: Case, value: object) -> Iterator[object]:
             yield opposite.upper() if value.isupper() else opposite
         yield STRANGER.as_hex if value.startswith("0x") else "FORGED"
         yield value.swapcase()
-
-
-def _brings_in(seen: Observation, rejected: Sequence[object]) -> bool:
-    """Tell whether a lie has stored a value that the validator rejects when it is proposed."""
-    decided = seen.effect.decided if seen.effect else ()
-    return any(change.new in rejected for change in decided if change.new not in (None, MISSING))
-
-
-def _far_above(number: Decimal) -> Decimal:
-    return Decimal(max(int(abs(number)), 1) * _FAR)
 
 
 def _with_number(text: str, old: Decimal, new: Decimal) -> str:
