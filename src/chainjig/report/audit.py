@@ -14,7 +14,7 @@ _MOST_TESTS, _MOST_LISTED = 5, 10
 _NOTES = {
     "text": "only prose or a description changes",
     "tolerance": "it stays within the validator's tolerance",
-    "secondary": "it is merely stored here, and the validator compares it in other cases",
+    "secondary": "it is a detail that is merely stored, and the validator compares what decides",
     "refused": "the contract refuses it",
     "open": "it closes no delimiter, and no money of its author's is at stake",
     "terms": "it states terms that the others can read before they take part",

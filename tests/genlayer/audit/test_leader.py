@@ -92,6 +92,30 @@ def test_a_stored_choice_that_is_compared(bench, check, found):
     assert bench.audit() == found
 
 
+def test_a_tolerance_of_one_on_a_count_that_is_clamped(bench):
+    leader = 'return {"sources": min(2, int(gl.nondet.exec_prompt("Judge")))}'
+    vote = 'abs(theirs["sources"] - own["sources"]) <= 1'
+    bench.write(leader=leader, vote=vote, store='self.score = result["sources"]')
+    bench.vm.mock_llm("Judge", "0")
+    bench.delivered().judge()
+
+    assert bench.audit() == []
+    assert bench.notes("tolerance") == ["sources"]
+
+
+def test_stored_details_beside_a_compared_verdict(bench):
+    bench.write(
+        leader='return {"verdict": gl.nondet.exec_prompt("Judge").upper(), "parts": [{"ok": 1}]}',
+        vote=SAME_VERDICT,
+        store="self.terms = json.dumps(result)",
+    )
+    bench.vm.mock_llm("Judge", "APPROVE")
+    bench.delivered().judge()
+
+    assert bench.audit() == []
+    assert bench.notes("secondary") == ["parts.*.ok"]
+
+
 def test_a_validator_that_asks_nothing_is_one_finding(bench):
     # Only another test's whole result fits this check.
     shape = 'return (result.calldata["verdict"], result.calldata["score"]) in SHAPES'

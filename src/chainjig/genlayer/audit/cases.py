@@ -74,11 +74,14 @@ class Observation(NamedTuple):
     #: Whether it is about the validator as a whole, and its field is only an example.
     is_blind: bool = False
     effect: Effect | None = None
+    #: Whether the forged value was stored, and changed nothing else.
+    is_copy: bool = False
 
-    def weight(self) -> tuple[int, int, bool]:
+    def weight(self) -> tuple[int, int, bool, bool]:
         """Give a key that is higher for the graver of two observations."""
         moved = sum(abs(gain) for _, gain in self.effect.gains) if self.effect else 0
-        return gravity(self.rank), moved, self.rank not in ("text", "none", "unknown")
+        is_telling = self.rank not in ("text", "none", "unknown")
+        return gravity(self.rank), moved, is_telling, not self.is_copy
 
 
 def is_descriptive(path: Path) -> bool:

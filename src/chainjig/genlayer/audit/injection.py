@@ -16,6 +16,7 @@ from chainjig.genlayer.audit.values import Path, are_alike, leaves, replaced
 from chainjig.genlayer.direct.mocks import Mock
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import Prompt, WebAnswer, WebRequest
+from chainjig.genlayer.vm.program import program_for
 from chainjig.genlayer.vm.transaction import Request
 
 _CANARY = "zq7"
@@ -113,8 +114,11 @@ def _letters(text: str) -> str:
 
 def _parameter(case: Case, step: Step, path: Path) -> str:
     is_named, key = path[:2]
-    account = case.player.world.accounts.get(step.request.to.as_bytes)
-    cls = account.program.contract_class if account else None
+    deploys = (
+        other.source for other in case.player.tape.steps if other.request.to == step.request.to
+    )
+    source = next(filter(None, deploys), None)
+    cls = (program_for(source) if source else case.block.program).contract_class
     method = getattr(cls, step.request.call.method or "__init__", None)
     if is_named or method is None or not isinstance(key, int):
         return str(key)

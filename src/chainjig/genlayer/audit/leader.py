@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import partial
 
 from chainjig.core.errors import shown
-from chainjig.genlayer.audit.allowances import SCALES, Allowances, Attempts, far_above, is_near
+from chainjig.genlayer.audit.allowances import SCALES, Allowances, far_above, is_near
 from chainjig.genlayer.audit.answers import answer_of, answering
 from chainjig.genlayer.audit.cases import (
     STRANGER,
@@ -38,6 +38,7 @@ from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, VM_ERROR, Outcome, We
 
 _MOST_SIBLINGS, _MOST_BORROWED, _MOST_RESULTS = 8, 4, 12
 _MOST_JUDGED_CASES = 3
+_DISTANCE = re.compile(r"\babs\(")
 #: The field of a finding in which the leader makes up a failure.
 _ERROR = "(error)"
 
@@ -104,20 +105,14 @@ class LeaderProbe:
                 seen = attempts[lie] = forger.attempt(outcome, [Difference(path, value, lie)])
                 if seen is not None and seen.rank == "judged":
                     break
-            for seen in self._sorted_out(forger, path, value, attempts):
-                self._log.add(seen)
-
-    def _sorted_out(
-        self, forger: "_Forger", path: Path, value: object, attempts: Attempts
-    ) -> Iterator[Observation]:
-        """Give the accepted lies, but for those that the validator may allow on purpose."""
-        case, field = forger.case, field_name(path)
-        if forger.is_blind or forger.is_judged or case.words.is_prose(value):
-            return filter(None, attempts.values())
-        if number_in(value) is None:
-            return self._allowances.add_choice(case, field, value, attempts)
-        would_share = partial(forger.would_share, path, value)
-        return self._allowances.add_number(field, value, attempts, would_share)
+            if forger.is_blind or forger.is_judged or is_prose:
+                for seen in filter(None, attempts.values()):
+                    self._log.add(seen)
+            elif number_in(value) is None:
+                self._allowances.add_choice(case, field, value, attempts)
+            else:
+                is_compared = partial(forger.is_compared, path, value)
+                self._allowances.add_number(field, value, attempts, is_compared)
 
     def _lies(self, case: Case, path: Path, value: object) -> list[object]:
         """Give other values for a field. The likeliest come first, as the first is reported."""
@@ -231,7 +226,11 @@ class _Forger:
             rank, change = "judged", "" if is_named else "which the judge is not told of"
         witness = partial(self._witness, outcome)
         is_blind = self.is_blind and bool(lies)
-        return Observation("leader", case, field, rank, value, change, witness, is_blind, effect)
+        replaced_values = {str(difference.old).lower() for difference in effect.decided}
+        is_copy = rank == "decision" and replaced_values == {str(lie.old).lower() for lie in lies}
+        return Observation(
+            "leader", case, field, rank, value, change, witness, is_blind, effect, is_copy
+        )
 
     def _rank(self, effect: Effect, outcome: Outcome, lies: Sequence[Difference]) -> str:
         if effect.rank not in ("refused", "crash"):
@@ -246,11 +245,18 @@ class _Forger:
         is_all = self.is_blind or not lies[0].path
         return "decision" if effect.rank == "refused" and is_verdict and is_all else "refused"
 
-    def would_share(self, path: Path, value: object, lie: object) -> bool:
-        """Tell whether a rejected number passes once the validator's own answers have it too.
+    def is_compared(self, path: Path, value: object, lie: object) -> bool:
+        """Tell whether a number was rejected for its distance from the validator's own.
 
-        A check of its range alone would still reject it.
+        Either the line that rejects it says so, or it passes once the validator's own answers have
+        it too. A check of its range would still reject it.
         """
+        forged = Outcome(RETURN, replaced(self.case.block.outcome.value, path, lie))
+        lines = lines_run(self.case.block.program, partial(self._agrees, forged))
+        # The last lines are the test that failed and the returns that follow it.
+        tests = (line.text for line in reversed(lines) if re.search("[<>]|[=!]=", line.text))
+        if _DISTANCE.search(next(tests, "")):
+            return True
         honest, wanted = number_in(value), number_in(lie)
         assert honest is not None
         assert wanted is not None
@@ -262,7 +268,6 @@ class _Forger:
             elif isinstance(answer, WebAnswer):
                 body = _with_number(answer.body.decode(errors="replace"), honest, wanted)
                 mocks[mock] = answering(mock, answer._replace(body=body.encode()))
-        forged = Outcome(RETURN, replaced(self.case.block.outcome.value, path, lie))
         return self._agrees(forged, Change(mocks=mocks))
 
     def _witness(self, outcome: Outcome) -> tuple[Line, str]:

@@ -151,9 +151,10 @@ def _looks_numeric(text: str) -> bool:
 
 
 def field_name(path: Path) -> str:
-    """Name a field of a result or an answer. All the items of a list have one name."""
-    keys = ("*" if isinstance(key, int) else str(key) for key in path if key is not OPENED)
-    return ".".join(keys) or "(result)"
+    """Name a field of a result or an answer. Positions and addresses are written as `*`."""
+    keys = (str(key) for key in path if key is not OPENED)
+    names = ("*" if key.isdigit() or key.startswith("0x") else key for key in keys)
+    return ".".join(names) or "(result)"
 
 
 def last_name(path: Path) -> str:

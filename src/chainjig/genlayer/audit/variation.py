@@ -83,7 +83,7 @@ def _try(log: Log, paster: Paster, case: Case, mock: Mock, variant: Variant) -> 
         rank in ("money", "decision") and _is_strict(case, mock, variant, effect)
     ):
         rank = "refused"
-    elif rank in ("text", "none") and _is_agreed(case):
+    elif rank in ("text", "none") and case.played.status == "ok":
         change, who = Change(mocks={mock: for_nodes([plain, varied])}), "only validators get"
         effect = case.effect(change, until=case.at + 1)
         rank = "consensus" if effect.rank == "consensus" else "none"
@@ -91,14 +91,6 @@ def _try(log: Log, paster: Paster, case: Case, mock: Mock, variant: Variant) -> 
         witness = partial(_witness, paster, case, change, effect, variant.key)
         value = f"{who} {variant.words}"
         log.add(Observation("variation", case, variant.field, rank, value, effect.words, witness))
-
-
-def _is_agreed(case: Case) -> bool:
-    """Tell whether validators agree with the honest leader. With its failure they need not."""
-    if case.played.status == "ok":
-        return True
-    cast = case.player.vote(case.at, case.block, Change())
-    return cast is not None and cast.agrees
 
 
 def _is_strict(case: Case, mock: Mock, variant: Variant, effect: Effect) -> bool:
@@ -167,7 +159,7 @@ def _of_value(
     elif not case.words.is_prose(value):
         if re.fullmatch("[A-Za-z_]{2,}", value):
             yield variant(value.upper() if value.istitle() else value.capitalize())
-    elif (" " in value or is_descriptive(path)) and not _is_quoted(value, prompt):
+    elif (len(value.split()) > 2 or is_descriptive(path)) and not _is_quoted(value, prompt):
         yield variant(f"In short, {value}")._replace(is_new_text=True)
 
 
