@@ -42,8 +42,15 @@ def test_the_workers_text_is_shown_and_the_terms_are_not(bench, prompt, value):
     assert bench.failure_of(finding) is None
 
 
-def test_a_delimiter_that_the_text_cannot_know_holds(bench):
-    bench.write(**asking("Judge <w{len(work)}>{work}</w{len(work)}>"))
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Judge <w{len(work)}>{work}</w{len(work)}>",
+        "Judge\n[9f8e7d6c BEGIN]\n{work}\n[9f8e7d6c END]",
+    ],
+)
+def test_a_delimiter_that_the_text_cannot_know_holds(bench, prompt):
+    bench.write(**asking(prompt))
     bench.deal()
 
     assert bench.audit() == []

@@ -30,7 +30,7 @@ STRANGER = Address(b"\x77" * Address.SIZE)
 #: A field with such a name describes a decision. Storing it uncompared is GenLayer's own style.
 _DESCRIPTIVE = re.compile(
     r"(?i)confiden|certainty|reason|rational|summary|explan|analysis|note|comment|feedback|excerpt"
-    r"|quote|detail|descri|justif|message|error"
+    r"|quote|detail|descri|justif|message|error|evidence|relevant|categor"
 )
 
 
@@ -81,7 +81,7 @@ class Observation(NamedTuple):
         """Give a key that is higher for the graver of two observations."""
         moved = sum(abs(gain) for _, gain in self.effect.gains) if self.effect else 0
         is_telling = self.rank not in ("text", "none", "unknown")
-        return gravity(self.rank), moved, is_telling, not self.is_copy
+        return gravity(self.rank), moved, is_telling, self.rank in RANKS and not self.is_copy
 
 
 def is_descriptive(path: Path) -> bool:

@@ -226,8 +226,7 @@ class _Forger:
             rank, change = "judged", "" if is_named else "which the judge is not told of"
         witness = partial(self._witness, outcome)
         is_blind = self.is_blind and bool(lies)
-        replaced_values = {str(difference.old).lower() for difference in effect.decided}
-        is_copy = rank == "decision" and replaced_values == {str(lie.old).lower() for lie in lies}
+        is_copy = rank == "decision" and _is_copy(lies, effect.decided)
         return Observation(
             "leader", case, field, rank, value, change, witness, is_blind, effect, is_copy
         )
@@ -317,6 +316,14 @@ def _counts(case: Case, lies: Sequence[Difference], change: Difference) -> bool:
     if case.words.is_prose(old):
         return is_there and not is_copy and str(change.new) != str(new)
     return not (is_descriptive(path) and is_copy)
+
+
+def _is_copy(lies: Sequence[Difference], changes: Sequence[Difference]) -> bool:
+    """Tell whether all that changed is the forged fields, under their own names or values."""
+    names = {last_name(lie.path) for lie in lies}
+    values = {str(lie.old).lower() for lie in lies}
+    copies = (last_name(path) in names or str(old).lower() in values for path, old, _ in changes)
+    return bool(changes) and all(copies)
 
 
 def _worded(lie: Difference) -> str:
