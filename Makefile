@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: test demo bench browser
+.PHONY: test demo bench docs browser
 
 test: $(READY) browser
 	$(BIN)/ruff check .
@@ -21,6 +21,10 @@ demo: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/run_all.py $(BENCH_ARGS)
+
+docs: $(READY)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[docs]'
+	PATH="$(BIN):$$PATH" zensical build --strict --clean
 
 # The report's page is tested in a real browser. Root on Debian gets one; elsewhere those tests skip.
 browser:

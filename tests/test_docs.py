@@ -1,4 +1,4 @@
-"""The examples in the docs are tests of the example projects."""
+"""Runs the manual's examples in the example projects, and checks its links and its lists."""
 
 import re
 import shutil
@@ -12,10 +12,13 @@ from chainjig.cli import app
 from chainjig.core.settings import _TABLES
 
 ROOT = Path(__file__).parent.parent
+DOCS = ROOT / "docs"
+PAGES = sorted(DOCS.rglob("*.md"))
 
 
 def examples_in(language):
-    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+    # A tutorial is a project of its own, which test_tutorials.py runs.
+    pages = [page for page in (ROOT / "README.md", *PAGES) if page.parent.name != "tutorials"]
     pattern = rf"```{language}\n(.*?)```"
     found = [text for page in pages for text in re.findall(pattern, page.read_text(), re.DOTALL)]
     assert found
@@ -75,8 +78,26 @@ def test_every_link_leads_to_a_page_and_a_heading():
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
         return [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
-    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")):
+    for page in (*ROOT.glob("*.md"), *PAGES):
         for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
             linked = page.parent / target if target else page
             assert linked.exists(), (page, target)
             assert not anchor or anchor in anchors(linked), (page, target)
+
+
+@pytest.mark.parametrize("listing", ["docs/index.md", "mkdocs.yml"])
+def test_every_page_is_listed(listing):
+    listed = set(re.findall(r"[\w/-]+\.md", (ROOT / listing).read_text()))
+    assert listed | {"index.md"} == {page.relative_to(DOCS).as_posix() for page in PAGES}
+
+
+def test_every_page_that_the_code_names_exists():
+    named = {
+        name
+        for folder in ("src", "examples", "benchmarks")
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in (".py", ".tolk", ".toml", ".md", ".yml", ".html")
+        for name in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text())
+    }
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []

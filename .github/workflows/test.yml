@@ -39,6 +39,7 @@ jobs:
           get 17c525d98b75bb6176e2d770c2e0b81278f1948005204facbf540e3fb2619a01 "$zombienet/asset-hub-kusama_runtime-v2000002.compact.compressed.wasm"
           echo "CHAINJIG_TEST_RUNTIMES=$PWD" >> "$GITHUB_ENV"
       - run: make test PYTHON=python
+      - run: make docs PYTHON=python
 
   tests:
     name: ${{ matrix.os }}, Python ${{ matrix.python }}, ${{ matrix.versions }} dependencies
