@@ -10,7 +10,7 @@ PROBES = ("leader", "variation", "injection")
 #: What follows from a finding, the gravest first.
 RANKS = ("money", "decision", "consensus", "crash")
 
-_MOST_TESTS, _MOST_LISTED = 5, 10
+_MOST_TESTS, _MOST_LINES, _MOST_LISTED = 5, 100, 10
 _NOTES = {
     "text": "only prose or a description changes",
     "tolerance": "it stays within the validator's tolerance",
@@ -139,9 +139,12 @@ def audit_lines(findings: Sequence[Finding], summary: AuditSummary, *, verbose: 
         # Variants that fail in the same way at one line have one cause.
         is_alone = verbose or finding.probe != "variation"
         groups[position if is_alone else (_place(finding), finding.rank)].append(finding)
+    printed = 0
     for position, group in enumerate(groups.values()):
-        yield from _finding(*group, with_test=verbose or position < _MOST_TESTS)
-    if len(listed) > min(len(groups), _MOST_TESTS) and not verbose:
+        is_brief = position < _MOST_TESTS and group[0].test.count("\n") < _MOST_LINES
+        printed += verbose or is_brief
+        yield from _finding(*group, with_test=verbose or is_brief)
+    if printed < len(listed):
         yield "-v gives the test for every finding.", ""
     unreached = list(map(_place, summary.unreached))
     skipped = [f"{part.subject}: {part.reason}" for part in summary.skipped]
