@@ -11,7 +11,7 @@ from chainjig.substrate.scale.values import Call, as_call
 
 
 def attach(harness: NodeHarness) -> None:
-    """Leads the SDK to this node until the node closes. A second call does nothing."""
+    """Lead the SDK to this node until the node closes. A second call does nothing."""
     backend = harness.backend
     if backend.on_extrinsics is None:
         backend.on_extrinsics = functools.partial(_publish_pulses, backend)
@@ -20,7 +20,7 @@ def attach(harness: NodeHarness) -> None:
 
 
 def _publish_pulses(backend: Backend[object], extrinsics: Sequence[bytes]) -> None:
-    """Stores a pulse for each round that these commit weights to, as an offchain worker would.
+    """Store a pulse for each round that these commit weights to, as an offchain worker would.
 
     It is always the recorded one, to which a redirected SDK encrypts. Only `write_pulse` checks
     that a pulse is its round's.
@@ -39,7 +39,7 @@ def _publish_pulses(backend: Backend[object], extrinsics: Sequence[bytes]) -> No
 
 
 def _reveal_rounds(value: object) -> Iterator[int]:
-    """Finds them in a call, and in those that it carries for a batch or a proxy."""
+    """Find the reveal rounds in a call, and in those that it carries for a batch or a proxy."""
     if isinstance(value, Call):
         if value.module == "SubtensorModule" and "reveal_round" in value.params:
             yield value.params["reveal_round"]

@@ -15,7 +15,7 @@ _MOST_EPOCHS, _MOST_LINES, _MOST_VALIDATORS = 200, 8, 4
 
 
 class EpochLog:
-    """Keeps the state that each of a subnet's epochs left, and reads it only for a chart."""
+    """The states that a subnet's epochs left, which are read only for a chart."""
 
     def __init__(self, backend: Backend[Any], netuid: int) -> None:
         self._backend, self._netuid = backend, netuid
@@ -26,12 +26,12 @@ class EpochLog:
         return storage.decode(state.get(storage.key([self._netuid, *keys])))
 
     def see(self, block: Block, state: State) -> None:
-        """Keeps a new block's state if an epoch ran in it."""
+        """Keep a new block's state if an epoch ran in it."""
         if not self._query(state, "BlocksSinceLastStep") and self._query(state, "Incentive"):
             self._epochs.append((block, state))
 
     def charts(self) -> Iterator[Chart]:
-        """Gives the incentives, and the weights of the first validators that have set any."""
+        """Give the incentives, and the weights of the first validators that have set any."""
         # Earlier tests, and what this one reverted, left blocks that are not in the chain.
         epochs = [pair for pair in self._epochs.copy() if self._is_in_chain(pair[0])]
         numbers, states = [block.number for block, _ in epochs], [state for _, state in epochs]
@@ -59,7 +59,7 @@ def _shares(weights: Mapping[int, int]) -> dict[int, float]:
 
 
 def _chart(title: str, blocks: list[int], epochs: Sequence[Mapping[int, float]]) -> Chart:
-    """Gives a line to each of the uids whose shares were largest."""
+    """Give a line to each of the uids whose shares were largest."""
     peaks: dict[int, float] = {}
     for shares in epochs:
         for uid, share in shares.items():

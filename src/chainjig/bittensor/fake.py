@@ -32,14 +32,14 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-#: A program that waits for what never happens then fails, and does not hang.
+#: The most blocks in a stream, so that a program which waits in vain fails and does not hang.
 _MAX_STREAMED_BLOCKS = 10_000
 #: Turns of the event loop in which other tasks may submit the nonces before one that waits.
 _TURNS_TO_FILL_A_GAP = 1000
 
 
 def _noticed(method: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
-    """Makes a method's errors notices too, as the program may swallow them."""
+    """Make a method's errors notices too, as the program may swallow them."""
 
     @functools.wraps(method)
     async def noting(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -71,33 +71,41 @@ class FakeSubstrate(SeededChain):
         return lacking
 
     def balance(self, rao: int, netuid: int = 0) -> "Balance":
+        """Make the SDK's `Balance` of TAO, or of a subnet's alpha with its seeded symbol."""
         symbol = self.token_symbols.get(netuid) if netuid else None
         return sdk("balance").Balance(int(rao), netuid, symbol)
 
     async def connect(self) -> None:
+        """Set `connected`. Nothing is opened."""
         self.connected = True
 
     async def close(self) -> None:
+        """Set `closed`. The fake goes on working."""
         self.closed = True
 
     def _number(self, block_hash: str | None) -> int | None:
         return None if block_hash is None else self._rules.block(block_hash, self.block)
 
     async def block_hash(self, block: int | None = None) -> str:
+        """Give the hash of a block or the head, which is its number in hex."""
         block_hash = block_hash_of(self.block if block is None else block)
         self._number(block_hash)
         return block_hash
 
     async def block_number(self) -> int:
+        """Give the head's number, which is `block`."""
         return self.block
 
     async def finalized_block_number(self) -> int:
+        """Give the last final block's number, which is `finalized`."""
         return self.finalized
 
     async def block_time(self) -> float:
+        """Give the seconds between blocks, from the constant `Aura.SlotDuration`."""
         return int(await self.constant("Aura", "SlotDuration")) / 1000
 
     async def spec_version(self) -> int:
+        """Give the runtime's version, which is `runtime_spec_version`."""
         return self.runtime_spec_version
 
     def _header(self, number: int) -> dict[str, object]:
@@ -107,6 +115,7 @@ class FakeSubstrate(SeededChain):
     async def get_block(
         self, block_number: int | None = None, block_hash: str | None = None
     ) -> dict[str, Any] | None:
+        """Give a block with only its timestamp in it. With metadata, a future one is None."""
         number = self._number(block_hash) if block_number is None else block_number
         number = self.block if number is None else number
         if self.metadata and number > self.block:
@@ -116,7 +125,7 @@ class FakeSubstrate(SeededChain):
         return {"header": self._header(number), "extrinsics": [{"call": call}]}
 
     async def blocks(self, *, finalized: bool = False) -> AsyncIterator[dict[str, Any]]:
-        """The head, and then a new block each time that the program waits for one."""
+        """Give the head, and then a new block each time that the program waits for one."""
         number = self.finalized if finalized else self.block
         for number in range(number, number + _MAX_STREAMED_BLOCKS):  # noqa: B020
             with LOCK:
@@ -128,6 +137,7 @@ class FakeSubstrate(SeededChain):
         raise ChainjigError(problem)
 
     async def events(self, block_hash: str | None = None) -> list[Any]:
+        """Give the events that were seeded for a block, or for the head."""
         number = self._number(block_hash)
         return list(self._events.get(self.block if number is None else number, ()))
 
@@ -139,6 +149,7 @@ class FakeSubstrate(SeededChain):
         params: Params = None,
         block_hash: str | None = None,
     ) -> Any:
+        """Give a storage entry as it was seeded at a block, or else its default."""
         return self._table(module, storage_function).read(params, self._number(block_hash))
 
     @_noticed
@@ -149,6 +160,7 @@ class FakeSubstrate(SeededChain):
         params: Params = None,
         block_hash: str | None = None,
     ) -> list[tuple[Any, Any]]:
+        """Give the seeded entries whose keys start with `params`, as the other keys and a value."""
         with LOCK:
             return self._table(module, storage_function).read_map(params, self._number(block_hash))
 
@@ -159,6 +171,7 @@ class FakeSubstrate(SeededChain):
         params: Sequence[object],
         block_hash: str | None = None,
     ) -> bool:
+        """Tell whether any seeded entry's keys start with `params`."""
         return bool(await self.query_map(module, storage_function, params, block_hash))
 
     async def query_batch(
@@ -168,12 +181,14 @@ class FakeSubstrate(SeededChain):
         param_sets: Sequence[Sequence[object]],
         block_hash: str | None = None,
     ) -> list[Any]:
+        """Give a storage item's entry for each list of keys."""
         return [await self.query(module, storage_function, p, block_hash) for p in param_sets]
 
     @_noticed
     async def runtime_call(
         self, api: str, method: str, params: object, block_hash: str | None = None
     ) -> Any:
+        """Give a runtime API's seeded result. With metadata, an unseeded one raises."""
         self._number(block_hash)
         arguments = self._rules.arguments(api, method, params)
         if (api, method) not in self._results:
@@ -183,26 +198,32 @@ class FakeSubstrate(SeededChain):
 
     @_noticed
     async def constant(self, module: str, name: str) -> Any:
+        """Give a constant's seeded value, or else the metadata's or the fake's default."""
         seeded = [self._constants[module, name]] if (module, name) in self._constants else []
         return self._rules.constant(module, name, *seeded)
 
     @_noticed
     async def decode_scale(self, type_string: str, data: bytes | str) -> Any:
+        """Decode bytes or hex as a named type. It needs metadata."""
         return self._rules.decode(type_string, from_hex(data) if isinstance(data, str) else data)
 
     @_noticed
     async def compose(self, call: Composable) -> ComposedCall:
+        """Turn a module, a function and its parameters into a call that can be submitted."""
         return self._rules.compose(call)
 
     async def estimate_fee(self, call: object, keypair: Any) -> "Balance":
+        """Give `fee`, whatever the call."""
         self._rules.check_composed(call)
         return self.fee
 
     async def estimate_weight(self, call: object, keypair: Any) -> dict[str, int]:
+        """Give `weight`, whatever the call."""
         self._rules.check_composed(call)
         return dict(self.weight)
 
     async def account_next_index(self, address: str) -> int:
+        """Give an address's first nonce that no submission has used."""
         return self._nonce(address)
 
     def _nonce(self, address: str) -> int:
@@ -213,12 +234,13 @@ class FakeSubstrate(SeededChain):
         return nonce
 
     async def mev_next_key(self) -> bytes | None:
+        """Give `mev_key`, the key to which shielded calls are encrypted."""
         return self.mev_key
 
     async def sign_extrinsic(
         self, call: object, keypair: Any, *, nonce: int, period: int
     ) -> tuple[bytes, str]:
-        """The bytes are a stand-in, which only this fake takes."""
+        """Record a call in `signed`, and give stand-ins for its bytes and its hash."""
         self._rules.check_composed(call)
         signed = Submission(call, keypair.ss58_address, {"nonce": nonce, "period": period})
         self.signed.append(signed)
@@ -226,10 +248,12 @@ class FakeSubstrate(SeededChain):
         return data, to_hex(blake2_256(data))
 
     async def find_extrinsic(self, extrinsic_hash: str, block_hash: str) -> "ExtrinsicResult":
+        """Give the next of `inner_results`, or else a success. The hashes are ignored."""
         with LOCK:
             return self.inner_results.pop(0) if self.inner_results else success_result(self.block)
 
     async def _record(self, sent: Submission, *, waits: bool) -> "ExtrinsicResult":
+        """Record a submission in a new block, and give its queued result or else a success."""
         signer, nonce = sent.signer, sent.options.get("nonce")
         if self.metadata and waits and nonce is not None and not self._is_stale(signer, nonce):
             await self._wait_for_earlier(signer, nonce)
@@ -246,7 +270,7 @@ class FakeSubstrate(SeededChain):
             self.advance()
             queued = self.pending_results
             result = queued.pop(0) if queued else success_result(self.block)
-        # Who does not wait hears only of a refusal, and never that the call failed.
+        # A program that does not wait hears only of a refusal, and never that the call failed.
         is_refused = not result.success and result.block_hash is None
         return result if waits or is_refused else unawaited_result()
 
@@ -274,6 +298,7 @@ class FakeSubstrate(SeededChain):
         wait_for_inclusion: bool = True,
         wait_for_finalization: bool = True,
     ) -> "ExtrinsicResult":
+        """Record a call in `submissions`, and give the next queued result or else a success."""
         self._rules.check_composed(call)
         sent = Submission(call, keypair.ss58_address, {"nonce": nonce, "period": period})
         return await self._record(sent, waits=wait_for_inclusion or wait_for_finalization)
@@ -287,6 +312,7 @@ class FakeSubstrate(SeededChain):
         wait_for_inclusion: bool = True,
         wait_for_finalization: bool = True,
     ) -> "ExtrinsicResult":
+        """Record an extrinsic that is signed already, as `submit` does a call."""
         sent = Submission(extrinsic, keypair.ss58_address, {"signed": True})
         if (nonce := self._rules.signed_nonce(extrinsic)) is not None:
             sent.options["nonce"] = nonce
@@ -304,7 +330,7 @@ class FakeSubstrate(SeededChain):
         tip: int = 0,
         metadata_hash: bytes | None = None,
     ) -> "UnsignedExtrinsic":
-        """Makes a payload to sign elsewhere. It is immortal, whatever the period."""
+        """Make a payload to sign elsewhere. It is immortal, whatever the period."""
         self._rules.check_composed(call)
         data = call if isinstance(call, bytes) else call.data
         nonce = self._nonce(address) if nonce is None else nonce
@@ -338,6 +364,7 @@ class FakeSubstrate(SeededChain):
         wait_for_inclusion: bool = True,
         wait_for_finalization: bool = True,
     ) -> "ExtrinsicResult":
+        """Record a call from `prepare` if its signature is good, or else refuse it."""
         signed = from_hex(signature) if isinstance(signature, str) else signature
         kind, signed = (
             (signed[0], signed[1:]) if len(signed) == 65 else (unsigned.crypto_type, signed)
@@ -352,6 +379,7 @@ class FakeSubstrate(SeededChain):
         return await self._record(sent, waits=wait_for_inclusion or wait_for_finalization)
 
     def multisig_account(self, signatories: list[str], threshold: int) -> "MultisigAccount":
+        """Give the SDK's multisig account for these addresses and this threshold."""
         return sdk("_transport.codec").multisig_account(signatories, threshold)
 
     @_noticed
@@ -364,6 +392,7 @@ class FakeSubstrate(SeededChain):
         wait_for_inclusion: bool = True,
         wait_for_finalization: bool = True,
     ) -> "ExtrinsicResult":
+        """Record a call as `submit` does, with the multisig's address in its options."""
         self._rules.check_composed(call)
         sent = Submission(call, keypair.ss58_address, {"multisig": multisig_account.ss58_address})
         return await self._record(sent, waits=wait_for_inclusion or wait_for_finalization)

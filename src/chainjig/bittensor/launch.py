@@ -21,7 +21,7 @@ def launch(
     python: StrPath | None,
     env: Mapping[str, StrPath | None],
 ) -> Program:
-    """Starts a program with the neuron's wallet, and with its SDK led to this node."""
+    """Start a program with the neuron's wallet, and with its SDK led to this node."""
     if not isinstance(neuron, Neuron):
         raise InputError(
             f"launch takes a neuron first, such as subnet.miners[0], and not {shown(neuron)}."

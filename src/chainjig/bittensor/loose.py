@@ -19,8 +19,8 @@ Versions = tuple[tuple[float, object], ...]
 
 _UNSEEDED = object()
 _TAO = 10**9
-#: What lets the SDK's checks before a write pass: every subnet exists, every hotkey is uid 0 on
-#: it, and nothing is rate limited. The SDK's own tests count on these figures.
+#: The answers that let the SDK's checks before a write pass: every subnet exists, every hotkey is
+#: uid 0 on it, and nothing is rate limited. The SDK's own tests count on these figures.
 _SUBTENSOR = {
     **dict.fromkeys(("NetworksAdded", "SubnetEmissionEnabled"), True),
     **dict.fromkeys(("Burn", "SubnetLocked"), _TAO),
@@ -81,18 +81,19 @@ class Table:
     _has_containers: bool = False
 
     def copy(self) -> Self:
+        """Give a copy that shares nothing which a test or a program could change."""
         if self._has_containers:
             return detached(self)
         return replace(self, _entries=dict(self._entries))
 
     def _key(self, params: Params, *, is_prefix: bool = False, is_sent: bool = False) -> Key:
-        """Gives a key as it is stored. `is_sent` says that it is the program's, not the test's."""
+        """Give a key as it is stored. `is_sent` says that it is the program's, not the test's."""
         if not isinstance(params, list | tuple | None):
             raise InputError(f"The keys of {self.name} go in a list, not {shown(params)}.")
         return tuple(map(_frozen, params or ()))
 
     def _parts(self, prefix: Key, key: object) -> Sequence[object]:
-        """Splits the key of one of `seed_map`'s pairs."""
+        """Split the key of one of `seed_map`'s pairs."""
         return key if isinstance(key, tuple) else (key,)
 
     def _store(self, value: object) -> object:
@@ -103,7 +104,7 @@ class Table:
         return stored
 
     def _pairs(self, prefix: Key, found: dict[Key, object]) -> Iterable[tuple[Key, object]]:
-        """Gives those of the entries that are under a prefix, with the rest of their keys."""
+        """Give those of the entries that are under a prefix, with the rest of their keys."""
         for key, stored in found.items():
             if len(key) > len(prefix) and key[: len(prefix)] == prefix:
                 yield key[len(prefix) :], stored
@@ -124,14 +125,17 @@ class Table:
         return _UNSEEDED
 
     def seed(self, params: Params, value: object, since: float) -> None:
+        """Set one entry, from the block `since` on."""
         self._put(self._key(params), self._store(value), since)
 
     def seed_default(self, value: object) -> None:
+        """Set the value of every key that has none of its own, at every block."""
         self._default = self._store(value)
 
     def seed_map(
         self, pairs: Iterable[tuple[object, object]], prefix: Sequence[object], since: float
     ) -> None:
+        """Set entries from the block `since` on, in place of the last call's under this prefix."""
         start = self._key(prefix, is_prefix=True)
         new = {self._key([*prefix, *self._parts(start, k)]): self._store(v) for k, v in pairs}
         old = {key for key in self._from_seed_map if key[: len(start)] == start}
@@ -140,11 +144,13 @@ class Table:
         self._from_seed_map = self._from_seed_map.difference(old).union(new)
 
     def read(self, params: Params, block: int | None) -> object:
+        """Give an entry at a block, or at the head for None."""
         stored = self._at(self._key(params, is_sent=True), block)
         stored = self._default if stored is _UNSEEDED else stored
         return self._load(detached(self.absent) if stored is _UNSEEDED else stored)
 
     def read_map(self, params: Params, block: int | None) -> list[tuple[object, object]]:
+        """Give the entries under a prefix at a block, each as the rest of its keys and a value."""
         prefix = self._key(params, is_prefix=True, is_sent=True)
         size = len(prefix)
         keys = [key for key in self._entries if key[:size] == prefix or len(key) == 1]
@@ -158,7 +164,11 @@ def _answer(owner: str, name: str) -> object:
 
 
 class LooseRules:
-    """Takes any value, and any name unless `check_names` holds them to the SDK's bindings."""
+    """The rules of a fake with no metadata, which takes any value.
+
+    It takes any name too, unless `check_names` holds names to the SDK's bindings. `TypedRules` has
+    the same methods.
+    """
 
     spec_version = 300
 
@@ -166,6 +176,7 @@ class LooseRules:
         self._check_names = check_names
 
     def _binding(self, kind: str, container: str, name: str) -> object:
+        """Give what the SDK's bindings have for a name, or None if names are not checked."""
         if not self._check_names:
             return None
         found: object = sdk(f"_generated.{kind}")
@@ -181,30 +192,38 @@ class LooseRules:
         return found
 
     def block(self, block_hash: str, head: int) -> int:
+        """Give the number in a block's hash, even if the chain has not reached it."""
         return int(block_hash, 16)
 
     def table(self, module: str, item: str) -> Table:
+        """Make an empty table for a storage item."""
         self._binding("storage", module, item)
         return Table(f"{module}.{item}", _answer(module, item))
 
     def constant(self, module: str, name: str, *seeded: object) -> object:
+        """Give a constant's seeded value, if one is passed, or else its default."""
         self._binding("constants", module, name)
         return seeded[0] if seeded else _answer(module, name)
 
     def arguments(self, api: str, method: str, params: object) -> object:
+        """Give a runtime call's arguments as they are, for a seeded function."""
         self._binding("runtime_apis", api, method)
         return params
 
     def check_method(self, api: str, method: str) -> None:
+        """Raise UnknownNameError if names are checked and the SDK lacks this runtime API."""
         self._binding("runtime_apis", api, method)
 
     def result(self, api: str, method: str, *seeded: object) -> object:
+        """Give a runtime call's seeded result, if one is passed, or else its default."""
         return seeded[0] if seeded else copy.copy(_answer(api, method))
 
     def events(self, records: Sequence[object]) -> list[object]:
+        """Give a copy of the list of seeded event records."""
         return list(records)
 
     def compose(self, call: Composable) -> ComposedCall:
+        """Compose a call. If names are checked, so are those of its parameters."""
         if isinstance(call, ComposedCall):
             return call
         module, function, params = call
@@ -221,13 +240,14 @@ class LooseRules:
         return ComposedCall(module, function, params)
 
     def check_composed(self, call: object) -> None:
-        pass
+        """Accept anything as a call."""
 
     def signed_nonce(self, extrinsic: object) -> int | None:
+        """Give None, as no nonce can be read from an extrinsic without metadata."""
         return None
 
     def error(self, name: str) -> tuple[str, str]:
-        """Its bare name, and its docs."""
+        """Give an error's name without its pallet, and its docs."""
         errors = sdk("_generated.errors").ERRORS.values()
         known = {f"{error.pallet}.{error.name}": error.docs for error in errors}
         is_known = name in known or name.partition(".")[0] in _DISPATCH_ERRORS
@@ -236,7 +256,9 @@ class LooseRules:
         return name.rpartition(".")[2], known.get(name, name)
 
     def decode(self, type_string: str, data: bytes) -> object:
+        """Raise UnsupportedError, as decoding needs metadata."""
         raise UnsupportedError(f"To decode a {type_string}, give FakeSubstrate the metadata.")
 
     def signing_payload(self, call: bytes, nonce: int, tip: int) -> bytes:
+        """Give a stand-in for the bytes to sign."""
         return repr((call, nonce, tip)).encode()

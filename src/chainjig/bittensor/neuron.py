@@ -23,7 +23,8 @@ U16_MAX = 2**16 - 1
 class Neuron:
     """A miner or validator, whose figures come from the chain. SDK 11 takes it as a wallet."""
 
-    #: The owner of a subnet that was there before has stand-ins, as nobody here has its keys.
+    #: Its keys. The owner of a subnet that was there before has stand-ins, as nobody here has its
+    #: keys.
     hotkey: Keypair | Impersonator
     coldkey: Keypair | Impersonator
     subnet: "Subnet" = field(repr=False, compare=False)
@@ -47,7 +48,7 @@ class Neuron:
         return Wallet(name="default", hotkey="default", path=str(folder))
 
     def write_wallet(self, folder: str | os.PathLike[str], name: str = "default") -> None:
-        """Writes its keys, with no password, as the wallet `name` with the hotkey `default`.
+        """Write its keys, with no password, as the wallet `name` with the hotkey `default`.
 
         `folder` is what the SDK calls the wallet path. No file that holds other keys is replaced.
         """
@@ -76,7 +77,7 @@ class Neuron:
 
     @property
     def uid(self) -> int:
-        """Its place in the subnet."""
+        """Its place in the subnet. It raises ChainjigError if the neuron has been deregistered."""
         uid: int | None = self.subnet.query("Uids", self.hotkey)
         if uid is None:
             name = self.subnet.node.metadata.address(self.hotkey)
@@ -111,7 +112,7 @@ class Neuron:
 
     @property
     def weights(self) -> dict[int, int]:
-        """By uid, as the chain stores them: the largest is 65,535."""
+        """The weights that it has set, by uid, as the chain stores them: the largest is 65,535."""
         return dict(self.subnet.query("Weights", self.uid))
 
     def _figure(self, item: str) -> int:

@@ -42,7 +42,7 @@ _changes = ExitStack()
 
 
 def redirect(url: Url) -> Callable[[], None]:
-    """Sends the SDK's named networks to `url()`, and gives a function that ends that.
+    """Send the SDK's named networks to `url()`, and give a function that ends that.
 
     `url` is not called until there is an SDK to tell, as it may start a server.
     """
@@ -74,7 +74,7 @@ def _remove_finder(finder: _Finder) -> None:
 
 
 class _Finder:
-    """Patches each of the SDK's modules as its import ends, before another takes names from it."""
+    """An import hook that patches each SDK module before another takes names from it."""
 
     def __init__(self) -> None:
         self._searching: set[str] = set()
@@ -107,14 +107,14 @@ class _Loader:
 
 
 def _set(owner: object, name: str, value: object) -> None:
-    """Changes an attribute until the redirection ends. Not every SDK has every one."""
+    """Change an attribute until the redirection ends. Not every SDK has every one."""
     if hasattr(owner, name):
         _changes.callback(setattr, owner, name, getattr(owner, name))
         setattr(owner, name, value)
 
 
 def _replace(module: ModuleType, name: str, stand_in: Callable[..., object]) -> None:
-    """Has a function call `stand_in(original, ...)` whenever the SDK is redirected.
+    """Have a function call `stand_in(original, ...)` whenever the SDK is redirected.
 
     The wrapper stays, as modules that are imported later keep it by name.
     """
@@ -203,7 +203,7 @@ def _timelock(library: ModuleType, url: Url) -> None:
 
 
 def encrypt(library: ModuleType, payload: bytes) -> bytes:
-    """Encrypts to the recorded round. A runtime decrypts with whichever pulse it holds."""
+    """Encrypt to the recorded round. A runtime decrypts with whichever pulse it holds."""
     if hasattr(library, "encrypt_at_round"):
         boxed, _ = library.encrypt_at_round(payload, RECORDED_ROUND)
     else:
@@ -217,7 +217,7 @@ def encrypt(library: ModuleType, payload: bytes) -> bytes:
 
 
 def _vector(code: str, numbers: Sequence[int]) -> bytes:
-    """Encodes a `Vec` in SCALE. A subnet has fewer than 2**14 neurons."""
+    """Encode a `Vec` in SCALE. A subnet has fewer than 2**14 neurons."""
     count = len(numbers)
     length = struct.pack("<B", count << 2) if count < 64 else struct.pack("<H", count << 2 | 1)
     return length + struct.pack(f"<{count}{code}", *numbers)

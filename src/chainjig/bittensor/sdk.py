@@ -13,13 +13,13 @@ from chainjig.substrate.scale.hashing import blake2_256
 if TYPE_CHECKING:
     from bittensor.result import ExtrinsicResult
 
-#: In rao. The SDK's own tests count on this figure.
+#: The fake's fee, in rao. The SDK's own tests count on this figure.
 DEFAULT_FEE = 124_414
 
 
 @functools.cache
 def sdk(module: str) -> ModuleType:
-    """Imports one of its modules, such as `result`."""
+    """Import a module of the SDK, such as `result`."""
     try:
         return importlib.import_module(f"bittensor.{module}")
     except ImportError as error:
@@ -30,7 +30,7 @@ def sdk(module: str) -> ModuleType:
 
 
 def cache_variables(folder: Path) -> dict[str, str]:
-    """Gives the variables that move its caches out of the home folder, which tests share."""
+    """Give the variables that move the SDK's caches out of the shared home folder."""
     return {
         "BITTENSOR_RUNTIME_CACHE_DIR": str(folder / "runtime"),
         "BTCLI_TOKEN_SYMBOLS_CACHE": str(folder / "token_symbols.json"),
@@ -55,6 +55,7 @@ class ComposedCall:
 
     @property
     def call_hash(self) -> bytes:
+        """The BLAKE2 hash of `data`, by which a multisig or a proxy names the call."""
         return blake2_256(self.data)
 
     def __iter__(self) -> Iterator[Any]:
@@ -75,22 +76,23 @@ Composable = ComposedCall | tuple[str, str, object]
 
 
 def block_hash_of(number: int) -> str:
+    """Give the fake's hash for a block, which is its number in hex."""
     return f"0x{number:064x}"
 
 
 def success_result(block: int = 100) -> "ExtrinsicResult":
-    """Makes the result of a submission that worked, for `queue_result`."""
+    """Make the result of a submission that worked in this block, for `queue_result`."""
     fee = sdk("balance").Balance.from_rao(DEFAULT_FEE)
     return sdk("result").ExtrinsicResult(True, "Success", fee=fee, **_position(block))
 
 
 def unawaited_result() -> "ExtrinsicResult":
-    """Makes all that the SDK knows of a submission that it did not wait for."""
+    """Make all that the SDK knows of a submission that it did not wait for."""
     return sdk("result").ExtrinsicResult(True, "Submitted (not waiting).")
 
 
 def failure_result(name: str, message: str, block: int | None) -> "ExtrinsicResult":
-    """Makes the result of a submission that failed. With no block, it was refused."""
+    """Make the result of a submission that failed. With no block, it was refused."""
     results = sdk("result")
     where = {} if block is None else _position(block)
     return results.ExtrinsicResult(False, message, error=results.ChainError(message, name), **where)

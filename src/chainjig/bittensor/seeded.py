@@ -56,7 +56,7 @@ class SeededChain:
     def __init__(
         self, metadata: Metadata | SourceName | None = None, *, check_names: bool = False
     ) -> None:
-        """With no metadata, `check_names` holds names to the installed SDK's bindings."""
+        """Start at block 100. With no metadata, `check_names` holds names to the SDK's bindings."""
         #: The side that chainjig's plugin uses. A test has no need of it.
         self.harness: Harness = _FakeHarness(self)
         self.fee: Balance = sdk("balance").Balance.from_rao(DEFAULT_FEE)
@@ -80,7 +80,7 @@ class SeededChain:
         self.submissions: list[Submission] = []
         #: Calls that were signed but not sent, such as the one inside a shielded submission.
         self.signed: list[Submission] = []
-        #: What the next submissions give, and what `find_extrinsic` does. Then both succeed.
+        #: The results of the next submissions, and of `find_extrinsic`. After those, both succeed.
         self.pending_results: list[ExtrinsicResult] = []
         self.inner_results: list[ExtrinsicResult] = []
 
@@ -91,18 +91,18 @@ class SeededChain:
         return self._tables[module, item]
 
     def _since(self) -> float:
-        """Gives the block from which a seed holds. Until the chain moves, that is all of them."""
+        """Give the block from which a seed holds. Until the chain moves, that is all of them."""
         if self._first_block is None:
             self._first_block = self.block
         return float("-inf") if self.block == self._first_block else self.block
 
     def seed(self, module: str, item: str, params: Params, value: object) -> None:
-        """Sets one storage entry, from the present block on."""
+        """Set one storage entry, from the present block on. `params` is the list of its keys."""
         with LOCK:
             self._table(module, item).seed(params, value, self._since())
 
     def seed_default(self, module: str, item: str, value: object) -> None:
-        """Sets the value of every key that has none of its own."""
+        """Set the value of every key that has none of its own."""
         self._table(module, item).seed_default(value)
 
     def seed_map(
@@ -112,16 +112,17 @@ class SeededChain:
         pairs: Mapping[T, object] | Iterable[tuple[T, object]],
         params: Sequence[object] = (),
     ) -> None:
-        """Sets a map's entries, in place of the last call's. `params` come before each key."""
+        """Set a map's entries, in place of the last call's. `params` come before each key."""
         entries = pairs.items() if isinstance(pairs, Mapping) else pairs
         with LOCK:
             self._table(module, item).seed_map(entries, params, self._since())
 
     def seed_constant(self, module: str, name: str, value: object) -> None:
+        """Set a pallet's constant, at every block."""
         self._constants[module, name] = self._rules.constant(module, name, value)
 
     def seed_runtime(self, api: str, method: str, value: object) -> None:
-        """`value` is the result, or a function that takes the list of arguments and gives it."""
+        """Set a runtime call's result, or a function that gives it from the list of arguments."""
         self._rules.check_method(api, method)
         is_function = callable(value)
         self._results[api, method] = (
@@ -129,18 +130,20 @@ class SeededChain:
         )
 
     def seed_events(self, block: int, events: Sequence[object]) -> None:
+        """Set the event records of the block with this number."""
         self._events[int(block)] = self._rules.events(events)
 
     def queue_result(self, result: "ExtrinsicResult") -> None:
+        """Have the next submission give this `ExtrinsicResult`, after any that are queued."""
         self.pending_results.append(result)
 
     def queue_error(self, error: str, name: str | None = None) -> None:
-        """Makes the next submission fail, as `Balances.Expendability` or `BadOrigin`."""
+        """Make the next submission fail, as `Balances.Expendability` or `BadOrigin`."""
         words = self._rules.error(f"{error}.{name}" if name else error)
         self.queue_result(failure_result(*words, self.block + len(self.pending_results) + 1))
 
     def advance(self, blocks: int = 1) -> None:
-        """Moves the head and the finalized block on."""
+        """Move the head and the finalized block on."""
         blocks = block_count(blocks)
         with LOCK:
             self._since()
@@ -149,23 +152,24 @@ class SeededChain:
 
     @property
     def last_call(self) -> Any:
+        """The latest submitted call. It raises AssertionError if there is none."""
         if not self.submissions:
             raise AssertionError("Nothing was submitted to the fake.")
         return self.submissions[-1][0]
 
     def trace(self) -> str:
-        """Gives the latest submissions, a line for each."""
+        """Give the latest submissions, a line for each."""
         return render_trace(self.harness.calls())
 
     def snapshot(self) -> FakeSnapshot:
-        """Saves all that was seeded, queued and submitted, for `revert`."""
+        """Save all that was seeded, queued and submitted, for `revert`."""
         with LOCK:
             return FakeSnapshot(
                 _copied(vars(self)), {k: t.copy() for k, t in self._tables.copy().items()}
             )
 
     def revert(self, snapshot: FakeSnapshot) -> None:
-        """Goes back to a snapshot. Each can be used any number of times, and in any order."""
+        """Go back to a snapshot. Each can be used any number of times, and in any order."""
         if not isinstance(snapshot, FakeSnapshot):
             raise InputError(f"revert takes what snapshot() gave, not {shown(snapshot)}.")
         with LOCK:
@@ -174,7 +178,7 @@ class SeededChain:
             self.__dict__ = _copied(snapshot.attributes) | kept
 
     def load_fixture(self, setup: Callable[..., T]) -> T:
-        """Runs `setup(fake)` once. After that, restores what it seeded and gives its result."""
+        """Run `setup(fake)` once. After that, restores what it seeded and gives its result."""
         return self.harness.load_fixture(setup, self)
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 PALLET = "SubtensorModule"
 TAO = 10**9
 MAINNET_TEMPO = 360
-#: In a pool this deep, what a program stakes hardly moves the price.
+#: The rao in a new subnet's pool, which is so deep that a program's stake hardly moves the price.
 _POOL = 1_000_000 * TAO
 _POCKET_MONEY = 1000 * TAO
 #: The periods that Subtensor 293 to 461 count in blocks: each subnet's own, and the chain's.
@@ -58,12 +58,13 @@ class Act(NamedTuple):
 
 
 class Steps:
-    """One netuid of a node, whether or not a subnet has it yet."""
+    """The set-up steps for one netuid of a node, whether or not a subnet has it yet."""
 
     def __init__(self, node: "Node", netuid: int) -> None:
         self.node, self.netuid = node, netuid
 
     def has(self, item: str) -> bool:
+        """Tell whether this runtime's SubtensorModule has a storage item."""
         return self.node.metadata.has_storage(PALLET, item)
 
     def _storage(self, item: str) -> Storage:
@@ -73,13 +74,15 @@ class Steps:
         return [self.netuid, *keys] if self._storage(item).key_types else list(keys)
 
     def query(self, item: str, *keys: object) -> Any:
+        """Read an item of SubtensorModule. In a map, the netuid goes before `keys`."""
         return self.node.query(PALLET, item, self._params(item, *keys))
 
     def seed(self, item: str, value: object) -> None:
+        """Set an item of SubtensorModule: in a map, this netuid's entry."""
         self.node.seed(PALLET, item, self._params(item), value)
 
     def entries(self, values: Mapping[str, object]) -> dict[bytes, bytes]:
-        """Encodes the values of those items that this runtime has."""
+        """Encode the values of those items that this runtime has."""
         return {
             self._storage(item).key(self._params(item)): self._storage(item).encode(value)
             for item, value in values.items()
@@ -87,7 +90,7 @@ class Steps:
         }
 
     def act(self, acts: Sequence[Act], meanwhile: Mapping[bytes, bytes]) -> Receipt:
-        """Makes calls in one new block, with storage that is changed for them alone.
+        """Make calls in one new block, with storage that is changed for them alone.
 
         Root makes the change, the calls and the way back in one extrinsic. So no program and no
         other call sees the change, and the signers' nonces stay for the programs that use them.
@@ -127,7 +130,7 @@ class Steps:
         return receipt
 
     def fund(self, neurons: Sequence[Neuron], amount: int) -> None:
-        """Gives new keys pocket money, and each coldkey this much more."""
+        """Give each new key 1,000 TAO, and each coldkey `amount` rao more."""
         node = self.node
         empty = node.metadata.storage("System", "Account").decode(None)
         balances = {neuron.coldkey: _POCKET_MONEY + amount for neuron in neurons}
@@ -141,7 +144,7 @@ class Steps:
         node.seed("Balances", "TotalIssuance", [], issuance)
 
     def forget(self) -> None:
-        """Removes a subnet that the runtime's genesis made as a placeholder."""
+        """Remove a subnet that the runtime's genesis made as a placeholder."""
         metadata, state = self.node.metadata, self.node.state_at(None)
         netuid_type = self._storage("Tempo").key_types[0]
         keys: list[bytes] = []
@@ -155,7 +158,7 @@ class Steps:
         self.seed("TotalNetworks", max(self.query("TotalNetworks") - 1, 0))
 
     def register_subnet(self, owner: Neuron) -> None:
-        """Registers the subnet. The chain gives it the lowest free netuid, so those below fill."""
+        """Register the subnet. The chain gives it the lowest free netuid, so those below fill."""
         self.fund([owner], 2 * _POOL)
         meanwhile = self.entries(
             {
@@ -174,7 +177,7 @@ class Steps:
         self.act([Act(owner.coldkey, "register_network", {"hotkey": owner.hotkey})], meanwhile)
 
     def set_tempo(self, tempo: int, *, was: int) -> None:
-        """Sets it, and keeps each period as many epochs long as it is at the tempo `was`."""
+        """Set the tempo, and keep each period as many epochs long as it is at the tempo `was`."""
 
         def scaled(item: str, usual: int) -> int:
             blocks: int = self.query(item)
@@ -190,7 +193,7 @@ class Steps:
         self.node.seed_raw(self.entries(periods | {"Tempo": tempo}))
 
     def register_neurons(self, stakes: Mapping[Neuron, int]) -> None:
-        """Registers them in one block, each with exactly its stake."""
+        """Register neurons in one block, each with exactly its stake."""
         burn, acts = self.query("Burn"), []
         self.fund(list(stakes), 2 * max(burn, self.query("MaxBurn")) + TAO)
         for neuron, stake in stakes.items():
@@ -213,7 +216,7 @@ class Steps:
         self.set_stakes(stakes)
 
     def set_stakes(self, stakes: Mapping[Neuron, int]) -> None:
-        """Sets the alpha on hotkeys whose own coldkey is their only staker. It skips those of 0."""
+        """Set the alpha on hotkeys whose own coldkey is their only staker. It skips those of 0."""
         node, issued = self.node, self.query("SubnetAlphaOut")
         for neuron, stake in stakes.items():
             if not stake:
@@ -231,13 +234,16 @@ class Steps:
         self.seed("SubnetAlphaOut", max(issued, 0))
 
     def leave_the_first_epoch(self) -> None:
-        """Waits, if the runtime counts epochs from block 0: it drops the first two's commits."""
+        """Build blocks to the first epoch's end, if the runtime counts from block 0.
+
+        Such a runtime drops the commits of the first two epochs.
+        """
         if not self.has("SubnetEpochIndex"):
             last_of_the_first = self.query("Tempo") - self.netuid - 1
             self.node.advance(max(last_of_the_first - self.node.head.number, 0))
 
     def lift_rate_limit(self, neurons: Sequence[Neuron]) -> None:
-        """Dates their last weights back, so that they can set new ones at once."""
+        """Date the neurons' last weights back, so that they can set new ones at once."""
         limit = self.query("WeightsSetRateLimit")
         # No date is earlier than block 0, and the SDK counts from there.
         self.node.advance(max(limit - self.node.head.number, 0))
@@ -247,7 +253,7 @@ class Steps:
         self.seed("LastUpdate", updates)
 
     def start_emission(self) -> None:
-        """Does what the owner's `start_call` and the root's approval would, after a long wait."""
+        """Do what the owner's `start_call` and the root's approval would, after a long wait."""
         block = self.node.head.number + 1
         settings: dict[str, object] = {"SubtokenEnabled": True, "SubnetEmissionEnabled": True}
         if self.query("FirstEmissionBlockNumber") is None:
@@ -257,7 +263,7 @@ class Steps:
 
     @contextlib.contextmanager
     def unpaid_owner(self) -> Iterator[None]:
-        """Keeps the owner's cut from becoming a stake that the test did not ask for."""
+        """Keep the owner's cut from becoming a stake that the test did not ask for."""
         item, off = (
             ("OwnerCutEnabled", False) if self.has("OwnerCutEnabled") else ("SubnetOwnerCut", 0)
         )

@@ -31,7 +31,8 @@ class Subnet:
     def __init__(self, node: "Node", netuid: int) -> None:
         self.node, self.netuid = node, netuid
         self._steps, self._keys = Steps(node, netuid), f"//subnet{node.head.number}"
-        #: On a new subnet it is uid 0, has no stake at first, and sets no weights.
+        #: The subnet's owner. On a new subnet it is uid 0, has no stake at first, and sets no
+        #: weights.
         self.owner = self._neuron("owner")
         self.validators: tuple[Neuron, ...] = ()
         self.miners: tuple[Neuron, ...] = ()
@@ -48,11 +49,14 @@ class Subnet:
         netuid: int | None = None,
         commit_reveal: bool | None = None,
     ) -> "Subnet":
-        """Registers a subnet and its neurons, and runs the epoch that gives the permits.
+        """Create a subnet with its neurons, and run the epoch that gives the validators permits.
 
-        `stake` is the alpha, in rao, that each validator then has; or a list with one for each.
-        A new subnet has a tempo of 10 and commit-reveal on. If the chain has this `netuid`
-        already, the neurons join that subnet, which keeps the settings that are not given here.
+        `validators` and `miners` say how many to register. `stake` is the alpha, in rao, that each
+        validator then has; or a list with one for each. `tempo` is the blocks in an epoch.
+
+        A new subnet has a tempo of 10, commit-reveal on, and the lowest free netuid. If the chain
+        has this `netuid` already, the neurons join that subnet, which keeps the settings that are
+        not given here.
         """
         if PALLET not in node.metadata.pallets or not hasattr(node, "sudo"):
             raise InputError(
@@ -117,7 +121,7 @@ class Subnet:
         steps.set_stakes(dict(zip(self.validators, stakes, strict=True)))
 
     def _is_placeholder(self) -> bool:
-        """Tells whether this is the subnet of a development genesis, which nobody registered."""
+        """Tell whether this is the subnet of a development genesis, which nobody registered."""
         is_unused = self.query("NetworksAdded") and not self.query("NetworkRegisteredAt")
         return is_unused and not self.node.harness.backend.is_live
 
@@ -138,20 +142,20 @@ class Subnet:
         return neurons
 
     def query(self, item: str, *keys: object) -> Any:
-        """Reads an item of SubtensorModule. In a map, the netuid goes before `keys`."""
+        """Read an item of SubtensorModule. In a map, the netuid goes before `keys`."""
         return self._steps.query(item, *keys)
 
     def seed(self, item: str, value: object) -> None:
-        """Sets a hyperparameter of this subnet, such as `Kappa`."""
+        """Set a hyperparameter of this subnet, such as `Kappa`."""
         self._steps.seed(item, value)
 
     def register(self, *, stake: int = 0) -> Neuron:
-        """Adds a neuron, with new and funded keys. With a stake, an epoch gives it a permit."""
+        """Add a neuron, with new and funded keys. With a stake, an epoch gives it a permit."""
         _check_number("stake", stake, 0, _ALL_ALPHA)
         return self._register([stake])[0]
 
     def set_weights(self, validator: Neuron, weights: Mapping[Neuron | int, float]) -> "Receipt":
-        """Sets weights by neuron or uid, in any scale. It first waits out the rate limit.
+        """Set weights by neuron or uid, in any scale. It first waits out the rate limit.
 
         They take effect in one block, with no commit and no reveal.
         """
@@ -185,7 +189,7 @@ class Subnet:
         python: "StrPath | None" = None,
         env: "Mapping[str, StrPath | None] | None" = None,
     ) -> "Program":
-        """Starts a neuron's unmodified program on the virtual clock, and returns once it waits.
+        """Start a neuron's unmodified program on the virtual clock, and return once it waits.
 
         It has a process of its own, under `python` if its SDK is in another environment. Its HOME
         is new, and holds the neuron as the default wallet. Every named network is this node.
@@ -195,7 +199,7 @@ class Subnet:
         return launch(self.node.harness, neuron, (script, *args), python, env or {})
 
     def run_epochs(self, epochs: int = 1) -> None:
-        """Builds blocks until that many epochs have ended. Launched programs run meanwhile."""
+        """Build blocks until that many epochs have ended. Launched programs run meanwhile."""
         if type(epochs) is not int or epochs < 0:
             raise InputError(f"run_epochs takes a whole number, 0 or more, not {shown(epochs)}.")
         for _ in range(epochs):

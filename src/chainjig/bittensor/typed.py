@@ -31,6 +31,7 @@ def _with_call_bytes(value: object) -> object:
 
 
 def _as_the_sdk(label: str, theirs: Callable[[], bytes], ours: Callable[[], object]) -> bytes:
+    """Encode with the SDK's codec. If that refuses, raise our codec's clearer error."""
     try:
         return bytes(theirs())
     except (ValueError, TypeError, KeyError, OverflowError) as error:
@@ -40,7 +41,7 @@ def _as_the_sdk(label: str, theirs: Callable[[], bytes], ours: Callable[[], obje
 
 
 def _sent(metadata: Metadata, type_id: int, value: object, label: str) -> object:
-    """Gives a value of the program's as the chain would receive it."""
+    """Give a value of the program's as the chain would receive it."""
     data = _as_the_sdk(
         label,
         lambda: sdk_codec(metadata).encode(f"scale_info::{type_id}", _with_call_bytes(value)),
@@ -87,26 +88,30 @@ class _TypedTable(Table):
 
 
 class TypedRules:
-    """Holds names and values to the metadata."""
+    """The rules of a fake with metadata, to which it holds names and values."""
 
     def __init__(self, metadata: Metadata) -> None:
         self._metadata, self.spec_version = metadata, metadata.runtime_version.spec_version
 
     def block(self, block_hash: str, head: int) -> int:
+        """Give the number in a block's hash. One beyond the head raises the SDK's ChainError."""
         if (number := int(block_hash, 16)) > head:
             raise sdk("result").ChainError(f"no block at height {number}")
         return number
 
     def table(self, module: str, item: str) -> Table:
+        """Make an empty table for a storage item, which checks its keys and values."""
         storage = self._metadata.storage(module, item)
         return _TypedTable(storage.name, None, storage=storage, metadata=self._metadata)
 
     def constant(self, module: str, name: str, *seeded: object) -> object:
+        """Give a constant as a client decodes it: the seeded value, or else the metadata's."""
         item, codec = self._metadata.constant_item(module, name), self._metadata.codec
         data = codec.encode(item.type, seeded[0], f"{module}.{name}") if seeded else item.value
         return codec.decode(item.type, data)
 
     def arguments(self, api: str, method: str, params: object) -> object:
+        """Give a runtime call's arguments in order, as the chain would receive them."""
         inputs, params = self._metadata.method(api, method).inputs, params or []
         if isinstance(params, Mapping) and params.keys() == {field.name for field in inputs}:
             params = [params[field.name] for field in inputs]
@@ -119,19 +124,23 @@ class TypedRules:
         ]
 
     def check_method(self, api: str, method: str) -> None:
+        """Raise UnknownNameError if the chain has no such runtime API or method."""
         self._metadata.method(api, method)
 
     def result(self, api: str, method: str, *seeded: object) -> object:
+        """Give a seeded result as a client decodes it. With none, raise NotSeededError."""
         if not seeded:
             raise NotSeededError.for_method(api, method)
         data = self._metadata.encode_result(api, method, seeded[0])
         return self._metadata.decode_result(api, method, data)
 
     def events(self, records: Sequence[object]) -> list[object]:
+        """Give seeded event records as a client decodes them."""
         storage = self._metadata.storage("System", "Events")
         return list(storage.decode(storage.encode(list(records))))
 
     def compose(self, call: Composable) -> ComposedCall:
+        """Encode a call with the SDK's codec, or raise CodecError."""
         if isinstance(call, ComposedCall):
             raise CodecError(
                 f"{shown(call)} is composed already, and the real client would refuse it"
@@ -151,11 +160,13 @@ class TypedRules:
         return ComposedCall(module, function, params, data)
 
     def check_composed(self, call: object) -> None:
+        """Raise CodecError for what is neither a composed call nor a call's bytes."""
         if not isinstance(call, ComposedCall | bytes):
             raise CodecError(f"the real client takes only what `compose` gave, not {shown(call)}")
         self._metadata.decode_call(call if isinstance(call, bytes) else call.data)
 
     def signed_nonce(self, extrinsic: "SignedExtrinsic") -> int | None:
+        """Give a signed extrinsic's nonce, or raise CodecError if it is none."""
         if not isinstance(extrinsic, sdk("_transport.contract").SignedExtrinsic):
             kind = type(extrinsic).__name__
             raise CodecError(f"the real client takes only a SignedExtrinsic here, not {kind}")
@@ -165,12 +176,15 @@ class TypedRules:
         return int(decoded.fields["nonce"])
 
     def error(self, name: str) -> tuple[str, str]:
+        """Give an error's name without its pallet, and its docs."""
         failure = self._metadata.failure(Outcomes(self._metadata).failure(name).error)
         return failure.name, failure.docs or failure.name
 
     def decode(self, type_string: str, data: bytes) -> object:
+        """Decode bytes as a named type, with the SDK's codec."""
         return sdk_codec(self._metadata).decode(type_string, data, True)
 
     def signing_payload(self, call: bytes, nonce: int, tip: int) -> bytes:
+        """Give the bytes to sign for an immortal extrinsic."""
         terms = self._metadata.terms(block_hash_of(0), nonce=nonce, tip=tip)
         return self._metadata.extrinsics.signing_payload(call, terms)

@@ -11,7 +11,7 @@ INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
-#: jsonrpsee's code, which Substrate's clients know.
+#: The code that jsonrpsee uses, which Substrate's clients know.
 BATCH_TOO_LARGE = -32011
 MAX_BATCH_REPLY_SIZE = 64 * 2**20
 
@@ -20,7 +20,7 @@ Call = Callable[[str, Params], object]
 
 
 class RpcError(Exception):
-    """Raise it in a method to answer with this error."""
+    """An error that a method raises in order to answer with it."""
 
     def __init__(self, code: int, message: str, data: object = None) -> None:
         super().__init__(message if data is None else f"{message}: {data}")
@@ -28,18 +28,18 @@ class RpcError(Exception):
 
 
 class HangUp(Exception):
-    """Raise it in a method to close the connection with no answer."""
+    """An error that a method raises in order to close the connection with no answer."""
 
 
 class Postponed(Exception):
-    """Raised in place of a method's work, so that the whole message is answered later."""
+    """A signal, raised in place of a method's work, to answer the message after `turn`."""
 
     def __init__(self, turn: Awaitable[None]) -> None:
         self.turn = turn
 
 
 def answer(text: str | bytes, call: Call) -> str | None:
-    """The reply to one message, or None if it held only notifications."""
+    """Give the reply to one message, or None if it held only notifications."""
     try:
         message = json.loads(text, parse_constant=_refuse_constant)
     except (ValueError, RecursionError):
@@ -59,6 +59,7 @@ def answer(text: str | bytes, call: Call) -> str | None:
 
 
 def notification(method: str, params: Params) -> str:
+    """Give the text of a message that expects no reply."""
     return json.dumps({"jsonrpc": "2.0", "method": method, "params": params})
 
 

@@ -14,14 +14,14 @@ from chainjig.core.net import is_loopback
 from chainjig.core.threads import Stopped, check_stop, start_thread
 from chainjig.server.jsonrpc import HangUp, Params, Postponed, answer, notification
 
-#: Room for the largest runtime, in hex.
+#: The most bytes in a request, which leaves room for the largest runtime in hex.
 MAX_REQUEST_SIZE = 32 * 2**20
 #: With this much unsent, a client's next request waits until it has read some.
 _BACKLOG_TO_WAIT = 8 * 2**20
 #: Notifications cannot wait, so a client that falls this far behind is dropped, as on a node.
 MAX_BACKLOG = 100 * 2**20
 _SECONDS_TO_STOP = 3
-#: More turns of the loop than a new connection takes to reach its first request.
+#: A number of the loop's turns that is more than a new connection takes to reach its first request.
 _TURNS_TO_BE_QUIET = 8
 
 
@@ -48,11 +48,11 @@ class Connection:
             self._soon(self._outbox.put_nowait, text)
 
     def later(self, seconds: float, action: Callable[[], None]) -> None:
-        """Runs it on the server's thread."""
+        """Run an action on the server's thread after some seconds."""
         self._soon(self._loop.call_later, seconds, action)
 
     def drop(self) -> None:
-        """As a network failure would: with no closing handshake."""
+        """Cut the client off as a network failure would, with no closing handshake."""
         if self._transport is not None:
             self._soon(self._transport.abort)
         self.is_open = False
@@ -66,6 +66,7 @@ class Connection:
             await self._has_sent.wait()
 
     async def send_all(self, websocket: web.WebSocketResponse) -> None:
+        """Send the queued messages in order, until the connection ends."""
         try:
             while True:
                 text = await self._outbox.get()
@@ -87,12 +88,12 @@ class Connection:
                 self._loop.call_soon_threadsafe(action, *arguments)
 
 
-#: Takes a method's name, its parameters and the caller, which is None over HTTP.
+#: A function that takes a method's name, its parameters and the caller, which is None over HTTP.
 Service = Callable[[str, Params, Connection | None], object]
 
 
 class Server:
-    """Runs `service` on a thread of its own, one request at a time."""
+    """A server that runs `service` on a thread of its own, one request at a time."""
 
     def __init__(self, service: Service, *, port: int = 0, path: str = "/") -> None:
         try:
@@ -103,18 +104,19 @@ class Server:
         self.port: int = listener.getsockname()[1]
         self._service, self._path = service, path.rstrip("/")
         self._connections: set[Connection] = set()
-        #: It counts the connections and the messages that have come.
+        #: The number of connections and messages that have come.
         self._arrivals = 0
         self._loop = asyncio.new_event_loop()
         self._stopped = self._loop.create_future()
         self._thread = start_thread("server", lambda: self._run(listener))
 
     def drop_connections(self) -> None:
+        """Cut off every client that has a WebSocket. They can connect again."""
         for connection in list(self._connections):
             connection.drop()
 
     def later(self, seconds: float, action: Callable[[], None]) -> None:
-        """Runs an action on the server's thread, unless the server has closed by then."""
+        """Run an action on the server's thread, unless the server has closed by then."""
 
         def run() -> None:
             with suppress(Stopped):
@@ -126,11 +128,11 @@ class Server:
     def hold(
         self, method: str, params: Params, caller: Connection | None
     ) -> asyncio.Future[None] | None:
-        """Gives what a request must wait for, if anything. Other requests go on meanwhile."""
+        """Give what a request must wait for, if anything. Other requests go on meanwhile."""
         return None
 
     def resume(self, turn: asyncio.Future[None]) -> None:
-        """Ends the wait of a request that `hold` put off. Any thread may call it."""
+        """End the wait of a request that `hold` put off. Any thread may call it."""
 
         def end() -> None:
             if not turn.done():
@@ -140,7 +142,7 @@ class Server:
             self._loop.call_soon_threadsafe(end)
 
     def flush(self) -> None:
-        """Returns when each request that has come is answered or held, and all news is sent."""
+        """Return when each request that has come is answered or held, and all news is sent."""
         done = threading.Lock()
         done.acquire()
 
@@ -179,7 +181,7 @@ class Server:
             caller.drop()
 
     def wait(self) -> None:
-        """Until another thread closes it, or Ctrl-C."""
+        """Block until another thread closes the server, or until Ctrl-C."""
         # On Windows, Ctrl-C does not end a wait that has no timeout.
         while self._thread.is_alive():
             self._thread.join(0.2)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from chainjig.substrate.scale.values import Call
     from chainjig.substrate.state.blocks import Block, UnknownBlockError
 else:
-    # On first use, so that a fake node does not pay for wasmtime.
+    # The names load on first use, so that a fake node does not pay for wasmtime.
     __getattr__ = lazy_names(
         __name__,
         {

@@ -32,7 +32,7 @@ PAUSES: tuple[float, ...] = (0, 0.25, 0.5, 1, 2, 4, 8, 16, 32)
 _PATIENCE_SECONDS = 75.0
 _BUSY_STATUSES = (429, 502, 503, 504)
 _TOO_LARGE_STATUS = 413
-#: polkadot-sdk's code for its rate limit, and jsonrpsee's new and old ones for a busy server.
+#: The codes for polkadot-sdk's rate limit, and jsonrpsee's new and old ones for a busy server.
 _BUSY_CODES = (-32999, -32009, -32604, *_BUSY_STATUSES)
 _BUSY_WORDS = r"(?i)rate.?limit|too many requests|try again"
 _MOST_CALLS_AT_ONCE, _MOST_KEYS_AT_ONCE = 100, 500
@@ -41,15 +41,16 @@ _LONGEST_SEARCHED = 100_000
 
 
 class RefusedError(NodeError):
-    """A node answered with an error."""
+    """An error with which a node answered."""
 
 
 def is_url(source: object) -> TypeGuard[str]:
+    """Tell whether a source is a URL, of any scheme."""
     return isinstance(source, str) and "://" in source
 
 
 class _PassingError(NodeError):
-    """A request failed in a way that the next try may not."""
+    """A failure of a request that the next try may not meet."""
 
     def __init__(self, message: str, least_pause: float = 0) -> None:
         super().__init__(message)
@@ -57,7 +58,7 @@ class _PassingError(NodeError):
 
 
 class Client:
-    """Reads from a node, with answers that are checked and errors that hold no key.
+    """A reader of a node, with answers that are checked and errors that hold no key.
 
     A request that meets a rate limit or a lost connection is sent again, unless `retries` is off.
     """
@@ -78,11 +79,11 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        """Drops the connection. The next request makes a new one."""
+        """Drop the connection. The next request makes a new one."""
         self._rpc.close()
 
     def request(self, method: str, *params: object, seconds: float | None = None) -> object:
-        """Calls a method. It raises RefusedError for the node's error, or else NodeError."""
+        """Call a method. It raises RefusedError for the node's error, or else NodeError."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         pauses = iter(PAUSES if self._retries else ())
         while True:
@@ -135,7 +136,7 @@ class Client:
         return RefusedError(message)
 
     def batch(self, calls: Sequence[RpcCall]) -> list[object]:
-        """Makes several calls in as few requests as the node allows, and gives their results."""
+        """Make several calls in as few requests as the node allows, and give their results."""
         results: list[object] = []
         while part := calls[len(results) : len(results) + self._calls_at_once]:
             replies = self._replies(part) if len(part) > 1 else [{}]
@@ -148,7 +149,7 @@ class Client:
         return results
 
     def _replies(self, calls: Sequence[RpcCall]) -> Sequence[Mapping[str, object]] | None:
-        """Sends one batch. If the node does not take it, later ones are smaller."""
+        """Send one batch. If the node does not take it, later ones are smaller."""
         check_stop()
         try:
             with interrupts_allowed():
@@ -161,7 +162,7 @@ class Client:
         return replies
 
     def some_values(self, keys: Sequence[bytes], block: str) -> dict[bytes, bytes | None]:
-        """Gives the values of the first keys: as many as the node serves at once."""
+        """Give the values of the first keys: as many as the node serves at once."""
         while self._keys_at_once > 1:
             part = keys[: self._keys_at_once]
             try:
@@ -187,25 +188,25 @@ class Client:
         raise self.nonsense(method, found)
 
     def data(self, method: str, *params: object) -> bytes | None:
-        """Calls a method that answers with hex or null."""
+        """Call a method that answers with hex or null."""
         return self._maybe_unhex(self.request(method, *params), method)
 
     def large_data(self, method: str, *params: object) -> bytes | None:
-        """Does as `data`, with time for megabytes over a slow link."""
+        """Call a method that answers with hex or null, with time for megabytes over a slow link."""
         return self._maybe_unhex(self.request(method, *params, seconds=LARGE_SECONDS), method)
 
     def hash(self, method: str, *params: object) -> str:
-        """Calls a method that must answer with a hash."""
+        """Call a method that must answer with a hash."""
         return self.checked_hash(self.request(method, *params), method)
 
     def checked_hash(self, result: object, method: str) -> str:
-        """Gives a method's result, which must be a hash."""
+        """Give a method's result, which must be a hash."""
         if len(found := self._unhex(result, method)) != 32:
             raise self.nonsense(method, result)
         return to_hex(found)
 
     def checked_keys(self, page: object, after: bytes = b"") -> list[bytes]:
-        """Gives a page's storage keys, which must be in order and come after `after`."""
+        """Give a page's storage keys, which must be in order and come after `after`."""
         if isinstance(page, list):
             keys = [self._unhex(text, "state_getKeysPaged") for text in page]
             if all(first < second for first, second in itertools.pairwise([after, *keys])):
@@ -213,7 +214,7 @@ class Client:
         raise self.nonsense("state_getKeysPaged", page)
 
     def block(self, block_hash: str) -> Block | None:
-        """Fetches a block, and checks that it has that hash."""
+        """Fetch a block, and check that it has that hash."""
         if (found := self.request("chain_getBlock", block_hash)) is None:
             return None
         with contextlib.suppress(LookupError, TypeError, ValueError, OverflowError):
@@ -222,7 +223,7 @@ class Client:
         raise self.nonsense("chain_getBlock", found)
 
     def runtime_call(self, name: str, data: bytes, block: str | None) -> bytes | None:
-        """Calls the node's runtime. The result is None if that has no such API."""
+        """Call the node's runtime. The result is None if that has no such API."""
         try:
             return self.data("state_call", name, to_hex(data), block)
         except RefusedError as error:
@@ -231,6 +232,7 @@ class Client:
             raise
 
     def nonsense(self, method: str, result: object) -> NodeError:
+        """Make the error for a result that no node would give."""
         said = outside_words(shown(result, _LONGEST_SEARCHED), 80)
         return NodeError(f"The node at {self.name} answered {method} with {said}, unlike a node.")
 

@@ -9,10 +9,11 @@ class CodecError(InputError):
     def __init__(self, problem: str) -> None:
         super().__init__(problem)
         self.problem = problem
-        #: From the outermost value to the field, such as `System.Account.data.free`.
+        #: The way from the outermost value to the field, such as `System.Account.data.free`.
         self.path = ""
 
     def under(self, step: str) -> "CodecError":
+        """Put a step before the error's path, and give the error."""
         self.path = step + self.path
         return self
 
@@ -27,10 +28,11 @@ class UnknownNameError(InputError):
 
 
 class NotSeededError(UnsupportedError):
-    """A fake was asked for something that only a test can tell it."""
+    """A request to a fake for something that only a test can tell it."""
 
     @classmethod
     def for_method(cls, api: str, method: str) -> "NotSeededError":
+        """Make the error for a runtime API's method that has no seeded result."""
         seed = f'seed_runtime("{api}", "{method}", result)'
         return cls(printable(f"{api}.{method} has no result: give it one with {seed}."))
 
@@ -56,11 +58,11 @@ class ProgramError(AssertionError):
 
 
 class InvalidTransactionError(Exception):
-    """The chain refused an extrinsic, so no block has it and it paid no fee."""
+    """An extrinsic that the chain refused, so that no block has it and it paid no fee."""
 
     def __init__(self, name: str, reason: str, *, is_known: bool = True) -> None:
         super().__init__(f"{name}: {reason}")
         #: The variant of `InvalidTransaction`, such as `Stale` or `BadProof`.
         self.name, self.reason = name, reason
-        #: False for `UnknownTransaction`: its validity could not be told.
+        #: Whether it is known to be invalid. For an `UnknownTransaction` it is False.
         self.is_known = is_known

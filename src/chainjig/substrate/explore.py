@@ -24,7 +24,7 @@ _DEEPEST = 8
 #: The sender whose calls are made with `sudo`.
 ROOT = "root"
 _USUAL_SENDERS = "//Alice", "//Bob", "//Charlie"
-#: It has no balance, so that accounts are opened and closed.
+#: An account with no balance, so that accounts are opened and closed.
 _NEWCOMER = "//Newcomer"
 _BOOKKEEPING = ("System.Extrinsic", "TransactionPayment.")
 _UNDECODABLE = "Bad input data provided to validate_transaction"
@@ -35,15 +35,16 @@ _CRASHES = {"Overflow", "Underflow", "DivisionByZero", "Corruption", "Exhausted"
 
 
 class Arguments:
-    """Gives what the arguments of each of the metadata's types are drawn from."""
+    """The generators that draw arguments of the metadata's types."""
 
     def __init__(self, metadata: Metadata, accounts: Generator, pallets: Sequence[str]) -> None:
-        """A call that is an argument, as of a batch, is one of these pallets' own."""
+        """Start with none made. A call that is an argument is drawn from `pallets`."""
         self._metadata, self._registry = metadata, metadata.registry
         self._accounts, self._pallets = accounts, pallets
         self._made: dict[tuple[int, int], Generator | None] = {}
 
     def of(self, type_id: int, depth: int = 0) -> Generator:
+        """Give a type's generator, or raise UnsupportedError if none of its values can be drawn."""
         key = type_id, depth
         if key not in self._made:
             self._made[key] = None
@@ -137,6 +138,8 @@ def _call(name: str, arguments: object) -> object:
 
 
 class SubstrateChain(Chain):
+    """The search's adapter for pallets of one node. Each call takes a block of its own."""
+
     default_calls = 1000
     faults = (ChainjigError,)
 
@@ -188,7 +191,7 @@ class SubstrateChain(Chain):
                 self.methods.append(Method(pallet, name, fields, detail=name))
 
     def _signer(self, name: str) -> Any:
-        """Gives a development key's stand-in, which saves making and checking real signatures."""
+        """Give a development key's stand-in, which saves making and checking real signatures."""
         signer = self._known.accounts[name]
         is_plain = isinstance(signer, str) and self._node.metadata.key_scheme == "sr25519"
         return self._node.impersonate(signer) if is_plain else signer
@@ -202,12 +205,16 @@ class SubstrateChain(Chain):
         return self._known.add_all(map(entry, accounts))
 
     def account(self, name: str) -> str:
-        """Raises CodecError, which is a ValueError."""
+        """Check an account's name or address.
+
+        A bad one raises CodecError, which is a ValueError.
+        """
         if name == ROOT or name not in self._known.accounts:
             self._node.metadata.address(name)
         return name
 
     def name_of(self, value: object) -> str | None:
+        """Give the name of the account that a value stands for, or None if it is no account."""
         if hasattr(value, "public_key") or (isinstance(value, str) and not value.startswith("0x")):
             with suppress(CodecError):
                 address = ROOT if value == ROOT else self._node.metadata.address(value)
@@ -215,6 +222,7 @@ class SubstrateChain(Chain):
         return None
 
     def _plain(self, value: object) -> Iterator[object]:
+        """Give the numbers, bytes and known accounts in a decoded value, to draw arguments from."""
         if isinstance(value, dict | list | tuple):
             for part in value.values() if isinstance(value, dict) else value:
                 yield from self._plain(part)
@@ -232,16 +240,20 @@ class SubstrateChain(Chain):
         return list(map(self._node.balance, addresses))
 
     def now(self) -> int:
+        """Give the head's time in seconds."""
         return (self._backend.now() or self._backend.clock.earliest()) // 1000
 
     def save(self) -> Snapshot:
+        """Take a snapshot of the node."""
         return self._node.snapshot()
 
     def restore(self, state: Snapshot) -> None:
+        """Revert the node to a snapshot."""
         self._node.revert(state)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        """Keep the search's extrinsics out of the test's trace."""
         traced = self._backend.traced.copy()
         try:
             yield
@@ -249,6 +261,7 @@ class SubstrateChain(Chain):
             self._backend.traced = traced
 
     def run(self, method: Method, fields: dict[str, Any]) -> Effect:
+        """Make one call, or let time pass, and give what came of it."""
         node = self._node
         if method.detail is None:
             node.warp(fields[SECONDS])
@@ -294,16 +307,18 @@ class SubstrateChain(Chain):
             for event in told
             for index, value in enumerate(self._plain(event.attributes))
         ]
-        # Few, or they would crowd out the ids that later calls need.
+        # These are few, or they would crowd out the ids that later calls need.
         seen = [receipt.block.number, *self._balances([receipt.signer] if receipt.signer else [])]
         return Effect(failure, True, reached, written[:_MOST_READ], seen)
 
     def advice(self, fault: Exception) -> str | None:
+        """Say what to do about an error, unless it is the runtime's own panic."""
         if isinstance(fault, RuntimeCallError):
             return None
         return "If that is no bug, narrow its `arguments`, or leave the call out with `exclude`."
 
     def spell(self, script: Script, method: Method, fields: dict[str, Any], effect: Effect) -> None:
+        """Add the lines that repeat a step to a test's script."""
         node = script.fixture("substrate_node", lambda value: value is self._node)
         if method.detail is None:
             script.lines.append(f"{node}.warp({fields[SECONDS]!r})")

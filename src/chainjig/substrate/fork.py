@@ -61,6 +61,7 @@ class Remote:
         self._has_read_ahead = False
 
     def _start(self, url: Url, block: int | str | None) -> Any:
+        """Give the first block and the chain's name, from the cache if it is current."""
         ask = functools.cache(lambda: self._ask_for_start(block))
 
         def is_current(saved: dict[str, object]) -> bool:
@@ -101,7 +102,7 @@ class Remote:
         }
 
     def close(self) -> None:
-        """Closes the connection and the cache. The next read opens what it needs again."""
+        """Close the connection and the cache. The next read opens what it needs again."""
         self._client.close()
         reads, self._reads = self._reads, {}
         try:
@@ -115,14 +116,14 @@ class Remote:
         return None if found is None else to_hex(found)
 
     def earlier_hash(self, number: int) -> str | None:
-        """Gives the hash of a block before the fork's first."""
+        """Give the hash of a block before the fork's first."""
         if not 0 < number < self.block.number:
             return None if number else str(self.genesis_hash)
         found = self._cache.answer(f"hash {number}", lambda: self._hash_at(number))
         return found if isinstance(found, str) else None
 
     def earlier_block(self, block_hash: str) -> Block | None:
-        """Gives a block before the fork's first, with no state."""
+        """Give a block before the fork's first, with no state."""
 
         def ask() -> object:
             return (block := self._client.block(block_hash)) and block.as_json()
@@ -132,7 +133,7 @@ class Remote:
         return block if block and block.number < self.block.number else None
 
     def get(self, key: bytes, child: Child) -> bytes | None:
-        """Gives a key's value at the fork's block."""
+        """Give a key's value at the fork's block."""
         if (child, key) not in self._values:
             self._values[child, key] = self._value(key, child)
         return self._values[child, key]
@@ -149,7 +150,7 @@ class Remote:
         return value
 
     def _code(self) -> bytes | None:
-        """The runtime is megabytes and seldom changes, so it is downloaded only for a new hash."""
+        """Give the runtime's code. It is megabytes, so it is downloaded only for a new hash."""
 
         def download() -> bytes:
             return self._ask(self._client.large_data, "getStorage", None, to_hex(CODE)) or b""
@@ -166,7 +167,7 @@ class Remote:
         return self._cache.code(str(self._cache.answer("code", ask_for_hash)), download)
 
     def keys(self, prefix: bytes, after: bytes | None, child: Child) -> Iterator[bytes]:
-        """Gives the keys with a prefix, in order."""
+        """Give the keys with a prefix, in order."""
         if after is None or after < prefix:
             after = prefix
             if self.get(prefix, child) is not None:
@@ -201,7 +202,7 @@ class Remote:
             self._reads[read] = None
 
     def _cached(self, look: Callable[[], T | None]) -> T | None:
-        """Looks in the cache. The first miss fills that with what earlier forks read."""
+        """Look in the cache. The first miss fills that with what earlier forks read."""
         if (found := look()) is None and not self._has_read_ahead:
             self._has_read_ahead = True
             self._cache.answer("has read ahead", self._read_ahead)
@@ -209,6 +210,7 @@ class Remote:
         return found
 
     def _read_ahead(self) -> bool:
+        """Fetch, in few requests, what the latest forks at this chain's other blocks read."""
         reads = self._cache.earlier_reads()[:MOST_READS_AHEAD]
         self._cache.make_room()
         pages = [(after, size) for after, size in reads if size]
@@ -238,7 +240,7 @@ class Remote:
 
     @contextmanager
     def _waiting(self) -> Iterator[None]:
-        """Wraps a request for state. It shows progress, and explains a state that is gone."""
+        """Wrap a request for state. It shows progress, and explains a state that is gone."""
         start = time.monotonic()
         try:
             yield
@@ -259,7 +261,7 @@ class Remote:
 
 
 def _page(after: bytes, size: int) -> tuple[str, int, str]:
-    """Gives the parameters that ask for the next keys, whatever their prefix."""
+    """Give the parameters that ask for the next keys, whatever their prefix."""
     return "0x", size, to_hex(after)
 
 
@@ -268,13 +270,17 @@ def _trie_name(child: Child) -> bytes:
 
 
 class ForkedState(State):
-    """Its own tries hold only what has changed, each value marked as written or deleted."""
+    """A fork's storage, which reads from the remote node whatever it has not changed.
+
+    Its own tries hold only the changes, each value marked as written or deleted.
+    """
 
     def __init__(self, remote: Remote) -> None:
         super().__init__()
         self._remote = remote
 
     def get(self, key: bytes, child: Child = None) -> bytes | None:
+        """Give a key's changed value, or else the remote node's."""
         marked = super().get(key, child)
         if marked is None:
             return self._remote.get(key, child)
@@ -283,12 +289,16 @@ class ForkedState(State):
     def keys(
         self, prefix: bytes = b"", after: bytes | None = None, child: Child = None
     ) -> Iterator[bytes]:
+        """Give its own keys and the remote node's in order, without the deleted ones."""
         both = super().keys(prefix, after, child), self._remote.keys(prefix, after, child)
         unique = (key for key, _ in itertools.groupby(heapq.merge(*both)))
         return (key for key in unique if State.get(self, key, child) != _DELETED)
 
     def root(self, child: Child = None) -> bytes:
-        """A real root would take the whole state. This one differs whenever the state does."""
+        """Give a stand-in that differs whenever the state does.
+
+        A real root takes the whole state.
+        """
         if child is None:
             start = from_hex(self._remote.block.state_root)
         else:
@@ -296,6 +306,7 @@ class ForkedState(State):
         return start if self._trie(child) is None else blake2_256(start + super().root(child))
 
     def updated(self, changes: Changes, version: int) -> Self:
+        """Give a new state with these changes. It ignores `version`, as its roots are stand-ins."""
         marked = {
             child: {key: _DELETED if v is None else _WRITTEN + v for key, v in entries.items()}
             for child, entries in changes.items()

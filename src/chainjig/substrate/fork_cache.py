@@ -20,7 +20,7 @@ from chainjig.core.cache import cached, digest
 from chainjig.core.errors import ChainjigError
 from chainjig.core.files import private_folder
 
-#: Raise it with any change to the meaning of a table.
+#: The databases' format. Raise it with any change to the meaning of a table.
 FORMAT = 1
 #: Past this size, the blocks that were used longest ago are dropped.
 MOST_BYTES = 2**30
@@ -65,14 +65,14 @@ class BlockCache:
         mark.touch()
 
     def close(self) -> None:
-        """Closes the database. The next use opens it again."""
+        """Close the database. The next use opens it again."""
         with self._lock:
             if self._database is not None:
                 self._database.close()
             self._database = None
 
     def _sql(self, statement: str, *rows: tuple[object, ...]) -> Any:
-        """Runs a statement for each row in one transaction, and gives the last one's result."""
+        """Run a statement for each row in one transaction, and give the last one's result."""
         with self._lock:
             try:
                 if self._database is None:
@@ -93,7 +93,7 @@ class BlockCache:
                 ) from None
 
     def answer(self, question: str, ask: Callable[[], object]) -> object:
-        """Gives the JSON data that `ask` gave before, or else calls it. None is never kept."""
+        """Give the JSON data that `ask` gave before, or else call it. None is never kept."""
         if row := self._sql("SELECT answer FROM answers WHERE question = ?", (question,)):
             return json.loads(row[0])
         if (answer := ask()) is not None:
@@ -101,17 +101,18 @@ class BlockCache:
         return answer
 
     def entry(self, trie: bytes, key: bytes) -> tuple[bytes | None] | None:
-        """Gives a key's value in a tuple, or None if the key has not been read."""
+        """Give a key's value in a tuple, or None if the key has not been read."""
         row: tuple[bytes | None] | None = self._sql(
             "SELECT value FROM entries WHERE trie = ? AND key = ?", (trie, key)
         )
         return row
 
     def keep_entries(self, trie: bytes, entries: Iterable[tuple[bytes, bytes | None]]) -> None:
+        """Store keys with their values. None records that a key has none."""
         self._sql("REPLACE INTO entries VALUES (?, ?, ?)", *((trie, *entry) for entry in entries))
 
     def keys_after(self, trie: bytes, after: bytes) -> list[bytes] | None:
-        """Gives the next keys, which are none at the trie's end. None means that no page tells."""
+        """Give the next keys, which are none at the trie's end. None means that no page tells."""
         row = self._sql(
             "SELECT keys FROM pages WHERE trie = ? AND after <= ? AND (last IS NULL OR last > ?)"
             " ORDER BY after DESC",
@@ -122,12 +123,15 @@ class BlockCache:
         return [key for key in map(bytes.fromhex, row[0].split()) if key > after]
 
     def keep_page(self, trie: bytes, after: bytes, keys: list[bytes]) -> None:
-        """Only an empty page shows the end, as a node may send fewer keys than it was asked for."""
+        """Store the keys that follow `after`.
+
+        Only an empty page shows the end, as a node may send fewer keys than it was asked for.
+        """
         row = trie, after, keys[-1] if keys else None, " ".join(map(bytes.hex, keys))
         self._sql("REPLACE INTO pages VALUES (?, ?, ?, ?)", row)
 
     def code(self, code_hash: str, download: Callable[[], bytes]) -> bytes:
-        """Gives the runtime with this hash, which all the chain's blocks share."""
+        """Give the runtime with this hash, which all the chain's blocks share."""
         name = digest("code", self._chain, code_hash)
         code = cached(f"forks/{name}", download)
         with suppress(OSError):
@@ -135,11 +139,11 @@ class BlockCache:
         return code
 
     def keep_reads(self, reads: Iterable[Read]) -> None:
-        """Notes what a fork needed, so that a fork at another block can fetch it all at once."""
+        """Note what a fork needed, so that a fork at another block can fetch it all at once."""
         self._sql("INSERT OR IGNORE INTO reads VALUES (?, ?)", *reads)
 
     def earlier_reads(self) -> list[Read]:
-        """Gives what the latest forks at this chain's other blocks needed, the newest first."""
+        """Give what the latest forks at this chain's other blocks needed, the newest first."""
         reads: list[Read] = []
         for mark in self._other_marks()[: KEPT_HEADS - 1]:
             address = f"{mark.with_suffix('.sqlite').absolute().as_uri()}?mode=rw"
@@ -149,7 +153,7 @@ class BlockCache:
         return list(dict.fromkeys(reads))
 
     def _other_marks(self) -> list[Path]:
-        """Gives the marks of this chain's other blocks, the one that was used last first."""
+        """Give the marks of this chain's other blocks, the one that was used last first."""
         used = {}
         for mark in self._folder.glob(f"*.{self._chain}"):
             with suppress(OSError):
@@ -158,7 +162,7 @@ class BlockCache:
         return sorted(others, key=used.__getitem__, reverse=True)
 
     def make_room(self) -> None:
-        """Drops this chain's old heads, and then what was used longest ago if all is too large."""
+        """Drop this chain's old heads, and then what was used longest ago if all is too large."""
         heads = []
         for mark in self._other_marks():
             with suppress(OSError):

@@ -30,11 +30,11 @@ class Project:
             )
 
     def block_of(self, source: str) -> int | str | None:
-        """Gives the block at which a source is forked. The setting is for the project's own."""
+        """Give the block at which a source is forked. The setting is for the project's own."""
         return self.settings.block if source == self.runtime else None
 
     def metadata(self) -> Metadata | None:
-        """From the first of the settings `metadata`, `runtime` and `golden` that it has."""
+        """Load the metadata of the first of the settings `metadata`, `runtime` and `golden`."""
         source = self.settings.metadata or self.settings.runtime or self.settings.golden
         if not source:
             return None
@@ -48,6 +48,7 @@ class Project:
             return metadata_in(Source("the fork's runtime", code=remote.get(CODE, None)))
 
     def needed_metadata(self, user: str) -> Metadata:
+        """Load the metadata, or raise an error which says that `user` needs the setting."""
         if metadata := self.metadata():
             return metadata
         raise InputError(
@@ -56,6 +57,7 @@ class Project:
         )
 
     def needed_runtime(self, user: str) -> str:
+        """Give the runtime's source, or raise an error which says that `user` needs it."""
         if self.runtime:
             return self.runtime
         raise InputError(
@@ -64,7 +66,10 @@ class Project:
         )
 
     def pulled_files(self, source: Source, folder: Path | None) -> dict[Path, bytes]:
-        """Where the settings point, unless they point at a source of another kind."""
+        """Give the files that `pull` writes, with their bytes.
+
+        They go where the settings point, unless those name a source of another kind.
+        """
         files = {}
         for setting, name, content, starts in (
             (self.settings.metadata, "metadata.scale", metadata_in(source).data, (MAGIC,)),
@@ -83,13 +88,14 @@ class Project:
         return files
 
     def bindings(self, given: Path | None = None) -> Path:
+        """Give the bindings' folder: the one that is given, or else that of the settings."""
         if given is None and not self.settings.bindings:
             raise InputError(f"Name the bindings' folder, or set `bindings` in {TABLE}.")
         return given or self.root / str(self.settings.bindings)
 
 
 def _holds(path: Path, starts: tuple[bytes, ...]) -> bool:
-    """Whether it is free, or has a file that starts so."""
+    """Tell whether a path is free or has a file that begins with one of `starts`."""
     if not path.exists():
         return path.suffix != ".json"
     return path.is_file() and (path.read_bytes() or starts[0]).startswith(starts)

@@ -19,12 +19,12 @@ _SECONDS_OF_SILENCE = 30
 
 
 def is_release(source: object) -> bool:
-    """Tells whether a source names a release, rightly or not."""
+    """Tell whether a source names a release, rightly or not."""
     return isinstance(source, str) and source.startswith(_PREFIX) and not source.endswith(".wasm")
 
 
 def release_code(source: str) -> bytes:
-    """Gives a release's runtime."""
+    """Give a release's runtime."""
     if not (found := re.fullmatch(rf"{_PREFIX}v?([1-9][0-9]{{0,8}})", source)):
         raise InputError(
             f"A release is named by its spec version, as in subtensor@466; not {shown(source)}."

@@ -35,7 +35,7 @@ _SAMPLE_PACKAGE = Package(
     integrity="sha512-OJEZO1Pagtb6bNE3wCikc2wrmvEU5x7GxFFLqqbz1AJYYxSlrPCGu4N2og5YTExo4IcloNMQYFRkBGue0BKZ4w==",
 )
 _KINDS = "metadata (binary, hex or a JSON-RPC reply), a runtime, a chain spec or a golden fixture"
-# White space, and what UTF-16 or a byte order mark adds to ASCII, as Windows shells write it.
+# These are white space, and what UTF-16 or a byte order mark adds to ASCII in a Windows shell.
 _FILLER = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"
 
 
@@ -43,7 +43,7 @@ _FILLER = b" \t\r\n\0\xef\xbb\xbf\xfe\xff"
 class Source:
     """What a source holds: metadata, a runtime's code, or both."""
 
-    #: How messages refer to it.
+    #: The name by which messages refer to it.
     name: str
     metadata_data: bytes | None = field(default=None, repr=False)
     code: bytes | None = field(default=None, repr=False)
@@ -51,6 +51,7 @@ class Source:
 
     @property
     def runtime(self) -> "Runtime":
+        """Its compiled runtime. It raises InputError if the source has only metadata."""
         from chainjig.substrate.runtime.runtime import runtime_of
 
         with naming(self.name):
@@ -64,7 +65,7 @@ class Source:
 
 @contextlib.contextmanager
 def naming(source: str) -> Iterator[None]:
-    """Puts a source's name before the errors that its content causes."""
+    """Put a source's name before the errors that its content causes."""
     try:
         yield
     except (InputError, UnsupportedError) as error:
@@ -73,19 +74,19 @@ def naming(source: str) -> Iterator[None]:
 
 
 def resolve(source: str, root: Path) -> str:
-    """Gives a setting as a source: a path starts from `root`, and a URL hides its keys."""
+    """Give a setting as a source: a path starts from `root`, and a URL hides its keys."""
     if is_url(source):
         return Url(source)
     return str(root / Path(source).expanduser()) if is_path(source) else source
 
 
 def is_path(source: str) -> bool:
-    """Tells a file's path from a URL, a release and `sample`."""
+    """Tell a file's path from a URL, a release and `sample`."""
     return not (source == SAMPLE or is_release(source) or is_url(source))
 
 
 def open_source(source: SourceName, *, with_code: bool = False) -> Source:
-    """Reads a source. A node's runtime is megabytes, so it is fetched only `with_code`."""
+    """Read a source. A node's runtime is megabytes, so it is fetched only `with_code`."""
     if isinstance(source, bytes):
         return _from_content("the bytes given", source)
     if not isinstance(source, str | os.PathLike):
@@ -109,6 +110,8 @@ def open_source(source: SourceName, *, with_code: bool = False) -> Source:
 
 
 def from_node(client: Client, block: str, *, with_code: bool = False) -> Source:
+    """Read a node's metadata at a block's hash, and its runtime too `with_code`."""
+
     def call(name: str, data: bytes) -> bytes | None:
         return client.runtime_call(name, data, block)
 
@@ -126,7 +129,7 @@ def _from_file(path: Path, *stamp: int) -> Source:
 
 @functools.lru_cache(maxsize=8)
 def _release(name: str, code: bytes) -> Source:
-    """Gives the same Source each time, so that its genesis is built once."""
+    """Give the same Source each time, so that its genesis is built once."""
     return Source(name, code=code)
 
 

@@ -33,7 +33,7 @@ _HOST_CONFIGURATION = struct.pack(
 
 
 class _Consensus(NamedTuple):
-    #: `Aura`, `Babe`, or None for a chain that seals blocks by hand.
+    #: The engine: `Aura`, `Babe`, or None for a chain that seals blocks by hand.
     engine: str | None
     slot_milliseconds: int
     is_parachain: bool
@@ -41,17 +41,18 @@ class _Consensus(NamedTuple):
 
     @property
     def step(self) -> int:
-        """A parachain with short slots still builds only one block on each of the relay's."""
+        """The milliseconds between blocks. A parachain builds only one on each of the relay's."""
         return max(self.slot_milliseconds, RELAY_SLOT_MILLISECONDS if self.is_parachain else 1)
 
 
 @functools.lru_cache(maxsize=8)
 def author_for(runtime: Runtime) -> "Author":
+    """Give the one block author of a runtime."""
     return Author(runtime, parsed(runtime.metadata_data))
 
 
 class Author:
-    """Builds the blocks of one runtime. It keeps nothing of a chain, so nodes share it."""
+    """The builder of one runtime's blocks. It keeps nothing of a chain, so nodes share it."""
 
     def __init__(self, runtime: Runtime, metadata: Metadata) -> None:
         self.runtime, self.metadata, self._pallets = runtime, metadata, metadata.pallets
@@ -59,7 +60,10 @@ class Author:
         self._consensus: dict[str | None, _Consensus] = {}
 
     def _consensus_at(self, state: State) -> _Consensus:
-        """Goes by the pallets, as Subtensor has the APIs of both, and then by their authorities."""
+        """Find the chain's consensus by its pallets, and then by which has authorities.
+
+        The runtime APIs do not tell, as Subtensor has those of both engines.
+        """
         engines = self._engines
         if len(engines) > 1:
             staffed = [e for e in engines if any(state.get(item_prefix(e, "Authorities")) or b"")]
@@ -93,7 +97,11 @@ class Author:
         time_limit: float,
         downward: Sequence[bytes] = (),
     ) -> Built:
-        """It takes the first slot after its parent's that starts at `not_before` or later."""
+        """Build a block on `parent` and its state, with those of the extrinsics that it accepts.
+
+        It takes the first slot after its parent's that starts at `not_before` or later, in
+        milliseconds. `downward` are messages from the relay chain.
+        """
         consensus = self._consensus_at(state)
         before = int.from_bytes(state.get(_NOW) or b"", "little")
         now = max(before // consensus.step + 1, -(-not_before // consensus.step)) * consensus.step
@@ -105,7 +113,7 @@ class Author:
         elif consensus.engine == "Babe":
             digest.append(babe_pre_digest(slot))
         if "ParaInherent" in self._pallets:
-            # No bitfields, candidates or disputes.
+            # The inherent has no bitfields, candidates or disputes.
             inherents[b"parachn0"] = 3 * listed(()) + parent.header
         if consensus.is_parachain:
             inherents |= parachain_inherents(
@@ -121,7 +129,7 @@ class Author:
         try:
             is_migrating = call("Core_initialize_block", header) == _ONLY_INHERENTS
         except RuntimeCallError as panic:
-            # The words of sp-api, for arguments that do not decode.
+            # These are sp-api's words for arguments that do not decode.
             if "Bad input data" in str(panic):
                 raise _cannot_build("a header of their own, as Avail's do") from None
             raise
@@ -165,7 +173,7 @@ def _apply(
 
 
 def babe_pre_digest(slot: int) -> bytes:
-    """The first authority's claim to a slot, of the secondary kind that needs no proof."""
+    """Encode the first authority's claim to a slot, of the kind that needs no proof."""
     return b"\6BABE" + sized(struct.pack("<BIQ", 2, 0, slot))
 
 
@@ -179,7 +187,11 @@ def parachain_inherents(
     descendants: int,
     downward: Sequence[bytes],
 ) -> dict[bytes, bytes]:
-    """`now` and `elapsed` are in milliseconds. `downward` are messages from the relay chain."""
+    """Make the inherent data with which a relay chain vouches for a parachain's block.
+
+    `now` and `elapsed` are in milliseconds. `descendants` is how far the runtime builds behind the
+    relay's head, and `downward` are messages from the relay chain.
+    """
 
     def stored(item: str) -> bytes | None:
         return state.get(item_prefix("ParachainSystem", item))
@@ -221,7 +233,7 @@ def _para_id(metadata: Metadata, state: State) -> bytes:
 
 
 def _sealed_headers(number: int, slot: int, state_root: bytes, descendants: int) -> list[bytes]:
-    """The relay parent and those after it, for a runtime that builds behind the relay's head."""
+    """Make the headers of the relay parent and its descendants, if the runtime needs any."""
     headers, parent = [], bytes(32)
     for step in range(descendants + 1 if descendants else 0):
         parts = parent, number + step, state_root, bytes(32)

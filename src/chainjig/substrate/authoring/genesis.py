@@ -22,6 +22,7 @@ _ECDSA_KEY = "KW39r9CJjAVzmkf9zQ4YDb2hqfAVGdRqn53eRqyruqpxAP5YL"
 
 
 def genesis_state(source: Source, preset: str | None, patch: Mapping[str, object] | None) -> State:
+    """Give a source's first state, from a preset with a patch on it. Each is built once."""
     if not isinstance(patch, Mapping | None) or not isinstance(preset, str | None):
         raise InputError("A preset is a name, and a patch a dict like the genesis config's JSON.")
     try:
@@ -82,7 +83,7 @@ def _config(runtime: Runtime, genesis: object, preset: str | None) -> object:
 
 
 def _development_patch(defaults: dict[str, object], metadata: Metadata) -> dict[str, object]:
-    """Makes Alice the only authority of a runtime that has no development preset."""
+    """Make Alice the only authority of a runtime that has no development preset."""
     alice, finality = (Keypair.from_uri("//Alice", s).ss58_address for s in ("sr25519", "ed25519"))
     account = metadata.address("//Alice")
     sudo = "//Alith" if metadata.key_scheme == "ethereum" else "//Alice"
@@ -111,7 +112,7 @@ def _preset_names(runtime: Runtime) -> list[str]:
 
 
 def _preset(runtime: Runtime, name: str | None) -> dict[str, object]:
-    """With no name, each pallet's defaults."""
+    """Give a preset's genesis config, or with no name each pallet's defaults."""
     if "GenesisBuilder_get_preset" in runtime.exports:
         wanted = optional(None if name is None else sized(name.encode()))
         reader = Reader(runtime.call("GenesisBuilder_get_preset", wanted))
@@ -123,7 +124,7 @@ def _preset(runtime: Runtime, name: str | None) -> dict[str, object]:
 
 
 def _merge(config: object, patch: object) -> object:
-    """As sc-chain-spec merges them: objects by their keys, and anything else whole."""
+    """Merge a patch in as sc-chain-spec does: objects by their keys, and anything else whole."""
     if not (isinstance(config, dict) and isinstance(patch, dict)):
         return patch
     return config | {key: _merge(config.get(key), value) for key, value in patch.items()}

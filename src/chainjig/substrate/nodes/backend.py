@@ -54,23 +54,23 @@ class Snapshot:
 
 
 class Driver(Protocol):
-    """Launched programs, whose clock must reach a block's time before that is built for them."""
+    """The launched programs, whose clock must reach a block's time before that is built."""
 
     def next_block_time(self) -> int:
-        """Gives the earliest time that the next block may have, in milliseconds."""
+        """Give the earliest time that the next block may have, in milliseconds."""
 
     def tick(self) -> None:
-        """Has the next block built soon."""
+        """Have the next block built soon."""
 
 
 class Observer(Protocol):
-    """Follows a chain's blocks, to draw charts of them in a report."""
+    """A follower of a chain's blocks, which draws charts of them for a report."""
 
     def see(self, block: Block, state: State) -> None:
-        """Takes note of a new block."""
+        """Take note of a new block."""
 
     def charts(self) -> Iterable[Chart]:
-        """Gives what it has seen of the present chain."""
+        """Give what it has seen of the present chain."""
 
 
 class Backend(abc.ABC, Generic[Extras]):
@@ -88,7 +88,7 @@ class Backend(abc.ABC, Generic[Extras]):
     def __init__(
         self, history: History, name: str, extras: Extras, remote: "Remote | None" = None
     ) -> None:
-        """`extras` is what this kind of node keeps besides. `remote` is a fork's upstream."""
+        """Start a chain. `extras` is what this kind of node adds; `remote` is a fork's upstream."""
         self.history, self.name, self.extras, self.remote = history, printable(name), extras, remote
         self.lock, self.pool, self.clock = threading.RLock(), Pool(self.now), Clock()
         #: The number of the last final block.
@@ -98,60 +98,66 @@ class Backend(abc.ABC, Generic[Extras]):
         self.properties: dict[str, object] = {"ss58Format": self.metadata.ss58_format}
         #: The latest extrinsics. Each gives its receipt only when a trace asks for it.
         self.traced: deque[Callable[[], Receipt]] = deque(maxlen=_TRACED_EXTRINSICS)
-        #: Each has a name, so that a later test does not add it again.
+        #: The chain's observers, by name, so that a later test does not add one again.
         self.observers: dict[str, Observer] = {}
-        #: It is told of each new block's extrinsics, before any client is.
+        #: A hook that is told of each new block's extrinsics, before any client is.
         self.on_extrinsics: Callable[[Sequence[bytes]], None] | None = None
         #: The latest extrinsics of clients that no block took, each with the reason.
         self.refused: deque[TraceNode] = deque(maxlen=_TRACED_REFUSALS)
-        #: Each server has one, which is called after every change of the chain.
+        #: The servers' callbacks, which are called after every change of the chain.
         self.listeners: list[Callable[[], None]] = []
-        #: It is set while launched programs run.
+        #: The launched programs, while any of them runs.
         self.driver: Driver | None = None
         self.stall_limit = STALL_LIMIT
         self._closings = 0
 
     @abc.abstractmethod
-    def metadata_of(self, state: State) -> Metadata: ...
+    def metadata_of(self, state: State) -> Metadata:
+        """Give the metadata of the runtime that a state has."""
 
     @abc.abstractmethod
-    def call_runtime(self, state: State, name: str, data: bytes) -> bytes: ...
+    def call_runtime(self, state: State, name: str, data: bytes) -> bytes:
+        """Call a runtime API on a state, in raw bytes, and discard what it writes."""
 
     @abc.abstractmethod
     def validate(self, extrinsic: bytes) -> Validity:
-        """Raises InvalidTransactionError for an extrinsic that the chain refuses."""
+        """Check an extrinsic against the head. A refusal raises InvalidTransactionError."""
 
     @abc.abstractmethod
     def build(self, extrinsics: Sequence[bytes]) -> Built:
-        """Makes the next block, and changes nothing of the node."""
+        """Make the next block, and change nothing of the node."""
 
     def identity(self) -> object:
-        """Gives a value that is equal at two moments only if the blocks and the state are."""
+        """Give a value that is equal at two moments only if the blocks and the state are."""
         return self.head, self.state_at(None)
 
     def take_unused(self) -> list[str]:
-        """Names and forgets the failures that were queued and never happened."""
+        """Name and forget the failures that were queued and never happened."""
         return []
 
     def hash_of(self, number: int | None) -> str | None:
-        """Gives a block's hash. A fork also knows those before its first."""
+        """Give a block's hash. A fork also knows those before its first."""
         if block := self.history.find(number):
             return block.hash
         return self.remote.earlier_hash(number or 0) if self.remote else None
 
     @property
     def genesis_hash(self) -> str:
+        """The hash of block 0, which for a fork is the upstream chain's."""
         return self.hash_of(0) or ""
 
     @property
     def head(self) -> Block:
+        """The latest block."""
         return self.history.head
 
     @property
     def metadata(self) -> Metadata:
+        """The metadata of the head's runtime."""
         return self.metadata_of(self.state_at(None))
 
     def block(self, block: BlockId) -> Block:
+        """Give a block by number or hash, or the head. It raises UnknownBlockError."""
         found = self.history.find(block) if isinstance(block, int | str | None) else None
         if found is None:
             span = f"{self.history.first.number} to {self.head.number}"
@@ -159,10 +165,11 @@ class Backend(abc.ABC, Generic[Extras]):
         return found
 
     def state_at(self, block: BlockId) -> State:
+        """Give the state that a block left, with what was seeded while it was the head."""
         return self.history.state(self.block(block))
 
     def served_state(self, block: BlockId) -> State:
-        """Gives a block's state for a client, to whom a node that is no archive has lost it."""
+        """Give a block's state for a client, to whom a node that is no archive has lost it."""
         found = self.block(block)
         if not self.is_archive and found.number <= self.finalized - SERVED_STATES:
             # Clients look for the first words, which are a node's.
@@ -174,38 +181,41 @@ class Backend(abc.ABC, Generic[Extras]):
         return self.history.state(found)
 
     def query(self, pallet: str, item: str, params: Params = (), block: BlockId = None) -> Any:
+        """Read and decode a storage entry at a block."""
         state = self.state_at(block)
         storage = self.metadata_of(state).storage(pallet, item)
         return storage.decode(state.get(storage.key(params)))
 
     def now(self) -> int:
-        """Gives the head's time in milliseconds, or 0 if it has none."""
+        """Give the head's time in milliseconds, or 0 if it has none."""
         has_clock = self.metadata.has_storage("Timestamp", "Now")
         return int(self.query("Timestamp", "Now")) if has_clock else 0
 
     def earliest(self) -> int:
-        """Gives the earliest time that the next block may have, in milliseconds."""
+        """Give the earliest time that the next block may have, in milliseconds."""
         driver = self.driver
         return max(self.clock.earliest(), driver.next_block_time() if driver else 0)
 
     def nonce(self, account: object) -> int:
+        """Give an account's next nonce, counting the extrinsics that are ready in the pool."""
         nonce: int = self.query("System", "Account", [account])["nonce"]
         while self.pool.has_ready and self.pool.provides(self._nonce_tag(account, nonce)):
             nonce += 1
         return nonce
 
     def _nonce_tag(self, account: object, nonce: int) -> bytes:
-        """Makes the tag that `CheckNonce` in frame-system does."""
+        """Make the tag that `CheckNonce` in frame-system does."""
         codec, accounts = self.metadata.codec, self.metadata.storage("System", "Account")
         nonce_type = codec.registry.field(accounts.item.value_type, "nonce")
         return codec.encode(accounts.key_types[0], account) + codec.encode(nonce_type, nonce)
 
     def changed(self, changes: Mapping[bytes, bytes | None]) -> State:
-        """Gives the head's state with these changes, and leaves the head alone."""
+        """Give the head's state with these changes, and leave the head alone."""
         version = self.metadata.runtime_version.state_version
         return self.state_at(None).updated({None: changes}, version)
 
     def seed(self, changes: Mapping[bytes, bytes | None]) -> None:
+        """Change the head's state by raw keys, and make the head final. None deletes a key."""
         changed = self.changed(changes)
         # This fails, with nothing changed, if they hold code that cannot run.
         self.metadata_of(changed)
@@ -213,7 +223,7 @@ class Backend(abc.ABC, Generic[Extras]):
         self.finalize(self.head.number)
 
     def advance(self, blocks: int) -> Block:
-        """Builds final blocks. It takes the lock for each, and gives up if the node is closed."""
+        """Build final blocks. It takes the lock for each, and gives up if the node is closed."""
         closings = self._closings
         for _ in range(blocks):
             with self.lock:
@@ -225,7 +235,7 @@ class Backend(abc.ABC, Generic[Extras]):
             return self.head
 
     def tick(self) -> None:
-        """Builds a block that the test did not ask for, so that finality trails it."""
+        """Build a block that the test did not ask for, so that finality trails it."""
         with self.lock:
             check_stop()
             if driver := self.driver:
@@ -234,6 +244,8 @@ class Backend(abc.ABC, Generic[Extras]):
                 self.next_block(lag=FINALITY_LAG)
 
     def set_timer(self, seconds: float | None) -> None:
+        """Build a block this often in real time, or with None never."""
+
         def tick() -> None:
             try:
                 self.tick()
@@ -244,20 +256,21 @@ class Backend(abc.ABC, Generic[Extras]):
         self.clock.set_timer(seconds, tick)
 
     def stop_timer(self) -> None:
-        """Stops the timer, and waits until any block in hand is finished or given up."""
+        """Stop the timer, and wait until any block in hand is finished or given up."""
         self.clock.stop_timer()
         with self.lock:
             # Another thread may have started one meanwhile.
             self.clock.stop_timer()
 
     def close(self) -> None:
+        """Stop the timer and any `advance` in hand, and close a fork's connection."""
         self._closings += 1
         self.stop_timer()
         if self.remote:
             self.remote.close()
 
     def receive(self, extrinsic: bytes, watcher: Watcher) -> None:
-        """Takes a client's extrinsic into the pool, where it waits for a block."""
+        """Take a client's extrinsic into the pool, where it waits for a block."""
         try:
             self.pool.refuse_banned(extrinsic)
             self.pool.add(Pending(extrinsic, self._admit(extrinsic), watcher))
@@ -276,7 +289,7 @@ class Backend(abc.ABC, Generic[Extras]):
         return validity
 
     def raise_queued_refusal(self) -> None:
-        """Refuses a valid extrinsic, if the test has asked for that. Only a fake can."""
+        """Refuse a valid extrinsic, if the test has asked for that. Only a fake can."""
         return
 
     def _trace_refusal(self, extrinsic: bytes, error: InvalidTransactionError) -> None:
@@ -289,7 +302,7 @@ class Backend(abc.ABC, Generic[Extras]):
     def next_block(
         self, *, lag: int, even_if_empty: bool = True
     ) -> Mapping[bytes, InvalidTransactionError]:
-        """Builds a block from the pool, and gives the extrinsics that it refused.
+        """Build a block from the pool, and give the extrinsics that it refused.
 
         The block `lag` before it becomes final.
         """
@@ -314,7 +327,7 @@ class Backend(abc.ABC, Generic[Extras]):
         return refused
 
     def append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
-        """Makes a block the head. Clients hear of it with the next `finalize`."""
+        """Make a block the head. Clients hear of it with the next `finalize`."""
         metadata = self.metadata
         self.history.append(block, state)
         for observer in self.observers.values():
@@ -325,7 +338,7 @@ class Backend(abc.ABC, Generic[Extras]):
             self.traced.append(functools.partial(receipt_in, metadata, block, state, extrinsic))
 
     def retell(self, receipt: Receipt) -> None:
-        """Has the trace show this receipt for its extrinsic, which is in the latest block."""
+        """Have the trace show this receipt for its extrinsic, which is in the latest block."""
 
         def retold(old: Callable[[], Receipt]) -> Receipt:
             return receipt if (told := old()).hash == receipt.hash else told
@@ -334,24 +347,26 @@ class Backend(abc.ABC, Generic[Extras]):
             self.traced[-back] = functools.partial(retold, self.traced[-back])
 
     def finalize(self, number: int) -> None:
-        """Makes the blocks up to this one final, and tells the servers of all that has changed."""
+        """Make the blocks up to this one final, and tell the servers of all that has changed."""
         self.finalized = max(self.finalized, number)
         self.pool.mark_final(self.finalized)
         for listener in self.listeners:
             listener()
 
     def author_metadata(self, block: Block) -> Metadata:
-        """Gives the metadata that built a block. For an upgrade, that is the old runtime's."""
+        """Give the metadata that built a block. For an upgrade, that is the old runtime's."""
         try:
             return self.metadata_of(self.history.state(block.parent or block))
         except UnknownBlockError:
             return self.metadata_of(self.history.state(block))
 
     def snapshot(self) -> Snapshot:
+        """Save the blocks, the state, the clock's setting and the pool."""
         moment, extras = self.history.moment(), copy.copy(self.extras)
         return Snapshot(moment, self.clock.setting, extras, self.finalized, self.pool.saved())
 
     def revert(self, snapshot: Snapshot) -> None:
+        """Go to a snapshot. The watchers of extrinsics that are not final hear `dropped`."""
         self.history.restore(snapshot.moment)
         self.clock.setting, self.extras = snapshot.clock, copy.copy(snapshot.extras)
         self.pool.restore(snapshot.pool)
@@ -359,7 +374,7 @@ class Backend(abc.ABC, Generic[Extras]):
         self.finalize(snapshot.finalized)
 
     def restart(self, start: Snapshot) -> None:
-        """Goes back to the start for the next test."""
+        """Go back to the start for the next test."""
         self.revert(start)
         self.traced.clear()
         self.refused.clear()
@@ -367,16 +382,18 @@ class Backend(abc.ABC, Generic[Extras]):
 
 
 def describe(metadata: Metadata, extrinsic: bytes) -> str:
-    """Names an extrinsic's signer and call, for a trace."""
+    """Name an extrinsic's signer and call, for a trace."""
     decoded = metadata.extrinsics.decode(extrinsic)
     return f"{with_names(str(decoded.address or 'unsigned'))}: {as_call(decoded.call).name}"
 
 
 def events_in(metadata: Metadata, state: State) -> list[Event]:
+    """Decode the events of the block that left this state."""
     storage = metadata.storage("System", "Events")
     return [Event.of(record) for record in storage.decode(state.get(storage.key())) or ()]
 
 
 def receipt_in(metadata: Metadata, block: Block, state: State, extrinsic: bytes) -> Receipt:
+    """Give the receipt of one of a block's extrinsics, from the state that the block left."""
     index = block.extrinsics.index(extrinsic)
     return receipt_of(metadata, block, index, events_in(metadata, state))

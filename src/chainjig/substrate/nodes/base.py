@@ -40,7 +40,7 @@ class BaseNode:
             self.close()
 
     def close(self) -> None:
-        """Stops the launched programs, the server and the timer."""
+        """Stop the launched programs, the server and the timer."""
         self.harness.close()
 
     @property
@@ -50,18 +50,22 @@ class BaseNode:
 
     @property
     def http_url(self) -> str:
+        """The URL for JSON-RPC over HTTP. Reading it starts the server too."""
         return "http" + self.url.removeprefix("ws")
 
     @property
     def name(self) -> str:
+        """The chain's name, as `system_chain` gives it."""
         return self._backend.name
 
     @property
     def genesis_hash(self) -> str:
+        """The hash of block 0, in hex."""
         return self._backend.genesis_hash
 
     @property
     def head(self) -> Block:
+        """The latest block."""
         return self.block()
 
     @property
@@ -72,47 +76,48 @@ class BaseNode:
 
     @property
     def metadata(self) -> Metadata:
+        """The metadata of the head's runtime, which an upgrade changes."""
         with self._lock:
             return self._backend.metadata
 
     def drop_connections(self) -> None:
-        """Cuts every client off, as a network failure would. They can connect again."""
+        """Cut every client off, as a network failure would. They can connect again."""
         self.harness.drop_connections()
 
     def fail_next(
         self, method: str, *, times: int = 1, code: int = -32603, message: str = "Internal error"
     ) -> None:
-        """Answers the next requests for an RPC method, or any alias of it, with an error."""
+        """Answer the next `times` requests for an RPC method, or an alias, with this error."""
         self.harness.plan(Fault(method, times, error=(code, message)))
 
     def drop_next(self, method: str, *, times: int = 1, after: bool = False) -> None:
-        """Hangs up on the next requests for a method; with `after`, once it has had its effect."""
+        """Hang up on the next requests for a method; with `after`, once it has had its effect."""
         self.harness.plan(Fault(method, times, takes_effect=after))
 
     def block(self, block: BlockId = None) -> Block:
-        """Gives the block with this number or hash, or the head."""
+        """Give the block with this number or hash, or the head."""
         with self._lock:
             return self._backend.block(block)
 
     def state_at(self, block: BlockId) -> State:
-        """Gives all the storage that a block left, by raw keys."""
+        """Give all the storage that a block left, by raw keys."""
         with self._lock:
             return self._backend.state_at(block)
 
     def call_runtime(self, state: State, name: str, data: bytes) -> bytes:
-        """Makes a runtime call in raw bytes, for metadata that does not describe the API."""
+        """Make a runtime call in raw bytes, for metadata that does not describe the API."""
         with self._lock:
             return self._backend.call_runtime(state, name, data)
 
     def query(self, pallet: str, item: str, params: Params = (), *, block: BlockId = None) -> Any:
-        """Reads a storage item, at the head or at a block's number or hash."""
+        """Read a storage entry. `params` lists its keys, and `block` is a number or a hash."""
         with self._lock:
             return self._backend.query(pallet, item, params, block)
 
     def query_map(
         self, pallet: str, item: str, params: Params = (), *, block: BlockId = None
     ) -> list[tuple[Any, Any]]:
-        """Gives the entries whose keys start with `params`, in the chain's order."""
+        """Give the entries whose keys start with `params`, in the chain's order."""
         with self._lock:
             state = self.state_at(block)
             storage = self._backend.metadata_of(state).storage(pallet, item)
@@ -122,7 +127,7 @@ class BaseNode:
     def runtime_call(
         self, api: str, method: str, params: object = (), *, block: BlockId = None
     ) -> Any:
-        """Calls a runtime API, with its arguments in order or by name."""
+        """Call a runtime API, with its arguments in order or by name."""
         with self._lock:
             state = self.state_at(block)
             metadata = self._backend.metadata_of(state)
@@ -131,21 +136,21 @@ class BaseNode:
             return metadata.decode_result(api, method, result)
 
     def events(self, block: BlockId = None) -> list[Event]:
-        """Gives all the events of a block, or of the head."""
+        """Give all the events of a block, or of the head."""
         with self._lock:
             return events_in(self._backend.author_metadata(self.block(block)), self.state_at(block))
 
     def balance(self, account: object) -> int:
-        """Gives an account's free balance."""
+        """Give the free balance of an address, a key pair or a name such as `//Alice`."""
         return int(self.query("System", "Account", [account])["data"]["free"])
 
     def nonce(self, account: object) -> int:
-        """Gives an account's next nonce, counting extrinsics that wait for a block."""
+        """Give an account's next nonce, counting extrinsics that wait for a block."""
         with self._lock:
             return self._backend.nonce(account)
 
     def impersonate(self, account: object) -> Impersonator:
-        """Gives a signer for an account whose key nobody has, as on a fork.
+        """Give a signer for an account whose key nobody has, as on a fork.
 
         Only the check of the signature is waived. The account pays fees and uses its nonces.
         """
@@ -159,7 +164,10 @@ class BaseNode:
         return Impersonator(ss58_decode(address), address, metadata.ss58_format)
 
     def seed(self, pallet: str, item: str, params: Params, value: object) -> None:
-        """Changes the head's state, with no new block. None removes an item that has no default."""
+        """Set a storage entry in the head's state, with no new block.
+
+        `params` is the list of its keys. A `value` of None removes an entry that has no default.
+        """
         with self._lock:
             storage = self.metadata.storage(pallet, item)
             self._backend.seed({storage.key(params): storage.stored(value)})
@@ -167,7 +175,7 @@ class BaseNode:
     def seed_map(
         self, pallet: str, item: str, pairs: Mapping[Key, object] | Iterable[tuple[Key, object]]
     ) -> None:
-        """Adds entries, given as a dict or as pairs. Several keys go in a tuple."""
+        """Add entries to a storage map, given as a dict or as pairs. Several keys go in a tuple."""
         with self._lock:
             storage, changes = self.metadata.storage(pallet, item), {}
             for key, value in pairs.items() if isinstance(pairs, Mapping) else pairs:
@@ -177,13 +185,13 @@ class BaseNode:
             self._backend.seed(changes)
 
     def seed_raw(self, changes: Mapping[Key, bytes | str | None]) -> None:
-        """Changes entries by their storage keys, in bytes or hex. None removes an entry."""
+        """Change entries by their storage keys, in bytes or hex. None removes an entry."""
         raw = {bytes_or_hex(k): None if v is None else bytes_or_hex(v) for k, v in changes.items()}
         with self._lock:
             self._backend.seed(raw)
 
     def set_balance(self, account: object, amount: int) -> None:
-        """Sets an account's free balance, and keeps the total issuance in step."""
+        """Set an account's free balance, and keep the total issuance in step."""
         with self._lock:
             info = self.query("System", "Account", [account])
             issuance = self.query("Balances", "TotalIssuance") - info["data"]["free"]
@@ -194,7 +202,7 @@ class BaseNode:
             self._backend.seed(changes | {total.key(): total.encode(max(issuance + amount, 0))})
 
     def advance(self, blocks: int = 1) -> Block:
-        """Builds blocks, which take what waits in the pool, and gives the last.
+        """Build blocks, which take what waits in the pool, and give the last.
 
         Launched programs run for 12 virtual seconds before each. If one fails, it raises
         ProgramError.
@@ -208,7 +216,7 @@ class BaseNode:
         python: "StrPath | None" = None,
         env: "Mapping[str, StrPath | None] | None" = None,
     ) -> "Program":
-        """Starts a Python program on the chain's virtual clock, and returns once it waits.
+        """Start a Python program on the chain's virtual clock, and return once it waits.
 
         It has a process of its own under `python`, a new HOME, and `env` added to the test's
         variables. Give it `url` to connect to. `-m` and a module may stand in place of a script.
@@ -229,7 +237,7 @@ class BaseNode:
         self._backend.stall_limit = min(seconds, 10**6)
 
     def start_timer(self, seconds: float) -> None:
-        """Builds a block this often in real time, and no longer when a client waits for one."""
+        """Build a block this often in real time, and no longer when a client waits for one."""
         if not isinstance(seconds, int | float) or not 0 < seconds < 10**6:
             raise InputError(
                 f"The time between blocks must be seconds above 0, not {shown(seconds)}."
@@ -238,32 +246,32 @@ class BaseNode:
             self._backend.set_timer(seconds)
 
     def stop_timer(self) -> None:
-        """Goes back to building blocks when a client waits for one."""
+        """Go back to building blocks when a client waits for one."""
         self._backend.stop_timer()
 
     def trace(self) -> str:
-        """Gives the latest extrinsics with their events, and what a program may wait for."""
+        """Give the latest extrinsics with their events, and what a program may wait for."""
         return render_trace(self.harness.calls())
 
     def snapshot(self) -> Snapshot:
-        """Saves the chain as it is now, for `revert`."""
+        """Save the chain as it is now, for `revert`."""
         with self._lock:
             return self._backend.snapshot()
 
     def revert(self, snapshot: Snapshot) -> None:
-        """Goes back to a snapshot. Each can be used any number of times, and in any order."""
+        """Go back to a snapshot. Each can be used any number of times, and in any order."""
         if not isinstance(snapshot, Snapshot):
             raise InputError(f"revert takes what snapshot() gave, not {shown(snapshot)}.")
         with self._lock:
             self._backend.revert(snapshot)
 
     def load_fixture(self, setup: Callable[..., T]) -> T:
-        """Runs `setup(node)` once. After that, restores the chain that it left and its result."""
+        """Run `setup(node)` once. After that, restores the chain that it left and its result."""
         return self.harness.load_fixture(setup, self)
 
 
 def block_count(blocks: int) -> int:
-    """Checks the argument of `advance`."""
+    """Check the argument of `advance`."""
     if type(blocks) is not int or blocks < 0:
         raise InputError(f"advance takes a whole number of blocks, 0 or more, not {shown(blocks)}.")
     return blocks

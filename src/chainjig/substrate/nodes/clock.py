@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 from chainjig.core.threads import Worker, pause, start_thread
 
-#: 2026-01-01 in UTC. A fixed start makes runs repeatable.
+#: The time of a chain's first block: 2026-01-01 in UTC. A fixed start makes runs repeatable.
 START_MILLISECONDS = 1_767_225_600_000
 
 
 class Setting(NamedTuple):
     """The part of a clock that a snapshot keeps."""
 
-    #: In milliseconds. No block is earlier.
+    #: The earliest time that a block may have, in milliseconds.
     not_before: int = START_MILLISECONDS
     follows_time_of_day: bool = False
 
 
 class Clock:
-    """The only part of a node that reads real time, or waits in it."""
+    """A node's time and its block timer."""
 
     def __init__(self) -> None:
         self.setting = Setting()
@@ -28,13 +28,13 @@ class Clock:
         self._timer: Worker | None = None
 
     def earliest(self) -> int:
-        """Gives the earliest time that the next block may have, in milliseconds."""
+        """Give the earliest time that the next block may have, in milliseconds."""
         if self.setting.follows_time_of_day:
             return max(self.setting.not_before, round(time.time() * 1000))
         return self.setting.not_before
 
     def set_timer(self, seconds: float | None, tick: Callable[[], None]) -> None:
-        """Calls `tick` this often on a thread, in place of any earlier timer. None means never."""
+        """Call `tick` this often on a thread, in place of any earlier timer. None means never."""
 
         def run() -> None:
             while seconds and pause(seconds):
@@ -45,7 +45,7 @@ class Clock:
             self._timer, self.interval = start_thread("blocks", run), seconds
 
     def stop_timer(self) -> None:
-        """Asks the timer to stop. It does not wait, as the caller may hold the node's lock."""
+        """Ask the timer to stop. It does not wait, as the caller may hold the node's lock."""
         timer, self._timer, self.interval = self._timer, None, None
         if timer is not None:
             timer.stopping.set()

@@ -20,7 +20,7 @@ _OUTCOMES = ("System.ExtrinsicSuccess", "System.ExtrinsicFailed")
 class Event:
     """Something that a pallet reported in a block."""
 
-    #: Such as `Balances.Transfer`.
+    #: Its pallet and variant, such as `Balances.Transfer`.
     name: str
     attributes: Any
     #: Its extrinsic's position in the block, or None for one of the block's own.
@@ -28,12 +28,13 @@ class Event:
 
     @classmethod
     def of(cls, record: dict[str, Any]) -> "Event":
+        """Make an event from a decoded `EventRecord`."""
         name = f"{record['module_id']}.{record['event_id']}"
         return cls(name, record["attributes"], record["extrinsic_idx"])
 
     @property
     def values(self) -> tuple[Any, ...]:
-        """In order, as older runtimes do not name them."""
+        """Its attributes in order, which works also for older runtimes that do not name them."""
         if isinstance(self.attributes, dict) and not self.attributes.keys() & {"Ok", "Err"}:
             return tuple(self.attributes.values())
         return self.attributes if isinstance(self.attributes, tuple) else (self.attributes,)
@@ -54,6 +55,7 @@ class Receipt:
     weight: Any = None
 
     def as_trace(self) -> TraceNode:
+        """Show the call, its outcome and its events in a trace."""
         arguments = ", ".join(f"{k}={_brief(v, 60)}" for k, v in self.call.params.items())
         signer = with_names(self.signer or "root")
         action = f"#{self.block.number} {signer}: {self.call.name}({arguments})"
@@ -70,7 +72,10 @@ class Receipt:
 
 
 class DispatchError(Exception):
-    """A call that was included in a block, and failed."""
+    """A call that was included in a block, and failed.
+
+    `pallet` and `name` name the error, and `receipt` has the call's events and its fee.
+    """
 
     def __init__(
         self, call: str, pallet: str | None, name: str, docs: str, receipt: Receipt
@@ -85,12 +90,13 @@ def _brief(value: object, most: int) -> str:
 
 
 def weight_type(metadata: Metadata) -> int:
+    """Give the id of the type in which a runtime states weights."""
     success = metadata.variants(metadata.pallet("System").events_type)["ExtrinsicSuccess"]
     return metadata.registry.field(success.fields[0].type, "weight")
 
 
 def inner_error(metadata: Metadata, events: Iterable[Event]) -> object:
-    """Finds the first `DispatchError` of a call that another carried, which itself succeeds."""
+    """Find the first `DispatchError` of a call that another carried, which itself succeeds."""
     for event in events:
         last = event.values[-1] if event.values else None
         if event.name in _BATCH_FAILURES:
@@ -106,6 +112,7 @@ def inner_error(metadata: Metadata, events: Iterable[Event]) -> object:
 
 
 def receipt_of(metadata: Metadata, block: Block, index: int, all_events: list[Event]) -> Receipt:
+    """Give the receipt of a block's extrinsic at `index`, from all the block's events."""
     extrinsic = metadata.extrinsics.decode(block.extrinsics[index])
     events = tuple(event for event in all_events if event.extrinsic_index == index)
     error = fee = weight = None
@@ -130,7 +137,7 @@ def receipt_of(metadata: Metadata, block: Block, index: int, all_events: list[Ev
 
 
 def cost_of(receipt: Receipt, tip: int) -> Cost:
-    """Gives an extrinsic's weight, and its fee without the tip."""
+    """Give an extrinsic's weight, and its fee without the tip."""
     # Before 2022 a weight was one number.
     weight = receipt.weight if isinstance(receipt.weight, dict) else {"ref_time": receipt.weight}
     amounts = {**weight, "fee": None if receipt.fee is None else receipt.fee - tip}
@@ -139,6 +146,6 @@ def cost_of(receipt: Receipt, tip: int) -> Cost:
 
 
 def _cost_name(call: Call) -> str:
-    """Names a call with the one that it carries, which is what its weight depends on."""
+    """Name a call with the one that it carries, which is what its weight depends on."""
     inner = call.params.get("call")
     return f"{call.name}({_cost_name(inner)})" if isinstance(inner, Call) else call.name

@@ -28,7 +28,10 @@ class FakeNode(BaseNode):
     _backend: "_FakeBackend"
 
     def __init__(self, metadata: Metadata | SourceName, *, archive: bool = False) -> None:
-        """With `archive`, clients can read the state of every block."""
+        """Start a chain with this metadata.
+
+        With `archive`, clients can read every block's state.
+        """
         super().__init__(_FakeBackend(Metadata.load(metadata)), "fake_node")
         self._backend.is_archive = archive
 
@@ -42,13 +45,14 @@ class FakeNode(BaseNode):
 
     @property
     def last_call(self) -> Call:
+        """The call of the latest submission. It raises AssertionError if there is none."""
         if not self.submissions:
             raise AssertionError("Nothing was submitted to the fake node.")
         return self.submissions[-1].call
 
     @property
     def fee(self) -> int:
-        """What every estimate and receipt says. Nobody is charged it."""
+        """The fee that every estimate and receipt gives. Nobody is charged it."""
         return self._backend.extras.fee
 
     @fee.setter
@@ -56,29 +60,29 @@ class FakeNode(BaseNode):
         self._backend.extras.set_fee(fee)
 
     def seed_constant(self, pallet: str, name: str, value: object) -> None:
-        """Changes a constant. Once a client has read the metadata, the spec version goes up."""
+        """Change a constant. Once a client has read the metadata, the spec version goes up."""
         with self._lock:
             self._backend.extras.seed_constant(pallet, name, value)
             self._backend.finalize(self._backend.head.number)
 
     def seed_runtime(self, api: str, method: str, value: object) -> None:
-        """Sets a runtime call's result, or a function that gives it from the list of arguments."""
+        """Set a runtime call's result, or a function that gives it from the list of arguments."""
         with self._lock:
             self._backend.extras.seed_result(api, method, value)
 
     def queue_error(self, error: str, name: str | None = None) -> None:
-        """Makes the next extrinsic fail in its block, as `Balances.Expendability`, say."""
+        """Make the next extrinsic fail in its block, as `Balances.Expendability`, say."""
         outcome = Outcomes(self.metadata).failure(f"{error}.{name}" if name else error)
         with self._lock:
             self._backend.extras.outcomes += (outcome,)
 
     def queue_events(self, events: Iterable[tuple[str, object]]) -> None:
-        """Makes the next extrinsic succeed with events such as `("Balances.Transfer", {...})`."""
+        """Make the next extrinsic succeed with events such as `("Balances.Transfer", {...})`."""
         with self._lock:
             self._backend.extras.outcomes += (Outcomes(self.metadata).success(events),)
 
     def queue_refusal(self, reason: str | int) -> None:
-        """Keeps the next extrinsic out of any block: for `Payment`, or a custom error's number."""
+        """Keep the next extrinsic out of any block: for `Payment`, or a custom error's number."""
         with self._lock:
             self._backend.extras.refusals += (refusal(reason),)
 

@@ -31,7 +31,7 @@ class Submission(NamedTuple):
 
     call: Call
     signer: str
-    #: What the extensions carried: `nonce`, `era`, `tip` and so on.
+    #: The values that the extensions carried: `nonce`, `era`, `tip` and so on.
     options: dict[str, Any]
 
 
@@ -44,7 +44,8 @@ class FakeRuntime:
     outcomes: tuple["Outcome", ...] = ()
     refusals: tuple[InvalidTransactionError, ...] = ()
     submissions: list[Submission] = field(default_factory=list)
-    #: By a call's name: its API, its method, and its result or what makes that from its arguments.
+    #: The seeded calls, by name: the API, the method, and the result or what makes it from the
+    #: arguments.
     _results: dict[str, tuple[str, str, bytes | Callable[[bytes], bytes]]] = field(
         default_factory=dict
     )
@@ -55,10 +56,12 @@ class FakeRuntime:
         return replace(self, submissions=detached(self.submissions))
 
     def set_fee(self, fee: int) -> None:
+        """Set the fee, which must fit the chain's type of balance."""
         self._encode_balance(fee)
         self.fee = fee
 
     def seed_constant(self, pallet: str, name: str, value: object) -> None:
+        """Change a constant, and raise the spec version if a client has cached this one."""
         metadata = self.metadata.with_constant(pallet, name, value)
         if metadata.runtime_version.spec_version in self._read and (pallet, name) != (
             "System",
@@ -70,6 +73,7 @@ class FakeRuntime:
         self.metadata = metadata
 
     def seed_result(self, api: str, method: str, value: object) -> None:
+        """Set a runtime call's result, or a function that gives it from the list of arguments."""
         metadata = self.metadata
         if metadata.version < 15 and isinstance(value, bytes):
             # With no types to go by, only the encoded result can be given.
@@ -89,6 +93,7 @@ class FakeRuntime:
         self._results = self._results | {f"{api}_{method}": (api, method, result)}
 
     def call(self, state: State, name: str, data: bytes) -> bytes:
+        """Answer a runtime call in raw bytes, from what was seeded or else what is built in."""
         if name in self._results:
             api, method, result = self._results[name]
             if callable(result):
@@ -110,7 +115,7 @@ class FakeRuntime:
         raise MissingExportError(name)
 
     def _built_in(self, state: State, name: str, data: bytes) -> bytes | None:
-        """Answers the calls that all clients make."""
+        """Answer the calls that all clients make."""
         metadata, codec = self.metadata, self.metadata.codec
         match name:
             case "Metadata_metadata":
@@ -149,7 +154,7 @@ class FakeRuntime:
 
 @contextmanager
 def _as_runtime() -> Iterator[None]:
-    """Fails as a runtime does on arguments that it cannot decode."""
+    """Fail as a runtime does on arguments that it cannot decode."""
     try:
         yield
     except CodecError as error:
@@ -157,6 +162,8 @@ def _as_runtime() -> Iterator[None]:
 
 
 class Outcome(NamedTuple):
+    """The result that an extrinsic is to have: its encoded events, or an error."""
+
     name: str
     events: tuple[bytes, ...] = ()
     #: A `DispatchError`, if it fails.
@@ -164,10 +171,13 @@ class Outcome(NamedTuple):
 
 
 class Outcomes:
+    """The maker of outcomes and their event records, which it checks against the metadata."""
+
     def __init__(self, metadata: Metadata) -> None:
         self._metadata = metadata
 
     def success(self, events: Iterable[tuple[str, object]]) -> Outcome:
+        """Make a success with these events, each `("Pallet.Name", attributes)`."""
         codec, encoded = self._metadata.codec, []
         for event in events:
             match event:
@@ -182,6 +192,7 @@ class Outcomes:
         return Outcome("events", tuple(encoded))
 
     def failure(self, name: str) -> Outcome:
+        """Make a failure from a name such as `Balances.Expendability` or `BadOrigin`."""
         metadata = self._metadata
         error_type = self._variant("System", "ExtrinsicFailed").fields[0].type
         kinds = metadata.variants(error_type)
@@ -209,7 +220,7 @@ class Outcomes:
     def records(
         self, index: int, outcome: Outcome, payment: Sequence[object] | None = None
     ) -> list[bytes]:
-        """Encoded `EventRecord`s. `payment` is the payer, the fee and the tip."""
+        """Encode the event records of the extrinsic at `index`. `payment` is payer, fee and tip."""
         events = list(outcome.events)
         payments = self._metadata.pallets.get("TransactionPayment")
         if payment and payments and _FEE_PAID in self._metadata.variants(payments.events_type):
@@ -228,7 +239,7 @@ class Outcomes:
         return self._metadata.variants(self._metadata.pallet(pallet).events_type)[name]
 
     def _event(self, pallet: str, name: str, values: Sequence[object]) -> bytes:
-        """The fields after `values` are zero."""
+        """Encode an event, with zero in the fields after `values`."""
         metadata, variant = self._metadata, self._variant(pallet, name)
         data = bytes((metadata.pallets[pallet].number, variant.number))
         for index, part in enumerate(variant.fields):

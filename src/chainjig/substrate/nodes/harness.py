@@ -40,9 +40,10 @@ class SubstrateHarness(Harness):
 
     @abc.abstractmethod
     def take_unused(self) -> list[str]:
-        """Names and forgets the failures that the test queued and that never happened."""
+        """Name and forget the failures that the test queued and that never happened."""
 
     def take_unmet(self) -> list[str]:
+        """Word the queued failures that never happened, and forget them."""
         if not (unused := self.take_unused()):
             return []
         return [
@@ -51,6 +52,7 @@ class SubstrateHarness(Harness):
         ]
 
     def save_setup(self, name: str) -> RestoreSetup:
+        """Save what a set-up left, and give the function that restores it."""
         restore = self.save()
 
         def restore_setup(*, again: bool) -> bool:
@@ -71,7 +73,7 @@ class NodeHarness(SubstrateHarness):
         self._service: Service | None = None
         self._programs: Programs | None = None
         self._is_closed = False
-        #: What others want done when the node closes.
+        #: The callbacks to run when the node closes.
         self.closing = ExitStack()
         self._announce()
 
@@ -80,11 +82,11 @@ class NodeHarness(SubstrateHarness):
             on_node(self)
 
     def url(self) -> str:
-        """Gives the WebSocket's URL, and starts the server if need be."""
+        """Give the WebSocket's URL, and start the server if need be."""
         return f"ws://127.0.0.1:{self.serve().port}"
 
     def serve(self, port: int = 0) -> "Service":
-        """Starts the server if need be, on a free port unless one is given."""
+        """Start the server if need be, on a free port unless one is given."""
         if (service := self._service) is None:
             from chainjig.substrate.nodes.rpc.service import PacedService
 
@@ -98,7 +100,7 @@ class NodeHarness(SubstrateHarness):
         return service
 
     def launch(self, launch: "Launch") -> "Program":
-        """Starts a program on the virtual clock."""
+        """Start a program on the virtual clock."""
         from chainjig.substrate.nodes.launch.programs import Programs
 
         port = self.serve().port
@@ -107,19 +109,20 @@ class NodeHarness(SubstrateHarness):
         return programs.launch(launch)
 
     def advance(self, blocks: int) -> Block:
-        """Builds blocks, and runs the launched programs between them."""
+        """Build blocks, and run the launched programs between them."""
         while blocks and (programs := self._programs) and (programs.running or programs.errors):
             programs.advance()
             blocks -= 1
         return self.backend.advance(blocks)
 
     def drop_connections(self) -> None:
-        """Cuts off every client, and every launched program."""
+        """Cut off every client, and every launched program."""
         self.serve().drop_connections()
         if self._programs:
             self._programs.drop_connections()
 
     def plan(self, fault: Fault) -> None:
+        """Queue a fault for the next requests for its method."""
         from chainjig.substrate.nodes.rpc.methods import main_name
 
         if type(fault.times) is not int or not 1 <= fault.times <= 10**6:
@@ -130,7 +133,7 @@ class NodeHarness(SubstrateHarness):
             self._planned += (fault._replace(method=main_name(fault.method)),)
 
     def _strike(self, method: str, handle: Callable[[], object]) -> None:
-        """Raises the method's next fault, if it has one. `handle` gives the request its effect."""
+        """Raise the method's next fault, if it has one. `handle` gives the request its effect."""
         for index, fault in enumerate(planned := self._planned):
             if fault.method == method:
                 rest = (fault._replace(times=fault.times - 1),) if fault.times > 1 else ()
@@ -144,7 +147,7 @@ class NodeHarness(SubstrateHarness):
                     raise HangUp
 
     def close(self) -> None:
-        """Ends the server and the timer, and any long work that they are at."""
+        """End the server and the timer, and any long work that they are at."""
         programs, self._programs = self._programs, None
         if programs is not None:
             programs.close()
@@ -157,7 +160,7 @@ class NodeHarness(SubstrateHarness):
         self.backend.close()
 
     def restart(self, start: Snapshot) -> None:
-        """Readies the node for the next test. What `load_fixture` has kept stays."""
+        """Ready the node for the next test. What `load_fixture` has kept stays."""
         self.close()
         self.end_test()
         with self.backend.lock:
@@ -166,6 +169,7 @@ class NodeHarness(SubstrateHarness):
         self._announce()
 
     def calls(self) -> list[TraceNode]:
+        """Give the trace: the latest extrinsics, those refused or waiting, and the programs."""
         # A report must not wait for the lock, which a client's long request may hold.
         backend = self.backend
         nodes = [receipt().as_trace() for receipt in backend.traced.copy()]
@@ -183,14 +187,16 @@ class NodeHarness(SubstrateHarness):
         return nodes
 
     def charts(self) -> list[Chart]:
+        """Give the charts that the chain's observers have drawn."""
         return [chart for each in list(self.backend.observers.values()) for chart in each.charts()]
 
     def check_programs(self) -> None:
-        """Raises if a launched program has failed, and the test has not been told yet."""
+        """Raise if a launched program has failed, and the test has not been told yet."""
         if self._programs:
             self._programs.check()
 
     def take_unmet(self) -> list[str]:
+        """Word the programs' failures, and the planned ones that never happened."""
         failures = []
         try:
             self.check_programs()
@@ -199,15 +205,18 @@ class NodeHarness(SubstrateHarness):
         return failures + super().take_unmet()
 
     def can_save_setup(self) -> bool:
+        """Tell whether a set-up can be kept, which it cannot once it has launched a program."""
         # A process cannot be restored.
         return self._programs is None
 
     def take_unused(self) -> list[str]:
+        """Name and forget the planned faults and queued failures that never happened."""
         planned, self._planned = self._planned, ()
         methods = dict.fromkeys(f"the failure of {fault.method}" for fault in planned)
         return [*methods, *self.backend.take_unused()]
 
     def fingerprint(self) -> object:
+        """Give a value that is equal at two moments only if a set-up would start alike at both."""
         backend = self.backend
         with backend.lock:
             # A client holds on to the genesis hash, which a fake node's set-up brings along.
@@ -218,6 +227,7 @@ class NodeHarness(SubstrateHarness):
             return backend.identity(), copy.copy(backend.extras), switches, promised, unsettled
 
     def save(self) -> Restore:
+        """Save the node, and give a function that restores it and ends any later programs."""
         backend = self.backend
         with backend.lock:
             snapshot, traced = backend.snapshot(), backend.traced.copy()

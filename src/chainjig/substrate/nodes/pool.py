@@ -14,7 +14,7 @@ from chainjig.substrate.scale.hashing import blake2_256
 from chainjig.substrate.scale.wire import to_hex
 from chainjig.substrate.state.blocks import Block
 
-#: As `author_submitAndWatchExtrinsic` reports it: `ready`, or `{"inBlock": hash}`.
+#: An extrinsic's status as a node reports it, such as `ready` or `{"inBlock": hash}`.
 Status = str | dict[str, str]
 Watcher = Callable[[Status], None]
 
@@ -41,7 +41,7 @@ class Pool:
 
     def __init__(self, now: Callable[[], int]) -> None:
         self._now = now
-        #: By their bytes, in the order of their arrival.
+        #: The waiting extrinsics, by their bytes, in the order of their arrival.
         self.pending: dict[bytes, Pending] = {}
         self._providers: dict[bytes, Pending] = {}
         #: The count and the bytes of the extrinsics, by whether they are ready.
@@ -55,21 +55,21 @@ class Pool:
         return self._load[True][0] > 0
 
     def provides(self, tag: bytes) -> bool:
-        """Tells whether an extrinsic that is ready provides this tag."""
+        """Tell whether an extrinsic that is ready provides this tag."""
         return tag in self._providers and self._providers[tag].is_ready
 
     def refuse_banned(self, extrinsic: bytes) -> None:
-        """Raises for an extrinsic that was lately included or found invalid."""
+        """Raise for an extrinsic that was lately included or found invalid."""
         until = self._banned_until.get(blake2_256(extrinsic))
         if until is not None and self._now() < until:
             raise InvalidTransactionError(BANNED, "Transaction is temporarily banned")
 
     def ban(self, extrinsic: bytes) -> None:
-        """Refuses these bytes for the next half hour of the chain's time."""
+        """Refuse these bytes for the next half hour of the chain's time."""
         self._banned_until[blake2_256(extrinsic)] = self._now() + _BAN_MILLISECONDS
 
     def add(self, new: Pending) -> None:
-        """Takes an extrinsic, in place of those of lower priority that provide its tags."""
+        """Take an extrinsic, in place of those of lower priority that provide its tags."""
         if new.data in self.pending:
             raise InvalidTransactionError(ALREADY_IMPORTED, "Transaction Already Imported")
         if not new.validity.provides:
@@ -101,7 +101,7 @@ class Pool:
         self._load[entry.is_ready][1] += sign * len(entry.data)
 
     def remove(self, entry: Pending, *statuses: Status) -> None:
-        """Takes an extrinsic out, and tells its watcher these statuses."""
+        """Take an extrinsic out, and tell its watcher these statuses."""
         del self.pending[entry.data]
         for tag in entry.validity.provides:
             self._providers.pop(tag, None)
@@ -110,24 +110,24 @@ class Pool:
             entry.watcher(status)
 
     def reject(self, entry: Pending) -> None:
-        """Drops and bans an extrinsic that has turned out invalid."""
+        """Drop and ban an extrinsic that has turned out invalid."""
         self.ban(entry.data)
         self.remove(entry, "invalid")
 
     def mark_included(self, entry: Pending, block: Block) -> None:
-        """Moves an extrinsic to those that wait for finality."""
+        """Move an extrinsic to those that wait for finality."""
         self.ban(entry.data)
         self.remove(entry, {"inBlock": block.hash})
         self._in_blocks.append((block, entry.watcher))
 
     def mark_final(self, number: int) -> None:
-        """Tells the watchers of the extrinsics in the blocks up to this one."""
+        """Tell the watchers of the extrinsics in the blocks up to this one."""
         while self._in_blocks and self._in_blocks[0][0].number <= number:
             block, watcher = self._in_blocks.pop(0)
             watcher({"finalized": block.hash})
 
     def ready(self) -> list[Pending]:
-        """Gives the order for a block: by priority, but each after those that it needs."""
+        """Give the order for a block: by priority, but each after those that it needs."""
         entries = list(self.pending.values())
         lacking = [set(entry.validity.requires) for entry in entries]
         needers = defaultdict(list)
@@ -146,7 +146,7 @@ class Pool:
         return ordered
 
     def _sort_out(self) -> None:
-        """Finds anew which extrinsics are ready, and tells those for which that has changed."""
+        """Find anew which extrinsics are ready, and tell those for which that has changed."""
         entries, ready = list(self.pending.values()), set(self.ready())
         self._providers, self._load = {}, {True: [0, 0], False: [0, 0]}
         for entry in entries:
@@ -156,7 +156,7 @@ class Pool:
             self._enter(entry)
 
     def revalidate(self, validate: Callable[[bytes], Validity]) -> None:
-        """Checks each extrinsic against a new head."""
+        """Check each extrinsic against a new head."""
         if not self.pending:
             return
         for entry in list(self.pending.values()):
@@ -168,11 +168,11 @@ class Pool:
         self._sort_out()
 
     def saved(self) -> tuple[tuple[bytes, Validity], ...]:
-        """Gives the waiting extrinsics, for `restore`."""
+        """Give the waiting extrinsics, for `restore`."""
         return tuple((entry.data, entry.validity) for entry in self.pending.values())
 
     def restore(self, saved: Iterable[tuple[bytes, Validity]]) -> None:
-        """Drops all that it has and its bans, and takes saved extrinsics, which nobody watches."""
+        """Drop all that it has and its bans, and take saved extrinsics, which nobody watches."""
         watchers = [entry.watcher for entry in self.pending.values()]
         for watcher in watchers + [watcher for _, watcher in self._in_blocks]:
             watcher("dropped")
@@ -182,4 +182,4 @@ class Pool:
 
 
 def unwatched(status: Status) -> None:
-    """Stands in for the watcher of an extrinsic that has none."""
+    """Stand in for the watcher of an extrinsic that has none."""

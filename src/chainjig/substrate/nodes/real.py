@@ -47,9 +47,11 @@ class Node(BaseNode):
         block: int | str | None = None,
         archive: bool = False,
     ) -> None:
-        """`source` is a runtime, a chain spec, `sample`, or a node's URL to fork at `block`.
+        """Start a chain from a runtime, a chain spec or `sample`, or fork a node's URL at `block`.
 
-        With `archive`, every block keeps its state, and clients can read it.
+        `preset` names one of the runtime's genesis configs, and `patch` changes that config.
+        `history` is how many of the latest blocks keep their state. With `archive` all do, and
+        clients can read it. `time_limit` is the seconds on the CPU that one runtime call may take.
         """
         source = Url(source) if is_url(source) else source
         if history is not None and (type(history) is not int or history < 2):
@@ -76,7 +78,7 @@ class Node(BaseNode):
 
     @classmethod
     def fork(cls, url: str, block: int | str | None = None, **options: Any) -> Self:
-        """Goes on from a node's block, by default its last final one, and never writes to it."""
+        """Go on from a node's block, by default its last final one, and never write to it."""
         if not is_url(url):
             raise InputError("A fork needs a node's URL, such as ws://127.0.0.1:9944.")
         url = Url(url)
@@ -94,7 +96,7 @@ class Node(BaseNode):
         self._backend.extras = min(seconds, 10**9)
 
     def warp(self, seconds: float) -> Block:
-        """Builds one block, at least this much later than the last."""
+        """Build one block, at least this much later than the last."""
         if not isinstance(seconds, int | float) or not 0 <= seconds < 10**11:
             raise InputError(f"Time moves only forward: warp takes seconds, not {shown(seconds)}.")
         with self._lock:
@@ -108,13 +110,13 @@ class Node(BaseNode):
                 clock.setting = before
 
     def follow_the_clock(self) -> None:
-        """Makes every later block no earlier than the time of day."""
+        """Make every later block no earlier than the time of day."""
         with self._lock:
             clock = self._backend.clock
             clock.setting = clock.setting._replace(follows_time_of_day=True)
 
     def pallet(self, name: str) -> NodePallet:
-        """Gives a pallet as a target for `explore`."""
+        """Give a pallet as a target for `explore`."""
         return NodePallet(self, self.metadata.pallet(name).name)
 
     def _encode(self, pallet: object, name: str | None, arguments: dict[str, object]) -> bytes:
@@ -134,7 +136,7 @@ class Node(BaseNode):
         tip: int = 0,
         period: int | None = None,
     ) -> bytes:
-        """Makes an extrinsic of a whole call. It is valid for `period` blocks, or else for ever."""
+        """Make an extrinsic of a whole call. It is valid for `period` blocks, or else for ever."""
         with self._lock:
             backend, metadata = self._backend, self.metadata
             if (scheme := metadata.key_scheme) is None:
@@ -158,12 +160,16 @@ class Node(BaseNode):
     def submit(
         self, signer: str | Signer, pallet: object, call: str | None = None, /, **args: object
     ) -> Receipt:
-        """Signs a call and puts it in a new block. In place of the names, a whole call will do."""
+        """Sign a call, put it in a new block, and give its receipt. A failure raises DispatchError.
+
+        `signer` is a key pair or a name such as `//Alice`. The call is a pallet's name, a call's
+        name and its arguments by name, or else one whole call.
+        """
         with self._lock:
             return self.submit_extrinsic(self.sign(signer, self._encode(pallet, call, args)))
 
     def submit_extrinsic(self, data: bytes | str) -> Receipt:
-        """Puts an extrinsic in a new block.
+        """Put an extrinsic in a new block.
 
         It raises InvalidTransactionError if no block takes it, and DispatchError if it fails.
         """
@@ -171,7 +177,7 @@ class Node(BaseNode):
             return _checked(self._backend.include_now(bytes_or_hex(data)))
 
     def sudo(self, pallet: object, call: str | None = None, /, **args: object) -> Receipt:
-        """Makes a call as Root, in a new block, whether or not the chain has the Sudo pallet."""
+        """Make a call as Root, in a new block, whether or not the chain has the Sudo pallet."""
         with self._lock:
             encoded = self._encode(pallet, call, args)
             if not self.metadata.has_storage("Sudo", "Key"):
@@ -190,9 +196,11 @@ class Node(BaseNode):
     def upgrade(
         self, source: SourceName, *, check_version: bool = True, check_weight: bool = True
     ) -> Block:
-        """Takes a new runtime, and builds blocks until its migrations are done.
+        """Switch to a new runtime, and build blocks until its migrations are done.
 
         If they fail, or weigh more than a block may, the chain keeps the old runtime.
+        `check_version` demands the same name and a higher version, and `check_weight` a first block
+        within the limit.
         """
         source = Url(source) if is_url(source) else source
         opened = open_source(source, with_code=True)
@@ -230,20 +238,20 @@ def _checked(receipt: Receipt) -> Receipt:
 
 
 def _dev_accounts(metadata: Metadata) -> tuple[str, ...]:
-    """Names the development accounts. A chain whose kind of account we do not know has none."""
+    """Name the development accounts. A chain whose kind of account we do not know has none."""
     return {"sr25519": _DEV_NAMES, "ethereum": ETHEREUM_NAMES + _DEV_NAMES, None: ()}[
         metadata.key_scheme
     ]
 
 
 def _sudo_holder(node: BaseNode) -> str | None:
-    """Names the development account that has the sudo key."""
+    """Name the development account that has the sudo key."""
     key, metadata = node.query("Sudo", "Key"), node.metadata
     return next((uri for uri in _dev_accounts(metadata) if metadata.address(uri) == key), None)
 
 
 def endow(node: BaseNode, *, is_live: bool) -> None:
-    """Funds the development accounts, and gives the first of them the sudo key.
+    """Fund the development accounts, and give the first of them the sudo key.
 
     It seeds the first block's state, whose root and hash stay those of the real chain.
     """
@@ -263,7 +271,7 @@ def endow(node: BaseNode, *, is_live: bool) -> None:
 
 
 def _refuse_overweight(node: BaseNode) -> None:
-    """Raises if the head, in which a new runtime migrated its storage, is over a block's limit."""
+    """Raise if the head, in which a new runtime migrated its storage, is over a block's limit."""
     classes = list(node.query("System", "BlockWeight").values())
     limits = node.metadata.constant("System", "BlockWeights")["max_block"]
     if not isinstance(limits, dict):
@@ -279,7 +287,7 @@ def _refuse_overweight(node: BaseNode) -> None:
 
 
 def finish_migrations(node: BaseNode) -> None:
-    """Builds blocks until pallet-migrations has done a new runtime's work."""
+    """Build blocks until pallet-migrations has done a new runtime's work."""
     # A runtime can give the pallet any name.
     pallets = node.metadata.pallets.values()
     name = next((p.name for p in pallets if p.storage.keys() >= {"Cursor", "Historic"}), None)

@@ -43,6 +43,7 @@ class RealBackend(Backend[float]):
         patch: Mapping[str, object] | None,
         kept_states: int | None,
     ) -> Self:
+        """Start a chain at block 0, from a runtime or a chain spec."""
         state, spec = genesis_state(source, preset, patch), source.spec or {}
         genesis = Block.of(encode_header(bytes(32), 0, state.root(), trie.root(None)), (), None)
         name = spec.get("name") or metadata_in(source).runtime_version.spec_name
@@ -54,6 +55,7 @@ class RealBackend(Backend[float]):
 
     @classmethod
     def forked(cls, url: Url, block: int | str | None, kept_states: int | None) -> Self:
+        """Start a chain from another node's block, or from its last final one."""
         from chainjig.substrate.fork import ForkedState, Remote
 
         remote = Remote(url, block)
@@ -79,12 +81,15 @@ class RealBackend(Backend[float]):
         return self._running[1]
 
     def metadata_of(self, state: State) -> Metadata:
+        """Give the metadata of the code in a state."""
         return self._author(state).metadata
 
     def call_runtime(self, state: State, name: str, data: bytes) -> bytes:
+        """Run an API of the state's own runtime, and discard what it writes."""
         return self._author(state).runtime.call(name, data, Overlay(state), self.extras)
 
     def validate(self, extrinsic: bytes) -> Validity:
+        """Ask the head's runtime about an extrinsic. A refusal raises InvalidTransactionError."""
         # The runtime would only panic, and not say where the bytes are wrong.
         self.metadata.extrinsics.decode(extrinsic)
         arguments = _EXTERNAL_SOURCE + extrinsic + from_hex(self.head.hash)
@@ -94,6 +99,7 @@ class RealBackend(Backend[float]):
     def build(
         self, extrinsics: Sequence[bytes], on: State | None = None, downward: Sequence[bytes] = ()
     ) -> Built:
+        """Build the next block `on` a state, by default the head's, and leave the node alone."""
         state = on or self.state_at(None)
         return self._author(state).build(
             self.head,
@@ -105,6 +111,7 @@ class RealBackend(Backend[float]):
         )
 
     def append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
+        """Make a block the head, and record its extrinsics' costs if the run measures them."""
         if (meter := current_run().meter).on:
             for extrinsic in submitted:
                 tip = self.metadata.extrinsics.decode(extrinsic).tip
@@ -113,7 +120,7 @@ class RealBackend(Backend[float]):
 
     @calling()
     def include_now(self, extrinsic: bytes) -> Receipt:
-        """Puts the test's own extrinsic in a final block. If that fails, it does not wait."""
+        """Put the test's own extrinsic in a final block. If that fails, it does not wait."""
         statuses: list[Status] = []
         entry = Pending(extrinsic, self.validate(extrinsic), statuses.append)
         self.pool.add(entry)
@@ -131,7 +138,7 @@ class RealBackend(Backend[float]):
         return receipt_in(self.author_metadata(block), block, self.history.state(block), extrinsic)
 
     def call_as_root(self, call: bytes) -> Receipt:
-        """Makes a call as Root on a chain that has no Sudo pallet."""
+        """Make a call as Root on a chain that has no Sudo pallet."""
         if not self.head.number:
             # Only then does a scheduler show whose blocks it counts.
             self.advance(1)
@@ -148,7 +155,7 @@ class RealBackend(Backend[float]):
         return receipt
 
     def set_code(self, code: bytes) -> None:
-        """Replaces the runtime, and builds the new one's first block."""
+        """Replace the runtime, and build the new one's first block."""
         prepared = self.changed({CODE: code})
         block, state, _ = self.build((), prepared)
         self._commit(prepared, block, state)
@@ -161,15 +168,17 @@ class RealBackend(Backend[float]):
 
 
 class RootCall(NamedTuple):
+    """A plan for making a call as Root in the next block."""
+
     #: What to store before the block, and the relay chain's messages to give it.
     changes: dict[bytes, bytes | None]
     downward: list[bytes]
-    #: Picks the call's own events from the block's. One of them tells of a failure.
+    #: A function that picks the call's own events, with any failure, from the block's.
     events_in: Callable[[list[Event]], list[Event]]
 
 
 def root_call(backend: RealBackend, call: bytes) -> RootCall:
-    """Plans how the next block makes this call."""
+    """Plan how the next block makes this call."""
     metadata = backend.metadata
     if metadata.has_storage("Scheduler", "Agenda"):
         return _scheduled(backend, call)

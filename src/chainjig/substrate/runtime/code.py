@@ -1,4 +1,4 @@
-"""What needs no engine: unpacking a runtime's code, and asking a runtime for its metadata."""
+"""Unpacks a runtime's code and asks a runtime for its metadata, neither of which needs wasmtime."""
 
 import io
 import sys
@@ -15,7 +15,7 @@ _PREFERRED = (15, 16)
 
 
 def unpack(code: bytes) -> bytes:
-    """Gives the WebAssembly of code that may be packed as sp-maybe-compressed-blob does."""
+    """Give the WebAssembly of code that may be packed as sp-maybe-compressed-blob does."""
     if code.startswith(COMPRESSED_MAGIC):
         if sys.version_info >= (3, 14):
             from compression import zstd
@@ -38,7 +38,7 @@ def unpack(code: bytes) -> bytes:
 def best_metadata(
     call: Callable[[str, bytes], bytes | None], oldest: Callable[[], bytes | None]
 ) -> bytes:
-    """Gives a runtime's metadata in the version that suits us best.
+    """Give a runtime's metadata in the version that suits us best.
 
     `call` makes a runtime call, and gives None if there is no such API. `oldest` gives the
     version that every runtime has.

@@ -55,12 +55,18 @@ ALLOCATOR = f"""
 
 
 class Heap:
-    """A "span" is how the runtime passes bytes: an address, with the length in the high half."""
+    """The memory of a runtime's instance, as Python reads and allocates it.
+
+    A "span" is how the runtime passes bytes: an address, with the length in the high half.
+    """
 
     def attach(
         self, store: wasmtime.Store, memory: wasmtime.Memory, heap_base: int, variables: int
     ) -> int:
-        """Gives the address of the allocator's table. No call changes what is below `variables`."""
+        """Set the heap up in an instance's memory, and give the address of the allocator's table.
+
+        No call changes what is below `variables`, so `reset` leaves that out.
+        """
         self._store, self._memory = store, memory
         self._size = memory_size(store, memory)
         self._look()
@@ -84,10 +90,14 @@ class Heap:
         self._words = self._bytes.cast("I")
 
     def has_grown(self) -> bool:
+        """Tell whether the runtime has added pages, which `reset` cannot take back."""
         return self._size() != self._first_size
 
     def reset(self) -> None:
-        """Stands for the fresh instance that a node gives each call, and costs far less."""
+        """Put the static data and the allocator back as they were at the start.
+
+        That stands for the fresh instance that a node gives each call, and costs far less.
+        """
         self._bytes[self._image_start : self._image_start + len(self._image)] = self._image
 
     def _reach(self, end: int) -> None:
@@ -96,9 +106,11 @@ class Heap:
             raise RuntimeCallError(f"it passed address {end:,}, which is beyond its memory")
 
     def at(self, address: int, size: int) -> bytes:
+        """Give the `size` bytes at an address."""
         return self.read(size << 32 | address)
 
     def read(self, span: int) -> bytes:
+        """Give the bytes in a span."""
         start = span & _LOW_HALF
         end = start + (span >> 32)
         if end > len(self._bytes):
@@ -106,22 +118,24 @@ class Heap:
         return self._bytes[start:end].tobytes()
 
     def fill(self, span: int, data: bytes) -> None:
-        """With as much of `data` as there is room for."""
+        """Write as much of `data` into a span as there is room for."""
         start, size = span & _LOW_HALF, span >> 32
         if start + size > len(self._bytes):
             self._reach(start + size)
         self._bytes[start : start + min(size, len(data))] = data[:size]
 
     def address_of(self, data: bytes) -> int:
-        """Of a copy that the runtime must free."""
+        """Copy data to the heap, and give its address. The runtime must free it."""
         address = self.allocate(len(data))
         self._bytes[address : address + len(data)] = data
         return address
 
     def span_of(self, data: bytes) -> int:
+        """Copy data to the heap, and give its span. The runtime must free it."""
         return len(data) << 32 | self.address_of(data)
 
     def allocate(self, size: int) -> int:
+        """Reserve `size` bytes, and give their address."""
         words, table = self._words, self._table
         order = (size - 1).bit_length() if size > 8 else 3
         if order > _LARGEST_ORDER:
@@ -137,11 +151,13 @@ class Heap:
         return block + 8
 
     def free(self, address: int) -> None:
+        """Put an allocated block back on its free list."""
         words, block = self._words, address - 8
         free_list = self._table + words[(block >> 2) + 1]
         words[block >> 2], words[free_list] = words[free_list], block
 
     def refuse(self, size: int) -> None:
+        """Raise the error for an allocation that is too large or finds no room."""
         if size > 2**_LARGEST_ORDER:
             raise RuntimeCallError(f"it asked for {size:,} bytes at once; a node allows 32 MiB")
         raise RuntimeCallError(

@@ -23,6 +23,8 @@ _BAD_RS, _BAD_V, _BAD_SIGNATURE = b"\1\0", b"\1\1", b"\1\2"
 
 
 class _Storage:
+    """The host functions for storage. Keys, values and child tries' names come as spans."""
+
     overlay: Overlay
     _heap: Heap
 
@@ -166,7 +168,7 @@ def _recover_function(*, compressed: bool, wraps: bool) -> Callable[..., int]:
 
 
 def _wrapped(signature: bytes) -> bytes:
-    """The first versions take an r or an s beyond the curve's order, and reduce it."""
+    """Reduce an r or an s that is beyond the curve's order, as the first versions do."""
     r, s = (int.from_bytes(signature[at : at + 32]) % secp256k1.ORDER for at in (0, 32))
     return r.to_bytes(32) + s.to_bytes(32) + signature[64:]
 
@@ -181,6 +183,8 @@ def _batched(verify: Callable[..., int]) -> Callable[..., int]:
 
 
 class _Crypto:
+    """The host functions for hashes, trie roots and signatures."""
+
     _heap: Heap
     _batch_is_good = True
 
@@ -242,6 +246,8 @@ class _Crypto:
 
 
 class Host(_Storage, _Crypto):
+    """All the host functions of one instance. `version_of` gives other code's encoded version."""
+
     def __init__(self, heap: Heap, version_of: Callable[[bytes], bytes | None]) -> None:
         self._heap, self._version_of = heap, version_of
         self.allocator_malloc_1, self.allocator_free_1 = heap.allocate, heap.free
@@ -249,6 +255,7 @@ class Host(_Storage, _Crypto):
         self.messages: list[str] = []
 
     def find(self, import_name: str) -> Callable[..., int | None]:
+        """Give the function for an import. One that we lack fails only when it is called."""
         parts = re.fullmatch(r"ext_([a-z]\w+)_version(_\d+)", import_name)
 
         def missing(*arguments: int) -> None:
@@ -257,29 +264,36 @@ class Host(_Storage, _Crypto):
         return getattr(self, parts[1] + parts[2], missing) if parts else missing
 
     def misc_runtime_version_1(self, code: int) -> int:
+        """Give the span of the version that some runtime code reports, as an option."""
         return self._maybe(self._version_of(self._heap.read(code)))
 
     def logging_max_level_1(self) -> int:
+        """Ask the runtime to log errors only."""
         return _ERRORS_ONLY
 
     def logging_log_1(self, level: int, target: int, message: int) -> None:
+        """Keep a log message for the error, should this call fail."""
         self.misc_print_utf8_1(message)
 
     def misc_print_utf8_1(self, text: int) -> None:
+        """Keep printed text among the messages."""
         self.messages.append(self._heap.read(text).decode(errors="replace"))
 
     def misc_print_hex_1(self, data: int) -> None:
+        """Keep printed bytes among the messages, in hex."""
         self.messages.append(self._heap.read(data).hex())
 
     def misc_print_num_1(self, number: int) -> None:
+        """Keep a printed number among the messages."""
         self.messages.append(str(number))
 
     def panic_handler_abort_on_panic_1(self, message: int) -> None:
+        """Keep a panic's message, and end the call."""
         self.misc_print_utf8_1(message)
         raise RuntimeCallError("it panicked")
 
     def _outside_the_chain(self, *arguments: int) -> None:
-        """A node's own indexes, which no block can read."""
+        """Ignore a write to a node's own indexes, which no block can read."""
 
     offchain_index_set_1 = offchain_index_clear_1 = _outside_the_chain
     transaction_index_index_1 = transaction_index_renew_1 = _outside_the_chain

@@ -24,9 +24,9 @@ from chainjig.wasm.modules import AbortError, TooSlowError, load_module
 from chainjig.wasm.raw import RawStore, last_words, ticking_engine
 from chainjig.wasm.signals import interrupts_held, traps_caught
 
-# As in sc-executor.
+# This is sc-executor's default.
 _DEFAULT_HEAP_PAGES = 2048
-#: In seconds on the CPU. A block on a chain has two.
+#: The seconds on the CPU that a call may take. A block on a chain has two.
 TIME_LIMIT = 20.0
 _loading = threading.RLock()
 
@@ -39,14 +39,14 @@ _this_thread = _Thread()
 
 
 def runtime_of(code: bytes) -> "Runtime":
-    """Gives the runtime with this code. Threads that ask together wait for one compilation."""
+    """Give the runtime with this code. Threads that ask together wait for one compilation."""
     with _loading:
         return _loaded(code)
 
 
 @contextlib.contextmanager
 def calling() -> Iterator[None]:
-    """Readies the process's signals for runtime calls. Around several, it saves each the cost."""
+    """Ready the process's signals for runtime calls. Around several, it saves each the cost."""
     if _this_thread.is_calling:
         yield
         return
@@ -59,7 +59,7 @@ def calling() -> Iterator[None]:
 
 
 class Runtime:
-    """It keeps no state of a chain, so nodes and threads share it."""
+    """A compiled runtime. It keeps no state of a chain, so nodes and threads share it."""
 
     def __init__(self, code: bytes) -> None:
         self.code, self._key = code, digest(code)
@@ -88,10 +88,13 @@ class Runtime:
 
     @functools.cached_property
     def version(self) -> RuntimeVersion:
+        """Its name and version numbers."""
         return RuntimeVersion.decode(self.call("Core_version"))
 
     @functools.cached_property
     def metadata_data(self) -> bytes:
+        """Its encoded metadata, which is cached on disk."""
+
         def call(name: str, data: bytes = b"") -> bytes | None:
             return self.call(name, data) if name in self.exports else None
 
@@ -107,7 +110,10 @@ class Runtime:
         overlay: Overlay | None = None,
         time_limit: float = TIME_LIMIT,
     ) -> bytes:
-        """After an error the overlay is half changed, and must be dropped."""
+        """Call an exported function with encoded arguments, and give its encoded result.
+
+        It reads and writes `overlay`. After an error that is half changed, and must be dropped.
+        """
         if not _this_thread.is_calling:
             with calling():
                 return self.call(name, data, overlay, time_limit)
@@ -146,6 +152,8 @@ _loaded = functools.lru_cache(maxsize=8)(Runtime)
 
 
 class _Instance:
+    """One instance of a runtime, which serves one call at a time."""
+
     def __init__(self, runtime: Runtime, heap_pages: int) -> None:
         self._raw, self.heap, self.heap_pages = RawStore(), Heap(), heap_pages
         self._host = Host(self.heap, _version_of)
@@ -183,7 +191,7 @@ class _Instance:
         return self._raw.function(signature, body)
 
     def _fast_functions(self, memory: wasmtime.Memory, table: wasmtime.Global) -> dict[str, Any]:
-        """Gives the host functions that we have in WebAssembly, by name."""
+        """Give the host functions that we have in WebAssembly, by name."""
         self._shortcuts = shortcuts = Shortcuts()
         store, found = self._raw.store, dict[str, Any](memory=memory, table=table)
         helpers: dict[str, Callable[..., None]] = {
@@ -253,7 +261,7 @@ def _own_module(text: str) -> wasmtime.Module:
 
 
 def _version_of(code: bytes) -> bytes | None:
-    """For `System.set_code`, which looks at the new runtime before it takes it."""
+    """Give some code's encoded version, or None. `System.set_code` asks before it takes it."""
     try:
         return runtime_of(code).call("Core_version")
     except ChainjigError:

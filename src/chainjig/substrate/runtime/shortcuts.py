@@ -18,11 +18,11 @@ import wasmtime
 
 from chainjig.substrate.state.state import CHILDREN, Layer, Overlay, State
 
-#: It is a prime, so that every byte of a question counts.
+#: The slots in each table. The number is a prime, so that every byte of a question counts.
 _SLOTS = 65_521
 _TABLE_SIZE = 4 * _SLOTS
 _STORAGE_TABLE = 8
-#: The sizes of their digests.
+#: The hashes whose answers are kept, with the sizes of their digests.
 _HASHES = {"twox_64": 8, "twox_128": 16, "blake2_128": 16}
 _RECORDS = _STORAGE_TABLE + (1 + len(_HASHES)) * _TABLE_SIZE
 _PAGES = 128
@@ -209,6 +209,7 @@ class Shortcuts:
     """Python's side of that module: it takes the writes, and forgets what has gone out of date."""
 
     def attach(self, store: wasmtime.Store, memory: wasmtime.Memory) -> None:
+        """Start on the module's own memory, with nothing known."""
         start = ctypes.addressof(memory.data_ptr(store).contents)
         self._bytes = memoryview((ctypes.c_ubyte * (_PAGES * 2**16)).from_address(start)).cast("B")
         self._words = self._bytes.cast("I")
@@ -222,6 +223,7 @@ class Shortcuts:
         self._settled: State | None = None
 
     def start_call(self, overlay: Overlay) -> None:
+        """Forget the answers that do not hold for the overlay that the next call reads."""
         if overlay.top is not self._layer:
             if overlay.base is not self._settled:
                 self._move_to(overlay.base)
@@ -229,7 +231,7 @@ class Shortcuts:
         self._catch_up()
 
     def _move_to(self, state: State) -> None:
-        """Forgets all that may not be true of another state."""
+        """Forget all that may not be true of another state."""
         if (changed := state.changed_keys(self._settled or self._base, _MOST_COMPARED)) is None:
             self._clear(_STORAGE_TABLE + _TABLE_SIZE)
         elif self._settled:
@@ -238,12 +240,13 @@ class Shortcuts:
             self._forget({*changed, *self._layer.touched[: self._seen]})
 
     def end_call(self, overlay: Overlay) -> None:
+        """Move the call's last writes to the overlay, and note which state the answers now fit."""
         if self._words[1]:
             self._take_writes()
         self._settled = overlay.settled()
 
     def in_step(self, function: Callable[..., int | None]) -> Callable[..., int | None]:
-        """Wraps a host function that reads or changes storage."""
+        """Wrap a host function that reads or changes storage, to keep the answers true."""
 
         def call(*arguments: int) -> int | None:
             if self._words[1]:
@@ -256,6 +259,7 @@ class Shortcuts:
         return call
 
     def make_room(self) -> None:
+        """Move the writes to the overlay, and empty the module's memory, which is full."""
         self._take_writes()
         self._clear(_RECORDS)
         self._taken = self._words[0] = _RECORDS
@@ -281,7 +285,7 @@ class Shortcuts:
         self._seen += len(writes)
 
     def _catch_up(self) -> None:
-        """Forgets the keys that Python has changed, as by an append or a rollback."""
+        """Forget the keys that Python has changed, as by an append or a rollback."""
         touched = self._layer.touched
         self._forget(touched[self._seen :])
         self._seen = len(touched)
@@ -291,5 +295,5 @@ class Shortcuts:
             self._words[_STORAGE_TABLE // 4 + int.from_bytes(key, "little") % _SLOTS] = 0
 
     def _clear(self, end: int) -> None:
-        """Empties the tables up to an address. That of storage is the first."""
+        """Empty the tables up to an address. That of storage is the first."""
         self._bytes[_STORAGE_TABLE:end] = bytes(end - _STORAGE_TABLE)

@@ -7,7 +7,8 @@ from chainjig.substrate.errors import InvalidTransactionError
 from chainjig.substrate.scale.values import unknown
 from chainjig.substrate.scale.wire import Reader
 
-# In the order of their variants. The words are a node's own, as clients look for them.
+# The reasons are in the order of their variants. The words are a node's own, as clients look for
+# them.
 _INVALID = {
     "Call": "Transaction call is not expected",
     "Payment": "Inability to pay some fees (e.g. account balance too low)",
@@ -33,6 +34,8 @@ REFUSALS = {name: words for name, words in (_INVALID | _UNKNOWN).items() if name
 
 @dataclass(frozen=True)
 class Validity:
+    """A runtime's word on an extrinsic that it accepts, by which the pool orders it."""
+
     priority: int
     #: An extrinsic waits until others provide all the tags that it requires.
     requires: tuple[bytes, ...]
@@ -40,7 +43,7 @@ class Validity:
 
 
 def refusal(reason: str | int) -> InvalidTransactionError:
-    """By a variant's name, or the number of a custom error."""
+    """Make the error for a refused extrinsic, from a variant's name or a custom error's number."""
     if type(reason) is int and 0 <= reason < 256:
         return InvalidTransactionError("Custom", f"Custom error: {reason}")
     if not isinstance(reason, str) or reason not in REFUSALS:
@@ -49,6 +52,7 @@ def refusal(reason: str | int) -> InvalidTransactionError:
 
 
 def read_refusal(reader: Reader) -> InvalidTransactionError:
+    """Read a `TransactionValidityError`."""
     is_known = not reader.flag()
     names, number = list(_INVALID if is_known else _UNKNOWN), reader.byte()
     if number >= len(names):
@@ -59,7 +63,7 @@ def read_refusal(reader: Reader) -> InvalidTransactionError:
 
 
 def read_validity(data: bytes) -> Validity:
-    """Raises InvalidTransactionError."""
+    """Decode a `TransactionValidity`. A refusal is raised as InvalidTransactionError."""
     reader = Reader(data)
     if reader.flag():
         raise read_refusal(reader)

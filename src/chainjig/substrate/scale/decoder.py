@@ -1,4 +1,4 @@
-"""Bytes to Python values. Each type gets a function of its own, built on first use."""
+"""Decodes bytes to Python values. Each type gets a function of its own, built on first use."""
 
 import functools
 import struct
@@ -14,19 +14,25 @@ from chainjig.substrate.scale.wire import MAX_DEPTH, Reader, to_hex, too_deep
 
 Read = Callable[[Reader], Any]
 
-#: For items that take no bytes, whose number the data's length does not bound.
+#: The limit on items that take no bytes, as the data's length does not bound their number.
 _MAX_EMPTY_ITEMS = 1024
 _FORMATS = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _number_in = int.from_bytes
 
 
 class Decoder:
+    """A reader of one registry's types. The method `_<shape>` builds a shape's function."""
+
     def __init__(self, registry: Registry, ss58_format: int, *, loose: bool = False) -> None:
-        """`loose` lets compacts and eras be out of range, as they are in the SDK's corpus."""
+        """Make a decoder.
+
+        `loose` lets compacts and eras be out of range, as in the SDK's corpus.
+        """
         self._registry, self._ss58_format, self._loose = registry, ss58_format, loose
         self._built: dict[int, Read] = {}
 
     def decode(self, type_id: int, data: bytes, label: str = "") -> Any:
+        """Decode a value that must take all of `data`. `label` names it in an error."""
         reader = Reader(bytes(data))
         value = self.read(type_id, reader, label)
         try:
@@ -38,6 +44,7 @@ class Decoder:
         return () if is_unit else value
 
     def read(self, type_id: int, reader: Reader, label: str = "") -> Any:
+        """Decode the value at a reader's position, and move past it."""
         try:
             return self._for(type_id)(reader)
         except (CodecError, RecursionError) as error:
@@ -52,7 +59,7 @@ class Decoder:
         return read
 
     def _struct_code(self, type_id: int) -> str:
-        """Gives the letter that `struct` has for a type, or else no text."""
+        """Give the letter that `struct` has for a type, or else no text."""
         if self._registry.shape(type_id) is not Shape.INTEGER:
             return ""
         size, signed = self._registry.integer(type_id)
@@ -225,7 +232,7 @@ class Decoder:
             if code and (size := count * struct.calcsize(code)) <= reader.left:
                 reader.depth -= 1
                 return list(struct.unpack(f"<{count}{code}", reader.take(size)))
-            # Not before now, as the item's type may hold this one.
+            # The item's function is built only now, as its type may hold this one.
             read_item = self._for(item_type)
             items: list[object] = []
             try:
@@ -254,7 +261,7 @@ class Decoder:
         return read
 
     def _choice(self, type_id: int, build: Callable[[Variant], Read]) -> Read:
-        """Reads a variant's number, then its fields with the function that `build` gives."""
+        """Read a variant's number, then its fields with the function that `build` gives."""
         name = self._registry.name(type_id)
         variants = {variant.number: variant for variant in self._registry[type_id].variants}
         reads: dict[int, Read] = {}
@@ -297,7 +304,7 @@ class Decoder:
         return self._choice(type_id, build)
 
     def _of_pallet(self, type_id: int, build: Callable[[Variant, Variant], Read]) -> Read:
-        """For the enums that hold an enum of each pallet."""
+        """Build the function for an enum that holds an enum of each pallet: calls or events."""
         return self._choice(
             type_id,
             lambda pallet: self._choice(pallet.fields[0].type, functools.partial(build, pallet)),

@@ -1,4 +1,4 @@
-"""Python values to bytes. It takes whatever the decoder gives, and the forms that people type."""
+"""Encodes Python values. It takes whatever the decoder gives, and the forms that people type."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeGuard
@@ -9,7 +9,7 @@ from chainjig.substrate.scale.registry import Field, Kind, Registry, Shape, Vari
 from chainjig.substrate.scale.values import IMMORTAL, Struct, Text, check_era, mortal_era, unknown
 from chainjig.substrate.scale.wire import MAX_DEPTH, compact, expected, from_hex, sized, too_deep
 
-#: Takes a value, and how many enums and sequences are around it.
+#: A type's encoder, which takes a value and how many enums and sequences are around it.
 Write = Callable[[object, int], bytes]
 
 _NOTHING: tuple[object, ...] = (None, (), [], {})
@@ -64,14 +64,17 @@ _PLAIN: dict[Shape, Write] = {
 
 
 class Encoder:
+    """A writer of one registry's types. The method `_<shape>` builds a shape's function."""
+
     def __init__(
         self, registry: Registry, check_call: Callable[[bytes], object], *, loose: bool = False
     ) -> None:
-        """`check_call` vets a call that is given as bytes. `loose` is as for the decoder."""
+        """Make an encoder. `check_call` vets a call given as bytes. `loose` is as for `Decoder`."""
         self._registry, self._check_call, self._loose = registry, check_call, loose
         self._built: dict[int, Write] = {}
 
     def encode(self, type_id: int, value: object, label: str = "") -> bytes:
+        """Encode a value. `label` names it in an error."""
         try:
             return self._for(type_id)(value, 0)
         except (CodecError, RecursionError) as error:
@@ -79,7 +82,7 @@ class Encoder:
             raise fault.under(label or self._registry.name(type_id)) from None
 
     def encode_arguments(self, fields: Sequence[Field], values: object, label: str) -> bytes:
-        """They may be given by name or in order."""
+        """Encode a call's arguments, which may be given by name or in order."""
         names = [field.name for field in fields]
         if isinstance(values, list | tuple):
             if len(values) != len(fields):
@@ -268,7 +271,10 @@ class Encoder:
         return write
 
     def _choice(self, type_id: int, choose: Callable[[object], tuple[object, object]]) -> Write:
-        """`choose` splits a value into its variant's name and the rest."""
+        """Build an enum's function.
+
+        `choose` splits a value into its variant's name and the rest.
+        """
         owner = self._registry.name(type_id)
         variants = {variant.name: variant for variant in self._registry[type_id].variants}
         writes: dict[str, Write] = {}
@@ -365,7 +371,7 @@ class Encoder:
 
 
 def account_id(value: object, scheme: str | None = "sr25519") -> bytes:
-    """From an address, a public key, a key pair of any library, or a name such as `//Alice`."""
+    """Give the bytes of an address, a public key, any library's key pair, or `//Alice`."""
     value = getattr(value, "public_key", value)
     if isinstance(value, str) and value.startswith("//"):
         return Keypair.from_uri(value, scheme or "sr25519").public_key

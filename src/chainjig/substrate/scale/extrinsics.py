@@ -29,7 +29,7 @@ _FIELD_NAMES = {
 
 @dataclass(frozen=True)
 class Terms:
-    """What an extrinsic is signed with, besides its call."""
+    """The values that an extrinsic is signed with, besides its call."""
 
     genesis_hash: bytes
     spec_version: int
@@ -43,28 +43,33 @@ class Terms:
 
 @dataclass(frozen=True)
 class Extrinsic:
+    """A decoded extrinsic, with the bytes that it came from."""
+
     data: bytes = field(repr=False)
     call: dict[str, Any]
     call_data: bytes = field(repr=False)
-    #: None, as is the signature, for an inherent or any other unsigned extrinsic.
+    #: The signer's address. It and the signature are None if the extrinsic is unsigned.
     address: object = None
     signature: object = field(default=None, repr=False)
-    #: What the extensions carry: `era`, `nonce`, `tip` and so on.
+    #: The values that the extensions carry: `era`, `nonce`, `tip` and so on.
     fields: Mapping[str, Any] = field(default_factory=dict)
     explicit_data: bytes = field(default=b"", repr=False)
-    #: With any version but 0, only the runtime knows where the call starts, and it is not decoded.
+    #: The extensions' version. With any but 0 the call is not decoded, as only the runtime knows
+    #: where it starts.
     extensions_version: int = 0
 
     @property
     def hash(self) -> str:
+        """Its hash, in hex."""
         return to_hex(blake2_256(self.data))
 
     @property
     def tip(self) -> int:
+        """The tip that its signer offers, or 0."""
         return int(self.fields.get("asset_id", self.fields).get("tip", 0))
 
     def as_dict(self) -> dict[str, object]:
-        """In the shape that the bittensor SDK gives."""
+        """Give it in the shape that the bittensor SDK does."""
         length = Reader(self.data).compact()
         head: dict[str, object] = {"extrinsic_hash": self.hash, "extrinsic_length": length}
         if self.address is not None:
@@ -73,13 +78,18 @@ class Extrinsic:
 
 
 class Extrinsics:
+    """The builder and decoder of one runtime's extrinsics."""
+
     def __init__(self, codec: Codec, layout: ExtrinsicFormat) -> None:
         self._codec, self._layout, registry = codec, layout, codec.registry
         self._explicit = [e for e in layout.extensions if not registry.is_empty(e.explicit_type)]
         self._implicit = [e for e in layout.extensions if not registry.is_empty(e.implicit_type)]
 
     def signing_payload(self, call: bytes, terms: Terms, explicit: bytes | None = None) -> bytes:
-        """`explicit` is what an extrinsic that was sent to us carries, in place of the terms'."""
+        """Give the bytes that a signer signs, hashed if there are more than 256.
+
+        `explicit` is what a received extrinsic's extensions carry, to use in place of the terms'.
+        """
         implied = {
             "CheckSpecVersion": terms.spec_version,
             "CheckTxVersion": terms.transaction_version,
@@ -97,12 +107,14 @@ class Extrinsics:
         return blake2_256(payload) if len(payload) > 256 else payload
 
     def sign(self, call: bytes, keypair: Signer, terms: Terms) -> bytes:
+        """Sign an encoded call, and give the whole extrinsic."""
         signature = keypair.sign(self.signing_payload(call, terms))
         return self.assemble(call, keypair.public_key, keypair.crypto_type, signature, terms)
 
     def assemble(
         self, call: bytes, account: bytes, crypto_type: int, signature: bytes, terms: Terms
     ) -> bytes:
+        """Give the extrinsic for a call and a signature that was made elsewhere."""
         address_type, signature_type = self._signer_types()
         if self._codec.registry.shape(signature_type) is Shape.ENUM:
             signature = bytes((crypto_type,)) + signature
@@ -111,9 +123,11 @@ class Extrinsics:
         return sized(bytes((_SIGNED_V4,)) + address + signature + self._explicit_data(terms) + call)
 
     def bare(self, call: bytes) -> bytes:
+        """Give the unsigned extrinsic for a call, as for an inherent."""
         return sized(bytes((_BARE[0],)) + call)
 
     def decode(self, data: bytes) -> Extrinsic:
+        """Decode an extrinsic of version 4 or 5, with its length before it."""
         reader = Reader(data)
         if (length := reader.count("an extrinsic")) != reader.left:
             raise CodecError(f"the extrinsic's length is {length:,}, but {reader.left:,} follow")
@@ -160,6 +174,7 @@ class Extrinsics:
         return data
 
     def _switched_off(self, extension: Extension) -> bytes:
+        """Encode the value that turns an extension off: false, `None` or `Disabled`."""
         registry = self._codec.registry
         switch = registry.unwrap(extension.explicit_type, named_too=True)
         if registry.shape(switch) is Shape.BOOL:

@@ -18,9 +18,9 @@ from chainjig.substrate.scale.hashing import blake2_256, keccak
 from chainjig.substrate.scale.wire import expected, from_hex, listed, sized, to_hex
 
 _LONGEST = 51
-#: In the order of `MultiSignature`'s variants.
+#: The signature schemes, in the order of `MultiSignature`'s variants.
 SCHEMES = ("ed25519", "sr25519", "ecdsa")
-# What the public development phrase, "bottom drive obey lake ...", stands for under BIP-39.
+# This is what the public development phrase stands for under BIP-39.
 _DEV_ENTROPY = bytes.fromhex("1a486a5fbe53639984cb64b070755f7b")
 _DEV_PHRASE = b"bottom drive obey lake curtain smoke basket hold race lonely fit walk"
 #: Frontier's development accounts: the phrase's first six, as an Ethereum wallet derives them.
@@ -37,6 +37,7 @@ def _checksum(body: bytes) -> bytes:
 
 @functools.lru_cache(maxsize=2**16)
 def ss58_encode(public_key: bytes, ss58_format: int = 42) -> str:
+    """Give the SS58 address of a 32-byte public key. `ss58_format` is the network's prefix."""
     if len(public_key) != 32:
         raise CodecError(f"expected a public key of 32 bytes, got {len(public_key)}")
     if not 0 <= ss58_format < 2**14:
@@ -52,7 +53,7 @@ def ss58_encode(public_key: bytes, ss58_format: int = 42) -> str:
 
 @functools.lru_cache(maxsize=2**16)
 def ss58_decode(address: str) -> bytes:
-    """The public key, whichever network's format the address has."""
+    """Give the public key in an SS58 address of any network, or raise CodecError."""
     try:
         # The library would skip trailing white space, which clients refuse.
         raw = base58.b58decode(address) if len(address) <= _LONGEST and address.isalnum() else b""
@@ -69,10 +70,15 @@ class Signer(Protocol):
     """A key pair of any library."""
 
     @property
-    def public_key(self) -> bytes: ...
+    def public_key(self) -> bytes:
+        """The account's id."""
+
     @property
-    def crypto_type(self) -> int: ...
-    def sign(self, message: bytes, /) -> bytes: ...
+    def crypto_type(self) -> int:
+        """The scheme's number: 0 for ed25519, 1 for sr25519 and 2 for ecdsa."""
+
+    def sign(self, message: bytes, /) -> bytes:
+        """Give the signature of a message."""
 
 
 @dataclass(frozen=True)
@@ -87,23 +93,31 @@ class Keypair:
 
     @staticmethod
     def from_uri(uri: str, scheme: str = "sr25519") -> "Keypair":
+        """Derive a development key from a path such as `//Alice` or `//Alice//stash`.
+
+        `scheme` is `sr25519`, `ed25519`, `ecdsa` or `ethereum`. No seed or phrase is accepted.
+        """
         keypair = _derive(uri, scheme)
         _URIS[keypair.public_key] = uri
         return keypair
 
     @property
     def ss58_address(self) -> str:
+        """Its address in the generic format 42, or in hex for an Ethereum key."""
         return (to_hex if self.scheme == "ethereum" else ss58_encode)(self.public_key)
 
     @property
     def ss58_format(self) -> int:
+        """The format of `ss58_address`, which is always 42."""
         return 42
 
     @property
     def crypto_type(self) -> int:
+        """The scheme's number: 0 for ed25519, 1 for sr25519, 2 for ecdsa and ethereum."""
         return SCHEMES.index("ecdsa" if self.scheme == "ethereum" else self.scheme)
 
     def sign(self, message: bytes) -> bytes:
+        """Give the signature of a message. The ECDSA schemes hash it first, as a chain does."""
         if self.scheme == "sr25519":
             import sr25519
 
@@ -118,7 +132,7 @@ class Keypair:
 
 @dataclass(frozen=True)
 class Impersonator:
-    """Signs for an account whose key nobody has. Only chainjig's nodes take its signatures."""
+    """A signer for an account whose key nobody has. Only chainjig's nodes accept it."""
 
     #: The account's id.
     public_key: bytes = field(repr=False)
@@ -127,7 +141,7 @@ class Impersonator:
     crypto_type: int = field(default=SCHEMES.index("sr25519"), repr=False)
 
     def sign(self, message: bytes) -> bytes:
-        """Gives a stand-in for the signature, which holds for this account and message alone."""
+        """Give a stand-in for the signature, which holds for this account and message alone."""
         return _stand_in_signature(self.public_key, message)
 
 
@@ -136,7 +150,7 @@ def _stand_in_signature(account: bytes, message: bytes) -> bytes:
 
 
 def with_names(text: str) -> str:
-    """With //Alice and the like in place of the addresses of the keys that have been made."""
+    """Put //Alice and the like in place of the addresses of keys that have been derived."""
 
     def name(found: re.Match[str]) -> str:
         address = found[0]
@@ -194,7 +208,7 @@ def _dev_seed() -> bytes:
 
 
 def _wallet_key(index: int) -> bytes:
-    """BIP-32, on the path m/44'/60'/0'/0/index."""
+    """Derive a development key by BIP-32, on the path m/44'/60'/0'/0/index."""
     seed = hashlib.pbkdf2_hmac("sha512", _DEV_PHRASE, b"mnemonic", 2048)
     halves = hmac.digest(b"Bitcoin seed", seed, "sha512")
     key = halves[:32]
@@ -218,6 +232,7 @@ def _chain_code(name: str) -> bytes:
 # A node checks each signature for the pool, and again for the block.
 @functools.lru_cache(maxsize=64)
 def verify_sr25519(signature: bytes, message: bytes, public_key: bytes) -> bool:
+    """Tell whether an sr25519 signature is good. An impersonator's stand-in counts."""
     import sr25519
 
     if signature == _stand_in_signature(public_key, message):
@@ -229,6 +244,7 @@ def verify_sr25519(signature: bytes, message: bytes, public_key: bytes) -> bool:
 
 
 def verify_ed25519(signature: bytes, message: bytes, public_key: bytes) -> bool:
+    """Tell whether an ed25519 signature is good. An impersonator's stand-in counts."""
     from nacl.exceptions import CryptoError
     from nacl.signing import VerifyKey
 
@@ -243,7 +259,10 @@ def verify_ed25519(signature: bytes, message: bytes, public_key: bytes) -> bool:
 
 
 def is_signed_by(account: bytes, scheme: str, signature: bytes, message: bytes) -> bool:
-    """As `MultiSignature::verify` in sp-runtime, or `EthereumSignature::verify` in Frontier."""
+    """Tell whether an account signed a message.
+
+    It follows `MultiSignature::verify` in sp-runtime, and `EthereumSignature::verify` in Frontier.
+    """
     if scheme in ("sr25519", "ed25519"):
         return (verify_sr25519 if scheme == "sr25519" else verify_ed25519)(
             signature, message, account
@@ -258,7 +277,7 @@ def is_signed_by(account: bytes, scheme: str, signature: bytes, message: bytes) 
 
 
 def multisig_id(signatories: Iterable[bytes], threshold: int) -> bytes:
-    """As `multi_account_id` in pallet-multisig."""
+    """Give a multisig's account id, as `multi_account_id` in pallet-multisig does."""
     accounts = sorted(signatories)
     if len(set(accounts)) != len(accounts) or not 1 <= threshold <= len(accounts):
         raise InputError(

@@ -9,11 +9,13 @@ from chainjig.substrate.scale.wire import Reader, to_hex
 
 
 class StorageItem(NamedTuple):
+    """A pallet's stored value or map."""
+
     name: str
     #: Whether an absent entry reads as `default`, and not as None.
     has_default: bool
     hashers: tuple[Hasher, ...]
-    #: A tuple type when there are several hashers, and None for a plain value.
+    #: The keys' type: a tuple when there are several hashers, and None for a plain value.
     key_type: int | None
     value_type: int
     default: bytes
@@ -21,6 +23,8 @@ class StorageItem(NamedTuple):
 
 
 class Constant(NamedTuple):
+    """A pallet's constant, with its value encoded."""
+
     name: str
     type: int
     value: bytes
@@ -28,6 +32,8 @@ class Constant(NamedTuple):
 
 
 class Pallet(NamedTuple):
+    """A pallet: its storage, its constants, and the type ids of its calls, events and errors."""
+
     name: str
     number: int
     storage_prefix: str | None
@@ -40,6 +46,8 @@ class Pallet(NamedTuple):
 
 
 class ApiMethod(NamedTuple):
+    """A method of a runtime API. `output` is its result's type id."""
+
     name: str
     inputs: tuple[Field, ...]
     output: int
@@ -47,19 +55,25 @@ class ApiMethod(NamedTuple):
 
 
 class Api(NamedTuple):
+    """A runtime API, with its methods by name."""
+
     name: str
     methods: dict[str, ApiMethod]
     docs: Docs
 
 
 class Extension(NamedTuple):
+    """A transaction extension, such as `CheckNonce`."""
+
     name: str
-    #: What the extrinsic carries, and what is only signed.
+    #: The types of what the extrinsic carries, and of what is only signed.
     explicit_type: int
     implicit_type: int
 
 
 class ExtrinsicFormat(NamedTuple):
+    """The types and extensions that a runtime's extrinsics are made of."""
+
     version: int
     address_type: int | None
     call_type: int | None
@@ -71,6 +85,8 @@ class ExtrinsicFormat(NamedTuple):
 
 
 class Model(NamedTuple):
+    """All that one runtime's metadata says. A type's id is its index in `types`."""
+
     version: int
     types: tuple[Type, ...]
     pallets: dict[str, Pallet]
@@ -95,7 +111,10 @@ class RuntimeVersion(NamedTuple):
 
     @classmethod
     def decode(cls, data: bytes) -> "RuntimeVersion":
-        """Older runtimes stop before the last fields, which then have sp-version's defaults."""
+        """Decode what `Core_version` gives.
+
+        Older runtimes stop before the last fields, which then have sp-version's defaults.
+        """
         reader = Reader(data)
         return cls(
             spec_name=reader.text(),
@@ -110,12 +129,14 @@ class RuntimeVersion(NamedTuple):
 
     @property
     def state_version(self) -> int:
+        """The version of the trie's layout, 0 or 1."""
         return min(self.system_version, 1)
 
     def __str__(self) -> str:
         return printable(f"{self.spec_name} {self.spec_version}")
 
     def as_json(self) -> dict[str, object]:
+        """Give it as `state_getRuntimeVersion` does."""
         return {
             "specName": self.spec_name,
             "implName": self.impl_name,

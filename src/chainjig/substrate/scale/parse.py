@@ -29,6 +29,7 @@ _EXTRINSIC_PATH = ("sp_runtime", "generic", "unchecked_extrinsic", "UncheckedExt
 
 
 def parse(data: bytes) -> Model:
+    """Read metadata that starts with `meta` and its version."""
     if not data.startswith(MAGIC) or len(data) < 5:
         raise CodecError("it does not start with the bytes `meta` and a version")
     if data[4] not in VERSIONS:
@@ -134,7 +135,7 @@ class _Parser(Reader):
         )
         errors = self.maybe(self._enum)
         if self._version > 15:
-            # Associated types, and view functions with their ids.
+            # These are the associated types, and the view functions with their ids.
             self.many(lambda: (self.text(), self._id(), self._texts()))
             self.many(lambda: (self.take(32), self._method()))
         number = self.byte()
@@ -186,7 +187,7 @@ class _Parser(Reader):
 
 
 def serialise(model: Model, version: int) -> bytes:
-    """`version` is 14 or 15, and no newer than the model's own."""
+    """Write metadata as version 14 or 15, which must be no newer than the model's own."""
     types, extrinsic = list(model.types), model.extrinsic
 
     def known_or_new(type_id: int | None, definition: Type) -> int:

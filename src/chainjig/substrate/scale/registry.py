@@ -9,7 +9,7 @@ from chainjig.substrate.errors import CodecError
 
 Docs = tuple[str, ...]
 
-#: In the order of their index in the metadata.
+#: The primitive types, in the order of their index in the metadata.
 PRIMITIVES = "bool char str u8 u16 u32 u64 u128 u256 i8 i16 i32 i64 i128 i256".split()
 
 
@@ -53,14 +53,18 @@ class Shape(enum.StrEnum):
 
 
 class Field(NamedTuple):
+    """A field of a struct or a variant, or an argument. A tuple struct's have no name."""
+
     name: str | None
     type: int
-    #: As the Rust source spells it.
+    #: Its type as the Rust source spells it.
     type_name: str | None = None
     docs: Docs = ()
 
 
 class Variant(NamedTuple):
+    """One of an enum's variants. `number` is the byte that stands for it."""
+
     name: str
     fields: tuple[Field, ...]
     number: int
@@ -68,6 +72,8 @@ class Variant(NamedTuple):
 
 
 class Type(NamedTuple):
+    """A type's definition. Its `kind` says which of the other fields it uses."""
+
     kind: Kind
     path: tuple[str, ...] = ()
     params: tuple[tuple[str, int | None], ...] = ()
@@ -80,6 +86,7 @@ class Type(NamedTuple):
     docs: Docs = ()
 
     def references(self) -> Iterator[int]:
+        """Give the ids of the types that its values hold."""
         yield from self.inner
         for fields in (self.fields, *(variant.fields for variant in self.variants)):
             for field in fields:
@@ -98,10 +105,13 @@ _PLAIN = {
 
 
 def are_named(fields: Sequence[Field]) -> bool:
+    """Tell whether there are fields and all have names, so that their value is a dict."""
     return bool(fields) and all(field.name is not None for field in fields)
 
 
 class Registry:
+    """A runtime's types, by id."""
+
     def __init__(self, types: Sequence[Type], call_type: int | None, event_type: int | None):
         self.types, self.call_type, self.event_type = types, call_type, event_type
 
@@ -113,6 +123,7 @@ class Registry:
         return self.types[type_id]
 
     def shape(self, type_id: int) -> Shape:
+        """Give the Python shape of a type's values."""
         kind, path, *_ = definition = self[type_id]
         name = path[-1] if path else ""
         if kind is Kind.PRIMITIVE:
@@ -146,17 +157,17 @@ class Registry:
         return self[definition.inner[0]].primitive == "u8"
 
     def integer(self, type_id: int) -> tuple[int, bool]:
-        """The size in bytes, and whether it is signed."""
+        """Give an integer type's size in bytes, and whether it is signed."""
         primitive = self[type_id].primitive or "u256"
         return int(primitive[1:]) // 8, primitive[0] == "i"
 
     def compact_bits(self, type_id: int) -> int:
-        """The width of the integer inside any newtypes, or 0 for `Compact<()>`."""
+        """Give the width of a compact's integer, inside any newtypes; 0 for `Compact<()>`."""
         inner = self[self.unwrap(self[type_id].inner[0], named_too=True)]
         return int(inner.primitive[1:]) if inner.primitive[1:].isdigit() else 0
 
     def unwrap(self, type_id: int, *, named_too: bool = False) -> int:
-        """The type inside any newtypes, whose shape is theirs too."""
+        """Give the type inside any newtypes. `named_too` also opens structs of one named field."""
         for _ in range(len(self.types)):
             fields = self[type_id].fields
             if self.shape(type_id) is not Shape.STRUCT or len(fields) != 1:
@@ -167,19 +178,21 @@ class Registry:
         return type_id
 
     def is_nested_option(self, type_id: int) -> bool:
+        """Tell whether a type is an option of an option, which has two kinds of None."""
         if self.shape(type_id) is not Shape.OPTION:
             return False
         return self.shape(self.unwrap(self.some(type_id))) is Shape.OPTION
 
     def some(self, option_type: int) -> int:
+        """Give the type that an option holds."""
         return next(self[option_type].references())
 
     def map_types(self, type_id: int) -> tuple[int, ...]:
-        """The key's and the value's."""
+        """Give the types of a `BTreeMap`'s keys and values."""
         return self[self[self[type_id].fields[0].type].inner[0]].inner
 
     def is_empty(self, type_id: int) -> bool:
-        """Whether its values take no bytes."""
+        """Tell whether a type's values take no bytes."""
         definition = self[type_id]
         if definition.kind is Kind.ARRAY and not definition.length:
             return True
@@ -189,13 +202,14 @@ class Registry:
         return is_product and all(map(self.is_empty, definition.references()))
 
     def field(self, type_id: int, name: str) -> int:
+        """Give the type of a struct's field, or raise CodecError."""
         for field in self[type_id].fields:
             if field.name == name:
                 return field.type
         raise CodecError(f"{self.name(type_id)} has no field {name!r}")
 
     def name(self, type_id: int, depth: int = 3) -> str:
-        """Much as Rust spells it, such as `Vec<(u16, NetUid)>`."""
+        """Spell a type much as Rust does, such as `Vec<(u16, NetUid)>`, to `depth` levels."""
         definition = self[type_id]
         if definition.primitive:
             return definition.primitive

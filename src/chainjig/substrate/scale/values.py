@@ -8,7 +8,7 @@ from chainjig.core.errors import did_you_mean, printable, shown
 from chainjig.substrate.errors import CodecError
 
 IMMORTAL = "00"
-#: IMMORTAL, a period and a phase, or a dict with `period` and `current`.
+#: An extrinsic's lifetime: IMMORTAL, a period and a phase, or a dict with `period` and `current`.
 Era = str | tuple[int, int] | Mapping[str, int]
 
 _GENERICS = re.compile(r"T::|(?i:^t::|<T>|<T as (?:Trait|Config)(?:<I>)?>::)|\n")
@@ -45,15 +45,17 @@ class Call(NamedTuple):
 
     @property
     def name(self) -> str:
+        """Its pallet and function, such as `Balances.transfer_keep_alive`."""
         return f"{self.module}.{self.function}"
 
 
 def arguments_of(call: Mapping[str, Any]) -> dict[str, object]:
+    """Give a decoded call's arguments by name."""
     return {argument["name"]: argument["value"] for argument in call["call_args"]}
 
 
 def as_call(decoded: Mapping[str, Any]) -> Call:
-    """Gives a decoded call as a `Call`, and likewise the calls inside it."""
+    """Give a decoded call as a `Call`, and likewise the calls inside it."""
 
     def simplify(value: object) -> object:
         if isinstance(value, dict) and "call_hash" in value and "call_args" in value:
@@ -65,7 +67,7 @@ def as_call(decoded: Mapping[str, Any]) -> Call:
 
 
 def argument_type_name(rust_name: str) -> str:
-    """How Python clients label a call's argument: `Balance` for `T::Balance`."""
+    """Label an argument's type as Python clients do: `Balance` for `T::Balance`."""
     name = _CRATES.sub("", _GENERICS.sub("", rust_name)).replace("VecDeque<", "Vec<")
     if name.startswith("Box<") and name.endswith(">"):
         name = name[4:-1]
@@ -73,24 +75,26 @@ def argument_type_name(rust_name: str) -> str:
 
 
 def mortal_era(period: int, current: int) -> tuple[int, int]:
-    """The period and phase, rounded as `Era::mortal` in sp-runtime does."""
+    """Give an era's period and phase, rounded as `Era::mortal` in sp-runtime does."""
     period = min(max(1 << (period - 1).bit_length(), 4), 2**16)
     step = max(period >> 12, 1)
     return period, current % period // step * step
 
 
 def era_birth(era: tuple[int, int], current: int) -> int:
+    """Give the number of the block in which an era began, as seen from the block `current`."""
     period, phase = era
     return (max(current, phase) - phase) // period * period + phase
 
 
 def check_era(period: int, phase: int) -> None:
+    """Raise CodecError for a period and a phase that a chain would not decode."""
     if period < 4 or phase >= period:
         raise CodecError(f"an Era cannot have period {period} and phase {phase}")
 
 
 def unknown(what: str, name: object, known: Collection[str]) -> str:
-    """Words for a name that is not among those known."""
+    """Word the error for a name that is not among those known, with a hint."""
     hint = did_you_mean(name[:200], known) if isinstance(name, str) else ""
     if not hint and 0 < len(known) <= 12:
         hint = f" It has {', '.join(known)}."

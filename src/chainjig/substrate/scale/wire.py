@@ -13,6 +13,7 @@ MAX_DEPTH = 128
 
 
 def compact(number: int) -> bytes:
+    """Encode a number that is not negative as a compact integer."""
     if number < 2**6:
         return bytes((number << 2,))
     if number < 2**14:
@@ -24,27 +25,33 @@ def compact(number: int) -> bytes:
 
 
 def sized(data: bytes) -> bytes:
+    """Put its length before some data, which makes a `Vec<u8>`."""
     return compact(len(data)) + data
 
 
 def listed(items: Iterable[bytes]) -> bytes:
+    """Join encoded items into a `Vec`."""
     encoded = list(items)
     return compact(len(encoded)) + b"".join(encoded)
 
 
 def optional(encoded: bytes | None) -> bytes:
+    """Wrap an encoded value, or None, as an `Option`."""
     return b"\0" if encoded is None else b"\1" + encoded
 
 
 def to_hex(data: bytes) -> str:
+    """Give bytes as hex with `0x` before it."""
     return "0x" + data.hex()
 
 
 def bytes_or_hex(data: object) -> bytes:
+    """Give the bytes of a value that is either bytes or hex."""
     return bytes(data) if isinstance(data, bytes | bytearray | memoryview) else from_hex(data)
 
 
 def from_hex(text: object) -> bytes:
+    """Read hex, with or without `0x`. Anything else raises CodecError."""
     try:
         if isinstance(text, str):
             return bytes.fromhex(text.removeprefix("0x"))
@@ -54,10 +61,12 @@ def from_hex(text: object) -> bytes:
 
 
 def expected(wanted: str, value: object) -> CodecError:
+    """Make the error for a value that is not what was wanted."""
     return CodecError(f"expected {wanted}, got {shown(value, 70)}")
 
 
 def too_deep() -> CodecError:
+    """Make the error for a value that is nested beyond `MAX_DEPTH`."""
     return CodecError(f"nested more than {MAX_DEPTH} levels deep, which is the limit")
 
 
@@ -71,15 +80,18 @@ class Reader:
 
     @property
     def left(self) -> int:
+        """The number of bytes that have not been read."""
         return len(self.data) - self.at
 
     def ended_before(self, wanted: str, size: int) -> CodecError:
+        """Make the error for data that ends before the `size` bytes of what is wanted."""
         return CodecError(
             f"expected {wanted} at byte {self.at}, which takes {size:,}, but the data ends "
             f"after {self.left:,} more"
         )
 
     def take(self, size: int, wanted: str = "bytes") -> bytes:
+        """Read `size` bytes. `wanted` names them in an error."""
         start, end = self.at, self.at + size
         if end > len(self.data):
             raise self.ended_before(wanted, size)
@@ -87,6 +99,7 @@ class Reader:
         return self.data[start:end]
 
     def byte(self, wanted: str = "a byte") -> int:
+        """Read one byte as a number."""
         try:
             byte = self.data[self.at]
         except IndexError:
@@ -95,15 +108,18 @@ class Reader:
         return byte
 
     def unsigned(self, size: int) -> int:
+        """Read a little-endian number of `size` bytes."""
         return int.from_bytes(self.take(size, f"u{8 * size}"), "little")
 
     def flag(self, wanted: str = "bool") -> bool:
+        """Read a byte that must be 0 or 1."""
         byte = self.byte(wanted)
         if byte > 1:
             raise CodecError(f"expected {wanted} at byte {self.at - 1}, but {byte} is not 0 or 1")
         return byte == 1
 
     def compact(self) -> int:
+        """Read a compact integer, which must be in its shortest form."""
         first = self.byte("a compact integer")
         mode = first & 3
         if not mode:
@@ -120,7 +136,7 @@ class Reader:
         return number
 
     def count(self, wanted: str = "a sequence") -> int:
-        """The length of a sequence whose items each take a byte or more."""
+        """Read the length of a sequence whose items each take a byte or more."""
         start, count = self.at, self.compact()
         if count > len(self.data) - self.at:
             raise CodecError(
@@ -130,11 +146,13 @@ class Reader:
         return count
 
     def sized(self, wanted: str = "bytes") -> bytes:
+        """Read bytes that have their length before them."""
         size = self.count(wanted)
         self.at += size
         return self.data[self.at - size : self.at]
 
     def text(self) -> str:
+        """Read a string in UTF-8."""
         start = self.at
         try:
             return self.sized("str").decode()
@@ -142,11 +160,14 @@ class Reader:
             raise CodecError(f"expected str at byte {start}, but it is not UTF-8") from None
 
     def many(self, read: Callable[[], T]) -> tuple[T, ...]:
+        """Read a `Vec`, with one call of `read` for each item."""
         return tuple([read() for _ in range(self.count())])
 
     def maybe(self, read: Callable[[], T]) -> T | None:
+        """Read an `Option`, with a call of `read` if it has a value."""
         return read() if self.flag("an Option") else None
 
     def finish(self) -> None:
+        """Raise CodecError if any bytes are left."""
         if self.at != len(self.data):
             raise CodecError(f"the value ends at byte {self.at}, but {self.left:,} more follow")

@@ -13,7 +13,7 @@ from chainjig.substrate.state import trie
 CODE = b":code"
 HEAP_PAGES = b":heappages"
 CHILDREN = b":child_storage:"
-#: Where the main trie keeps each child trie's root.
+#: The prefix under which the main trie keeps each child trie's root.
 CHILD_ROOTS = CHILDREN + b"default:"
 _UNTOUCHED: Any = object()
 
@@ -28,19 +28,20 @@ class State:
     def __init__(self) -> None:
         self._top: trie.TrieNode | None = None
         self._children: dict[bytes, trie.TrieNode | None] = {}
-        #: It is shared by all the states that were made from this one.
+        #: A token that all the states which were made from this one share.
         self._origin = object()
 
     def _trie(self, child: Child) -> trie.TrieNode | None:
         return self._top if child is None else self._children.get(child)
 
     def get(self, key: bytes, child: Child = None) -> bytes | None:
+        """Give a key's value in the main trie or a child trie, or None."""
         return trie.get(self._trie(child), key)
 
     def keys(
         self, prefix: bytes = b"", after: bytes | None = None, child: Child = None
     ) -> Iterator[bytes]:
-        """In order."""
+        """Give the keys with a prefix, in order, and only those later than `after`."""
         return trie.keys(self._trie(child), prefix, after)
 
     @functools.cached_property
@@ -54,10 +55,11 @@ class State:
         return self.get(HEAP_PAGES)
 
     def root(self, child: Child = None) -> bytes:
+        """Give the Merkle root of the main trie or a child trie."""
         return trie.root(self._trie(child))
 
     def proof(self, key: bytes) -> Iterator[bytes]:
-        """Gives the trie's nodes that prove a key's value against the root."""
+        """Give the trie's nodes that prove a key's value against the root."""
         return trie.key_proof(self._top, key)
 
     def was_written(self, prefix: bytes, since: "State") -> bool:
@@ -65,7 +67,7 @@ class State:
         return trie.under(self._top, prefix) is not trie.under(since._top, prefix)
 
     def changed_keys(self, other: "State", most: int) -> list[bytes] | None:
-        """Gives the keys of the main trie that may differ in another state, if they are few."""
+        """Give the keys of the main trie that may differ in another state, if they are few."""
         if other is self:
             return []
         if other._origin is not self._origin:
@@ -74,6 +76,7 @@ class State:
         return found if len(found) <= most else None
 
     def updated(self, changes: Changes, version: int) -> Self:
+        """Give a new state with these changes, in the trie layout `version`. None deletes a key."""
         new, top = object.__new__(type(self)), dict(changes.get(None, {}))
         vars(new).update(vars(self))
         for name, key in ("code", CODE), ("heap_pages", HEAP_PAGES):
@@ -104,15 +107,17 @@ class Layer:
         self._sorted: list[bytes] | None = None
 
     def get(self, key: bytes) -> bytes | None:
+        """Give a key's value, with the changes made."""
         value = self.changes.get(key, _UNTOUCHED)
         return self._base.get(key, self._child) if value is _UNTOUCHED else value
 
     def set(self, key: bytes, value: bytes | None) -> None:
+        """Set a key, or delete it with None. A write to a child trie's root is ignored."""
         if self._child is not None or not key.startswith(CHILDREN):
             self.update({key: value})
 
     def update(self, entries: Mapping[bytes, bytes | None]) -> None:
-        """Sets keys that a runtime may set."""
+        """Set several keys, none of which may be a child trie's root."""
         changes = self.changes
         if self._overlay.marks:
             self._overlay.journal += [(self, key, changes.get(key, _UNTOUCHED)) for key in entries]
@@ -125,6 +130,7 @@ class Layer:
         self.touched += entries
 
     def undo(self, key: bytes, old: bytes | None) -> None:
+        """Put back what the journal recorded for a key."""
         self.touched.append(key)
         if old is not _UNTOUCHED:
             self.changes[key] = old
@@ -135,7 +141,7 @@ class Layer:
             del self._sorted[bisect.bisect_left(self._sorted, key)]
 
     def append(self, key: bytes, item: bytes) -> None:
-        """To a stored `Vec`. What does not start with a length is replaced."""
+        """Add an encoded item to a stored `Vec`. What does not start with a length is replaced."""
         reader = Reader(self.get(key) or b"\0")
         try:
             count = reader.compact()
@@ -153,6 +159,7 @@ class Layer:
         return map(keys.__getitem__, range(bisect.bisect_left(keys, key), len(keys)))
 
     def next_key(self, key: bytes) -> bytes | None:
+        """Give the first key after this one, or None at the end."""
         changes, stored = self.changes, None
         for candidate in self._base.keys(b"", key, self._child):
             if changes.get(candidate, _UNTOUCHED) is not None:
@@ -166,10 +173,10 @@ class Layer:
         return stored
 
     def clear_prefix(self, prefix: bytes, limit: int | None) -> tuple[bool, int]:
-        """Whether keys remain, and how many stored ones were visited.
+        """Delete keys by prefix. Give whether any remain, and how many stored ones were seen.
 
-        Keys written in this block all go, and do not count. Stored keys count even if they are
-        already deleted, so a second call in one block gets no further.
+        Keys written in this block all go, and do not count towards `limit`. Stored keys count even
+        if they are already deleted, so a second call in one block gets no further.
         """
         if self._child is None and CHILDREN.startswith(prefix[: len(CHILDREN)]):
             return False, 0
@@ -198,19 +205,23 @@ class Overlay:
         self._layers: dict[Child, Layer] = {None: self.top}
 
     def child(self, name: bytes) -> Layer:
+        """Give the changes to a child trie."""
         if name not in self._layers:
             self._layers[name] = Layer(self, name)
         return self._layers[name]
 
     def begin(self) -> None:
+        """Start a storage transaction, which may lie inside another."""
         self.marks.append(len(self.journal))
 
     def commit(self) -> None:
+        """End the innermost transaction, and keep its changes."""
         self._end()
         if not self.marks:
             self.journal.clear()
 
     def rollback(self) -> None:
+        """End the innermost transaction, and undo its changes."""
         mark = self._end()
         while len(self.journal) > mark:
             layer, key, old = self.journal.pop()
@@ -226,11 +237,11 @@ class Overlay:
         return self.marks.pop()
 
     def settled(self) -> State | None:
-        """Gives the state that `settle` last made, if its main trie reads just as this does."""
+        """Give the state that `settle` last made, if its main trie reads just as this does."""
         return None if self.top.unsettled or len(self._layers) > 1 else self._settled
 
     def settle(self, version: int) -> State:
-        """The state with the changes made."""
+        """Give the state with all the changes made, in the trie layout `version`."""
         changes = {}
         for child, layer in self._layers.items():
             changes[child] = {key: layer.changes[key] for key in layer.unsettled}

@@ -16,6 +16,8 @@ _HASH_LENGTH = compact(32)
 
 
 class TrieNode:
+    """A leaf or a branch of a trie. Only the update that makes a node may change its content."""
+
     __slots__ = ("children", "depth", "is_hashed", "key", "reference", "value")
 
     def __init__(
@@ -29,9 +31,10 @@ class TrieNode:
         #: The whole way from the root, in hex, so that a search compares only once.
         self.key, self.depth = key, len(key)
         self.value = value
-        #: By their first digit of their own, in order.
+        #: Its children, in order, each under the digit that follows this node's key.
         self.children = children
-        #: Set when the value is written, as a chain that changed state version has both kinds.
+        #: Whether its value is encoded as a hash. The write decides that, as a chain that changed
+        #: state version has both kinds.
         self.is_hashed = is_hashed
         #: How many digits a parent's key and branch take, and how it then refers to this node.
         #: They are one value, as threads may hash tries that share the node at other depths.
@@ -39,6 +42,7 @@ class TrieNode:
 
 
 def find(node: TrieNode | None, key: bytes) -> TrieNode | None:
+    """Give the node with exactly this key. It may be a branch with no value."""
     digits = key.hex()
     size = len(digits)
     while node is not None and node.depth < size:
@@ -55,12 +59,13 @@ def under(node: TrieNode | None, prefix: bytes) -> TrieNode | None:
 
 
 def get(node: TrieNode | None, key: bytes) -> bytes | None:
+    """Give a key's value, or None."""
     found = find(node, key)
     return None if found is None else found.value
 
 
 def keys(node: TrieNode | None, prefix: bytes = b"", after: bytes | None = None) -> Iterator[bytes]:
-    """Gives the keys with a prefix, in order."""
+    """Give the keys with a prefix, in order."""
     node = under(node, prefix)
     # Any key after another is at least that one with a digit more.
     least = "" if after is None else after.hex() + "0"
@@ -89,7 +94,7 @@ def _later_children(node: TrieNode, digit: str) -> Iterator[TrieNode]:
 
 
 def differences(first: TrieNode | None, second: TrieNode | None) -> Iterator[bytes]:
-    """Gives the keys whose values differ. It skips what the tries share."""
+    """Give the keys whose values differ. It skips what the tries share."""
     pending = [(first, second)]
     while pending:
         first, second = pending.pop()
@@ -114,7 +119,7 @@ def differences(first: TrieNode | None, second: TrieNode | None) -> Iterator[byt
 def updated(
     node: TrieNode | None, changes: Mapping[bytes, bytes | None], version: int
 ) -> TrieNode | None:
-    """Gives a trie with these changes. None deletes a key."""
+    """Give a trie with these changes. None deletes a key."""
     # No node has a negative depth. Those that this update makes have this very tuple, and it
     # may change them in place.
     draft = -1 - version, b""
@@ -129,7 +134,7 @@ def updated(
 
 
 def _with_leaf(node: TrieNode | None, leaf: TrieNode) -> TrieNode | None:
-    """Puts a new leaf in. One with no value deletes its key, which must be there."""
+    """Put a new leaf in. One with no value deletes its key, which must be there."""
     if node is None:
         return leaf
     key, draft = node.key, leaf.reference
@@ -154,24 +159,25 @@ def _with_leaf(node: TrieNode | None, leaf: TrieNode) -> TrieNode | None:
 
 
 def root(node: TrieNode | None, hash_of: Hash = blake2_256) -> bytes:
-    """Nodes keep their hashes, so one trie must always be given the same `hash_of`."""
+    """Give a trie's root. Nodes keep their hashes, so a trie must always get the same `hash_of`."""
     return hash_of(b"\0" if node is None else _encode(node, 0, hash_of))
 
 
 def ordered_root(values: Iterable[bytes], version: int, hash_of: Hash = blake2_256) -> bytes:
+    """Give the root of a trie that has these values by index, as for a block's extrinsics."""
     numbered = {compact(index): value for index, value in enumerate(values)}
     return root(updated(None, numbered, version), hash_of)
 
 
 def proof(node: TrieNode, depth: int = 0) -> Iterator[bytes]:
-    """Every node of a version 0 trie, which together prove all that it holds."""
+    """Give every node of a version 0 trie, which together prove all that it holds."""
     yield _encode(node, depth, blake2_256)
     for child in node.children.values():
         yield from proof(child, len(node.key) + 1)
 
 
 def key_proof(node: TrieNode | None, key: bytes) -> Iterator[bytes]:
-    """Gives the nodes on the way to a key, which prove its value or that it has none."""
+    """Give the nodes on the way to a key, which prove its value or that it has none."""
     digits, depth = key.hex(), 0
     while node is not None:
         encoded = _encode(node, depth, blake2_256)
@@ -187,7 +193,7 @@ def key_proof(node: TrieNode | None, key: bytes) -> Iterator[bytes]:
 
 
 def _encode(node: TrieNode, depth: int, hash_of: Hash) -> bytes:
-    """Encodes a node as `NodeCodec` in sp-trie does."""
+    """Encode a node as `NodeCodec` in sp-trie does."""
     value, children = node.value, node.children
     parts = [_start(node.key[depth:], "".join(children), value is not None, node.is_hashed)]
     if value is not None:
@@ -205,7 +211,7 @@ def _encode(node: TrieNode, depth: int, hash_of: Hash) -> bytes:
 
 @functools.lru_cache(maxsize=2**13)
 def _start(digits: str, branches: str, has_value: bool, is_hashed: bool) -> bytes:
-    """Gives what comes before a node's value: its kind, its digits and its children's bitmap."""
+    """Give what comes before a node's value: its kind, its digits and its children's bitmap."""
     if is_hashed:
         kind, room = (0x10, 15) if branches else (0x20, 31)
     else:

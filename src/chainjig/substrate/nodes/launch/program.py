@@ -26,7 +26,7 @@ StrPath = str | os.PathLike[str]
 _CHILD = Path(__file__).with_name("child")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _SHOWN_LINES, _SHOWN_BYTES, _LONGEST_LINE = 20, 64 * 1024, 400
-# In real seconds.
+# These times are in real seconds.
 _BETWEEN_LOOKS, _TO_GIVE_STACKS, _TO_END = 0.1, 5.0, 1.0
 
 
@@ -41,7 +41,7 @@ class Launch:
     env: Mapping[str, StrPath | None] = field(default_factory=dict)
     #: Whose program it is, for messages.
     owner: str = ""
-    #: Fills the program's new home folder.
+    #: A function that fills the program's new home folder.
     furnish: Callable[[Path], None] | None = None
     #: A module whose `redirect` is called before the program, with a function for the node's URL.
     preload: Path | None = None
@@ -94,7 +94,7 @@ class Program:
         return self._process.is_running
 
     def stop(self) -> None:
-        """Sends it SIGTERM, and a second later kills it and all that it started."""
+        """Send it SIGTERM, and a second later kills it and all that it started."""
         self._stop(self._process)
 
 
@@ -102,13 +102,13 @@ class Process:
     """The clock's side of a program. One thread at a time may talk to it."""
 
     def __init__(self, launch: Launch, folder: Path, plan: Mapping[str, object]) -> None:
-        """`folder` is an empty one of its own. `plan` tells it where the clock and the node are."""
+        """Start the process in an empty `folder`. `plan` says where the clock and the node are."""
         self.name, self.home, self._log = launch.name, folder / "home", folder / "output"
         self.home.mkdir()
         if launch.furnish:
             launch.furnish(self.home)
         self.is_running = True
-        #: From its last answer: the time of its next timer, and whether it waits for the outside.
+        #: The time of its next timer, and whether it waits for the outside, by its last answer.
         self.due: int | None = None
         self.waits_outside = False
         self._link: socket.socket | None = None
@@ -157,7 +157,7 @@ class Process:
         return {name: os.fspath(value) for name, value in merged.items() if value is not None}
 
     def connect(self, limit: float) -> None:
-        """Waits for the new process to call back."""
+        """Wait for the new process to call back."""
         deadline = time.monotonic() + limit
         self._listener.settimeout(_BETWEEN_LOOKS)
         with self._listener:
@@ -175,13 +175,13 @@ class Process:
         self._link.settimeout(_BETWEEN_LOOKS)
 
     def send(self, **request: object) -> None:
-        """Sends a request. If the process has ended, the next `receive` says so."""
+        """Send a request. If the process has ended, the next `receive` says so."""
         if self._link is not None:
             with suppress(OSError):
                 self._link.sendall(json.dumps(request).encode() + b"\n")
 
     def receive(self, deadline: float) -> dict[str, Any] | None:
-        """Gives its next message, or None at the real time `deadline`. Its end raises EOFError."""
+        """Give its next message, or None at the real time `deadline`. Its end raises EOFError."""
         while b"\n" not in self._unread:
             check_stop()
             if time.monotonic() > deadline:
@@ -199,7 +199,7 @@ class Process:
         return dict(json.loads(line))
 
     def answer(self, deadline: float, limit: float) -> dict[str, Any]:
-        """Waits until all its threads wait, or it ends. It raises ProgramError if it fails."""
+        """Wait until all its threads wait, or it ends. It raises ProgramError if it fails."""
         try:
             answer = self.receive(deadline)
             if answer is None:
@@ -237,14 +237,14 @@ class Process:
         )
 
     def failure(self, cause: str) -> ProgramError:
-        """Ends it, and makes the error for the test."""
+        """End it, and make the error for the test."""
         self.kill()
         lines = "".join(f"\n  {line}" for line in self.last_lines())
         output = f"\n\nIts last output:{lines}" if lines else ""
         return ProgramError(printable(f"The program {self.name} failed. {cause}{output}"))
 
     def terminate(self) -> None:
-        """Asks it to end, and kills it if it has not after a moment."""
+        """Ask it to end, and kill it if it has not after a moment."""
         if self.is_running:
             self._popen.terminate()
             with suppress(subprocess.TimeoutExpired):
@@ -252,7 +252,7 @@ class Process:
             self.kill()
 
     def kill(self) -> None:
-        """Ends it and all that it has started."""
+        """End it and all that it has started."""
         if not self.is_running:
             return
         if sys.platform == "win32":
@@ -268,7 +268,7 @@ class Process:
             self._link.close()
 
     def keep_output(self) -> None:
-        """Reads its output, before its folder is removed."""
+        """Read its output, before its folder is removed."""
         self._kept_output = self._read_output(None)
 
     def _read_output(self, most: int | None) -> bytes:
@@ -279,15 +279,15 @@ class Process:
             return log.read()
 
     def output(self) -> str:
-        """Gives all that it has written."""
+        """Give all that it has written."""
         return self._read_output(None).decode(errors="replace")
 
     def last_lines(self) -> list[str]:
-        """Gives the end of its output, without colours."""
+        """Give the end of its output, without colours."""
         text = _COLOURS.sub("", self._read_output(_SHOWN_BYTES).decode(errors="replace"))
         return [shorten(line, _LONGEST_LINE) for line in text.splitlines()[-_SHOWN_LINES:]]
 
     def as_trace(self) -> TraceNode:
-        """Shows it in a report, with the end of its output."""
+        """Show it in a report, with the end of its output."""
         state = "running" if self.is_running else "ended"
         return TraceNode(f"Program {self.name}", state, tuple(map(TraceNode, self.last_lines())))

@@ -31,7 +31,7 @@ class Programs:
 
     def __init__(self, backend: Backend[Any], strike: Strike, port: int) -> None:
         self._backend, self._port = backend, port
-        #: All that were launched, in order.
+        #: All the programs that were launched, in order.
         self.processes: list[Process] = []
         #: What went wrong while blocks were built for a client or the timer.
         self.errors: list[Exception] = []
@@ -61,11 +61,11 @@ class Programs:
 
     @property
     def running(self) -> list[Process]:
-        """Those that have not ended."""
+        """The programs that have not ended."""
         return [process for process in self.processes if process.is_running]
 
     def next_block_time(self) -> int:
-        """Gives the earliest time that the next block may have, in milliseconds."""
+        """Give the earliest time that the next block may have, in milliseconds."""
         return (self._head_time + _BLOCK_TIME) // _MILLISECOND
 
     def _on_change(self) -> None:
@@ -93,7 +93,7 @@ class Programs:
                 self._backend.driver = self if self.running else None
 
     def launch(self, launch: Launch) -> Program:
-        """Starts a program, and returns once all its threads wait."""
+        """Start a program, and return once all its threads wait."""
         with self._taking_turn():
             self._catch_up()
             plan = {
@@ -116,7 +116,7 @@ class Programs:
                 self._is_settled = False
 
     def advance(self) -> None:
-        """Runs the programs until the next block is due, builds it, and lets them act on it."""
+        """Run the programs until the next block is due, build it, and let them act on it."""
         with self._taking_turn():
             self._catch_up()
             self._run_until(self._head_time + _BLOCK_TIME)
@@ -125,7 +125,7 @@ class Programs:
             self._catch_up()
 
     def tick(self) -> None:
-        """Advances on another thread, for a client or the timer, unless that is under way."""
+        """Advance on another thread, for a client or the timer, unless that is under way."""
 
         def advance() -> None:
             try:
@@ -140,13 +140,13 @@ class Programs:
                 self._ticker = start_thread("programs", advance)
 
     def check(self) -> None:
-        """Lets the programs act on the test's last changes, and raises if one has failed."""
+        """Let the programs act on the test's last changes, and raise if one has failed."""
         with self._taking_turn():
             if not self._is_settled:
                 self._settle()
 
     def _catch_up(self) -> None:
-        """Brings the clock to the head's time, which the test's own blocks have moved."""
+        """Bring the clock to the head's time, which the test's own blocks have moved."""
         if not self._is_settled and self._time[0] < self._head_time:
             self._settle()
             self._is_settled = False
@@ -183,7 +183,7 @@ class Programs:
         self.service.release(self.service.held)
 
     def _settle(self) -> None:
-        """Returns when every thread of every program waits, and no message is on its way."""
+        """Return when every thread of every program waits, and no message is on its way."""
         limit = self._backend.stall_limit
         deadline = time.monotonic() + limit
         while True:
@@ -200,7 +200,7 @@ class Programs:
         self._timeouts = []
 
     def _ask(self, asked: Sequence[Process], horizon: int, deadline: float | None = None) -> bool:
-        """Has programs go on until they wait again, and tells whether any sent something."""
+        """Have programs go on until they wait again, and tell whether any sent something."""
         limit, has_sent = self._backend.stall_limit, False
         deadline = deadline or time.monotonic() + limit
         for process in asked:
@@ -227,12 +227,12 @@ class Programs:
         return has_sent
 
     def drop_connections(self) -> None:
-        """Cuts the programs off from the node."""
+        """Cut the programs off from the node."""
         self.service.drop_connections()
         self._is_settled = False
 
     def end_those_after(self, count: int) -> None:
-        """Kills all but the first programs, as when a test goes back to a checkpoint."""
+        """Kill all but the first programs, as when a test goes back to a checkpoint."""
         with self._taking_turn():
             self._kill(self.processes[count:])
             self._is_settled = False
@@ -243,7 +243,7 @@ class Programs:
                 each.callback(process.kill)
 
     def close(self) -> None:
-        """Ends every program, and removes their folders."""
+        """End every program, and remove their folders."""
         backend = self._backend
         backend.driver = None
         backend.listeners = [f for f in backend.listeners if f != self._on_change]

@@ -37,20 +37,20 @@ class ProgramService(Service):
         super().__init__(backend, strike, port=0)
 
     def flush(self) -> None:
-        """Returns when all that has come is answered or held, and all news is sent."""
+        """Return when all that has come is answered or held, and all news is sent."""
         if self.is_stirred or self._told != self._subscriptions.told:
             self.is_stirred, self._told = False, self._subscriptions.told
             super().flush()
 
     def drop_connections(self) -> None:
-        """Cuts the programs off."""
+        """Cut the programs off."""
         self.is_stirred = True
         super().drop_connections()
 
     def hold(
         self, method: str, params: Params, caller: Connection | None
     ) -> asyncio.Future[None] | None:
-        """Puts off the request of a loop that polls and never sleeps."""
+        """Put off the request of a loop that polls and never sleeps."""
         if caller is not None and caller not in self._clients:
             self._clients[caller] = _Client(Polls(self._backend), 0)
         client = self._over_http if caller is None else self._clients[caller]
@@ -66,7 +66,7 @@ class ProgramService(Service):
         return turn
 
     def release(self, requests: list[tuple[_Client, asyncio.Future[None]]]) -> None:
-        """Lets the requests in `probed` or in `held` be answered."""
+        """Let the requests in `probed` or in `held` be answered."""
         while requests:
             client, turn = requests.pop(0)
             client.last_request = self._now()

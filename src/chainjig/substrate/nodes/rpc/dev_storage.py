@@ -15,6 +15,7 @@ _FORMS = "expected [[key, value], ...] in hex, or {Pallet: {Item: value or [[[ke
 
 
 def storage_changes(metadata: Metadata, state: State, values: object) -> dict[bytes, bytes | None]:
+    """Turn the values of `dev_setStorage` into changes by raw key. None deletes a key."""
     if not isinstance(values, dict):
         return {from_hex(k): None if v is None else from_hex(v) for k, v in _pairs(values)}
     changes: dict[bytes, bytes | None] = {}
@@ -57,13 +58,13 @@ def _encoded(metadata: Metadata, item: Storage, value: object) -> bytes | None:
 
 
 def _spelt(name: str, known: Iterable[str]) -> str:
-    """polkadot.js has names in camel case."""
+    """Give the metadata's spelling of a name, which polkadot.js has in camel case."""
     plain = str(name).replace("_", "").lower()
     return next((real for real in known if real.replace("_", "").lower() == plain), name)
 
 
 def _typed(metadata: Metadata, type_id: int, value: object) -> object:
-    """Numbers may be text, and a struct's missing fields are zero."""
+    """Convert a JSON value for the codec. Numbers may be text, and missing fields are zero."""
     registry = metadata.registry
     type_id = registry.unwrap(type_id)
     shape, definition = registry.shape(type_id), registry[type_id]

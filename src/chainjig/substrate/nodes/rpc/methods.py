@@ -86,7 +86,7 @@ class Methods:
     _subscriptions: Subscriptions
     #: The states that forks read from.
     _pins: dict[str | None, State]
-    #: None over HTTP.
+    #: The caller's WebSocket, or None over HTTP.
     _caller: Connection | None
 
     def _known_block(self, block_hash: object) -> Block:
@@ -100,42 +100,53 @@ class Methods:
         return self._backend.served_state(self._known_block(wanted).number)
 
     def system_chain(self) -> str:
+        """Give the chain's name."""
         return self._backend.name
 
     def system_name(self) -> str:
+        """Give the node's own name, by which a fork knows one of ours."""
         return "chainjig"
 
     def system_version(self) -> str:
+        """Give chainjig's version."""
         return version("chainjig")
 
     def system_chainType(self) -> str:
+        """Say that this is a development chain."""
         return "Development"
 
     def system_properties(self) -> dict[str, object]:
+        """Give the SS58 format, and the properties of the chain spec or the forked node."""
         return self._backend.properties
 
     def system_health(self) -> dict[str, object]:
+        """Say that the node has no peers and needs none."""
         return {"peers": 0, "isSyncing": False, "shouldHavePeers": False}
 
     def system_syncState(self) -> dict[str, int]:
+        """Say that the node has synced up to its head."""
         head = self._backend.head.number
         return {"startingBlock": 0, "currentBlock": head, "highestBlock": head}
 
     def system_accountNextIndex(self, account: object) -> int:
+        """Give an account's next nonce, counting what is ready in the pool."""
         # A node knows no development names, and takes 32 bytes only as SS58.
         is_hex = self._backend.metadata.key_scheme != "sr25519"
         return self._backend.nonce(from_hex(account) if is_hex else ss58_decode(str(account)))
 
     def system_dryRun(self, extrinsic: object, at: object = None) -> str:
+        """Apply an extrinsic to a block's state, give the encoded result, and keep nothing."""
         name = "BlockBuilder_apply_extrinsic"
         return to_hex(self._backend.call_runtime(self._state(at), name, from_hex(extrinsic)))
 
     def chain_getBlockHash(self, hash: object = None) -> object:
+        """Give the hash for a block's number, for each of a list, or of the head."""
         if isinstance(hash, list):
             return [self.chain_getBlockHash(_number(number)) for number in hash]
         return self._backend.hash_of(None if hash is None else _number(hash))
 
     def chain_getFinalizedHead(self) -> str:
+        """Give the hash of the last final block."""
         return self._final_block().hash
 
     def _final_block(self) -> Block:
@@ -147,52 +158,65 @@ class Methods:
         return found or (remote.earlier_block(wanted) if remote and wanted else None)
 
     def chain_getHeader(self, hash: object = None) -> dict[str, object] | None:
+        """Give a block's header, or None if there is no such block."""
         return block.header_json() if (block := self._block(hash)) else None
 
     def chain_getBlock(self, hash: object = None) -> dict[str, object] | None:
+        """Give a block's header and extrinsics, or None if there is no such block."""
         return block.as_json() if (block := self._block(hash)) else None
 
     def _runtime_state(self, block_hash: object) -> State:
-        """Clients decode a block with its parent's runtime, which a fork's first block lacks."""
+        """Give the state to read a block's runtime from.
+
+        Clients decode a block with its parent's runtime. A fork's first block has no parent here,
+        so its own state stands in.
+        """
         first = self._backend.history.first
         if first.number and block_hash == to_hex(first.header[:32]):
             return self._backend.history.first_state
         return self._state(block_hash)
 
     def state_getRuntimeVersion(self, hash: object = None) -> dict[str, object]:
+        """Give the runtime's name and version numbers at a block."""
         return self._backend.metadata_of(self._runtime_state(hash)).runtime_version.as_json()
 
     def state_getMetadata(self, hash: object = None) -> str:
+        """Give a block's metadata in the version that every runtime has, in hex."""
         metadata = self._backend.call_runtime(self._runtime_state(hash), "Metadata_metadata", b"")
         return to_hex(Reader(metadata).sized())
 
     def state_call(self, name: object, bytes: object, hash: object = None) -> str:
+        """Call a runtime API with encoded arguments, and keep nothing that it writes."""
         if not isinstance(name, str):
             raise InputError("expected a runtime API's name")
         state = self._runtime_state(hash) if name.startswith("Metadata_") else self._state(hash)
         return to_hex(self._backend.call_runtime(state, name, from_hex(bytes)))
 
     def state_getStorage(self, key: object, hash: object = None) -> str | None:
+        """Give a raw key's value in hex, or None."""
         self._subscriptions.note_read(self._caller, hash)
         return _maybe_hex(self._state(hash).get(from_hex(key)))
 
     def state_getStorageHash(self, key: object, hash: object = None) -> str | None:
+        """Give the BLAKE2 hash of a raw key's value, or None."""
         value = self._state(hash).get(from_hex(key))
         return None if value is None else to_hex(blake2_256(value))
 
     def state_getStorageSize(self, key: object, hash: object = None) -> int | None:
-        """Of a value, or else of all those under a prefix."""
+        """Give the size of a key's value, or else of all the values under that prefix."""
         state, wanted = self._state(hash), from_hex(key)
         if (value := state.get(wanted)) is not None:
             return len(value)
         return sum(len(state.get(found) or b"") for found in state.keys(wanted)) or None
 
     def state_getKeys(self, prefix: object, hash: object = None) -> list[str]:
+        """Give all the keys with a prefix, in order."""
         return list(map(to_hex, self._state(hash).keys(from_hex(prefix))))
 
     def state_getKeysPaged(
         self, prefix: object, count: object, start_key: object = None, hash: object = None
     ) -> list[str]:
+        """Give up to `count` keys with a prefix that come after `start_key`."""
         return self._page(None, prefix, count, start_key, hash)
 
     def _page(
@@ -205,12 +229,13 @@ class Methods:
         return list(map(to_hex, itertools.islice(keys, _number(count))))
 
     def state_queryStorageAt(self, keys: object, at: object = None) -> list[dict[str, object]]:
+        """Give the values of several keys at one block."""
         return [{"block": at or self._backend.head.hash, "changes": self._values(keys, at)}]
 
     def state_queryStorage(
         self, keys: object, block: object, hash: object = None
     ) -> list[dict[str, object]]:
-        """Gives the keys' values at `block`, and each change from there to `hash`."""
+        """Give the keys' values at `block`, and each change from there to `hash`."""
         first, last = self._known_block(block), self._known_block(hash)
         if first.number > last.number:
             span = f"['{first.number} ({first.hash})' ... '{last.number} ({last.hash})']"
@@ -222,12 +247,13 @@ class Methods:
     def _changes(
         self, keys: object, at: str, told: dict[object, str | None]
     ) -> list[dict[str, object]]:
-        """Gives the values at a block that differ from those in `told`, and puts them there."""
+        """Give the values at a block that differ from those in `told`, and put them there."""
         news = [(key, value) for key, value in self._values(keys, at) if told.get(key, 0) != value]
         told.update(news)
         return [{"block": at, "changes": news}] if news else []
 
     def state_getReadProof(self, keys: object, hash: object = None) -> dict[str, object]:
+        """Give the trie's nodes that prove the keys' values against a block's header."""
         block, state = self._known_block(hash), self._state(hash)
         if self._backend.remote:
             raise UnsupportedError("A fork has no storage proofs, as it lacks the whole state.")
@@ -246,6 +272,7 @@ class Methods:
     def childstate_getStorage(
         self, storage_key: object, key: object, hash: object = None
     ) -> str | None:
+        """Give a key's value in the child trie `storage_key`, or None."""
         return _maybe_hex(self._state(hash).get(from_hex(key), _child(storage_key)))
 
     def childstate_getKeysPaged(
@@ -256,6 +283,7 @@ class Methods:
         start_key: object = None,
         hash: object = None,
     ) -> list[str]:
+        """Give a page of the keys in the child trie `storage_key`."""
         return self._page(_child(storage_key), prefix, count, start_key, hash)
 
     def _ask_fee(self, method: str, encoded_xt: object, at: object) -> Reader:
@@ -264,6 +292,7 @@ class Methods:
         return Reader(self._backend.call_runtime(self._state(at), name, arguments))
 
     def payment_queryFeeDetails(self, encoded_xt: object, at: object = None) -> dict[str, object]:
+        """Give the three parts of an extrinsic's fee, or None if it pays none."""
         reader = self._ask_fee("query_fee_details", encoded_xt, at)
         if not reader.flag():
             return {"inclusionFee": None}
@@ -272,6 +301,7 @@ class Methods:
         return {"inclusionFee": {part: hex(reader.unsigned(size)) for part in parts}}
 
     def payment_queryInfo(self, encoded_xt: object, at: object = None) -> dict[str, object]:
+        """Give an extrinsic's weight, its class and its fee without the tip."""
         reader = self._ask_fee("query_info", encoded_xt, at)
         metadata = self._backend.metadata_of(self._state(at))
         weight = metadata.codec.read(weight_type(metadata), reader)
@@ -279,12 +309,15 @@ class Methods:
         return {"weight": weight, "class": kind, "partialFee": str(reader.unsigned(reader.left))}
 
     def author_pendingExtrinsics(self) -> list[str]:
+        """Give the extrinsics that are ready for a block, in their order."""
         return [to_hex(entry.data) for entry in self._backend.pool.ready()]
 
     def author_submitExtrinsic(self, extrinsic: object) -> str:
+        """Put an extrinsic in the pool, and give its hash."""
         return submit(self._backend, from_hex(extrinsic), unwatched)
 
     def author_submitAndWatchExtrinsic(self, bytes: object) -> str:
+        """Put an extrinsic in the pool, and subscribe to its status."""
         extrinsic, caller = from_hex(bytes), self._websocket()
         name = self._subscriptions.add(caller, STATUS)
         try:
@@ -318,6 +351,7 @@ class Methods:
     )
 
     def state_subscribeRuntimeVersion(self) -> str:
+        """Subscribe to the runtime's version: now, and after each change."""
         told = None
 
         def poll() -> list[object]:
@@ -328,6 +362,7 @@ class Methods:
         return self._subscriptions.add(self._websocket(), VERSIONS, poll)
 
     def state_subscribeStorage(self, keys: object) -> str:
+        """Subscribe to the keys' values: now, and after each change."""
         told: dict[object, str | None] = {}
 
         def poll() -> list[object]:
@@ -343,7 +378,7 @@ class Methods:
     state_unsubscribeRuntimeVersion = state_unsubscribeStorage = _unsubscribe
 
     def dev_newBlock(self, options: object = None) -> str:
-        """As in Chopsticks."""
+        """Build `count` blocks or up to the number `to`, as Chopsticks does. Give the last hash."""
         options = {} if options is None else options
         if not isinstance(options, dict) or options.keys() - {"count", "to"}:
             raise InputError('expected nothing, {"count": blocks} or {"to": number}')
@@ -359,14 +394,17 @@ class Methods:
         return self._backend.advance(0).hash
 
     def dev_setStorage(self, values: object, hash: object = None) -> str:
-        """As in Chopsticks."""
+        """Change the head's state, as Chopsticks does, and give the head's hash."""
         if _hash(hash) not in (None, self._backend.head.hash):
             raise InputError("only the head's state can be changed")
         self._backend.seed(storage_changes(self._backend.metadata, self._state(None), values))
         return self._backend.head.hash
 
     def dev_pinState(self, hash: object = None) -> str:
-        """A stand-in for a block's hash, for a fork: seeding changes a state but not its hash."""
+        """Give a fork a stand-in for a block's hash, under which its state stays as it is now.
+
+        The hash itself will not do, as seeding changes a block's state but not its hash.
+        """
         state, block = self._state(hash), self._backend.block(_hash(hash))
         pin = to_hex(blake2_256(from_hex(block.hash) + state.root()))
         self._pins[pin] = state
@@ -375,6 +413,7 @@ class Methods:
         return pin
 
     def rpc_methods(self) -> dict[str, list[str]]:
+        """List the methods that the node has, with their aliases."""
         return {"methods": sorted([*NAMES, *ALIASES])}
 
 
@@ -382,7 +421,7 @@ NAMES = frozenset(name for name in vars(Methods) if not name.startswith("_"))
 
 
 def main_name(method: str) -> str:
-    """Gives the name that an alias stands for. It raises InputError for what is no method."""
+    """Give the name that an alias stands for. It raises InputError for what is no method."""
     if (name := ALIASES.get(method, method)) not in NAMES:
         raise InputError(unknown("The node has no RPC method", method, [*NAMES, *ALIASES]))
     return name

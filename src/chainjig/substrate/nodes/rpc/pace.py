@@ -39,7 +39,7 @@ class Verdict(enum.Enum):
 
 
 class Polls:
-    """Tells from a stream of requests that a client asks the same again until the chain moves."""
+    """A detector of clients that ask the same again and again until the chain moves."""
 
     def __init__(self, backend: Backend[Any]) -> None:
         self._backend = backend
@@ -53,19 +53,19 @@ class Polls:
         self._is_polling = self._was_probed = False
 
     def forget(self) -> None:
-        """Starts afresh, as the client has moved on or the test has changed the chain."""
+        """Start afresh, as the client has moved on or the test has changed the chain."""
         self._tries = 0
         self._known.clear()
         self._at_head.clear()
 
     def end_probe(self, *, is_confirmed: bool) -> None:
-        """Notes that the requests which were put off are being answered."""
+        """Note that the requests which were put off are being answered."""
         self._was_probed = not is_confirmed
         if is_confirmed:
             self._at_head.clear()
 
     def note(self, method: str, params: Params, *, after_pause: bool = False) -> Verdict:
-        """Takes in a request."""
+        """Take in a request, and tell whether it shows that its client waits for a block."""
         pooled, self._pooled = self._pooled, len(self._backend.pool.pending)
         if self._pooled > pooled or len(self._known) > _MOST_REMEMBERED:
             self.forget()
@@ -102,7 +102,7 @@ class Polls:
         return Verdict.WAITS if self._was_probed else Verdict.UNSURE
 
     def _relative(self, method: str, value: object) -> Hashable:
-        """Names a block near the head by its distance, which stays the same as a loop goes on."""
+        """Name a block near the head by its distance, which stays the same as a loop goes on."""
         number = None
         if isinstance(value, str) and (block := self._backend.history.find(value)):
             number = block.number
@@ -114,10 +114,10 @@ class Polls:
 
 
 class Pace:
-    """Builds a block when a client polls, or falls silent on a subscription.
+    """The builder of a block for a client that polls, or falls silent on a subscription.
 
-    `later` runs an action on the server's thread after some seconds. `give_up` cuts the clients
-    off when no block can be built, so that none waits in vain.
+    `later` runs an action on the server's thread after some seconds. `give_up` cuts the clients off
+    when no block can be built, so that none waits in vain.
     """
 
     def __init__(
@@ -137,7 +137,7 @@ class Pace:
         self._probe: asyncio.Future[None] | None = None
 
     def before_request(self, method: str, params: Params) -> asyncio.Future[None] | None:
-        """Builds a block if this request shows that its client waits for one.
+        """Build a block if this request shows that its client waits for one.
 
         If that is not clear yet, it gives what the request must wait for.
         """
@@ -165,14 +165,14 @@ class Pace:
             self._probe = None
 
     def after_request(self) -> None:
-        """Starts the wait for the clients' silence."""
+        """Start the wait for the clients' silence."""
         self._last_request = time.monotonic()
         if self._backend.pool.has_ready:
             self._ready_since = self._ready_since or self._last_request
         self._set_alarm()
 
     def after_change(self) -> None:
-        """Starts the wait anew, so that clients have time to act on a change of the chain."""
+        """Start the wait anew, so that clients have time to act on a change of the chain."""
         self._last_change, self._ready_since = time.monotonic(), None
         if not self._is_building:
             self._polls.forget()
@@ -190,7 +190,7 @@ class Pace:
         self._last_change = time.monotonic()
 
     def _due(self) -> float | None:
-        """Gives the time of the next block, if a subscription waits for one."""
+        """Give the time of the next block, if a subscription waits for one."""
         if self._backend.clock.interval is not None:
             return None
         waits = self._subscriptions.waits(self._last_change)

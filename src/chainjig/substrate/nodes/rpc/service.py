@@ -18,7 +18,7 @@ from chainjig.substrate.nodes.rpc.subscriptions import Subscriptions
 from chainjig.substrate.state.blocks import UnknownBlockError
 from chainjig.substrate.state.state import State
 
-#: Takes a method's name and what runs it, and raises any fault that the test has planned for it.
+#: A hook that takes a method's name and what runs it, and raises any fault that is planned for it.
 Strike = Callable[[str, Callable[[], object]], None]
 
 _CLIENT_ERROR = 4003
@@ -42,15 +42,16 @@ class Service(Server):
         backend.listeners = [*backend.listeners, self.on_change]
 
     def close(self) -> None:
-        """Stops the server."""
+        """Stop the server."""
         self._backend.listeners = [f for f in self._backend.listeners if f != self.on_change]
         super().close()
 
     def on_change(self) -> None:
-        """Tells the subscribers of a change of the chain."""
+        """Tell the subscribers of a change of the chain."""
         self._subscriptions.announce()
 
     def answer(self, method: str, params: Params, caller: Connection | None) -> object:
+        """Run a method and give its result, or raise the RpcError that a node would."""
         name, self.was_asked = ALIASES.get(method, method), True
         if name not in NAMES:
             raise RpcError(METHOD_NOT_FOUND, "Method not found")
@@ -96,19 +97,19 @@ class PacedService(Service):
             self._pace = Pace(backend, self._subscriptions, self.later, self.drop_connections)
 
     def on_change(self) -> None:
-        """Tells the subscribers, and gives them time to act."""
+        """Tell the subscribers, and give them time to act."""
         super().on_change()
         self._pace.after_change()
 
     def hold(
         self, method: str, params: Params, caller: Connection | None
     ) -> asyncio.Future[None] | None:
-        """Builds a block first, if the client polls."""
+        """Build a block first, if the client polls."""
         with self._backend.lock:
             return self._pace.before_request(method, params)
 
     def answer(self, method: str, params: Params, caller: Connection | None) -> object:
-        """Answers a request, after which the client may wait for a block."""
+        """Answer a request, after which the client may wait for a block."""
         try:
             return super().answer(method, params, caller)
         finally:

@@ -24,7 +24,7 @@ _POOL_ERRORS = {
 
 
 def submit(backend: Backend[Any], extrinsic: bytes, watcher: pool.Watcher) -> str:
-    """Puts an extrinsic in the pool and gives its hash, or raises what a node would answer."""
+    """Put an extrinsic in the pool and give its hash, or raise what a node would answer."""
     digest = to_hex(blake2_256(extrinsic))
     try:
         Reader(extrinsic).sized()

@@ -12,13 +12,13 @@ from chainjig.server.jsonrpc import RpcError
 from chainjig.server.loopback import Connection
 from chainjig.substrate.nodes.pool import Status
 
-#: Gives the news since it was last called.
+#: A function that gives the news since it was last called.
 Poll = Callable[[], list[object]]
 
 VERSIONS, STORAGE, STATUS = "state_runtimeVersion", "state_storage", "author_extrinsicUpdate"
-# A node's default, and jsonrpsee's code for going over it.
+# These are a node's default limit, and jsonrpsee's code for going over it.
 _MOST_FOR_A_CLIENT, _TOO_MANY = 1024, -32006
-# In seconds.
+# These times are in seconds.
 _LONGEST_HOLD, _TIME_TO_DECODE = 1.0, 0.25
 #: The seconds of silence after which a client is taken to wait: for its extrinsic's block, for
 #: anything else, and for the next of a row of blocks.
@@ -49,7 +49,7 @@ class Subscriptions:
         self.told = 0
 
     def add(self, connection: Connection, topic: str, poll: Poll | None = None) -> str:
-        """Starts a subscription. One that has a `poll` is told the present state at once."""
+        """Start a subscription. One that has a `poll` is told the present state at once."""
         self._all = {name: old for name, old in self._all.items() if old.connection.is_open}
         if sum(old.connection is connection for old in self._all.values()) >= _MOST_FOR_A_CLIENT:
             raise RpcError(_TOO_MANY, "Too many subscriptions on the connection")
@@ -62,12 +62,12 @@ class Subscriptions:
         return name
 
     def remove(self, connection: Connection | None, name: object) -> bool:
-        """Ends a subscription, and tells whether this client had it."""
+        """End a subscription, and tell whether this client had it."""
         found = self._all.get(key := str(name))
         return found is not None and found.connection is connection and bool(self._all.pop(key))
 
     def waits(self, last_change: float) -> Iterator[tuple[float, float]]:
-        """Gives, for each that waits for a block, since when and when its patience ends."""
+        """Give, for each subscription that waits for a block, its start and its patience's end."""
         for found in self._all.values():
             if found.patience is not None and found.connection.is_open:
                 since = max(found.since, last_change)
@@ -76,7 +76,7 @@ class Subscriptions:
                 yield since, max(since, spoke) + found.patience
 
     def hurry(self) -> None:
-        """Lets the next block come sooner for each client that has waited out its patience."""
+        """Let the next block come sooner for each client that has waited out its patience."""
         now = time.monotonic()
         for found in self._all.values():
             # polkadot.js keeps subscriptions to storage open for a while after it has read them.
@@ -90,7 +90,7 @@ class Subscriptions:
             found.connection.notify(found.topic, {"subscription": name, "result": news})
 
     def tell_status(self, name: str, status: Status) -> None:
-        """Tells an extrinsic's status. The last one ends the subscription."""
+        """Tell an extrinsic's status. The last one ends the subscription."""
         if (found := self._all.get(name)) is None:
             return
         found.patience, found.since = None, time.monotonic()
@@ -110,14 +110,14 @@ class Subscriptions:
             del self._all[name]
 
     def note_read(self, connection: Connection | None, block_hash: object) -> None:
-        """Notes that a client has read a block's storage, where the events are."""
+        """Note that a client has read a block's storage, where the events are."""
         for name, found in self._all.items():
             if found.connection is connection and found.unread_block == block_hash:
                 release = functools.partial(self._release, name, found.unread_block)
                 found.connection.later(_TIME_TO_DECODE, release)
 
     def _is_polkadot_js(self, found: _Subscription) -> bool:
-        """Knows that client by its subscription to the runtime's version, which no other makes."""
+        """Tell whether the client is polkadot.js: only that subscribes to the version."""
         others = self._all.values()
         return any(s.connection is found.connection and s.topic == VERSIONS for s in others)
 
@@ -129,7 +129,7 @@ class Subscriptions:
                     self.tell_status(name, {"finalized": block_hash})
 
     def announce(self) -> None:
-        """Tells each subscriber its news, after a change of the chain."""
+        """Tell each subscriber its news, after a change of the chain."""
         for name, found in list(self._all.items()):
             try:
                 if not found.connection.is_open:

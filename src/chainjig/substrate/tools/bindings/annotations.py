@@ -26,7 +26,7 @@ _FIXED = {
     Shape.RECORD: _TABLE,
 }
 _DEEPEST = 32
-# What generated annotations and decorators refer to. All else that they use starts with `_`.
+# Generated annotations and decorators use these names. All others that they use start with `_`.
 _TAKEN = set(
     "Any Literal Mapping Sequence TypeAlias TypedDict annotations bool bytes dict int object "
     "staticmethod str tuple".split()
@@ -34,14 +34,14 @@ _TAKEN = set(
 
 
 def identifier(name: str) -> str:
-    """Makes a Python name of a runtime's name, which can be any text at all."""
+    """Make a Python name of a runtime's name, which can be any text at all."""
     plain = re.sub(r"[^0-9A-Za-z_]", "_", name.removeprefix("r#"))
     plain = plain if plain[:1].isalpha() else f"x{plain}"
     return f"{plain}_" if keyword.iskeyword(plain) or plain in _TAKEN else plain
 
 
 def identifiers(names: Iterable[str]) -> dict[str, str]:
-    """All different. A name that needs no change keeps it, whatever the order."""
+    """Give each name its own Python name. One that needs no change keeps it, in any order."""
     given: dict[str, str] = {}
     taken = set()
     for name in sorted(names, key=lambda name: (identifier(name) != name, name)):
@@ -54,7 +54,7 @@ def identifiers(names: Iterable[str]) -> dict[str, str]:
 
 
 class Annotations:
-    """`prefix` is how the module that asks refers to the module of the definitions."""
+    """The Python annotations for a registry's types, and the definitions that they need."""
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
@@ -66,6 +66,10 @@ class Annotations:
         self._definitions: dict[str, str] = {}
 
     def of(self, type_id: int, prefix: str = "", depth: int = 0) -> str:
+        """Give a type's annotation.
+
+        `prefix` is how the asking module refers to that of the definitions.
+        """
         registry, definition = self._registry, self._registry[type_id]
         shape = registry.shape(type_id)
         if shape is Shape.INTEGER and definition.fields:
@@ -89,14 +93,17 @@ class Annotations:
         return inner[0] if is_wrapper else f"Sequence[{inner[0]}]"
 
     def of_fields(self, fields: Sequence[Field], name: str, prefix: str = "") -> str:
-        """Named fields get a TypedDict, whose name is `name` or close to it."""
+        """Give the annotation for fields.
+
+        Named ones get a TypedDict, called `name` or nearly so.
+        """
         if are_named(fields):
             return prefix + self._typed_dict(self._new_name(name), fields)
         inner = [self.of(field.type, prefix) for field in fields]
         return inner[0] if len(inner) == 1 else f"tuple[{', '.join(inner) or '()'}]"
 
     def definitions(self) -> list[str]:
-        """Of all the names that were given out."""
+        """Give the statements that define all the names that were given out."""
         while self._undefined:
             type_id = self._undefined.popleft()
             name, definition = self._names[type_id], self._registry[type_id]

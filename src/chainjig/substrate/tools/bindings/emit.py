@@ -50,12 +50,12 @@ _QUIET = "# ruff: noqa\n# fmt: off\n"
 
 
 def emit(metadata: Metadata) -> dict[str, str]:
-    """Each module's text, by its name."""
+    """Give the text of each module of the bindings, by its name."""
     return _Emitter(metadata).modules()
 
 
 def _summary(docs: Docs) -> str:
-    """The first paragraph."""
+    """Give the first paragraph of some docs, on one line."""
     lines = itertools.dropwhile(lambda line: not line, map(str.strip, docs))
     return " ".join(itertools.takewhile(bool, lines))
 
@@ -96,7 +96,7 @@ class _Emitter:
         members_of: Callable[[Owner], Mapping[str, Member]],
         write: Callable[[Owner, str, Member], list[str]],
     ) -> str:
-        """A class for each pallet or API, and in it what `write` gives for each member."""
+        """Write a class for each pallet or API, and in it what `write` gives for each member."""
         text, by_name = _IMPORTS + _OURS, {owner.name: owner for owner in owners}
         for name, class_name in sorted(identifiers(by_name).items()):
             if members := members_of(by_name[name]):
@@ -160,7 +160,7 @@ class _Emitter:
 
 
 def canonical(model: Model) -> Model:
-    """Gives metadata without its docs, its unused types and its own numbering of types."""
+    """Give metadata without its docs, its unused types and its own numbering of types."""
     order: list[int] = []
     numbers: dict[int, int] = {}
 
@@ -214,13 +214,13 @@ def canonical(model: Model) -> Model:
     )
     # The list grows as its types are read.
     types = [definition(model.types[type_id]) for type_id in order]
-    # No enums of all calls, events and errors, and no custom values.
+    # The ending has no enums of all calls, events and errors, and no custom values.
     ending = bytes(4) if model.version > 14 else b""
     return Model(model.version, tuple(types), pallets, extrinsic, None, apis, ending)
 
 
 def _read(path: Path) -> str:
-    """Gives a file's text. It raises LaterFormatError if a later chainjig generated it."""
+    """Give a file's text. It raises LaterFormatError if a later chainjig generated it."""
     text = read_text(path)
     found = _FORMAT_LINE.search(text[:1000]) if is_generated(text) else None
     if found and int(found[1]) > FORMAT:
@@ -232,11 +232,12 @@ def _read(path: Path) -> str:
 
 
 def is_generated(text: str) -> bool:
+    """Tell whether a file's text has codegen's mark near its start."""
     return MARK in text[:1000]
 
 
 def binding_files(metadata: Metadata, folder: Path) -> dict[Path, bytes]:
-    """Gives each file's bytes. None may replace a file of the user's, or of a later format."""
+    """Give each file's bytes. None may replace a file of the user's, or of a later format."""
     files = {}
     for module, text in emit(metadata).items():
         path, body = folder / f"{module}.py", _QUIET + text
@@ -250,7 +251,7 @@ def binding_files(metadata: Metadata, folder: Path) -> dict[Path, bytes]:
 
 
 def edited_files(folder: Path) -> list[Path]:
-    """Lists the files that were changed or removed since they were written."""
+    """List the files that were changed or removed since they were written."""
     paths = [folder / f"{name}.py" for name in ("__init__", "_base", SOURCE_MODULE, *MODULES)]
     return [path for path in paths if not path.is_file() or not _is_whole(path)]
 
@@ -261,7 +262,10 @@ def _is_whole(path: Path) -> bool:
 
 
 def source_of(folder: Path) -> Metadata | None:
-    """The metadata that they were made from, unless that file was edited. Nothing is imported."""
+    """Give the metadata that bindings were made from, or None if its file was edited.
+
+    Nothing is imported.
+    """
     path = folder / f"{SOURCE_MODULE}.py"
     if not any((folder / f"{name}.py").is_file() for name in (SOURCE_MODULE, *MODULES)):
         raise InputError(

@@ -27,6 +27,7 @@ class Report(NamedTuple):
 
 
 def check_coverage(project: Project, metadata: Metadata) -> Report:
+    """Find the calls of `pallets` that the project neither uses nor lists in `raw_only`."""
     chosen, raw_only = project.settings.pallets, Counter(project.settings.raw_only)
     if not chosen:
         raise InputError(f"Set `pallets` in {TABLE} to those whose calls the project must cover.")
@@ -59,6 +60,7 @@ def check_coverage(project: Project, metadata: Metadata) -> Report:
 
 
 def check_names(project: Project, metadata: Metadata) -> Report:
+    """Find the names in `classified_errors` that the chain has no error for."""
     entries = project.settings.classified_errors
     names = list(dict.fromkeys(n for entry in entries for n in _error_names(project.root, entry)))
     if not names:
@@ -76,7 +78,7 @@ def check_names(project: Project, metadata: Metadata) -> Report:
 
 
 def _dispatch_errors(metadata: Metadata) -> Iterator[str]:
-    """Those of no pallet, such as `BadOrigin` and `Token.FundsUnavailable`."""
+    """Name the errors of no pallet, such as `BadOrigin` and `Token.FundsUnavailable`."""
     failed = metadata.variants(metadata.pallet("System").events_type)["ExtrinsicFailed"]
     for kind in metadata.variants(failed.fields[0].type).values():
         yield kind.name
@@ -86,7 +88,7 @@ def _dispatch_errors(metadata: Metadata) -> Iterator[str]:
 
 
 def _error_names(root: Path, entry: str) -> list[str]:
-    """A name, or `file.py:NAME` for the keys or items of a literal in the project's code."""
+    """Give an entry's names: itself, or for `file.py:NAME` that literal's keys or items."""
     file, is_reference, variable = entry.rpartition(".py:")
     if not is_reference:
         return [entry]
@@ -103,7 +105,7 @@ def _error_names(root: Path, entry: str) -> list[str]:
 def check_drift(
     project: Project, folder: Path, chain: Metadata, *, only_used: bool = False
 ) -> Report:
-    """Compares the bindings with a chain. With `only_used`, other changes are only counted."""
+    """Compare the bindings with a chain. With `only_used`, other changes are only counted."""
     bound = source_of(folder)
     edits = [
         f"edited: {place(str(path))} is not as codegen wrote it" for path in edited_files(folder)
@@ -135,7 +137,7 @@ def check_drift(
 
 
 def offline_reports(project: Project, *, coverage: bool, names: bool) -> list[Report]:
-    """With neither chosen, all that the settings ask for."""
+    """Run the chosen gates that need no node. With none chosen, run all that are set up."""
     settings, everything = project.settings, not (coverage or names)
     own = project.metadata()
     bound = source_of(project.bindings()) if settings.bindings and not own else None
@@ -144,7 +146,7 @@ def offline_reports(project: Project, *, coverage: bool, names: bool) -> list[Re
         reports.append(check_coverage(project, metadata))
     if names or (everything and settings.classified_errors):
         reports.append(check_names(project, metadata))
-    # Or the tests would pass on one runtime while the program was written for another.
+    # Without this, tests could pass on one runtime while the program was written for another.
     if everything and settings.bindings:
         reports.append(check_drift(project, project.bindings(), metadata))
     if everything and settings.golden and (settings.metadata or settings.runtime):

@@ -10,16 +10,18 @@ from chainjig.substrate.scale.codec import key_types
 from chainjig.substrate.scale.model import ApiMethod, Constant, Extension, Pallet, StorageItem
 from chainjig.substrate.scale.registry import Field, Shape, Variant
 
-#: They hold every call or event, each of which is compared on its own.
+#: The shapes that hold every call or event, each of which is compared on its own.
 _WHOLES = (Shape.CALL, Shape.EVENT)
 
 T = TypeVar("T")
 
 
 class Change(NamedTuple):
+    """One call, storage item or other part of a runtime that differs in the next."""
+
     kind: str
     name: str
-    #: `added`, `removed` or `changed`.
+    #: What happened to it: `added`, `removed` or `changed`.
     change: str
     details: tuple[str, ...] = ()
 
@@ -29,11 +31,12 @@ class Change(NamedTuple):
 
 
 def diff(old: Metadata, new: Metadata) -> list[Change]:
+    """Give all the changes from one runtime's metadata to another's, by kind and name."""
     return sorted(_Comparison(old, new).changes())
 
 
 def summary(old: Metadata, new: Metadata, changes: Sequence[Change]) -> str:
-    """Gives one line with both versions, and how many changes there are of each kind."""
+    """Give one line with both versions, and how many changes there are of each kind."""
     tally = Counter((change.kind, change.change) for change in changes)
     counts = ", ".join(f"{kind}: {n} {how}" for (kind, how), n in sorted(tally.items()))
     return f"{old.runtime_version} to {new.runtime_version}; {counts or 'no change'}"
@@ -147,7 +150,7 @@ class _Comparison:
             )
 
     def _type(self, path: str, old: int, new: int) -> Iterator[str]:
-        """Its first difference."""
+        """Describe the first difference between two types, if they have one."""
         # Types that hold each other are equal only if nothing at all in them differs.
         self._assumed = set()
         if difference := next(self._differences(path, old, new), None):

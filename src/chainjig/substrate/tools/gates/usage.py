@@ -26,10 +26,12 @@ _NOT_SOURCES = {"tests", "test", "node_modules", "site-packages", "build", "dist
 
 
 class Use(NamedTuple):
+    """A line of the project's code that names something of the chain."""
+
     path: Path
     line: int
     text: str
-    #: None where the code does not show which kind it means.
+    #: The kind of thing that it names, such as `call`, or None if the code does not show.
     kind: str | None
 
     def __str__(self) -> str:
@@ -37,6 +39,8 @@ class Use(NamedTuple):
 
 
 class Usage:
+    """An index of the places where a project's sources name a pallet's members."""
+
     def __init__(self, project: Project) -> None:
         self._pairs: defaultdict[tuple[str, str], set[Use]] = defaultdict(set)
         self._texts: defaultdict[str, set[Use]] = defaultdict(set)
@@ -45,6 +49,7 @@ class Usage:
                 self._scan(path)
 
     def of(self, kind: str, name: str) -> list[Use]:
+        """Give the lines that use `Pallet.member`, or any member if `kind` is `pallet`."""
         owner, _, member = name.partition(".")
         if kind == "pallet":
             found = {use for (o, _), uses in self._pairs.items() if o == owner for use in uses}
@@ -114,6 +119,7 @@ class _Names:
 
 
 def assignments(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+    """Give each plain name that a statement assigns to, with its value."""
     if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         yield from ((target.id, node.value) for target in targets if isinstance(target, ast.Name))
@@ -128,6 +134,7 @@ def _parts(node: ast.AST) -> list[ast.expr]:
 
 
 def parse_python(path: Path) -> tuple[ast.Module, list[str]]:
+    """Give a file's syntax tree and its lines, or raise InputError."""
     from importlib.util import decode_source
 
     try:
@@ -145,7 +152,10 @@ def parse_python(path: Path) -> tuple[ast.Module, list[str]]:
 
 
 def _python_files(start: Path) -> Iterator[Path]:
-    """Tests are left out unless they are named, as a call that only a test makes is not in use."""
+    """Give the Python files under a path.
+
+    Tests are left out unless they are named, as a call that only a test makes is not in use.
+    """
     if not start.exists():
         raise InputError(f"`sources` in {TABLE} names {place(str(start))}, which does not exist.")
     if start.is_file():

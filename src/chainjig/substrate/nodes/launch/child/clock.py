@@ -31,12 +31,12 @@ _send, _receive = socket.socket.sendall, socket.socket.recv
 
 
 def nanoseconds(seconds: float) -> int:
-    """Converts a time-out, and rounds it up. An endless one becomes some centuries."""
+    """Convert a time-out, and round it up. An endless one becomes some centuries."""
     return int(min(seconds, 10**10) * SECOND) + 1
 
 
 def ready_files(reads: Sequence[int], writes: Sequence[int], seconds: float | None) -> set[int]:
-    """Gives the descriptors that are ready or closed, after waiting in real time for one."""
+    """Give the descriptors that are ready or closed, after waiting in real time for one."""
     if _real_poll is None:
         try:
             return {fd for part in real_select(reads, writes, writes, seconds) for fd in part}
@@ -71,7 +71,7 @@ class Wait:
         self._gate.acquire()
 
     def block(self, seconds: float | None = None) -> None:
-        """Blocks the thread until `end`, a ready file, or that many real seconds."""
+        """Block the thread until `end`, a ready file, or that many real seconds."""
         if self._bell is None:
             self._gate.acquire(timeout=-1 if seconds is None else min(seconds, 10**6))
             return
@@ -80,7 +80,7 @@ class Wait:
             _receive(listener, 4096)
 
     def end(self) -> None:
-        """Unblocks the thread."""
+        """Unblock the thread."""
         self.is_over = True
         if self._bell is None:
             self._gate.release()
@@ -89,7 +89,7 @@ class Wait:
 
 
 class _Bell:
-    """Wakes a thread that waits for files."""
+    """A pair of sockets that wakes a thread which waits for files."""
 
     def __init__(self) -> None:
         self.ringer, self.listener = socket.socketpair()
@@ -137,29 +137,31 @@ class Clock:
         self.mutex = _Mutex()
         self._threads, self._unstarted = {get_ident()}, 0
         self._waits: dict[int, Wait] = {}
-        #: While the test waits for an answer, the time up to which nobody else has anything to do.
+        #: The time up to which nobody else has anything to do, while the test waits for an answer.
         self._horizon: int | None = None
         self._moment = self._reading = self._shared[0]
         self._readings, self._cpu, self._spun = 0, process_time_ns(), 0
-        #: In a process that goes on in real time, what to add to the real monotonic clock.
+        #: What to add to the real monotonic clock, in a process that goes on in real time.
         self._offset: int | None = None
         #: Whether a socket was written since the last answer, and how often in all.
         self.has_sent, self.sendings, self._sendings_seen = False, 0, 0
-        #: Each adds its part to an answer. One that sets `outside` keeps the clock from jumping.
+        #: The functions that add to an answer. One that sets `outside` keeps the clock from
+        #: jumping.
         self.reporters: list[Callable[[dict[str, object]], None]] = []
         #: The threads that have sent the node a request since the last answer.
         self.askers: set[int] = set()
-        #: Gives the threads and deadlines of the time-outs that no thread's wait shows.
+        #: A function that gives the threads and deadlines of the time-outs that no thread's wait
+        #: shows.
         self.other_timeouts: Callable[[], Iterable[tuple[int, int]]] = tuple
 
     def now(self) -> int:
-        """Gives the time, and leaves the clock as it is."""
+        """Give the time, and leave the clock as it is."""
         if self._offset is not None:
             return real_monotonic_ns() + self._offset
         return max(self._shared[0], self._reading)
 
     def read(self) -> int:
-        """Gives the time to the program. A loop that only watches the clock sees it move."""
+        """Give the time to the program. A loop that only watches the clock sees it move."""
         if self._offset is not None:
             return self.now()
         if self._moment != self._shared[0]:
@@ -175,7 +177,7 @@ class Clock:
         self._cpu, self._sendings_seen = process_time_ns(), self.sendings
 
     def _charge(self) -> None:
-        """Sleeps for as long as the thread has computed, and ever longer if it only spins."""
+        """Sleep for as long as the thread has computed, and ever longer if it only spins."""
         cost, spun = process_time_ns() - self._cpu, 0
         if cost < _TIGHT and self.sendings == self._sendings_seen:
             cost = min(max(cost, self._spun // 20), SECOND)
@@ -185,20 +187,20 @@ class Clock:
         self._start_counting(spun)
 
     def deadline(self, seconds: float | None) -> int | None:
-        """Gives the time at which a time-out that starts now ends."""
+        """Give the time at which a time-out that starts now ends."""
         return None if seconds is None else self.now() + nanoseconds(seconds)
 
     def has_passed(self, deadline: int | None) -> bool:
-        """Tells whether a time-out has ended."""
+        """Tell whether a time-out has ended."""
         return deadline is not None and self.now() >= deadline
 
     def sleep_until(self, deadline: int) -> None:
-        """Blocks this thread until that time."""
+        """Block this thread until that time."""
         while not self.has_passed(deadline):
             self.block(Wait(deadline, is_sleep=True))
 
     def block(self, wait: Wait) -> None:
-        """Blocks this thread until its wait ends. It may return early."""
+        """Block this thread until its wait ends. It may return early."""
         if self._offset is not None:
             left = None if wait.deadline is None else max(wait.deadline - self.now(), 0) / SECOND
             wait.block(left)
@@ -225,7 +227,7 @@ class Clock:
                 self._act_if_idle()
 
     def wake(self, waits: Iterable[Wait]) -> None:
-        """Ends these waits. Their threads count as running from now."""
+        """End these waits. Their threads count as running from now."""
         with self.mutex:
             for wait in list(waits):
                 if not wait.is_over:
@@ -234,33 +236,34 @@ class Clock:
                     wait.end()
 
     def expect_thread(self, count: int = 1) -> None:
-        """Holds the clock for a thread that is about to start. -1 takes that back."""
+        """Hold the clock for a thread that is about to start. -1 takes that back."""
         with self.mutex:
             self._unstarted += count
 
     def add_thread(self) -> None:
-        """Counts this thread, which was expected."""
+        """Count this thread, which was expected."""
         with self.mutex:
             self._threads.add(get_ident())
             self._unstarted -= 1
 
     def remove_thread(self) -> None:
-        """Stops counting this thread."""
+        """Stop counting this thread."""
         with self.mutex:
             self._threads.discard(get_ident())
             self._act_if_idle()
 
     def running_threads(self) -> set[int]:
-        """Gives the ids of the threads that hold the clock."""
+        """Give the ids of the threads that hold the clock."""
         return self._threads - self._waits.keys()
 
     def go_on(self, horizon: int) -> None:
-        """Runs what is due, and answers the test when all the threads wait."""
+        """Run what is due, and answer the test when all the threads wait."""
         with self.mutex:
             self._horizon = horizon
             self._act_if_idle()
 
     def _act_if_idle(self) -> None:
+        """If every thread waits, wake those that are due, move the clock, or answer the test."""
         horizon = self._horizon
         if horizon is None or self._unstarted or not self._threads <= self._waits.keys():
             return
@@ -293,16 +296,16 @@ class Clock:
         self.tell(answer)
 
     def tell(self, message: dict[str, object]) -> None:
-        """Sends the test a message."""
+        """Send the test a message."""
         with self.mutex, suppress(OSError):
             _send(self._link, json.dumps(message).encode() + b"\n")
 
     def detach(self) -> None:
-        """Goes on in real time, as the process must when it ends."""
+        """Go on in real time, as the process must when it ends."""
         self._offset = self.now() - real_monotonic_ns()
 
     def detach_fork(self) -> None:
-        """Goes on in real time in a forked process, which has none of the other threads."""
+        """Go on in real time in a forked process, which has none of the other threads."""
         self.mutex, self._horizon = _Mutex(), None
         vars(_own).clear()
         self._link.close()

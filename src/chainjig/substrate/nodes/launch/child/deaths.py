@@ -23,7 +23,7 @@ _TOOL = 4
 
 
 class Deaths:
-    """Watches a program's threads and asyncio's tasks."""
+    """A watcher of a program's threads and asyncio's tasks."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -33,7 +33,7 @@ class Deaths:
         clock.reporters.append(self._report_tasks)
 
     def install(self) -> None:
-        """Starts to watch."""
+        """Start to watch."""
         if monitoring := getattr(sys, "monitoring", None):
             monitoring.use_tool_id(_TOOL, "chainjig")
             monitoring.register_callback(_TOOL, monitoring.events.RAISE, self._note)
@@ -53,7 +53,7 @@ class Deaths:
             self._last.error = error, self._clock.now()
 
     def _trace(self, frame: FrameType, event: str, argument: Any) -> Any:
-        """Does the work of `sys.monitoring` before Python 3.12."""
+        """Do the work of `sys.monitoring` before Python 3.12."""
         if event == "exception":
             self._note(frame.f_code, 0, argument[1])
         elif is_library(frame.f_code.co_filename):
@@ -62,7 +62,7 @@ class Deaths:
         return self._trace
 
     def run_thread(self, run: Callable[[], None]) -> None:
-        """Runs a thread's work, and tells the test if an error ends it."""
+        """Run a thread's work, and tell the test if an error ends it."""
         self._last.is_watched, name = True, f"Its thread {threading.current_thread().name!r}"
         if not hasattr(sys, "monitoring") and sys.gettrace() is None:
             sys.settrace(self._trace)
@@ -89,7 +89,7 @@ class Deaths:
 
 
 def _left_a_loop(error: BaseException) -> bool:
-    """Tells whether an error came out of a `while` loop in the program's own code."""
+    """Tell whether an error came out of a `while` loop in the program's own code."""
     trail = error.__traceback__
     while trail and not any(isinstance(node, ast.While) for node in _statements_around(trail)):
         trail = trail.tb_next
@@ -97,7 +97,7 @@ def _left_a_loop(error: BaseException) -> bool:
 
 
 def _ended_its_loop(error: BaseException) -> bool:
-    """Tells whether a handler for any error caught this one, and left no loop to go on with."""
+    """Tell whether a handler for any error caught this one, and left no loop to go on with."""
     if error.__traceback__ is None:
         return False
     around, line = _statements_around(error.__traceback__), error.__traceback__.tb_lineno
@@ -120,7 +120,7 @@ def _names(handler: ast.ExceptHandler) -> set[str]:
 
 
 def _statements_around(trail: TracebackType) -> list[ast.AST]:
-    """Gives the statements of a frame's function that hold its line, from the outermost."""
+    """Give the statements of a frame's function that hold its line, from the outermost."""
     file = trail.tb_frame.f_code.co_filename
     around: list[ast.AST] = []
     for node in [] if is_library(file) else _statements(file):

@@ -17,12 +17,12 @@ _STANDARD = sysconfig.get_path("stdlib")
 
 @functools.cache
 def is_library(file: str) -> bool:
-    """Tells whether a source file is installed, and so is not the program's own."""
+    """Tell whether a source file is installed, and so is not the program's own."""
     return file.startswith((_OURS, _STANDARD, "<frozen")) or "-packages" in file
 
 
 def replace_everywhere(replacements: Mapping[Any, object], *classes: type) -> None:
-    """Replaces objects in these classes, and in each module that has taken them by any name."""
+    """Replace objects in these classes, and in each module that has taken them by any name."""
     by_id = {id(old): new for old, new in replacements.items()}
     modules = [
         module
@@ -36,11 +36,11 @@ def replace_everywhere(replacements: Mapping[Any, object], *classes: type) -> No
 
 
 def format_frames(frames: Iterable[traceback.FrameSummary]) -> str:
-    """Formats a stack as a traceback does, without this package's frames."""
+    """Format a stack as a traceback does, without this package's frames."""
     return "".join(traceback.format_list([f for f in frames if not f.filename.startswith(_OURS)]))
 
 
 def format_error(error: BaseException) -> str:
-    """Formats an error with its causes, without this package's frames."""
+    """Format an error with its causes, without this package's frames."""
     parts = traceback.format_exception(type(error), error, error.__traceback__)
     return "".join(part for part in parts if not part.startswith(f'  File "{_OURS}')).rstrip()

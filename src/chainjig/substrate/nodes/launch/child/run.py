@@ -28,7 +28,7 @@ _receive = socket.socket.recv
 
 
 def main(plan_file: str) -> None:
-    """Runs what the test has written to this file."""
+    """Run what the test has written to this file."""
     plan = json.loads(Path(plan_file).read_bytes())
     clock = _join(plan)
     try:
@@ -65,7 +65,7 @@ def _join(plan: dict[str, Any]) -> Clock:
 
 
 def _obey(link: socket.socket, clock: Clock, traffic: Traffic) -> None:
-    """Does what the test asks, and ends the program if the test's process is gone."""
+    """Do what the test asks, and end the program if the test's process is gone."""
     unread = b""
     with suppress(OSError):
         while data := _receive(link, 65536):
@@ -95,7 +95,7 @@ def _stacks(clock: Clock) -> str:
 
 
 def _preload(file: str, url: str) -> None:
-    """Leads the program's SDK to the node, and that of each Python that it starts."""
+    """Lead the program's SDK to the node, and that of each Python that it starts."""
     site = Path(__file__).with_name("site")
     os.environ["CHAINJIG_PRELOAD"] = json.dumps([file, url])
     runpy.run_path(str(site / "sitecustomize.py"))

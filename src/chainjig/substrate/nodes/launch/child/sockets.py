@@ -76,7 +76,7 @@ class Traffic:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def _wait(self, reads: Sequence[int], writes: Sequence[int], seconds: float | None) -> bool:
-        """Waits in virtual time for a ready file, and tells whether there is one."""
+        """Wait in virtual time for a ready file, and tell whether there is one."""
         deadline = self._clock.deadline(seconds)
         while not ready_files(reads, writes, 0):
             if self._clock.has_passed(deadline):
@@ -85,7 +85,7 @@ class Traffic:
         return True
 
     def install(self) -> None:
-        """Replaces the standard library's functions."""
+        """Replace the standard library's functions."""
         for names, wrapper in (
             ("connect connect_ex", self._connect),
             ("listen", self._listen),
@@ -223,7 +223,7 @@ def _runs(exit_code: Callable[[], int | None]) -> bool:
 
 
 def _wrap(kind: type, name: str, wrapper: Callable[..., object]) -> None:
-    """Has a method call `wrapper(original, ...)`, if this system has the method."""
+    """Have a method call `wrapper(original, ...)`, if this system has the method."""
     if real := getattr(kind, name, None):
 
         @functools.wraps(real)

@@ -27,7 +27,7 @@ class Lock:
         self._waits: list[Wait] = []
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
-        """Takes the lock, as `threading.Lock.acquire` does."""
+        """Take the lock, as `threading.Lock.acquire` does."""
         if self._real.acquire(False):
             return True
         if not blocking or timeout == 0:
@@ -46,13 +46,13 @@ class Lock:
                 self._waits.remove(wait)
 
     def release(self) -> None:
-        """Frees the lock, and wakes those who wait for it."""
+        """Free the lock, and wake those who wait for it."""
         self._real.release()
         if self._waits:
             self.clock.wake(self._waits)
 
     def locked(self) -> bool:
-        """Tells whether a thread holds the lock."""
+        """Tell whether a thread holds the lock."""
         return self._real.locked()
 
     __enter__ = acquire
@@ -62,7 +62,7 @@ class Lock:
 
 
 def install(clock: Clock, deaths: Deaths) -> None:
-    """Replaces the locks that are made from now on, and has the clock count each new thread."""
+    """Replace the locks that are made from now on, and have the clock count each new thread."""
     Lock.clock = clock
     # With no lock in C, `RLock` gives the one that is written in Python, as `SimpleQueue` now does.
     vars(threading).update(Lock=Lock, _allocate_lock=Lock, _CRLock=None)
@@ -107,7 +107,7 @@ def install(clock: Clock, deaths: Deaths) -> None:
 
 
 def join_all() -> None:
-    """Waits for the threads that keep a process alive, as Python does when the script has ended."""
+    """Wait for the threads that keep a process alive, as Python does when the script has ended."""
     # These end the workers of thread pools.
     for action in reversed(vars(threading).get("_threading_atexits", [])):
         action()

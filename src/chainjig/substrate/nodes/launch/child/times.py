@@ -27,13 +27,13 @@ class _Loops(threading.local):
     """One thread's loops of short sleeps."""
 
     def __init__(self) -> None:
-        #: By the place in the code: how many came in a row, and when the last one ends.
+        #: For each place in the code, how many sleeps came in a row and when the last one ends.
         self.streaks: dict[tuple[int, int], tuple[int, int]] = {}
-        #: Each ends the rest of one of the thread's tasks.
+        #: The futures that end the added sleep of the thread's tasks.
         self.resting: set[asyncio.Future[None]] = set()
 
     def rest(self, clock: Clock, seconds: float, caller: FrameType) -> int:
-        """Gives the nanoseconds to add to a sleep, which is none unless its loop is idle."""
+        """Give the nanoseconds to add to a sleep, which is none unless its loop is idle."""
         longest, most = _IDLE_LOOPS[is_library(caller.f_code.co_filename)]
         if seconds > longest:
             return 0
@@ -50,7 +50,7 @@ _loops = _Loops()
 
 
 def note_traffic() -> None:
-    """Notes that this thread has used a socket, so that its loops are idle no longer."""
+    """Note that this thread has used a socket, so that its loops are idle no longer."""
     _loops.streaks.clear()
     while _loops.resting:
         _end_rest(_loops.resting.pop())
@@ -62,7 +62,7 @@ def _end_rest(rest: asyncio.Future[None]) -> None:
 
 
 def install(clock: Clock, real_nonces_in: str) -> None:
-    """Replaces the functions. `time_ns` stays real in the package `real_nonces_in`, if any."""
+    """Replace the functions. `time_ns` stays real in the package `real_nonces_in`, if any."""
     _patch_time(clock, real_nonces_in)
     _patch_datetime()
     _patch_asyncio(clock, clock.now() - time.monotonic_ns())
@@ -124,7 +124,7 @@ def _as_builtin(name: str, function: Callable[..., object]) -> _Builtin:
 
 
 def _patch_datetime() -> None:
-    """Changes the classes themselves, as extensions such as pydantic's would refuse subclasses."""
+    """Patch the classes themselves, as extensions such as pydantic's refuse subclasses."""
 
     def now(cls: type[datetime.datetime], tz: datetime.tzinfo | None = None) -> object:
         return cls.fromtimestamp(time.time(), tz)
@@ -144,7 +144,10 @@ def _patch_datetime() -> None:
 
 
 def _patch_asyncio(clock: Clock, origin: int) -> None:
-    """The loop itself needs no change: it reads `time.monotonic`, and waits in a selector."""
+    """Patch asyncio's sleep and timers, and have uvloop's users get asyncio's loop.
+
+    The loop itself needs no change: it reads `time.monotonic`, and waits in a selector.
+    """
     real_sleep: Callable[..., Awaitable[object]] = asyncio.sleep
     real_call_at: Callable[..., asyncio.TimerHandle] = asyncio.BaseEventLoop.call_at
     timeouts: weakref.WeakValueDictionary[tuple[int, int], asyncio.TimerHandle]
@@ -186,7 +189,7 @@ def _patch_asyncio(clock: Clock, origin: int) -> None:
 
 
 class _AsUvloop:
-    """Stands in for the module uvloop, with asyncio's own loop."""
+    """A stand-in for the module uvloop, with asyncio's own loop."""
 
     __name__, __spec__ = "uvloop", asyncio.__spec__
     Loop = new_event_loop = asyncio.SelectorEventLoop
