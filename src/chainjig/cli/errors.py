@@ -10,6 +10,7 @@ from chainjig.core.errors import ChainjigError
 
 @contextmanager
 def refusing_bad_input() -> Iterator[None]:
+    """End a command that raises ChainjigError with its message, and with exit status 2."""
     try:
         yield
     except ChainjigError as error:

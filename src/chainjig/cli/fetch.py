@@ -35,7 +35,7 @@ def fetch(
 
 
 def _prepare(root: Path, versions: list[str], *, func: bool) -> Iterator[str]:
-    """Gives each engine's name once it is ready."""
+    """Download and compile the TON engines, and give each one's name once it is ready."""
     from chainjig.core.settings import load_settings
     from chainjig.ton.func.compiler import Compiler as FuncCompiler
     from chainjig.ton.packages import func_package, sandbox_package, tolk_package
@@ -64,6 +64,7 @@ def _prepare(root: Path, versions: list[str], *, func: bool) -> Iterator[str]:
 
 
 def _prepare_runtimes(root: Path) -> Iterator[str]:
+    """Compile the project's Substrate runtimes, and give each one's version once it is ready."""
     from chainjig.substrate.client import is_url
     from chainjig.substrate.metadata import metadata_in
     from chainjig.substrate.project import Project

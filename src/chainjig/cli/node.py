@@ -106,7 +106,7 @@ def _add_subnet(
     tempo: int | None,
     folder: Path,
 ) -> None:
-    """Creates a subnet, writes its neurons' wallets, and says what they are."""
+    """Create a subnet, write its neurons' wallets, and say what they are."""
     from chainjig.bittensor.subnet import Subnet
     from chainjig.substrate.scale.keys import Keypair
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class Nondet(enum.StrEnum):
+    """The sources of the LLM and web answers that are not mocked."""
+
     REPLAY = "replay"
     RECORD = "record"
     LIVE = "live"

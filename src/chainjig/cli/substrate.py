@@ -74,7 +74,7 @@ def pull(source: Source = LOCAL_NODE, out: Folder = None) -> None:
     project = _project()
     _write(files := project.pulled_files(opened, out))
     _say(f"Pulled {metadata_in(opened).runtime_version}.", err=True)
-    # Or the tests would go on with the old ones.
+    # The tests would go on with the old files if a setting still named those.
     for name, path in zip(("metadata", "runtime"), files, strict=False):
         setting = getattr(project.settings, name)
         if out is None and setting and project.root / setting != path:

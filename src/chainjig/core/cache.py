@@ -17,7 +17,7 @@ UNSAVED: dict[Path, bytes] = {}
 
 
 def digest(*parts: object) -> str:
-    """A key for everything that an entry depends on."""
+    """Give a cache key of 32 hex digits, which changes when any of the parts does."""
     hasher = hashlib.sha256()
     for part in parts:
         data = part if isinstance(part, bytes) else repr(part).encode()
@@ -32,7 +32,9 @@ def cached(
     is_current: Callable[[bytes], bool] = lambda _: True,
     memory: dict[Path, bytes] | None = None,
 ) -> bytes:
-    """The entry, built if it is absent, damaged or out of date. Parallel runs build it once.
+    """Give an entry, and build it if it is absent, damaged or out of date.
+
+    Parallel runs build it once.
 
     With `memory`, a new entry is kept there and not on the disk.
     """
@@ -68,6 +70,7 @@ def cached_json(
     is_current: Callable[[Any], bool] | None = None,
     memory: dict[Path, bytes] | None = None,
 ) -> Any:
+    """Give an entry that holds JSON data, as `cached` does one of bytes."""
     def check(content: bytes) -> bool:
         return is_current is None or is_current(json.loads(content))
 
@@ -90,7 +93,10 @@ def _read(path: Path) -> bytes | None:
 
 
 def _keep_in_memory(path: Path, content: bytes, error: OSError) -> None:
-    """A cache that is full, or baked read-only into an image, must not stop the tests."""
+    """Keep an entry that could not be written, and say so once.
+
+    A cache that is full, or baked read-only into an image, must not stop the tests.
+    """
     from chainjig.core.progress import tell
 
     if not UNSAVED:

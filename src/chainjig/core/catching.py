@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 #: A contract's failure may be any of these, so a test that names one has not named ours.
 _BROAD = BaseException, Exception, ValueError, AssertionError
-#: Where `pytest.raises`, `assertRaises` and `contextlib.suppress` keep their classes.
+#: The attributes in which `pytest.raises`, `assertRaises` and `suppress` keep their classes.
 _CLASS_HOLDERS = "expected_exceptions", "expected", "_exceptions"
 
 

@@ -27,6 +27,7 @@ class ExplorationError(AssertionError):
 
 
 def nearest(word: str, known: Iterable[str], *, cutoff: float = 0.6) -> str | None:
+    """Give the known word that is most like `word`, or None if none is close."""
     import difflib
 
     matches = difflib.get_close_matches(word, list(known), n=1, cutoff=cutoff)
@@ -34,7 +35,7 @@ def nearest(word: str, known: Iterable[str], *, cutoff: float = 0.6) -> str | No
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing when no known word is close."""
+    """Give a sentence to append to a message, or "" when no known word is close."""
     match = nearest(word, known)
     return f" Did you mean {match!r}?" if match else ""
 
@@ -50,11 +51,12 @@ def refuse_unknown_keys(
 
 
 def shorten(text: str, limit: int) -> str:
+    """Cut text after `limit` characters, and say how long it was."""
     return text if len(text) <= limit else f"{text[:limit]}... ({len(text):,} characters)"
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """A number with its noun, such as "1 step" or "1,200 steps"."""
+    """Give a number with its noun, such as "1 step" or "1,200 steps"."""
     if number == 1:
         return f"1 {noun}"
     return f"{number:,} {plural or noun + 's'}"
@@ -69,7 +71,10 @@ class _Abridged(reprlib.Repr):
 
 
 def shown(value: object, limit: int = 100) -> str:
-    """A value's repr, for a message. It does not fail, however large, deep or broken that is."""
+    """Give a value's repr, for a message.
+
+    It does not fail, however large, deep or broken that is.
+    """
     try:
         text = repr(value)
     except Exception:
@@ -78,14 +83,14 @@ def shown(value: object, limit: int = 100) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from outside, with each character that a terminal would act on written as an escape."""
+    """Write each character that a terminal would act on as an escape, in text from outside."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
 
 
 def place(path: str, line: int | None = None) -> str:
-    """`file:line` for a message, relative to the working directory if the file is inside it."""
+    """Give `file:line` for a message, relative to the working folder if the file is inside it."""
     here = os.getcwd() + os.sep  # noqa: PTH109
     # The Tolk compiler's paths have forward slashes on Windows too.
     name = path.removeprefix(here if path.startswith(here) else here.replace(os.sep, "/"))

@@ -21,6 +21,7 @@ class LaterFormatError(InputError):
 
 
 def cache_folder() -> Path:
+    """Give the user's cache folder, or the one in CHAINJIG_CACHE. It may not exist yet."""
     if chosen := os.environ.get("CHAINJIG_CACHE"):
         return Path(chosen).expanduser()
     import platformdirs
@@ -36,7 +37,7 @@ def private_folder(name: str) -> Path:
 
 
 def relative_path(path: str | Path, start: str | Path) -> str:
-    """The way from `start` to `path`, with forward slashes. On another drive it is `path` whole."""
+    """Give the path from `start`, with forward slashes. On another drive it is `path` whole."""
     try:
         return os.path.relpath(path, start).replace(os.sep, "/")
     except ValueError:
@@ -44,7 +45,7 @@ def relative_path(path: str | Path, start: str | Path) -> str:
 
 
 def read_text(path: Path) -> str:
-    """The text of a user's file. Raises InputError if it cannot be read as UTF-8."""
+    """Give the text of a user's file. Raises InputError if it cannot be read as UTF-8."""
     try:
         return path.read_text("utf-8-sig")
     except OSError as error:
@@ -55,7 +56,10 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path, remedy: str) -> dict[str, Any]:
-    """The object in a JSON file. `remedy` is the sentence that ends an error about its content."""
+    """Give the object in a JSON file.
+
+    `remedy` is the sentence that ends an error about its content.
+    """
     name = place(str(path))
     try:
         content = path.read_bytes()
@@ -74,7 +78,7 @@ def read_json(path: Path, remedy: str) -> dict[str, Any]:
 def read_versioned_json(
     path: Path, newest: int, remedy: str, *, key: str = "format", default: int | None = None
 ) -> dict[str, Any]:
-    """The object in a stored file, whose format is from 1 to `newest`.
+    """Give the object in a stored file, whose format is from 1 to `newest`.
 
     A file with no `key` has the format `default`. A later format raises LaterFormatError.
     """
@@ -96,7 +100,10 @@ def read_versioned_json(
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """A merge can leave two entries of one name, of which JSON would silently take the last."""
+    """Make a JSON object, and refuse a name that it has twice.
+
+    A merge can leave two entries of one name, of which JSON would silently take the last.
+    """
     table: dict[str, object] = {}
     for name, value in pairs:
         if name in table:
@@ -155,7 +162,10 @@ def _replace_all(files: Mapping[Path, bytes], mode: int) -> None:
 
 @contextmanager
 def _draft_folder(beside: Path) -> Iterator[Path]:
-    """A folder whose files can be renamed into `beside`, and are not committed if we are killed."""
+    """Give a folder whose files can be renamed into `beside`.
+
+    Git does not commit what a killed run leaves there.
+    """
     with ExitStack() as stack:
         drafts = None
         with suppress(OSError):
@@ -173,7 +183,10 @@ def _draft_folder(beside: Path) -> Iterator[Path]:
 
 
 def _can_rename(source: Path, target: Path) -> bool:
-    """Whether the folders are on one mount. Two mounts of one disk have equal device numbers."""
+    """Tell whether two folders are on one mount.
+
+    Their device numbers are not enough, as two mounts of one disk have equal ones.
+    """
     try:
         # No such file exists, but Linux checks the mounts first.
         (source / "none").rename(target / "none")

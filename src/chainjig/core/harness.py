@@ -24,6 +24,8 @@ _MUTABLE = list, deque, bytearray, dict, OrderedDict, defaultdict, Counter
 
 
 class RestoreSetup(Protocol):
+    """A function that brings back the state which one set-up left."""
+
     def __call__(self, *, again: bool) -> bool:
         """Put the chain as the set-up left it, or give False if that state is gone.
 
@@ -50,7 +52,7 @@ class Harness(ABC):
     chain: str
     #: The fixtures whose state a checkpoint covers.
     fixtures: Sequence[str]
-    #: Whether it stays watched after its test, as one network serves the whole run.
+    #: Whether the chain stays watched after its test, as one network serves the whole run.
     outlives_tests = False
 
     def __init__(self) -> None:
@@ -60,7 +62,7 @@ class Harness(ABC):
 
     @abstractmethod
     def calls(self) -> Sequence[TraceNode]:
-        """The present test's latest calls."""
+        """Give the present test's latest calls."""
 
     @abstractmethod
     def save(self) -> Restore:
@@ -68,14 +70,14 @@ class Harness(ABC):
 
     @abstractmethod
     def fingerprint(self) -> object:
-        """A value that is equal for two chains only if a set-up would do the same on both."""
+        """Give a value that is equal for two chains only if a set-up would do the same on both."""
 
     @abstractmethod
     def save_setup(self, name: str) -> RestoreSetup:
         """Save the state that the set-up of this name has just left, for this and later tests."""
 
     def can_save_setup(self) -> bool:
-        """Whether all that a set-up has just left can be restored. If not, it runs each time."""
+        """Tell whether all that a set-up just left can be restored. If not, it runs each time."""
         return True
 
     def charts(self) -> Sequence[Chart]:
@@ -83,17 +85,18 @@ class Harness(ABC):
         return ()
 
     def take_unmet(self) -> list[str]:
-        """A message for each thing that the test set up and that never happened, once only."""
+        """Give a message, once only, for each thing that the test expected in vain."""
         return []
 
     def end_test(self) -> None:
+        """Forget which set-ups the test loaded. They stay saved for later tests."""
         self._in_use = []
 
     def keep_start(self) -> None:  # noqa: B027
         """Have a chain that outlives its tests save the state in which the first test finds it."""
 
     def start_over(self) -> None:  # noqa: B027
-        """Have such a chain go back to that state, for another trial of `--mutate`."""
+        """Take a chain that outlives its tests back to its start, for a trial of `--mutate`."""
 
     def checkpoint(self) -> Restore:
         """Give a function that takes the test back to this point, any number of times."""
@@ -160,7 +163,10 @@ def _call(setup: Callable[..., object], arguments: Sequence[object]) -> object:
 
 
 def _detached(value: object, copies: dict[int, object]) -> object:
-    """`copies` has those made so far, by the original's id, as a part may occur more than once."""
+    """Copy a value's plain containers and records.
+
+    `copies` has those made so far, by the original's id, as a part may occur more than once.
+    """
     if id(value) in copies:
         return copies[id(value)]
     if isinstance(value, tuple | set) and (type(value) in (tuple, set) or hasattr(value, "_make")):

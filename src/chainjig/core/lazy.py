@@ -6,7 +6,10 @@ from typing import Any
 
 
 def lazy_names(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
-    """A module's `__getattr__`. Each submodule is given with its names, between spaces."""
+    """Give a package's `__getattr__`, which imports a submodule on the first use of a name in it.
+
+    `modules` has each submodule's names in one string, with spaces between them.
+    """
     homes = {name: module for module, names in modules.items() for name in names.split()}
 
     def find(name: str) -> Any:

@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 
 class Cost(NamedTuple):
+    """What one call cost, or how large one contract's code is."""
+
     chain: str
-    #: Such as `Counter.Increase`.
+    #: The name of what was called, such as `Counter.Increase`.
     operation: str
     amounts: dict[str, int]
     #: The source that alone decides it, as for a code size. Any other cost belongs to a test.
     file: str | None = None
 
 
-#: A function is called when the test or set-up ends, by when it has named its contracts.
+#: A cost, or a function that gives it when the test or set-up has ended and named its contracts.
 Note = Cost | Callable[[], Cost | None]
 
 
@@ -31,22 +33,25 @@ class Meter:
         self._notes: list[Note] = []
 
     def note(self, *notes: Note) -> None:
+        """Add costs, unless the meter is off or Hypothesis chose the call's inputs."""
         if self.on and (self._in_setup or not _is_drawn_at_random()):
             self._notes += notes
 
     def start(self, *, on: bool) -> None:
+        """Drop the costs so far, and switch the meter on or off."""
         self.on, self._notes = on, []
 
     def stop(self) -> Sequence[Cost]:
+        """Switch the meter off, and give the costs since it was started."""
         notes, self._notes, self.on = self._notes, [], False
         costs = (note if isinstance(note, Cost) else note() for note in notes)
         return [cost for cost in costs if cost]
 
     @contextmanager
     def keeping(self) -> Iterator[list[Cost]]:
-        """Around a set-up that tests share. The list gets its costs, to `note` for each of them.
+        """Measure a set-up that tests share. The list gets its costs, to `note` for each test.
 
-        So a test costs the same whether it ran the set-up or found it done.
+        A test thus costs the same whether it ran the set-up or found it done.
         """
         outer = self.on, self._in_setup, self._notes
         self.on, self._in_setup, self._notes = self.asked, True, []
@@ -64,7 +69,10 @@ def _is_drawn_at_random() -> bool:
 
 
 def outcome_name(operation: str, succeeded: bool) -> str:
-    """A refusal is cheap, and must not hide among the calls that did the work."""
+    """Give an operation's name in the costs, where its failed calls have their own.
+
+    A refusal is cheap, and must not hide among the calls that did the work.
+    """
     return operation if succeeded else f"{operation} (failed)"
 
 
@@ -85,5 +93,6 @@ class Coverage:
         self.unmeasured: dict[str, str] = {}
 
     def take(self) -> dict[str, set[Arc]]:
+        """Give the jumps in each file since the last call."""
         taken, self.arcs = self.arcs, {}
         return taken

@@ -42,7 +42,7 @@ class Url(str):
 
 
 def is_loopback(url: str) -> bool:
-    """Whether a URL stays on this machine."""
+    """Tell whether a URL stays on this machine."""
     try:
         host = urlsplit(url).hostname or ""
         return f".{host}".endswith(".localhost") or ipaddress.ip_address(host).is_loopback
@@ -51,7 +51,7 @@ def is_loopback(url: str) -> bool:
 
 
 def checked_url(url: object, role: str, schemes: tuple[str, ...] = HTTP) -> str:
-    """Raise InputError unless it is a URL. The message leaves it out, as it may hold a key."""
+    """Give the URL, or raise InputError. The message leaves it out, as it may hold a key."""
     try:
         parts = urlsplit(url) if isinstance(url, str) else None
         if parts and parts.scheme in schemes and parts.hostname and parts.port != 0:
@@ -63,13 +63,13 @@ def checked_url(url: object, role: str, schemes: tuple[str, ...] = HTTP) -> str:
 
 
 def origin(url: str) -> str:
-    """A URL's scheme, host and port."""
+    """Give a URL's scheme, host and port."""
     parts = urlsplit(url)
     return printable(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}")
 
 
 def endpoint(url: str) -> str:
-    """A service's URL for a message. Hosted ones put the key anywhere after the host."""
+    """Give a service's URL for a message, without the parts in which hosted ones put a key."""
     try:
         path = urlsplit(url).path
     except ValueError:
@@ -78,7 +78,7 @@ def endpoint(url: str) -> str:
 
 
 def outside_words(text: str, limit: int = 300) -> str:
-    """What a service said, for a message: with no key, no terminal escapes, and not too long."""
+    """Give a service's text for a message: with no key or terminal escape, and not too long."""
     return printable(shorten(hide(text), limit))
 
 
@@ -100,6 +100,10 @@ def _is_not_ours(record: logging.LogRecord) -> bool:
 
 
 def http_session(url: str) -> "requests.Session":
+    """Give a session for one service.
+
+    It takes no login from `.netrc`, and no proxy for loopback.
+    """
     import requests
 
     session = requests.Session()
@@ -112,7 +116,7 @@ def http_session(url: str) -> "requests.Session":
 
 
 def failure_cause(error: BaseException) -> str:
-    """Why a request failed. A library's own message repeats the whole URL."""
+    """Say in a few words why a request failed. A library's own message repeats the whole URL."""
     cause = type(error).__name__
     for link in _causes(error):
         if isinstance(link, TimeoutError):
@@ -152,7 +156,7 @@ class NoAnswerError(Exception):
 
 class _Response(NamedTuple):
     content: bytes
-    #: A WebSocket's message has that of a success.
+    #: The HTTP status. A WebSocket's message counts as a success.
     status: int = 200
     retry_after: str | None = None
 
@@ -193,13 +197,14 @@ class RpcClient:
         self._websocket: Connection | None = None
 
     def close(self) -> None:
+        """Drop the connection. The next request opens another."""
         self._session = self._websocket = None
         self._open.close()
 
     def request(
         self, method: str, params: object, *, seconds: float, connect_seconds: float | None = None
     ) -> dict[str, Any]:
-        """The whole reply, which has a "result" or an "error". Raises NoAnswerError."""
+        """Call a method, and give the reply with its "result" or "error". Raises NoAnswerError."""
         request = self._numbered(method, params)
 
         def read(response: _Response) -> dict[str, Any]:
@@ -214,7 +219,7 @@ class RpcClient:
         return self._exchange(request, read, min(connect_seconds or seconds, seconds), seconds)
 
     def batch(self, calls: Sequence[RpcCall], *, seconds: float) -> list[dict[str, Any]] | None:
-        """The whole reply to each call, or None if the service refuses such a batch.
+        """Give the whole reply to each call, or None if the service refuses such a batch.
 
         A call that the service left out has an empty reply. Raises NoAnswerError.
         """

@@ -18,6 +18,8 @@ _DOWNLOAD_SECONDS = 300
 
 @dataclass(frozen=True)
 class Package:
+    """One version of an npm package, installed or to be fetched."""
+
     name: str
     version: str
     #: An installed copy. Without one, the tarball is fetched and must have this `integrity`.
@@ -28,7 +30,7 @@ class Package:
         return f"{self.name} {self.version}"
 
     def fingerprint(self, *paths: str) -> str:
-        """Changes whenever one of these files does. It needs no download."""
+        """Give a key that changes whenever one of these files does. It needs no download."""
         return (
             digest(self.integrity, *paths)
             if self.folder is None
@@ -36,7 +38,7 @@ class Package:
         )
 
     def read(self, path: str) -> bytes:
-        """Raises FileNotFoundError for a file that the package lacks."""
+        """Give a file's content. Raises FileNotFoundError if the package lacks it."""
         if self.folder is not None:
             return (self.folder / path).read_bytes()
         import io
@@ -49,6 +51,7 @@ class Package:
         raise FileNotFoundError(2, "No such file", path)
 
     def tarball(self) -> bytes:
+        """Give the published archive, from the cache or else by `npm pack`."""
         entry = f"npm/{self.name.lstrip('@').replace('/', '-')}-{self.version}"
         return cached(entry, self._download, is_current=self._is_genuine)
 
@@ -73,8 +76,8 @@ class Package:
             command = [npm, "pack", f"{self.name}@{self.version}", "--ignore-scripts"]
             command += ["--pack-destination", folder, "--fetch-retries=1"]
             command += ["--fetch-retry-mintimeout=1000", "--prefer-offline"]
-            # Or else npm refuses to run in a project whose `devEngines` asks for pnpm. It must run
-            # there, for the registry in the project's .npmrc.
+            # Without this, npm refuses to run in a project whose `devEngines` asks for pnpm. It
+            # must run there, for the registry in the project's .npmrc.
             command += ["--force"]
             try:
                 complaint = subprocess.run(
@@ -108,7 +111,7 @@ class Package:
 
 
 def installed_package(name: str, start: Path) -> Package | None:
-    """Look in `node_modules` from `start` upwards, as Node does."""
+    """Find a package in `node_modules`, from `start` upwards as Node does, or give None."""
     for parent in (start, *start.parents):
         manifest = parent / "node_modules" / name / "package.json"
         if manifest.is_file():

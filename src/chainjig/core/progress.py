@@ -21,6 +21,7 @@ def _stream() -> IO[str]:
 
 
 def tell(text: str) -> None:
+    """Print a line on the user's stderr, which pytest does not capture."""
     print(f"chainjig: {text}", file=_stream(), flush=True)
 
 
@@ -36,7 +37,7 @@ def _live_display(*columns: "ProgressColumn") -> "Progress":
 
 @contextmanager
 def waiting(text: str) -> Iterator[None]:
-    """For a slow step that cannot tell how far it has come."""
+    """Show that a slow step is under way, when it cannot tell how far it has come."""
     if not _stream().isatty():
         tell(f"{text}...")
         yield
@@ -51,7 +52,7 @@ def waiting(text: str) -> Iterator[None]:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
-    """Gives `update(share_done, text)`. Work that is soon over shows nothing."""
+    """Show a bar, and give its `update(share_done, text)`. Work that is soon over shows nothing."""
     # A trial's searches run under the bar of `--mutate`.
     due = math.inf if current_run().trial else time.monotonic() + _QUIET_SECONDS
     display: Progress | None = None

@@ -30,7 +30,7 @@ class _Parts:
         self._making = threading.RLock()
 
     def part(self, kind: Callable[[Self], T]) -> T:
-        """The state that a chain or a feature keeps here. It is `kind(self)`, made on first use."""
+        """Give the state that a chain or a feature keeps here: `kind(self)`, made on first use."""
         if kind not in self._parts:
             with self._making:
                 if kind not in self._parts:
@@ -56,22 +56,23 @@ class Scope(_Parts):
         self._counts: dict[str, int] = {}
 
     def count(self, what: str) -> int:
-        """How often this has been asked before."""
+        """Count one more use of `what`, and give the number of earlier ones."""
         before = self._counts.get(what, 0)
         self._counts[what] = before + 1
         return before
 
     def seed(self, what: str) -> str:
+        """Give a seed for `what` that differs on each call, and is the same in every run."""
         return f"{self.label} {what} {self.count(what)}"
 
 
 class SavedFile(NamedTuple):
     """Something that a test saved in the project. A worker's checkout may be on another machine."""
 
-    #: "failure" or "recording".
+    #: The kind of file: "failure" or "recording".
     kind: str
     path: Path
-    #: JSON data.
+    #: What was added to the file, as JSON data.
     content: object
 
 
@@ -108,7 +109,7 @@ class Run(_Parts):
         self.trial = 0
         #: The chains that the present test uses.
         self.harnesses: list[Harness] = []
-        #: It is told of each Substrate node that opens, whoever made it.
+        #: A function that is told of each Substrate node that opens, whoever made it.
         self.on_node: Callable[[NodeHarness], None] | None = None
         #: What has been saved since the last report. It is None unless this run is a worker.
         self.saved: list[SavedFile] | None = None
@@ -134,19 +135,22 @@ class Run(_Parts):
             self.harnesses.append(harness)
 
     def end_test(self) -> None:
+        """Tell the watched chains that the test is over, and drop those that end with it."""
         for harness in self.harnesses:
             harness.end_test()
         self.harnesses = [harness for harness in self.harnesses if harness.outlives_tests]
 
     def tell_saved(self, kind: str, path: Path, content: object) -> None:
+        """Note what a test has saved in the project, so that a worker can pass it on."""
         if self.saved is not None:
             self.saved.append(SavedFile(kind, path, content))
 
     def notice(self, text: str) -> None:
+        """Count a notice for the present test or set-up."""
         self._notices[text] += 1
 
     def take_notices(self) -> Counter[str]:
-        """Each notice since the last call, with how often it was given."""
+        """Give each notice since the last call, with how often it was given."""
         taken, self._notices = self._notices, Counter()
         return taken
 
@@ -163,7 +167,7 @@ class Run(_Parts):
         self._errors.append(Raised(error, sys._getframe()))
 
     def take_swallowed(self) -> list[Exception]:
-        """The errors since the last call that the test did not catch by their own class."""
+        """Give the errors since the last call that the test did not catch by their own class."""
         errors, self._errors = self._errors, []
         return [raised.error for raised in errors if not raised.is_named()]
 
@@ -203,6 +207,7 @@ class Run(_Parts):
             self.scope, self._notices, self._errors = outer_scope, outer_notices, outer_errors
 
     def credit(self, shared: Shared) -> None:
+        """Count a shared set-up's costs, notices and errors for the present test."""
         self.meter.note(*shared.costs)
         self._notices.update(shared.notices)
         self._errors += shared.errors
@@ -213,6 +218,7 @@ _RUNS = [Run()]
 
 
 def current_run() -> Run:
+    """Give the innermost run in progress. Outside pytest and the commands, it is the script's."""
     return _RUNS[-1]
 
 

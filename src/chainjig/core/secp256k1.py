@@ -10,18 +10,18 @@ ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 
 
 def public_key(secret: bytes, *, compressed: bool = True) -> bytes:
-    """Gives a secret's public key: 33 bytes if compressed, and otherwise 65."""
+    """Give a secret's public key: 33 bytes if compressed, and otherwise 65."""
     return keys.pubkey_from_prvkey(secret, compressed)
 
 
 def sign(secret: bytes, digest: bytes) -> bytes:
-    """Signs a hash of 32 bytes. The nonce is that of RFC 6979, so the result never varies."""
+    """Sign a hash of 32 bytes. The nonce is that of RFC 6979, so the result never varies."""
     signature, recovery_id = recovery.sign(digest, secret, verify=False)
     return signature + bytes((recovery_id,))
 
 
 def recover(signature: bytes, digest: bytes, *, compressed: bool = True) -> bytes | None:
-    """Gives the public key that made a signature, or None if no key can have made it."""
+    """Give the public key that made a signature, or None if no key can have made it."""
     try:
         return recovery.recover(digest, signature[:-1], signature[-1], compressed)
     except ValueError:

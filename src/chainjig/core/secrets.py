@@ -16,9 +16,9 @@ from chainjig.core.run import Run, current_run
 
 T = TypeVar("T")
 
-#: A shorter value turns up in other text by chance.
+#: The length of the shortest key. A shorter value turns up in other text by chance.
 SHORTEST = 8
-#: No key is longer, and the pattern of all spellings would take seconds to compile.
+#: A longer value is only matched as it is, as all its spellings would take seconds to compile.
 _LONGEST = 5000
 #: The most that is left at one end of a value that was cut short.
 _LONGEST_END = 300
@@ -36,10 +36,12 @@ class Secrets:
         return bool(self.names)
 
     def add(self, value: str, name: str) -> None:
+        """Have a value hidden under a name, unless it is too short to tell from other text."""
         if len(value) >= SHORTEST:
             self.names.setdefault(value, name)
 
     def hide(self, text: str) -> str:
+        """Replace each known key in the text, however it is escaped or cut short."""
         for value in sorted(self.names, key=len, reverse=True):
             placeholder = f"<hidden {self.names[value]}>"
             text = spellings(value).sub(placeholder.replace("\\", r"\\"), text)
@@ -51,7 +53,7 @@ class Secrets:
         return text
 
     def hide_in_object(self, value: object) -> object:
-        """A user's object as it is, or its text if that would show a key."""
+        """Give a user's object as it is or, if its text holds a key, that text with it hidden."""
         with suppress(Exception):
             text = str(value)
             if (hidden := self.hide(text)) != text:
@@ -76,6 +78,7 @@ class Secrets:
 
 
 def keep_secret(value: str, name: str) -> None:
+    """Have the present run show `<hidden NAME>` in place of this value."""
     current_run().part(Secrets).add(value, name)
 
 
@@ -96,7 +99,7 @@ def keep_url_secret(url: str) -> None:
 
 
 def hide(text: str) -> str:
-    """The text, with each key that the run knows of hidden."""
+    """Give the text with each key that the run knows of hidden."""
     return current_run().part(Secrets).hide(text)
 
 

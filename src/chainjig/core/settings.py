@@ -13,12 +13,14 @@ _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
 
 
 def count(value: object) -> int:
+    """Check that a value is a whole number above 0. A ValueError's text says what is wanted."""
     if type(value) is not int or value < 1:
         raise ValueError("a whole number above 0")
     return value
 
 
 def seconds(value: object) -> float:
+    """Read a time such as "30s" or "5m" as seconds. A ValueError's text says what is wanted."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|)", str(value))
     if match is None or not float(match[1]):
         raise ValueError('a time above 0, such as "30s", "5m" or "1h"')
@@ -32,7 +34,7 @@ def _seed(value: object) -> int:
 
 
 def _percent(value: object) -> float:
-    """With its sign, as 2 and 0.02 could each be meant for 2%."""
+    """Read a percentage. It needs its sign, as 2 and 0.02 could each be meant for 2%."""
     match = re.fullmatch(r"(\d{1,6}(?:\.\d{1,6})?) ?%|0", str(value))
     if match is None:
         raise ValueError('a percentage in quotes, such as "2%"')
@@ -83,7 +85,7 @@ def _texts(value: object) -> tuple[str, ...]:
 
 
 def _names(value: object) -> tuple[str, ...]:
-    """A list, or a table of lists whose keys only group them."""
+    """Read a list, or a table of lists whose keys only group them."""
     groups = value.values() if isinstance(value, dict) else [value]
     return tuple(name for group in groups for name in _texts(group))
 
@@ -98,6 +100,8 @@ def _calls(value: object) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class FuzzSettings:
+    """The budget and the seed of a search. `time` is in seconds, and None means not set."""
+
     runs: int | None = None
     time: float | None = None
     seed: int | None = None
@@ -106,11 +110,15 @@ class FuzzSettings:
 
 @dataclass(frozen=True)
 class GenLayerSettings:
+    """`[tool.chainjig.genlayer]`: the runner for contracts whose header names none."""
+
     runner: str | None = None
 
 
 @dataclass(frozen=True)
 class TonSettings:
+    """`[tool.chainjig.ton]`: the compiler, its import paths, a Tolk test's gas and the config."""
+
     tolk: str | None = None
     gas_limit: int = 10_000
     config: str | None = None
@@ -119,6 +127,8 @@ class TonSettings:
 
 @dataclass(frozen=True)
 class SubstrateSettings:
+    """`[tool.chainjig.substrate]`: the project's chain, its generated files and its gates."""
+
     metadata: str | None = None
     runtime: str | None = None
     preset: str | None = None
@@ -134,8 +144,10 @@ class SubstrateSettings:
 
 @dataclass(frozen=True)
 class CostsSettings:
+    """`[tool.chainjig.costs]`: the baseline's file, and how far a cost may rise above it."""
+
     baseline: str = "chainjig-costs.json"
-    #: In percent.
+    #: The rise that is allowed, in percent.
     tolerance: float = 0
 
 
@@ -150,6 +162,8 @@ class MutateSettings:
 
 @dataclass(frozen=True)
 class Settings:
+    """All of a project's settings, with a default for each that it leaves out."""
+
     #: The folder that relative paths start from.
     root: Path
     fuzz: FuzzSettings = field(default_factory=FuzzSettings)
@@ -179,12 +193,16 @@ _TABLES: dict[str, tuple[type, dict[str, Callable[[object], object]]]] = {
 
 
 def project_root(start: Path | None = None) -> Path:
-    """The nearest folder with a pyproject.toml, from `start` or the working one, or else that."""
+    """Give the nearest folder with a pyproject.toml, from `start` or the working folder upwards.
+
+    If there is none, give the folder that the search began in.
+    """
     here = start or Path.cwd()
     return next((p for p in (here, *here.parents) if (p / "pyproject.toml").is_file()), here)
 
 
 def load_settings(root: Path) -> Settings:
+    """Read the settings in a folder's pyproject.toml, if it has one. Raises InputError."""
     path = root / "pyproject.toml"
     if not path.is_file():
         return Settings(root)

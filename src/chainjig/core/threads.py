@@ -29,19 +29,21 @@ class Worker(threading.Thread):
         self._work = work
 
     def run(self) -> None:
+        """Do the work, and end quietly if it is stopped."""
         try:
             self._work()
         except Stopped:
             return
 
     def stop(self, seconds: float | None = None) -> None:
-        """Ask it to stop, and wait for that."""
+        """Ask the thread to stop, and wait for that, for at most `seconds` if they are given."""
         self.stopping.set()
         if self is not threading.current_thread():
             self.join(seconds)
 
 
 def start_thread(name: str, work: Callable[[], None]) -> Worker:
+    """Start a Worker that does `work`, and give it."""
     worker = Worker(name, work)
     worker.start()
     return worker

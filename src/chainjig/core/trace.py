@@ -12,7 +12,7 @@ class Arrow(NamedTuple):
     sender: str
     receiver: str
     label: str
-    #: Messages were delivered in the order of this number.
+    #: A number that orders the messages as they were delivered.
     time: int
 
 
@@ -20,7 +20,7 @@ class Ballot(NamedTuple):
     """One validator's vote."""
 
     voter: str
-    #: "agree", "disagree", or another of the chain's own words.
+    #: The vote: "agree", "disagree", or another of the chain's own words.
     vote: str
     #: What the validator itself came to, if that is known and it did not agree.
     own_answer: str = ""

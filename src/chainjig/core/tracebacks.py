@@ -10,6 +10,7 @@ _AT_EACH_END = 25
 
 
 def is_ours(entry: TracebackType | None) -> bool:
+    """Tell whether a frame is chainjig's, or a standard wrapper that leads straight to one."""
     if entry is None:
         return False
     module: str = entry.tb_frame.f_globals.get("__name__", "")
@@ -19,6 +20,7 @@ def is_ours(entry: TracebackType | None) -> bool:
 
 
 def entries(entry: TracebackType | None) -> list[TracebackType]:
+    """List a traceback's entries, the outermost first."""
     found = []
     while entry is not None:
         found.append(entry)
@@ -27,6 +29,7 @@ def entries(entry: TracebackType | None) -> list[TracebackType]:
 
 
 def has_our_frames(error: BaseException) -> bool:
+    """Tell whether an error passed through code of ours that its traceback should not show."""
     # Our hook wrappers lie above every test, and pytest cuts those off by itself.
     return any(
         is_ours(entry) and not entry.tb_frame.f_code.co_name.startswith("pytest_")

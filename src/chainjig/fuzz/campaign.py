@@ -16,7 +16,7 @@ from chainjig.fuzz.generators import Dice, Generator, V
 
 DEFAULT_RUNS = 100
 _FIRST_BATCH, _LARGEST_BATCH = 128, 2000
-#: Well past the planned inputs, which an ordinary assumption rejects far more often.
+#: This is well past the planned inputs, which an ordinary assumption rejects far more often.
 _TRIES_BEFORE_GIVING_UP = 5000
 _ENOUGH_VARIETY = 10
 _SECONDS_BETWEEN_UPDATES = 0.1
@@ -24,19 +24,23 @@ _SECONDS_TO_SHRINK = 10.0
 
 
 class Outcome(enum.Enum):
+    """What came of an input that did not fail: it passed, or an assumption rejected it."""
+
     PASSED = enum.auto()
     REJECTED = enum.auto()
 
 
-#: Gives, for each input in turn, an `Outcome` or a value that is equal for the same failure.
+#: A function that gives each input's `Outcome`, or a value that is equal for the same failure.
 #: It should work lazily: nothing after a failure is asked for.
 Check = Callable[[Sequence[Any]], Iterable[Hashable]]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A campaign's seed and budget."""
+
     seed: int
-    #: Inputs that were not rejected. The campaign ends at whichever limit comes first.
+    #: The number of inputs that must pass. The campaign ends at whichever limit comes first.
     runs: float = math.inf
     seconds: float = math.inf
 
@@ -48,7 +52,7 @@ class Plan:
         settings: FuzzSettings,
         default_runs: int = DEFAULT_RUNS,
     ) -> "Plan":
-        """The command line beats a test's own number, which beats the project's settings."""
+        """Make a test's plan. The command line beats its own number, which beats the settings."""
         sources = options, FuzzSettings(own_runs), settings, FuzzSettings(default_runs)
         budget = next(source for source in sources if source.runs or source.time)
         # Every mutant meets the same inputs, so that a score can be had again.
@@ -58,19 +62,23 @@ class Plan:
         return cls(seed, budget.runs or math.inf, budget.time or math.inf)
 
     def shard(self, index: int, count: int) -> "Plan":
-        """One of several parts that run side by side: each has all the time, and its own seed."""
+        """Give one of `count` parts that run side by side, with all the time and its own seed."""
         runs = self.runs if math.isinf(self.runs) else math.ceil(self.runs / count)
         return Plan(self.seed + index, runs, self.seconds)
 
 
 @dataclass(frozen=True)
 class Finding:
+    """An input that failed, with the value that tells its failure from others."""
+
     value: Any
     failure: Hashable
 
 
 @dataclass
 class Tally:
+    """How many inputs of a campaign passed or were rejected, and the one that failed, if any."""
+
     passed: int = 0
     rejected: int = 0
     finding: Finding | None = None
@@ -79,7 +87,7 @@ class Tally:
 
     @property
     def starved(self) -> bool:
-        """So much was rejected that a pass would say little.
+        """Whether so much was rejected that a pass would say little.
 
         `x == 42` lets through several in a hundred, as 42 is a constant, but they are all one.
         """
@@ -88,7 +96,10 @@ class Tally:
 
 
 def inputs(generator: Generator, dice: Dice) -> Iterator[object]:
-    """Edges and constants share the first inputs with chance, so a short campaign has all three."""
+    """Give inputs without end.
+
+    Edges and constants share the first inputs with chance, so a short campaign has all three.
+    """
     edges, constants = generator.edges(), _with_constants(generator, dice)
     while planned := [*itertools.islice(edges, 2), *itertools.islice(constants, 1)]:
         yield from planned
@@ -108,6 +119,10 @@ def _with_constants(generator: Generator, dice: Dice) -> Iterator[object]:
 def run_campaign(
     label: str, generator: Generator, check: Check, plan: Plan, constants: Sequence[int] = ()
 ) -> Tally:
+    """Check inputs until one fails, the plan is spent, or nearly all have been rejected.
+
+    `label` is for the progress bar, and `constants` are the numbers found in the code under test.
+    """
     supply = inputs(generator, Dice(plan.seed, constants))
     tally, size, started = Tally(), _FIRST_BATCH, time.monotonic()
     next_look = started

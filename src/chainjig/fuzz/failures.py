@@ -19,6 +19,11 @@ _REMEDY = "Correct it, or delete it."
 
 
 class SavedFailures(Generic[V]):
+    """The file of one test's failing inputs.
+
+    `misfit` describes, in a notice, an entry that `generator` can no longer read.
+    """
+
     def __init__(
         self,
         root: Path,
@@ -33,7 +38,7 @@ class SavedFailures(Generic[V]):
         self._generator, self._misfit = generator, misfit
 
     def load(self) -> list[V]:
-        """The newest first. Those that no longer fit the test stay in the file."""
+        """Give the saved inputs, the newest first. Those that no longer fit stay in the file."""
         values = []
         for entry in reversed(_entries(self.path)):
             try:
@@ -54,7 +59,7 @@ class SavedFailures(Generic[V]):
         add_entry(self.path, entry)
 
     def keep(self, value: V, seed: int) -> str:
-        """Add it, and give a sentence for the report."""
+        """Save a failure, and give a sentence that says where, or why it could not be saved."""
         try:
             self.add(value, seed)
         except OSError as error:
@@ -73,7 +78,7 @@ def add_entry(path: Path, entry: Mapping[str, object]) -> None:
 
 
 def orphans(home: Path, tests: Mapping[Path, Sequence[str]]) -> Iterator[Path]:
-    """The saved failures under `home` that no test will replay, as it was renamed or moved.
+    """Give the saved failures under `home` whose test was renamed, moved or deleted.
 
     `tests` has the names of all the tests in some files. Other files are only looked for.
     """

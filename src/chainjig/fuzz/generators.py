@@ -31,9 +31,9 @@ class Dice(random.Random):
     def __init__(self, seed: int, constants: Sequence[int] = ()) -> None:
         super().__init__(seed)
         self.constants = constants
-        #: While set, every integer that can be this number is.
+        #: A number that every integer takes, if its range has it.
         self.insisted: int | None = None
-        #: Chance never makes two wide integers equal, so some repeat the one before.
+        #: The last integer drawn. Some repeat it, as chance never makes two wide ones equal.
         self.last = 0
 
 
@@ -42,16 +42,18 @@ class Generator(ABC, Generic[V]):
 
     @abstractmethod
     def edges(self) -> Iterator[V]:
-        """The values at its limits, the simplest first."""
+        """Give the values at its limits, the simplest first."""
 
     @abstractmethod
-    def draw(self, dice: Dice) -> V: ...
+    def draw(self, dice: Dice) -> V:
+        """Give a random value."""
 
     @abstractmethod
     def simpler(self, value: V) -> Iterator[V]:
-        """Strictly simpler values, the boldest first."""
+        """Give strictly simpler values, the boldest first."""
 
     def to_json(self, value: V) -> object:
+        """Give a value as JSON data, which `from_json` reads back."""
         return value
 
     @abstractmethod
@@ -59,19 +61,21 @@ class Generator(ABC, Generic[V]):
         """Read a saved value. Raises ValueError for what this generator could not have drawn."""
 
     def build(self, value: V) -> object:
-        """The value as a chain takes it."""
+        """Give the value as a chain takes it."""
         return value
 
     def parts(self, value: V) -> Sequence[tuple["Generator", object]]:
-        """The values that it is made of, each with its generator."""
+        """Give the values that a value is made of, each with its generator."""
         return ()
 
     def with_part(self, value: V, index: int, part: object) -> V:
-        """The value with one of its `parts` replaced."""
+        """Give the value with one of its `parts` replaced."""
         raise NotImplementedError
 
 
 class Integers(Generator[int]):
+    """The integers of a width in bits."""
+
     def __init__(self, bits: int, *, signed: bool) -> None:
         self.bits = bits
         self.low = -(1 << bits - 1) if signed else 0
@@ -81,9 +85,11 @@ class Integers(Generator[int]):
         self._edges = [edge for edge in dict.fromkeys(edges) if self.low <= edge <= self.high]
 
     def edges(self) -> Iterator[int]:
+        """Give 0, 1, the middle, and both ends with their neighbours."""
         return iter(self._edges)
 
     def draw(self, dice: Dice) -> int:
+        """Give a small number, an edge, a constant, the last one again, or any in the range."""
         value = dice.insisted
         if value is None and (roll := dice.random()) > 0.45:
             if roll < 0.65:
@@ -102,6 +108,7 @@ class Integers(Generator[int]):
         return value
 
     def simpler(self, value: int) -> Iterator[int]:
+        """Give a negative number's opposite, and then numbers nearer to 0, the nearest first."""
         size, sign = abs(value), -1 if value < 0 else 1
         sizes = {*range(8), *(size % 10**digits for digits in range(1, 10))}
         for shift in range(size.bit_length()):
@@ -113,6 +120,7 @@ class Integers(Generator[int]):
         yield from (sign * smaller for smaller in sorted(sizes) if smaller < size)
 
     def from_json(self, data: object) -> int:
+        """Read an integer that is in the range."""
         if not (type(data) is int and self.low <= data <= self.high):
             raise ValueError(data)
         return data
@@ -125,15 +133,19 @@ class Choice(Generator[V]):
         self._options = options
 
     def edges(self) -> Iterator[V]:
+        """Give every option."""
         return iter(self._options)
 
     def draw(self, dice: Dice) -> V:
+        """Give any option, each as likely as another."""
         return self._options[int(dice.random() * len(self._options))]
 
     def simpler(self, value: V) -> Iterator[V]:
+        """Give the options before this one."""
         return iter(self._options[: self._options.index(value)])
 
     def from_json(self, data: object) -> V:
+        """Read an option. Its type must match too, as Python holds 1 equal to true."""
         for option in self._options:
             if type(data) is type(option) and data == option:
                 return option
@@ -147,15 +159,18 @@ class BitStrings(Generator[str]):
         self._shortest, self._longest = shortest, longest
 
     def edges(self) -> Iterator[str]:
+        """Give the shortest string of zeros, and the longest of ones and of zeros."""
         return iter(dict.fromkeys(["0" * self._shortest, "1" * self._longest, "0" * self._longest]))
 
     def draw(self, dice: Dice) -> str:
+        """Give a string whose length, half of the time, is cut to whole bytes."""
         size = dice.randint(self._shortest, self._longest)
         if dice.getrandbits(1):
             size = max(size - size % 8, self._shortest)
         return f"{Integers(size, signed=False).draw(dice):0{size}b}" if size else ""
 
     def simpler(self, value: str) -> Iterator[str]:
+        """Give its prefixes, and then smaller numbers of the same length."""
         for size in Integers(16, signed=False).simpler(len(value)):
             if size >= self._shortest:
                 yield value[:size]
@@ -164,6 +179,7 @@ class BitStrings(Generator[str]):
             yield from (f"{number:0{len(value)}b}" for number in numbers)
 
     def from_json(self, data: object) -> str:
+        """Read a string of bits whose length is in the range."""
         pattern = f"[01]{{{self._shortest},{self._longest}}}"
         if not (isinstance(data, str) and re.fullmatch(pattern, data)):
             raise ValueError(data)
@@ -177,15 +193,18 @@ class Strings(Generator[str]):
         self._edges = list(dict.fromkeys(["", "a", *_ODD_STRINGS, *known]))
 
     def edges(self) -> Iterator[str]:
+        """Give the empty text, some odd and long ones, and the known ones."""
         return iter(self._edges)
 
     def draw(self, dice: Dice) -> str:
+        """Give an edge, or up to 511 characters of one alphabet."""
         if dice.random() < 0.3:
             return dice.choice(self._edges)
         letters = dice.choice(_ALPHABETS)
         return "".join(dice.choices(letters, k=dice.getrandbits(dice.choice((2, 4, 6, 9)))))
 
     def simpler(self, value: str) -> Iterator[str]:
+        """Give shorter texts, and then ones with more of the letter "a"."""
         yield from (value[:size] for size in Integers(16, signed=False).simpler(len(value)))
         yield from (value[:at] + value[at + 1 :] for at in range(len(value)))
         if value.strip("a"):
@@ -193,6 +212,7 @@ class Strings(Generator[str]):
         yield from (f"{value[:at]}a{value[at + 1 :]}" for at, old in enumerate(value) if old != "a")
 
     def from_json(self, data: object) -> str:
+        """Read a text that UTF-8 can hold."""
         if not isinstance(data, str):
             raise ValueError(data)
         # A lone surrogate raises a ValueError too.
@@ -201,33 +221,43 @@ class Strings(Generator[str]):
 
 
 class Nullable(Generator[object]):
+    """None, or a value of another generator."""
+
     def __init__(self, inner: Generator) -> None:
         self._inner = inner
 
     def edges(self) -> Iterator[object]:
+        """Give None, and then the inner edges."""
         return itertools.chain([None], self._inner.edges())
 
     def draw(self, dice: Dice) -> object:
+        """Give None one time in five, and otherwise an inner value."""
         return None if dice.insisted is None and dice.random() < 0.2 else self._inner.draw(dice)
 
     def simpler(self, value: object) -> Iterator[object]:
+        """Give None, and then simpler inner values."""
         if value is not None:
             yield None
             yield from self._inner.simpler(value)
 
     def to_json(self, value: object) -> object:
+        """Give null, or the inner value's JSON."""
         return None if value is None else self._inner.to_json(value)
 
     def from_json(self, data: object) -> object:
+        """Read null, or an inner value."""
         return None if data is None else self._inner.from_json(data)
 
     def build(self, value: object) -> object:
+        """Give None, or the inner value as a chain takes it."""
         return None if value is None else self._inner.build(value)
 
     def parts(self, value: object) -> Sequence[tuple[Generator, object]]:
+        """Give the inner value, unless it is None."""
         return () if value is None else [(self._inner, value)]
 
     def with_part(self, value: object, index: int, part: object) -> object:
+        """Give the new inner value."""
         return part
 
 
@@ -238,37 +268,45 @@ class Variants(Generator[tuple[str, object]]):
         self._variants, self._names = variants, Choice(list(variants))
 
     def edges(self) -> Iterator[tuple[str, object]]:
+        """Give the edges of all the variants, which take turns."""
         kinds = [zip(itertools.repeat(name), kind.edges()) for name, kind in self._variants.items()]
         return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*kinds)))
 
     def draw(self, dice: Dice) -> tuple[str, object]:
+        """Give a variant's name, with a value drawn for it."""
         # The last variant is the richest, so it gets half of the draws and the constants.
         by_chance = dice.insisted is None and dice.getrandbits(1)
         name = self._names.draw(dice) if by_chance else next(reversed([*self._variants]))
         return name, self._variants[name].draw(dice)
 
     def simpler(self, value: tuple[str, object]) -> Iterator[tuple[str, object]]:
+        """Give each earlier variant's simplest value, and then simpler values of this one."""
         name, inner = value
         for earlier in self._names.simpler(name):
             yield earlier, next(self._variants[earlier].edges())
         yield from ((name, simpler) for simpler in self._variants[name].simpler(inner))
 
     def to_json(self, value: tuple[str, object]) -> object:
+        """Give an object whose only key is the variant's name."""
         return {value[0]: self._variants[value[0]].to_json(value[1])}
 
     def from_json(self, data: object) -> tuple[str, object]:
+        """Read an object whose only key is a variant's name."""
         if not (isinstance(data, dict) and len(data) == 1 and data.keys() <= {*self._variants}):
             raise ValueError(data)
         ((name, inner),) = data.items()
         return name, self._variants[name].from_json(inner)
 
     def build(self, value: tuple[str, object]) -> object:
+        """Give the variant's value as a chain takes it, without the name."""
         return self._variants[value[0]].build(value[1])
 
     def parts(self, value: tuple[str, object]) -> Sequence[tuple[Generator, object]]:
+        """Give the variant's value."""
         return [(self._variants[value[0]], value[1])]
 
     def with_part(self, value: tuple[str, object], index: int, part: object) -> tuple[str, object]:
+        """Give the same variant with another value."""
         return value[0], part
 
 
@@ -278,32 +316,41 @@ class _Tuples(Generator[Parts]):
 
 
 class Sequences(_Tuples):
+    """Tuples of up to `longest` items of one kind."""
+
     def __init__(self, item: Generator, longest: int) -> None:
         self._item, self._longest = item, longest
 
     def edges(self) -> Iterator[Parts]:
+        """Give the empty sequence, and the longest one of the simplest item."""
         return iter([(), (next(self._item.edges()),) * self._longest])
 
     def draw(self, dice: Dice) -> Parts:
+        """Give the empty sequence half of the time, and otherwise one of any length."""
         size = dice.getrandbits(1) and dice.randint(1, self._longest)
         return tuple(self._item.draw(dice) for _ in range(size))
 
     def simpler(self, value: Parts) -> Iterator[Parts]:
+        """Give it with one item left out, and then with one item made simpler."""
         yield from (value[:index] + value[index + 1 :] for index in range(len(value)))
         yield from _one_simpler([self._item] * len(value), value)
 
     def to_json(self, value: Parts) -> Sequence[object]:
+        """Give a list of the items' JSON."""
         return list(map(self._item.to_json, value))
 
     def from_json(self, data: object) -> Parts:
+        """Read a list that is not too long."""
         if not (isinstance(data, list) and len(data) <= self._longest):
             raise ValueError(data)
         return tuple(map(self._item.from_json, data))
 
     def build(self, value: Parts) -> object:
+        """Give a list of the items as a chain takes them."""
         return list(map(self._item.build, value))
 
     def parts(self, value: Parts) -> Sequence[tuple[Generator, object]]:
+        """Give each item."""
         return [(self._item, item) for item in value]
 
 
@@ -319,7 +366,7 @@ class Record(_Tuples):
         ]
 
     def edges(self) -> Iterator[Parts]:
-        """Every edge of each field meets every edge of each other one.
+        """Give rows in which every edge of each field meets every edge of each other one.
 
         The rows are lines over a prime field, as two columns then take every pair of values.
         """
@@ -336,14 +383,19 @@ class Record(_Tuples):
                 yield row
 
     def draw(self, dice: Dice) -> Parts:
+        """Give a random value for each field."""
         return tuple([field.draw(dice) for field in self.fields])
 
     def simpler(self, value: Parts) -> Iterator[Parts]:
+        """Give it with two equal fields made simpler together, and then with one alone."""
         yield from self._twins_simpler(value)
         yield from _one_simpler(self.fields, value)
 
     def _twins_simpler(self, value: Parts) -> Iterator[Parts]:
-        """A failure that needs two equal values is lost when either changes alone."""
+        """Make equal fields simpler in pairs.
+
+        A failure that needs two equal values is lost when either changes alone.
+        """
         for (first, one), (second, other) in itertools.combinations(enumerate(self.fields), 2):
             alike = one is other or (isinstance(one, Integers) and isinstance(other, Integers))
             if alike and value[first] == value[second]:
@@ -352,22 +404,26 @@ class Record(_Tuples):
                     yield tuple(twin if at in (first, second) else v for at, v in enumerate(value))
 
     def to_json(self, value: Parts) -> object:
+        """Give an object with a key for each field."""
         parts = zip(self._names, self.fields, value, strict=True)
         return {name: field.to_json(part) for name, field, part in parts}
 
     def from_json(self, data: object) -> Parts:
+        """Read an object that has exactly these fields."""
         if not (isinstance(data, dict) and data.keys() == set(self._names)):
             raise ValueError(data)
         pairs = zip(self._names, self.fields, strict=True)
         return tuple(field.from_json(data[name]) for name, field in pairs)
 
     def build(self, value: Parts) -> dict[str, object]:
+        """Give a dict of the fields as a chain takes them."""
         built = dict(zip(self._names, value, strict=True))
         for name, build in self._builders:
             built[name] = build(built[name])
         return built
 
     def parts(self, value: Parts) -> Sequence[tuple[Generator, object]]:
+        """Give each field's value."""
         return list(zip(self.fields, value, strict=True))
 
 
@@ -378,27 +434,35 @@ class Built(Generator[object]):
         self._inner, self._make = inner, make
 
     def edges(self) -> Iterator[object]:
+        """Give the inner edges."""
         return self._inner.edges()
 
     def draw(self, dice: Dice) -> object:
+        """Give an inner value."""
         return self._inner.draw(dice)
 
     def simpler(self, value: object) -> Iterator[object]:
+        """Give simpler inner values."""
         return self._inner.simpler(value)
 
     def to_json(self, value: object) -> object:
+        """Give the inner value's JSON."""
         return self._inner.to_json(value)
 
     def from_json(self, data: object) -> object:
+        """Read an inner value."""
         return self._inner.from_json(data)
 
     def build(self, value: object) -> object:
+        """Give what the function makes of the inner value."""
         return self._make(self._inner.build(value))
 
     def parts(self, value: object) -> Sequence[tuple[Generator, object]]:
+        """Give the inner value."""
         return [(self._inner, value)]
 
     def with_part(self, value: object, index: int, part: object) -> object:
+        """Give the new inner value."""
         return part
 
 

@@ -15,7 +15,7 @@ _REMEDY = "Mend it, or delete it and run pytest --costs update."
 
 
 def read_baseline(path: Path) -> Costs | None:
-    """None if there is no such file."""
+    """Give a baseline's costs, or None if there is no such file. Raises InputError."""
     if not path.exists():
         return None
     document = read_versioned_json(path, FORMAT, _REMEDY)
@@ -72,14 +72,14 @@ def update_baseline(path: Path, measured: Costs, is_outdated: Callable[[Key], bo
 
 
 def _written(span: Span) -> object:
-    """The shortest form that accounts for every call."""
+    """Give a span in the shortest form that accounts for every call."""
     if span.least == span.most:
         return span.most
     return span._asdict() if span.calls > 2 else [span.least, span.most]
 
 
 def _text(costs: Costs) -> str:
-    """An entry to a line, so that a diff shows just what changed."""
+    """Give a baseline's JSON with an entry to a line, so that a diff shows just what changed."""
 
     def nested(keys: Iterable[Key], depth: int) -> str:
         if depth == len(Key._fields):

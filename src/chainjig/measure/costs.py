@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 
 class Span(NamedTuple):
-    """Of the calls that one test made to one operation."""
+    """The range of one metric over the calls that one test made to one operation."""
 
     least: int
     most: int
-    #: They show a rise between the two ends. Both are 0 where a baseline does not have them.
+    #: The calls' number and sum, which show a rise between the ends. A baseline may have 0 for both.
     calls: int = 0
     total: int = 0
 
@@ -19,13 +19,15 @@ class Span(NamedTuple):
 
 
 class Key(NamedTuple):
+    """What an entry of the baseline is the cost of."""
+
     chain: str
     operation: str
     #: A test's id or, for a code size, the source's path.
     owner: str
 
 
-#: By the metric's name. One that is absent is 0.
+#: The span of each metric, by its name. A metric that is absent is 0.
 Amounts = dict[str, Span]
 Costs = dict[Key, Amounts]
 ZERO = Span(0, 0)
@@ -44,7 +46,7 @@ class Test(NamedTuple):
     is_exempt: bool = False
 
     def is_on_some_runtime(self, owner: str) -> bool:
-        """Whether `owner` is this test with any runtime's name among its parameters, or none."""
+        """Tell whether `owner` is this test, with any runtime among its parameters or none."""
         if not self.has_runtime or owner == self.name:
             return self.has_runtime
         if not self.name.endswith("]"):
@@ -70,6 +72,7 @@ class CostRow(NamedTuple):
 
 
 def joined(parts: Iterable[Amounts]) -> Amounts:
+    """Merge amounts into one span for each metric, which covers them all."""
     every, spans = list(parts), {}
     for metric in dict.fromkeys(metric for part in every for metric in part):
         least, most, calls, total = zip(*(part.get(metric, ZERO) for part in every), strict=True)
@@ -78,6 +81,7 @@ def joined(parts: Iterable[Amounts]) -> Amounts:
 
 
 def by_operation(costs: Costs) -> dict[tuple[str, str], Amounts]:
+    """Merge the entries of all tests, by chain and operation."""
     groups: dict[tuple[str, str], list[Amounts]] = {}
     for key in sorted(costs):
         groups.setdefault(key[:2], []).append(costs[key])
@@ -85,6 +89,8 @@ def by_operation(costs: Costs) -> dict[tuple[str, str], Amounts]:
 
 
 class Change(NamedTuple):
+    """A figure of one entry, as the baseline has it and as the run measured it."""
+
     key: Key
     metric: str
     before: int
@@ -92,15 +98,20 @@ class Change(NamedTuple):
 
 
 class Comparison(NamedTuple):
+    """How many entries were compared, and the figures that moved by more than the tolerance."""
+
     compared: int
     rises: list[Change]
     falls: list[Change]
-    #: Those that the baseline has no entry for.
+    #: The measured entries that the baseline lacks.
     new: list[Key]
 
 
 def compare(baseline: Costs, measured: Costs, tolerance: Fraction) -> Comparison:
-    """Each test is held to its own entry, so it does not matter which others ran."""
+    """Compare measured costs with a baseline. A `tolerance` of 1/50 allows 2%.
+
+    Each test is held to its own entry, so it does not matter which others ran.
+    """
     overall, compared, new = by_operation(baseline), 0, []
     changes: list[Change] = []
     for key, amounts in sorted(measured.items()):
@@ -110,7 +121,7 @@ def compare(baseline: Costs, measured: Costs, tolerance: Fraction) -> Comparison
             continue
         new.append(key)
         if (others := overall.get(key[:2])) is not None:
-            # Or else renaming a test would excuse it.
+            # A new test is held to the operation's highest cost, or renaming one would excuse it.
             compared += 1
             tops = ((name, others.get(name, ZERO).most, one.most) for name, one in amounts.items())
             changes += (Change(key, *top) for top in tops if top[2] > top[1])

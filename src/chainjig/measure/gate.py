@@ -16,22 +16,28 @@ from chainjig.measure.costs import Change, Comparison, CostRow, Costs, Key, Test
 
 @dataclass
 class Unjudged:
+    """The verdict of a run whose costs could not be used, with the reason."""
+
     reason: str
     fails: bool = False
 
 
 @dataclass
 class Measured:
+    """The verdict of `--costs report`: the costs, compared with nothing."""
+
     costs: Costs
     #: How often each operation was called, by its chain and name.
     calls: Counter[tuple[str, str]]
-    #: It has no baseline.
+    #: The baseline's costs, of which a report has none.
     old: Costs = field(default_factory=dict)
     fails = False
 
 
 @dataclass
 class Checked:
+    """The verdict of `--costs check`: how the costs compare with the baseline."""
+
     baseline: str
     comparison: Comparison
     tolerance: Fraction
@@ -41,17 +47,20 @@ class Checked:
 
     @property
     def fails(self) -> bool:
+        """Whether a cost rose too far, or nothing could be compared."""
         return bool(self.comparison.rises) or not self.comparison.compared
 
 
 @dataclass
 class Updated:
+    """The verdict of `--costs update`: what changed in the baseline."""
+
     baseline: str
     changes: list[Change]
     #: What the run measured, and what the baseline had.
     costs: Costs
     old: Costs
-    #: The rest are numbers of entries.
+    #: The numbers of entries that were added, removed, and kept without being measured.
     new: int
     removed: int
     kept: int
@@ -62,6 +71,8 @@ Verdict = Unjudged | Measured | Checked | Updated
 
 
 class Gate:
+    """The judge of a run's costs, in the mode "report", "check" or "update"."""
+
     def __init__(self, mode: str, root: Path, folders: Sequence[Path]) -> None:
         """Read the baseline, which is in one of `folders` or else belongs in the first.
 
@@ -77,11 +88,16 @@ class Gate:
         self._baseline = None if mode == "report" else read_baseline(self._path)
 
     def cut_short(self) -> Verdict:
+        """Give the verdict of a run that ended early, which leaves the baseline alone."""
         return Unjudged(f"The run was cut short, so {self._shown} was neither used nor changed.")
 
     def judge(
         self, passed: Sequence[tuple[Test, list[CostRow]]], collected: Iterable[Test]
     ) -> Verdict:
+        """Report, check or save the costs of the tests that passed.
+
+        `collected` has every test of the files that were collected whole, and shows which are gone.
+        """
         costs: Costs = {}
         calls: Counter[tuple[str, str]] = Counter()
         tests = [self._from_home(test) for test, _ in passed]
@@ -104,7 +120,7 @@ class Gate:
             return Unjudged(str(error), fails=True)
 
     def _owner(self, name: str) -> str:
-        """A test or a source as the baseline names it: from its folder, wherever pytest's is."""
+        """Name a test or a source from the baseline's folder, wherever pytest's root is."""
         file, mark, rest = name.partition("::")
         return relative_path(self._root / file, self._home) + mark + rest
 
@@ -151,7 +167,7 @@ class Gate:
 
 
 def _is_deleted(file: Path, name: str, *, is_collected: bool) -> bool:
-    """Whether the source shows that a test which was not collected is gone.
+    """Tell whether the source shows that a test which was not collected is gone.
 
     An option or a variable may only have hidden it, or have chosen other parameters for it.
     """
@@ -173,7 +189,7 @@ def _is_deleted(file: Path, name: str, *, is_collected: bool) -> bool:
 
 
 def _function(owner: str) -> tuple[str, str]:
-    """A test's file, and its name without its parameters."""
+    """Give a test's file, and its name without its parameters."""
     file, _, name = owner.partition("::")
     return file, name.partition("[")[0]
 

@@ -39,7 +39,7 @@ class Expected:
         self._is_comparable = True
 
     def learn(self, results: Sequence[Result]) -> None:
-        """Take another run on code that behaves the same. What differs there is never held up."""
+        """Take the results of code that behaves the same, and ignore from now on what differs."""
         if [name for name, _ in results] != [name for name, _ in self._results]:
             self._is_comparable = False
         self._unsteady.update(key for key, _, _ in self._changes(results))

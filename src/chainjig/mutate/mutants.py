@@ -10,7 +10,7 @@ from chainjig.core.errors import InputError, place, refuse_unknown_keys
 from chainjig.core.settings import MutateSettings
 from chainjig.report.mutants import OPERATORS
 
-#: Few tests mind these, and rightly so, which would bury the survivors that matter.
+#: The operators that few tests mind, and rightly so. They would bury the survivors that matter.
 OFF_BY_DEFAULT = "ignore errors", "number", "string"
 #: Lines that no file has. A test reaches the first if it ran any code from the file, and the
 #: second if it cannot be told which.
@@ -36,7 +36,7 @@ class Edit(NamedTuple):
     operator: str
     start: int
     end: int
-    #: It has no more line breaks than what it replaces.
+    #: The new text, which has no more line breaks than what it replaces.
     text: str
     reach: Reach
     #: The lines, besides its own, on which a comment excuses it.

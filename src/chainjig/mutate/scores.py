@@ -51,7 +51,7 @@ class Scores:
     root: Path
     summary: MutationSummary
     changes: Changes | None
-    #: Shows the share of the work that is done, and some words.
+    #: A function that shows the share of the work that is done, and some words.
     show_progress: Callable[[float, str], None]
     mutants: list[MutantResult] = field(default_factory=list)
     _offered: set[Offer] = field(default_factory=set)

@@ -31,7 +31,7 @@ class Unmutated(enum.Enum):
     ORIGINAL = enum.auto()
     #: The same, with each line that runs noted.
     TRACED = enum.auto()
-    #: Code that differs as a mutant's would, in its hash for one, and that does the same.
+    #: Code that differs as a mutant's would, such as in its hash, and that does the same.
     HARMLESS = enum.auto()
 
 

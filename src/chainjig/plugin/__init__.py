@@ -39,6 +39,10 @@ _PARTS = (
 
 
 def pytest_addoption(pluginmanager: "pytest.PytestPluginManager") -> None:
-    """Not `pytest_plugins`, for each name in which pytest 9 searches every installed package."""
+    """Load the plugin's parts.
+
+    They are not in `pytest_plugins`, for each name in which pytest 9 searches every installed
+    package.
+    """
     for part in _PARTS:
         pluginmanager.import_plugin(f"{__name__}.{part}")

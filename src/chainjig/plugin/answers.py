@@ -12,7 +12,7 @@ from chainjig.genlayer.options import DEFAULT_SAMPLES, DEFAULT_TIMEOUT, NONDET_M
 
 
 def at_least(least: float) -> Callable[[str], float]:
-    """The type of an option that takes a number. It is a whole one if `least` is an int."""
+    """Give the type of an option that takes a number. It is a whole one if `least` is an int."""
     wanted = "a whole number" if isinstance(least, int) else "a number"
 
     def read(text: str) -> float:
@@ -31,6 +31,7 @@ def pass_on(config: pytest.Config, *names: str) -> None:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add `--nondet` and the options that go with it."""
     add = parser.getgroup("gltest", "GenLayer (chainjig)").addoption
     add(
         "--nondet",
@@ -57,4 +58,5 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Pass the options on to the run."""
     pass_on(config, "nondet", "nondet_model", "nondet_samples", "nondet_timeout")

@@ -18,6 +18,8 @@ _RAN = pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TEST
 
 
 class CostsPlugin:
+    """The hooks of a run with `--costs`. A damaged baseline is refused before any test runs."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config, self._meter, self._gate = config, current_run().meter, None
         self._meter.asked = True
@@ -29,19 +31,22 @@ class CostsPlugin:
                 raise pytest.UsageError(str(error)) from None
 
     def pytest_collection_finish(self) -> None:
+        """Note which tests exist, so that an update can drop the entries of deleted ones."""
         files = whole_files(self._config).values()
         pending(self._config).collected = [_test(item) for items in files for item in items]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        """Start measuring a test, unless it is exempt."""
         self._meter.start(on=not _is_exempt(item))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self) -> None:
-        """A shared fixture ends with whichever test is last, so no teardown counts."""
+        """Stop measuring. No teardown counts, as a shared fixture ends with any test."""
         self._meter.start(on=False)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Judge the costs of the tests that passed, unless this process is a worker."""
         if self._gate is None or self._config.getoption("collectonly"):
             return
         gathered = gatherer(self._config)
@@ -55,6 +60,7 @@ class CostsPlugin:
 
 
 def add_costs(item: pytest.Item, record: Record) -> None:
+    """Move what the meter has noted into a test's record, with a row for each operation."""
     meter, root = current_run().meter, item.config.rootpath
     was_on, costs = meter.on, meter.stop()
     meter.start(on=was_on)

@@ -34,7 +34,7 @@ def install(config: pytest.Config, running: Coverage) -> None:
 
 
 def _listed(measurement: Coverage, option: str) -> list[str]:
-    """An option that holds a list. It is empty if this version of coverage.py lacks it."""
+    """Give an option that holds a list. It is empty if this version of coverage.py lacks it."""
     try:
         value = measurement.get_option(option)
     except Exception:
@@ -64,7 +64,10 @@ class _Recorder:
         _extend(self._reporting, "report:omit", self._tools)
 
     def _traced_tools(self) -> list[str]:
-        """coverage.py takes whatever is not in site-packages for the user's own code."""
+        """Give patterns for our own code and pytest's, where coverage.py would trace them.
+
+        It takes whatever is not in site-packages for the user's own code.
+        """
         ours, patterns = Path(chainjig.__file__).resolve().parent.parent, []
         options = "run:source", "run:source_pkgs", "run:include"
         is_narrowed = any(_listed(self._running, option) for option in options)

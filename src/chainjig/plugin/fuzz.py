@@ -23,6 +23,7 @@ _SHARD = re.compile(r"\[shard\d+of\d+\]$|-shard\d+of\d+(?=[]-])|(?<=\[)shard\d+o
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add the options for a search's budget, seed and shards."""
     add = parser.getgroup("chainjig").addoption
     add("--fuzz-runs", type=_runs, metavar="N", help="runs for each campaign, whatever its own")
     add("--fuzz-time", type=_time, metavar="30s", help="time for each campaign")
@@ -37,7 +38,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.fixture
 def explore(request: pytest.FixtureRequest) -> Iterator["Explore"]:
-    """Searches for calls that break an invariant: explore(target, invariant=function)."""
+    """A search for calls that break an invariant: explore(contract, invariant=function)."""
     from chainjig.plugin.explore import Explore
 
     yield (fixture := Explore(request))
@@ -46,7 +47,7 @@ def explore(request: pytest.FixtureRequest) -> Iterator["Explore"]:
 
 
 def shards(config: pytest.Config) -> dict[str, tuple[int, int]]:
-    """Each one's index and their number, by its id. Empty if campaigns are not split."""
+    """Give each shard's index and the number of shards, by its id. None are given for just one."""
     count = config.getoption("fuzz_shards") or 1
     if count == 1:
         return {}
@@ -54,25 +55,29 @@ def shards(config: pytest.Config) -> dict[str, tuple[int, int]]:
 
 
 def whole_name(name: str) -> str:
-    """That of the test which was split."""
+    """Give a test's name without its shard."""
     return _SHARD.sub("", name)
 
 
 def saved_names(item: pytest.Item) -> set[str]:
-    """The names that a test's failures may be saved under: by itself, or by its node id."""
+    """Give the names that a test's failures may be saved under: its own, and its node id's."""
     names = inner_name(item), item.nodeid.partition("::")[2]
     return {whole_name(name).replace("::", ".") for name in names}
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Split each test that uses `explore` into the shards that were asked for."""
     if "explore" in metafunc.fixturenames and (parts := shards(metafunc.config)):
         metafunc.parametrize("explore", parts.values(), indirect=True, ids=list(parts))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    """Outside Hypothesis's own hook, which reads the test's settings."""
+    """Have each example of a `@given` test start from the same chain.
+
+    This wraps Hypothesis's own hook, which reads the test's settings.
+    """
     if not (isinstance(item, pytest.Function) and hasattr(item.obj, "hypothesis")):
         return (yield)
     harnesses = current_run().harnesses
@@ -85,6 +90,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
 
 def fuzz_options(config: pytest.Config) -> "FuzzSettings":
+    """Give the runs, the time and the seed from the command line."""
     from chainjig.core.settings import FuzzSettings
 
     return FuzzSettings(*(config.getoption(f"fuzz_{name}") for name in ("runs", "time", "seed")))

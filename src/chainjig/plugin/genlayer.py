@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    """The earliest hook: before conftests import `genlayer`, or genlayer-test clears a folder."""
+    """Make `genlayer` importable, refuse to run beside genlayer-test, and add `--audit`.
+
+    This hook is the earliest: no conftest has imported `genlayer`, and genlayer-test has cleared no
+    folder.
+    """
     try:
         finder.refuse_genlayer_test()
     except ChainjigError as error:
@@ -37,6 +41,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Register the marker `direct`, and start the audit if it was asked for."""
     config.addinivalue_line("markers", "direct: a test of a GenLayer contract in direct mode")
     audits = config.getoption("audit", False) or config.getoption("audit_accept", False)
     if audits and not config.getoption("help"):
@@ -47,6 +52,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Mark each test that uses `direct_vm` as `direct`, before `-m` selects tests."""
     direct = pytest.mark.direct
     for item in items:
         if "direct_vm" in getattr(item, "fixturenames", ()):
@@ -64,7 +70,10 @@ def direct_vm() -> Iterator[DirectVM]:
 
 @pytest.fixture
 def direct_deploy(direct_vm: DirectVM) -> Callable[..., DeployedContract]:
-    """Deploys a contract: direct_deploy(path, *constructor_args, **constructor_kwargs)."""
+    """A function that deploys a contract: direct_deploy(path, *args, **kwargs).
+
+    The arguments go to the constructor. It gives the contract, whose methods the test can call.
+    """
 
     def deploy(
         contract_path: str | os.PathLike[str],
@@ -86,19 +95,19 @@ def _address(seed: str) -> bytes | Address:
 
 @pytest.fixture
 def direct_alice() -> bytes | Address:
-    """A test address."""
+    """Alice's address, for a sender or a receiver. It is the same in every run."""
     return _address("alice")
 
 
 @pytest.fixture
 def direct_bob() -> bytes | Address:
-    """A test address."""
+    """Bob's address, for a sender or a receiver. It is the same in every run."""
     return _address("bob")
 
 
 @pytest.fixture
 def direct_charlie() -> bytes | Address:
-    """A test address."""
+    """Charlie's address, for a sender or a receiver. It is the same in every run."""
     return _address("charlie")
 
 

@@ -16,7 +16,7 @@ _PATHS = pytest.StashKey[tuple[Path, ...]]()
 
 
 def collect_golden(path: Path, parent: pytest.Collector) -> "GoldenFile | None":
-    """The project's two files, and any others that the command line names."""
+    """Collect a JSON file if it is one of the project's two, or a fixture on the command line."""
     config = parent.config
     if _PATHS not in config.stash:
         config.stash[_PATHS] = _configured(config.rootpath)
@@ -39,13 +39,19 @@ def _configured(root: Path) -> tuple[Path, ...]:
 
 
 def _is_fixture(path: Path) -> bool:
-    """Other plugins collect JSON too."""
+    """Tell whether a file looks like a golden fixture or a corpus.
+
+    Other plugins collect JSON too.
+    """
     content = path.read_bytes().replace(b"\0", b"")
     return any(key in content for key in (b'"chainjig_format"', b'"scale_hex"', b'"ss58_format"'))
 
 
 class GoldenFile(pytest.File):
+    """A golden fixture or a shape corpus, as a file of tests."""
+
     def collect(self) -> Iterator["GoldenItem"]:
+        """Give a test for each vector, with the codec of `--scale-codec`."""
         from chainjig.substrate.project import Project
         from chainjig.substrate.tools.golden.project import vectors_in
 
@@ -62,9 +68,12 @@ class GoldenFile(pytest.File):
 
 
 class GoldenItem(pytest.Item):
+    """The test of one recorded vector."""
+
     vector: "Vector"
 
     def runtest(self) -> None:
+        """Replay the vector, or skip it if the codec cannot check it."""
         from chainjig.substrate.tools.golden.replay import Mismatch, Unchecked
 
         try:
@@ -75,4 +84,5 @@ class GoldenItem(pytest.Item):
             raise pytest.fail.Exception(str(mismatch), pytrace=False) from None
 
     def reportinfo(self) -> tuple[Path, int, str]:
+        """Give the file and the name that head the test's failure."""
         return self.path, 0, self.name

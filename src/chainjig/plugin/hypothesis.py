@@ -76,7 +76,10 @@ def only_generating(item: pytest.Item) -> Iterator[None]:
 def _has_only_restored_fixtures(
     item: pytest.Function, chains: set[str], stateless: Collection[str]
 ) -> bool:
-    """Hypothesis's check must stay for a fixture that is no part of a chain, such as tmp_path."""
+    """Tell whether each of a test's fixtures is restored with a chain, or needs no restoring.
+
+    Hypothesis's check must stay for a fixture that is no part of a chain, such as tmp_path.
+    """
     if (definitions := fixture_definitions(item)) is None:
         return False
 

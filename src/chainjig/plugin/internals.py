@@ -20,7 +20,7 @@ _SETTINGS = "_hypothesis_internal_use_settings"
 
 
 def fixtures_used(item: pytest.Item, among: Iterable[Fixture]) -> list[Fixture]:
-    """Which of these fixtures a test uses, also through `getfixturevalue`."""
+    """Give those of these fixtures that a test uses, also through `getfixturevalue`."""
     active = getattr(getattr(item, "_request", None), "_fixture_defs", None)
     if active is None:
         return [found for found in among if found.argname in getattr(item, "fixturenames", ())]
@@ -28,7 +28,7 @@ def fixtures_used(item: pytest.Item, among: Iterable[Fixture]) -> list[Fixture]:
 
 
 def fixture_definitions(item: pytest.Function) -> Mapping[str, Sequence[Fixture]] | None:
-    """A test's fixtures as Hypothesis finds them, which is without those of `parametrize`."""
+    """Give a test's fixtures as Hypothesis finds them, without those of `parametrize`."""
     try:
         found = item.session._fixturemanager.getfixtureinfo(item, item.function, None)
         return found.name2fixturedefs
@@ -37,7 +37,7 @@ def fixture_definitions(item: pytest.Function) -> Mapping[str, Sequence[Fixture]
 
 
 def skipped_at_item(reason: str) -> BaseException:
-    """An exception that skips a test, and is reported at the test's line and not at ours."""
+    """Give an exception that skips a test, and is reported at the test's line and not at ours."""
     try:
         return pytest.skip.Exception(reason, _use_item_location=True)
     except TypeError:
@@ -117,7 +117,7 @@ def hypothesis_profile(
 
 
 def is_measured(running: "coverage.Coverage", path: str) -> bool:
-    """Whether coverage.py's `source`, `include` and `omit` let a file in."""
+    """Tell whether coverage.py's `source`, `include` and `omit` let a file in."""
     try:
         return running._check_include_omit_etc(path, None)  # type: ignore[arg-type]
     except (AttributeError, TypeError):

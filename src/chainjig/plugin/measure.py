@@ -6,6 +6,7 @@ import pytest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add `--costs`."""
     parser.getgroup("chainjig").addoption(
         "--costs",
         choices=("report", "check", "update"),
@@ -14,6 +15,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Register the marker `no_costs`, and start measuring costs if that was asked for."""
     config.addinivalue_line("markers", "no_costs: leave this test out of --costs")
     if config.getoption("costs") and not config.getoption("help"):
         from chainjig.plugin.costs import CostsPlugin
@@ -23,7 +25,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
-    """By now pytest-cov has started coverage.py, on a worker too."""
+    """Join coverage.py if it is running. By now pytest-cov has started it, on a worker too."""
     api = getattr(sys.modules.get("coverage"), "Coverage", None)
     if api is not None and (running := api.current()) is not None:
         from chainjig.plugin import coverage

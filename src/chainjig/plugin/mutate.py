@@ -7,6 +7,7 @@ import pytest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add `--mutate`, `--mutate-since` and `--mutate-min`."""
     add = parser.getgroup("chainjig").addoption
     add(
         "--mutate",
@@ -23,6 +24,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Start mutation testing if one of its options is given and tests are to run."""
     values = config.getoption("mutate_since"), config.getoption("mutate_min")
     is_asked = config.getoption("mutate") or values != (None, None)
     idle = "help", "collectonly", "setuponly", "setupplan"

@@ -37,9 +37,11 @@ _FAILING = "the tests must pass before they can judge a mutant. Mend or deselect
 class Channel(Protocol):
     """One of execnet's channels."""
 
-    def send(self, item: object) -> None: ...
+    def send(self, item: object) -> None:
+        """Send an item to the other process. Raises OSError if the channel is closed."""
 
-    def receive(self) -> str: ...
+    def receive(self) -> str:
+        """Wait for the next item. Raises EOFError if the other process has gone."""
 
 
 def install(config: pytest.Config) -> None:
@@ -116,7 +118,10 @@ class _Worker(_Watcher):
         return result
 
     def _ask(self, *request: object) -> Any:
-        """Requests cross as JSON, since execnet refuses text that is not valid Unicode."""
+        """Send a request to the first process, and give its answer, or None if it has gone.
+
+        Requests cross as JSON, since execnet refuses text that is not valid Unicode.
+        """
         channel: Channel = vars(self._config)["workerinput"][_CHANNEL]
         try:
             channel.send(json.dumps(request))

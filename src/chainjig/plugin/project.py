@@ -14,6 +14,7 @@ _BROKEN = pytest.StashKey[set[Path]]()
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
+    """Note a test under its file, before any is deselected."""
     item.config.stash.setdefault(_FILES, {}).setdefault(item.path, []).append(item)
 
 
@@ -21,6 +22,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 def pytest_make_collect_report(
     collector: pytest.Collector,
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    """Note the files that could not be collected, and those that have no tests."""
     report = yield
     if not report.passed:
         collector.config.stash.setdefault(_BROKEN, set()).add(collector.path)
@@ -31,7 +33,7 @@ def pytest_make_collect_report(
 
 
 def whole_files(config: pytest.Config) -> dict[Path, list[pytest.Item]]:
-    """The files of which every test was collected, with those tests."""
+    """Give the files of which every test was collected, with those tests."""
     if any("::" in argument for argument in config.args) or config.getoption("lf", False):
         return {}
     broken = config.stash.get(_BROKEN, set())
@@ -41,12 +43,15 @@ def whole_files(config: pytest.Config) -> dict[Path, list[pytest.Item]]:
 
 
 def inner_name(item: pytest.Item) -> str:
-    """A test's name within its file. xdist may add a group's name to the node id."""
+    """Give a test's name within its file. xdist may add a group's name to the node id."""
     return "::".join(node.name for node in item.listchain() if not isinstance(node, _PLACES))
 
 
 def project_folders(config: pytest.Config) -> list[Path]:
-    """Where a project's files may be. With no configuration, pytest's root is often `tests`."""
+    """Give the folders that may hold a project's files, the nearest first.
+
+    With no configuration, pytest's root is often `tests`, so its parents count too.
+    """
     return [config.rootpath] if config.inipath else [config.rootpath, *config.rootpath.parents]
 
 

@@ -44,11 +44,13 @@ class ReportPlugin:
         gatherer(config).log = self._log
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        """Note a file that was skipped or could not be collected."""
         if not report.passed:
             outcome = "error" if report.failed else "skipped"
             self._log.add_phase(report.nodeid, _phase(report, outcome))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Note how a phase of a test ended."""
         outcome: str = report.outcome
         if hasattr(report, "wasxfail"):
             outcome = "xfailed" if report.skipped else "xpassed"
@@ -60,7 +62,7 @@ class ReportPlugin:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        """By the end of this hook the other features have settled their results and the status."""
+        """Write the files, once the other features have settled their results and the status."""
         yield
         try:
             data = self._data(session)
@@ -72,6 +74,7 @@ class ReportPlugin:
             self._outcome = f"chain report: {', '.join(place(str(p)) for p in self._paths)}"
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        """Say where the report is, or why there is none."""
         terminalreporter.write_sep("-", self._outcome)
 
     def _data(self, session: pytest.Session) -> Json:
@@ -141,7 +144,7 @@ def _check_target(path: Path) -> None:
 
 
 def _decides(report: pytest.TestReport) -> bool:
-    """Whether a phase that did not fail gives its test an outcome. A subtest's never does."""
+    """Tell whether a phase that did not fail gives its test an outcome. A subtest's never does."""
     if hasattr(report, "context"):
         return False
     return report.skipped or (report.passed and report.when == "call")

@@ -32,7 +32,7 @@ _DELICATE = {"chainjig", "gltest", "_pytest", "pluggy", "wasmtime", *sys.stdlib_
 _PHASE_HOOKS = tuple(
     f"pytest_runtest_{name}" for name in ("setup", "call", "teardown", "makereport")
 )
-#: A subtest reports through these by itself.
+#: The hooks through which a subtest reports by itself.
 _REPORTING_HOOKS = "pytest_runtest_logreport", "pytest_exception_interact"
 _NO_FAILURES = pytest.skip.Exception, pytest.xfail.Exception
 #: The plugins of ours that a test needs. The others measure the run that the user sees.
@@ -61,7 +61,7 @@ class Reruns:
 
     @contextmanager
     def unseen(self) -> Iterator[None]:
-        """Surround all the reruns."""
+        """Hide the reruns from reports and measurements, and give them a timer and a folder."""
         config, manager = self._session.config, self._session.config.pluginmanager
         measuring = [
             plugin

@@ -33,11 +33,14 @@ _GATHERER = "chainjig-results"
 
 
 class XdistWorker(Protocol):
+    """What we use of pytest-xdist's handle on a worker."""
+
     config: pytest.Config
     workeroutput: dict[str, str]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add `--chain-trace`, `--chain-report` and `--strict-notices`."""
     add = parser.getgroup("chainjig").addoption
     add(
         "--chain-trace",
@@ -55,6 +58,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
+    """Begin the run, and register the plugins that record and gather its results."""
     run = Run(config.rootpath).__enter__()
     config.add_cleanup(run.__exit__)
     paths = (config.invocation_params.dir / arg.partition("::")[0] for arg in config.args)
@@ -75,17 +79,19 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def is_worker(config: pytest.Config) -> bool:
+    """Tell whether this process is a worker of pytest-xdist."""
     return hasattr(config, "workerinput")
 
 
 def pending(owner: pytest.Item | pytest.Config) -> "Record":
-    """The record that will go with a test's next report, or with the end of this process."""
+    """Give the record that will go with a test's next report, or with the end of this process."""
     from chainjig.report.record import Record
 
     return owner.stash.setdefault(_PENDING, Record(getattr(owner, "nodeid", "")))
 
 
 def gatherer(config: pytest.Config) -> "Gatherer":
+    """Give the run's Gatherer. A worker has none."""
     found = config.pluginmanager.get_plugin(_GATHERER)
     assert isinstance(found, Gatherer)
     return found
@@ -108,7 +114,7 @@ class _Recorder:
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        """A notice that a module gave when it was imported counts for each of its tests."""
+        """Keep the notices that a module gave when it was imported, for each of its tests."""
         report = yield
         if notices := self._run.take_notices():
             collector.stash[_SHARED] = Shared([], notices, [])
@@ -251,7 +257,7 @@ class _Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """A subtest's report gets its label and its output only after it was made."""
+        """Hide the keys in a subtest's label and output, which its report gets late."""
         if hasattr(report, "context"):
             self._hide_keys(report, "context", "sections")
 
@@ -296,7 +302,10 @@ def _fail_for(messages: Iterable[str]) -> None:
 
 
 def _show_for_pasting(item: pytest.Item, report: pytest.TestReport, error: BaseException) -> None:
-    """pytest puts an E before each line of an error, so the test goes in a section of its own."""
+    """Show an exploration's cause as the failure, and its test in a section of its own.
+
+    pytest puts an E before each line of an error, which would spoil the test for pasting.
+    """
     if (cause := error.__cause__) is None:
         return
     cause = cause if cause.__traceback__ else cause.with_traceback(error.__traceback__)
@@ -319,7 +328,7 @@ class Gatherer:
 
     @property
     def results(self) -> "Results":
-        """They load with the first record, so a run with no chain pays nothing for them."""
+        """The results so far. They load on first use, so a run with no chain pays nothing."""
         if self._results is None:
             from chainjig.report.record import Results
 
@@ -328,6 +337,7 @@ class Gatherer:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Take a report's record, show a failed test's calls, and save a worker's files."""
         if not report.passed:
             self.unfinished.add(report.nodeid)
         # pytest keeps every report to the end of the run.
@@ -343,6 +353,7 @@ class Gatherer:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: XdistWorker) -> None:
+        """Take the record that a worker made when it ended."""
         # A worker that crashed has no output, and one that was interrupted comes here twice.
         if text := getattr(node, "workeroutput", {}).pop(_RECORD, None):
             self._add(text)
@@ -361,12 +372,14 @@ class Gatherer:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Fail a run whose tests passed if its other results, such as its costs, do not."""
         if self._results is None or session.exitstatus != pytest.ExitCode.OK:
             return
         if self._results.fails(strict_notices=self._config.getoption("strict_notices")):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        """Print each section of the summary that has any lines."""
         if self._results is None:
             return
         from chainjig.report.terminal import sections

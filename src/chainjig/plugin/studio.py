@@ -35,6 +35,7 @@ def _refuse_fee_profile(given: str) -> str:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add genlayer-test's options, but for those that a project may define itself."""
     add = parser.getgroup("gltest", "GenLayer (chainjig)").addoption
     add("--chain-type", choices=CHAIN_TYPES, help="the kind of network at --rpc-url")
     for name in "--fee-profile", "--fee-profile-headroom":
@@ -60,6 +61,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, None, None]:
+    """Add `--network` and `--rpc-url`, unless a conftest or a plugin has done so."""
     try:
         yield
     finally:
@@ -70,7 +72,10 @@ def pytest_load_initial_conftests(
 
 
 def _defined(parser: pytest.Parser, args: list[str], names: Sequence[str]) -> set[str]:
-    """Which of these options a plugin or a conftest has defined. pytest only tells by parsing."""
+    """Give those of these options that a plugin or a conftest has defined.
+
+    pytest only tells by parsing.
+    """
     try:
         _, unknown = parser.parse_known_and_unknown_args([*(f"{n}=0" for n in names), *args])
     except Exception:
@@ -82,6 +87,7 @@ def _defined(parser: pytest.Parser, args: list[str], names: Sequence[str]) -> se
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Pass the options that are ours on to the run."""
     common = _COMMON.keys() - config.stash.get(_TAKEN, set())
     pass_on(config, "chain_type", "contracts_dir", "artifacts_dir", "leader_only")
     pass_on(config, "default_wait_interval", "default_wait_retries")
@@ -90,7 +96,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @contextmanager
 def _session() -> Iterator[Session]:
-    """No line of the user's leads here, so a traceback would show only pytest's own."""
+    """Give the network's session, and fail the test on an error of ours, with no traceback.
+
+    No line of the user's leads here, so a traceback would show only pytest's own.
+    """
     from chainjig.genlayer.client.session import session
 
     try:

@@ -18,6 +18,7 @@ _SESSION = pytest.StashKey["Session"]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add `--runtime` and `--scale-codec`."""
     group = parser.getgroup("chainjig")
     group.addoption(
         "--runtime",
@@ -34,6 +35,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure() -> None:
+    """Have the bittensor SDK attached to each node that opens."""
     current_run().on_node = _lead_the_sdk
 
 
@@ -44,16 +46,18 @@ def _lead_the_sdk(harness: "NodeHarness") -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Repeat each test that needs a runtime for every one that `--runtime` names."""
     if "substrate_runtime" in metafunc.fixturenames:
         _session(metafunc.config).parametrize(metafunc)
 
 
 def chosen_runtime(item: pytest.Item) -> str | None:
-    """The name of the runtime that `--runtime` gives a test, unless it is the project's own."""
+    """Name the runtime that `--runtime` gives a test, or give None for the project's own."""
     return _session(item.config).chosen_runtime(item)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    """Collect a golden fixture or a shape corpus."""
     if file_path.suffix != ".json":
         return None
     from chainjig.plugin.golden import collect_golden
@@ -99,5 +103,5 @@ def substrate_node(
 
 @pytest.fixture
 def substrate_url(request: pytest.FixtureRequest, substrate_runtime: str | None) -> str:
-    """E2E_ENDPOINT if that is set, and else the URL of substrate_node."""
+    """A node's URL for any client: E2E_ENDPOINT if that is set, and else substrate_node's."""
     return _session(request.config).url(request)

@@ -41,6 +41,7 @@ class Session:
         return resolve(source, self._config.invocation_params.dir)
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
+        """Give a test a variant for each runtime, if there are several and it runs on ours."""
         uses_endpoint = (
             os.environ.get("E2E_ENDPOINT") and "substrate_node" not in metafunc.fixturenames
         )
@@ -49,6 +50,7 @@ class Session:
             metafunc.parametrize("substrate_runtime", self._runtimes, indirect=True, ids=names)
 
     def chosen_runtime(self, item: pytest.Item) -> str | None:
+        """Name the runtime that `--runtime` gives a test, or give None for the project's own."""
         callspec = getattr(item, "callspec", None)
         source = callspec.params.get("substrate_runtime") if callspec else None
         if len(self._runtimes) > 1:
@@ -58,9 +60,11 @@ class Session:
         return _name(self._runtimes[0])
 
     def runtime(self) -> str | None:
+        """Give the first source of `--runtime`, or else the project's, if it has one."""
         return self._runtimes[0] if self._runtimes else self._project.runtime
 
     def fake_substrate(self, request: pytest.FixtureRequest) -> "FakeSubstrate":
+        """Give the run's FakeSubstrate, as it was when new."""
         from chainjig.bittensor import FakeSubstrate
 
         if self._fake_substrate:
@@ -73,6 +77,7 @@ class Session:
         return fake
 
     def fake_node(self, request: pytest.FixtureRequest) -> "FakeNode":
+        """Give the run's FakeNode, as it was when new."""
         from chainjig.substrate import FakeNode
 
         if self._fake_node:
@@ -87,6 +92,7 @@ class Session:
         return node
 
     def node(self, request: pytest.FixtureRequest, source: str | None) -> "Node":
+        """Give the run's node for a source, as it was when new. None is the project's runtime."""
         from chainjig.substrate import Node
 
         source = source or self._project.needed_runtime("substrate_node")
@@ -103,6 +109,7 @@ class Session:
         return node
 
     def url(self, request: pytest.FixtureRequest) -> str:
+        """Give E2E_ENDPOINT if that is set, and else the URL of the test's node."""
         if endpoint := os.environ.get("E2E_ENDPOINT"):
             endpoint = Url(endpoint)
             self._move_caches(request)

@@ -26,12 +26,14 @@ _FOR_ACTON = "Acton's own tests need Acton's runner: use `acton test`"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add `--tolk`."""
     parser.getgroup("chainjig").addoption(
         "--tolk", metavar="VERSION", help="the Tolk compiler to use, such as 0.99 or 1.4.2"
     )
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> "TolkModule | None":
+    """Collect a Tolk file that is named like a test, or that the command line names."""
     named = file_path.suffix == ".tolk" and parent.session.isinitpath(file_path)
     if named or file_path.name.endswith(_SUFFIXES):
         return TolkModule.from_parent(parent, path=file_path)
@@ -39,12 +41,13 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> "TolkModul
 
 
 def pytest_report_collectionfinish(config: pytest.Config) -> list[str]:
-    """Not the first header: until now it is not known whether the run has any Tolk."""
+    """Name the compiler and the TVM. Only after collection is it known whether a run has Tolk."""
     return _header(config) if _TOOLCHAIN in config.stash else []
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_node_collection_finished(node: Any, ids: Sequence[str]) -> None:
+    """Name the compiler and the TVM once a worker has collected a Tolk test."""
     terminal = node.config.pluginmanager.get_plugin("terminalreporter")
     if terminal and any(".tolk::" in test for test in ids):
         for line in _header(node.config):
@@ -78,7 +81,7 @@ def _toolchain(config: pytest.Config) -> "Toolchain":
 
 @contextmanager
 def _in_our_words(report: type[BaseException]) -> Iterator[None]:
-    """Our errors say all that there is to say, so they get no Python traceback."""
+    """Raise an error of ours as `report`. It says all that is needed, so it gets no traceback."""
     try:
         yield
     except ChainjigError as error:
@@ -122,7 +125,10 @@ class Failed(Exception):
 
 
 class TolkModule(pytest.File):
+    """A file of Tolk tests."""
+
     def collect(self) -> Iterator["TolkItem"]:
+        """Compile the file, and give an item for each test, or for each shard of a fuzz test."""
         file = _untraced(self._load)
         for test in file.tests:
             parts = shards(self.config) if test.is_fuzz else {}
@@ -141,6 +147,8 @@ class TolkModule(pytest.File):
 
 
 class TolkItem(pytest.Item):
+    """One Tolk test, or one shard of a fuzz test."""
+
     def __init__(
         self, *, file: "TolkFile", test: "TolkTest", shard: tuple[int, int], **arguments: Any
     ) -> None:
@@ -152,6 +160,7 @@ class TolkItem(pytest.Item):
             self.user_properties.append(("scope", scope))
 
     def runtest(self) -> None:
+        """Run the test on the TVM, and print what it printed."""
         _untraced(self._run)
 
     def _run(self) -> None:
@@ -173,10 +182,12 @@ class TolkItem(pytest.Item):
             raise skipped_at_item(result.skipped)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        """Give a Tolk failure's own text, and a Python traceback for any other error."""
         if isinstance(excinfo.value, Failed):
             return str(excinfo.value)
         return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:
+        """Give the test's file, its line counted from 0, and its name with its scope."""
         scope = self._test.annotations.scope
         return self.path, self._test.line - 1, f"{scope}: {self.name}" if scope else self.name

@@ -12,7 +12,10 @@ from chainjig.report.record import Record, Saved
 
 
 def add_saved(run: Run, record: Record) -> None:
-    """They go with each report and not at the end, so that an interrupted run loses none."""
+    """Move what a worker has saved into a test's record.
+
+    The files go with each report and not at the end, so that an interrupted run loses none.
+    """
     assert run.root is not None
     while run.saved:
         kind, path, content = run.saved.pop(0)
@@ -33,7 +36,7 @@ def bring_back(record: Record, report: pytest.TestReport, root: Path) -> Iterato
 
 
 def _add(kind: str, path: Path, content: object) -> None:
-    """This loses nothing that the file has, and changes nothing if the worker shares it."""
+    """Merge an entry into a file. Nothing is lost, and nothing changes if the worker shares it."""
     assert isinstance(content, dict)
     if kind == "failure":
         from chainjig.fuzz.failures import add_entry

@@ -37,7 +37,7 @@ class Counts:
             self.crashes[crash] += 1
 
     def warning(self) -> str | None:
-        """Say so if the method's effects went unchecked."""
+        """Give the words for a method whose effects went unchecked, or else None."""
         if self.minor or self.calls > self.reverts + self.ignored:
             return None
         if self.ignored:
@@ -58,6 +58,7 @@ class Summary:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Summary":
+        """Make a summary from its fields as JSON data."""
         summary = cls(**fields)
         summary.methods = {name: Counts(**counts) for name, counts in fields["methods"].items()}
         for counts in summary.methods.values():
@@ -65,6 +66,7 @@ class Summary:
         return summary
 
     def add(self, shard: "Summary") -> None:
+        """Add the counts of another shard of the same campaign."""
         for name, more in shard.methods.items():
             counts = self.methods.setdefault(name, Counts(minor=more.minor))
             counts.calls += more.calls

@@ -12,7 +12,7 @@ _MOST_OPERATIONS = 5
 
 
 def verdict_lines(verdict: Verdict, *, verbose: bool) -> Iterable[tuple[str, str]]:
-    """Each line with its colour."""
+    """Give the lines that tell a verdict, each with its colour."""
     match verdict:
         case Unjudged():
             return [(verdict.reason, "red" if verdict.fails else "")]
@@ -51,7 +51,7 @@ def _checked(verdict: Checked, verbose: bool) -> Iterator[tuple[str, str]]:
 
 
 def _tables(costs: Costs, calls: Mapping[tuple[str, str], int]) -> Iterator[str]:
-    """For each chain, a table of its calls and one of its code sizes."""
+    """Give the lines of each chain's tables: one of its calls, and one of its code sizes."""
     rows = by_operation(costs)
 
     def table_of(name: tuple[str, str]) -> tuple[str, bool]:
@@ -73,7 +73,7 @@ def _tables(costs: Costs, calls: Mapping[tuple[str, str], int]) -> Iterator[str]
 
 
 def _changes(found: Sequence[Change], every_test: bool) -> Iterator[str]:
-    """One line for an operation's metric, with its largest change, unless `every_test`."""
+    """Give a line for each metric of an operation, with its largest change, or for each test."""
     groups: dict[object, list[Change]] = {}
     for change in found:
         groups.setdefault((change.key[: 3 if every_test else 2], change.metric), []).append(change)

@@ -157,7 +157,7 @@ def _test(node: str, test: TestResult) -> Json:
 
 
 def _call(node: TraceNode) -> Json:
-    """A call leaves out what it does not have, as a large run has many."""
+    """Give a call as data. It leaves out what the call does not have, as a large run has many."""
     call: Json = {"action": printable(node.action), "result": printable(node.result)}
     if node.failed:
         call["failed"] = True

@@ -52,7 +52,7 @@ class MutantResult:
     file: str
     line: int
     operator: str
-    #: "killed", "survived", "not covered" or "invalid".
+    #: The verdict: "killed", "survived", "not covered" or "invalid".
     status: str
     #: The whole lines from `line` on, as they are and as the mutant has them. They are as many.
     before: str

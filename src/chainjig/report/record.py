@@ -54,11 +54,12 @@ class Record:
         return points + sum(1 for _, calls in self.calls for _ in walk(calls))
 
     def to_json(self) -> str:
-        """It is ASCII, since xdist refuses to send text that is not valid Unicode."""
+        """Give the record as ASCII, since xdist refuses to send text that is not valid Unicode."""
         return json.dumps(vars(self), default=vars)
 
     @classmethod
     def from_json(cls, text: str) -> "Record":
+        """Read what `to_json` gave."""
         data = json.loads(text)
         return cls(
             node=data["node"],
@@ -126,7 +127,7 @@ class Results:
         self.unmeasured |= record.unmeasured
 
     def fails(self, *, strict_notices: bool) -> bool:
-        """Whether the run fails although its tests passed."""
+        """Tell whether the run fails although its tests passed."""
         if self.mutation is not None and self.mutation.fails:
             return True
         if self.audit and (self.audit.error or any(found.fails for found in self.findings)):
@@ -143,5 +144,5 @@ class Results:
         }
 
     def costs(self, without: set[str]) -> list[tuple[Test, list[CostRow]]]:
-        """Each measured test with its costs, but for those whose node ids are given."""
+        """Give each measured test with its costs, but for those whose node ids are given."""
         return [costs for node, costs in self._costs.items() if node not in without]

@@ -13,6 +13,8 @@ _MOST_NOTICES, _MOST_TESTS = 20, 2
 
 
 class Section(NamedTuple):
+    """A part of the summary, whose title stands in a line of `rule` characters."""
+
     title: str
     #: Each line with its colour, which is "red", "yellow" or empty.
     lines: list[tuple[str, str]]
@@ -20,7 +22,7 @@ class Section(NamedTuple):
 
 
 def sections(results: Results, root: Path, *, verbose: bool) -> Iterator[Section]:
-    """The parts of the summary. One with no lines is not to be shown."""
+    """Give the parts of the summary. One with no lines is not to be shown."""
     for test, calls in results.calls:
         yield Section(f"calls of {test}", [(render_trace(calls), "")], rule="-")
     campaigns = sorted(results.campaigns.items())
