@@ -71,6 +71,7 @@ def cached_json(
     memory: dict[Path, bytes] | None = None,
 ) -> Any:
     """Give an entry that holds JSON data, as `cached` does one of bytes."""
+
     def check(content: bytes) -> bool:
         return is_current is None or is_current(json.loads(content))
 

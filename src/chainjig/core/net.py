@@ -34,6 +34,7 @@ class Url(str):
     """A service's URL, whose keys are hidden in reports. A traceback shows only its endpoint."""
 
     def __new__(cls, url: str) -> "Url":
+        """Make the URL, and have the run hide the keys in it."""
         keep_url_secret(url)
         return super().__new__(cls, url)
 

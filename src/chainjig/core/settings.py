@@ -110,7 +110,7 @@ class FuzzSettings:
 
 @dataclass(frozen=True)
 class GenLayerSettings:
-    """`[tool.chainjig.genlayer]`: the runner for contracts whose header names none."""
+    """`[tool.chainjig.genlayer]`: the runner that a build step adds to sources with no header."""
 
     runner: str | None = None
 

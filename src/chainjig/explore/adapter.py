@@ -17,23 +17,26 @@ AccountT = TypeVar("AccountT")
 SENDER, VALUE = "@sender", "@value"
 #: The step that moves the clock, and its one field.
 WARP, SECONDS = "warp", "seconds"
-#: Where cascades can overlap: after how many transactions a step leaves its own waiting, if at
-#: all, and the step that delivers a waiting message. Its fields are that message's number, and
+#: PAUSE is the field that says after how many transactions a step's cascade waits, if at all.
+#: DELIVER is the step that delivers a waiting message. Its fields are that message's number, and
 #: whether the rest follow, the newest first.
 PAUSE, DELIVER = "@pause", "deliver"
 
 
 class Method(NamedTuple):
+    """A kind of step: a target's method, or something that the chain itself can do."""
+
     #: The target's name, or empty for a step of the chain's own, such as `warp`.
     owner: str
     name: str
-    #: Each is made only if the user supplies no values, as it may raise UnsupportedError.
+    #: A maker of each field's generator. It may raise UnsupportedError, so it is called only if
+    #: the user supplies no values.
     fields: Mapping[str, Callable[[], Generator]]
     #: The chain's own description of it.
     detail: Any = None
-    #: A bare payment or a wait. It is drawn less often, and its success shows nothing.
+    #: Whether it is a bare payment or a wait, which is drawn less and whose success shows nothing.
     minor: bool = False
-    #: Tells from a saved state whether the step can be taken there. With None it always can.
+    #: A test of whether the step can be taken in a saved state. With None it always can.
     is_possible: Callable[[Any], bool] | None = None
     #: Whether it is a step only if `arguments` has values for it.
     on_request: bool = False
@@ -42,6 +45,7 @@ class Method(NamedTuple):
 
     @property
     def full_name(self) -> str:
+        """The name with its target's before it, such as `Token.mint`."""
         return f"{self.owner}.{self.name}" if self.owner else self.name
 
 
@@ -50,7 +54,7 @@ class Effect(NamedTuple):
 
     #: Why the chain refused it, if it did.
     revert: str | None = None
-    #: False promises that the step might as well not have been taken.
+    #: Whether the state may have changed. False promises that the step could be left out.
     changed: bool = True
     #: The branches, events and errors that it reached.
     reached: Sequence[Hashable] = ()
@@ -70,7 +74,7 @@ class Effect(NamedTuple):
     crashes: Sequence[str] = ()
     #: How each transaction of its cascade ended, if it was let in and ran to its end.
     course: Sequence[Hashable] = ()
-    #: At how many hops that cascade could have paused.
+    #: The number of hops at which that cascade could have paused.
     pauses: int = 0
 
 
@@ -113,49 +117,50 @@ class Chain(ABC):
     cost_of_comparisons = 0
     #: Errors of a step that are no revert, and so fail the campaign.
     faults: tuple[type[Exception], ...]
-    #: Those that take seconds to happen, and depend on how fast the machine is.
+    #: The faults that take seconds to happen, and depend on how fast the machine is.
     timeouts: tuple[type[Exception], ...] = ()
 
-    #: The rest are set by the adapter, from the state that the campaign starts in.
+    # The adapter sets the rest, from the state that the campaign starts in.
     methods: list[Method]
     senders: list[str]
     #: The accounts that arguments are drawn from, the senders first.
     accounts: list[str]
     #: The numbers, texts and bytes in the sources.
     constants: Sequence[object]
-    #: Those in storage.
+    #: The numbers, texts and bytes in storage.
     stored: Sequence[object]
-    #: False if no target reads the clock.
+    #: Whether any target reads the clock.
     reads_time: bool = True
-    #: For how many seconds time is worth moving even then, as rent falls due.
+    #: The seconds by which time is worth moving even if none does, as rent falls due.
     seconds_of_rent = 0
 
     @abstractmethod
     def account(self, name: str) -> object:
-        """As an argument. Raises ValueError for what names none."""
+        """Give the account of a name, as a call's argument. Raises ValueError if there is none."""
 
     @abstractmethod
     def name_of(self, value: object) -> str | None:
-        """None for what is no account."""
+        """Give an account's lasting name, or None if the value is no account."""
 
     @abstractmethod
     def now(self) -> int:
-        """The Unix time."""
+        """Give the chain's time, in Unix seconds."""
 
     @abstractmethod
     def save(self) -> object:
-        """The present state, for `restore`."""
+        """Give the present state, for `restore`."""
 
     @abstractmethod
     def restore(self, state: Any) -> None:
-        """States may be restored in any order."""
+        """Go to a state that `save` gave. States may be restored in any order."""
 
     @abstractmethod
-    def run(self, method: Method, fields: dict[str, object]) -> Effect: ...
+    def run(self, method: Method, fields: dict[str, object]) -> Effect:
+        """Take a step in the present state, and give what it did. It may raise one of `faults`."""
 
     @abstractmethod
     def watching(self) -> AbstractContextManager[None]:
-        """Steps tell what they reached only in here, and leave nothing in the test's trace."""
+        """Have steps tell what they reached, and leave nothing in the test's trace, for a while."""
 
     def settle(self) -> bool:
         """End what is under way, so that invariants can be checked. Tell whether anything was."""
@@ -168,11 +173,11 @@ class Chain(ABC):
         return fields
 
     def comparisons(self) -> Sequence[tuple[Hashable, object, object]]:
-        """Each place where the last step compared two values, with them. It may be slow."""
+        """Give each place where the last step compared two values, with them. It may be slow."""
         return ()
 
     def advice(self, fault: Exception) -> str | None:
-        """The way out of a fault that lies in the test's set-up, and not in the contract."""
+        """Give the remedy for a fault of the test's set-up, or None for one of the contract."""
         return None
 
     @abstractmethod

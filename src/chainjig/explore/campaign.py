@@ -41,6 +41,8 @@ class Setting:
 
 
 class Campaign:
+    """A search of one chain for a sequence of steps that breaks an invariant."""
+
     def __init__(
         self,
         chain: Chain,
@@ -63,7 +65,11 @@ class Campaign:
         self.summary: Summary | None = None
 
     def run(self, plan: Plan, longest: int = DEFAULT_STEPS, *, guided: bool = True) -> Summary:
-        """Leaves the chain as it found it, or as the failure left it."""
+        """Replay the saved failures, search, and give the counts, or raise ExplorationError.
+
+        A sequence has at most `longest` steps. The chain is left as it was found, or as the failure
+        left it.
+        """
         walker, make_saved = self._walker, self._setting.saved
         saved = make_saved(self._kinds) if make_saved else None
         self._check_start()
@@ -103,6 +109,7 @@ class Campaign:
             return Reducer(self._walker, self._memory, found, update).reduce()
 
     def replay(self, data: object) -> None:
+        """Take steps that are given as they are saved, and raise ExplorationError if they fail."""
         try:
             steps = self._kinds.from_json(data)
         except ValueError as error:
@@ -195,7 +202,7 @@ class Campaign:
         return error
 
     def _take_in_the_open(self, steps: Steps) -> tuple[list[_Taken], Broken | None]:
-        """As the printed test will: with no probes, and into the test's own trace."""
+        """Take the steps as the printed test will: with no probes, and into the test's trace."""
         chain, taken = self._chain, []
         chain.restore(self._walker.start.state)
         for name, inputs in steps:
@@ -216,6 +223,7 @@ class Campaign:
 
 
 def default_runs(chain: Chain, longest: int) -> int:
+    """Give the number of sequences of `longest` steps that make the chain's default calls."""
     return math.ceil(chain.default_calls / longest)
 
 

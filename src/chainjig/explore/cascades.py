@@ -9,7 +9,7 @@ from chainjig.explore.steps import Step, StepKinds
 from chainjig.explore.values import Numbers, could_draw, midpoint
 from chainjig.explore.walk import Position
 
-#: The share of the calls that this may take, by what is left to do with new cascades.
+#: The share of the calls that varying may take, by what is left to do with new cascades.
 _PAUSING_SHARE, _STARVING_SHARE, _IDLE_SHARE = 0.5, 0.35, 0.15
 _MOST_PAUSES, _MOST_PROBES = 6, 120
 #: No transaction costs less than this, so no way for a cascade to end has a narrower range.
@@ -18,6 +18,8 @@ _Start = tuple[Position, Step, Effect]
 
 
 class Cascades:
+    """The part of a search that pauses cascades of messages, and starves them of value."""
+
     def __init__(
         self,
         kinds: StepKinds,
@@ -25,10 +27,10 @@ class Cascades:
         take: Callable[[Position, Step], Position],
         rivals: Callable[[Position], Iterable[Step]],
     ) -> None:
-        """`rivals` gives the steps to try while a cascade is paused."""
+        """Take steps with `take`. `rivals` gives those to try while a cascade is paused."""
         self._kinds, self._dice, self._take_step, self._rivals = kinds, dice, take, rivals
-        #: For each method and each ending of its first transaction: the latest cascade, and the
-        #: longest new one that has yet to be paused, or to be starved of value.
+        #: The latest cascade, and the longest new ones that have yet to be paused and to be starved
+        #: of value, by the method and the ending of its first transaction.
         self._latest: dict[Hashable, _Start] = {}
         self._to_pause: dict[Hashable, _Start] = {}
         self._to_starve: dict[Hashable, _Start] = {}
@@ -46,6 +48,7 @@ class Cascades:
                 waiting[kind] = at, step, effect
 
     def is_due(self, calls: int) -> bool:
+        """Tell whether a cascade waits, and varying has had less than its share of `calls`."""
         if self._to_pause and self._calls < _PAUSING_SHARE * calls:
             return True
         share = _STARVING_SHARE if self._to_starve else _IDLE_SHARE
@@ -55,7 +58,7 @@ class Cascades:
         """Vary one cascade, in sequences of at most `longest` steps."""
         if waiting := self._to_pause or self._to_starve:
             pauses = waiting is self._to_pause
-            # Those whose steps went furthest have the most ways to go wrong.
+            # The cascades whose steps went furthest have the most ways to go wrong.
             at, step, effect = waiting.pop(max(waiting, key=lambda kind: waiting[kind][2].pauses))
         else:
             pauses = self._dice.random() < 0.7

@@ -19,13 +19,13 @@ _SMALL = 16
 @dataclass(slots=True)
 class _Entry:
     position: Position
-    #: For a record, of which the lowest is kept.
+    #: How far the position is from a goal, such as equal sides of a comparison. The lowest is kept.
     score: int
     hits: int = 1
 
 
 class _Shelf:
-    """What has seldom been reached or picked is picked most."""
+    """Positions by what they reached. Those that were seldom reached or picked are picked most."""
 
     def __init__(self) -> None:
         self.entries: dict[Hashable, _Entry] = {}
@@ -34,7 +34,7 @@ class _Shelf:
         self._picks_left = 0
 
     def offer(self, keys: Sequence[Hashable], position: Position) -> bool:
-        """Whether any of them is new."""
+        """Keep a position for each key that it reaches soonest, and tell whether any is new."""
         is_new, depth, find = False, position.depth, self.entries.get
         for key in keys:
             if (entry := find(key)) is not None:
@@ -63,17 +63,23 @@ class _Shelf:
 
 
 class Corpus:
+    """The positions that reached new code, new stored values, best scores or new kinds of state."""
+
     def __init__(self, start: Position, words: Sequence[str]) -> None:
-        """`words` are the texts that may be the names of states."""
+        """Begin with only the start. `words` are the texts that may be the names of states."""
         self._start, self._words = start, set(words)
         self._code, self._values, self._records, self._shapes = (_Shelf() for _ in range(4))
         code, values, records = self._code, self._values, self._records
         self._shelves = [code] * 3 + [values] * 3 + [records, records, self._shapes]
-        #: By method, as each must get past the checks that they share.
+        #: What each method has reached. Each must get past the checks that they share.
         self._reached: defaultdict[str, set[Hashable]] = defaultdict(set)
 
     def consider(self, method: str, position: Position, effect: Effect) -> tuple[bool, bool]:
-        """Whether the step to `position` got further than any, and to a new kind of state."""
+        """Keep a position if it is of use.
+
+        Tell whether the step to it got further than any before, and whether it led to a new kind of
+        state.
+        """
         reached = self._reached[method]
         if is_new := not reached.issuperset(effect.reached):
             reached.update(effect.reached)
@@ -111,7 +117,7 @@ class Corpus:
         return self._values.offer(values, position)
 
     def _note_records(self, scores: Sequence[tuple[Hashable, int]], position: Position) -> bool:
-        """Whether one that is nearly won was beaten."""
+        """Keep each score that beats the best so far, and tell whether one of those is near 0."""
         find, is_close = self._records.entries.get, False
         for key, score in scores:
             if (entry := find(key)) is None or score < entry.score:
@@ -122,15 +128,17 @@ class Corpus:
         return is_close
 
     def is_setback(self, before: Position, after: Position) -> bool:
-        """Whether a step led back to a state that fewer steps reach, as a reset does."""
+        """Tell whether a step led back to a state that fewer steps reach, as a reset does."""
         if after.shape is before.shape:
             return False
         shortest = self._shapes.entries.get(after.shape_key)
         return shortest is not None and shortest.position.depth <= before.depth
 
     def keep(self, key: Hashable, position: Position) -> None:
+        """Keep a position as a way to reach `key`, unless a shorter way is known."""
         self._code.offer([key], position)
 
     def pick(self, dice: Memory) -> Position:
+        """Choose a position to go on from, which is now and then the start."""
         shelf: _Shelf = dice.pick(self._shelves)
         return shelf.pick(dice) if shelf.entries and dice.random() < 0.92 else self._start

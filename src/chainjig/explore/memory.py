@@ -15,7 +15,7 @@ _MOST_BITS = 258
 
 
 class Pool(NamedTuple):
-    """The latest come last."""
+    """Distinct values by their type, with the latest last."""
 
     numbers: tuple[int, ...] = ()
     texts: tuple[str, ...] = ()
@@ -23,6 +23,7 @@ class Pool(NamedTuple):
     accounts: tuple[str, ...] = ()
 
     def plus(self, values: Iterable[object], most: int = _MOST_SEEN) -> "Pool":
+        """Give a pool with these values too. It keeps the latest `most` of each type."""
         numbers, texts, blobs, accounts = self
         for value in values:
             if type(value) is int:
@@ -40,6 +41,8 @@ class Pool(NamedTuple):
 
 
 class Memory(Dice):
+    """A search's randomness, with the values from the sources and from the steps so far."""
+
     def __init__(self, seed: int, constants: Iterable[object], start: int, has_clock: bool) -> None:
         super().__init__(seed)
         self.source = Pool().plus(constants, most=2000)
@@ -50,24 +53,27 @@ class Memory(Dice):
         self._compared: dict[str, Pool] = {}
         self.last_account = Name("")
         self.start = self.now = start
-        #: Without one no times are drawn, as they differ from run to run.
+        #: Whether a target reads the clock. If not, no times are drawn, as they differ in each run.
         self.has_clock = has_clock
 
     def pick(self, options: Sequence[T]) -> T:
-        """Several times faster than `choice`."""
+        """Choose any of the options, several times faster than `choice` does."""
         return options[int(self.random() * len(options))]
 
     def recent(self, options: Sequence[T]) -> T:
+        """Choose one of the options, the later ones more often."""
         return options[~int(self.random() ** 2 * len(options))]
 
     def turn_to(self, method: str) -> None:
+        """Have the next draws use the values that this method has compared."""
         self.compared = self._compared.get(method, _EMPTY)
 
     def learn(self, method: str, operands: Iterable[object]) -> None:
+        """Remember values that a method has compared."""
         self._compared[method] = self._compared.get(method, _EMPTY).plus(operands, _MOST_COMPARED)
 
     def span(self) -> int:
-        """A length of time that the contract may care about."""
+        """Choose a number of seconds that the contract may care about."""
         roll = self.random()
         if roll < 0.55 and (numbers := self.source.numbers if roll < 0.3 else self.seen.numbers):
             number = self.pick(numbers)
@@ -80,7 +86,7 @@ class Memory(Dice):
         return int(self.pick((1, MINUTE, HOUR, DAY, DAY, 7 * DAY, 31 * DAY, YEAR)))
 
     def is_moment(self, number: int) -> bool:
-        """Whether it is best kept as a distance from the start, which differs in every run."""
+        """Tell whether a number looks like a time near the start, which differs in every run."""
         return (
             self.has_clock
             and self.start - DAY <= number <= self.start + 2 * YEAR
@@ -93,7 +99,7 @@ _EMPTY = Pool()
 
 
 def numbers_in(code: CodeType) -> Iterator[int]:
-    """Python's compiler has worked out those such as `10**18`."""
+    """Give the integer constants in code. Python has already worked out those such as `10**18`."""
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from numbers_in(constant)

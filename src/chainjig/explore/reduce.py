@@ -26,6 +26,8 @@ class _OutOfTime(Exception):
 
 
 class Reducer:
+    """The shrinking of one failure, within a time limit."""
+
     def __init__(
         self, walker: Walker, memory: Memory, found: Broken, update: Callable[[float, str], None]
     ) -> None:
@@ -37,6 +39,7 @@ class Reducer:
         self._known: dict[tuple[Position, Step], Position] = {}
 
     def reduce(self) -> Broken:
+        """Give the shortest and simplest sequence found that fails in the same way."""
         with contextlib.suppress(_OutOfTime):
             length = 0
             while len(self._steps) != length:
@@ -62,7 +65,7 @@ class Reducer:
         return left
 
     def _fails(self, steps: Steps) -> bool:
-        """If so, they are now the best."""
+        """Tell whether untried steps fail in the same way, and if so keep them as the best."""
         if steps in self._tried:
             return False
         self._tried.add(steps)
@@ -101,7 +104,10 @@ class Reducer:
         return steps
 
     def _polish(self) -> None:
-        """Values that hold each other up can give way by turns for ever, so this has a limit."""
+        """Simplify the values for a few rounds.
+
+        Values that hold each other up can give way by turns for ever, so there is a limit.
+        """
         for _ in range(_MOST_ROUNDS):
             if not self._lower_pairs() | self._simplify():
                 return
@@ -124,7 +130,7 @@ class Reducer:
         return [node for node in numbers if node[2] > 3 and node[1].bisects]  # type: ignore[attr-defined]
 
     def _sizes(self) -> list[int]:
-        """The least that will do is often a constant, or the number after one."""
+        """Give the sizes to try first, as the least that fails is often a constant or the next."""
         known = {*self._memory.source.numbers[:30], *(10**digits for digits in (1, 2, 3, 6, 9))}
         return sorted({abs(number) + step for number in known for step in (0, 1)})
 
@@ -183,7 +189,7 @@ class Reducer:
             gone = [node for node in self._nodes(steps[index : index + 1]) if _is_plain(node)]
             kept = [node for node in self._nodes(rest) if _is_plain(node)]
             later = [node for node in kept if node[0][0] >= index]
-            # It may have taken up an id, or passed a right on from one account to another.
+            # The dropped step may have taken up an id, or passed a right to another account.
             for value in dict.fromkeys(node[2] for node in later if type(node[2]) is int):
                 if 0 < value <= len(steps):
                     yield self._with(rest, [(one, value - 1) for one in later if one[2] == value])
@@ -191,7 +197,7 @@ class Reducer:
             for old, new in itertools.permutations(names, 2):
                 for among in (later, kept[: len(kept) - len(later)]):
                     yield self._with(rest, [(node, new) for node in among if node[2] == old])
-            # Or it added to an amount, or to a wait.
+            # It may also have added to an amount, or to a wait.
             for path, _, amount in gone:
                 for node in kept if type(amount) is int else ():
                     is_alike = rest[node[0][0]][0] == steps[index][0] and node[0][1:] == path[1:]

@@ -31,7 +31,7 @@ class CallSite:
         parameters: Mapping[str, object],
         number: int,
     ) -> None:
-        """`parameters` are those of a parametrized test. `number` counts its calls, from 1."""
+        """Note a call. `parameters` are a parametrized test's, and `number` counts from 1."""
         self._test, self._frame, self._given = inspect.unwrap(test), frame, given
         self._parameters, self._number = parameters, number
         self._line = frame.f_lineno
@@ -43,10 +43,10 @@ class CallSite:
         check: tuple[int, bool] | None,
         saved: Sequence[object],
     ) -> str | None:
-        """`check` is the invariant's index, and whether it failed by what it returned.
+        """Give the source of a test that takes the steps, or None if this test's is not to be had.
 
-        `saved` has the steps as they are saved, which the test replays if there is no `spell`.
-        None if the test's source is not to be had.
+        `check` is the invariant's index, and whether it failed by what it returned. `saved` has the
+        steps as they are saved, which the test replays if there is no `spell`.
         """
         code = self._test.__code__
         lines = linecache.getlines(code.co_filename, self._test.__globals__)
@@ -88,7 +88,10 @@ class CallSite:
     def _name_arguments(
         self, call: ast.Call, script: Script, things: dict[str, object]
     ) -> list[str]:
-        """Gives what checks each invariant. An argument that may deploy is evaluated first."""
+        """Name the call's arguments in the script, and give the code that checks each invariant.
+
+        An argument that may deploy is evaluated first.
+        """
         targets, options = self._given
         pairs = [("target", node, value) for node, value in zip(call.args, targets, strict=True)]
         pairs += [(str(one.arg), one.value, options[str(one.arg)]) for one in call.keywords]
@@ -143,11 +146,15 @@ class CallSite:
                 decorator.keywords = [one for one in decorator.keywords if one.arg != "ids"]
 
     def _replaying(self, function: ast.FunctionDef, saved: Sequence[object]) -> str:
-        """For a call in a helper or a loop, or steps whose values must be computed again."""
+        """Give a copy of the test that passes the steps to `explore.replay`.
+
+        It serves for a call in a helper or a loop, and for steps whose values must be computed
+        again.
+        """
         header = self._header(function, [_FIXTURE], drops_explore=False)
         steps = "".join(f"        {step!r},\n" for step in saved)
         call = f", call={self._number}" if self._number > 1 else ""
-        # As one block, so that no text in it is indented.
+        # The body is written as one block, so that no text in it is indented.
         block = ast.unparse(ast.If(ast.Constant(True), function.body, []))
         body = block.partition("\n")[2]
         text = f"{header}\n    {_FIXTURE}.replay([\n{steps}    ]{call})\n{body}\n"
@@ -170,7 +177,7 @@ def _top(node: ast.stmt) -> int:
 
 
 def _statement(body: list[ast.stmt], line: int) -> tuple[ast.stmt, ast.Call] | None:
-    """The statement at this line, if it is one plain call of the fixture that runs once."""
+    """Give the statement at this line, if it is one plain call of the fixture that runs once."""
     for statement in body:
         if not statement.lineno <= line <= (statement.end_lineno or 0):
             continue
@@ -201,7 +208,7 @@ def _has_effects(node: ast.AST) -> bool:
 
 
 def _inside(text: str, thing: object) -> Iterator[tuple[str, object]]:
-    """What a fixture's namespace, list or dict holds."""
+    """Give what a fixture's namespace, list or dict holds, with an expression for each part."""
     kind = type(thing)
     found: Iterable[tuple[str, object]] = ()
     # `isinstance` alone would ask a lazy proxy for its class, which may run the user's code.

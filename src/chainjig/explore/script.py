@@ -7,20 +7,24 @@ from chainjig.explore.memory import Memory
 
 
 class Script:
+    """The lines of a test that is being written, and the names that they may use."""
+
     def __init__(self, things: Mapping[str, object], taken: Iterable[str], memory: Memory) -> None:
-        """`things` are the test's objects, by an expression for each. The best come first."""
+        """Begin a script. `things` are the test's objects by their expressions, the best first."""
         self._things, self._taken, self._memory = things, set(taken), memory
         #: Imports and the like, which come before the steps.
         self.opening: list[str] = []
         self.lines: list[str] = []
-        #: Those that the test must have as parameters.
+        #: The fixtures that the test must have as parameters.
         self.fixtures: list[str] = []
         self._declared: dict[str, str] = {}
 
     def find(self, is_meant: Callable[[object], bool]) -> str | None:
+        """Give the best expression that the test has for a matching object, if it has any."""
         return next((text for text, thing in self._things.items() if is_meant(thing)), None)
 
     def fixture(self, name: str, is_meant: Callable[[object], bool]) -> str:
+        """Give an expression for a fixture's value. A test that lacks the fixture gains it."""
         if is_meant(self._things.get(name)):
             return name
         if (found := self.find(is_meant)) is None and name not in self.fixtures:
@@ -28,7 +32,7 @@ class Script:
         return found or name
 
     def imported(self, module: str, name: str) -> str:
-        """Under another name if the test has this one, which an import inside it would hide."""
+        """Import a name and give it, or an alias if the import would hide a name of the test's."""
         line = f"from {module} import {name}"
         if line not in self._declared:
             alias = self._declared[line] = self.unused(name)
@@ -36,6 +40,7 @@ class Script:
         return self._declared[line]
 
     def declare(self, name: str, expression: str) -> str:
+        """Assign an expression to a variable before the steps, once, and give its name."""
         if expression not in self._declared:
             name = self._declared[expression] = self.unused(name)
             self.opening.append(f"{name} = {expression}")
@@ -52,7 +57,10 @@ class Script:
     def value(
         self, value: object, special: Callable[[object], str | None], clock: str | None
     ) -> str:
-        """`special` spells the chain's own kinds, and `clock` is the expression for its time."""
+        """Give a value as Python source.
+
+        `special` spells the chain's own kinds, and `clock` is the expression for its time.
+        """
 
         def spell(part: object) -> str:
             if (text := special(part)) is not None:
@@ -84,15 +92,20 @@ def _large(number: int) -> str:
 
 
 def is_name(text: str) -> bool:
-    """Python folds some letters together in names, so only ASCII is sure to stay as it is."""
+    """Tell whether text can be a variable's name.
+
+    It must be ASCII, as Python folds some letters.
+    """
     return text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
 
 
 def attribute(owner: str, name: str) -> str:
+    """Give the expression for an attribute, with `getattr` if its name needs that."""
     return f"{owner}.{name}" if is_name(name) else f"getattr({owner}, {name!r})"
 
 
 def keywords(spelt: Mapping[str, str]) -> list[str]:
+    """Give a call's keyword arguments as source, with `**{...}` for names that need that."""
     odd = ", ".join(f"{name!r}: {text}" for name, text in spelt.items() if not is_name(name))
     plain = [f"{name}={text}" for name, text in spelt.items() if is_name(name)]
     return [*plain, f"**{{{odd}}}"] if odd else plain

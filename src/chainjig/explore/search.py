@@ -18,7 +18,7 @@ from chainjig.fuzz.generators import Generator, V
 from chainjig.report.campaigns import Counts, Summary
 
 _MOST_MODELS, _MOST_RETRIES, _MOST_RIVALS = 24, 6, 8
-#: Of the calls: while there is something new to look at, and after that.
+#: The solver's share of the calls while there is something new to look at, and after that.
 _SOLVERS_SHARE, _IDLE_SOLVERS_SHARE = 0.3, 0.06
 _SECONDS_BETWEEN_UPDATES = 0.1
 
@@ -28,6 +28,8 @@ class _Spent(Exception):
 
 
 class Search:
+    """The choice of which steps to take next, in sequences of at most `longest` steps."""
+
     def __init__(self, walker: Walker, memory: Memory, longest: int) -> None:
         self._walker, self._dice, self._longest = walker, memory, longest
         self._kinds, self._start = walker.kinds, walker.start
@@ -43,7 +45,7 @@ class Search:
         self._corpus = Corpus(self._start, memory.source.texts)
         self._solver = Solver(walker, memory, self._take, self._corpus)
         self._cascades = Cascades(self._kinds, memory, self._take, self._rivals)
-        #: For each method, steps that got further than any before, and the latest to succeed.
+        #: Each method's steps that got further than any before, and its latest to succeed.
         self._models: dict[str, list[Step]] = {name: [] for name in methods}
         self._latest: dict[str, Step] = {}
         self._fields = {name: list(one.fields) for name, one in methods.items()}
@@ -66,7 +68,10 @@ class Search:
         guided: bool = True,
         hints: Sequence[Step] = (),
     ) -> None:
-        """Raises Broken. Without guidance, every sequence is new and random."""
+        """Take steps until the calls or the seconds are spent, or raise Broken.
+
+        Unless it is `guided`, every sequence is new and random. `hints` are steps to start from.
+        """
         self._budget, self._update, self._is_guided = (calls, seconds), update, guided
         self._began = self._next_look = time.monotonic()
         for step in hints:
@@ -170,7 +175,7 @@ class Search:
         self._extend(at, dice.pick((0, 1, 2)))
 
     def _draw(self, at: Position, name: str | None = None) -> Step:
-        """A method that is asked for is new to this state, and takes more from the last steps."""
+        """Draw a step. A named method is new to this state, so it borrows more earlier values."""
         dice = self._dice
         borrows = self._is_guided and dice.random() < (0.8 if name else 0.35)
         name, roll = name or self._pick_method(at), dice.random()
@@ -189,7 +194,7 @@ class Search:
         return name
 
     def _borrowing(self, at: Position, step: Step) -> Step:
-        """With what earlier steps had for parameters of the same names. Ids travel so."""
+        """Give a step some values that earlier ones had for the same parameters, such as ids."""
         name, inputs = step[0], list(step[1])
         for index, field in enumerate(self._fields[name]):
             earlier = at if self._dice.random() < 0.7 else self._start
@@ -210,7 +215,7 @@ class Search:
         return name, inputs
 
     def _twins(self, step: Step) -> list[Step]:
-        """With two of its parameters made equal. Code forgets that `to` may be `from`."""
+        """Give the step with two parameters made equal, as code forgets that `to` may be `from`."""
         name, inputs = step
         return [
             (name, (*inputs[:target], inputs[source], *inputs[target + 1 :]))
@@ -278,13 +283,13 @@ class Search:
 
 
 def _alike(kinds: Sequence[Generator]) -> list[tuple[int, int]]:
-    """Pairs of parameters that have one type."""
+    """Give the index pairs of the parameters that have one type."""
     types = [(type(kind), getattr(kind, "high", None)) for kind in kinds]
     return [(a, b) for a, b in itertools.permutations(range(len(kinds)), 2) if types[a] == types[b]]
 
 
 def _seen(at: Position) -> Pool:
-    """Worked out when a step is first drawn there, as for many positions none is."""
+    """Give the values met on the way to a position. This is lazy, as many never need them."""
     waiting = []
     while at.seen is None and at.parent is not None:
         waiting.append(at)

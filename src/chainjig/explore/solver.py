@@ -41,6 +41,8 @@ class _Argument(NamedTuple):
 
 
 class Solver:
+    """The part of a search that looks for arguments which turn a comparison."""
+
     def __init__(
         self,
         walker: Walker,
@@ -59,6 +61,7 @@ class Solver:
         self._steps: list[Step] = []
 
     def solve(self, at: Position, step: Step) -> None:
+        """Take a step, and then again with arguments that may turn its comparisons."""
         self._line = at.line()[-_STEPS_BACK:]
         self._steps = [*(position.step for position in self._line[1:]), step]
         sides = self._observe(self._take(at, step))
@@ -74,7 +77,7 @@ class Solver:
             self._try(argument, value)
             if type(value) is int:
                 self._pass(argument, value, sides)
-        # The last are those that stopped the step.
+        # The last comparisons are those that stopped the step.
         open_sites = [site for site in sides if self._is_due(site, _gap(sides, site))]
         del open_sites[:-_MOST_SITES]
         self._attempts.update(open_sites)
@@ -83,7 +86,10 @@ class Solver:
             self._probe(argument, {site: _gap(sides, site) for site in open_sites})
 
     def _pass(self, argument: _Argument, bound: int, before: Sides) -> None:
-        """An inequality turns only past its bound. If an equality is lost there, win it back."""
+        """Try values past a bound, as only there does an inequality turn.
+
+        If an equality is lost there, win it back.
+        """
         way = 1 if bound > argument.value else -1
         for value in (bound + way, bound + way * abs(bound)):
             after = self._try(argument, value)
@@ -93,7 +99,10 @@ class Solver:
             self._probe(argument._replace(value=value), lost)
 
     def _is_due(self, site: Hashable, gap: int | None) -> bool:
-        """Ever more seldom. One that is solved may still need it along with other conditions."""
+        """Tell whether to work on a comparison, which happens ever more seldom.
+
+        One that is solved may still need it, along with other conditions.
+        """
         if gap is None or (self._is_solved(site) and (not gap or self._dice.random() > 0.2)):
             return False
         return self._dice.random() * self._attempts[site] < 1
@@ -102,7 +111,7 @@ class Solver:
         return all((site, sign) in self._outcomes for sign in (-1, 0, 1))
 
     def _some(self, options: list[tuple[_Argument, T]], most: int) -> list[tuple[_Argument, T]]:
-        """Those of the last step first, and one or two of earlier steps."""
+        """Choose up to `most` options of the last step, and then up to two of earlier steps."""
         self._dice.shuffle(options)
         last = len(self._steps) - 1
         own = [option for option in options if option[0].step == last]
@@ -111,7 +120,7 @@ class Solver:
     def _swaps(
         self, arguments: list[_Argument], sides: Sides
     ) -> Iterator[tuple[_Argument, object]]:
-        """An argument that is one side as it stands can be made the other."""
+        """Give each argument that matches one side of a comparison, with a value for the other."""
         for pair in sides.values():
             for mine, other in (pair, pair[::-1]) if pair[0] != pair[1] else ():
                 # Flags are everywhere, so an argument equals one by chance.

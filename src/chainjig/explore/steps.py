@@ -140,6 +140,7 @@ class StepKinds(Sequences):
         return Given(labelled)
 
     def to_json(self, value: Parts) -> Sequence[object]:
+        """Give steps as they are saved, with each time as its distance from the start."""
         return list(map(self._relative, super().to_json(value)))
 
     def _relative(self, data: object) -> object:
@@ -152,6 +153,7 @@ class StepKinds(Sequences):
         return data
 
     def from_json(self, data: object) -> Steps:
+        """Read saved steps, and count their times from this campaign's start."""
         return cast("Steps", super().from_json(self._absolute(data)))
 
     def _absolute(self, data: object) -> object:
@@ -165,6 +167,7 @@ class StepKinds(Sequences):
 
 
 def senders_among(names: list[str]) -> Generator:
+    """Give a generator of senders that draws only these names."""
     return Accounts(names, str, learns=False)
 
 
@@ -224,6 +227,7 @@ def _computed(function: Callable[..., object], where: str) -> Computed:
 
 
 def needs_argument(function: Callable[..., object]) -> bool:
+    """Tell whether a function has a required parameter. An unknown signature has none."""
     try:
         inspect.signature(function).bind()
     except TypeError:

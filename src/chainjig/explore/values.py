@@ -27,15 +27,21 @@ def _memory(dice: Dice) -> Memory:
 
 
 class Leaf(Generator[V]):
+    """A generator whose values have no parts."""
+
     def __init__(self, simplest: V) -> None:
         self._simplest = simplest
 
     def edges(self) -> Iterator[V]:
+        """Give only the simplest value."""
         return iter([self._simplest])
 
 
 class Numbers(Leaf[int]):
-    """`usual` is the range that the type means, where the chain lets any number through."""
+    """The integers from `low` to `high`.
+
+    `usual` is the range that the type means, where the chain lets any number through.
+    """
 
     #: Whether the simplest is the smallest.
     bisects = True
@@ -48,6 +54,7 @@ class Numbers(Leaf[int]):
         self._bits = max(most.bit_length(), 1)
 
     def draw(self, dice: Dice) -> int:
+        """Give a number in the range: mostly a small one, an edge, or one that was met."""
         for _ in range(4):
             value = self._any(_memory(dice))
             if self.low < 0 and dice.random() < 0.04:
@@ -90,13 +97,17 @@ class Numbers(Leaf[int]):
         return value
 
     def simpler(self, value: int) -> Iterator[int]:
-        """Only a few: the shrinker bisects what is left."""
+        """Give a few numbers near 0, and a negative one's opposite.
+
+        The shrinker bisects the rest.
+        """
         smaller = [size for size in (0, 1, 2, 3) if size < abs(value)]
         if value < 0:
             smaller = [*smaller, 1, -value, *(-size for size in smaller[1:])]
         return (option for option in smaller if self.low <= option <= self.high)
 
     def from_json(self, data: object) -> int:
+        """Read an integer that is in the range."""
         if not (type(data) is int and self.low <= data <= self.high):
             raise ValueError(data)
         return data
@@ -110,55 +121,64 @@ class Payments(Numbers):
         self._often, self._share = often, share
 
     def draw(self, dice: Dice) -> int:
+        """Give one of the usual amounts, or any number."""
         if dice.random() < self._share:
             return int(_memory(dice).pick(self._often))
         return super().draw(dice)
 
 
 class Waits(Numbers):
+    """The seconds by which `warp` moves the clock."""
+
     def __init__(self) -> None:
         super().__init__(1, 10**9 - 1)
 
     def draw(self, dice: Dice) -> int:
+        """Give a span that the code may care about, or one long enough for rent to matter."""
         memory = _memory(dice)
         # Where no code reads the clock, only rent tells that time has passed.
         return max(memory.span(), 1) if memory.has_clock else memory.pick(_RENTED_FOR)
 
 
 class Accounts(Leaf[Name]):
-    """Names. With `learns`, also those of the accounts that a sequence has met."""
+    """Accounts, by name. With `learns`, it also draws those that a sequence has met."""
 
     def __init__(self, names: list[str], find: Callable[[str], object], *, learns: bool) -> None:
         super().__init__(Name(names[0]))
         self.names, self._find, self._learns = list(map(Name, names)), find, learns
 
     def draw(self, dice: Dice) -> Name:
+        """Give the last account again, one that the sequence has met, or a listed one."""
         memory = _memory(dice)
         memory.last_account = self._any(memory)
         return memory.last_account
 
     def _any(self, memory: Memory) -> Name:
         roll = memory.random()
-        # Mostly the step's own sender.
+        # The last account is mostly the step's own sender.
         if roll < 0.15 and memory.last_account in self.names:
             return memory.last_account
         if roll > 0.65 and memory.seen.accounts:
             name = Name(memory.recent(memory.seen.accounts))
             if name in self.names or (self._learns and could_draw(self, name)):
                 return name
-        # The first are the senders, who can go on to use what they were given.
+        # The first names are the senders, who can go on to use what they were given.
         return self.names[int(memory.random() ** (1.5 if self._learns else 1) * len(self.names))]
 
     def simpler(self, value: Name) -> Iterator[Name]:
+        """Give the accounts that are listed before this one."""
         return iter(self.names[: self.names.index(value) if value in self.names else None])
 
     def build(self, value: Name) -> object:
+        """Give the account as the chain takes it."""
         return self._find(value.text)
 
     def to_json(self, value: Name) -> object:
+        """Give the account's name."""
         return value.text
 
     def from_json(self, data: object) -> Name:
+        """Read the name of an account that this generator may draw."""
         if not (isinstance(data, str) and (self._learns or Name(data) in self.names)):
             raise ValueError(data)
         self._find(data)
@@ -173,6 +193,7 @@ class Texts(Leaf[str | Name]):
         self.accounts, self._share = accounts, share
 
     def draw(self, dice: Dice) -> str | Name:
+        """Give an account, a text that the search has met, a short id, a date or an odd text."""
         memory = _memory(dice)
         if self.accounts and dice.random() < self._share:
             name: Name = self.accounts.draw(dice)
@@ -196,6 +217,7 @@ class Texts(Leaf[str | Name]):
         return pick(_ODD_TEXTS)
 
     def simpler(self, value: str | Name) -> Iterator[str | Name]:
+        """Give "", "a" and "b", and then shorter texts or earlier accounts."""
         if isinstance(value, Name):
             assert self.accounts is not None
             yield from ("", "a", "b")
@@ -207,12 +229,15 @@ class Texts(Leaf[str | Name]):
             yield "a" * len(value)
 
     def build(self, value: object) -> object:
+        """Give text as it is, and an account as the chain takes it."""
         return self.accounts.build(value) if self.accounts and isinstance(value, Name) else value
 
     def to_json(self, value: object) -> object:
+        """Give text as it is, and an account as `{"address of": name}`."""
         return {"address of": value.text} if isinstance(value, Name) else value
 
     def from_json(self, data: object) -> str | Name:
+        """Read an account, or a text that UTF-8 can hold."""
         if self.accounts and isinstance(data, dict):
             name: Name = self.accounts.from_json(data.get("address of"))
             return name
@@ -230,6 +255,7 @@ class Blobs(Leaf[bytes]):
         self._size = size
 
     def draw(self, dice: Dice) -> bytes:
+        """Give bytes made of a value that the search has met, or plain or random ones."""
         memory, roll = _memory(dice), dice.random()
         pool = memory.pick((memory.seen, memory.seen, memory.compared, memory.source))
         value: bytes
@@ -247,6 +273,7 @@ class Blobs(Leaf[bytes]):
         return value if self._size is None else value.rjust(self._size, b"\0")[: self._size]
 
     def simpler(self, value: bytes) -> Iterator[bytes]:
+        """Give shorter bytes, if the size is free, and then zeros."""
         if self._size is None:
             if value:
                 yield b""
@@ -255,9 +282,11 @@ class Blobs(Leaf[bytes]):
             yield bytes(len(value))
 
     def to_json(self, value: bytes) -> object:
+        """Give the bytes in hex, after `0x`."""
         return f"0x{value.hex()}"
 
     def from_json(self, data: object) -> bytes:
+        """Read hex that starts with `0x` and has the right size."""
         if not (isinstance(data, str) and data.startswith("0x")):
             raise ValueError(data)
         value = bytes.fromhex(data[2:])
@@ -283,6 +312,7 @@ class Given(Choice[str]):
         self._values = values
 
     def build(self, value: str) -> object:
+        """Give the user's value that has this label."""
         return self._values[value]
 
 
@@ -294,9 +324,11 @@ class Rarely(Choice[V]):
         self.usual = options[0]
 
     def draw(self, dice: Dice) -> V:
+        """Give the usual option 19 times in 20."""
         return self.unusual(dice) if dice.random() < 0.05 else self.usual
 
     def unusual(self, dice: Dice) -> V:
+        """Give an option other than the usual one, the earlier ones more often."""
         return self._options[1 + int(dice.random() ** 4 * (len(self._options) - 1))]
 
 
@@ -304,25 +336,29 @@ class Computed(Leaf[int]):
     """The user's function, called when its step runs. What is drawn is the seed that it gets."""
 
     def __init__(self, function: Callable[..., object], *, sees_fields: bool) -> None:
-        """`function` takes dice, and then the step's other fields if it `sees_fields`."""
+        """Wrap a function that takes dice, and then the other fields if it `sees_fields`."""
         super().__init__(0)
         self._function, self.sees_fields = function, sees_fields
 
     def draw(self, dice: Dice) -> int:
+        """Give a seed of 32 bits."""
         return dice.getrandbits(32)
 
     def simpler(self, value: int) -> Iterator[int]:
+        """Give the seed 0, unless this is it."""
         return iter(range(min(value, 1)))
 
     def build(self, value: int) -> object:
-        """One that sees the other fields gives a function of them."""
+        """Call the function or, if it sees the other fields, give a function of those."""
         call = functools.partial(self._function, random.Random(value))
         return call if self.sees_fields else call()
 
     def to_json(self, value: int) -> object:
+        """Give `{"seed": value}`."""
         return {"seed": value}
 
     def from_json(self, data: object) -> int:
+        """Read `{"seed": value}`."""
         seed = data.get("seed") if isinstance(data, dict) else None
         if type(seed) is not int:
             raise ValueError(data)
@@ -330,23 +366,26 @@ class Computed(Leaf[int]):
 
 
 class OneOf(Variants):
-    """Each as likely as the others."""
+    """Variants of which each is as likely as another."""
 
     def draw(self, dice: Dice) -> tuple[str, object]:
+        """Give any variant's name, with a value drawn for it."""
         name = self._names.draw(dice)
         return name, self._variants[name].draw(dice)
 
 
 class Lists(Sequences):
-    """Mostly short, and often with an item twice."""
+    """Sequences that are mostly short, and often have an item twice."""
 
     def __init__(self, item: Generator) -> None:
         super().__init__(item, 255)
 
     def edges(self) -> Iterator[Parts]:
+        """Give only the empty list."""
         return iter([()])
 
     def draw(self, dice: Dice) -> Parts:
+        """Give up to six items, of which the last may repeat the first."""
         items = [self._item.draw(dice) for _ in range(_memory(dice).pick((0, 1, 1, 2, 2, 3, 6)))]
         if len(items) > 1 and dice.random() < 0.25:
             items[-1] = items[0]
@@ -354,7 +393,7 @@ class Lists(Sequences):
 
 
 def midpoint(low: int, high: int) -> int:
-    """Half-way in size while they are far apart, which saves most of a bisection."""
+    """Give a number between two. It is half-way in bits while they are far apart, for speed."""
     if low < 0 < high:
         return 0
     sizes = sorted(end.bit_length() for end in (low, high))
@@ -364,6 +403,7 @@ def midpoint(low: int, high: int) -> int:
 
 
 def could_draw(kind: Generator, value: object) -> bool:
+    """Tell whether a value is one of a generator's, by saving it and reading it back."""
     try:
         again = kind.from_json(kind.to_json(value))
     except (ValueError, TypeError, AttributeError, LookupError):
@@ -374,14 +414,14 @@ def could_draw(kind: Generator, value: object) -> bool:
 def nodes(
     kind: Generator, value: object, path: Path = ()
 ) -> Iterator[tuple[Path, Generator, object]]:
-    """The value and all that it is made of, the outer ones first."""
+    """Give a value and all its parts, the outer ones first, each with its path and generator."""
     yield path, kind, value
     for index, (inner, part) in enumerate(kind.parts(value)):
         yield from nodes(inner, part, (*path, index))
 
 
 def replaced(kind: Generator[V], value: V, path: Path, new: object) -> V:
-    """The value with another part at the end of `path`, which must not be empty."""
+    """Give the value with another part at the end of `path`, which must not be empty."""
     index, *rest = path
     inner, part = kind.parts(value)[index]
     return kind.with_part(value, index, replaced(inner, part, tuple(rest), new) if rest else new)

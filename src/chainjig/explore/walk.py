@@ -32,17 +32,18 @@ class Position:
 
     @classmethod
     def first(cls, chain: Chain) -> "Position":
-        """The chain's present state, as one that no step led to."""
+        """Give the chain's present state, as one that no step led to."""
         return cls(None, ("", ()), chain)
 
     def line(self) -> list["Position"]:
-        """From the start to here."""
+        """Give the positions from the start to this one."""
         found = [self]
         while (parent := found[-1].parent) is not None:
             found.append(parent)
         return found[::-1]
 
     def steps(self) -> Steps:
+        """Give the steps from the start to this position."""
         return tuple(position.step for position in self.line()[1:])
 
 
@@ -57,7 +58,7 @@ class Broken(Exception):
         self.steps, self.error, self.invariant = steps, error, invariant
         trail = [entry for entry in entries(error.__traceback__) if not is_ours(entry)]
         lines = tuple((entry.tb_frame.f_code.co_filename, entry.tb_lineno) for entry in trail)
-        #: Equal for the same failure. A fault has no lines, as a time limit strikes at any.
+        #: A key that is equal for the same failure. A fault's has no lines, as timeouts hit any.
         self.kind = (
             (steps[-1][0], type(error), ())
             if invariant is None
@@ -66,6 +67,8 @@ class Broken(Exception):
 
 
 class Walker:
+    """The means to take any step from any position. `failures` are the errors of an invariant."""
+
     def __init__(
         self,
         chain: Chain,
@@ -73,13 +76,16 @@ class Walker:
         invariants: Sequence[Invariant],
         failures: tuple[type[BaseException], ...],
     ) -> None:
-        """`failures` are the errors by which an invariant may fail."""
+        """Take the chain's present state as the start."""
         self.chain, self.kinds = chain, kinds
         self._invariants, self._failures = invariants, failures
         self.start = Position.first(chain)
 
     def take(self, at: Position, step: Step) -> tuple[Position, Effect]:
-        """Raises Broken. A step that changed nothing leads to where it began."""
+        """Take a step and check the invariants. Give where it led and what it did, or raise Broken.
+
+        A step that changed nothing leads to where it began.
+        """
         chain, (name, inputs) = self.chain, step
         chain.restore(at.state)
         fields = self.kinds.records[name].build(inputs)
@@ -99,7 +105,10 @@ class Walker:
         return here, effect
 
     def check(self, at: Position) -> None:
-        """The chain must be there. No step and no other invariant sees an invariant's calls."""
+        """Check each invariant on a chain that is at this position, or raise Broken.
+
+        No step and no other invariant sees an invariant's calls.
+        """
         for index, invariant in enumerate(self._invariants):
             if index:
                 self.chain.restore(at.state)
@@ -116,6 +125,7 @@ class Walker:
                 )
 
     def replay(self, steps: Steps, *, check_first: bool = False) -> Broken | None:
+        """Take steps from the start, and give the first failure, if there is one."""
         at = self.start
         try:
             if check_first:

@@ -10,7 +10,7 @@ class Span(NamedTuple):
 
     least: int
     most: int
-    #: The calls' number and sum, which show a rise between the ends. A baseline may have 0 for both.
+    #: The calls' number and sum, which show a rise between the ends. A baseline may have both as 0.
     calls: int = 0
     total: int = 0
 

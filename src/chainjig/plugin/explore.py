@@ -21,11 +21,13 @@ _MISFIT = "a sequence that no longer fits the targets, senders and arguments"
 
 
 class Explore:
+    """The value of the `explore` fixture. Calling it searches for a way to break an invariant."""
+
     def __init__(self, request: pytest.FixtureRequest) -> None:
         self._item, self._config, self._test = request.node, request.config, request.function
         self._shard: tuple[int, int] = getattr(request, "param", (0, 1))
         self._calls = 0
-        #: Which call is to take given steps, and those.
+        #: The number of the call that is to replay steps, or 0 once it has, and the steps.
         self.pending: tuple[int, object] | None = None
 
     def __call__(
@@ -39,7 +41,17 @@ class Explore:
         runs: int | None = None,
         steps: int | None = None,
     ) -> Summary:
-        """Call the targets in many orders, and check `invariant()` after each step."""
+        """Call the targets in many orders, and check `invariant()` after each step.
+
+        `targets` are contracts or pallets of one chain. `invariant` is a function, or a list of
+        them, that asserts or returns a bool. Calls come from `senders`, and `addresses` are the
+        only accounts that arguments may name. `exclude` names methods to leave out, and `arguments`
+        has values for their parameters, as in `{"mint": {"amount": [1, 100]}}`. A sequence has at
+        most `steps` steps, and the search makes `runs` times that many calls.
+
+        It gives the counts of each method's calls, or raises ExplorationError with the shortest
+        failing sequence that it found.
+        """
         options = dict(locals())
         self._calls += 1
         callspec = getattr(self._item, "callspec", None)
@@ -71,7 +83,10 @@ class Explore:
                 pending(self._item).campaigns[self._name(self._item.nodeid)] = campaign.summary
 
     def replay(self, steps: Sequence[object], *, call: int = 1) -> None:
-        """Have this test's first campaign, or a later one, take these steps. None then searches."""
+        """Have the test's `explore(...)` take these saved steps, in place of a search.
+
+        `call` says which of the test's calls takes them, from 1. The others then do nothing.
+        """
         self.pending = call, steps
 
     def _name(self, name: str) -> str:
@@ -94,7 +109,7 @@ def _chain_of(given: Sequence[object], senders: object, addresses: object) -> Ch
 
 
 def _adapter_of(target: object) -> Callable[..., Chain]:
-    """Only the target's own chain is imported."""
+    """Give the adapter's class for a target. Only the target's own chain is imported."""
     packages = {
         cls.__module__.removeprefix("chainjig.").split(".")[0] for cls in type(target).__mro__
     }
