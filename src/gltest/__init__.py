@@ -1,4 +1,4 @@
-"""The names that users of genlayer-test import, as a thin face on chainjig.genlayer."""
+"""The names that users of genlayer-test import, as a thin layer over chainjig.genlayer."""
 
 from typing import TYPE_CHECKING
 

@@ -7,7 +7,8 @@ from chainjig.genlayer.client.session import (
     InvalidSnapshotError,
 )
 
-#: `load_fixture` runs a function again if its snapshot is gone, so it has no error of its own.
+#: Another name for InvalidSnapshotError. `load_fixture` runs a function again if its snapshot is
+#: gone, so it has no error of its own.
 FixtureSnapshotError = InvalidSnapshotError
 
 __all__ = [

@@ -11,4 +11,5 @@ __getattr__ = lacking(
 
 
 def fee_profile_enabled() -> bool:
+    """Give False, as chainjig collects no fee profile."""
     return False

@@ -26,12 +26,16 @@ def __getattr__(name: str) -> Any:
 
 
 class MockedLLMResponse(TypedDict, total=False):
+    """A mock validator's answers to prompts and its verdicts, each by a part of the text."""
+
     nondet_exec_prompt: dict[str, str]
     eq_principle_prompt_comparative: dict[str, bool]
     eq_principle_prompt_non_comparative: dict[str, bool]
 
 
 class MockedWebResponseData(TypedDict, total=False):
+    """One mocked web response, and the HTTP method that it is for."""
+
     method: str
     status: int
     body: str | bytes
@@ -39,10 +43,14 @@ class MockedWebResponseData(TypedDict, total=False):
 
 
 class MockedWebResponse(TypedDict):
+    """A mock validator's web responses, by whole URL."""
+
     nondet_web_request: dict[str, MockedWebResponseData]
 
 
 class ValidatorConfig(TypedDict, total=False):
+    """A validator, as a transaction's context lists it."""
+
     stake: int
     provider: str
     model: str
@@ -52,5 +60,7 @@ class ValidatorConfig(TypedDict, total=False):
 
 
 class TransactionContext(TypedDict, total=False):
+    """The validators that run a transaction, and the time in ISO 8601 that it sees."""
+
     validators: list[ValidatorConfig]
     genvm_datetime: str

@@ -1,4 +1,4 @@
-"""Reads receipts."""
+"""The reading of a contract's address from a receipt."""
 
 from chainjig.genlayer.client.receipts import extract_contract_address
 

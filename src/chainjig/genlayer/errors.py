@@ -60,4 +60,4 @@ class MissingExtraError(ChainjigError, ImportError):
 
 
 class ContractNotFoundError(ChainjigError, FileNotFoundError):
-    """No contract at a path or an address."""
+    """There is no contract at a path or an address."""

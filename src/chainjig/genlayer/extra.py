@@ -9,7 +9,7 @@ from chainjig.genlayer.errors import MissingExtraError
 
 
 def require(module: str, purpose: str = "Studio mode") -> ModuleType:
-    """Import one of them, or raise MissingExtraError with what to install."""
+    """Import one of the extra's modules, or raise MissingExtraError with what to install."""
     if sys.modules.get(module) is not None:
         # This waits if another thread is still importing it.
         return importlib.import_module(module)

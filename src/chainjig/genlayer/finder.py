@@ -1,4 +1,4 @@
-"""Serves `import genlayer` to tests. Contracts get the SDK through their own `__import__`."""
+"""The finder behind a test's `import genlayer`. Contracts have an `__import__` of their own."""
 
 import functools
 import importlib.metadata
@@ -12,7 +12,7 @@ from chainjig.core.errors import ChainjigError
 
 
 class _SdkFinder:
-    """Hands out the same modules each time, so classes survive a purge of `sys.modules`."""
+    """A finder that gives the same modules each time, so classes survive a purge of them."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -35,20 +35,21 @@ class _SdkFinder:
         return modules_for_tests()[spec.name]
 
     def exec_module(self, module: ModuleType) -> None:
-        """The module is complete when it is created."""
+        """Do nothing, as the module is complete when it is created."""
 
 
 _FINDER = _SdkFinder()
 
 
 def install() -> None:
-    """Go first in line: PyPI has an empty `genlayer` package that would shadow the SDK."""
+    """Put the finder first, as PyPI has an empty `genlayer` package that would shadow the SDK."""
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
 
 
 @functools.cache
 def refuse_genlayer_test() -> None:
+    """Raise ChainjigError if genlayer-test is installed, as it also has a `gltest` package."""
     if any(importlib.metadata.distributions(name="genlayer-test")):
         raise ChainjigError(
             "genlayer-test is installed alongside chainjig, and each overwrites the other's "

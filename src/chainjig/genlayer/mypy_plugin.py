@@ -15,7 +15,10 @@ _DECORATORS = (
 
 
 class InterfacePlugin(Plugin):
+    """The mypy plugin, which acts on the SDK's interface decorators."""
+
     def get_class_decorator_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
+        """Give the hook that lets any use of an interface pass, or None for another decorator."""
         return _accept_any_use if fullname in _DECORATORS else None
 
 
@@ -24,4 +27,5 @@ def _accept_any_use(context: ClassDefContext) -> None:
 
 
 def plugin(version: str) -> type[Plugin]:
+    """Give the plugin's class. mypy looks for this function by its name."""
     return InterfacePlugin

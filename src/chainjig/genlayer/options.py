@@ -18,14 +18,14 @@ CONTRACT_FOLDERS = ("contracts", "intelligent-contracts")
 
 
 def projects_around(path: Path) -> Iterator[Path]:
-    """The folders that hold this path and look like a project's root, the nearest first."""
+    """Give the folders that hold this path and look like a project's root, the nearest first."""
     for folder in path, *path.parents:
         if any((folder / mark).exists() for mark in (CONFIG_FILE, *CONTRACT_FOLDERS)):
             yield folder
 
 
 def config_homes(run: Run) -> list[Path]:
-    """Where the configuration may be. With none, paths start from the first."""
+    """Give the folders where the configuration may be. With none, paths start from the first."""
     homes = [Path.cwd(), run.root or Path.cwd()]
     if run.tests and (project := next(projects_around(run.tests), None)):
         homes.insert(len(homes) if Path("contracts").is_dir() else 0, project)
@@ -38,14 +38,16 @@ def nondet_mode(run: Run) -> str:
 
 
 def recordings_folder(scope: Scope) -> Path:
+    """Give the folder for a test's recordings, which lies beside its file."""
     return (scope.file.parent if scope.file else Path.cwd()) / "recordings"
 
 
 def number_option(run: Run, name: str, default: float) -> float:
+    """Give an option's value if it is a number, or else `default`."""
     value = run.options.get(name)
     return value if isinstance(value, int | float) else default
 
 
 def is_direct(scope: Scope) -> bool:
-    """Whether a test runs in direct mode."""
+    """Tell whether a test runs in direct mode."""
     return "direct_vm" in scope.fixtures

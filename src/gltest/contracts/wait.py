@@ -6,6 +6,7 @@ from chainjig.genlayer.client.receipts import Receipt, status_name
 
 
 def wait_until_from_status(status: object) -> str:
+    """Give the `wait_until` for a status: "finalized" for FINALIZED, and else "decided"."""
     return "finalized" if status_name(status) == "FINALIZED" else "decided"
 
 

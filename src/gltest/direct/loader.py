@@ -32,7 +32,10 @@ def deploy_contract(
     sdk_version: str | None = None,
     **kwargs: object,
 ) -> DeployedContract:
-    """`sdk_version` is not needed: the source decides which SDK generation it gets."""
+    """Deploy the contract at a path on `vm`, with these arguments for its constructor.
+
+    `sdk_version` is ignored: the source decides which SDK generation it gets.
+    """
     return vm.deploy(contract_path, *args, **kwargs)
 
 
@@ -56,4 +59,4 @@ def _load_module(contract_path: Path) -> ContractModule:
 
 
 def _inject_message_to_fd0(vm: VMContext) -> None:
-    """Never called: conftests replace it to mend genlayer-test's use of stdin on Windows."""
+    """Do nothing. Conftests replace this to mend genlayer-test's use of stdin on Windows."""

@@ -10,22 +10,27 @@ from chainjig.genlayer.sdk.results import Lazy
 
 
 def import_calldata() -> ModuleType:
+    """Give the SDK's `calldata` module."""
     return modules_for_tests()["genlayer.calldata"]
 
 
 def import_types() -> ModuleType:
+    """Give the SDK's `types` module."""
     return modules_for_tests()["genlayer.types"]
 
 
 def import_address() -> type[Address]:
+    """Give the SDK's `Address` class."""
     return Address
 
 
 def import_address_u256() -> tuple[type[Address], Any]:
+    """Give the SDK's `Address` class and its `u256`."""
     return Address, import_types().u256
 
 
 def import_lazy() -> type:
+    """Give the SDK's `Lazy` class."""
     return Lazy
 
 

@@ -1,4 +1,4 @@
-"""Suites call these to work around genlayer-test's SDK download. Our SDK is built in."""
+"""Stand-ins for genlayer-test's SDK download, which suites call. Our SDK is built in."""
 
 from pathlib import Path
 
@@ -21,7 +21,10 @@ def download_artifacts(version: str) -> Path:
 
 
 def setup_sdk_paths(contract_path: Path | None = None, version: str | None = None) -> list[Path]:
-    """`import genlayer` already works, but from here on `create_address` gives an Address."""
+    """Have `create_address` give an Address from here on, and give no paths.
+
+    `import genlayer` already works.
+    """
     for vm in active_vms():
         if isinstance(vm, VMContext):
             vm.expose_sdk()

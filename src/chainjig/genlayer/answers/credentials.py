@@ -1,4 +1,4 @@
-"""Finds the fields of a request that may hold a credential, by reading its syntax.
+"""The search for a request's fields that may hold a credential, which goes by their syntax.
 
 A field is found with its decoded name and value, and with its place in the text. All the rest of
 the text can thus be kept as it is, so hiding a field never makes two requests look alike.
@@ -52,6 +52,8 @@ _DEEPEST = 4
 
 
 class Field(NamedTuple):
+    """A named value in a text, such as a URL's parameter or a JSON member, after decoding."""
+
     name: str
     value: str
     #: Where the value is in the text, in its escaped form.
@@ -60,11 +62,12 @@ class Field(NamedTuple):
 
 
 def text_of(raw: bytes) -> str:
-    """Bytes as text, even if they are not UTF-8. `bytes_of` turns it back."""
+    """Give bytes as text, even if they are not UTF-8. `bytes_of` turns it back."""
     return raw.decode(errors="surrogateescape")
 
 
 def bytes_of(text: str) -> bytes:
+    """Give back the bytes that `text_of` made a text from."""
     return text.encode(errors="surrogateescape")
 
 
@@ -73,12 +76,12 @@ def _letters(name: str) -> str:
 
 
 def names_credential(name: str) -> bool:
-    """Whether a name says that its value is a credential, and does not merely mention one."""
+    """Tell whether a name says that its value is a credential, and does not just mention one."""
     return _CREDENTIAL.search(_letters(name)) is not None
 
 
 def parts_of(request: WebRequest) -> dict[str, tuple[str, list[Field]]]:
-    """A request's URL, headers and body, each with its fields."""
+    """Give a request's URL, headers and body as texts, each with its fields."""
     parts = {"url": (request.url, list(_fields(request.url, _SUSPECT, _PAIR)))}
     headers: dict[str, list[str]] = {}
     for name, value in request.headers.items():
@@ -94,17 +97,17 @@ def parts_of(request: WebRequest) -> dict[str, tuple[str, list[Field]]]:
 
 
 def may_have_fields(url: str) -> bool:
-    """A quick look at a URL, which spares most of them the parsing."""
+    """Tell at a glance whether a URL may have such a field, which spares most the parsing."""
     return _SIGN_OF_A_FIELD.search(url.lower()) is not None
 
 
 def fields_in_text(text: str) -> list[Field]:
-    """The fields of the URLs and the JSON that a prompt, a page or a message contains."""
+    """Find the fields of the URLs and the JSON that a prompt, a page or a message contains."""
     return list(_fields(text, _SENSITIVE, _PAIR_IN_TEXT))
 
 
 def granted_fields(text: str, header: str = "") -> list[Field]:
-    """The tokens that a response hands out, in its body or in the header of this name."""
+    """Find the tokens that a response hands out, in its body or in the header of this name."""
     if "cookie" in header:
         return [Field(found[1], found[2], *found.span(2)) for found in _COOKIE.finditer(text)]
     if _GRANTING_HEADER.search(_letters(header)):
@@ -133,7 +136,10 @@ def _in_header(name: str, text: str) -> Iterator[Field]:
 def _fields(
     text: str, members: re.Pattern[str], pairs: re.Pattern[str], depth: int = 0
 ) -> Iterator[Field]:
-    """`members` matches the names of the JSON members that count."""
+    """Find the suspect fields of a text, and of the URLs and the JSON within their values.
+
+    `members` matches the names of the JSON members that count.
+    """
     if not re.search('["=@<]', text):
         return
     for login in _LOGIN.finditer(text):
@@ -180,7 +186,7 @@ def _markup_fields(text: str) -> Iterator[Field]:
 
 
 def _json_members(text: str, names: re.Pattern[str]) -> Iterator[Field]:
-    """The members whose value is text or a number, and the texts within one of these `names`."""
+    """Find the members whose value is text or a number, and the texts within one of `names`."""
     for member in _MEMBER.finditer(text):
         with suppress(ValueError, RecursionError):
             name, start = _JSON.decode(member[1]), member.end()

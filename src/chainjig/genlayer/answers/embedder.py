@@ -1,4 +1,4 @@
-"""Runs the chain's embeddings model, for `--nondet record` and `live`.
+"""The chain's embeddings model, which runs under `--nondet record` and `live`.
 
 The chain gives BERT's pooler output. sentence-transformers and the servers built on it give the
 mean of the tokens, whose distances are far from the chain's, so none of those can stand in.
@@ -20,6 +20,7 @@ Matrix = Any
 
 
 def embed(asked: Embedding) -> list[float]:
+    """Give a text's vector from the real model, which is downloaded on first use."""
     if not all(map(importlib.util.find_spec, _LIBRARIES)):
         raise MissingExtraError("A real embedding needs: pip install 'chainjig[embeddings]'")
     return _load(asked.model).embed(asked.text)

@@ -1,4 +1,4 @@
-"""Finds and reads recordings of format 1, which is no longer written.
+"""The finding and reading of recordings in format 1, which is no longer written.
 
 Such a file is named after a hash of its question, less what some patterns took for secrets. Those
 patterns and the order of their use must therefore stay as they are here.
@@ -31,7 +31,7 @@ _MEMBER = re.compile(r'"([\w.-]{1,60})"\s*:\s*"([^"\\<]+)"')
 
 
 def _carried(scope: object) -> dict[str, str]:
-    """A scope's part: the placeholder of each credential that its requests have carried."""
+    """Make a scope's table of the credentials that its requests have carried, with placeholders."""
     return {}
 
 

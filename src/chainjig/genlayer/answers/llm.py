@@ -1,4 +1,4 @@
-"""Which LLM to ask and where, and asking it with the official OpenAI client."""
+"""The choice of an LLM and its endpoint, and the asking of it with OpenAI's client."""
 
 import atexit
 import base64
@@ -63,6 +63,8 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class Provider:
+    """A model, and how to reach it. The fields are those of a validator in Studio."""
+
     name: str
     model: str
     #: Parameters of each request, such as the temperature.
@@ -72,7 +74,7 @@ class Provider:
 
     @classmethod
     def of_run(cls, run: Run) -> "Provider":
-        """The one that answers under `--nondet record` and `live`."""
+        """Give the provider for `--nondet record` and `live`. With no model named, raise."""
         model = str(run.options.get("nondet_model") or os.environ.get("CHAINJIG_MODEL", ""))
         if not model:
             raise ProviderError(
@@ -88,6 +90,7 @@ class Provider:
         return self.name == "openai" and not self.plugin_config.get("api_url")
 
     def base_url(self) -> str:
+        """Give the endpoint's URL, with its version, and register any secret in it."""
         if self.plugin not in _PLUGINS:
             raise UnsupportedError(
                 f"The embedded network has no plugin {self.plugin!r}. Give "
@@ -109,6 +112,7 @@ class Provider:
         return url if re.search(r"/v\d\w*(/|$)", url.partition("://")[2]) else f"{url}/v1"
 
     def key_variables(self) -> list[str]:
+        """Give the names of the environment variables that may hold the key, the best first."""
         named = self.plugin_config.get("api_key_env_var")
         if named == "<no-key>":
             return []
@@ -127,6 +131,7 @@ class Provider:
         return ["OPENAI_API_KEY", usual] if self.follows_environment else [usual]
 
     def api_key(self) -> str:
+        """Give the API key. A missing one raises ProviderError, unless the server is local."""
         variables, url = self.key_variables(), self.base_url()
         for name in variables:
             if key := os.environ.get(name, "").strip():
@@ -142,6 +147,7 @@ class Provider:
 
 
 def judge(provider: Provider, judgement: Judgement, timeout: float) -> bool:
+    """Ask a real model for its verdict on the leader's answer. No verdict counts as false."""
     if judgement.comparative:
         task = "Decide whether the two answers are equivalent under the principle."
         labels = "principle", "first_answer", "second_answer"
@@ -164,6 +170,7 @@ def judge(provider: Provider, judgement: Judgement, timeout: float) -> bool:
 
 
 def ask(provider: Provider, prompt: Prompt, timeout: float) -> str:
+    """Give a real model's answer to a prompt. If JSON was asked for, it must be an object."""
     reply = _reply(provider, prompt, timeout)
     # Through this protocol a node gets the text as it is, and its v0.2 executor then stops with
     # an internal error (genvm-executor, wasi/genlayer_sdk.rs). Only other protocols give `{}`.
@@ -231,7 +238,8 @@ def _reply(provider: Provider, prompt: Prompt, timeout: float) -> str:
         problem += f". {_ADVICE[status]}" if status in _ADVICE else ""
     except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
         problem = "did not answer as an OpenAI-compatible endpoint does. Check the URL and the key"
-    # Out here, so that no report shows the client's frames, whose arguments hold the key.
+    # This is raised outside the handlers, so that no report shows the client's frames, whose
+    # arguments hold the key.
     raise ProviderError(f"{provider.model} at {endpoint(url)} {problem}. Nothing was changed.")
 
 

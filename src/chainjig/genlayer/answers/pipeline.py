@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from chainjig.genlayer.answers.real import RealAnswers
 
 A = TypeVar("A")
-#: Gives a message on how to record a question. It is a function, as it reads every recording.
+#: A function that words how to record a question. It is called late, as it reads every recording.
 Advice = Callable[[], str]
 
 NOT_AN_OBJECT = "a JSON prompt was answered with no JSON object, which a node may never deliver"
@@ -45,9 +45,11 @@ _FORM = 'A web mock looks like {"status": 200, "body": "...", "method": "GET", "
 
 
 class LoggedAnswer(NamedTuple):
-    #: "llm", "judge" or "web".
+    """One answer that a node got, for receipts and reports."""
+
+    #: The kind of question: "llm", "judge" or "web".
     kind: str
-    #: "mock", "recording" or "live".
+    #: Where the answer came from: "mock", "recording" or "live".
     source: str
     text: str
 
@@ -55,13 +57,13 @@ class LoggedAnswer(NamedTuple):
 class Pipeline(ABC):
     """What one node learns from outside the chain. It is the engine's `AnswerSource`."""
 
-    #: Gets every prompt first. It may pass one on to `answer_prompt`.
+    #: A hook that gets every prompt first. It may pass one on to `answer_prompt`.
     prompt_hook: Callable[[Prompt], str] | None = None
-    #: Gets each request that no mock matches. It gives None to pass one on.
+    #: A hook for each request that no mock matches. It gives None to pass one on.
     web_hook: Callable[[WebRequest], WebAnswer | None] | None = None
-    #: Gets each view of another contract. It gives None to leave one to that contract.
+    #: A hook for each view of another contract. It gives None to leave one to that contract.
     view_hook: Callable[[Address, Call, int], Outcome | None] | None = None
-    #: If this is a list, each answer is added to it.
+    #: The list to which each answer is added, or None to keep none.
     log: list[LoggedAnswer] | None = None
     llm_calls = web_requests = 0
     is_live = False
@@ -73,30 +75,35 @@ class Pipeline(ABC):
     _source = "mock"
 
     def __init__(self, run: Run | None = None, provider: "Provider | None" = None) -> None:
-        """With a `provider`, what is not recorded is asked live in any mode."""
+        """Make a source. With a `provider`, what is not recorded is asked live in any mode."""
         self._run, self._provider = run, provider
 
     @abstractmethod
-    def mocked_prompt(self, prompt: Prompt) -> str | None: ...
+    def mocked_prompt(self, prompt: Prompt) -> str | None:
+        """Give a mock's answer to a prompt, or None to try the recordings."""
 
     @abstractmethod
-    def mocked_verdict(self, judgement: Judgement) -> bool | None: ...
+    def mocked_verdict(self, judgement: Judgement) -> bool | None:
+        """Give a mock's verdict, or None to try the recordings."""
 
     @abstractmethod
-    def mocked_page(self, request: WebRequest) -> WebAnswer | None: ...
+    def mocked_page(self, request: WebRequest) -> WebAnswer | None:
+        """Give a mock's response to a request, or None to try the recordings."""
 
     @abstractmethod
-    def mocked_embedding(self, asked: Embedding) -> list[float] | None: ...
+    def mocked_embedding(self, asked: Embedding) -> list[float] | None:
+        """Give a mock's vector for a text, or None to try the recordings."""
 
     @abstractmethod
     def missing(self, question: Asked, advice: Advice) -> Exception | None:
-        """The error for a question that nothing answers. Only a judgement may go without one."""
+        """Give the error for a question that nothing answers. Only a judgement may get None."""
 
     def lead(self, run: Callable[[], Outcome]) -> Outcome:
         """Give what the leader proposes for a block, which is what its function gave."""
         return run()
 
     def ask(self, prompt: Prompt) -> str:
+        """Answer a prompt, and count and log it. A JSON prompt that gets no object is noticed."""
         self.llm_calls += 1
         self._source = "mock"
         answer = (self.prompt_hook or self.answer_prompt)(prompt)
@@ -117,6 +124,7 @@ class Pipeline(ABC):
         return answer
 
     def judge(self, judgement: Judgement) -> bool | None:
+        """Give the verdict on a leader's answer, or None to have the answers compared."""
         self.llm_calls += 1
         self._source = "mock"
         verdict = self.mocked_verdict(judgement)
@@ -127,6 +135,7 @@ class Pipeline(ABC):
         return verdict
 
     def fetch(self, request: WebRequest) -> WebAnswer:
+        """Answer a web request, and count and log it. An unreachable URL raises OutageError."""
         self.web_requests += 1
         self._source = "mock"
         learn_request(request)
@@ -142,11 +151,13 @@ class Pipeline(ABC):
         return page
 
     def embed(self, asked: Embedding) -> list[float]:
+        """Give a text's vector, from a mock, a recording or the real model."""
         vector = self.mocked_embedding(asked) or self._unmocked(asked, list)
         assert vector is not None
         return vector
 
     def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
+        """Give the hook's outcome for a view, or None to leave it to the contract."""
         return self.view_hook(address, call, state) if self.view_hook else None
 
     @contextmanager
@@ -199,7 +210,7 @@ class Pipeline(ABC):
 
 
 def read_web_mock(pattern: str, mock: object, giver: str = "mock_web") -> tuple[str, WebAnswer]:
-    """The method that it answers, and the answer."""
+    """Check a web mock, and give its HTTP method and its answer. Errors name its `giver`."""
 
     def refuse(problem: str) -> InputError:
         return InputError(redact(f"{giver}({pattern!r}): {problem}. {_FORM}"))
@@ -249,6 +260,7 @@ def _as_bytes(value: str | bytes) -> bytes:
 
 
 def as_json(value: object, call: str) -> str:
+    """Write a mock's answer as JSON, or raise an InputError that names the `call`."""
     try:
         return json.dumps(value)
     except (TypeError, ValueError, RecursionError) as error:

@@ -1,4 +1,4 @@
-"""Takes the secrets out of a recording's texts, and puts them back.
+"""Placeholders, which take the secrets out of a recording's texts and put them back.
 
 `<hidden NAME>` stands for a value, and `<hidden NAME:json>` for that value in an encoding. Every
 other spelling is encrypted under the value itself, so only that value restores it. `<hidden >`
@@ -39,7 +39,7 @@ class MissingSecretError(Exception):
 
 @functools.lru_cache(maxsize=1024)
 def _key(value: str, salt: str) -> bytes:
-    """A hash that is slow on purpose, so that a weak password cannot be guessed from it cheaply."""
+    """Hash a secret slowly on purpose, so that a weak password cannot be guessed cheaply."""
     salted = f"chainjig {salt}".encode(errors="replace")
     # A long value cannot be guessed, and a page may have hundreds of them in its links.
     cost = 2**14 if len(value) < _UNGUESSABLE else 2**8
@@ -47,7 +47,7 @@ def _key(value: str, salt: str) -> bytes:
 
 
 def with_stand_ins(value: str) -> str:
-    """A value as a replay would have it, where each granted token is a made-up one."""
+    """Give a value as a replay would have it, where each granted token is a made-up one."""
     for token in current_run().part(granted).values():
         if token.stand_in and len(token.value) >= SHORTEST:
             value = value.replace(token.value, token.stand_in)
@@ -55,7 +55,7 @@ def with_stand_ins(value: str) -> str:
 
 
 def fingerprint(secret: Secret, salt: str) -> str:
-    """What tells a secret from others in a recording."""
+    """Give the short text that tells a secret from others in a recording, without revealing it."""
     value = secret.stand_in or with_stand_ins(secret.value)
     if re.fullmatch(f"{STAND_IN}[0-9a-f]{{12}}", value):
         return value
@@ -63,7 +63,7 @@ def fingerprint(secret: Secret, salt: str) -> str:
 
 
 class Hider:
-    """Hides secrets in the texts of one recording, and names each placeholder."""
+    """The hiding of secrets in the texts of one recording, which names each placeholder."""
 
     def __init__(
         self,
@@ -72,7 +72,10 @@ class Hider:
         named: Mapping[str, Secret] | None = None,
         taken: Iterable[str] = (),
     ) -> None:
-        """`named` are the question's secrets, and `taken` the names that the file already has."""
+        """Start from the `known` secrets.
+
+        `named` are the question's own, and `taken` the names that the file already has.
+        """
         #: The secrets that have been hidden, by the names of their placeholders.
         self.secrets = dict(named or {})
         own = {
@@ -85,7 +88,10 @@ class Hider:
         self.escaped: list[str] = []
 
     def in_question(self, text: str, fields: Iterable[tuple[Field, Secret]]) -> str:
-        """Each field gets its own name, since two keys may both be "dummy" in a replay."""
+        """Hide the secrets in a question's text.
+
+        Each field gets its own name, since two keys may both be "dummy" in a replay.
+        """
 
         def describe(secret: Secret, spelt: str, is_field: bool) -> str:
             # A replay has a made-up token, which needs no escapes where the real one did.
@@ -96,7 +102,7 @@ class Hider:
         return self._hide(text, fields, describe)
 
     def in_answer(self, text: str, fields: Iterable[tuple[Field, Secret]] = ()) -> str:
-        """A placeholder in an answer also says how its value was spelt."""
+        """Hide the secrets in an answer's text. Each placeholder says how its value was spelt."""
         return self._hide(text, fields, lambda secret, spelt, _: self._spelling(secret, spelt))
 
     def _hide(
@@ -148,7 +154,7 @@ class Hider:
 
 
 def plain_name(name: str) -> str:
-    """A field's name, in the form that a placeholder can hold."""
+    """Give a field's name in the form that a placeholder can hold."""
     return re.sub(r"[^\w.-]+", "_", name).strip("_") or "value"
 
 

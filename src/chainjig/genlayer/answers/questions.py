@@ -24,44 +24,54 @@ _KINDS = {Prompt: "prompt", Judgement: "judge", WebRequest: "web", Embedding: "e
 
 @dataclass(frozen=True)
 class Question:
-    """Two questions are the same only if their fields are, and their secrets as they were spelt."""
+    """A question, with its secrets kept apart from its fields.
 
-    #: "prompt", "judge", "web" or "embedding".
+    Two are the same only if their fields are, and their secrets as they were spelt.
+    """
+
+    #: The kind of question: "prompt", "judge", "web" or "embedding".
     kind: str
     fields: dict[str, Lines]
     #: The words that a file's name starts with.
     title: str
     #: What the fields leave out, by the names of its placeholders.
     secrets: dict[str, Secret] = field(repr=False)
-    #: Sets the fingerprints of one host's secrets apart from another's.
+    #: The text that sets the fingerprints of one host's secrets apart from another's.
     salt: str
     #: How each placeholder was spelt. It is empty unless a secret was escaped or in base64.
     escaped: list[str] = field(repr=False)
 
     @cached_property
     def digest(self) -> str:
+        """The hash of the kind and the fields, which is a part of the file's name."""
         return short_hash([self.kind, self.fields])
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """It holds the secrets themselves, so it must stay in memory."""
+        """A key that tells this question from any other.
+
+        It holds the secrets themselves, so it must stay in memory.
+        """
         return self.digest, *(secret.value for secret in self.secrets.values()), *self.escaped
 
 
 def short_hash(data: object) -> str:
+    """Give 16 hex digits of the hash of some JSON data, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def lines(text: str) -> Lines:
+    """Give a text as a recording keeps it: as a list, if it has several lines."""
     return text.split("\n") if "\n" in text else text
 
 
 def kind_of(asked: Asked) -> str:
+    """Give the word for a question's kind in a recording, such as "web"."""
     return _KINDS[type(asked)]
 
 
 def texts_of(asked: Prompt | Judgement | Embedding) -> dict[str, str]:
-    """What an LLM is shown, by the names that a recording gives the parts."""
+    """Give what a model is shown, by the names that a recording gives the parts."""
     if isinstance(asked, Prompt):
         return {"prompt": asked.text}
     if isinstance(asked, Embedding):
@@ -71,7 +81,7 @@ def texts_of(asked: Prompt | Judgement | Embedding) -> dict[str, str]:
 
 
 def forms_of(asked: Asked, provider: Provider | None) -> Iterator[Question]:
-    """The question as it is recorded here, and then as a machine with fewer secrets recorded it."""
+    """Give a question as it is recorded here, and then as machines with fewer secrets would."""
     if isinstance(asked, Embedding):
         # Every node has the same embeddings model, whichever LLM it asks.
         provider = None
@@ -113,7 +123,7 @@ def forms_of(asked: Asked, provider: Provider | None) -> Iterator[Question]:
 def _parts(
     asked: Asked, provider: Provider | None
 ) -> tuple[dict[str, tuple[str, list[Field]]], dict[str, str]]:
-    """The texts that may hold secrets, each with its fields, and the settings, which do not."""
+    """Give the texts that may hold secrets, with their fields, and the settings, which do not."""
     if isinstance(asked, WebRequest):
         waits = "yes" if asked.waits else None
         return parts_of(asked), _given(render=asked.render, waits=waits)

@@ -45,11 +45,15 @@ _MOST_DIFF_LINES = 40
 
 
 class RealAnswers:
-    """Each asking of a question gets the next of its recorded answers, round and round."""
+    """A node's recorded and live answers.
+
+    Each asking of a question gets the next of its recorded answers, and the first again after the
+    last.
+    """
 
     def __init__(self, run: Run, provider: Provider | None) -> None:
         self.run, self._provider = run, provider
-        #: While this is set, a question gets the answer that it got last.
+        #: Whether a question is to get the answer that it got last.
         self.is_repeating = False
         #: Where the latest answer came from: "recording" or "live".
         self.source = "recording"
@@ -58,7 +62,10 @@ class RealAnswers:
         self._latest: dict[tuple[int, str], Answer | None] = {}
 
     def answer(self, asked: Asked, node: int) -> Answer | None:
-        """Gives None if nothing is recorded and nobody may be asked. Raises OutageError."""
+        """Give a node's answer, or None if nothing is recorded and nobody may be asked.
+
+        An unreachable URL raises OutageError.
+        """
         key = node, repr(asked)
         if not (self.is_repeating and key in self._latest):
             # The contract's time limit is not for the node's own work.
@@ -73,6 +80,7 @@ class RealAnswers:
         return answer
 
     def nearest_recording(self, asked: Asked) -> str | None:
+        """Word how the most similar recording differs from a question, or give None."""
         return _nearest(recordings_folder(self.run.scope), next(forms_of(asked, self._provider)))
 
     def _draw(self, asked: Asked) -> Answer | None:
@@ -160,7 +168,10 @@ class RealAnswers:
             recording.save()
 
     def _pages(self, request: WebRequest) -> list[Answer]:
-        """Every node fetches for itself, so a page that keeps changing must be recorded as such."""
+        """Fetch a page several times, and give one answer if it is steady.
+
+        Every node fetches for itself, so a page that keeps changing must be recorded as such.
+        """
         pages = []
         for _ in range(self._samples):
             page = self._live(request)
@@ -172,14 +183,17 @@ class RealAnswers:
 
 
 def _claims(run: object) -> dict[Path, tuple[str, ...]]:
-    """A run's part: for each file, the identity of the question that it has answered."""
+    """Make a run's table that has, for each file, the identity of the question that it answered."""
     return {}
 
 
 def _find(
     folder: Path, asked: Asked, provider: Provider | None, *, replays: bool
 ) -> Recording | None:
-    """Only a run that `replays` takes a recording that may have been made with other secrets."""
+    """Find a question's recording.
+
+    Only a run that `replays` takes a recording that may have been made with other secrets.
+    """
     old = OldQuestion(asked, provider.model if provider else None)
     forms = list(forms_of(asked, provider))
     paths = ((path_of(folder, form), form) for form in forms)
@@ -196,7 +210,7 @@ def _find(
 
 
 def _with_other_keys(folder: Path, question: Question) -> Recording | None:
-    """The recording of this question with other credentials, if it is clear which one is meant."""
+    """Find a question's recording with other credentials, if it is clear which one is meant."""
     doubts = []
     for path in sorted(folder.glob(f"{stem_of(question)}-*.json")):
         recording = Recording(path, question)
@@ -250,7 +264,7 @@ def _doubt(recording: Recording, question: Question) -> int | None:
 
 
 def _gist(recording: Recording) -> list[object]:
-    """The answers without their headers, which differ from one response to the next."""
+    """Give the answers without their headers, which differ from one response to the next."""
     return [
         answer | {"headers": None} if isinstance(answer, dict) else answer
         for answer in recording.content["answers"]
@@ -296,7 +310,7 @@ def _shared(path: Path) -> MockNotFoundError:
 
 
 def _nearest(folder: Path, question: Question) -> str | None:
-    """How the most similar recorded question differs from this one."""
+    """Word how the most similar recorded question differs from this one."""
     recordings = {}
     for path in sorted(folder.glob(f"{question.kind}-*.json")):
         with suppress(InputError):
@@ -331,7 +345,10 @@ def _as_lines(fields: Mapping[str, object]) -> list[str]:
 
 
 def _focused(diff: list[str]) -> list[str]:
-    """A rendered page is one long line, so show each from where it departs from its counterpart."""
+    """Show each line of a diff from where it departs from its counterpart.
+
+    A rendered page is one long line.
+    """
     shown = []
     for line in diff:
         counterparts = [other for other in diff if {other[0], line[0]} == {"+", "-"}]

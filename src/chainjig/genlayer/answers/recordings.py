@@ -31,12 +31,14 @@ T = TypeVar("T")
 Content = dict[str, Any]
 
 FORMAT = 2
-#: Marks a file whose recording was cut short. Too few answers would agree too easily.
+#: The key that marks a file whose recording was cut short. Too few answers would agree too easily.
 UNFINISHED = "unfinished"
 _REMEDY = "Mend it, or delete it and run with --nondet record."
 
 
 class Outage(NamedTuple):
+    """The answer of a URL that could not be reached."""
+
     reason: str
 
 
@@ -44,12 +46,16 @@ Answer = str | bool | list[float] | WebAnswer | Outage
 
 
 def stem_of(question: Question | OldQuestion) -> str:
+    """Give the start of a question's file name: its kind, its first words and its digest."""
     words = re.findall(r"[a-z0-9]+", question.title[:200].lower())
     return "-".join([question.kind, *words])[:48].rstrip("-") + f"-{question.digest}"
 
 
 def path_of(folder: Path, question: Question) -> Path:
-    """Questions that differ only in their secrets have the same name up to a second hash."""
+    """Give the path of a question's recording.
+
+    Questions that differ only in their secrets have the same name up to a second hash.
+    """
     secrets = [*question.secrets.values(), *(Secret("", spelt) for spelt in question.escaped)]
     prints = [fingerprint(secret, question.salt) for secret in secrets]
     ending = f"-{short_hash(prints)}.json" if prints else ".json"
@@ -145,6 +151,7 @@ class Recording:
 
 
 def load(path: Path) -> Content:
+    """Read a recording's JSON and check its shape, or raise InputError."""
     content = read_versioned_json(path, FORMAT, _REMEDY)
     try:
         _expect(content["question"], dict), _expect(content["answers"], list)
@@ -164,6 +171,7 @@ def _write(path: Path, content: Content) -> None:
 
 
 def has_outage(content: Content) -> bool:
+    """Tell whether any of a recording's answers is an outage."""
     return any(isinstance(answer, dict) and "outage" in answer for answer in content["answers"])
 
 
@@ -182,7 +190,7 @@ def adopt(path: Path, content: Content) -> None:
 
 
 def _token(name: str, stand_in: str) -> str:
-    """A granted token: the real one if this run was given it, and otherwise a made-up one."""
+    """Give a granted token: the real one if this run was given it, and else a made-up one."""
     tokens = current_run().part(granted)
     for token in tokens.values():
         if token.stand_in == stand_in:

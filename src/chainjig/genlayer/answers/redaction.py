@@ -14,18 +14,21 @@ from chainjig.core.run import current_run
 from chainjig.core.secrets import SHORTEST, Secrets, hide, keep_secret, spellings
 from chainjig.genlayer.sdk.wire import WebAnswer, WebRequest
 
-# Its patterns take as long to compile as 20 tests to run, so it is imported where it is needed.
+# The patterns of `credentials` take as long to compile as 20 tests to run, so it is imported where
+# it is needed.
 if TYPE_CHECKING:
     from chainjig.genlayer.answers.credentials import Field
 
 SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|PASSWORD)(_?\d+)?$|PRIVATE_KEY|SECRET", re.IGNORECASE)
 #: What a made-up token starts with.
 STAND_IN = "stand-in-"
-#: Unlike a word, a date or an address, a key mixes many letters and digits.
+#: The look of a key. Unlike a word, a date or an address, it mixes many letters and digits.
 _KEY_LIKE = re.compile(r"(?!0x[0-9a-f]{40}$)(?=.*\d)(?=.*[a-z])\S{12}", re.IGNORECASE)
 
 
 class Secret(NamedTuple):
+    """A value that recordings and messages must leave out, and what is known of it."""
+
     name: str
     value: str
     #: Whether a question may count as the same with another value, as with another API key.
@@ -37,12 +40,12 @@ class Secret(NamedTuple):
 
 
 def sent(scope: object) -> dict[str, Secret]:
-    """A scope's part: the credentials that its requests have carried, by value."""
+    """Make a scope's table of the credentials that its requests have carried, by value."""
     return {}
 
 
 def granted(run: object) -> dict[str, Secret]:
-    """A run's part: the tokens that its contracts were given, real or made up, by value."""
+    """Make a run's table of the tokens that its contracts got, real or made up, by value."""
     return {}
 
 
@@ -56,7 +59,7 @@ def _secret_names(names: tuple[str, ...]) -> list[str]:
 
 
 def secret_variables() -> dict[str, str]:
-    """The names of the variables that may hold a secret, by value."""
+    """Give the names of the variables that may hold a secret, by value."""
     return {os.environ[name]: name for name in _secret_names(tuple(os.environ))}
 
 
@@ -72,7 +75,7 @@ def _in_variables() -> dict[str, Secret]:
 
 
 def known_secrets() -> dict[str, Secret]:
-    """The secrets to look for in any text, by value."""
+    """Give the secrets to look for in any text, by value."""
     run = current_run()
     # Another test's password may be a plain word, which must not change this test's questions.
     names = run.part(Secrets).names
@@ -143,7 +146,7 @@ def learn_response(request: WebRequest, page: WebAnswer) -> None:
 
 
 def redact(text: str) -> str:
-    """Text for a message: with no secret, and nothing that a terminal would act on."""
+    """Make text fit for a message: with no secret, and nothing that a terminal would act on."""
     from chainjig.genlayer.answers.credentials import fields_in_text, names_credential
 
     fields = [
@@ -166,5 +169,5 @@ def redact(text: str) -> str:
 
 
 def quoted(prompt: str) -> str:
-    """A prompt for a message: indented, on lines of its own."""
+    """Quote a prompt for a message: redacted, indented, and on lines of its own."""
     return f"\n{shorten(redact(prompt.strip()), 2000)}".replace("\n", "\n    ")

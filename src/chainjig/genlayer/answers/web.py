@@ -1,4 +1,4 @@
-"""Fetches what a contract asks for. There is no browser, so no script runs."""
+"""The live fetching of what a contract asks for. There is no browser, so no script runs."""
 
 import re
 import time
@@ -28,6 +28,10 @@ _CHARSET = re.compile(rb"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
 
 
 def fetch(request: WebRequest, timeout: float) -> WebAnswer:
+    """Fetch or render a real page within `timeout` seconds, or raise OutageError.
+
+    What needs a browser or a node's signature raises UnsupportedError.
+    """
     if request.render == "screenshot":
         raise _needs_browser(request, "takes a screenshot")
     if request.waits:
@@ -123,7 +127,7 @@ def _needs_browser(request: WebRequest, action: str) -> UnsupportedError:
 
 
 class _TextReader(HTMLParser):
-    """Collects a page's text in the lines that a browser's default styles give it."""
+    """A parser that collects a page's text in the lines that a browser's default styles give it."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -57,6 +57,7 @@ class MethodStatsSummary:
 
     @property
     def success_rate(self) -> float:
+        """The percentage of all the runs in which the method returned."""
         return 100 * self.successful_runs / self.total_runs
 
     @property

@@ -33,7 +33,10 @@ EMBEDDED = "embedded"
 
 
 class _Loader(yaml.SafeLoader):
-    """Numbers stay text: YAML would read an unquoted key as one, and drop its leading zeros."""
+    """A YAML loader for which numbers stay text, and no key may appear twice.
+
+    YAML would read an unquoted private key as a number, and drop its leading zeros.
+    """
 
     def construct_mapping(
         self, node: yaml.MappingNode, deep: bool = False
@@ -53,11 +56,15 @@ for _kind in ("int", "float", "timestamp"):
 
 
 def without_keys(text: str) -> str:
+    """Make text fit for a message, with each long run of hex digits hidden."""
     return printable(_KEY_LIKE.sub("<hidden>", text))
 
 
 class ConfigFile:
-    """The layout is checked at once, and a value when it is used."""
+    """The first `gltest.config.yaml` in some folders, and its `.env`.
+
+    Neither need exist. The layout is checked at once, and a value when it is used.
+    """
 
     def __init__(self, folders: list[Path]) -> None:
         candidates = [folder / CONFIG_FILE for folder in folders]
@@ -79,14 +86,15 @@ class ConfigFile:
         if not isinstance(environment, str):
             raise self.error("environment", "must be the path of a file")
         self._env_path = self.folder / environment
-        #: As with genlayer-test, these go before the variables of the process.
+        #: The variables of the `.env`. As with genlayer-test, they go before those of the process.
         self.variables = self._read_variables()
 
     def error(self, key: str, problem: str) -> InputError:
+        """Give the error for a key of the file, without any private key in its words."""
         return InputError(without_keys(f"{place(str(self.path))}: {key} {problem}"))
 
     def text(self, value: object, key: str) -> str:
-        """With each `${VARIABLE}` filled in."""
+        """Give a key's single value with each `${VARIABLE}` filled in, or raise InputError."""
         if not isinstance(value, str):
             raise self.error(key, "must be a single value")
 
@@ -111,7 +119,7 @@ class ConfigFile:
             problem = f"{place(str(self.path), line)}: not valid YAML: {error.problem}."
         except (yaml.YAMLError, RecursionError):
             problem = f"{place(str(self.path))} cannot be read as YAML. Save it as UTF-8 text."
-        # Out here, as YAML's own error quotes the line.
+        # This is raised outside the handlers, as YAML's own error quotes the line.
         raise InputError(without_keys(problem))
 
     def _section(self, given: object, key: str, known: Sequence[str] | None) -> dict[str, object]:
@@ -124,7 +132,7 @@ class ConfigFile:
         return {name: value for name, value in section.items() if value is not None or not known}
 
     def _read_variables(self) -> dict[str, str]:
-        # Often the name of a virtual environment's folder.
+        # `.env` is often the name of a virtual environment's folder.
         if not self._env_path.is_file():
             return {}
         shown, content = place(str(self._env_path)), _content(self._env_path)
@@ -150,12 +158,14 @@ def _content(path: Path) -> bytes:
 
 @dataclass(frozen=True)
 class NetworkConfig:
+    """The settings of one network, from the options and the file together."""
+
     name: str
     chain_type: str
-    #: None leaves it to genlayer-py, which knows the network by its name.
+    #: The URL, or None to leave it to genlayer-py, which knows the network by its name.
     url: str | None = field(repr=False)
     id: int | None
-    #: Empty if accounts are to be made up.
+    #: The accounts' private keys, or none if accounts are to be made up.
     keys: tuple[str, ...] = field(repr=False)
     default_key: str | None = field(repr=False)
     leader_only: bool
@@ -164,22 +174,26 @@ class NetworkConfig:
 
     @property
     def is_studio(self) -> bool:
+        """Whether it is a Studio, the embedded network included, and not a testnet."""
         return not self.chain_type.startswith("testnet")
 
 
 class Config:
+    """One run's settings for Studio mode. An option goes before the file."""
+
     def __init__(self, run: Run) -> None:
         self._run, self._options = run, run.options
         self.file = ConfigFile(config_homes(run))
 
     def folder(self, name: str) -> Path:
-        """The folder of the "contracts" or the "artifacts"."""
+        """Give the folder of the "contracts" or the "artifacts"."""
         if chosen := self._options.get(f"{name}_dir"):
             return Path(str(chosen)).absolute()
         return self.file.folder / self.file.text(self.file.paths.get(name, name), f"paths.{name}")
 
     @property
     def is_embedded(self) -> bool:
+        """Whether the network in use is the one that runs in this process."""
         return self.network_name == EMBEDDED
 
     @property
@@ -188,6 +202,7 @@ class Config:
 
     @cached_property
     def network_name(self) -> str:
+        """The name of the network in use. An unknown one raises InputError."""
         file, options = self.file, self._options
         name = str(options.get("network", ""))
         if "network" not in options:
@@ -205,6 +220,7 @@ class Config:
 
     @cached_property
     def network(self) -> NetworkConfig:
+        """The settings of the network in use. A missing or faulty one raises InputError."""
         name, options = self.network_name, self._options
         section = _Section(self.file, name)
         given = options.get("rpc_url")

@@ -53,7 +53,7 @@ HAS_LIFECYCLES = hasattr(genlayer_py.types, "TransactionLifecycle")
 _UPGRADE = "needs genlayer-py 0.19: pip install --upgrade --pre genlayer-py"
 #: The attribute in which an error of the embedded network keeps the contract's lines.
 TRAIL = "__trail__"
-#: How long to wait for an answer. A read may wait for an LLM.
+#: How many seconds to wait for an answer. A read may wait for an LLM.
 _SECONDS = 600
 #: How many characters of a network's error to show. It may have a contract's traceback.
 _MOST_WORDS = 10_000
@@ -97,6 +97,11 @@ class CallError(GenLayerError):  # type: ignore[misc]
 
 
 def raised(kind: type[ChainjigError], message: str) -> ChainjigError:
+    """Make an error for the test.
+
+    A network's refusal is also one of genlayer-py's errors, and any other must be named by a test
+    that expects it.
+    """
     error: ChainjigError = _REFUSALS.get(kind, kind)(message)
     # `analyze` counts unusable answers, and on a real network they fail the transaction too.
     if kind not in _REFUSALS and kind is not errors.UnusableAnswerError:
@@ -105,25 +110,30 @@ def raised(kind: type[ChainjigError], message: str) -> ChainjigError:
 
 
 class Provider(GenLayerProvider):  # type: ignore[misc]
-    """Carries the client's calls. genlayer-py uses `make_request`."""
+    """The carrier of a client's JSON-RPC calls. genlayer-py uses `make_request`."""
 
     def make_request(self, method: str, params: object) -> dict[str, object]:
+        """Call a method, and give its result in a JSON-RPC reply. An error is raised."""
         return {"jsonrpc": "2.0", "id": 1, "result": self.result_of(method, params)}
 
     def call(self, method: str, *params: object) -> Any:
-        """The result of a JSON-RPC method."""
+        """Call a JSON-RPC method with these parameters, and give its result."""
         return self.result_of(method, params)
 
     @abstractmethod
-    def result_of(self, method: str, params: object) -> object: ...
+    def result_of(self, method: str, params: object) -> object:
+        """Send a method with its list or dict of parameters, and give the result or raise."""
 
 
 class EmbeddedProvider(Provider):
+    """A provider that calls the embedded network in this process."""
+
     def __init__(self, studio: Studio) -> None:
         super().__init__("embedded")
         self._studio = studio
 
     def result_of(self, method: str, params: object) -> object:
+        """Run a method on the embedded network. A JSON-RPC error raises CallError."""
         # Both ways go through JSON, so that nothing works here which a URL would not carry.
         sent = json.loads(_encoded(method, params))
         try:
@@ -145,7 +155,10 @@ def _encoded(method: str, value: object) -> str:
 
 
 class HttpProvider(Provider):
-    """Unlike genlayer-py's own, it has a timeout, follows no redirect and never shows its URL."""
+    """A provider for a network at a URL.
+
+    Unlike genlayer-py's own, it has a timeout, follows no redirect and never shows its URL.
+    """
 
     def __init__(self, url: str, network: str) -> None:
         super().__init__(Url(url))
@@ -153,6 +166,7 @@ class HttpProvider(Provider):
         self.rpc = RpcClient(url, {"User-Agent": "genlayer-py"})
 
     def result_of(self, method: str, params: object) -> object:
+        """Post a method to the network. An error from `chainjig studio` keeps its class."""
         reply = self._request(method, params)
         error = reply.get("error")
         if not error:
@@ -177,7 +191,7 @@ class HttpProvider(Provider):
 
 
 def chain_of(network: NetworkConfig) -> GenLayerChain:
-    """genlayer-py's description of the chain. It is a copy, as a client changes its own."""
+    """Give genlayer-py's description of the chain. It is a copy, as a client changes its own."""
     if not hasattr(genlayer_py.chains, network.chain_type):
         raise UnsupportedError(f"The chain {network.chain_type} {_UPGRADE}")
     chain = getattr(genlayer_py.chains, network.chain_type)
@@ -192,7 +206,7 @@ def chain_of(network: NetworkConfig) -> GenLayerChain:
 def connect(
     run: Run, network: NetworkConfig, sender: LocalAccount, studio: Studio | None
 ) -> Client:
-    """A client of the embedded network if one is given, and otherwise of the network's URL."""
+    """Make a client of the embedded network if one is given, and else of the network's URL."""
     chain = chain_of(network)
     if studio is not None:
         client = Client(chain, sender, EmbeddedProvider(studio))
@@ -258,7 +272,7 @@ def _unwrapped(method: Callable[P, T], /, *args: P.args, **options: P.kwargs) ->
 
 
 def _plainly(method: Callable[P, T]) -> Callable[P, T]:
-    """Leave genlayer-py's frames out of our errors: pytest would print their arguments."""
+    """Wrap a method so that our errors lack genlayer-py's frames, whose arguments pytest prints."""
 
     @functools.wraps(method)
     def call(*args: P.args, **options: P.kwargs) -> T:
@@ -294,7 +308,10 @@ class Client(GenLayerClient):  # type: ignore[misc]
         Eth.__init__(self, Web3(provider=provider))
 
     def greet(self) -> None:
-        """genlayer-py makes this call too, but passes over a network that is down."""
+        """Ask for the consensus contract, and learn from it whether the network is ours.
+
+        genlayer-py makes this call too, but passes over a network that is down.
+        """
         try:
             contract = self.provider.call("sim_getConsensusContract", "ConsensusMain")
         except CallError:
@@ -303,6 +320,7 @@ class Client(GenLayerClient):  # type: ignore[misc]
             self.is_ours, self.chain.consensus_main_contract = True, contract
 
     def initialize_consensus_smart_contract(self, force_reset: bool = False) -> None:
+        """Fetch the consensus contract, unless the network is ours and has given it already."""
         if not self.is_ours:
             super().initialize_consensus_smart_contract(force_reset)
 
@@ -317,6 +335,7 @@ class Client(GenLayerClient):  # type: ignore[misc]
         *more: object,
         **options: object,
     ) -> Any:
+        """Run a view as `account`, or as the client's own account, and give its value."""
         # genlayer-py 0.18 reads as the client's own account, whichever it is given.
         reader = copy.copy(self)
         reader.local_account = account or self.local_account
@@ -326,25 +345,31 @@ class Client(GenLayerClient):  # type: ignore[misc]
 
     @_plainly
     def simulate_write_contract(self, address: str, *args: object, **options: object) -> Receipt:
+        """Try a write on one node without keeping it, and give that node's receipt."""
         return dict(super().simulate_write_contract(_checksummed(address), *args, **options))
 
     def get_balance(self, account: object, *args: object, **options: object) -> int:
+        """Give the balance, in wei, of an address, an account or a contract."""
         self.unawaited.reading(address_text(account))
         return int(super().get_balance(_checksummed(account), *args, **options))
 
     def fund_account(self, address: object, amount: int) -> bytes:
+        """Add `amount` wei to an address on a Studio, and give the transaction's hash."""
         transaction_hash: bytes = super().fund_account(_checksummed(address), amount)
         return transaction_hash
 
     get_contract_schema_for_code = _plainly(GenLayerClient.get_contract_schema_for_code)
 
     def write_contract(self, address: object, *args: object, **options: object) -> str:
+        """Send a write to a contract, and give its hash without waiting for a receipt."""
         return self._send(super().write_contract, (_checksummed(address), *args), options)
 
     def deploy_contract(self, *args: object, **options: object) -> str:
+        """Send a deploy, and give its hash without waiting for a receipt."""
         return self._send(super().deploy_contract, args, options)
 
     def appeal_transaction(self, *args: object, **options: object) -> str:
+        """Send an appeal against a transaction's decision, and give a hash to wait on."""
         return self._send(super().appeal_transaction, args, options)
 
     @_plainly
@@ -369,6 +394,7 @@ class Client(GenLayerClient):  # type: ignore[misc]
                 raise raised(UnfundedAccountError, advice) from None
 
     def get_transaction(self, transaction_hash: str | bytes) -> Receipt:
+        """Give a transaction as it stands, with both its `status_name` and its `lifecycle`."""
         return with_both_stages(super().get_transaction(transaction_hash))
 
     def await_receipt(self, hash: str, status: str, interval: int, retries: int) -> Receipt:
@@ -386,7 +412,11 @@ class Client(GenLayerClient):  # type: ignore[misc]
         *,
         wait_until: str | None = None,
     ) -> Receipt:
-        """Wait for a receipt. It takes both the `status` of 0.18 and the `wait_until` of 0.19."""
+        """Wait until a transaction reaches a status, and give its receipt.
+
+        It takes both the `status` of genlayer-py 0.18 and the `wait_until` of 0.19. `interval` is
+        the milliseconds between polls, and `retries` their number; our networks need neither.
+        """
         name = status_name(wait_until or status)
         if HAS_LIFECYCLES:
             status = "decided" if name in DECIDED_STATUSES else name.lower()

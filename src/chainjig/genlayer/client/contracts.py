@@ -65,7 +65,10 @@ class DeploymentError(Exception):
 
 
 class Contract(CalldataEncodable):
-    """A deployed contract, whose methods build calls. They hide `appeal` and `connect`."""
+    """A deployed contract, whose methods build calls: `contract.method(args=[...])`.
+
+    A method of its own called `appeal` or `connect` hides ours.
+    """
 
     def __init__(
         self,
@@ -81,6 +84,7 @@ class Contract(CalldataEncodable):
 
     @classmethod
     def new(cls, address: str, schema: dict[str, Any], account: LocalAccount | None = None) -> Self:
+        """Make the object for the contract at an address, with the methods that `schema` lists."""
         if not isinstance(schema, dict) or "methods" not in schema:
             raise InputError("A contract's schema must have the key `methods`.")
         return cls(address, account, schema)
@@ -119,11 +123,11 @@ class Contract(CalldataEncodable):
         return f"<{self._name} at {self.address}>"
 
     def __to_calldata__(self) -> Address:
-        """As an argument, a contract stands for its address."""
+        """Give the contract's address, which stands for it as an argument."""
         return Address(self.address)
 
     def connect(self, account: LocalAccount) -> Self:
-        """The same contract, called by another account."""
+        """Give the same contract, with calls that come from another account."""
         return type(self)(self.address, account, self._schema, self._name)
 
     def appeal(
@@ -136,7 +140,10 @@ class Contract(CalldataEncodable):
         *,
         wait_until: str | None = None,
     ) -> Receipt:
-        """Have more validators look at a transaction, and give its receipt afterwards."""
+        """Have more validators look at a transaction, and give its receipt afterwards.
+
+        `value` is the appeal's bond. The `wait_` options are those of `ContractFunction.transact`.
+        """
         if not isinstance(tx_hash, str):
             raise InputError("appeal takes a transaction's hash, such as receipt['tx_id'].")
         options = {"account": self.account, "value": checked_number(value, "The bond") or 0}
@@ -155,17 +162,19 @@ class ContractFactory:
     """A contract's code, ready to deploy."""
 
     contract_name: str
-    #: Text, or the zip of a package.
+    #: The source's text, or the zip of a package.
     contract_code: str | bytes = field(repr=False)
     _source: Source | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def from_name(cls, contract_name: str) -> Self:
+        """Make the factory for the class of this name in the contracts folder."""
         folder = session().config.folder("contracts")
         return cls._of(contract_name, find_by_name(folder, contract_name))
 
     @classmethod
     def from_file_path(cls, contract_file_path: str | os.PathLike[str]) -> Self:
+        """Make the factory for a file or a package, by its path within the contracts folder."""
         return cls._of(*find_by_path(session().config.folder("contracts"), contract_file_path))
 
     @classmethod
@@ -176,7 +185,7 @@ class ContractFactory:
     def build_contract(
         self, contract_address: str | Contract, account: LocalAccount | None = None
     ) -> Contract:
-        """For a contract with this code that is already on the network."""
+        """Give the object for a contract with this code that is already on the network."""
         active, code = session(), self.contract_code
         if active.config.network.is_studio:
             schema = self._client().get_contract_schema_for_code(code)
@@ -194,7 +203,10 @@ class ContractFactory:
         *more: Any,
         **options: Any,
     ) -> Contract:
-        """Takes what `deploy_contract_tx` does, and raises DeploymentError if it fails."""
+        """Deploy the code and give the contract, or raise DeploymentError.
+
+        It takes what `deploy_contract_tx` does.
+        """
         receipt = self.deploy_contract_tx(args, account, *more, **options)
         if not tx_execution_succeeded(receipt):
             problem = f"The deploy of {self.contract_name} did not succeed: {summarize(receipt)}"
@@ -220,7 +232,11 @@ class ContractFactory:
         fees: Keywords = None,
         fee_value: int | None = None,
     ) -> Receipt:
-        """Deploy, and give the receipt whatever came of it."""
+        """Deploy the code, and give the receipt whatever came of it.
+
+        `args` and `kwargs` go to the constructor, and `account` sends the deploy. The other options
+        are those of `ContractFunction.transact`.
+        """
         args, kwargs = checked_arguments(self.contract_name, args, kwargs)
         options = {
             "args": with_addresses(args),
@@ -252,7 +268,7 @@ class ContractFactory:
 def get_contract_factory(
     contract_name: str | None = None, contract_file_path: str | os.PathLike[str] | None = None
 ) -> ContractFactory:
-    """By the name of the contract's class, or by its path within the contracts folder."""
+    """Find a contract by its class's name, or by its path within the contracts folder."""
     if isinstance(contract_name, str) and contract_file_path is None:
         return ContractFactory.from_name(contract_name)
     if contract_name is None and contract_file_path is not None:
@@ -270,6 +286,7 @@ def sent_code(source: Source) -> str | bytes:
 
 
 def find_by_name(folder: Path, name: str) -> Source:
+    """Read the one contract under a folder whose class has this name, without running any."""
     if not folder.is_dir():
         raise ContractNotFoundError(f"There is no contracts folder {place(str(folder))}. {_WHERE}")
     files = {path: path.read_bytes() for path in _python_files(folder)}
@@ -296,6 +313,7 @@ def find_by_name(folder: Path, name: str) -> Source:
 
 
 def find_by_path(folder: Path, given: str | os.PathLike[str]) -> tuple[str, Source]:
+    """Read the contract at a path within a folder, and give its class's name and its source."""
     path = folder / given
     path = path / "__init__.py" if path.is_dir() else path
     if not path.is_file():
@@ -313,7 +331,7 @@ def find_by_path(folder: Path, given: str | os.PathLike[str]) -> tuple[str, Sour
 
 
 def _source(path: Path) -> Source:
-    """A package is several files only if it has a `runner.json`."""
+    """Read a contract's source. A package is several files only if it has a `runner.json`."""
     if path.name == "__init__.py" and (package := read_source(path.resolve())).runner:
         return package
     return read_file(path.resolve())
@@ -337,7 +355,7 @@ def _contract_names(path: Path) -> tuple[str, ...]:
 
 
 def _names_or_none(content: bytes) -> tuple[str, ...]:
-    """A broken file does not stand in the way of the others."""
+    """Give a file's contract names, or none if it is broken, so that it hinders no other."""
     try:
         return _names(content)
     except (SyntaxError, ValueError):
@@ -355,7 +373,10 @@ def _names(content: bytes) -> tuple[str, ...]:
 
 
 def declared_schema(source: Source) -> dict[str, Any]:
-    """Which methods read and which write. genlayer-py can ask only a Studio for a schema."""
+    """Read from a source which methods read and which write.
+
+    genlayer-py can ask only a Studio for a schema.
+    """
     methods = {}
     for file in source.files:
         for node in ast.walk(ast.parse(file.content)) if file.mounted.endswith(".py") else ():

@@ -41,6 +41,7 @@ _KEPT = 5000
 def checked_arguments(
     target: str, args: Arguments, kwargs: Keywords
 ) -> tuple[list[object], dict[str, object]]:
+    """Give a call's arguments as a list and a dict, or raise InputError."""
     if not isinstance(args, list | tuple | None) or not isinstance(kwargs, Mapping | None):
         raise InputError(f"{target} takes its arguments as args=[...] and kwargs={{...}}.")
     return list(args or ()), dict(kwargs or {})
@@ -79,6 +80,7 @@ def return_value(receipt: Receipt) -> Any:
 
 
 def show_call(target: str, args: list[object], kwargs: dict[str, object]) -> str:
+    """Write a call for the test's history, as it would look in Python."""
     texts = [shown(value, _KEPT) for value in args]
     texts += (f"{name}={shown(value, _KEPT)}" for name, value in kwargs.items())
     return f"{target}({', '.join(texts)})"
@@ -113,7 +115,11 @@ class ContractFunction:
     def call(
         self, transaction_hash_variant: str | None = None, transaction_context: Context = None
     ) -> Any:
-        """Read, and give the value."""
+        """Run the view, and give its value.
+
+        `transaction_hash_variant` chooses the state: "latest-nonfinal", the default, or
+        "latest-final". `transaction_context` sets the validators and the time.
+        """
         self._use("call", reads=True)
         client = self._session.client
         from genlayer_py.types import TransactionHashVariant
@@ -148,7 +154,18 @@ class ContractFunction:
         fees: Keywords = None,
         fee_value: int | None = None,
     ) -> Receipt:
-        """Send the write through consensus, and give its receipt."""
+        """Send the write through consensus, and give its receipt whatever came of it.
+
+        `value` is in wei. `consensus_max_rotations` limits how often the leader is replaced.
+        `transaction_context` sets the validators and the time.
+
+        It waits for `wait_transaction_status`, or for `wait_until` ("decided" or "finalized") if
+        that is given. A real network is polled every `wait_interval` milliseconds, up to
+        `wait_retries` times. With `wait_triggered_transactions`, it also waits for the transactions
+        that this one sent, until `wait_triggered_transactions_status`.
+
+        `fees` is a dict as from `estimate_transaction_fees`, and `fee_value` replaces its deposit.
+        """
         self._use("transact", reads=False)
         options = {
             "value": checked_number(value, "The value") or 0,
@@ -178,7 +195,12 @@ class ContractFunction:
         genvm_datetime: str | None = None,
         transaction_context: Context = None,
     ) -> MethodStatsSummary:
-        """Try the write many times on one node, changing nothing, and compare the outcomes."""
+        """Try the write `runs` times on one node, changing nothing, and compare the outcomes.
+
+        `provider`, `model`, `config`, `plugin` and `plugin_config` describe that node's validator.
+        In their place, the validators of `transaction_context` take turns. `genvm_datetime` is the
+        time that the contract sees, in ISO 8601.
+        """
         self._use("analyze", reads=False)
         fields = {"provider": provider, "model": model, "config": config, "plugin": plugin}
         fields["plugin_config"] = plugin_config
@@ -198,6 +220,7 @@ class ContractFunction:
             raise InputError(f"{self.method_name} is {kind}: use .{meant}(), not .{verb}().")
 
     def refuse_as_result(self, *_: object) -> NoReturn:
+        """Fail the test, as this call was used as a result without having been made."""
         self._session.unmade.pop(self._key, None)
         refusal = (InputError if self.read_only else UnsentWriteError)(self._unmade)
         self._session.run.must_be_named(refusal)
@@ -224,13 +247,17 @@ def send_and_wait(
     retries: int | None,
     triggered_status: str | None = None,
 ) -> Receipt:
-    """`send` takes the client and gives a hash. With a `triggered_status`, wait for those too."""
+    """Send a transaction, wait for its status, add it to the history and give its receipt.
+
+    `send` takes the client and gives a hash. With a `triggered_status`, the transactions that it
+    triggers are waited for too.
+    """
     active = session()
     client, network = active.client, active.config.network
     interval = network.wait_interval if interval is None else interval
     retries = network.wait_retries if retries is None else retries
-    # Checked before sending, so that a refusal changes nothing. Our own networks use neither
-    # number, and a real one would trip over them.
+    # These are checked before sending, so that a refusal changes nothing. Our own networks use
+    # neither number, and a real one would trip over them.
     if type(interval) not in (int, float) or not 0 <= interval < math.inf:
         raise InputError(f"wait_interval must be a number of milliseconds, not {shown(interval)}.")
     if type(retries) is not int or retries < 1:
@@ -260,6 +287,7 @@ def _node(action: str, receipt: Receipt, *children: TraceNode) -> TraceNode:
 
 
 def one_of(choices: type[Enum], given: object, wanted: str) -> Enum:
+    """Give an enum's member for a value, or raise an InputError that says what was `wanted`."""
     try:
         return choices(given)
     except ValueError:
@@ -267,6 +295,7 @@ def one_of(choices: type[Enum], given: object, wanted: str) -> Enum:
 
 
 def checked_account(account: LocalAccount | None) -> LocalAccount | None:
+    """Give back None or an account that can sign, or raise InputError."""
     if account is not None and not hasattr(account, "sign_transaction"):
         # It may be a private key, so it is not shown.
         raise InputError(
@@ -277,12 +306,14 @@ def checked_account(account: LocalAccount | None) -> LocalAccount | None:
 
 
 def checked_number(value: int | None, role: str) -> int | None:
+    """Give back None or a u256, or raise an InputError that names its `role`."""
     if value is not None and (type(value) is not int or not 0 <= value < 1 << 256):
         raise InputError(f"{role} must be a whole number from 0 to 2**256 - 1, not {shown(value)}.")
     return value
 
 
 def fees_with(fees: Keywords, fee_value: int | None) -> Keywords:
+    """Give the fees to send, with `fee_value` as their `feeValue` if it is given."""
     if not isinstance(fees, Mapping | None):
         raise InputError(f"fees must be a dict, as from estimate_transaction_fees: {shown(fees)}.")
     if checked_number(fee_value, "fee_value") is None:
@@ -291,5 +322,6 @@ def fees_with(fees: Keywords, fee_value: int | None) -> Keywords:
 
 
 def leader_only() -> bool:
+    """Tell whether transactions are to skip the votes, which only a Studio allows."""
     network = session().config.network
     return network.leader_only and network.is_studio

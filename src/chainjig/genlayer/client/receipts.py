@@ -46,16 +46,21 @@ def checked_status(given: object, wait_until: str | None = None) -> str:
 def tx_execution_succeeded(
     result: Receipt, match_std_out: str | None = None, match_std_err: str | None = None
 ) -> bool:
-    """The contract returned, the validators agreed, and the leader's output has the patterns."""
+    """Tell whether a receipt's contract returned, and its validators agreed.
+
+    `match_std_out` and `match_std_err` are regular expressions that the leader's output must also
+    contain.
+    """
     return _matches(result, match_std_out, match_std_err) and _succeeded(result)
 
 
 def tx_execution_failed(
     result: Receipt, match_std_out: str | None = None, match_std_err: str | None = None
 ) -> bool:
-    """The transaction is decided and did not succeed, and the leader's output has the patterns.
+    """Tell whether a receipt's transaction is decided, and did not succeed.
 
-    The contract's error counts as a part of stderr.
+    `match_std_out` and `match_std_err` are regular expressions that the leader's output must also
+    contain. The contract's error counts as a part of stderr.
     """
     matches = _matches(result, match_std_out, match_std_err)
     # Any view's dict, given by mistake, would pass for a failure.
@@ -73,7 +78,10 @@ def _succeeded(receipt: Receipt) -> bool:
 
 
 def _agreed(receipt: Receipt) -> bool:
-    """A transaction with no consensus ends as FINALIZED too, so the votes must be looked at."""
+    """Tell whether the validators agreed.
+
+    A transaction with no consensus ends as FINALIZED too, so the votes must be looked at.
+    """
     votes = _name(receipt.get("result_name") or "AGREE")
     return _status(receipt) in _AGREED_STATUSES and votes in _AGREED_RESULTS
 
@@ -155,7 +163,7 @@ def _matches(receipt: Receipt, stdout: str | None, stderr: str | None) -> bool:
 
 
 def extract_contract_address(receipt: Receipt) -> str:
-    """The address at which a deploy put its contract."""
+    """Give the address at which a deploy put its contract, or raise InputError."""
     for part in "tx_data_decoded", "data":
         if address := (receipt.get(part) or {}).get("contract_address"):
             return str(address)
@@ -171,7 +179,7 @@ def address_text(given: object) -> str:
 
 
 def summarize(receipt: Receipt) -> str:
-    """One line, and for a crash the traceback after it."""
+    """Word how a transaction ended in one line, and for a crash add the traceback."""
     status = _status(receipt)
     # Nobody votes on a payment, or on a message that finds no contract.
     if _succeeded(receipt) or (receipt.get("type") == _PAYMENT and status == "FINALIZED"):
@@ -205,7 +213,7 @@ def as_literal(receipt: Receipt) -> str:
 
 
 def describe_failure(receipt: Receipt) -> str:
-    """The error and the traceback in a single node's receipt, which genlayer-py leaves encoded."""
+    """Give the error and the traceback in one node's receipt, which genlayer-py leaves encoded."""
     reported = base64.b64decode(receipt.get("result") or "")[1:].decode(errors="replace")
     stderr = (receipt.get("genvm_result") or {}).get("stderr") or ""
     return f"{reported}\n{stderr}".strip()

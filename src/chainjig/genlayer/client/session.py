@@ -62,6 +62,7 @@ class Session(Harness):
 
     @cached_property
     def config(self) -> Config:
+        """The run's settings. Reading them also puts the `.env` into the environment."""
         from chainjig.genlayer.client.config import Config
 
         with self._lock:
@@ -76,6 +77,7 @@ class Session(Harness):
 
     @property
     def embedded(self) -> Studio:
+        """The embedded network, which is made on first use."""
         with self._lock:
             if self._embedded is None:
                 require("rlp"), require("eth_abi")
@@ -98,6 +100,7 @@ class Session(Harness):
 
     @property
     def accounts(self) -> list[LocalAccount]:
+        """The network's configured accounts, or ten made-up ones."""
         # Two threads must not each make up their own.
         with self._lock:
             return self._accounts
@@ -113,11 +116,13 @@ class Session(Harness):
 
     @cached_property
     def default_account(self) -> LocalAccount:
+        """The account that the network's `from` names, or else the first."""
         key = self.config.network.default_key
         return _account(key) if key else self.accounts[0]
 
     @property
     def client(self) -> Client:
+        """The client, which connects on first use and on our networks funds the accounts."""
         with self._lock:
             if self.run.trial and not self.config.is_embedded:
                 raise InputError(f"--mutate sends nothing to {self.config.network.name}.")
@@ -157,6 +162,7 @@ class Session(Harness):
                 self._keep_network()
 
     def new_key(self) -> bytes:
+        """Give a private key that is new in this run, and the same each time the test runs."""
         with self._lock:
             # Two scopes can have the same label, and a new account must have no past.
             while (key := _key(self.run.scope.seed("account"))) in self._keys_given:
@@ -165,18 +171,22 @@ class Session(Harness):
         return key
 
     def name_of(self, account: LocalAccount | None) -> str:
+        """Name an account for the history: as `accounts[n]`, or by its address."""
         address = (account or self.default_account).address
         addresses = [known.address for known in self.accounts]
         return f"accounts[{addresses.index(address)}]" if address in addresses else address
 
     def calls(self) -> list[TraceNode]:
+        """Give the test's latest calls for its report, with their secrets hidden."""
         return list(map(_for_report, list(self.history)))
 
     def take_unmet(self) -> list[str]:
+        """Give a message for each call that was built and never made, and forget them."""
         unmade, self.unmade = self.unmade, {}
         return list(unmade.values())
 
     def end_test(self) -> None:
+        """Forget the test's calls and set-ups. The network keeps its state."""
         super().end_test()
         self.history.clear()
         self._loaded = frozenset()
@@ -184,6 +194,7 @@ class Session(Harness):
             self._client.unawaited.clear()
 
     def save(self) -> Restore:
+        """Save the embedded network and the history, and give the function that restores them."""
         # Connecting funds the accounts, which a restore must not undo.
         client = self.client
         restore_network, history = self.embedded.checkpoint(), self.history.copy()
@@ -198,9 +209,13 @@ class Session(Harness):
         return restore
 
     def fingerprint(self) -> None:
-        """One network serves the whole run, so a set-up may start from any state of it."""
+        """Give None.
+
+        One network serves the whole run, so a set-up may start from any state of it.
+        """
 
     def save_setup(self, name: str) -> RestoreSetup:
+        """Snapshot what a set-up left, and give the function that tries to go back to it."""
         provider = self.client.provider
         snapshot = provider.call("sim_createSnapshot")
         held = self._held = self._held | {snapshot}
@@ -219,11 +234,12 @@ class Session(Harness):
 
 
 def session() -> Session:
+    """Give the present run's session, which is made on first use."""
     return current_run().part(Session)
 
 
 def _for_report(node: TraceNode) -> TraceNode:
-    """Secrets go first, as one that was cut in half would not be found."""
+    """Hide a trace's secrets, and then shorten it. A secret cut in half would not be found."""
     action, result = (shorten(redact(text), 400) for text in (node.action, node.result))
     children = tuple(map(_for_report, node.children))
     return node._replace(action=action, result=result, children=children)
@@ -245,27 +261,30 @@ def _account(key: str | bytes | None) -> LocalAccount:
 
 
 def get_gl_client() -> Client:
-    """genlayer-py's client, on the network in use."""
+    """Give genlayer-py's client, on the network in use."""
     return session().client
 
 
 def get_gl_provider() -> Provider:
-    """What carries the client's JSON-RPC calls."""
+    """Give the provider that carries the client's JSON-RPC calls."""
     return session().client.provider
 
 
 def get_accounts() -> list[LocalAccount]:
-    """The network's configured accounts, or ten made-up ones."""
+    """Give the network's configured accounts, or ten made-up ones."""
     return list(session().accounts)
 
 
 def get_default_account() -> LocalAccount:
-    """The account that calls come from unless they name another."""
+    """Give the account that calls come from unless they name another."""
     return session().default_account
 
 
 def create_account(account_private_key: str | bytes | None = None) -> LocalAccount:
-    """A new account with no funds. On the embedded network a test gets the same on every run."""
+    """Make an account from a private key, or a new one with no funds.
+
+    On the embedded network a test gets the same new accounts on every run.
+    """
     if account_private_key is None and not is_direct(current_run().scope):
         # A faulty configuration is for the first call that needs the network to report.
         with suppress(ChainjigError):
@@ -276,7 +295,7 @@ def create_account(account_private_key: str | bytes | None = None) -> LocalAccou
 
 
 def create_accounts(n_accounts: int) -> list[LocalAccount]:
-    """Several new accounts with no funds."""
+    """Make `n_accounts` new accounts with no funds."""
     return [create_account() for _ in range(n_accounts)]
 
 
@@ -294,6 +313,8 @@ class FixtureAnonymousFunctionError(InputError):
 
 @dataclass(frozen=True)
 class SnapshotRestorer:
+    """A snapshot of the network, as `take_snapshot` gives it."""
+
     snapshot_id: int
 
     def restore(self) -> None:

@@ -1,4 +1,4 @@
-"""Describes validators for a transaction's context."""
+"""The validators that a test puts into a transaction's context."""
 
 import copy
 import datetime
@@ -54,6 +54,7 @@ class Validator:
     mock_web_response: Mapping[str, object] | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the validator as a context lists it, with its mocks in `plugin_config`."""
         names = "stake", "provider", "model", "config", "plugin", "plugin_config"
         described = {name: copy.deepcopy(getattr(self, name)) for name in names}
         if self.mock_enabled:
@@ -61,7 +62,7 @@ class Validator:
         return described
 
     def _mocks(self) -> dict[str, object]:
-        """With every default filled in, as Studio has none."""
+        """Give the mocks with every default filled in, as Studio has none."""
         llm = fields_of(self.mock_llm_response or {}, "mock_llm_response", list(_TABLES))
         web = fields_of(self.mock_web_response or {}, "mock_web_response", [WEB, RENDERS])
         pages = {}
@@ -81,15 +82,19 @@ class Validator:
         return {"mock_response": tables, "mock_web_response": {WEB: pages, **renders}}
 
     def clone(self) -> "Validator":
+        """Give a deep copy."""
         return copy.deepcopy(self)
 
     def batch_clone(self, count: int) -> list["Validator"]:
+        """Give `count` deep copies. The count must be 1 or more."""
         if type(count) is not int or count < 1:
             raise InputError(f"The count of validators must be 1 or more, not {count!r}.")
         return [self.clone() for _ in range(count)]
 
 
 class ValidatorFactory:
+    """The maker of validators for a transaction's context, real or mocked."""
+
     def create_validator(
         self,
         stake: int,
@@ -99,11 +104,15 @@ class ValidatorFactory:
         plugin: str,
         plugin_config: dict[str, object],
     ) -> Validator:
-        """One that asks a real provider."""
+        """Make a validator that asks a real provider's `model`.
+
+        `config` has the parameters of each request, such as the temperature. `plugin` names the
+        protocol, and `plugin_config` has its `api_url` and `api_key_env_var`.
+        """
         return Validator(stake, provider, model, config, plugin, plugin_config).clone()
 
     def batch_create_validators(self, count: int, *args: Any, **kwargs: Any) -> list[Validator]:
-        """Several alike. After `count`, it takes what `create_validator` does."""
+        """Make `count` validators alike. The other arguments are those of `create_validator`."""
         return self.create_validator(*args, **kwargs).batch_clone(count)
 
     def create_mock_validator(
@@ -114,6 +123,13 @@ class ValidatorFactory:
         times_out: bool = False,
         embeddings: Mapping[str, object] | None = None,
     ) -> Validator:
+        """Make a validator that answers from mocks.
+
+        `mock_llm_response` is a `MockedLLMResponse`, whose keys are parts of a prompt's text.
+        `mock_web_response` is a `MockedWebResponse`, whose keys are whole URLs. On chainjig's own
+        networks, `times_out` makes each of its runs time out, and `embeddings` maps a part of a
+        text to its vector.
+        """
         if (
             mock_llm_response is None
             and mock_web_response is None
@@ -132,23 +148,24 @@ class ValidatorFactory:
         validator = Validator(
             8, "openai", "gpt-4o", {}, "openai-compatible", settings, True, *mocks
         )
-        # So that a faulty mock is reported where it is written.
+        # This reports a faulty mock where it is written.
         validator.to_dict()
         return validator.clone()
 
     def batch_create_mock_validators(
         self, count: int, *args: Any, **kwargs: Any
     ) -> list[Validator]:
-        """Several alike. After `count`, it takes what `create_mock_validator` does."""
+        """Make `count` mock validators alike, with the arguments of `create_mock_validator`."""
         return self.create_mock_validator(*args, **kwargs).batch_clone(count)
 
 
 def get_validator_factory() -> ValidatorFactory:
+    """Give the factory that makes validators for a transaction's context."""
     return ValidatorFactory()
 
 
 def sim_config_for(context: Context) -> dict[str, object] | None:
-    """A transaction context as the network in use must get it."""
+    """Give a transaction's context as the network in use must get it, or None if it is empty."""
     if not context:
         return None
     active = session()

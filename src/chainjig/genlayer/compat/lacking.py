@@ -7,7 +7,7 @@ from chainjig.core.errors import UnsupportedError
 
 
 class LackingNameError(UnsupportedError, AttributeError):
-    """It is an AttributeError too, as conftests probe for such names with `hasattr`."""
+    """The error for such a name. It is an AttributeError too, as conftests probe with `hasattr`."""
 
 
 def lacking(module: str, names: str, advice: str) -> Callable[[str], NoReturn]:

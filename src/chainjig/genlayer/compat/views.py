@@ -44,7 +44,7 @@ class ContractModule(ModuleType):
 
 
 class PendingMessage(dict[str, object]):
-    """`gl.message_raw` between calls."""
+    """`gl.message_raw` between calls: a dict that reports each change to it."""
 
     def __init__(self, fields: dict[str, object], on_change: Callable[[str, object], None]) -> None:
         super().__init__(fields)
@@ -55,7 +55,7 @@ class PendingMessage(dict[str, object]):
             self._on_change(key, value)
         super().__setitem__(key, value)
 
-    # The dict's own would not go through `__setitem__`.
+    # A dict's own `update` would not go through `__setitem__`.
     update = MutableMapping.update
 
 
@@ -82,12 +82,13 @@ class Balances(MutableMapping[bytes, int]):
 
 
 class MockList(MutableSequence[Pair]):
-    """The mocks of one kind."""
+    """The mocks of one kind, as a list of patterns and responses that can be edited."""
 
     def __init__(self, vm: DirectVM, kind: str) -> None:
         self._mocks, self._kind = caller_behind(vm).ledger.mocks, kind
 
     def hit(self) -> set[int]:
+        """Give the positions of the mocks that have matched."""
         return {index for index, mock in enumerate(self._own()) if mock in self._mocks.used}
 
     def _own(self) -> list[Mock]:
@@ -117,14 +118,18 @@ class MockList(MutableSequence[Pair]):
         self._keep(own)
 
     def insert(self, index: int, value: Pair) -> None:
+        """Put a new mock before the one at `index`."""
         self[index:index] = [value]
 
 
 class CapturedValidators(list[object]):
+    """The blocks that have run, as a list whose `clear` also reaches the VM."""
+
     def __init__(self, entries: Iterable[object], vm: DirectVM) -> None:
         super().__init__(entries)
         self._vm = vm
 
     def clear(self) -> None:
+        """Empty the list, and have the VM forget its blocks."""
         super().clear()
         self._vm.clear_validators()

@@ -62,15 +62,15 @@ class VMContext(DirectVM):
 
     __slots__ = ("_published",)
 
-    #: It is called as `hook(vm, request)`, to answer views and to see messages and events.
+    #: A suite's hook, called as `hook(vm, request)` to answer views and to see messages and events.
     _gl_call_hook: Callable[[Self, Request], object] | None = None
-    #: Each is called with a request that no mock matches, unless `_strict_mock_mode` is on.
+    #: A suite's handlers of the requests that no mock matches, unless `_strict_mock_mode` is on.
     _live_llm_handler: Callable[[Request], object] | None = None
     _live_web_handler: Callable[[Request], object] | None = None
     _strict_mock_mode = False
     _sdk_exposed = False
     _modules: Mapping[str, views.ContractModule] = {}
-    #: It gets every prompt. `gltest.direct.wasi_mock` sets it, so that suites can wrap its handler.
+    #: The handler of every prompt. `gltest.direct.wasi_mock` sets it, so that suites can wrap it.
     llm_handler: ClassVar[Callable[[Self, Request], object] | None] = None
 
     _sender = _alias("sender")
@@ -88,6 +88,7 @@ class VMContext(DirectVM):
 
     @contextmanager
     def activate(self) -> Iterator[Self]:
+        """Make this the active VM for one test, and withdraw its contracts' modules afterwards."""
         active = active_vms()
         active.append(self)
         try:
@@ -102,6 +103,7 @@ class VMContext(DirectVM):
     def deploy(
         self, path: str | os.PathLike[str], /, *args: object, **kwargs: object
     ) -> DeployedContract:
+        """Deploy the contract at a path, and offer its module as `_contract_<file stem>`."""
         self.expose_sdk()
         contract = super().deploy(path, *args, **kwargs)
         caller, address = caller_behind(self), Address(contract.as_bytes)
@@ -123,6 +125,7 @@ class VMContext(DirectVM):
         return contract
 
     def load_fixture(self, setup: Callable[..., T]) -> T:
+        """Run `setup(direct_vm)` once. After that, restore what it left and give its result."""
         result = super().load_fixture(setup)
         for module in self._modules.values():
             self.expose_sdk()
@@ -176,7 +179,10 @@ class VMContext(DirectVM):
 
     @_datetime.setter
     def _datetime(self, text: str) -> None:
-        """Keep the spelling, unlike `warp`: suites compare it with what the contract stored."""
+        """Set the time.
+
+        Unlike `warp`, this keeps the spelling, which suites compare with what the contract stored.
+        """
         normal = read_time(text)
         caller_behind(self).ledger.settings.time = text if isinstance(text, str) else normal
 

@@ -1,4 +1,4 @@
-"""Turns a test's deploys and method calls into requests."""
+"""The turning of a test's deploys and method calls into requests."""
 
 import copy
 import inspect
@@ -50,6 +50,10 @@ class Caller:
     def deploy(
         self, path: str | os.PathLike[str], args: Sequence[object], kwargs: Mapping[str, object]
     ) -> "DeployedContract":
+        """Deploy the contract at a path.
+
+        Its address follows from the path and the earlier copies.
+        """
         location = locate(path)
         program = program_for(as_built(read_source(location)))
         if not _SENDING_OPTIONS.isdisjoint(kwargs) and program.generation is V03:
@@ -96,6 +100,7 @@ class Caller:
             return self.ledger.submit(self._request(address, call, value, readonly))
 
     def account(self, address: Address) -> ContractAccount:
+        """Give the contract at an address, or raise ContractNotFoundError."""
         account = self.ledger.world.accounts.get(address.as_bytes)
         if account is None:
             raise ContractNotFoundError(
@@ -230,7 +235,7 @@ class _Method(partial[Any]):
         return _Method(self.func, *self.args[:-1], to_amount(value, "The value of a call"))
 
     def __repr__(self) -> str:
-        """pytest prints this in every failed assertion about a call."""
+        """Give the method's name alone, as pytest prints this in each failed assertion."""
         return str(self.args[-2])
 
 
@@ -300,7 +305,7 @@ def locate(name: str | os.PathLike[str]) -> Path:
 
 @lru_cache(maxsize=64)
 def _resolved(folder: str, name: str, identity: tuple[int, int, int]) -> Path:
-    """Give a file's real path. That holds for as long as the name leads to the same file."""
+    """Give a file's real path. `identity` keys the cache, so a replaced file is resolved again."""
     return Path(folder, name).resolve()
 
 

@@ -15,11 +15,13 @@ T = TypeVar("T")
 
 
 class DirectHarness(Harness):
+    """What the plugin needs of one direct-mode VM: its calls, unused mocks and saved states."""
+
     chain = "GenLayer"
     fixtures = ("direct_vm",)
 
     def __init__(self, caller: Caller, attributes: dict[str, object]) -> None:
-        """`attributes` is the VM's own dict, on which suites hang their hooks and records."""
+        """Wrap a VM. `attributes` is its own dict, on which suites hang their hooks and records."""
         super().__init__()
         self._caller, self._attributes = caller, attributes
         self.has_setups = False
@@ -31,9 +33,11 @@ class DirectHarness(Harness):
         self._attributes.clear()
 
     def calls(self) -> Sequence[TraceNode]:
+        """Give the trace of the test's latest calls."""
         return self._caller.ledger.history.nodes()
 
     def take_unmet(self) -> list[str]:
+        """Give a message for the mocks that never matched under `strict_mocks`, once."""
         try:
             self._caller.ledger.mocks.check_all_used()
         except UnusedMockError as error:
@@ -41,6 +45,7 @@ class DirectHarness(Harness):
         return []
 
     def save(self) -> Restore:
+        """Save the chain, its history and its snapshots, and give a function to restore them."""
         ledger, restore_chain = self._caller.ledger, self._save_chain(dict)
         history, snapshots = copy.copy(ledger.history), dict(ledger.snapshots)
 
@@ -51,6 +56,7 @@ class DirectHarness(Harness):
         return restore
 
     def fingerprint(self) -> object:
+        """Give a value that is equal for two tests whose chains, settings and mocks are alike."""
         ledger = self._caller.ledger
         world, settings = ledger.world, ledger.settings
         # Each test has a world and a starting time of its own, which must not tell two apart.
@@ -62,9 +68,11 @@ class DirectHarness(Harness):
         return chain, self._switches(), detached(self._attributes)
 
     def can_save_setup(self) -> bool:
+        """Tell whether a set-up can be reused, which it cannot if a mock may hold state."""
         return not any(mock.may_hold_state for mock in self._caller.ledger.mocks.registered)
 
     def save_setup(self, name: str) -> RestoreSetup:
+        """Save what a set-up left, and give the function that brings it into another test."""
         first, restore_chain = self._caller.ledger, self._save_chain(detached)
         used, snapshots = set(first.mocks.used), dict(first.snapshots)
         programs, self.has_setups = dict(first.history.programs), True
@@ -84,6 +92,7 @@ class DirectHarness(Harness):
         return restore
 
     def load_fixture(self, setup: Callable[..., T], *arguments: object) -> T:
+        """Run a set-up once, and after that restore what it left. Give its result."""
         # The test's earlier snapshots are set aside, or the set-up would pass them to other tests.
         ledger = self._caller.ledger
         earlier, ledger.snapshots = ledger.snapshots, {}

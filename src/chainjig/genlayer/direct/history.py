@@ -30,7 +30,10 @@ _MAX_DEPTH = 8
 
 
 class _Brief(reprlib.Repr):
-    """Abridges a value of any size. Keys are hidden first, as a cut one would go unrecognised."""
+    """A repr that abridges a value of any size.
+
+    Secret keys are hidden first, as a cut one would go unrecognised.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,6 +56,8 @@ def is_decided(error: BaseException) -> bool:
 
 
 class Entry:
+    """A transaction in the history, with its error and the messages that it sent."""
+
     __slots__ = ("children", "error", "transaction")
 
     def __init__(self, transaction: Transaction) -> None:
@@ -68,6 +73,8 @@ class Entry:
 
 
 class History:
+    """A test's latest transactions, and a count of all of them."""
+
     def __init__(self) -> None:
         self._entries: deque[Entry | TraceNode] = deque(maxlen=_KEPT)
         self._count = 0
@@ -81,10 +88,12 @@ class History:
         return twin
 
     def add(self, entry: Entry | TraceNode) -> None:
+        """Add a transaction or a ready line. The oldest is dropped once there are too many."""
         self._entries.append(entry)
         self._count += 1
 
     def nodes(self) -> list[TraceNode]:
+        """Give the calls as a trace, oldest first, with their secrets hidden."""
         with ENGINE_LOCK:
             nodes = [_redacted(self._node(entry, depth=0)) for entry in self._entries]
         if self._count > _KEPT:

@@ -1,4 +1,4 @@
-"""Settles a test's transaction (a leader, the votes, then its messages) and words its failure."""
+"""The settling of a transaction (a leader, the votes, its messages), and how it fails a test."""
 
 import dataclasses
 import datetime
@@ -35,6 +35,8 @@ from chainjig.genlayer.vm.world import MAX_MESSAGES, World, no_contract
 
 
 class Revert(NamedTuple):
+    """What is known of a contract's own failure. It is kept on the exception that the test gets."""
+
     #: What the chain reports.
     reported: str
     #: A URL that had no mock, and whose outage may be why the contract gave up.
@@ -42,7 +44,10 @@ class Revert(NamedTuple):
 
 
 def failure_of(transaction: Transaction, outcome: Outcome, *, from_test: bool) -> BaseException:
-    """The contract's own exception, even from inside a block, with the contract's lines."""
+    """Give the exception for a failed run: the contract's own, even from inside a block.
+
+    It has the contract's lines. Unless the test was at fault, it is marked as a revert.
+    """
     assert outcome.error is not None
     error = root_cause(outcome.error)
     error = getattr(error, MISSING_MOCK, error).with_traceback(outcome.error.__traceback__)
@@ -59,6 +64,8 @@ def revert_of(error: BaseException) -> Revert | None:
 
 
 class ExpectRevert:
+    """The context manager of `expect_revert`, which swallows only a contract's own failure."""
+
     def __init__(self, message: str | None) -> None:
         if not isinstance(message, str | None):
             raise InputError(
@@ -108,6 +115,7 @@ class DirectWorld(World):
         self.marks: dict[str, object] = {}
 
     def append(self, log: dict[int, T], items: Iterable[T]) -> None:
+        """Add items to the end of one of the logs, through the journal."""
         for item in items:
             self.journal.set(log, len(log), item)
 
@@ -133,7 +141,7 @@ class SavedChain(NamedTuple):
 class Ledger:
     """One test's chain."""
 
-    #: It sees each event and message of a transaction that succeeded.
+    #: The function that is given each event and message of a transaction that succeeded.
     observer: Callable[[Message | EmittedEvent], None] | None = None
     #: How many transactions are running. A test's hook or mock may call in the middle of one.
     _depth = 0
@@ -150,6 +158,7 @@ class Ledger:
         return self._depth > 0
 
     def save(self) -> SavedChain:
+        """Save the chain, the settings and the mocks. In the middle of a call, raise InputError."""
         with ENGINE_LOCK:
             if self._depth:
                 raise InputError(_IN_A_CALL)
@@ -157,7 +166,7 @@ class Ledger:
             return SavedChain(world, world.journal.checkpoint(), world.draws, settings, mocks)
 
     def restore(self, saved: SavedChain) -> None:
-        """Go to a saved state. That of a set-up brings its own world, from an earlier test."""
+        """Go to a saved state. A set-up's state brings its own world, from an earlier test."""
         with ENGINE_LOCK:
             if self._depth:
                 raise InputError(_IN_A_CALL)
@@ -265,7 +274,7 @@ class Ledger:
 
     @contextmanager
     def revisiting(self, block: Block, position: int) -> Iterator[None]:
-        """Surround another run of an earlier block, by the first validator."""
+        """Show an earlier block the storage that it saw, with the first validator's answers."""
         with ENGINE_LOCK:
             log = self.world.changes
             since = [change for at in range(position, len(log)) for change in log[at]]
@@ -280,7 +289,10 @@ class Ledger:
                 self._depth -= 1
 
     def _deliver_all(self, first: Entry) -> None:
-        """Each message is a transaction of its own: one that fails does not stop the others."""
+        """Deliver a transaction's messages, and those that they send.
+
+        Each is a transaction of its own, so one that fails does not stop the others.
+        """
         failures: list[BaseException] = []
         queue: deque[tuple[Entry, Message]] = deque()
         # Transactions become final in turn, each once all that was sent before has been delivered.
@@ -338,7 +350,10 @@ class Ledger:
         return sent
 
     def _address_to_recipient(self, parent: Entry, message: Message) -> Entry | None:
-        """Move the value, which a failure does not refund. None if there is no code to run."""
+        """Move a message's value, and give its transaction, or None if there is no code to run.
+
+        A failure does not refund the value.
+        """
         assert message.to is not None
         world, program = self.world, None
         is_payment = world.is_payment(message)
@@ -368,7 +383,7 @@ class Ledger:
 
 
 class Ledgers:
-    """A run's part, which says what kind of ledger its tests get. An audit's keeps a tape."""
+    """The part of a run that says what kind of ledger its tests get. An audit has its own kind."""
 
     def __init__(self, run: Run) -> None:
         self.kind: Callable[[], Ledger] = Ledger

@@ -43,9 +43,11 @@ _LEADING_WILDCARD = re.compile(r"^((?:\(\?[ims]+\))?)\.\*\??+(?![+\s#])")
 
 @dataclass(eq=False)
 class Mock:
+    """One registered answer, and the pattern of the questions that it is for."""
+
     kind: Kind
     pattern: re.Pattern[str]
-    #: It is None if `given` is a function, or if there is an `error`.
+    #: The ready answer, which is None if `given` is a function or if there is an `error`.
     answer: str | bool | WebAnswer | Outcome | list[float] | None
     #: The response as the test wrote it.
     given: object = None
@@ -131,6 +133,7 @@ class Mocks(Pipeline):
         return mock
 
     def mocked_prompt(self, prompt: Prompt) -> str | None:
+        """Give the mock's answer to a prompt, or None. A mock with an error fails the call."""
         mock = self.match("llm", prompt.text)
         if mock is None:
             return None
@@ -142,10 +145,12 @@ class Mocks(Pipeline):
         return _decoded_once(text) if text.startswith('"') and running_v03() else text
 
     def mocked_verdict(self, judgement: Judgement) -> bool | None:
+        """Give the verdict of the mock that matches any of a judgement's texts, or None."""
         mock = self.match("judge", "\n".join(judgement.texts))
         return None if mock is None else bool(mock.answer)
 
     def mocked_page(self, request: WebRequest) -> WebAnswer | None:
+        """Give the mock's response to a request, or None. One with an error is an outage."""
         mock = self.match("web", request.url, request.method)
         if mock is None:
             return None
@@ -156,6 +161,7 @@ class Mocks(Pipeline):
         return read_web_mock(mock.pattern.pattern, _called(mock, request))[1]
 
     def mocked_embedding(self, asked: Embedding) -> list[float] | None:
+        """Give the mock's vector for a text, or None."""
         mock = self.match("embedding", asked.text)
         if mock is None:
             return None
@@ -164,6 +170,7 @@ class Mocks(Pipeline):
         return read_vector(_called(mock, asked.text), str(mock))
 
     def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
+        """Give a hook's or a mock's outcome for a view, or None to leave it to the contract."""
         hooked = super().stand_in_for_view(address, call, state)
         if hooked or not self.registered:
             return hooked
@@ -175,6 +182,10 @@ class Mocks(Pipeline):
         return _returned(mock.method, _called(mock, *detach(call.args), **detach(call.kwargs)))
 
     def missing(self, question: Asked, advice: Advice) -> Exception | None:
+        """Give the error for a question that nothing answers, or None to compare the answers.
+
+        Unless `strict` is on, an unmocked URL is an outage, and an unmocked judge is no error.
+        """
         if isinstance(question, Judgement):
             if self.strict:
                 texts = "\n".join(question.texts)
@@ -204,6 +215,7 @@ class Mocks(Pipeline):
         return OutageError("the host cannot be reached", MockNotFoundError(message))
 
     def restore(self, earlier: tuple[Mock, ...]) -> None:
+        """Go back to earlier mocks. Under `strict`, those dropped must still have matched."""
         if self.strict:
             self._dropped += (mock for mock in self.registered if mock not in earlier)
         self.registered = earlier
@@ -285,12 +297,14 @@ def mock_for_nodes(
 
 
 def judge_mock(pattern: Pattern, verdict: bool) -> Mock:
+    """Make the mock for a judge's verdict, which must be True or False."""
     if not isinstance(verdict, bool):
         raise InputError(f"mock_judge({pattern!r}) takes True or False, not {shown(verdict)}.")
     return Mock("judge", _compile("judge", pattern), verdict)
 
 
 def embedding_mock(pattern: Pattern, vector: object) -> Mock:
+    """Make the mock for a vector, or for a function that gives one from the text."""
     compiled = _compile("embedding", pattern)
     if callable(vector):
         return Mock("embedding", compiled, None, vector)
@@ -298,6 +312,7 @@ def embedding_mock(pattern: Pattern, vector: object) -> Mock:
 
 
 def view_mock(address: Address, method: str, result: object, error: str | None) -> Mock:
+    """Make the mock for a view: a result, a function that gives one, or a user error."""
     if not isinstance(method, str):
         raise InputError(f"mock_view takes an address and a method's name, not {shown(method)}.")
     if error is not None and result is not None:
@@ -360,7 +375,7 @@ def _triples(text: str) -> set[str]:
 
 
 def _share(mock: Mock, triples: set[str]) -> float:
-    """The share of a pattern's letter triples that are among these."""
+    """Give the share of a pattern's letter triples that are among these."""
     own = _triples(mock.pattern.pattern.replace("\\", ""))
     return len(own & triples) / len(own)
 

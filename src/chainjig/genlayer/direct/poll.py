@@ -51,6 +51,7 @@ class Poll:
         return False
 
     def failure(self) -> ConsensusError:
+        """Give the error for a round without a majority, which explains the first vote against."""
         node, cast = next(iter(self.against.items()))
         with self._mocks.asked_by(node), self._mocks.repeating():
             explanation = redact(explain(cast))

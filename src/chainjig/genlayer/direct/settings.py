@@ -38,6 +38,7 @@ def to_address(value: object, role: str) -> Address:
 
 
 def to_amount(value: object, role: str) -> int:
+    """Read a whole number that fits a u256, or raise an InputError that names its `role`."""
     if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value < 1 << 256:
         raise InputError(f"{role} must be a whole number from 0 to 2**256 - 1, not {shown(value)}.")
     return int(value)
@@ -51,6 +52,7 @@ class Actor(NamedTuple):
 
     @classmethod
     def of(cls, given: object, role: str) -> Self:
+        """Make one from an address in any form. An InputError names its `role`."""
         return cls(given, to_address(given, role))
 
 
@@ -75,6 +77,7 @@ class Settings:
 
     @property
     def caller(self) -> Actor:
+        """The sender of this thread's next call: its latest prank, or else `sender`."""
         if not self.pranks:
             return self.sender
         pranks = self.pranks.get(threading.current_thread()) or self.pranks.get(self.thread)

@@ -57,7 +57,11 @@ class NondetBlock:
     def run_validator(
         self, *, leader_result: object = _NOT_GIVEN, leader_error: object = None
     ) -> bool:
-        """Tell whether a validator agrees with the leader, or with one that ended otherwise."""
+        """Tell whether a validator agrees with the leader, or with one that ended otherwise.
+
+        `leader_result` stands in for what the leader returned. `leader_error` makes it a failure: a
+        UserError, a VMError, or anything else as the text of a user error.
+        """
         outcome = self._block.outcome
         if isinstance(leader_error, results.UserError | results.UserErrorV03):
             outcome = results.outcome_of(leader_error)
@@ -187,26 +191,26 @@ class DirectVM:
         self._ledger.settings.time = read_time(timestamp)
 
     def skip(self, seconds: float) -> None:
-        """Move those clocks forward."""
+        """Move every clock that a contract can read forward by some seconds."""
         if not isinstance(seconds, int | float) or not 0 <= seconds < 10**10:
             raise InputError(f"skip takes seconds, from 0 to 10**10, not {shown(seconds)}.")
         with ENGINE_LOCK:
             self.warp(parse_time(self._ledger.settings.time) + datetime.timedelta(seconds=seconds))
 
     def unix_time(self) -> int:
-        """Read those clocks, in whole seconds."""
+        """Give the time that contracts see, in whole seconds since 1970."""
         return int(parse_time(self._ledger.settings.time).timestamp())
 
     # Balances, events and messages
 
     def deal(self, address: object, amount: int) -> None:
-        """Set the balance of an address."""
+        """Set the balance of an address to `amount`, in wei."""
         holder = to_address(address, "The address")
         with ENGINE_LOCK:
             self._ledger.world.set_balance(holder, to_amount(amount, "A balance"))
 
     def balance_of(self, address: object) -> int:
-        """Read the balance of an address."""
+        """Give the balance of an address, in wei."""
         with ENGINE_LOCK:
             return self._ledger.world.balance_of(to_address(address, "The address"))
 
@@ -269,7 +273,7 @@ class DirectVM:
             raise InputError(f"direct_vm.time_limit is a number of seconds, not {shown(seconds)}.")
         self._ledger.world.time_limit = seconds
 
-    # Mocks. With `replace`, each takes the place of the mocks that have the same pattern.
+    # Mocks
 
     def mock_web(
         self,
@@ -281,9 +285,15 @@ class DirectVM:
         validators: Sequence[object] | None = None,
         replace: bool = False,
     ) -> None:
-        """Answer the URLs that match, or with `error` make them unreachable.
+        """Answer the web requests whose URL matches, or make them unreachable.
 
-        `leader` and `validators` give those nodes responses of their own.
+        `url_pattern` is a regular expression that is searched for in the URL, and the first mock
+        that matches wins. `response` is a dict with `status`, `body` and perhaps `headers` and
+        `method` (GET by default), or a function from the WebRequest to one. With `error` in its
+        place, the request fails for that reason.
+
+        `leader`, and the list `validators`, give those nodes responses of their own. With
+        `replace`, the mock takes the place of those that have the same pattern.
         """
         mock = mock_for_nodes("web", url_pattern, response, error, leader, validators)
         self._ledger.mocks.add(mock, replace=replace)
@@ -298,19 +308,31 @@ class DirectVM:
         validators: Sequence[object] | None = None,
         replace: bool = False,
     ) -> None:
-        """Answer the prompts that match with text, JSON data or a function, or fail with `error`.
+        """Answer the prompts that match, or make them fail.
 
-        `leader` and `validators` give those nodes answers of their own.
+        `prompt_pattern` is a regular expression that is searched for in the prompt, and the first
+        mock that matches wins. `response` is text, JSON data, or a function from the prompt to
+        either. With `error` in its place, the contract gets a NondetException.
+
+        `leader`, `validators` and `replace` work as in `mock_web`.
         """
         mock = mock_for_nodes("llm", prompt_pattern, response, error, leader, validators)
         self._ledger.mocks.add(mock, replace=replace)
 
     def mock_judge(self, pattern: Pattern, verdict: bool, *, replace: bool = False) -> None:
-        """Decide for a validator's LLM, where its principle, task or an answer matches."""
+        """Decide whether a validator's LLM accepts the leader's answer.
+
+        `pattern` is searched for in the principle, or the task and its criteria, and in the
+        answers. `verdict` is True to agree. `replace` works as in `mock_web`.
+        """
         self._ledger.mocks.add(judge_mock(pattern, verdict), replace=replace)
 
     def mock_embedding(self, pattern: Pattern, vector: object, *, replace: bool = False) -> None:
-        """Give the embedding of each text that matches: numbers, or a function of the text."""
+        """Give the embedding of each text that matches `pattern`.
+
+        `vector` is the numbers, or a function from the text to them. `replace` works as in
+        `mock_web`.
+        """
         self._ledger.mocks.add(embedding_mock(pattern, vector), replace=replace)
 
     def mock_view(
@@ -322,12 +344,16 @@ class DirectVM:
         error: str | None = None,
         replace: bool = False,
     ) -> None:
-        """Answer contracts' views of an address with a value, or a function of their arguments."""
+        """Answer the views that contracts make of `method` at `address`.
+
+        `result` is a value, or a function of the view's arguments. With `error` in its place, the
+        view fails with that user error. `replace` works as in `mock_web`.
+        """
         mock = view_mock(to_address(address, "The address"), method, result, error)
         self._ledger.mocks.add(mock, replace=replace)
 
     def clear_mocks(self) -> None:
-        """Remove every mock."""
+        """Remove every mock. Under `strict_mocks`, fail first for those that never matched."""
         try:
             self.check_mocks()
         finally:
@@ -366,7 +392,11 @@ class DirectVM:
     def run_validator(
         self, *, leader_result: object = _NOT_GIVEN, leader_error: object = None, index: int = -1
     ) -> bool:
-        """Vote again on a block that has run, with today's mocks and perhaps another result."""
+        """Vote again on a block that has run, with today's mocks, and tell whether it agrees.
+
+        `index` is the block's position in `blocks`, the latest by default. `leader_result` and
+        `leader_error` work as in `NondetBlock.run_validator`.
+        """
         with ENGINE_LOCK:
             blocks = self._ledger.world.blocks
             if not blocks:
@@ -392,4 +422,5 @@ def caller_behind(vm: DirectVM) -> Caller:
 
 
 def harness_of(vm: DirectVM) -> DirectHarness:
+    """Give the harness by which the plugin traces, saves and restores a VM."""
     return vm._harness

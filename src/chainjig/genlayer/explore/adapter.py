@@ -55,6 +55,8 @@ _OFFSPRING = re.compile(r"(.+)/(salt|message) (\d{1,78})")
 
 
 class GenLayerChain(Chain):
+    """A direct-mode chain for `explore`, which calls the public write methods of `targets`."""
+
     default_calls = 25_000
     faults = (ChainjigError,)
     timeouts = (TimeLimitError,)
@@ -100,7 +102,7 @@ class GenLayerChain(Chain):
         wanted = dict.fromkeys(target.__address__ for target in targets)
         self.methods = [method for address in wanted for method in self._methods(address)]
 
-    # Accounts. A contract's address depends on where the project lies, so each goes by a name.
+    # A contract's address depends on where the project lies, so each account goes by a name.
 
     def _know_all(self, accounts: Sequence[object], role: str) -> list[str]:
         return list(dict.fromkeys(self._know(to_address(given, role)) for given in accounts))
@@ -123,6 +125,7 @@ class GenLayerChain(Chain):
                 self._attach_probes()
 
     def account(self, name: str) -> Address:
+        """Give the address that a name stands for, or raise ValueError."""
         if name in self._known.accounts:
             return self._known.accounts[name]
         if HEX_ADDRESS.fullmatch(name):
@@ -135,6 +138,7 @@ class GenLayerChain(Chain):
         return salted_address(self.account(offspring[1]), number, self._ledger.settings.chain_id)
 
     def name_of(self, value: object) -> str | None:
+        """Give the name of an address in any of its forms, or None if the value is no address."""
         raw = raw_address(value)
         return None if raw is None else self._known.names.get(raw) or f"0x{raw.hex()}"
 
@@ -190,16 +194,20 @@ class GenLayerChain(Chain):
     # Steps
 
     def now(self) -> int:
+        """Give the chain's time, in Unix seconds."""
         return _unix_time(self._ledger.settings.time)
 
     def save(self) -> SavedChain:
+        """Save the chain's state."""
         return self._ledger.save()
 
     def restore(self, state: SavedChain) -> None:
+        """Go back to a saved state."""
         self._ledger.restore(state)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        """Run the contracts with probes, and keep the search's calls out of the test's history."""
         ledger = self._ledger
         history, ledger.history, self._is_watching = ledger.history, copy.copy(ledger.history), True
         try:
@@ -214,6 +222,7 @@ class GenLayerChain(Chain):
             self._probes.attach(account.program)
 
     def run(self, method: Method, fields: dict[str, object]) -> Effect:
+        """Take one step, a call or a wait, and give what it reached and changed."""
         ledger, world, probes = self._ledger, self._world, self._probes
         probes.clear()
         if method.detail is None:
@@ -296,9 +305,11 @@ class GenLayerChain(Chain):
         return written, seen
 
     def comparisons(self) -> Sequence[tuple[Hashable, object, object]]:
+        """Give the site and the two sides of each comparison that the last call made."""
         return self._compared
 
     def advice(self, fault: Exception) -> str | None:
+        """Tell the user how to get past a fault that stopped the search, or give None."""
         if isinstance(fault, MockNotFoundError):
             return f"Mock all that it may ask, narrow its `arguments`, {_LEAVE_OUT}"
         if isinstance(fault, UnsupportedError | InputError | TimeLimitError):
@@ -308,21 +319,23 @@ class GenLayerChain(Chain):
     def spell(
         self, script: Script, method: Method, fields: dict[str, object], effect: Effect
     ) -> None:
+        """Add the lines that take one step to a printed test."""
         self._speller.step(script, method, fields, effect)
 
     def end_script(self, script: Script) -> None:
+        """Add the lines that a printed test needs after its last step."""
         self._speller.end(script)
 
 
 def _kind_of_crash(error: Exception) -> Hashable:
-    """Give its type and the last two lines that ran, as many guards may share one helper."""
+    """Give a crash's type and the last two lines that ran, as many guards may share one helper."""
     trail = [entry for entry in entries(error.__traceback__) if not is_ours(entry)]
     lines = [(entry.tb_frame.f_code.co_filename, entry.tb_lineno) for entry in trail[-2:]]
     return type(error).__name__, *lines
 
 
 def _is_idle(changes: list[Change]) -> bool:
-    """Tell whether they leave all as it was, as writing what a field already holds does."""
+    """Tell whether changes leave all as it was, as writing what a field already holds does."""
     for table, key, before in changes:
         now = table.get(key, None)
         if type(now) is not type(before) or type(now) not in _PLAIN or now != before:

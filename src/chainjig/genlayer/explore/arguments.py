@@ -1,4 +1,4 @@
-"""From a contract's annotations and source to what its arguments are drawn from."""
+"""The generators of a method's arguments, made from the contract's annotations and source."""
 
 import ast
 import dataclasses
@@ -27,12 +27,14 @@ _NAMES_AN_ACCOUNT = re.compile(
 
 
 class AddressText(str):
-    """So that a printed test can name the account."""
+    """An address's hex text, marked so that a printed test can name the account."""
 
     __slots__ = ()
 
 
 class DrawnFrom(typing.NamedTuple):
+    """What the generators of one method's arguments draw on."""
+
     accounts: Generator
     #: The names of texts that the contract makes addresses of.
     converted: set[str]
@@ -41,6 +43,7 @@ class DrawnFrom(typing.NamedTuple):
 
 
 def generator_for(annotation: object, name: str, context: DrawnFrom, depth: int = 0) -> Generator:
+    """Give the generator for a parameter of this type and name, or raise UnsupportedError."""
     accounts, converted, names = context
 
     def inner(part: object, label: str = name) -> Generator:
@@ -95,12 +98,14 @@ def _label(annotation: object) -> str:
 
 
 def made_addresses(program: Program) -> list[str]:
+    """Give the names that the source passes to `Address(...)`, or to a function named like it."""
     return [
         name.decode() for file in program.source.files for name in _CONVERSION.findall(file.content)
     ]
 
 
 def constants_of(program: Program) -> Iterator[object]:
+    """Give the numbers and short texts in the files that a contract has imported."""
     for file in program.source.files:
         if file in program.compiled:
             yield from numbers_in(program.compiled[file])
@@ -108,7 +113,10 @@ def constants_of(program: Program) -> Iterator[object]:
 
 
 def _literals(node: ast.AST) -> Iterator[object]:
-    """Errors, prompts and docstrings are many, and no argument is ever compared with one."""
+    """Give the literals under a node, but for those of errors, prompts and docstrings.
+
+    Those are many, and no argument is ever compared with one.
+    """
     match node:
         case ast.Raise() | ast.JoinedStr() | ast.Expr(ast.Constant()):
             pass

@@ -1,4 +1,4 @@
-"""A twin of a contract's code that tells which way it went, and what it compared.
+"""Probes: a rewritten copy of a contract tells which way it went, and what it compared.
 
 It runs only while a campaign searches. A failure is then taken again on the contract's own code.
 """
@@ -36,11 +36,12 @@ _LARGEST = 1 << 20
 
 
 class Probes(ExitStack):
-    """The functions that a twin calls. Leaving the `with` block detaches every program."""
+    """The functions that probed code calls. Leaving the `with` block detaches every program."""
 
     def __init__(self) -> None:
         super().__init__()
-        #: A set that keeps its order. Each site has eight numbers, one for each outcome.
+        #: The outcomes that were reached, as a set that keeps its order. Each site has eight
+        #: numbers, one for each outcome.
         self.reached: dict[int, None] = {}
         self.compared: list[tuple[int, object, object]] = []
         self.near: list[tuple[int, int]] = []
@@ -53,9 +54,11 @@ class Probes(ExitStack):
         )
 
     def clear(self) -> None:
+        """Start new records of what is reached and compared. The earlier ones stay as they are."""
         self.reached, self.compared, self.near = {}, [], []
 
     def attach(self, program: Program) -> None:
+        """Have a program run with probes until the `with` block ends."""
         if program not in self._programs:
             self._programs.add(program)
             self.callback(self._programs.remove, program)
@@ -64,11 +67,13 @@ class Probes(ExitStack):
             self.enter_context(program.rewritten(rewrite, __probes__=self._module))
 
     def went(self, site: int, test: object) -> bool:
+        """Record which way a condition went, and give its truth."""
         way = bool(test)
         self.reached[8 * site + way] = None
         return way
 
     def compare(self, site: int, left: Any, right: Any) -> object:
+        """Make a site's comparison, and record its outcome, its sides and how near they were."""
         result = self._operators[site](left, right)
         kind, has_room = type(left), len(self.compared) < _MOST_NOTED
         if kind is int and type(right) is int:
@@ -100,7 +105,7 @@ class Probes(ExitStack):
         self.near += (2 * site, -alike), (2 * site + 1, -joined)
 
     def affix(self, site: int, subject: str | bytes, name: str) -> Callable[..., object]:
-        """`subject.startswith` or `subject.endswith`."""
+        """Give `subject.startswith` or `subject.endswith`, made to record what it compares."""
         method = getattr(subject, name)
 
         def noting(wanted: str | bytes | tuple[str | bytes, ...]) -> object:
@@ -114,7 +119,10 @@ class Probes(ExitStack):
         return noting
 
     def grow(self, site: int, times: object) -> object:
-        """An exponent, a shift or a count of repeats. A node would run out of memory or time."""
+        """Give back an exponent, a shift or a count of repeats, or raise MemoryError if it is huge.
+
+        A node would run out of memory or time.
+        """
         if type(times) is int and times > _LARGEST:
             raise MemoryError("the result is too large for a node")
         return times
@@ -122,7 +130,7 @@ class Probes(ExitStack):
 
 @functools.lru_cache(maxsize=1024)
 def _likeness(left: Sequence[object], right: Sequence[object]) -> tuple[int, int]:
-    """How many items are equal in place, and by how many the end of one begins the other."""
+    """Give how many items are equal in place, and by how many the end of one begins the other."""
     sizes = range(min(len(left), len(right), _MOST_ITEMS), 0, -1)
     joins = (size for size in sizes if left[-size:] == right[:size] or right[-size:] == left[:size])
     return sum(map(operator.eq, left, right)), next(joins, 0)
@@ -136,7 +144,7 @@ def _is_simple(node: ast.expr) -> bool:
 
 
 class _Rewriter(ast.NodeTransformer):
-    """It adds no line and moves none, so tracebacks and coverage stay true."""
+    """The rewrite that adds probes. It moves no line, so tracebacks and coverage stay true."""
 
     def __init__(self, operators: dict[int, Operator]) -> None:
         self._operators = operators
@@ -150,7 +158,7 @@ class _Rewriter(ast.NodeTransformer):
         return ast.copy_location(ast.Call(function, [ast.Constant(site), *arguments], []), at)
 
     def _test(self, node: ast.expr) -> ast.expr:
-        """An expression of which only the truth matters."""
+        """Probe an expression of which only the truth matters."""
         match node:
             case ast.BoolOp():
                 node.values = list(map(self._test, node.values))
@@ -184,7 +192,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def _comparison(self, node: ast.Compare) -> ast.expr:
-        """`a < x < b` becomes two, where it does no harm to work `x` out twice."""
+        """Probe a comparison. `a < x < b` becomes two, if it does no harm to work `x` out twice."""
         sides, kinds = [node.left, *node.comparators], list(map(type, node.ops))
         if not _OPERATORS.keys() >= set(kinds) or not all(map(_is_simple, sides[1:-1])):
             return node

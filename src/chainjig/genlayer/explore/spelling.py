@@ -1,4 +1,4 @@
-"""Steps as lines of a test."""
+"""The writing of `explore`'s steps as lines of a direct-mode test."""
 
 import functools
 import re
@@ -18,6 +18,8 @@ _SEEDS = {"owner": DEFAULT_SENDER, "alice": "alice", "bob": "bob"}
 
 
 class Speller:
+    """The writer of a printed test's lines, which uses the test's own names where it can."""
+
     def __init__(self, caller: Caller, account: Callable[[str], Address]) -> None:
         self._caller, self._account = caller, account
         #: What `direct_vm.value` is after the lines so far.
@@ -34,6 +36,7 @@ class Speller:
     def step(
         self, script: Script, method: Method, fields: dict[str, object], effect: Effect
     ) -> None:
+        """Add the lines for one step: a wait, or a call with its sender, value and revert."""
         vm, fields = self._vm(script), dict(fields)
 
         def spell(value: object) -> str:
@@ -65,6 +68,7 @@ class Speller:
         script.lines += [f"with {', '.join(managers)}:", f"    {call}"] if managers else [call]
 
     def end(self, script: Script) -> None:
+        """Set the VM's value back to 0, if the last call left it set."""
         if self._value:
             script.lines.append(f"{self._vm(script)}.value = 0")
 
@@ -108,6 +112,7 @@ class Speller:
 
 
 def raw_address(value: object) -> bytes | None:
+    """Give the bytes of an Address, of its hex text or of 20 bytes, and None for anything else."""
     if isinstance(value, Address):
         return value.as_bytes
     if isinstance(value, str) and HEX_ADDRESS.fullmatch(value):

@@ -17,13 +17,15 @@ class _ZeroAddress:
 
 @functools.total_ordering
 class Address:
+    """The 20-byte address of an account or a contract. It can be hashed and ordered."""
+
     __slots__ = ("_as_bytes",)
 
     SIZE = 20
     ZERO = _ZeroAddress()
 
     def __init__(self, val: "str | bytes | bytearray | memoryview | Address") -> None:
-        """From 0x-hex (the checksum is not verified), base64, or 20 bytes."""
+        """Read an address from 0x-hex (the checksum is not verified), base64, or 20 bytes."""
         if isinstance(val, str):
             raw = _parse(val)
         elif not isinstance(val, Address):
@@ -39,18 +41,22 @@ class Address:
 
     @property
     def as_bytes(self) -> bytes:
+        """The address's 20 bytes."""
         return self._as_bytes
 
     @property
     def as_hex(self) -> str:
+        """The address as `0x` and 40 hex digits, in the mixed case of its EIP-55 checksum."""
         return _checksummed(self._as_bytes)
 
     @property
     def as_b64(self) -> str:
+        """The address's bytes in base64."""
         return binascii.b2a_base64(self._as_bytes, newline=False).decode()
 
     @property
     def as_int(self) -> int:
+        """The address's bytes as one little-endian number."""
         return int.from_bytes(self._as_bytes, "little")
 
     def __eq__(self, other: object) -> bool:
@@ -94,7 +100,10 @@ def _parse(text: str) -> bytes:
 
 @functools.lru_cache(maxsize=4096)
 def _checksummed(raw: bytes) -> str:
-    """EIP-55: a letter is upper case where the hash of the lower-case text has a high nibble."""
+    """Write an address as EIP-55 hex.
+
+    A letter is upper case where the hash of the lower-case text has a high nibble.
+    """
     digits = raw.hex()
     nibbles = keccak256(digits.encode()).hex()
     return "0x" + "".join(
@@ -104,11 +113,13 @@ def _checksummed(raw: bytes) -> str:
 
 
 def salted_address(parent: Address, salt: int, chain_id: int) -> Address:
+    """Give the address of the contract that `parent` deploys with this salt."""
     preimage = b"\x01" + parent.as_bytes + salt.to_bytes(32) + chain_id.to_bytes(32)
     return Address(keccak256(preimage)[:20])
 
 
 def keccak256(data: bytes) -> bytes:
+    """Give the 32-byte Keccak-256 hash that Ethereum uses, which is not hashlib's SHA3-256."""
     # Loading the library costs more than a whole test, and many contracts never hash.
     from Cryptodome.Hash import keccak
 
@@ -127,13 +138,17 @@ class Keccak256:
             self.update(initial_input)
 
     def update(self, s: bytes) -> None:
+        """Add bytes to the input."""
         self._input += bytes(memoryview(s))
 
     def digest(self) -> bytes:
+        """Give the 32-byte hash of the input so far."""
         return keccak256(self._input)
 
     def hexdigest(self) -> str:
+        """Give the hash of the input so far, as 64 hex digits."""
         return self.digest().hex()
 
     def copy(self) -> Self:
+        """Give a separate hasher that has the same input."""
         return type(self)(self._input)

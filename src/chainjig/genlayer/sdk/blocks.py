@@ -21,7 +21,7 @@ from chainjig.genlayer.sdk.results import (
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, Judgement, Outcome, Prompt
 
 Task = Callable[[], object]
-#: Each is given results: a Return, a UserError or a VMError.
+#: A contract's validator function. It and `Compare` take a Return, a UserError or a VMError.
 Check = Callable[[object], object]
 Compare = Callable[[object, object], object]
 
@@ -50,6 +50,10 @@ def _sandbox(fn: Task, *, write: bool = False, send: bool = False) -> Lazy[objec
 
 @with_lazy_form
 def spawn_sandbox(fn: Task, *, allow_write_ops: bool = False) -> Lazy[object]:
+    """Run `fn` in a VM of its own, and give how it ended: a Return, a UserError or a VMError.
+
+    With `allow_write_ops` it may write storage and send messages.
+    """
     return _sandbox(fn, write=allow_write_ops, send=allow_write_ops)
 
 
@@ -64,6 +68,7 @@ def spawn_sandbox_v03(
     custom_runners: list[str] | None = None,
     changes_on_error: str = "inherit",
 ) -> Lazy[object]:
+    """Run `fn` in a VM of its own, with v0.3's separate permissions, and give how it ended."""
     _refuse_runners(runner != "contract" or allow_register_runners or custom_runners)
     if changes_on_error != "inherit":
         raise invalid(f"changes_on_error must be 'inherit', not {changes_on_error!r}")
@@ -72,7 +77,10 @@ def spawn_sandbox_v03(
 
 @with_lazy_form
 def run_nondet_unsafe(leader_fn: Task, validator_fn: Check, /) -> Lazy[object]:
-    """An exception in the validator is a vote against."""
+    """Run a nondet block whose validator is given the leader's result, and returns its vote.
+
+    An exception in the validator is a vote against.
+    """
     return _block(leader_fn, partial(_plain_vote, validator_fn))
 
 
@@ -103,7 +111,12 @@ def run_nondet(
     compare_user_errors: Compare | None = None,
     compare_vm_errors: Compare | None = None,
 ) -> Lazy[object]:
-    """The validator must end the way the leader did: so it fails to agree with a failure."""
+    """Run a nondet block whose validator function runs in a sandbox.
+
+    The validator must end the way the leader did, so one that returns cannot agree with a leader
+    that failed. Two errors agree if their payloads are equal, or if the `compare_` function for
+    their kind says so.
+    """
     vote = partial(_like_for_like_vote, validator_fn, compare_user_errors, compare_vm_errors)
     return _block(leader_fn, vote)
 
@@ -142,6 +155,7 @@ def _like_for_like_vote(
 @with_lazy_form
 @positional_in_v03("fn")
 def strict_eq(fn: Task) -> Lazy[object]:
+    """Run `fn` as a nondet block. A validator agrees only if its own run ends just the same."""
     return _block(fn, partial(_strict_vote, fn))
 
 
@@ -154,6 +168,7 @@ def _strict_vote(fn: Task, leader: Outcome) -> bool:
 @with_lazy_form
 @positional_in_v03("fn", "principle")
 def prompt_comparative(fn: Task, principle: str) -> Any:
+    """Run `fn` as a nondet block. Each validator's LLM compares the two answers by `principle`."""
     return run_nondet.lazy(fn, partial(_comparative_check, fn, principle))
 
 
@@ -171,7 +186,10 @@ def _comparative_check(fn: Task, principle: str, leader: object) -> bool:
 @with_lazy_form
 @positional_in_v03("fn")
 def prompt_non_comparative(fn: Task, *, task: str, criteria: str) -> Any:
-    """`fn` only supplies the input: the leader's LLM writes the result."""
+    """Have the leader's LLM perform `task` on the text that `fn` gives, as a nondet block.
+
+    Each validator's LLM judges the result by `criteria`.
+    """
     return run_nondet.lazy(
         partial(_perform_task, fn, task, criteria),
         partial(_non_comparative_check, fn, task, criteria),

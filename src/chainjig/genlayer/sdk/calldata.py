@@ -23,12 +23,14 @@ _Struct = Callable[[dict[str, object]], object]
 
 
 class CalldataEncodable(abc.ABC):
+    """The base of a class whose `__to_calldata__` gives the value that stands for it."""
+
     @abc.abstractmethod
     def __to_calldata__(self) -> object: ...
 
 
 class DataclassMixin(CalldataEncodable):
-    """Marks a dataclass as one that crosses calldata as a map of its fields (v0.3)."""
+    """The base of a dataclass that crosses calldata as a map of its fields (v0.3)."""
 
     def __to_calldata__(self) -> object:
         if not dataclasses.is_dataclass(type(self)):
@@ -53,7 +55,7 @@ class Raw(CalldataEncodable):
 
 
 class DecodingError(ValueError):
-    pass
+    """The error for bytes that are not valid calldata."""
 
 
 class EncodingError(TypeError):
@@ -80,7 +82,10 @@ class Struct(dict[str, Any]):
 
 
 def detach(value: Any, struct: _Struct = dict, hook: Hook | None = None) -> Any:
-    """What `decode(encode(value))` gives, without the bytes in between."""
+    """Give what `decode(encode(value))` would, without making the bytes in between.
+
+    `struct` makes the copy of a dataclass from its fields, and `hook` may replace any value first.
+    """
     if hook is not None:
         value = hook(value)
     kind = type(value)
@@ -135,7 +140,7 @@ def _detach_pairs(
     pairs: Mapping[K, object], struct: _Struct, hook: Hook | None
 ) -> dict[str, object]:
     copy = {}
-    # By the type, as a Struct may have a field called `items`.
+    # The method comes from the type, as a Struct may have a field called `items`.
     for key, item in type(pairs).items(pairs):
         if not isinstance(key, str):
             raise EncodingError(f"key is not string {shown(key)}: {type(key).__name__}")
@@ -148,7 +153,10 @@ def _detach_pairs(
 
 
 def encode(x: object, *, default: Hook | None = None) -> bytes:
-    """`default` is applied to every value first, and may replace it with an encodable one."""
+    """Give a value's calldata bytes, or raise EncodingError.
+
+    `default` is applied to every value first, and may replace it with an encodable one.
+    """
     out = bytearray()
     _write(detach(x, hook=default), out)
     return bytes(out)
@@ -198,6 +206,10 @@ def _write(value: object, out: bytearray) -> None:
 
 
 def decode(data: bytes, /, *, memview2bytes: Callable[[memoryview], object] = bytes) -> Any:
+    """Give the value that calldata bytes hold, or raise DecodingError.
+
+    `memview2bytes` is applied to each byte string in it.
+    """
     reader = _Reader(memoryview(data), memview2bytes)
     value = reader.value()
     if reader.at != len(reader.data):
@@ -256,7 +268,7 @@ class _Reader:
 
 
 def to_str(d: object) -> str:
-    """A JSON-like rendering, for debugging."""
+    """Write a calldata value as JSON-like text, for debugging."""
     import json
 
     match d:

@@ -15,24 +15,26 @@ EPOCH = real.datetime(1970, 1, 1, tzinfo=real.UTC)
 
 
 def parse_time(text: str) -> real.datetime:
+    """Read an ISO 8601 time as UTC. One without a zone is taken to be in UTC already."""
     return as_utc(real.datetime.fromisoformat(text))
 
 
 def as_utc(moment: real.datetime) -> real.datetime:
-    """The chain's local zone is UTC, whatever this machine's is."""
+    """Give a moment in UTC. A naive one is taken as UTC, the chain's local zone."""
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=real.UTC)
     return real.datetime.astimezone(moment, real.UTC)
 
 
 def format_time(moment: real.datetime) -> str:
-    """As GenVM writes a message's time: UTC, `Z`, and a fraction of 0, 3 or 6 digits."""
+    """Write a time as a message has it: in UTC, with `Z`, and a fraction of 0, 3 or 6 digits."""
     micros = moment.microsecond
     precision = "microseconds" if micros % 1000 else "milliseconds" if micros else "seconds"
     return as_utc(moment).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 def read_time(moment: str | real.datetime) -> str:
+    """Give a user's datetime or ISO 8601 text as a message's time, or raise InputError."""
     try:
         return format_time(moment if isinstance(moment, real.datetime) else parse_time(moment))
     except (TypeError, ValueError, OverflowError):
@@ -46,7 +48,7 @@ def _now() -> real.datetime:
 
 
 class _StandsIn(type):
-    """Makes `isinstance` and `issubclass` answer as for the standard library's class."""
+    """A metaclass by which `isinstance` and `issubclass` answer as for the library's own class."""
 
     def __instancecheck__(cls, instance: object) -> bool:
         if cls in (date, datetime):
@@ -60,12 +62,16 @@ class _StandsIn(type):
 
 
 class date(real.date, metaclass=_StandsIn):  # noqa: N801 - error messages show the name
+    """A `datetime.date` that takes today from the transaction, and UTC as the local zone."""
+
     @classmethod
     def today(cls) -> Self:
+        """Give the transaction's date."""
         return cls.fromordinal(_now().toordinal())
 
     @classmethod
     def fromtimestamp(cls, timestamp: float, /) -> Self:
+        """Give the date in UTC of a Unix time."""
         return cls.fromordinal(real.datetime.fromtimestamp(timestamp, real.UTC).toordinal())
 
     def __repr__(self) -> str:
@@ -73,27 +79,35 @@ class date(real.date, metaclass=_StandsIn):  # noqa: N801 - error messages show 
 
 
 class datetime(real.datetime, metaclass=_StandsIn):  # noqa: N801
+    """A `datetime.datetime` that takes now from the transaction, and UTC as the local zone."""
+
     @classmethod
     def now(cls, tz: real.tzinfo | None = None) -> Self:
+        """Give the transaction's time in `tz`, or naive and in UTC without one."""
         return seen_from(_now(), tz, cls)
 
     @classmethod
     def utcnow(cls) -> Self:
+        """Give the transaction's time, naive and in UTC."""
         return cls.now()
 
     @classmethod
     def today(cls) -> Self:
+        """Give the transaction's time, as `now` does."""
         return cls.now()
 
     @classmethod
     def fromtimestamp(cls, timestamp: float, tz: real.tzinfo | None = None) -> Self:
+        """Give a Unix time's moment in `tz`, or naive and in UTC without one."""
         moment = real.datetime.fromtimestamp(timestamp, real.UTC)
         return seen_from(moment, tz, cls)
 
     def timestamp(self) -> float:
+        """Give the Unix time in seconds. A naive moment is taken as UTC."""
         return (as_utc(self) - EPOCH).total_seconds()
 
     def astimezone(self, tz: real.tzinfo | None = None) -> Self:
+        """Give the same moment in `tz`, or in UTC without one."""
         return seen_from(as_utc(self), tz or real.UTC, type(self))
 
     def __repr__(self) -> str:
@@ -101,12 +115,13 @@ class datetime(real.datetime, metaclass=_StandsIn):  # noqa: N801
 
 
 def seen_from(moment: real.datetime, zone: real.tzinfo | None, cls: type[Moment]) -> Moment:
-    """An aware moment as one of our datetimes in `zone`; without a zone, naive and in UTC."""
+    """Give an aware moment as a `cls` in `zone`. Without a zone it is naive and in UTC."""
     local = real.datetime.astimezone(moment, zone or real.UTC)
     return cls.combine(local.date(), local.time(), zone)
 
 
 def get_timestamp() -> real.datetime:
+    """Give the transaction's time in UTC, cut to whole seconds."""
     return datetime.now(real.UTC).replace(microsecond=0)
 
 

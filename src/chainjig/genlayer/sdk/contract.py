@@ -15,7 +15,7 @@ from chainjig.genlayer.sdk.wire import EmittedEvent
 
 
 class _Undeployed:
-    """Shows through only on an object that was made by calling the class."""
+    """A descriptor that explains why a contract made by calling its class has no storage."""
 
     def __get__(self, contract: object, cls: type) -> NoReturn:
         raise AttributeError(
@@ -25,6 +25,8 @@ class _Undeployed:
 
 
 class Contract:
+    """The base of a contract. A subclass's annotated fields are its storage."""
+
     __layout__: ClassVar[RecordLayout]
     __place__ = _Undeployed()
 
@@ -38,25 +40,27 @@ class Contract:
 
     @property
     def balance(self) -> int:
+        """The contract's balance, less what this transaction has sent so far."""
         return current().own_balance()
 
     @property
     def address(self) -> Address:
+        """The contract's own address."""
         return current().message().contract_address
 
     def __receive__(self) -> None:
-        """Takes plain transfers, once it is overridden with a public payable method."""
+        """Take a plain transfer. A contract overrides this with a public payable method."""
         raise NotImplementedError
 
     def __handle_undefined_method__(
         self, method_name: str, args: list[object], kwargs: dict[str, object]
     ) -> object:
-        """Takes calls to unknown methods, once it is overridden with a public method."""
+        """Take a call to an unknown method. A contract overrides this with a public method."""
         raise NotImplementedError
 
     @public.write.payable
     def __on_errored_message__(self) -> None:
-        """Accepts the refund of a failed message."""
+        """Accept the refund of a failed message."""
 
     @classmethod
     def __get_schema__(cls) -> str:
@@ -64,7 +68,10 @@ class Contract:
 
 
 class ContractV03(Contract):
+    """The base of a v0.3 contract, which also has an account's `emit_transfer`."""
+
     def emit_transfer(self, value: int, *, on: str = "finalized") -> None:
+        """Queue a transfer of `value` to the contract's own address, for the stage `on`."""
         ContractProxyV03(self.address).emit_transfer(value, on=on)
 
 
@@ -73,7 +80,10 @@ _TOPIC_SIZE = 32
 
 
 class Event:
-    """A subclass declares its fields as `def __init__(self, indexed, /, **blob): ...`."""
+    """The base of an event.
+
+    A subclass declares its fields as `def __init__(self, indexed, /, **blob): ...`.
+    """
 
     name: ClassVar[str]
     signature: ClassVar[str]
@@ -106,6 +116,7 @@ class Event:
         self._blob = blob | dict(zip(self.indexed, indexed, strict=True))
 
     def emit(self) -> None:
+        """Emit the event. Its topics are its signature's hash and then each indexed field."""
         topics = [keccak256(self.signature.encode())]
         for name in self.indexed:
             encoded = calldata.encode(self._blob[name])
@@ -115,10 +126,13 @@ class Event:
 
 
 def emit_raw_event(topics: list[bytes], blob: object) -> None:
+    """Emit an event that has no name, from up to four 32-byte topics and a dict."""
     _emit(None, topics, blob)
 
 
 class EventV03(Event):
+    """The base of a v0.3 event, which also offers `emit_raw`."""
+
     emit_raw = staticmethod(emit_raw_event)
 
 

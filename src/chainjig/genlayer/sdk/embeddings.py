@@ -21,11 +21,12 @@ from chainjig.genlayer.sdk.wire import Embedding
 
 #: The only model that the chain's runner has.
 MODEL = "all-MiniLM-L6-v2"
-#: A numpy array. Users need numpy only for this module, so its types are not used.
+#: The type of a numpy array. Users need numpy only for this module, so numpy's types are not used.
 Vector = Any
 
 
 def SentenceTransformer(model: str) -> Callable[[str], Vector]:  # noqa: N802 - the SDK's name
+    """Give the function that turns a text into its vector. An unknown model raises KeyError."""
     if model != MODEL:
         raise KeyError(f"{model!r}: the chain's only model is {MODEL}")
     return functools.partial(_embed, model)
@@ -40,6 +41,7 @@ class Distance:
     """The base of a metric, which is called with two vectors."""
 
     def __call__(self, left: Vector, right: Vector) -> Any:
+        """Give the distance between two vectors."""
         raise NotImplementedError
 
 
@@ -53,29 +55,38 @@ class _OfGap(Distance):
         return self._measure(abs(left - right).ravel())
 
     def batch(self, rows: Vector, point: Vector) -> Vector:
+        """Give the distance of each row from `point`."""
         return self._measure(abs(rows - point))
 
 
 @allow_storage
 class EuclideanDistanceSquared(_OfGap):
+    """The sum of the squared differences between two vectors."""
+
     def _measure(self, gap: Vector) -> Any:
         return numpy.square(gap).sum(axis=-1)
 
 
 @allow_storage
 class EuclideanDistance(_OfGap):
+    """The straight-line distance between two vectors."""
+
     def _measure(self, gap: Vector) -> Any:
         return numpy.square(gap).sum(axis=-1) ** 0.5
 
 
 @allow_storage
 class ManhattanDistance(_OfGap):
+    """The sum of the absolute differences between two vectors."""
+
     def _measure(self, gap: Vector) -> Any:
         return gap.sum(axis=-1)
 
 
 @allow_storage
 class ChebyshevDistance(_OfGap):
+    """The greatest absolute difference between two vectors."""
+
     def _measure(self, gap: Vector) -> Any:
         return gap.max(axis=-1)
 
@@ -104,10 +115,12 @@ class VecDBElement:
 
     @property
     def key(self) -> Vector:
+        """The entry's vector."""
         return self._store._vectors[self.id]
 
     @property
     def value(self) -> Any:
+        """The value that is stored with the vector. It can be assigned."""
         return self._store._payloads[self.id]
 
     @value.setter
@@ -115,6 +128,7 @@ class VecDBElement:
         self._store._payloads[self.id] = payload
 
     def remove(self) -> None:
+        """Remove the entry from its store. A later insert reuses its id."""
         self._store._vacant[self.id] = None
 
     def __repr__(self) -> str:
@@ -159,10 +173,12 @@ class VecDB:
         return filter(None, map(self.get_by_id_or_none, range(len(self._vectors))))
 
     def get_by_id_or_none(self, id: int) -> VecDBElement | None:
+        """Give the entry with this id, or None."""
         is_present = 0 <= id < len(self._vectors) and id not in self._vacant
         return VecDBElement(self, id) if is_present else None
 
     def get_by_id(self, id: int) -> VecDBElement:
+        """Give the entry with this id, or raise KeyError."""
         if element := self.get_by_id_or_none(id):
             return element
         raise KeyError(f"no element with id {id}")

@@ -25,16 +25,16 @@ _NAMES |= {fixed: name for name, fixed in FIXED_BYTES.items()}
 
 
 class InplaceTuple:
-    """As a tuple's first type, makes it an argument list: one with no offset in front."""
+    """A marker that, as a tuple's first type, makes it an argument list with no offset in front."""
 
 
 @dataclass(frozen=True)
 class _Type:
     name: str
     dynamic: bool = False
-    #: Of a tuple or a fixed array.
+    #: The member types of a tuple or a fixed array.
     members: tuple["_Type", ...] | None = None
-    #: Of an array of any length.
+    #: The item type of an array of any length.
     item: "_Type | None" = None
 
     @property
@@ -124,26 +124,33 @@ def _unpack_one(kind: _Type, data: bytes) -> object:
 
 
 def type_name_of(annotation: object) -> str:
+    """Give a type's name in the ABI, such as `uint256[]`. One that has none raises TypeError."""
     return _type_of(annotation).name
 
 
 def signature_of(name: str, params: object) -> str:
+    """Give a method's ABI signature, such as `pay(address,uint256)`, from a tuple type."""
     return name + type_name_of(params)
 
 
 def selector_of(name: str, params: object) -> bytes:
+    """Give the four bytes that select a method: the start of its signature's hash."""
     return keccak256(signature_of(name, params).encode())[:4]
 
 
 def encode(params: object, args: object) -> bytes:
+    """Give the ABI encoding of `args`, whose type is `params`."""
     return _pack([_type_of(params)], [args])
 
 
 def decode(expected: object, encoded: bytes) -> object:
+    """Read a value of the type `expected` from its ABI encoding."""
     return _unpack([_type_of(expected)], bytes(encoded))[0]
 
 
 class MethodEncoder:
+    """The ABI of one EVM method, made from its name and the types of its parameters and result."""
+
     def __init__(self, name: str, params: tuple[object, ...], ret: object) -> None:
         self._name = name
         self._params = tuple.__class_getitem__((InplaceTuple, *params))
@@ -151,9 +158,11 @@ class MethodEncoder:
         _type_of(self._params)
 
     def encode_call(self, args: tuple[object, ...]) -> bytes:
+        """Give the data of a call: the selector, and then the arguments."""
         return selector_of(self._name, self._params) + encode(self._params, args)
 
     def decode_ret(self, data: bytes) -> object:
+        """Read the method's result. A method that has no result type gives None."""
         return self._result and _unpack([self._result], bytes(data))[0]
 
 
@@ -161,24 +170,30 @@ Methods = dict[str, MethodEncoder]
 
 
 class ContractProxy(Generic[ViewT, WriteT]):
+    """An EVM contract at an address, with the methods that its interface declares."""
+
     def __init__(self, views: Methods, writes: Methods, address: Address) -> None:
         self._views, self._writes = views, writes
         self.address = address
 
     @property
     def balance(self) -> int:
+        """The balance at the contract's address."""
         return current().balance_of(Address(self.address.as_bytes))
 
     def view(self) -> SimpleNamespace:
+        """Give the view methods. Calling one fails the test, as chainjig runs no EVM."""
         return SimpleNamespace(**{name: partial(_no_evm, name) for name in self._views})
 
     def emit(self, **data: int) -> SimpleNamespace:
+        """Give the write methods, each of which queues an EVM call. v0.3 sends `value` with it."""
         # v0.2 accepts `value` here and then sends none of it.
         value = 0 if running_v02() else data.get("value", 0)
         writes = self._writes.items()
         return SimpleNamespace(**{name: partial(self._call, value, abi) for name, abi in writes})
 
     def emit_transfer(self, *value: int, **data: int) -> None:
+        """Queue an EVM transfer of a value, with no call data."""
         if value and running_v02():
             raise TypeError("emit_transfer takes its value by name: emit_transfer(value=...)")
         if running_late_v03() and (len(value), list(data)) not in ((1, []), (0, ["value"])):
@@ -193,6 +208,7 @@ class EvmAccount(Account):
     """An account that can also be sent an encoded call (v0.3)."""
 
     def emit_call(self, value: int, data: bytes, /) -> None:
+        """Queue an EVM call with this value and this ABI-encoded data."""
         _send(self.address, value, data)
 
 
@@ -207,6 +223,7 @@ def _no_evm(name: str, *args: object) -> NoReturn:
 
 
 def contract_interface(declaration: Any) -> Callable[[Address], object]:
+    """Turn a class with `View` and `Write` groups into a function from an address to a proxy."""
     return partial(ContractProxy, _methods(declaration.View), _methods(declaration.Write))
 
 

@@ -6,12 +6,15 @@ from typing import Annotated, NamedTuple
 
 
 class Width(NamedTuple):
-    #: None for `bigint`.
+    """The size and signedness of an integer type."""
+
+    #: The number of bits, or None for `bigint`.
     bits: int | None
     signed: bool
 
     @property
     def name(self) -> str:
+        """The type's name in a contract, such as `u256`."""
         return "bigint" if self.bits is None else f"{'i' if self.signed else 'u'}{self.bits}"
 
     @property
@@ -38,4 +41,5 @@ _WIDTH_OF = {names[width.name]: width for names in (V02_INTEGERS, V03_INTEGERS) 
 
 
 def width_of(annotation: object) -> Width | None:
+    """Give the width of a sized integer type or `bigint`, and None for any other annotation."""
     return _WIDTH_OF.get(annotation) if isinstance(annotation, typing.Hashable) else None

@@ -78,12 +78,14 @@ class _Package(dict[str, SdkModule]):
         )
         parent, _, child = name.rpartition(".")
         if parent:
-            # Not setattr: the first import may be a contract's, whose changes are undone.
+            # This avoids setattr, as the first import may be a contract's, whose changes are
+            # undone.
             vars(self[parent])[child] = module
         return module
 
 
 def pick(module: ModuleType, names: str) -> dict[str, object]:
+    """Give some of a module's members by name. `names` is separated by spaces."""
     return {name: getattr(module, name) for name in names.split()}
 
 
@@ -94,7 +96,7 @@ def trace(*objs: object, sep: str = " ") -> None:
 
 
 def trace_time_micro() -> int:
-    """Zero, as in deterministic code on the chain."""
+    """Give zero, as deterministic code on the chain gets."""
     return 0
 
 
@@ -103,16 +105,20 @@ def yield_() -> None:
 
 
 def get_self_balance() -> int:
+    """Give the running contract's balance, less what it has sent so far."""
     return current().own_balance()
 
 
 def get_balance(address: bytes, /) -> int:
+    """Give the balance of the address that has these 20 bytes."""
     if not isinstance(address, bytes) or len(address) != Address.SIZE:
         raise invalid(f"get_balance takes the {Address.SIZE} bytes of an address")
     return current().balance_of(Address(address))
 
 
 class EntryKind(enum.IntEnum):
+    """Why a VM was started: for a call, for a sandbox, or for one side of a nondet block."""
+
     MAIN = 0
     SANDBOX = 1
     CONSENSUS_STAGE = 2
@@ -123,11 +129,11 @@ Size = TypeVar("Size")
 
 
 class SizedArray(Generic[T, Size]):
-    """For annotations: an array of a fixed size."""
+    """The annotation for an array of a fixed size."""
 
 
 class EncodableWithDefault(Generic[T]):
-    """For annotations: calldata, or what `encode` is told how to turn into it."""
+    """The annotation for calldata, or for what `encode` is told how to turn into it."""
 
 
 TYPES = {"Address": Address, "Keccak256": Keccak256, "Lazy": Lazy, "SizedArray": SizedArray}
@@ -312,6 +318,7 @@ _PRISTINE: list[tuple[dict[str, object], dict[str, object]]] = []
 
 @functools.cache
 def modules_of(generation: Generation) -> dict[str, SdkModule]:
+    """Give each module of one generation of the SDK, by its full name. They are built once."""
     package, build = _Package(), _build_v02 if generation is V02 else _build_v03
     build(package.add)
     _PRISTINE.extend((vars(module), dict(vars(module))) for module in package.values())
@@ -333,6 +340,7 @@ class _RootForTests(ModuleType):
 
 @functools.cache
 def modules_for_tests() -> dict[str, ModuleType]:
+    """Give the SDK's modules for a test's own imports: both generations, with v0.2's in front."""
     old, new = modules_of(V02), modules_of(V03)
     root = _RootForTests("genlayer")
     vars(root).update(vars(old["genlayer"]))

@@ -8,6 +8,8 @@ from chainjig.genlayer.sdk.host import RUNNING
 
 
 class MessageType(NamedTuple):
+    """The value of `gl.message`: who called which contract, with what value, on which chain."""
+
     contract_address: Address
     sender_address: Address
     origin_address: Address
@@ -16,6 +18,8 @@ class MessageType(NamedTuple):
 
 
 class MessageRawType(TypedDict):
+    """The value of `gl.message_raw`: the message's fields, its time and how the VM was entered."""
+
     contract_address: Address
     sender_address: Address
     origin_address: Address
@@ -30,7 +34,10 @@ class MessageRawType(TypedDict):
 
 
 class ActiveVM(Protocol):
-    def get_message_raw(self) -> dict[str, object]: ...
+    """A test's VM, which supplies the message while no contract is running."""
+
+    def get_message_raw(self) -> dict[str, object]:
+        """Give the fields of the message that the next call would have."""
 
 
 def _no_vms(run: Run) -> list[ActiveVM]:
@@ -43,6 +50,7 @@ def active_vms() -> list[ActiveVM]:
 
 
 def message_raw() -> dict[str, object]:
+    """Give every field of the running message, or between calls those of the active VM's."""
     host = RUNNING.get()
     if host is not None:
         return host.message_raw()
@@ -52,6 +60,7 @@ def message_raw() -> dict[str, object]:
 
 
 def message() -> MessageType:
+    """Give the running message, or between calls the active VM's."""
     host = RUNNING.get()
     if host is not None:
         return host.message()
@@ -60,7 +69,10 @@ def message() -> MessageType:
 
 
 def overwrite(name: str, value: object) -> None:
-    """Assigning to `gl.message` or one of its kin edits the message instead of hiding it."""
+    """Edit the message when `gl.message`, `gl.message_raw` or a field is assigned to.
+
+    A plain assignment would hide the message from later calls.
+    """
     if name in MessageRawType.__annotations__:
         fields = {name: value}
     elif isinstance(value, dict):

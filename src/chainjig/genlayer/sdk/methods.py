@@ -16,14 +16,16 @@ _ACCESS = "__gl_access__"
 
 
 class Access(NamedTuple):
+    """What the decorators of a public method allow."""
+
     readonly: bool
     payable: bool = False
-    #: (leader, validator)
+    #: The least gas for the leader and for a validator.
     min_gas: tuple[int, int] | None = None
 
 
 def access_of(method: object) -> Access | None:
-    """None for a private method."""
+    """Give what a public method allows, or None for a private one."""
     return getattr(method, _ACCESS, None)
 
 
@@ -51,15 +53,18 @@ class _Write:
 
 
 class public:  # noqa: N801 - the SDK's name
+    """The decorators that make a method callable: `view`, `write` and `write.payable`."""
+
     write = _Write(Access(readonly=False))
 
     @staticmethod
     def view(method: F) -> F:
+        """Mark a method as public and read-only."""
         return _mark(method, Access(readonly=True))
 
 
 def private(method: F) -> F:
-    """Methods are private unless marked public, so this only documents the fact."""
+    """Leave a method private. Methods are so unless marked public, so this only documents it."""
     return method
 
 
@@ -77,6 +82,10 @@ _NAMES: dict[object, str] = {
 
 
 def get_schema(contract: type) -> dict[str, object]:
+    """Describe a contract's constructor and public methods, as clients read them.
+
+    An annotation that calldata cannot carry raises TypeError.
+    """
     methods = {}
     for name, method in inspect.getmembers(contract, inspect.isfunction):
         access = access_of(method)

@@ -28,6 +28,8 @@ class NondetException(Exception):
 
 
 class NondetExceptionV03(NondetException):
+    """A failed web or LLM call in v0.3, with its `causes` and their context `ctx`."""
+
     def __init__(self, causes: list[str], ctx: dict[str, object]) -> None:
         super().__init__(causes, ctx)
         self.causes, self.ctx = causes, ctx
@@ -41,6 +43,7 @@ NondetExceptionV03.__name__ = "NondetException"
 
 
 def nondet_failure(cause: str, **context: object) -> NondetException:
+    """Give the error for a failed web or LLM call, in the form of the running SDK."""
     if running_v03():
         return NondetExceptionV03([cause], context)
     return NondetException({"causes": [cause], "ctx": context})
@@ -48,12 +51,16 @@ def nondet_failure(cause: str, **context: object) -> NondetException:
 
 @dataclass
 class Response:
+    """The answer to a web request: its HTTP status, headers and body."""
+
     status: int
     headers: dict[str, bytes]
     body: bytes | None
 
 
 class Image:
+    """A picture, such as a screenshot, whose encoded bytes are `raw`."""
+
     def __init__(self, raw: bytes, pil: object = None) -> None:
         self.raw = raw
         if pil is not None:
@@ -61,6 +68,7 @@ class Image:
 
     @functools.cached_property
     def pil(self) -> object:
+        """The picture as a Pillow image, decoded on first use."""
         try:
             import PIL.Image
         except ImportError:
@@ -74,6 +82,7 @@ def _one_of(name: str, value: object, choices: tuple[str, ...]) -> None:
 
 
 def checked_text(name: str, value: object) -> str:
+    """Give a host call's argument as a plain str. The refusal of any other type says `name`."""
     if not isinstance(value, str):
         raise invalid(f"{name} must be a str, not {type(value).__name__}")
     return str(detach(value))
@@ -94,7 +103,10 @@ def exec_prompt(
     images: Iterable[bytes | Image] | None = None,
     **ignored: object,
 ) -> Lazy[object]:
-    """As on the chain, options other than `response_format` and `images` are ignored."""
+    """Ask the LLM, and give its answer as text, or parsed if `response_format` is "json".
+
+    As on the chain, options other than `response_format` and `images` are ignored.
+    """
     _one_of("response_format", response_format, ("text", "json"))
     raw = [image.raw if isinstance(image, Image) else image for image in images or ()]
     if len(raw) > _MAX_IMAGES or not all(isinstance(image, bytes) for image in raw):
@@ -106,7 +118,10 @@ def exec_prompt(
 
 
 def without_fence(answer: str) -> str:
-    """The node strips a Markdown fence before it parses (genvm-manager, llm/providers.rs)."""
+    """Strip a Markdown fence from an answer.
+
+    The node does so before it parses (genvm-manager, llm/providers.rs).
+    """
     return answer.strip().removeprefix("```json").removeprefix("```").removesuffix("```")
 
 
@@ -149,7 +164,7 @@ def _spell_float(number: float) -> str:
 
 
 def _fetch(request: WebRequest, read: Callable[[WebAnswer], T]) -> Lazy[T]:
-    """A request starts at once, but its failure shows only when the answer is read."""
+    """Start a request at once. Its failure shows only when the answer is read."""
     try:
         answer = current().fetch(request)
     except NondetException as failure:
@@ -171,6 +186,10 @@ def request(
     headers: Headers = _NO_HEADERS,
     sign: bool = False,
 ) -> Lazy[Response]:
+    """Send an HTTP request, and give its Response whatever the status.
+
+    With `sign`, the node signs the request in the contract's name.
+    """
     if headers is None and not running_v03():
         raise AttributeError("'NoneType' object has no attribute 'items': give headers as a dict")
     _one_of("method", method, HTTP_METHODS)
@@ -187,6 +206,7 @@ def request(
 @with_lazy_form
 @positional_in_v03("url")
 def get(url: str, *, headers: Headers = _NO_HEADERS, sign: bool = False) -> Any:
+    """Send a GET request, and give its Response whatever the status."""
     return request.lazy(url, method="GET", headers=headers, sign=sign)
 
 
@@ -206,6 +226,11 @@ post, put, delete, head, options, patch = map(_with_body, HTTP_METHODS[1:])
 @with_lazy_form
 @positional_in_v03("url")
 def render(url: str, *, mode: str = "text", wait_after_loaded: str | None = None) -> Lazy[object]:
+    """Load a page in a browser, and give its text, its HTML or a screenshot, as `mode` says.
+
+    `wait_after_loaded`, such as "1s", is the time that the page's scripts get. A bad status raises
+    NondetException.
+    """
     _one_of("mode", mode, _RENDER_MODES)
     if not re.fullmatch(r"\d+m?s", checked_text("wait_after_loaded", wait_after_loaded or "0ms")):
         raise invalid(f"wait_after_loaded looks like '1000ms' or '1s', not {wait_after_loaded!r}")

@@ -18,12 +18,16 @@ WriteT = TypeVar("WriteT")
 
 
 class StorageType(enum.IntEnum):
+    """Which state of another contract a view reads, under v0.2's names."""
+
     DEFAULT = 0
     LATEST_FINAL = 1
     LATEST_NON_FINAL = 2
 
 
 class StorageView(enum.IntEnum):
+    """Which state of another contract a view reads, under v0.3's names."""
+
     DEFAULT = 0
     LATEST_FINALIZED = 1
     LATEST_DECIDED = 2
@@ -46,7 +50,7 @@ def send(
 
 
 class _Methods:
-    """Any attribute is a method of the other contract."""
+    """An object on which any attribute is a method of the other contract."""
 
     def __init__(self, bind: Callable[[str], object]) -> None:
         self.__bind = bind
@@ -58,6 +62,8 @@ class _Methods:
 
 
 class ContractProxy(Generic[ViewT, WriteT]):
+    """Another GenLayer contract, as the running one reaches it."""
+
     def __init__(self, address: Address) -> None:
         if not isinstance(address, Address):
             raise TypeError(f"address expected, got {shown(address)}: convert it with Address(...)")
@@ -65,15 +71,19 @@ class ContractProxy(Generic[ViewT, WriteT]):
 
     @property
     def balance(self) -> int:
+        """The other contract's balance."""
         return current().balance_of(self.address)
 
     def view(self, *, state: StorageType = StorageType.LATEST_NON_FINAL) -> _Methods:
+        """Give an object whose methods run the contract's views at once, in the chosen state."""
         return _Methods(functools.partial(_view_method, self.address, state.value, False))
 
     def emit(self, *, value: int = 0, on: str = "finalized") -> _Methods:
+        """Give an object whose methods queue a call with `value`, for the stage `on`."""
         return _Methods(functools.partial(_write_method, self.address, value, on))
 
     def emit_transfer(self, *, value: int, on: str = "finalized") -> None:
+        """Queue a transfer that calls no method, for the stage `on`. `value` must be above 0."""
         if value <= 0:
             raise ValueError(f"value must be greater than 0 for emit_transfer, got {shown(value)}")
         send("transfer", self.address, value, on)
@@ -94,11 +104,15 @@ def _write_method(address: Address, value: int, on: str, name: str) -> Callable[
 
 
 def get_contract_at(address: Address) -> ContractProxy[object, object]:
+    """Give a proxy for the contract at an address, without checking that one is there."""
     return ContractProxy(address)
 
 
 def contract_interface(declaration: type) -> Callable[[Address], object]:
-    """The declaration is only for type checkers: the chain does not hold calls to it."""
+    """Turn a class that lists a contract's methods into a function from an address to a proxy.
+
+    The declaration is only for type checkers: the chain does not hold calls to it.
+    """
     return get_contract_at
 
 
@@ -111,7 +125,10 @@ def deploy_contract(
     value: int = 0,
     on: str = "finalized",
 ) -> Address | None:
-    """Without a salt, the address is chosen later and is not returned."""
+    """Queue the deploy of `code`, and give its address if `salt_nonce` is set.
+
+    Without a salt the address is chosen later, and the result is None.
+    """
     if not isinstance(code, bytes | bytearray):
         raise invalid(f"code must be bytes, not {type(code).__name__}")
     message = current().message()
@@ -141,10 +158,15 @@ class IAccount(Protocol):
     """What an account, a proxy and a contract have in common (v0.3)."""
 
     @property
-    def address(self) -> Address: ...
+    def address(self) -> Address:
+        """The account's address."""
+
     @property
-    def balance(self) -> int: ...
-    def emit_transfer(self, value: int, *, on: str = "finalized") -> None: ...
+    def balance(self) -> int:
+        """The account's balance."""
+
+    def emit_transfer(self, value: int, *, on: str = "finalized") -> None:
+        """Queue a transfer of `value` to the account, for the stage `on`."""
 
 
 @runtime_checkable
@@ -161,31 +183,39 @@ def _refuse_fees(use_balance: object = False, fee_params: object = None) -> None
 
 
 class ContractProxyV03(ContractProxy[ViewT, WriteT]):
+    """Another contract under v0.3, whose methods have further options. Fees are not modelled."""
+
     def view(
         self, *, state: enum.IntEnum = StorageView.LATEST_DECIDED, catch_vm_error: bool = False
     ) -> _Methods:
+        """Give the contract's views. With `catch_vm_error`, a crash is returned and not raised."""
         return _Methods(functools.partial(_view_method, self.address, state.value, catch_vm_error))
 
     def emit(self, *, value: int = 0, on: str = "finalized", **fees: object) -> _Methods:
+        """Give an object whose methods queue a call. `use_balance=True` fails the test."""
         _refuse_fees(**fees)
         return super().emit(value=value, on=on)
 
     def emit_transfer(self, value: int, *, on: str = "finalized", **fees: object) -> None:
+        """Queue a transfer that calls no method. `use_balance=True` fails the test."""
         _refuse_fees(**fees)
         super().emit_transfer(value=value, on=on)
 
 
 def get_at(address: Address, /) -> ContractProxyV03[object, object]:
+    """Give a v0.3 proxy for the contract at an address, without checking that one is there."""
     return ContractProxyV03(address)
 
 
 def interface(declaration: type, /) -> Callable[[Address], object]:
+    """Turn a declaration into a function from an address to a v0.3 proxy. It checks no calls."""
     return get_at
 
 
 def deploy(
     *, use_balance: bool = False, fee_params: object = None, **options: Any
 ) -> Address | None:
+    """Queue a deploy as `deploy_contract` does. `use_balance=True` fails the test."""
     _refuse_fees(use_balance, fee_params)
     return deploy_contract(**options)
 
@@ -198,7 +228,9 @@ class Account:
 
     @property
     def balance(self) -> int:
+        """The balance at the address."""
         return get_at(self.address).balance
 
     def emit_transfer(self, value: int, *, on: str = "finalized") -> None:
+        """Queue a transfer of `value` to the address, for the stage `on`."""
         get_at(self.address).emit_transfer(value, on=on)

@@ -21,16 +21,22 @@ _ROOT_CAUSE = "__root_cause__"
 
 @dataclasses.dataclass
 class Return(Generic[T]):
+    """The result of a VM that returned. `calldata` is the value."""
+
     calldata: T
 
 
 @dataclasses.dataclass
 class VMError:
+    """The result of a VM that crashed. `message` is all that the chain reports of it."""
+
     message: str
 
 
 @dataclasses.dataclass
 class UserError(Exception):
+    """The error by which a v0.2 contract reverts on purpose, with a message for the caller."""
+
     message: str
 
     def __str__(self) -> str:
@@ -41,12 +47,16 @@ class UserError(Exception):
 
 
 class VMErrorV03(VMError):
+    """The result of a VM that crashed, in v0.3, where its message may have two parts."""
+
     @property
     def public_code(self) -> str:
+        """The part of the message before ` # `."""
         return self.message.partition(" # ")[0]
 
     @property
     def detail(self) -> str:
+        """The part of the message after ` # `, or an empty text."""
         return self.message.partition(" # ")[2]
 
     def __str__(self) -> str:
@@ -54,6 +64,8 @@ class VMErrorV03(VMError):
 
 
 class UserErrorV03(Exception):
+    """The error by which a v0.3 contract reverts on purpose. Its `data` is any calldata."""
+
     def __init__(self, data: object, /) -> None:
         super().__init__(data)
         self.data = data
@@ -69,6 +81,7 @@ class UserErrorV03(Exception):
 
     @staticmethod
     def immediate(reason: object) -> NoReturn:
+        """End the VM with this user error at once, so that no `except` can catch it."""
         current().halt(user_error(reason))
 
 
@@ -83,15 +96,16 @@ class _AnnotationOnly(type):
 
 
 class Result(Generic[T], metaclass=_AnnotationOnly):
-    """`Return[T] | VMError | UserError`."""
+    """The annotation for `Return[T] | VMError | UserError`. `isinstance` refuses it."""
 
 
 def user_error(payload: Any) -> Exception:
+    """Give a UserError of the running SDK's class."""
     return UserErrorV03(payload) if running_v03() else UserError(payload)
 
 
 def outcome_of(error: BaseException) -> Outcome:
-    """How a VM ends when `error` goes uncaught."""
+    """Give the outcome of a VM in which `error` goes uncaught."""
     try:
         if isinstance(error, UserError) and isinstance(getattr(error, "message", None), str):
             return Outcome(USER_ERROR, calldata.detach(error.message), error)
@@ -111,6 +125,7 @@ def text_of(value: object) -> str:
 
 
 def as_result(outcome: Outcome) -> object:
+    """Give an outcome as a contract sees it: a Return, a UserError or a VMError."""
     value = calldata.detach(outcome.value)
     if outcome.code is RETURN:
         return Return(value)
@@ -120,6 +135,7 @@ def as_result(outcome: Outcome) -> object:
 
 
 def unpack_result(res: Return[object] | VMError | UserError | UserErrorV03, /) -> object:
+    """Give a Return's value, or raise. A VMError is raised as a UserError."""
     if isinstance(res, UserError | UserErrorV03):
         raise res
     if isinstance(res, VMError):
@@ -143,11 +159,13 @@ def unpack_outcome(outcome: Outcome, *, catch_vm_error: bool = False) -> object:
 
 
 def root_cause(error: BaseException) -> BaseException:
-    """The exception that a "vm error" stands for; any other error is its own cause."""
+    """Give the exception that a "vm error" stands for. Any other error is its own cause."""
     return getattr(error, _ROOT_CAUSE, error)
 
 
 class Lazy(Generic[T]):
+    """A value that is worked out when `get` first asks for it."""
+
     def __init__(self, evaluate: Callable[[], T]) -> None:
         self._evaluate = evaluate
 

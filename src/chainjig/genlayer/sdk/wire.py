@@ -15,11 +15,14 @@ class Call(NamedTuple):
     kwargs: dict[str, object]
 
     def as_calldata(self, method_key: str = "method") -> dict[str, object]:
+        """Give the call as its calldata map, which leaves out the empty parts."""
         parts = {"args": self.args, "kwargs": self.kwargs, method_key: self.method}
         return {key: part for key, part in parts.items() if part}
 
 
 class ResultCode(enum.IntEnum):
+    """The number that tells how a VM ended."""
+
     RETURN = 0
     USER_ERROR = 1
     VM_ERROR = 2
@@ -56,6 +59,7 @@ class Message:
 
     @property
     def call(self) -> Call:
+        """The method and the arguments that the message carries."""
         return Call(self.method, self.args, self.kwargs)
 
 
@@ -70,11 +74,13 @@ class EmittedEvent:
 
 
 class WebRequest(NamedTuple):
+    """A contract's request for a URL, by plain HTTP or through a browser."""
+
     url: str
     method: str
     headers: dict[str, bytes]
     body: bytes | None
-    #: "text", "html" or "screenshot" when a browser is to render the page.
+    #: The browser's mode ("text", "html" or "screenshot"), or None for a plain request.
     render: str | None = None
     #: Whether the browser is to give the page's scripts time.
     waits: bool = False
@@ -83,12 +89,16 @@ class WebRequest(NamedTuple):
 
 
 class WebAnswer(NamedTuple):
+    """What a web server, a mock or a recording gives for a request."""
+
     status: int
     headers: dict[str, bytes]
     body: bytes
 
 
 class Prompt(NamedTuple):
+    """A contract's question to its LLM. `response_format` is "text" or "json"."""
+
     text: str
     response_format: str
     images: list[bytes]
@@ -114,6 +124,7 @@ class Judgement(NamedTuple):
 
     @property
     def texts(self) -> tuple[str, str, str]:
+        """The rule, the leader's answer and the evidence."""
         return self.rule, self.leader_answer, self.evidence
 
 

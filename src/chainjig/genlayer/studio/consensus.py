@@ -45,7 +45,7 @@ _MAX_ROUNDS = 4
 
 
 class _Tap:
-    """Keeps what a contract prints. What other threads write passes straight through."""
+    """A stream that keeps what a contract prints. What other threads write passes through."""
 
     def __init__(self, stream: TextIO, echo: bool) -> None:
         self.uncaptured, self.kept, self._echo = stream, StringIO(newline=""), echo
@@ -69,7 +69,7 @@ class _Tap:
 
 @contextmanager
 def node_running(*, echo: bool) -> Iterator[tuple[StringIO, StringIO]]:
-    """Surround one node's run, and give its output. Raises Stopped if the server is closing."""
+    """Capture the output of one node's run. Raise Stopped if the server is closing."""
     check_stop()
     stdout, stderr = _Tap(sys.stdout, echo), _Tap(sys.stderr, echo)
     try:
@@ -82,7 +82,10 @@ def node_running(*, echo: bool) -> Iterator[tuple[StringIO, StringIO]]:
 
 
 def decide(state: State, record: Record, committee: tuple[Seat, ...]) -> Record:
-    """The contract keeps the leader's changes only if the record comes back accepted."""
+    """Hold rounds until one decides or the rotations run out, and give the updated record.
+
+    The contract keeps the leader's changes only if the record comes back accepted.
+    """
     mark = len(state.journal.entries)
     for rotations_left in range(record.terms.max_rotations, -1, -1):
         proposal = propose(state, record.request, committee[0])
@@ -157,7 +160,7 @@ def _refusal(state: State, request: Request) -> Outcome | None:
 
 
 def _stderr(outcome: Outcome) -> str:
-    """Python prints an uncaught exception; the SDK hands a user error over in silence."""
+    """Give the traceback that a node prints for a crash. A user error prints nothing."""
     if outcome.error is None or (
         outcome.code is USER_ERROR and root_cause(outcome.error) is outcome.error
     ):
@@ -214,6 +217,7 @@ def _reason(against: Vote) -> str:
 
 
 def title_of(state: State, record: Record) -> str:
+    """Name a transaction for a message, such as `Token.mint` or `the deploy of Token`."""
     request = record.request
     account = state.accounts.get(request.to.as_bytes)
     program = request.deploys or (account.program if account else None)
@@ -229,13 +233,17 @@ def title_of(state: State, record: Record) -> str:
 
 
 def failure_of(record: Record) -> str:
+    """Word in one line why a transaction failed: its decision, or its contract's error."""
     if record.decision != records.ACCEPTED:
         return record.decision
     return shorten(redact(describe(record.rounds[-1].proposal.outcome)).splitlines()[0], 200)
 
 
 def consensus_report(state: State, record: Record) -> str:
-    """Who voted what. Each distinct answer gets a number, so that a difference stands out."""
+    """Report who voted what in the latest rounds.
+
+    Each distinct answer gets a number, so that a difference stands out.
+    """
     count = len(record.rounds)
     lines = [
         f"No consensus on {title_of(state, record)}: {record.decision} after "

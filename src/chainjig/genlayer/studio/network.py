@@ -24,16 +24,17 @@ from chainjig.genlayer.vm.transaction import Request
 from chainjig.genlayer.vm.votes import LEADER_MATTERS
 from chainjig.genlayer.vm.world import MAX_MESSAGES, no_contract
 
-#: Seconds, as in Studio's sample configuration.
+#: The seconds of a finality window, as in Studio's sample configuration.
 _STUDIO_WINDOW = 30.0
-#: Studio's default, and what contracts see.
+#: Studio's default chain id, which is what contracts see.
 CHAIN_ID = 61127
 
 
 class Windows:
-    """Only the time between requests counts, so a slow LLM does not change what a test sees.
+    """The finality windows, in which transactions can be appealed.
 
-    A window stops when its test ends: what one test left open does not disturb the next.
+    Only the time between requests counts, so a slow LLM does not change what a test sees. A window
+    stops when its test ends: what one test left open does not disturb the next.
     """
 
     def __init__(self, state: State) -> None:
@@ -46,17 +47,21 @@ class Windows:
         self._opened: dict[int, tuple[float, Scope, str, int]] = {}
 
     def request_begins(self) -> None:
+        """Add the time since the last request to the windows' clock."""
         self._clock += time.monotonic() - self._idle_since
 
     def request_ends(self) -> None:
+        """Note the moment from which time counts again."""
         self._idle_since = time.monotonic()
 
     def open(self, record: Record) -> None:
+        """Start the window of a transaction's latest decision."""
         state = self._state
         window = self._clock, state.run.scope, record.hash, len(record.rounds)
         state.journal.set(self._opened, state.add(self._ends, "tail", 1), window)
 
     def ended(self) -> Iterator[Record]:
+        """Give each transaction whose window has run out, oldest first, and forget the window."""
         state = self._state
         while (head := self._ends.get("head", 0)) < self._ends.get("tail", 0):
             since, scope, hash, rounds = self._opened[head]
@@ -70,7 +75,10 @@ class Windows:
 
 
 class Network:
-    """Moves transactions through consensus. `log` is told of those that nobody else would see."""
+    """The course of transactions through consensus.
+
+    `log` is told of those that nobody else would see.
+    """
 
     def __init__(self, state: State, log: Callable[[str], None]) -> None:
         self.state, self.windows = state, Windows(state)
@@ -78,6 +86,7 @@ class Network:
         self._triggered: deque[Record] = deque()
 
     def pool_for(self, context: Context) -> Pool:
+        """Give a transaction's validators: its context's, or else the network's."""
         return Pool(context.validators or tuple(self.state.validators.values()))
 
     def request(
@@ -89,6 +98,7 @@ class Network:
         context: Context,
         deploys: Program | None = None,
     ) -> Request:
+        """Build a request at the context's time, or now. With no `to`, it gets a new address."""
         now = context.time or format_time(datetime.datetime.now(datetime.UTC))
         recipient = to or self.state.new_address()
         return Request(recipient, call, sender, sender, value, now, CHAIN_ID, deploys=deploys)
@@ -103,6 +113,7 @@ class Network:
         self._run_triggered()
 
     def require_funds(self, sender: Address, value: int) -> None:
+        """Raise UnfundedAccountError unless the sender has this value."""
         if value > (balance := self.state.balance_of(sender)):
             raise UnfundedAccountError(
                 f"Insufficient funds: {sender.as_hex} sends {value} and has {balance}. Fund it "
@@ -110,7 +121,7 @@ class Network:
             )
 
     def finalize(self, record: Record, *, cancel_faults: bool = False) -> None:
-        """End its window now, and those of its contract's earlier transactions."""
+        """End a transaction's window now, and those of its contract's earlier ones."""
         self._triggered.clear()
         if not record.is_final:
             self._finalize_through(record.request.to, record.position)
@@ -158,7 +169,10 @@ class Network:
             notice(f"a triggered transaction failed, {title}: {failure_of(record)}")
 
     def _finalize_through(self, address: Address, position: int) -> None:
-        """A contract's transactions end in order. A leader-only one has no window to wait out."""
+        """Make a contract's transactions final, in order, up to a position.
+
+        Leader-only ones that come next follow, as they have no window to wait out.
+        """
         state = self.state
         for record in state.open_records(address):
             if record.position > position and not record.terms.leader_only:
@@ -202,7 +216,11 @@ class Network:
         )
 
     def _run_triggered(self, *, cancel_faults: bool = False) -> None:
-        """With `cancel_faults`, for when no client is there to be told of a missing answer."""
+        """Run the queued messages.
+
+        With `cancel_faults`, one that lacks an answer is canceled and not raised, as no client is
+        there to be told.
+        """
         delivered = 0
         while self._triggered:
             record, delivered = self._triggered.popleft(), delivered + 1
@@ -228,6 +246,7 @@ class Network:
     # Appeals
 
     def appeal(self, record: Record) -> None:
+        """Appeal a transaction's decision. A final one, or a used-up pool, raises InputError."""
         if record.is_final:
             raise InputError(
                 f"Transaction {record.hash} is {record.status}, so it cannot be appealed. Appeal "
@@ -246,7 +265,7 @@ class Network:
         self._run_triggered()
 
     def _review(self, record: Record) -> None:
-        """New validators vote on the same proposal: n + 2 at first, then n + 1 and 2n more."""
+        """Have new validators vote on the same proposal: n + 2 at first, then n + 1 and 2n more."""
         size = len(record.committee)
         wanted = (size + 2, size + 1, 2 * size)[min(record.failed_appeals, 2)]
         fresh = record.pool.draw(record.drawn, wanted)
@@ -276,7 +295,7 @@ class Network:
         self._replay([record._replace(committee=reviewers + record.committee[1:]), *later])
 
     def _retry(self, record: Record) -> None:
-        """Another leader tries, with n + 2 more validators if the last ones could not agree."""
+        """Have another leader try, with n + 2 more validators if the last ones could not agree."""
         state = self.state
         wanted = len(record.committee) + 2 if record.decision == records.UNDETERMINED else 1
         fresh = record.pool.draw(record.drawn, wanted)
@@ -298,7 +317,10 @@ class Network:
         self._replay(later)
 
     def _roll_back(self, record: Record) -> list[Record]:
-        """Undo it and give its contract's later ones. Sent messages stay out, as in Studio."""
+        """Undo a transaction and its contract's later ones, and give those.
+
+        Messages that were sent stay out, as in Studio.
+        """
         state = self.state
         undone = list(state.open_records(record.request.to, record.position))
         state.take_back(undone)

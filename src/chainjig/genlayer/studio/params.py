@@ -1,4 +1,4 @@
-"""Checks the parameters of JSON-RPC calls."""
+"""Readers of JSON-RPC parameters. Each raises an InputError that names the parameter's role."""
 
 import re
 from contextlib import suppress
@@ -14,18 +14,21 @@ def _refusal(role: str, wanted: str, given: object) -> InputError:
 
 
 def address(given: object, role: str = "The address") -> Address:
+    """Read an address from `0x` and 40 hex digits."""
     if not isinstance(given, str) or not re.fullmatch(r"0x[0-9a-fA-F]{40}", given):
         raise _refusal(role, "0x and 40 hex digits", given)
     return Address(given)
 
 
 def hash_of(given: object) -> str:
+    """Read a transaction's hash, and give it in lower case with `0x`."""
     if not isinstance(given, str) or not re.fullmatch(r"(0x)?[0-9a-fA-F]{64}", given):
         raise _refusal("A transaction's hash", "0x and 64 hex digits", given)
     return f"0x{given[-64:].lower()}"
 
 
 def data(given: object, role: str) -> bytes:
+    """Read bytes from hex text, with or without `0x`."""
     if isinstance(given, str):
         with suppress(ValueError):
             return bytes.fromhex(given.removeprefix("0x"))
@@ -33,6 +36,7 @@ def data(given: object, role: str) -> bytes:
 
 
 def amount(given: object, role: str) -> int:
+    """Read a u256 from a JSON number, or from decimal or `0x` text."""
     number = given
     if isinstance(given, str) and re.fullmatch(r"0x[0-9a-fA-F]{1,64}|[0-9]{1,78}", given):
         number = int(given, 16 if given.startswith("0x") else 10)
@@ -45,6 +49,7 @@ def amount(given: object, role: str) -> int:
 
 
 def seconds(given: object, role: str) -> float:
+    """Read a number of seconds that is not negative."""
     if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given < 10**12:
         raise _refusal(role, "a number of seconds", given)
     return float(given)

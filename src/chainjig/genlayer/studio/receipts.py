@@ -60,10 +60,12 @@ FEE_CONFIG: Json = {
 
 
 def b64(raw: bytes) -> str:
+    """Give bytes as base64 text."""
     return base64.b64encode(raw).decode()
 
 
 def transaction(state: State, record: Record) -> Json:
+    """Describe a transaction as eth_getTransactionByHash does, with our report if it has one."""
     request, terms = record.request, record.terms
     created = datetime.datetime.fromtimestamp(record.created, datetime.UTC)
     fields: Json = {
@@ -176,7 +178,7 @@ def _consensus(record: Record) -> Json:
 
 
 def _round(held: Round, call: str) -> Json:
-    """The leader's receipts are its run, and then its vote."""
+    """Describe one round. The leader has two receipts: its run, and then its vote."""
     leader = _leader(held.proposal, call)
     voters = [_voter(ballot, leader, held.proposal.stderr) for ballot in held.ballots]
     return {
@@ -187,7 +189,10 @@ def _round(held: Round, call: str) -> Json:
 
 
 def dry_run(proposal: Proposal, request: Request, storage: bytes | None) -> Json:
-    """We keep no slots, so `contract_state` holds one: a hash of the whole storage."""
+    """Give the receipt of a call that one node ran and nobody kept.
+
+    We keep no slots, so `contract_state` holds one: a hash of the whole storage.
+    """
     return _leader(proposal, b64(calldata.encode(request.call.as_calldata()))) | {
         "contract_state": {"storage_hash": b64(storage)} if storage else {}
     }
@@ -227,6 +232,7 @@ def _voter(ballot: Ballot, leader: Json, leader_stderr: str) -> Json:
 
 
 def node_config(seat: Seat) -> Json:
+    """Describe a validator as receipts do: its address, its stake and its public settings."""
     return {"address": seat.address, "stake": seat.validator.stake, **seat.validator.shown}
 
 
@@ -252,7 +258,10 @@ def _message(message: Message) -> Json:
 
 
 def evm_receipt(hash: str, height: int, sender: Address, recipient: Address | None) -> Json:
-    """Of the signed transaction, which succeeds whatever the contract makes of the one inside."""
+    """Give the receipt of a signed transaction.
+
+    That succeeds whatever the contract makes of the one inside it.
+    """
     place = {"transactionHash": hash, "transactionIndex": "0x0"}
     place |= {"blockHash": _word(height), "blockNumber": hex(height)}
     logs = []
@@ -275,6 +284,7 @@ def evm_receipt(hash: str, height: int, sender: Address, recipient: Address | No
 
 
 def block(height: int) -> Json:
+    """Describe an empty block at a height, with the fields that wallets need."""
     return {
         "number": hex(height),
         "hash": _word(height),

@@ -34,6 +34,8 @@ class Proposal(NamedTuple):
 
 
 class Ballot(NamedTuple):
+    """One node's vote on a proposal, with what it printed and was told."""
+
     seat: Seat
     vote: str
     stdout: str = ""
@@ -46,15 +48,18 @@ class Ballot(NamedTuple):
 
 
 class Round(NamedTuple):
-    #: As Studio's history has it, such as "Leader Rotation".
+    """One proposal, and the votes on it."""
+
+    #: The name in Studio's history, such as "Leader Rotation".
     name: str
     proposal: Proposal
-    #: The leader's own comes first, unless this is an appeal against an earlier proposal.
+    #: The votes. The leader's comes first, unless this is an appeal against an earlier proposal.
     ballots: tuple[Ballot, ...]
     reviews: bool = False
 
 
 def tally(ballots: tuple[Ballot, ...]) -> str:
+    """Give the result of some votes, such as MAJORITY_AGREE. An idle node counts as against."""
     votes, voters = [ballot.vote for ballot in ballots], len(ballots)
     if is_majority(votes.count(AGREE), voters):
         return MAJORITY_AGREE
@@ -73,13 +78,15 @@ class Terms(NamedTuple):
 
 
 class Record(NamedTuple):
+    """A transaction, and how far it has come."""
+
     hash: str
     kind: int
     request: Request
     nonce: int
     terms: Terms
     pool: Pool
-    #: Seconds since the epoch.
+    #: When it was made, in seconds since the epoch.
     created: float
     triggered_by: str | None = None
     triggered_on: str | None = None
@@ -90,9 +97,9 @@ class Record(NamedTuple):
     decision: str = PENDING
     is_final: bool = False
     rounds: tuple[Round, ...] = ()
-    #: Those who voted in the latest round that had a leader, the leader first.
+    #: The nodes that voted in the latest round that had a leader, the leader first.
     committee: tuple[Seat, ...] = ()
-    #: Those who heard the latest of the failed appeals against it.
+    #: The nodes that heard the latest of the failed appeals against it.
     reviewers: tuple[Seat, ...] = ()
     failed_appeals: int = 0
     drawn: int = 0
@@ -103,13 +110,16 @@ class Record(NamedTuple):
 
     @property
     def status(self) -> str:
+        """The status that clients see: FINALIZED once final, unless canceled, or the decision."""
         return FINALIZED if self.is_final and self.decision != CANCELED else self.decision
 
     @property
     def succeeded(self) -> bool:
+        """Whether it was accepted and its contract returned."""
         return self.decision == ACCEPTED and self.rounds[-1].proposal.outcome.code is RETURN
 
     def messages(self, *, on_finality: bool) -> list[Message]:
+        """Give the messages that it sends when it is final, or those when it is accepted."""
         sent = self.rounds[-1].proposal.messages if self.succeeded else ()
         return [message for message in sent if (message.on == "finalized") == on_finality]
 

@@ -26,7 +26,10 @@ _PRESETS: list[Json] = [
 
 
 class Registry:
-    """Until a client changes them, it lists five validators that answer as `--nondet` says."""
+    """The network's validators and presets.
+
+    Until a client changes them, it lists five validators that answer as `--nondet` says.
+    """
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -35,6 +38,7 @@ class Registry:
         self._presets = dict(enumerate(_PRESETS, 1))
 
     def methods(self) -> dict[str, Callable[..., object]]:
+        """Give the JSON-RPC methods for validators and presets, by name."""
         return {
             "sim_createValidator": self._create,
             "sim_createRandomValidator": lambda stake: self._create_random(1, stake, stake)[0],

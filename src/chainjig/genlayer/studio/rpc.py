@@ -63,7 +63,10 @@ class Studio:
     def __init__(
         self, run: Run, *, shared: bool = False, log: Callable[[str], None] = _to_stderr
     ) -> None:
-        """`shared` is for a server, where one client's fault must not fail another's call."""
+        """Make an empty network.
+
+        `shared` is for a server, where one client's fault must not fail another's call.
+        """
         self.state = State(run)
         self._network = Network(self.state, log)
         self._windows = self._network.windows
@@ -125,7 +128,10 @@ class Studio:
         }
 
     def call(self, name: str, given: Params) -> object:
-        """Raises RpcError where Studio would answer with one, and our own errors as they are."""
+        """Run a JSON-RPC method, after making final the transactions whose windows have ended.
+
+        It raises RpcError where Studio would answer with one, and our own errors as they are.
+        """
         if name not in self._methods:
             hint = did_you_mean(name[:100], self._methods)
             raise RpcError(METHOD_NOT_FOUND, f"Method not found: {shorten(name, 100)}.{hint}")
@@ -145,7 +151,10 @@ class Studio:
                 self._windows.request_ends()
 
     def serve(self, name: str, given: Params, connection: object = None) -> object:
-        """For a client in another process, to which an error's class travels by name."""
+        """Run a method for a client in another process.
+
+        Our errors become RpcErrors, in which the class travels by name.
+        """
         if name not in self._methods and name not in self._lacked:
             # A client may pass over the error, and its user should still learn of it.
             self._lacked.add(name)
@@ -178,6 +187,7 @@ class Studio:
         return restore
 
     def _whole(self, action: Callable[..., object], *args: object, **kwargs: object) -> object:
+        """Run an action, and undo all that it changed if it raises."""
         mark = len(self.state.journal.entries)
         try:
             return action(*args, **kwargs)
@@ -291,7 +301,7 @@ class Studio:
         status = self._record(hash).status
         raise InputError(f"Only a pending transaction can be canceled, and this one is {status}.")
 
-    # Looking
+    # Queries
 
     def _record(self, given: object) -> Record:
         hash = params.hash_of(given)
@@ -342,7 +352,10 @@ class Studio:
         return receipts.evm_receipt(hash, *self._mined[hash])
 
     def _block(self, number: object = "latest", full: object = False) -> Json | None:
-        """Enough for wallets, which ask for the head to price a transaction."""
+        """Describe a block, or give None past the head.
+
+        Wallets ask for one to price a transaction.
+        """
         head = len(self._mined)
         named = {"earliest": 0} | dict.fromkeys(("latest", "pending", "safe", "finalized"), head)
         height = (
@@ -380,14 +393,14 @@ class Studio:
         # The last field tells our own client that it can ask for finality.
         return {"address": address, "abi": signed.ABI, "bytecode": "", "chainjig": True}
 
-    # Steering
+    # Snapshots and settings
 
     def _snapshot(self) -> int:
         self._snapshots.append(self.state.journal.checkpoint())
         return len(self._snapshots)
 
     def _restore(self, given: object) -> bool:
-        """Every snapshot stays usable, as in Studio."""
+        """Go back to a snapshot, and tell whether it exists. Each stays usable, as in Studio."""
         number = params.amount(given, "The snapshot")
         if not 0 < number <= len(self._snapshots):
             return False
@@ -402,6 +415,7 @@ class Studio:
 
 
 def _contract_at(state: State, address: Address) -> ContractAccount:
+    """Give the contract at an address, or raise a ContractNotFoundError that says why not."""
     if address.as_bytes in state.accounts:
         return state.accounts[address.as_bytes]
     deploy, cause = state.first_record(address), "none was deployed there on this network"
@@ -414,7 +428,10 @@ def _contract_at(state: State, address: Address) -> ContractAccount:
 def _try_out(
     network: Network, given: object, *, with_state: bool
 ) -> tuple[Proposal, receipts.Json]:
-    """One node runs the call, as in Studio: nobody votes on a read."""
+    """Have one node run a call, undo it, and give its proposal and receipt.
+
+    As in Studio, nobody votes on it. A call that fails raises RpcError.
+    """
     state = network.state
     if not isinstance(given, dict) or (kind := given.get("type")) not in (
         "read",
@@ -437,7 +454,7 @@ def _try_out(
         None if payload.code is None else state.program_of(payload.code),
     )._replace(readonly=kind == "read")
     if kind != "deploy" and given["to"] != request.to.as_hex:
-        # It looks the text up as it is (backend/database_handler/contract_snapshot.py).
+        # Studio looks the text up as it is (backend/database_handler/contract_snapshot.py).
         raise ContractNotFoundError(
             f"Contract {given['to']} not found: Studio needs the checksummed {request.to.as_hex}."
         )
@@ -471,6 +488,7 @@ def _described(answer: LoggedAnswer) -> receipts.Json:
 
 
 def _schema_of(state: State, program: Program) -> object:
+    """Give a program's schema, or raise InvalidContractError."""
     nobody, call = ZERO_ADDRESS, Call("#get-schema", [], {})
     request = Request(nobody, call, nobody, nobody, 0, "1970-01-01T00:00:00Z", CHAIN_ID, True)
     run = Transaction(state, request, Node(Pool(()).draw(0, 1)[0], state.run))

@@ -1,4 +1,4 @@
-"""Reads what clients send: a signed Ethereum transaction, and the GenLayer one inside it."""
+"""Readers of what clients send: a signed Ethereum transaction, and the GenLayer one inside it."""
 
 from typing import Any, NamedTuple
 
@@ -45,7 +45,8 @@ def _function(name: str, inputs: dict[str, str]) -> dict[str, object]:
     return entry | {"inputs": listed, "outputs": []}
 
 
-#: Only what we serve. genlayer-py parses it twice for each transaction.
+#: The consensus contract's ABI. It has only what we serve, as genlayer-py parses it twice for each
+#: transaction.
 ABI = [
     _function("addTransaction", _ADD),
     _function("submitAppeal", {"_txId": "bytes32"}),
@@ -57,11 +58,14 @@ ABI = [
     },
 ]
 
-#: By type: the number of fields, and the positions of the nonce and the recipient.
+#: For each type of transaction, the number of fields, and the positions of the nonce and the
+#: recipient.
 _LAYOUTS = {0: (9, 0, 3), 1: (11, 1, 4), 2: (12, 1, 5)}
 
 
 class Signed(NamedTuple):
+    """A signed Ethereum transaction, whose sender was recovered from its signature."""
+
     hash: str
     sender: Address
     nonce: int
@@ -71,6 +75,7 @@ class Signed(NamedTuple):
 
 
 def read_signed(raw: bytes) -> Signed:
+    """Read a legacy, EIP-2930 or EIP-1559 transaction for this chain, or raise InputError."""
     kind = raw[0] if raw and raw[0] in (1, 2) else 0
     fields = _list(raw[1:] if kind else raw, "The signed transaction")
     count, nonce_at, to_at = _LAYOUTS[kind]
@@ -127,13 +132,15 @@ class Addition(NamedTuple):
 
 
 class Appeal(NamedTuple):
+    """The arguments of submitAppeal: the transaction that is appealed."""
+
     hash: bytes
     #: The decision that it is meant for, if the client says.
     decision: int | None = None
 
 
 def read_function(outer: Signed) -> Addition | Appeal | None:
-    """The call of the consensus contract. A plain transfer has none."""
+    """Read a transaction's call of the consensus contract. A plain transfer has none."""
     if outer.to != CONSENSUS_ADDRESS and not outer.data:
         return None
     if outer.to != CONSENSUS_ADDRESS or outer.data[:4] not in _FUNCTIONS:
@@ -164,13 +171,15 @@ def read_function(outer: Signed) -> Addition | Appeal | None:
 
 
 class Payload(NamedTuple):
+    """What a GenLayer transaction asks for. It has `code` only if it deploys."""
+
     code: bytes | None
     call: Call
     leader_only: bool
 
 
 def read_payload(data: bytes, *, deploys: bool, reads: bool = False) -> Payload:
-    """RLP of the code if it deploys, the calldata, and perhaps a flag for leader-only.
+    """Read a transaction's data: RLP of any code, the calldata, and perhaps a leader-only flag.
 
     A read may send its calldata alone, whose first byte is lower than that of an RLP list.
     """

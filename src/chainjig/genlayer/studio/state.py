@@ -24,7 +24,10 @@ K = TypeVar("K")
 
 
 class State(World):
-    """Contracts stand in their accepted state. The final one is that, less the open records."""
+    """The embedded network's contracts, balances, transactions and validators.
+
+    Contracts stand in their accepted state. The final one is that, less the open records.
+    """
 
     time_limit_setting = "it with the call chainjig_setTimeLimit, or --time-limit on a server"
 
@@ -55,32 +58,37 @@ class State(World):
     # Code
 
     def name_source(self, source: Source) -> None:
-        """Lets tracebacks show the file that a deploy's bytes came from."""
+        """Register a source, so that tracebacks show the file that a deploy's bytes came from."""
         self._sources[program_for(source).code] = source
 
     def program_of(self, code: bytes, near: Source | None = None) -> Program:
+        """Give the program for some code, named after its file if that is known or close by."""
         # A server is often started in the project whose contracts it is sent.
         near = near or Source(str(Path("contracts").absolute()), (), "")
         return program_for(self._sources.get(code) or source_of_code(code, near))
 
-    # Chance
+    # Randomness
 
     def nondet_entropy(self) -> random.Random:
+        """Give a block's stream of random numbers, seeded from the running test."""
         return random.Random(self.run.scope.seed("block"))
 
     def new_address(self) -> Address:
+        """Choose an unused address for a contract, seeded from the running test."""
         while True:
             raw = hashlib.sha256(self.run.scope.seed("contract").encode()).digest()[: Address.SIZE]
             if raw not in self._open:
                 return Address(raw)
 
-    # Each contract's line of transactions
+    # Each contract's queue of transactions
 
     def save(self, record: Record) -> Record:
+        """Store a record in place of its earlier version, and give it back."""
         self.journal.set(self.records, record.hash, record)
         return record
 
     def enqueue(self, record: Record) -> Record:
+        """Put a transaction at the end of its contract's queue, and give it with its position."""
         raw = record.request.to.as_bytes
         positions = self._open.get(raw, range(0))
         self.journal.set(self._queues, (raw, positions.stop), record.hash)
@@ -88,15 +96,17 @@ class State(World):
         return record._replace(position=positions.stop)
 
     def first_record(self, address: Address) -> Record | None:
+        """Give the first transaction to an address, which is its deploy, or None."""
         return self.records.get(self._queues.get((address.as_bytes, 0), ""))
 
     def open_records(self, address: Address, start: int = 0) -> Iterator[Record]:
-        """Oldest first."""
+        """Give a contract's transactions that are not final, oldest first, from a position on."""
         positions = self._open.get(address.as_bytes, range(0))
         for position in range(max(start, positions.start), positions.stop):
             yield self.records[self._queues[address.as_bytes, position]]
 
     def close(self, oldest: Record) -> Record:
+        """Make a contract's oldest open transaction final, and give its new record."""
         raw = oldest.request.to.as_bytes
         self.journal.set(self._open, raw, self._open[raw][1:])
         return self.save(oldest._replace(is_final=True, changes=()))
@@ -108,6 +118,7 @@ class State(World):
 
     @contextmanager
     def viewed(self, address: Address, state: int) -> Iterator[None]:
+        """Show a contract without its open transactions, if a view asks for the final state."""
         final = self.final_only or state == StorageType.LATEST_FINAL
         if not final or address.as_bytes in self._rewound:
             yield
@@ -121,14 +132,14 @@ class State(World):
             self.journal.undo_to(mark)
 
     def fingerprint(self, address: Address) -> bytes:
-        """Equal for equal storage."""
+        """Give a hash of a contract's code, upgraders and fields, equal for equal storage."""
         account = self.accounts[address.as_bytes]
         content = account.root[CODE], account.root.get(UPGRADERS, ()), _content(account.fields)
         return hashlib.sha256(ascii(content).encode()).digest()
 
 
 def _content(value: object) -> object:
-    """A cell that holds zero is the same as one that was never written."""
+    """Give stored cells as plain data. One that holds zero is as if it was never written."""
     if isinstance(value, Region):
         return [(at, held) for at in sorted(value) if (held := _content(value[at]))]
     if isinstance(value, KeyIndex):

@@ -31,10 +31,10 @@ COMPARATIVE = "eq_principle_prompt_comparative"
 NON_COMPARATIVE = "eq_principle_prompt_non_comparative"
 WEB = "nondet_web_request"
 RENDERS = "nondet_web_render"
-#: Ours: a real Studio has no such mocks.
+#: The keys of our own mocks, which a real Studio does not have.
 TIMES_OUT, EMBEDDINGS = "mock_timeout", "mock_embeddings"
 
-#: With these, older clients describe one validator at the top level of a context.
+#: The keys with which older clients describe one validator at the top level of a context.
 _LOOSE = "provider", "model", "plugin", "config", "plugin_config"
 CONTEXT_KEYS = ["validators", "genvm_datetime", *_LOOSE]
 
@@ -67,6 +67,7 @@ class Profile:
 
 
 def read_validator(given: object) -> Profile:
+    """Read a validator as Studio's clients describe it, or raise InputError."""
     fields = fields_of(given, "A validator", ["stake", *_LOOSE, "address", "id"])
 
     def typed(name: str, kind: type[T]) -> T | None:
@@ -101,6 +102,7 @@ def read_validator(given: object) -> Profile:
 
 
 def read_llm_mocks(given: object) -> dict[str, dict[str, Any]]:
+    """Read a `mock_response` into its three tables: the prompts', and the two principles'."""
     tables: dict[str, dict[str, Any]] = {PROMPTS: {}, COMPARATIVE: {}, NON_COMPARATIVE: {}}
     for name, table in fields_of(given, "mock_response", list(tables)).items():
         for key, answer in _table(table, "The LLM mocks").items():
@@ -114,6 +116,7 @@ def read_llm_mocks(given: object) -> dict[str, dict[str, Any]]:
 
 
 def read_web_mocks(given: object) -> dict[tuple[str, str], WebAnswer]:
+    """Read the mocks of plain requests, and give their answers by method and URL."""
     mocks = {}
     for url, mock in _table(given, "The web mocks").items():
         method, answer = read_web_mock(url, mock, WEB)
@@ -124,6 +127,7 @@ def read_web_mocks(given: object) -> dict[tuple[str, str], WebAnswer]:
 
 
 def read_embedding_mocks(given: object) -> dict[str, tuple[float, ...]]:
+    """Read the mocks of embeddings, and give their vectors by the text to look for."""
     return {
         key: tuple(read_vector(vector, f"The embedding mock for {key!r}"))
         for key, vector in _table(given, "The embedding mocks").items()
@@ -131,6 +135,7 @@ def read_embedding_mocks(given: object) -> dict[str, tuple[float, ...]]:
 
 
 def read_render_mocks(given: object) -> dict[tuple[str, str], WebAnswer]:
+    """Read the mocks of rendered pages, and give their answers by mode and URL."""
     mocks = {}
     for url, mock in _table(given, "The render mocks").items():
         fields = fields_of(mock, f"{RENDERS}({redact(url)!r})", ["mode", "status", "body"])
@@ -146,7 +151,7 @@ def _table(given: object, role: str) -> Mapping[str, object]:
 
 
 def fields_of(given: object, role: str, known: list[str]) -> dict[str, object]:
-    """The entries of a dict that are not None. Raises InputError for a key that is not known."""
+    """Give the entries of a dict that are not None. A key that is not known raises InputError."""
     table = _table(given, role)
     refuse_unknown_keys((key if key in known else redact(key) for key in table), known, role)
     return {key: value for key, value in table.items() if value is not None}
@@ -160,6 +165,7 @@ class Context(NamedTuple):
 
 
 def read_context(given: object) -> Context:
+    """Read a transaction's context, where None is the empty one, or raise InputError."""
     fields = fields_of({} if given is None else given, "The transaction context", CONTEXT_KEYS)
     listed = fields.get("validators", [])
     if not isinstance(listed, list):
@@ -171,18 +177,22 @@ def read_context(given: object) -> Context:
 
 
 class Seat(NamedTuple):
-    #: From 0, in the order of drawing.
+    """A validator's place on one transaction."""
+
+    #: The place's number, from 0, in the order of drawing.
     number: int
     validator: Profile
 
     @property
     def address(self) -> str:
+        """The validator's address: by its id on the network, or else by this place."""
         own = self.validator.id
         return validator_address(self.number if own is None else own)
 
 
 @functools.cache
 def validator_address(number: int) -> str:
+    """Derive the checksummed address of the validator with this number."""
     return Address(hashlib.sha256(f"validator {number}".encode()).digest()[:20]).as_hex
 
 
@@ -192,9 +202,10 @@ NO_CONTRACT_SEAT = Seat(0, Profile(0, shown={"address": "contract_not_found_hand
 
 
 class Pool:
-    """Studio draws at random by stake. We take the largest stake first, then the order given.
+    """The validators that a transaction can draw.
 
-    The network's own pool is endless and all alike.
+    Studio draws at random by stake. We take the largest stake first, then the order given. The
+    network's own pool is endless and all alike.
     """
 
     def __init__(self, validators: tuple[Profile, ...]) -> None:
@@ -202,7 +213,7 @@ class Pool:
         self._validators = sorted(validators, key=lambda profile: -profile.stake) or [PLAIN]
 
     def draw(self, drawn: int, wanted: int) -> tuple[Seat, ...]:
-        """Fewer than are wanted, if that is all that is left."""
+        """Give the next `wanted` seats after the `drawn` ones, or as many as are left."""
         if self.size is not None:
             wanted = min(wanted, self.size - drawn)
         numbers = range(drawn, drawn + wanted)
@@ -221,6 +232,7 @@ class Node(Pipeline):
         self.log = []
 
     def mocked_prompt(self, prompt: Prompt) -> str | None:
+        """Give the mock's answer to a prompt, or None if this validator has no LLM mocks."""
         # Studio checks this before it looks for a mock (backend/node/llm.lua).
         if not (prompt.text.strip() or prompt.images or prompt.instructions):
             raise nondet_failure("EMPTY_PROMPT", reason="empty_prompt")
@@ -234,6 +246,7 @@ class Node(Pipeline):
         return answer
 
     def mocked_verdict(self, judgement: Judgement) -> bool | None:
+        """Give the mock's verdict, or None if this validator has no LLM mocks."""
         mocks, text = self._validator.llm_mocks, "\n".join(judgement.texts)
         if not mocks:
             return None
@@ -241,6 +254,7 @@ class Node(Pipeline):
         return bool(self._look_up(mocks[name], name, text))
 
     def mocked_page(self, request: WebRequest) -> WebAnswer | None:
+        """Give the mock for a request's method and whole URL, or None if there are no web mocks."""
         mocks = self._validator.web_mocks
         if not mocks:
             return None
@@ -259,10 +273,12 @@ class Node(Pipeline):
         return mocks[request.method, request.url]
 
     def mocked_embedding(self, asked: Embedding) -> list[float] | None:
+        """Give the mock's vector for a text, or None if there are no embedding mocks."""
         mocks = self._validator.embeddings
         return list(self._look_up(mocks, "embeddings", asked.text)) if mocks else None
 
     def missing(self, question: Asked, advice: Advice) -> Exception:
+        """Give the error for a question that no mock and no recording answers."""
         if isinstance(question, Prompt):
             asked = f"prompt:{quoted(question.text)}"
         elif isinstance(question, Embedding):
@@ -277,7 +293,7 @@ class Node(Pipeline):
         )
 
     def _look_up(self, table: Mapping[str, T], name: str, text: str) -> T:
-        """The longest key that is in the text wins, so the empty one is a fallback."""
+        """Give the mock with the longest key that is in the text. The empty key is a fallback."""
         keys = sorted((key for key in table if key in text), key=len, reverse=True)
         if len({table[key] for key in keys if key}) > 1:
             both = " and ".join(repr(shorten(redact(key), 40)) for key in keys[:2])
@@ -292,7 +308,10 @@ class Node(Pipeline):
 
 
 def _require_json(mock: str) -> None:
-    """Studio parses the mock as it is, fence and all (backend/node/llm.lua)."""
+    """Refuse a mock that is not JSON.
+
+    Studio parses it as it is, fence and all (backend/node/llm.lua).
+    """
     try:
         json.loads(mock)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Carries a function into another VM.
+"""The pickling that carries a function into another VM.
 
 GenVM pickles it with cloudpickle: what it captured arrives as a copy, and what it names at module
 level is looked up in a fresh interpreter. We do the same, except that functions keep the
@@ -45,15 +45,16 @@ class PickledFunction:
         return any(isinstance(value, Region) for value in self._references)
 
     def open(self, instance: Instance) -> Any:
+        """Give a new copy of the function, whose modules are those of this execution."""
         return _Unpickler(self._data, self._references, instance).load()
 
 
 def _reference(index: int) -> None:
-    """Only named in pickles: the unpickler answers it."""
+    """Stand in a pickle for a value that goes by reference. The unpickler replaces this."""
 
 
 def _contract_module(name: str) -> None:
-    """Only named in pickles: the unpickler answers it."""
+    """Stand in a pickle for one of the contract's modules. The unpickler replaces this."""
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -1,4 +1,4 @@
-"""Finds the method that a request is for, and calls it."""
+"""Dispatch: finding the method that a request is for, and calling it."""
 
 import inspect
 from collections.abc import Callable, Hashable
@@ -26,6 +26,7 @@ class ArgumentError(TypeError):
 
 
 def dispatch(account: ContractAccount, request: Request, instance: Instance) -> object:
+    """Call the constructor or the method that a request names, and give its result."""
     cls = instance.contract_class
     name, args, kwargs = request.call
     # The request stays as it was sent, whatever the method does to its arguments.
@@ -52,7 +53,10 @@ def dispatch(account: ContractAccount, request: Request, instance: Instance) -> 
 
 
 def _fits(method: Method, contract: object, args: list[object], kwargs: dict[str, object]) -> bool:
-    """By the signature that a decorator passes on, as its own takes anything."""
+    """Tell whether arguments fit a method.
+
+    It goes by the signature that a decorator passes on, as the decorator's own takes anything.
+    """
     try:
         inspect.signature(method).bind(contract, *args, **kwargs)
     except TypeError:
@@ -61,7 +65,7 @@ def _fits(method: Method, contract: object, args: list[object], kwargs: dict[str
 
 
 def resolve(cls: type, name: str | None) -> str:
-    """The attribute that takes a call by this name; a plain transfer has none."""
+    """Give the attribute that takes a call, or raise ValueError. A plain transfer has no `name`."""
     if name and name.startswith(("__", "#")):
         raise ValueError(f"calls to methods that start with __ or # are forbidden: {name}")
     if name and getattr(cls, name, None) is not None:
@@ -76,12 +80,14 @@ def resolve(cls: type, name: str | None) -> str:
 
 
 def no_such_method(cls: type, name: str) -> str:
+    """Word the error for an unknown method, with the nearest name or a list of the public ones."""
     public = [known for known in dir(cls) if known[:2] != "__" and access_of(getattr(cls, known))]
     hint = did_you_mean(name, public) or f" Its public methods: {', '.join(public) or 'none'}."
     return f"{cls.__name__} has no method {name!r}.{hint}"
 
 
 def _admitted(cls: type, name: str, value: int) -> Method:
+    """Give a method, after checking that it is public, and payable if the call has value."""
     method: Method = getattr(cls, name)
     access = access_of(method)
     if access is None:
@@ -110,6 +116,7 @@ def _constructor(instance: Instance) -> Method:
 
 
 def describe_target(cls: type, request: Request) -> str:
+    """Name the method that a request is for, with its file and line."""
     name = "__init__" if request.deploys is not None else request.call.method
     method = getattr(cls, name or "", None)
     return f"{cls.__name__}.{name} ({_place(method)})" if method else cls.__name__
@@ -121,8 +128,8 @@ def _place(method: Method) -> str:
 
 
 def bind(account: ContractAccount, cls: type[Contract]) -> Contract:
-    """A new contract object over the account's storage."""
-    # The same object for every execution of a program, so the usual case is one comparison.
+    """Give a new contract object over the account's storage."""
+    # This is the same object for every execution of a program, so one comparison usually does.
     cells = (account.program.contract_class or cls).__layout__.cells
     in_use = account.root.get(CELLS_IN_USE, ())
     if in_use is not cells:
@@ -133,7 +140,10 @@ def bind(account: ContractAccount, cls: type[Contract]) -> Contract:
 
 
 def _check_upgrade(cls: type[Contract], in_use: tuple[Hashable, ...]) -> None:
-    """Storage is positional: new code may rename fields and add them at the end."""
+    """Fail the test if upgraded code would misread the stored fields.
+
+    Storage is positional: new code may rename fields and add them at the end.
+    """
     for name, (field, offset) in cls.__layout__.fields.items():
         before = in_use[offset : offset + len(field.cells)]
         if before != field.cells[: len(before)]:

@@ -1,4 +1,4 @@
-"""Runs a request as the leader, under the time limit, and notes its costs."""
+"""The leader's run of a request, under the time limit and with its costs noted."""
 
 import threading
 import traceback
@@ -28,7 +28,9 @@ ENGINE_LOCK = threading.RLock()
 
 
 def execute(transaction: Transaction) -> Outcome:
-    """Leave the changes in place if the contract returned, and undo them if not.
+    """Run a request as the leader.
+
+    Keep its changes if the contract returned, and undo them if not.
 
     The caller credits the request's value first, and afterwards delivers the messages.
     """
@@ -86,7 +88,7 @@ def supervise(transaction: Transaction, run: Callable[..., Outcome], *args: obje
             WATCHDOG.call = outer
     assert transaction.fault is not None
     if isinstance(transaction.fault, MemoryLimitError):
-        # Or the report would keep what the contract piled up, and print it.
+        # Otherwise the report would keep what the contract piled up, and print it.
         traceback.clear_frames(trail)
     raise without_our_frames(transaction.fault.with_traceback(trail)) from None
 
@@ -122,7 +124,10 @@ def metered(
 
 
 def _written(transaction: Transaction) -> dict[str, int]:
-    """Count values and not the chain's bytes, which the engine does not lay out."""
+    """Count a transaction's storage writes, and the bytes of text in them.
+
+    It counts values and not the chain's bytes, which the engine does not lay out.
+    """
     world = transaction.world
     not_storage = world.accounts, world.accounts[transaction.request.to.as_bytes].root
     values: list[object] = []
@@ -135,7 +140,7 @@ def _written(transaction: Transaction) -> dict[str, int]:
             values.append(overwritten.get((id(table), key), table.get(key)))
             overwritten[id(table), key] = before
         else:
-            # The index of a map: a key was added or removed.
+            # This is the index of a map, where a key was added or removed.
             values.append(key if before is ABSENT else None)
     texts = (value.encode() if isinstance(value, str) else value for value in values)
     return {
@@ -145,6 +150,7 @@ def _written(transaction: Transaction) -> dict[str, int]:
 
 
 def describe(outcome: Outcome) -> str:
+    """Word an outcome for a message: the value, or the error and where it was raised."""
     if outcome.code is RETURN or outcome.error is None:
         return shown(outcome.value, 600)
     cause, line = root_cause(outcome.error), _last_place(outcome.error)
@@ -154,7 +160,7 @@ def describe(outcome: Outcome) -> str:
 
 
 def _last_place(error: BaseException) -> str | None:
-    """The file and line at which a contract raised."""
+    """Give the file and line at which a contract raised."""
     for entry in reversed(entries(error.__traceback__)):
         if entry.tb_frame.f_builtins is BUILTINS:
             return place(entry.tb_frame.f_code.co_filename, entry.tb_lineno)

@@ -56,7 +56,7 @@ LOOPBACK = "a contract asked for a loopback URL, which a node refuses unless it 
 
 
 class ContractExitError(Exception):
-    """The contract called `exit` with a status other than 0."""
+    """The error for a contract that called `exit` with a status other than 0."""
 
 
 class Frame:
@@ -88,7 +88,7 @@ class Frame:
         self.entry_kind = entry_kind
 
     def run(self, body: Callable[[Instance], object]) -> Outcome:
-        """Raises Halt when the whole transaction has to end."""
+        """Run `body` as this VM, and give its outcome. Raise Halt if the transaction must end."""
         journal = self.transaction.world.journal
         outer, journal.no_write = journal.no_write, self.limits.no_write
         try:
@@ -133,7 +133,10 @@ class Frame:
         return outcome
 
     def watch_interpreter(self) -> None:
-        """Have its settings put back at the end. Most contracts never need to pay for this."""
+        """Have the interpreter's settings put back at the end.
+
+        Most contracts never pay for this.
+        """
         self.program.reaches_interpreter = True
         self._settings = self._settings or interpreter.settings()
 
@@ -163,20 +166,25 @@ class Frame:
         return outcome_of(error)
 
     def halt(self, error: BaseException) -> NoReturn:
+        """End this VM as if `error` had gone uncaught. The first such error stands."""
         self._halted_by = self._halted_by or error
         raise Halt
 
     def abort(self, fault: ChainjigError) -> NoReturn:
+        """End the transaction, and fail the test with `fault`. The first fault stands."""
         self.transaction.fault = self.transaction.fault or fault
         raise Halt
 
     def note_refusal(self, text: str) -> None:
+        """Record a refused host call, with the contract's line that made it."""
         self.transaction.refusals[text] = contract_line(sys._getframe())
 
     def hint_on_failure(self, text: str) -> None:
+        """Keep a note to add to the error, should the transaction fail."""
         self.transaction.hint = text
 
     def _require(self, refusal: str | None) -> None:
+        """Raise the chain's refusal if the VM's limits give a reason for one."""
         self._used_host = True
         if refusal:
             raise forbidden(refusal)
@@ -185,29 +193,34 @@ class Frame:
 
     @property
     def layouts(self) -> LayoutTable:
+        """The storage layouts of the execution that this VM has borrowed."""
         return self.instance.layouts
 
     @property
     def runner(self) -> str:
+        """The JSON in the contract's header that names its runner."""
         return self.program.source.runner
 
     def declare_contract(self, cls: type[Contract]) -> None:
+        """Take `cls` as the module's contract. A second one raises TypeError."""
         self.instance.declare_contract(cls)
 
     def about_to_patch(self, sdk_names: dict[str, object], name: str) -> None:
-        """The SDK's modules are shared, so a contract's change to one must end with its VM."""
+        """Have a name in an SDK module put back when this VM ends, as the modules are shared."""
         self.program.reusable = False
         self.instance.displace(sdk_names, name)
 
     def import_module(self, name: str) -> ModuleType:
+        """Import one of the contract's own modules into this VM's execution."""
         return self.instance.import_module(name)
 
     def own_files(self) -> dict[str, bytes]:
-        """Each file's content, by its path in the VM and by the one that `__file__` gives."""
+        """Give each file's content, by its path in the VM and by the one that `__file__` gives."""
         files = self.program.source.files
         return {path: file.content for file in files for path in (file.mounted, file.shown)}
 
     def may_print(self, count: int) -> bool:
+        """Count characters of output, and tell whether the transaction still had room."""
         earlier = self.transaction.printed
         self.transaction.printed += count
         return earlier <= interpreter.MAX_OUTPUT
@@ -215,6 +228,7 @@ class Frame:
     # The transaction
 
     def message(self) -> MessageType:
+        """Give the request's addresses, value and chain id."""
         if self._message is None:
             self._used_host = True
             sent = self.request
@@ -224,6 +238,7 @@ class Frame:
         return self._message
 
     def message_raw(self) -> dict[str, object]:
+        """Give every field of the message. The dict is made once, so that edits to it last."""
         if self._raw is None:
             sent = self.request
             call = sent.call.as_calldata("method" if self.generation is V02 else "")
@@ -258,6 +273,7 @@ class Frame:
         return self._generator
 
     def root(self) -> Root:
+        """Give the contract's root. The transaction's own is made once, so its locks hold."""
         self._used_host = True
         transaction, sent = self.transaction, self.request
         account = transaction.world.accounts[sent.to.as_bytes]
@@ -269,10 +285,12 @@ class Frame:
         return root
 
     def balance_of(self, address: Address) -> int:
+        """Give an address's balance."""
         self._used_host = True
         return self.transaction.world.balance_of(address)
 
     def own_balance(self) -> int:
+        """Give the contract's balance, less what it has sent. A nondet block is refused."""
         if self.limits.no_io is None:
             raise forbidden("a contract cannot read its own balance inside a nondet block")
         spent = self.transaction.spent if self.request is self.transaction.request else 0
@@ -281,6 +299,7 @@ class Frame:
     # Other contracts
 
     def send(self, message: wire.Message) -> None:
+        """Queue a message, if this VM may send and the balance covers its value."""
         self._require(self.limits.no_send)
         if message.value > self.own_balance():
             raise out_of_balance(
@@ -291,10 +310,12 @@ class Frame:
         self.transaction.messages.append(message)
 
     def emit(self, event: wire.EmittedEvent) -> None:
+        """Record an event, if this VM may write."""
         self._require(self.limits.no_write)
         self.transaction.events.append(event)
 
     def view(self, address: Address, call: wire.Call, state: int) -> Outcome:
+        """Run a read-only call on another contract, unless a mock answers it, and record it."""
         self._require(self.limits.no_view)
         transaction = self.transaction
         stack = (*self.request.stack, self.request.to)
@@ -320,6 +341,7 @@ class Frame:
     def run_block(
         self, leader: Callable[[], object], validator: Callable[[Outcome], object]
     ) -> Outcome:
+        """Run a nondet block's leader in a VM of its own, and record the block for the votes."""
         pickles = self._pack(leader), self._pack(validator)
         self._require(self.limits.no_block)
         transaction, line, storage = self.transaction, contract_line(sys._getframe()), None
@@ -337,6 +359,7 @@ class Frame:
         return outcome
 
     def run_sandbox(self, function: Callable[[], object], *, write: bool, send: bool) -> Outcome:
+        """Run a copy of a function in a VM of its own, which may do no more than this one."""
         self._used_host = True
         pickled = self._pack(function)
         bounds = limits.sandboxed(self.limits, write=write, send=send)
@@ -360,17 +383,20 @@ class Frame:
             raise
 
     def report_own_answer(self, answer: Outcome) -> None:
+        """Keep a validator's own answer, so that a disagreement can show it."""
         self.transaction.own_answer = answer
 
-    # The world outside
+    # Questions to the web, the LLM and the embeddings model
 
     def _outside(self, ask: Callable[..., T], *question: object) -> T:
+        """Put a question to the answer source. A ChainjigError from it fails the test."""
         try:
             return ask(*question)
         except ChainjigError as fault:
             self.abort(fault)
 
     def fetch(self, request: wire.WebRequest) -> wire.WebAnswer:
+        """Give the answer to a web request. A refused URL or an outage raises NondetException."""
         self._require(self.limits.no_io)
         if cause := limits.url_refusal(request.url):
             raise nondet_failure(cause, url=request.url)
@@ -387,19 +413,22 @@ class Frame:
         raise failure
 
     def ask(self, prompt: wire.Prompt) -> str:
+        """Give the LLM's answer to a prompt, inside a nondet block only."""
         self._require(self.limits.no_io)
         return self._outside(self.transaction.answers.ask, prompt)
 
     def embed(self, asked: wire.Embedding) -> list[float]:
+        """Give a text's vector. Any VM may ask, as the model is deterministic."""
         self._used_host = True
         return self._outside(self.transaction.answers.embed, asked)
 
     def judge(self, judgement: wire.Judgement) -> bool | None:
+        """Give the LLM's verdict on the leader's answer, or None to have the answers compared."""
         return self._outside(self.transaction.answers.judge, judgement)
 
 
 def _comes_from_outside(error: BaseException) -> bool:
-    """Ctrl-C, the watchdog or a test runner's timeout: no failure of the contract."""
+    """Tell whether an error is no failure of the contract: Ctrl-C, the watchdog or a timeout."""
     if isinstance(error, TimeUp):
         return True
     if isinstance(error, Exception | Halt | SystemExit) or type(error) is BaseException:

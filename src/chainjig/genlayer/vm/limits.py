@@ -11,9 +11,11 @@ from chainjig.core.net import is_loopback
 
 
 class Limits(NamedTuple):
-    #: None only inside a nondet block.
+    """What a VM may not do. Each field is the reason for a refusal, or None if there is none."""
+
+    #: The refusal of web and LLM calls, which is None only inside a nondet block.
     no_io: str | None
-    #: Also stops events.
+    #: The refusal of storage writes, which also stops events.
     no_write: str | None = None
     no_send: str | None = None
     no_view: str | None = None
@@ -35,6 +37,7 @@ NONDET = Limits(
 
 
 def sandboxed(outer: Limits, *, write: bool, send: bool) -> Limits:
+    """Give a sandbox's limits: those of the VM that starts it, and what it was not granted."""
     return Limits(
         outer.no_io,
         outer.no_write or (None if write else "this sandbox may not write"),
@@ -45,7 +48,7 @@ def sandboxed(outer: Limits, *, write: bool, send: bool) -> Limits:
 
 
 def url_refusal(url: str) -> str | None:
-    """The cause that the node reports, if it has one."""
+    """Give the cause for which a node refuses a URL, or None if it would fetch it."""
     try:
         parts = urlsplit(url)
         port = parts.port

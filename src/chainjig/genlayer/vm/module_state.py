@@ -1,4 +1,4 @@
-"""Notices whether a call left anything behind in its module.
+"""The check of whether a call left anything behind in its module.
 
 On the chain each call starts a new interpreter. Executing a module takes far longer than a call,
 so we execute it once and keep it for as long as no call changes what it can reach.
@@ -27,7 +27,7 @@ _INERT = (
     *(types.WrapperDescriptorType, types.MethodDescriptorType),
     *(Address, Layout, Field, MethodEncoder),
 )
-#: Modules whose instances describe types or are numbers.
+#: The modules whose instances describe types or are numbers.
 _INERT_MODULES = {"typing", "dataclasses", "__future__", "enum", "_abc", "fractions"}
 _INERT_NAMES = {"object", "Decimal", "_tuplegetter", "Struct", "cached_property"}
 _FUNCTIONS = (types.FunctionType, type(functools.cache(print)))
@@ -35,10 +35,12 @@ _WRAPPERS = (property, staticmethod, classmethod, types.MethodType, functools.pa
 
 
 class ModuleState:
+    """A record of each value that a module can reach and change, as it was after loading."""
+
     def __init__(self, namespaces: Iterable[object]) -> None:
         self._live: list[object] = []
         self._saved: list[object] = []
-        #: The module reaches an object that we cannot see into, such as an iterator.
+        #: Whether the module reaches an object that we cannot see into, such as an iterator.
         self._opaque = False
         seen = set()
         pending: list[object] = list(namespaces)
@@ -49,6 +51,7 @@ class ModuleState:
                 pending += self._visit(value)
 
     def changed(self) -> bool:
+        """Tell whether any of the values has changed, or might have."""
         try:
             return self._opaque or self._live != self._saved
         except Exception:
@@ -77,7 +80,7 @@ class ModuleState:
         elif isinstance(value, tuple | frozenset):
             inside += value
         elif kind in _FUNCTIONS and not in_contract(value.__module__):
-            # A library's function: what it remembers is not the contract's state.
+            # What a library's function remembers is not the contract's state.
             pass
         elif isinstance(value, types.FunctionType):
             inside = [vars(value), value.__defaults__, value.__kwdefaults__, value.__closure__]

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 
 class Program:
+    """A contract's source, with what is known of it and its spare executions."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.code = source.code()
@@ -64,6 +66,7 @@ class Program:
         self.trial = current_run().trial
 
     def file_of(self, module: str) -> SourceFile | None:
+        """Give the file that holds a module or a package, by its dotted name, or None."""
         path = "/" + module.replace(".", "/")
         return self.files.get(f"{path}/__init__.py") or self.files.get(f"{path}.py")
 
@@ -78,6 +81,7 @@ class Program:
         self._schema_checked = True
 
     def execute(self, file: SourceFile, module: ModuleType) -> None:
+        """Run a file's top level in `module`. The file is compiled the first time."""
         if file not in self.compiled:
             if not os.path.isfile(file.shown):  # noqa: PTH113
                 lines = file.content.decode("utf-8-sig", errors="replace").splitlines(keepends=True)
@@ -100,12 +104,12 @@ class Program:
             self.compiled, self.spare, self._rewrite, self._globals = own
 
 
-# Keyed on the files' contents, so an edit is never missed.
+# The cache is keyed on the files' contents, so an edit is never missed.
 program_for = functools.lru_cache(maxsize=128)(Program)
 
 
 def mutation_side(run: Run) -> "PythonSide":
-    """A run's part: what `--mutate` keeps of its contracts."""
+    """Make the part of a run that holds what `--mutate` keeps of its contracts."""
     from chainjig.genlayer.vm.mutation import PythonSide
 
     return PythonSide(run, program_for.cache_clear)
@@ -114,19 +118,21 @@ def mutation_side(run: Run) -> "PythonSide":
 class Instance:
     """One execution of a program's modules: what a VM's interpreter would hold."""
 
-    #: It is set once the module has declared it.
+    #: The contract's class, which is set once the module has declared it.
     contract_class: type[Contract]
 
     def __init__(self, program: Program) -> None:
         self.program = program
         self.modules: dict[str, ModuleType] = {}
         self.layouts = LayoutTable()
-        #: None when the module's top level depends on the transaction, and cannot be reused.
+        #: The state after loading, or None if the top level depends on the transaction, and so
+        #: cannot be reused.
         self.module_state: ModuleState | None = None
         self._settings: list[tuple[ContextVar[object], object]] = []
         self._displaced: list[tuple[dict[str, Any], str, object]] = []
 
     def load(self) -> None:
+        """Run the contract's top level. Raise InvalidContractError if the chain would refuse it."""
         location = place(self.program.source.location)
         if self.program.file_of("contract") is None:
             raise InvalidContractError(
@@ -148,12 +154,14 @@ class Instance:
         self.program.contract_class = self.program.contract_class or self.contract_class
 
     def keep_for_reuse(self) -> None:
+        """Record the state after loading, so that `leave` can tell whether a call changed it."""
         self.module_state = ModuleState([self.layouts.first, *map(vars, self.modules.values())])
-        # Such as the precision of `decimal`.
+        # Context variables hold settings, such as the precision of `decimal`.
         context = copy_context().items()
         self._settings = [(var, copy.copy(value)) for var, value in context if var is not RUNNING]
 
     def declare_contract(self, cls: type[Contract]) -> None:
+        """Take `cls` as the module's contract. A second one raises TypeError."""
         if hasattr(self, "contract_class"):
             raise TypeError(
                 f"only one contract is allowed, and this source has {self.contract_class.__name__} "
@@ -162,6 +170,7 @@ class Instance:
         self.contract_class = cls
 
     def import_module(self, name: str) -> ModuleType:
+        """Give one of the contract's modules, and run it and its parents on first use."""
         if name in self.modules:
             return self.modules[name]
         parent_name, _, child = name.rpartition(".")
@@ -181,13 +190,17 @@ class Instance:
         return module
 
     def enter(self) -> None:
-        """dataclasses, typing and pickle all look a class's module up in `sys.modules`."""
+        """Put the modules in `sys.modules`, and set the context variables, for a call.
+
+        dataclasses, typing and pickle all look a class's module up there.
+        """
         for name, module in self.modules.items():
             self._show(name, module)
         for variable, value in self._settings:
             variable.set(copy.copy(value))
 
     def leave(self) -> None:
+        """Put back what the call displaced, and offer this execution again if it is unchanged."""
         displaced = self._displaced
         while displaced:
             names, name, before = displaced.pop()
@@ -212,6 +225,7 @@ class Instance:
 
 
 def explain_load_failure(error: BaseException, source: Source) -> InvalidContractError:
+    """Turn an error from a contract's top level into one that names the file and the line."""
     files = {file.shown: file for file in source.files}
     if type(error) is ValueError and "source code string cannot contain null" in text_of(error):
         # Python reports this as a SyntaxError only from 3.11.4.

@@ -27,12 +27,14 @@ _RUNNER_FILE = "runner.json"
 
 
 def in_contract(module: object) -> bool:
-    """Whether a `__module__` is the contract's, or one in its package."""
+    """Tell whether a `__module__` is the contract's, or one in its package."""
     return isinstance(module, str) and module.partition(".")[0] == "contract"
 
 
 @dataclass(frozen=True)
 class SourceFile:
+    """One file of a contract."""
+
     #: The path inside the VM.
     mounted: str
     #: The path on this machine, or a stand-in; tracebacks and coverage use it.
@@ -42,6 +44,8 @@ class SourceFile:
 
 @dataclass(frozen=True)
 class Source:
+    """A contract's files, and the runner that its header names."""
+
     #: The file or folder, for messages.
     location: str
     files: tuple[SourceFile, ...]
@@ -51,7 +55,7 @@ class Source:
     added_header: bytes = b""
 
     def code(self) -> bytes:
-        """What a deploy would send."""
+        """Give the bytes that a deploy would send: the one file, or a zip of the package."""
         if [file.mounted for file in self.files] == [SINGLE_FILE]:
             return self.added_header + self.files[0].content
         import zipfile
@@ -65,7 +69,7 @@ class Source:
 
 
 def read_source(path: Path) -> Source:
-    """A `.py` file, a `.zip`, or a package: its folder or its `__init__.py`."""
+    """Read a `.py` file, a `.zip`, or a package by its folder or its `__init__.py`."""
     if path.name == "__init__.py":
         return _read_package(path.parent)
     if path.is_dir():
@@ -74,6 +78,7 @@ def read_source(path: Path) -> Source:
 
 
 def read_file(path: Path) -> Source:
+    """Read one file, of Python or a zip, and none that lies beside it."""
     return _unpack(path.read_bytes(), str(path))
 
 
@@ -100,12 +105,15 @@ def _depends_on(runner: str) -> str:
 
 
 def source_of_code(code: bytes, near: Source | None = None) -> Source:
-    """Code that a contract deployed or upgraded to, named after its file if that is close by."""
+    """Give the source of code that a contract deployed or upgraded to.
+
+    It is named after its file, if that lies close to `near`.
+    """
     folders = [Path(near.location).parent, Path(near.location)] if near else []
     for path in (path for folder in folders for path in folder.glob("*.py")):
         if path.is_file() and path.stat().st_size == len(code) and path.read_bytes() == code:
             return _unpack(code, str(path))
-    # In brackets, or coverage.py would look for a file of this name.
+    # The name is in brackets, or coverage.py would look for such a file.
     return _unpack(code, f"<deployed code {hashlib.sha256(code).hexdigest()[:8]}>")
 
 
@@ -132,7 +140,7 @@ def _unpack(code: bytes, location: str) -> Source:
 
 
 def _read_package(folder: Path) -> Source:
-    """`runner.json` lies in the package, or beside a package named `contract`."""
+    """Read a package. Its `runner.json` lies inside it, or beside a package named `contract`."""
     package = folder if (folder / "__init__.py").is_file() else folder / "contract"
     if not (package / "__init__.py").is_file():
         raise InvalidContractError(
@@ -181,7 +189,7 @@ _V03_STYLE = re.compile(
 
 
 def runner_text(code: bytes) -> str:
-    """The JSON that GenVM reads: every leading comment line, less a version line."""
+    """Give the JSON that GenVM reads: every leading comment line, less a version line."""
     lines = re.split(r"\r?\n", code.decode("utf-8-sig", errors="replace"))
     comments = [line[1:] for line in itertools.takewhile(lambda line: line[:1] == "#", lines)]
     if comments and comments[0].strip().startswith("v"):
@@ -190,7 +198,7 @@ def runner_text(code: bytes) -> str:
 
 
 def generation_of(runner: str, entry: bytes) -> Generation:
-    """A hash that we know decides. Otherwise the way the source imports the SDK does."""
+    """Give a source's SDK generation: by its runner's hash if we know that, or by its imports."""
     pin = _RUNNER.search(runner)
     if pin and pin[2] in _PINNED:
         return _PINNED[pin[2]]

@@ -24,15 +24,17 @@ COMMITTEE = 5
 
 
 class Request(NamedTuple):
+    """A call or a deploy, with all that its contract can learn from `gl.message_raw`."""
+
     to: Address
     call: wire.Call
     sender: Address
     origin: Address
     value: int
-    #: As `message_raw` has it.
+    #: The time in ISO 8601, as `message_raw` has it.
     time: str
     chain_id: int
-    #: Read-only is a property of the call on the chain, not of the method.
+    #: Whether writes are refused. On the chain this belongs to the call, and not to the method.
     readonly: bool = False
     #: The code, when this is a deploy.
     deploys: Program | None = None
@@ -41,7 +43,7 @@ class Request(NamedTuple):
 
 
 class OutageError(Exception):
-    """A URL cannot be reached: on purpose, or for want of a mock."""
+    """The error for a URL that cannot be reached: on purpose, or for want of a mock."""
 
     def __init__(self, reason: str, missing_mock: MockNotFoundError | None = None) -> None:
         super().__init__(reason)
@@ -64,19 +66,21 @@ class AnswerSource(Protocol):
         """Give what the leader proposes for a block. An honest one gives `run()`."""
 
     def fetch(self, request: wire.WebRequest) -> wire.WebAnswer:
-        """May raise OutageError."""
+        """Give the answer to a web request, or raise OutageError."""
 
-    def ask(self, prompt: wire.Prompt) -> str: ...
+    def ask(self, prompt: wire.Prompt) -> str:
+        """Give the LLM's answer to a prompt."""
 
-    def embed(self, asked: wire.Embedding) -> list[float]: ...
+    def embed(self, asked: wire.Embedding) -> list[float]:
+        """Give a text's vector."""
 
     def judge(self, judgement: wire.Judgement) -> bool | None:
-        """None leaves the verdict to a comparison of the two answers."""
+        """Give the LLM's verdict, or None to leave it to a comparison of the two answers."""
 
     def stand_in_for_view(
         self, address: Address, call: wire.Call, state: int
     ) -> wire.Outcome | None:
-        """None leaves the view to the contract at that address."""
+        """Give a mock's outcome for a view, or None to leave it to the contract there."""
 
 
 class Block(NamedTuple):
@@ -91,20 +95,24 @@ class Block(NamedTuple):
     place: str
     #: Whether the leader drew random bytes.
     drew: bool
-    #: Undoing these turns the storage from before the transaction into what the block saw. It is
-    #: None for a block that cannot reach storage.
+    #: The changes whose undoing turns the storage from before the transaction into what the block
+    #: saw. It is None for a block that cannot reach storage.
     storage: list[Change] | None
 
 
 class View(NamedTuple):
+    """A read-only call that one contract made to another, and how it ended."""
+
     request: Request
     outcome: wire.Outcome
 
 
 class Transaction:
+    """One node's run of a request, which gathers its messages, events, blocks and views."""
+
     # Defaults live on the class, as most transactions never set these.
     outcome: wire.Outcome | None = None
-    #: Set when the test must fail, whatever the contract makes of it.
+    #: The error with which the test must fail, whatever the contract makes of it.
     fault: ChainjigError | None = None
     root: Root | None = None
     #: The value of the messages sent so far.

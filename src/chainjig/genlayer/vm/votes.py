@@ -31,6 +31,8 @@ _CLEARLY_FOR, _CLEARLY_AGAINST = 54, -24
 
 
 class Vote(NamedTuple):
+    """One validator's run on one block. `outcome` is what the validator function gave."""
+
     block: Block
     #: The validator's run.
     run: Transaction
@@ -40,21 +42,27 @@ class Vote(NamedTuple):
 
     @property
     def agrees(self) -> bool:
+        """Whether the validator returned True. No other value is agreement."""
         return self.outcome.code is RETURN and self.outcome.value is True
 
 
 def is_majority(votes: int, voters: int) -> bool:
+    """Tell whether `votes` is more than half of `voters`."""
     return 2 * votes > voters
 
 
 def reach_storage(blocks: Iterable[Block]) -> bool:
+    """Tell whether any of the blocks can read storage."""
     return any(block.storage is not None for block in blocks)
 
 
 def before_transaction(
     world: World, blocks: Iterable[Block], changes: Sequence[Change]
 ) -> AbstractContextManager[None]:
-    """Surround the votes on a transaction's blocks. `changes` are those since it began."""
+    """Show storage as it was before a transaction, for the votes on its blocks.
+
+    `changes` are those since it began. They are undone only if a block can read storage.
+    """
     return world.journal.without(changes if reach_storage(blocks) else ())
 
 
@@ -89,14 +97,14 @@ def _cast(world: World, block: Block, answers: AnswerSource, *, is_metered: bool
 
 
 def lead_again(world: World, block: Block, answers: AnswerSource) -> Outcome:
-    """What another node makes of the leader's function."""
+    """Run the leader's function as another node, and give its outcome."""
     with world.journal.without(block.storage or ()):
         run = Transaction(world, block.request, answers)
         return supervise(run, run_pickled, block.program, block.request, block.leader)
 
 
 def explain(against: Vote) -> str:
-    """Both answers, and how the validator came to its vote."""
+    """Word a vote against: both answers, and how the validator came to its vote."""
     block, run = against.block, against.run
     own = run.own_answer
     lines = [f"  leader:    {describe(block.outcome)}"]

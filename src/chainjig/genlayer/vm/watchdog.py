@@ -1,4 +1,4 @@
-"""Ends a call that never returns, or that eats memory."""
+"""The watchdog, which ends a call that never returns or that uses too much memory."""
 
 import gc
 import os
@@ -48,6 +48,7 @@ class Watchdog:
             os.register_at_fork(after_in_child=self._forget_thread)
 
     def start(self, transaction: Transaction) -> None:
+        """Watch this thread's run of a transaction, and start the watching thread if need be."""
         self.call = (threading.get_ident(), transaction)
         if not self._awake:
             self._awake = True
@@ -55,7 +56,10 @@ class Watchdog:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """For the node's own work, such as asking an LLM, which must not be cut off."""
+        """Stop watching for a while.
+
+        The node's own work, such as asking an LLM, must not be cut off.
+        """
         call, self.call = self.call, None
         try:
             yield
@@ -119,7 +123,10 @@ def _can_stop(frame: FrameType) -> bool:
 
 
 def _peak_memory() -> int:
-    """Not the current size: reading that gives up the GIL, and a hog doubles at each turn."""
+    """Give the most bytes of memory that the process has held, or 0 on Windows.
+
+    Reading the current size would give up the GIL, and a value that grows can double at each turn.
+    """
     if sys.platform == "win32":
         return 0
     unit = 1 if sys.platform == "darwin" else 1024

@@ -31,11 +31,14 @@ class ContractAccount:
 
     @property
     def program(self) -> Program:
+        """The contract's code, which an upgrade replaces."""
         program: Program = self.root[PROGRAM]
         return program
 
 
 class World:
+    """The contracts and balances of one chain, and the journal that can undo their changes."""
+
     #: How a user raises the time limit.
     time_limit_setting = "direct_vm.time_limit"
 
@@ -51,16 +54,20 @@ class World:
         self.draws = 0
 
     def balance_of(self, address: Address) -> int:
+        """Give an address's balance, which is 0 for one that was never credited."""
         return self.balances.get(address.as_bytes, 0)
 
     def set_balance(self, address: Address, amount: int) -> None:
+        """Set an address's balance, through the journal."""
         self.journal.set(self.balances, address.as_bytes, amount)
 
     def credit(self, address: Address, amount: int) -> None:
+        """Add an amount to an address's balance. A negative one takes it away."""
         if amount:
             self.set_balance(address, self.balance_of(address) + amount)
 
     def create_account(self, address: Address, program: Program) -> ContractAccount:
+        """Put a contract with empty storage at an address. Its constructor is not run."""
         account = ContractAccount(address, program, self.journal)
         self.journal.set(self.accounts, address.as_bytes, account)
         return account
@@ -77,7 +84,10 @@ class World:
         return nullcontext()
 
     def nondet_entropy(self) -> random.Random:
-        """A stream that no other block shares, and that is the same in every run of a test."""
+        """Give a stream of random numbers that no other block shares.
+
+        It is the same in every run of a test.
+        """
         self.draws += 1
         return random.Random(f"block {self.draws}")
 

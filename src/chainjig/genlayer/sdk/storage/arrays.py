@@ -1,4 +1,4 @@
-"""DynArray and Array."""
+"""The storage arrays: DynArray, which grows and shrinks, and Array, whose size is fixed."""
 
 import operator
 from collections.abc import Iterator, MutableSequence, Sequence
@@ -14,7 +14,7 @@ Size = TypeVar("Size")
 
 
 class _Items(Generic[T]):
-    """Indexing, shared by both arrays. Neither equals a list."""
+    """The indexing that both arrays share. Neither equals a list."""
 
     __slots__ = ("__place__",)
     __place__: "tuple[Region, int, DynArrayLayout[T] | ArrayLayout[T]]"
@@ -57,6 +57,8 @@ class _Items(Generic[T]):
 
 
 class DynArray(_Items[T], MutableSequence[T], Generic[T]):
+    """A list in storage. It is a live view: each read and write goes to the stored items."""
+
     __slots__ = ()
 
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
@@ -99,6 +101,7 @@ class DynArray(_Items[T], MutableSequence[T], Generic[T]):
         self._resize(kept)
 
     def insert(self, index: int, value: T) -> None:
+        """Put an item before the one at `index`, and move the later ones up."""
         # v0.2 takes only the index of an existing item, so it cannot insert at the end.
         strict = running_v02()
         position = self._position(index) if strict else slice(index, None).indices(len(self))[0]
@@ -106,6 +109,7 @@ class DynArray(_Items[T], MutableSequence[T], Generic[T]):
         self._store(position, value)
 
     def append(self, value: T) -> None:
+        """Add an item at the end."""
         length = len(self)
         # v0.2 grows first: if a contract catches a failed append, the array stays longer.
         if running_v02():
@@ -121,6 +125,7 @@ class DynArray(_Items[T], MutableSequence[T], Generic[T]):
         return self._load(-1)
 
     def pop(self, *index: int) -> Any:
+        """Remove an item and give it. Under v0.2 it is always the last, and the result is None."""
         if not running_v02():
             return super().pop(*index)
         if index:
@@ -131,9 +136,11 @@ class DynArray(_Items[T], MutableSequence[T], Generic[T]):
         return None
 
     def clear(self) -> None:
+        """Set the length to zero. The old items stay in their cells, as on the chain."""
         self._resize(0)
 
     def assign(self, items: Sequence[T], /) -> "DynArray[T]":
+        """Replace the contents with these items, and give the array."""
         region, at, layout = self.__place__
         layout.store(region, at, items)
         return self
@@ -154,6 +161,8 @@ class DynArray(_Items[T], MutableSequence[T], Generic[T]):
 
 
 class Array(_Items[T], Sequence[T], Generic[T, Size]):
+    """An array in storage whose size is part of its type. A slice is a view of the same cells."""
+
     __slots__ = ()
 
     def __getitem__(self, index: SupportsIndex | slice) -> Any:
@@ -170,6 +179,8 @@ class Array(_Items[T], Sequence[T], Generic[T, Size]):
 
 
 class DynArrayLayout(Layout[DynArray[T]]):
+    """The layout of a DynArray: one cell for the length, with the items in the region below it."""
+
     def __init__(self, item: Layout[T]) -> None:
         self.item = item
         self.name = f"DynArray[{item.name}]"
@@ -177,15 +188,19 @@ class DynArrayLayout(Layout[DynArray[T]]):
         self.cells = (("DynArray", item.cells),)
 
     def length(self, region: Region, at: int) -> int:
+        """Give the stored number of items."""
         return region.read(at, 0)
 
     def locate(self, region: Region, at: int, position: int) -> tuple[Region, int]:
+        """Give the region and the first cell of the item at a position."""
         return region.below(at), position * len(self.item.cells)
 
     def load(self, region: Region, at: int) -> DynArray[T]:
+        """Give a live view of the array."""
         return view_at(DynArray, region, at, self)
 
     def store(self, region: Region, at: int, value: Sequence[T]) -> None:
+        """Store the items of any sequence. Another DynArray must have the same type."""
         if isinstance(value, DynArray):
             source, source_at, layout = value.__place__
             if layout.identity != self.identity:
@@ -197,6 +212,7 @@ class DynArrayLayout(Layout[DynArray[T]]):
             self.item.store(*self.locate(region, at, position), value[position])
 
     def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None:
+        """Copy the length and each item."""
         length = self.length(source, source_at)
         target.write(target_at, length)
         for position in range(length):
@@ -206,6 +222,8 @@ class DynArrayLayout(Layout[DynArray[T]]):
 
 
 class ArrayLayout(Layout[Array[T, object]]):
+    """The layout of an Array: its items side by side, in the region of whatever holds it."""
+
     def __init__(self, item: Layout[T], size: int) -> None:
         self.item = item
         self.size = size
@@ -214,15 +232,19 @@ class ArrayLayout(Layout[Array[T, object]]):
         self.cells = item.cells * size
 
     def length(self, region: Region, at: int) -> int:
+        """Give the fixed number of items."""
         return self.size
 
     def locate(self, region: Region, at: int, position: int) -> tuple[Region, int]:
+        """Give the region and the first cell of the item at a position."""
         return region, at + position * len(self.item.cells)
 
     def load(self, region: Region, at: int) -> Array[T, object]:
+        """Give a live view of the array."""
         return view_at(Array, region, at, self)
 
     def store(self, region: Region, at: int, value: Sequence[T]) -> None:
+        """Store a list of the right size, or an Array of the same type."""
         if len(value) != self.size:
             raise AssertionError(f"cannot store {len(value)} items as {self.name}")
         if isinstance(value, list):
@@ -234,5 +256,6 @@ class ArrayLayout(Layout[Array[T, object]]):
             store_copy(self, region, at, value, "Give a list.")
 
     def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None:
+        """Copy each item."""
         for offset in range(0, len(self.cells), len(self.item.cells) or 1):
             self.item.copy(source, source_at + offset, target, target_at + offset)

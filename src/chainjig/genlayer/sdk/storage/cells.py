@@ -19,7 +19,9 @@ ABSENT = object()
 class Table(Protocol[K, V]):
     """Anything whose entries the journal can put back."""
 
-    def get(self, key: K, default: object, /) -> object: ...
+    def get(self, key: K, default: object, /) -> object:
+        """Give a key's value, or `default`."""
+
     def __setitem__(self, key: K, value: V, /) -> None: ...
     def __delitem__(self, key: K, /) -> None: ...
 
@@ -38,9 +40,9 @@ class Checkpoint:
     __slots__ = ("__weakref__", "changes", "neighbour")
 
     def __init__(self) -> None:
-        #: The journal's latest checkpoint has no neighbour.
+        #: The next checkpoint towards the present state. The journal's latest one has none.
         self.neighbour: Checkpoint | None = None
-        #: Undoing these turns the neighbour's state into this one.
+        #: The changes whose undoing turns the neighbour's state into this one.
         self.changes: Sequence[Change] = ()
 
 
@@ -64,9 +66,11 @@ class Journal:
         self.entries.append(_exchange(table, key, value))
 
     def delete(self, table: Table[K, V], key: K) -> None:
+        """Remove an entry, without asking for permission."""
         self.entries.append(_exchange(table, key, ABSENT))
 
     def undo_to(self, mark: int) -> None:
+        """Undo every change since `mark`, the latest first, and forget them."""
         entries = self.entries
         while len(entries) > mark:
             table, key, before = entries.pop()
@@ -171,10 +175,12 @@ class Region(dict[int, Any]):
         self.journal = journal
 
     def read(self, at: int, zero: T) -> T:
+        """Give a cell's value, or `zero` if it was never written."""
         value: T = self.get(at, zero)
         return value
 
     def write(self, at: int, value: object) -> None:
+        """Set a cell through the journal. A VM that may not write gets the chain's refusal."""
         journal = self.journal
         if journal.no_write and RUNNING.get():
             raise forbidden(journal.no_write)
@@ -182,7 +188,7 @@ class Region(dict[int, Any]):
         self[at] = value
 
     def below(self, at: int) -> "Region":
-        """The region that hangs from a cell. An empty one equals none, so this is no write."""
+        """Give the region that hangs from a cell. An empty one equals none, so this is no write."""
         child: Region | None = self.get(~at)
         if child is None:
             child = self[~at] = Region(self.journal)
@@ -194,7 +200,7 @@ class Region(dict[int, Any]):
         return Region, (), None, None, iter(self.items())
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
-        """On the chain, a deep copy of a view still points at the same storage."""
+        """Copy a region in memory. A copy of live storage is that storage, as on the chain."""
         if self.journal is not IN_MEMORY:
             return self
         twin = type(self)()

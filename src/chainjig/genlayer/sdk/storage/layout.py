@@ -12,23 +12,29 @@ Loaded = TypeVar("Loaded", covariant=True)
 
 
 class Layout(abc.ABC, Generic[Loaded]):
+    """How the values of one type are kept in a region's cells."""
+
     #: The type as a contract would write it.
     name: str
-    #: Equal for types that can be assigned to each other.
+    #: A key that is equal for types that can be assigned to each other.
     identity: Hashable
     #: What each cell holds, without field names. An upgrade must keep this.
     cells: tuple[Hashable, ...]
 
     @abc.abstractmethod
-    def load(self, region: Region, at: int) -> Loaded: ...
+    def load(self, region: Region, at: int) -> Loaded:
+        """Give the value whose first cell is `at`. A container or a record is a live view."""
 
     @abc.abstractmethod
-    def store(self, region: Region, at: int, value: Any) -> None: ...
+    def store(self, region: Region, at: int, value: Any) -> None:
+        """Check a value, and write it to the cells from `at` on."""
 
     @abc.abstractmethod
-    def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None: ...
+    def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None:
+        """Copy a stored value's cells from one place to another."""
 
     def in_memory(self, value: object) -> Loaded:
+        """Give a value as it would be read back, in memory of its own."""
         region = Region()
         self.store(region, 0, value)
         return self.load(region, 0)
@@ -42,10 +48,12 @@ Place = tuple[Region, int, Layout[object]]
 
 
 def place_of(value: object) -> Place | None:
+    """Give the place that a view points at, or None for a value that is no view."""
     return getattr(value, "__place__", None)
 
 
 def view_at(cls: type[T], region: Region, at: int, layout: Layout[object]) -> T:
+    """Make an instance of `cls` that points at a place, without running its constructor."""
     view = cls.__new__(cls)
     view.__place__ = (region, at, layout)  # type: ignore[attr-defined]
     return view
@@ -67,11 +75,13 @@ ClassT = TypeVar("ClassT", bound=type)
 
 
 def allow_storage(cls: ClassT) -> ClassT:
+    """Mark a class as one whose instances may be kept in storage."""
     cls.__gl_allow_storage__ = True  # type: ignore[attr-defined]
     return cls
 
 
 def is_allowed(cls: object) -> bool:
+    """Tell whether a class, or a base of it, is marked with `allow_storage`."""
     return hasattr(cls, "__gl_allow_storage__")
 
 
@@ -97,6 +107,11 @@ class Field:
 
 
 class RecordLayout(Layout[object]):
+    """The layout of a contract or a storage class: its fields side by side, in their order.
+
+    Making one puts a `Field` on the class for each.
+    """
+
     def __init__(self, cls: type, name: str, fields: dict[str, Layout[object]]) -> None:
         self.cls = cls
         self.name = name
@@ -110,20 +125,26 @@ class RecordLayout(Layout[object]):
                 setattr(cls, key, Field(key))
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Another VM has its own copy of the class, which may not have been laid out yet."""
+        """Lay the class out again on unpickling.
+
+        Another VM has its own copy of the class, which may not have been laid out yet.
+        """
         fields = {key: field for key, (field, _) in self.fields.items()}
         return RecordLayout, (self.cls, self.name, fields)
 
     def load(self, region: Region, at: int) -> object:
+        """Give an instance whose fields read and write these cells."""
         try:
             return view_at(self.cls, region, at, self)
         except AttributeError:
             raise _not_bindable(self.cls) from None
 
     def store(self, region: Region, at: int, value: object) -> None:
+        """Copy in a record that has the same fields."""
         store_copy(self, region, at, value, f"Store an instance of {self.name}.")
 
     def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None:
+        """Copy each field."""
         for field, offset in self.fields.values():
             field.copy(source, source_at + offset, target, target_at + offset)
 

@@ -22,6 +22,7 @@ class NumpyLayout(Scalar[Any]):
         super().__init__(name, bytes(self._kind.itemsize * math.prod(shape)))
 
     def convert(self, value: Any) -> bytes:
+        """Give a value's bytes. A wrong type, dtype or size raises what the chain raises."""
         if not self._shape:
             if type(value) is not self._kind.type:
                 raise TypeError(self._refusal(value, f"; convert it with {self.name}(...)"))
@@ -36,9 +37,11 @@ class NumpyLayout(Scalar[Any]):
         return bytes(value.tobytes())
 
     def load(self, region: Region, at: int) -> Any:
+        """Give a copy of the stored number or array."""
         return self._value(super().load(region, at))
 
     def in_memory(self, value: object) -> Any:
+        """Give a checked copy of a number or an array."""
         return self._value(self.convert(value))
 
     def _value(self, raw: bytes) -> Any:

@@ -1,4 +1,4 @@
-"""Turns annotations into layouts."""
+"""The step from a field's annotation to its layout, and the SDK's values in memory."""
 
 import typing
 from typing import Any, Generic, TypeVar
@@ -38,26 +38,28 @@ class StorageTypeError(TypeError):
 
 
 class Indirection(Generic[T]):
-    """Known by name only: chainjig does not model raw slots."""
+    """A pointer to another slot. Only its name exists, as chainjig does not model raw slots."""
 
 
 class VLA(Generic[T]):
-    """Known by name only, except for the lists of `Root`."""
+    """An array in raw slots. Only its name exists, except for the lists of `Root`."""
 
 
 @allow_storage
 class Pickled(Generic[T]):
-    """Holds any picklable value (v0.3)."""
+    """A storage field that holds any picklable value (v0.3)."""
 
     _data: bytes
 
     def load(self) -> T:
+        """Give a new copy of the stored value."""
         import pickle
 
         value: T = pickle.loads(self._data)
         return value
 
     def store(self, value: T, /) -> None:
+        """Pickle a value, and store it in place of the last."""
         import pickle
 
         self._data = pickle.dumps(value)
@@ -74,6 +76,10 @@ class LayoutTable:
         self.first_import: str | None = None
 
     def resolve(self, annotation: object, bindings: Bindings) -> Layout[object]:
+        """Give an annotation's layout, or raise StorageTypeError.
+
+        `bindings` has the layouts that a generic class's type variables stand for.
+        """
         if width := width_of(annotation):
             return Integer(width)
         if isinstance(annotation, TypeVar) and annotation in bindings:
@@ -116,6 +122,7 @@ class LayoutTable:
         )
 
     def contract(self, cls: type) -> RecordLayout:
+        """Lay out the annotated fields of a contract's class."""
         return RecordLayout(cls, cls.__name__, self._fields(cls, _field_types(cls), {}))
 
     def _record(self, cls: type, arguments: list[Layout[object]]) -> RecordLayout:
@@ -195,12 +202,13 @@ _OUTSIDE_CONTRACTS = LayoutTable()
 
 
 def layouts() -> LayoutTable:
-    """The running contract's table, or the one for classes that tests define or import."""
+    """Give the running contract's table, or the one for classes that tests define or import."""
     host = RUNNING.get()
     return _OUTSIDE_CONTRACTS if host is None else host.layouts
 
 
 def inmem_allocate(annotation: object, /, *args: object, **kwargs: object) -> object:
+    """Make a value of a storage type in memory. A record's constructor gets the arguments."""
     layout = layouts().resolve(annotation, {})
     value = layout.load(Region(), 0)
     if isinstance(layout, DynArrayLayout | ArrayLayout):
@@ -219,6 +227,7 @@ def inmem_allocate(annotation: object, /, *args: object, **kwargs: object) -> ob
 
 
 def copy_to_memory(value: object, /) -> object:
+    """Give a copy in memory of a stored record or TreeMap, which a nondet block can capture."""
     place = place_of(value)
     if place is None or isinstance(value, DynArray | Array):
         refusal = KeyError if running_v02() else AssertionError

@@ -38,9 +38,11 @@ class Slot:
         self.id = slot_id
 
     def indirect(self, offset: int, /) -> "Slot":
+        """Give the slot that hangs from this one at a byte offset."""
         return Slot(hashlib.sha3_256(self.id + offset.to_bytes(4, "little")).digest())
 
     def as_int(self) -> int:
+        """Give the slot's id as a little-endian number."""
         return int.from_bytes(self.id, "little")
 
     read = write = cast = manager = _unmodelled("the raw bytes of slots")
@@ -120,8 +122,14 @@ class _Pointer(Generic[T]):
 
 
 class Root:
+    """A contract's root slot: its `code`, its `locked_slots` and its `upgraders`."""
+
     def __init__(self, region: Region, sender: Address, *, deploying: bool) -> None:
-        """Made once a transaction, before any change: locks hold as they stood at its start."""
+        """Open the root for a sender.
+
+        This happens once a transaction, before any change, as locks hold as they stood at its
+        start.
+        """
         exempt = deploying or sender in region.get(UPGRADERS, ())
         locks = () if exempt else region.get(LOCKED_SLOTS, ())
 
@@ -134,9 +142,11 @@ class Root:
 
     @staticmethod
     def get() -> "Root":
+        """Give the running contract's root."""
         return current().root()
 
     def slot(self) -> Slot:
+        """Give the root's own slot, whose id is all zeros."""
         return _ROOT
 
     get_contract_instance = contract_instance = _unmodelled("the root's view of the contract")
@@ -144,8 +154,10 @@ class Root:
     get_vacant_slot = code_slot = major = MANAGER = _unmodelled("the root's raw slots")
 
     def get_resolved_code(self) -> _RootList[int]:
+        """Give the bytes of the contract's code, as a list."""
         return self.code.get()
 
     def lock_default(self) -> None:
+        """Lock the root, the code and the root's two lists against all but the upgraders."""
         for lock in DEFAULT_LOCKS:
             self.locked_slots.get().append(lock)

@@ -15,25 +15,31 @@ T = TypeVar("T", covariant=True)
 
 
 class Scalar(Layout[T]):
+    """The layout of a type that takes one cell. `zero` is what a cell holds before any write."""
+
     def __init__(self, name: str, zero: T) -> None:
         self.name = self.identity = name
         self.cells = (name,)
         self.zero = zero
 
     def convert(self, value: object) -> T:
-        """The value as it will be read back."""
+        """Check a value, and give it as it will be read back. This base stores only `zero`."""
         return self.zero
 
     def load(self, region: Region, at: int) -> T:
+        """Give the cell's value."""
         return region.read(at, self.zero)
 
     def store(self, region: Region, at: int, value: object) -> None:
+        """Check a value, and write it to the cell."""
         region.write(at, self.convert(value))
 
     def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None:
+        """Copy the cell."""
         target.write(target_at, source.read(source_at, self.zero))
 
     def in_memory(self, value: object) -> T:
+        """Give a value as it would be read back."""
         return self.convert(value)
 
     def _refusal(self, value: object, advice: str = "") -> str:
@@ -45,11 +51,14 @@ class Scalar(Layout[T]):
 
 
 class Integer(Scalar[int]):
+    """The layout of a sized integer, or of `bigint`."""
+
     def __init__(self, width: Width) -> None:
         super().__init__(width.name, 0)
         self.bounds = width.bounds
 
     def convert(self, value: object) -> int:
+        """Give a value as a plain int. One outside the type's range raises OverflowError."""
         if not isinstance(value, int):
             raise self._wrong_type(value, "to_bytes", "; convert it with int(...)")
         if self.bounds is not None:
@@ -100,7 +109,10 @@ class _Address(Scalar[Address]):
 
 
 class _Datetime(Scalar[datetime.datetime]):
-    """Unsigned seconds, microseconds and a fixed offset: no year before 1970, no named zone."""
+    """The layout of a datetime: unsigned seconds, microseconds and a fixed offset.
+
+    So it holds no year before 1970, and no named zone.
+    """
 
     def convert(self, value: object) -> datetime.datetime:
         if not isinstance(value, datetime.datetime):

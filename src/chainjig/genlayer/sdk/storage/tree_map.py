@@ -13,6 +13,8 @@ _PAGE_SIZE = 512
 
 
 class Ordered(Protocol):
+    """A value that can be a TreeMap's key, as it has `<`."""
+
     def __lt__(self, other: Self, /) -> bool: ...
 
 
@@ -20,7 +22,7 @@ T = TypeVar("T")
 
 
 class KeyIndex:
-    """Maps keys to node numbers using only `<`, as the chain's tree does.
+    """A map from keys to node numbers that uses only `<`, as the chain's tree does.
 
     Keys therefore need no hash, and one of the wrong type fails just as it would there.
     They are kept in short pages, so that an insert costs the same in a map of any size.
@@ -39,11 +41,12 @@ class KeyIndex:
         return page, line, line < len(keys) and not key < keys[line]
 
     def get(self, key: Ordered, default: T, /) -> int | T:
+        """Give a key's node, or `default`."""
         page, line, found = self._find(key)
         return self._nodes[page][line] if found else default
 
     def stored_key(self, key: Ordered) -> Ordered:
-        """The key as it was stored, given one that compares equal."""
+        """Give a key as it was stored, given one that compares equal."""
         page, line, _ = self._find(key)
         return self._keys[page][line]
 
@@ -66,7 +69,10 @@ class KeyIndex:
             del self._keys[page], self._nodes[page], self._bounds[max(page - 1, 0)]
 
     def __iter__(self) -> Iterator[tuple[Ordered, int]]:
-        """Finds its place again after each page: an undo and a redo may have moved the pages."""
+        """Give each key and its node, in order.
+
+        It finds its place again after each page, as an undo and a redo may have moved the pages.
+        """
         page = line = 0
         while page < len(self._keys):
             entries = list(zip(self._keys[page][line:], self._nodes[page][line:], strict=True))
@@ -87,7 +93,7 @@ class _State(NamedTuple):
 
     keys: KeyIndex
     size: int
-    #: Nodes ever handed out and not given back from the end.
+    #: How many nodes were ever handed out and not given back from the end.
     nodes: int
     #: Freed nodes, the latest first, as a linked list: (node, rest) or None.
     free: "_Freed"
@@ -98,7 +104,10 @@ _EMPTY = _State(KeyIndex(), 0, 0, None)
 
 
 class _RecordKey:
-    """Orders records as one class, though each execution of the module has a class of its own."""
+    """A record as a key.
+
+    It orders records as one class, though each execution of the module has a class of its own.
+    """
 
     def __init__(self, record: Any) -> None:
         self.record = record
@@ -114,11 +123,13 @@ class _RecordKey:
 
 
 class TreeMap(MutableMapping[K, V]):
+    """A mapping in storage that iterates in key order. It is a live view of the stored entries."""
+
     __slots__ = ("__place__",)
     __place__: "tuple[Region, int, TreeMapLayout[K, V]]"
 
     def __init__(self) -> None:
-        """An empty map in memory.
+        """Make an empty map in memory.
 
         The chain gives it the type of the first TreeMap that the contract declares, whatever
         type arguments the call has, so it can be assigned only to fields of that type.
@@ -139,7 +150,7 @@ class TreeMap(MutableMapping[K, V]):
         return layout.value.load(region.below(at), node * layout.stride)
 
     def _find(self, key: object) -> int | None:
-        """The key's node, or None."""
+        """Give a key's node, or None."""
         return self._state().keys.get(self.__place__[2].ordered(key), None)
 
     def _entries(self) -> Iterator[tuple[Any, int]]:
@@ -154,7 +165,7 @@ class TreeMap(MutableMapping[K, V]):
                 )
 
     def _node_for(self, key: K) -> int:
-        """The key's node, added if need be. A reused node still holds its last value."""
+        """Give a key's node, and add it if need be. A reused node still holds its last value."""
         region, at, layout = self.__place__
         keys, size, nodes, free = state = region.read(at, _EMPTY)
         node = keys.get(layout.ordered(key), None)
@@ -188,6 +199,7 @@ class TreeMap(MutableMapping[K, V]):
         return self._value(node)
 
     def get(self, key: K, /, default: Any = None) -> Any:
+        """Give a key's value, or `default`."""
         node = self._find(key)
         return default if node is None else self._value(node)
 
@@ -208,23 +220,31 @@ class TreeMap(MutableMapping[K, V]):
         region.journal.delete(keys, keys.stored_key(layout.ordered(key)))
 
     def get_or_insert_default(self, key: K) -> V:
+        """Give a key's value, and add the key first if it is missing.
+
+        A new key has the type's zero, or whatever a removed key left in its node.
+        """
         return self._value(self._node_for(key))
 
     def compute_if_absent(self, key: K, supplier: Callable[[], V]) -> V:
+        """Give a key's value, and store `supplier()` for it first if it is missing."""
         if key not in self:
             self[key] = supplier()
         return self[key]
 
     def clear(self) -> None:
+        """Remove every key."""
         region, at, _ = self.__place__
         region.write(at, _EMPTY)
 
     def assign(self, pairs: Mapping[K, V], /) -> "TreeMap[K, V]":
+        """Replace the contents with these pairs, and give the map."""
         self.clear()
         self.update(pairs)
         return self
 
     def items(self) -> ItemsView[K, V]:
+        """Give a view of the pairs, in key order."""
         return _Pairs(self)
 
     def __repr__(self) -> str:
@@ -232,7 +252,7 @@ class TreeMap(MutableMapping[K, V]):
 
 
 class _Pairs(ItemsView[K, V]):
-    """Iterates without looking each key up again."""
+    """A TreeMap's pairs, which iterate without looking each key up again."""
 
     _mapping: TreeMap[K, V]
 
@@ -242,6 +262,8 @@ class _Pairs(ItemsView[K, V]):
 
 
 class TreeMapLayout(Layout[TreeMap[K, V]]):
+    """The layout of a TreeMap: one cell for the keys, with the values in the region below it."""
+
     def __init__(self, key: Layout[K], value: Layout[V]) -> None:
         self.key = key
         self.value = value
@@ -252,12 +274,15 @@ class TreeMapLayout(Layout[TreeMap[K, V]]):
         self.cells = (("TreeMap", key.cells, value.cells),)
 
     def ordered(self, key: Any) -> Any:
+        """Give a key in the form that the index compares."""
         return _RecordKey(key) if self._has_record_keys else key
 
     def load(self, region: Region, at: int) -> TreeMap[K, V]:
+        """Give a live view of the map."""
         return view_at(TreeMap, region, at, self)
 
     def store(self, region: Region, at: int, value: object) -> None:
+        """Copy in a TreeMap of the same type. A dict is refused."""
         advice = (
             "A TreeMap field starts out empty, so fill it in place. For a new map, use "
             f"gl.storage.inmem_allocate({self.name})."
@@ -265,6 +290,7 @@ class TreeMapLayout(Layout[TreeMap[K, V]]):
         store_copy(self, region, at, value, advice)
 
     def copy(self, source: Region, source_at: int, target: Region, target_at: int) -> None:
+        """Copy the keys and every node, the freed ones too."""
         state = source.read(source_at, _EMPTY)
         keys = KeyIndex()
         for key, node in state.keys:
@@ -276,7 +302,10 @@ class TreeMapLayout(Layout[TreeMap[K, V]]):
 
 
 class _Untyped(TreeMap[K, V]):
-    """Made before any map is declared. It fails only when used, so it can be a field's default."""
+    """A TreeMap that was made before any was declared.
+
+    It fails only when used, so it can be a field's default.
+    """
 
     __slots__ = ()
 

@@ -122,7 +122,7 @@ def _new_hash(name: str, *data: object, **options: object) -> object:
 
 @functools.cache
 def _stand_in(name: str) -> ModuleType:
-    """The standard library's module, with some names replaced."""
+    """Give the standard library's module, with some names replaced."""
     module = ModuleType(name)
     vars(module).update(vars(importlib.import_module(name)), **_OVERRIDES[name]())
     return module
@@ -154,7 +154,7 @@ guard_host = functools.cache(lambda: interpreter.install_guard(BUILTINS))
 
 
 def contract_line(frame: FrameType | None) -> str:
-    """The innermost of the contract's lines on the stack that ends at `frame`."""
+    """Give the innermost of the contract's lines on the stack that ends at `frame`."""
     while frame is not None and frame.f_builtins is not BUILTINS:
         frame = frame.f_back
     return "an unknown line" if frame is None else place(frame.f_code.co_filename, frame.f_lineno)

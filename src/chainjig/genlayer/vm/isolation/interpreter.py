@@ -1,4 +1,4 @@
-"""Compiles a contract as the chain would, and guards the interpreter that tests share with it."""
+"""The compiling of a contract, and the guard on the interpreter that tests share with it."""
 
 import ast
 import errno
@@ -23,6 +23,7 @@ def limited_print(
     file: IO[str] | None = None,
     flush: bool = False,
 ) -> None:
+    """Print for a contract, and drop what its transaction prints past `MAX_OUTPUT`."""
     host = RUNNING.get()
     if host is not None and file in (None, sys.stdout, sys.stderr):
         values = texts = tuple(map(str, values))
@@ -32,10 +33,12 @@ def limited_print(
 
 
 def settings() -> tuple[int, int, bool]:
+    """Give the recursion limit, the limit on an int's digits, and whether the collector is on."""
     return sys.getrecursionlimit(), sys.get_int_max_str_digits(), gc.isenabled()
 
 
 def restore(recursion_limit: int, max_digits: int, collects: bool) -> None:
+    """Put back the interpreter's settings that `settings` gave."""
     sys.setrecursionlimit(recursion_limit)
     sys.set_int_max_str_digits(max_digits)
     (gc.enable if collects else gc.disable)()
@@ -63,7 +66,10 @@ _TRUSTED |= {"linecache", "pdb", "bdb"}
 
 
 def install_guard(contract_builtins: dict[str, object]) -> None:
-    """An audit hook cannot be removed, so it does nothing unless a contract is running."""
+    """Refuse a contract this machine's files, sockets, threads and processes.
+
+    An audit hook cannot be removed, so it does nothing unless a contract is running.
+    """
     # It is still called while Python shuts down, when this module's names are gone.
     refusals, running = _REFUSALS, RUNNING
 
@@ -92,7 +98,7 @@ _IS_NEWER = sys.version_info[:2] > CHAIN_PYTHON
 
 
 class Halt(BaseException):
-    """Unwinds a contract whose VM has ended."""
+    """The exception that unwinds a contract whose VM has ended."""
 
 
 class TimeUp(Halt):
@@ -109,6 +115,7 @@ HELPERS = {"__halt__": Halt, "__annotated__": _evaluate_annotations}
 
 
 def compile_contract(content: bytes, filename: str, rewrite: Rewrite | None = None) -> CodeType:
+    """Compile a contract's file to behave as on the chain's Python, after any `rewrite`."""
     if not (rewrite or _IS_NEWER or _CATCHES_EVERYTHING.search(content)):
         return compile(content, filename, "exec", dont_inherit=True, optimize=0)
     with warnings.catch_warnings():
@@ -133,7 +140,10 @@ def _adapted(tree: ast.Module) -> ast.Module:
 
 
 def _make_annotations_eager(tree: ast.Module) -> None:
-    """Python 3.14 defers annotations, so it would accept a name that the chain finds undefined."""
+    """Have annotations evaluated where they stand.
+
+    Python 3.14 defers them, so it would accept a name that the chain finds undefined.
+    """
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and node.module == "__future__":
             if any(alias.name == "annotations" for alias in node.names):

@@ -37,6 +37,7 @@ def open_file(
     errors: str | None = None,
     newline: str | None = None,
 ) -> IO[str] | IO[bytes]:
+    """Open one of the contract's own files for reading. Anything else raises OSError."""
     if set(mode) & set("wax+"):
         raise OSError(errno.EROFS, "a contract cannot write files", os.fsdecode(file))
     if not _is_file(file):
@@ -71,12 +72,15 @@ def _exists(path: _Path) -> bool:
 
 # Before Python 3.12, only the platform's concrete class can be subclassed.
 class MountedPath(Path if TYPE_CHECKING else type(Path())):  # type: ignore[misc]
+    """A `pathlib.Path` that sees only the contract's own files."""
+
     open = open_file
     exists = _exists
     is_file = _is_file
     is_dir = _is_folder
 
     def iterdir(self) -> Iterator[Self]:
+        """Give the path of each entry in this folder, sorted by name."""
         return (self / name for name in _list_folder(self))
 
 
@@ -93,11 +97,15 @@ _WORDS = 624
 
 
 def urandom(count: int) -> bytes:
+    """Give bytes from the running VM's source of randomness."""
     return current().random_bytes(count)
 
 
 class Random(random.Random):
+    """A `random.Random` that seeds itself from the VM, and not from this machine."""
+
     def seed(self, a: Any = None, version: int = 2) -> None:
+        """Seed the generator with `a`, or without one from the VM's random bytes."""
         if a is not None:
             super().seed(a, version)
         elif any(key := urandom(4 * _WORDS)):
@@ -112,7 +120,10 @@ def _state_from_zeros() -> tuple[object, ...]:
 
 
 def twister_state(key: list[int]) -> tuple[int, ...]:
-    """The Mersenne Twister's init_by_array for 624 words. `seed` drops a key's leading zeros."""
+    """Give the Mersenne Twister's state for a key of 624 words, by its init_by_array.
+
+    `seed` will not do, as it drops a key's leading zeros.
+    """
     state = [19650218]
     for index in range(1, _WORDS):
         state.append((1812433253 * (state[-1] ^ state[-1] >> 30) + index) % 2**32)
@@ -128,13 +139,18 @@ def twister_state(key: list[int]) -> tuple[int, ...]:
 
 
 class SystemRandom(random.SystemRandom):
+    """A `random.SystemRandom` that draws from the VM, and not from this machine."""
+
     def random(self) -> float:
+        """Give a float from 0 up to 1, made of 53 random bits."""
         return self.getrandbits(53) / 2**53
 
     def getrandbits(self, k: int, /) -> int:
+        """Give a number made of `k` random bits."""
         return int.from_bytes(urandom((k + 7) // 8)) >> -k % 8
 
     def randbytes(self, n: int) -> bytes:
+        """Give `n` random bytes."""
         return urandom(n)
 
 
@@ -143,11 +159,14 @@ def _of_running_vm(name: str) -> Callable[..., object]:
 
 
 def random_overrides() -> dict[str, object]:
+    """Give the names that replace those of `random`, so that each VM has its own generator."""
     functions = {name: _of_running_vm(name) for name in random.__all__ if name.islower()}
     return functions | {"Random": Random, "SystemRandom": SystemRandom}
 
 
 def secrets_overrides() -> dict[str, object]:
+    """Give the names that replace those of `secrets`, so that they draw from the VM."""
+
     def token_bytes(nbytes: int | None = None) -> bytes:
         return urandom(32 if nbytes is None else nbytes)
 
@@ -166,6 +185,7 @@ def secrets_overrides() -> dict[str, object]:
 
 
 def uuid_overrides() -> dict[str, object]:
+    """Give the names that replace those of `uuid`: `uuid4` draws from the VM, and `uuid1` fails."""
     import uuid
 
     return {
