@@ -1,6 +1,7 @@
 """Deploying, and making addresses."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from chainjig.genlayer.compat.views import ContractModule
 from chainjig.genlayer.compat.vm import VMContext, active_vm, create_address, create_test_addresses
 from chainjig.genlayer.direct.caller import DeployedContract, locate
 from chainjig.genlayer.direct.vm import caller_behind
-from chainjig.genlayer.vm.program import program_for
+from chainjig.genlayer.vm.program import Instance, program_for
 from chainjig.genlayer.vm.source import as_built, read_source
 
 __all__ = ["create_address", "create_test_addresses", "deploy_contract", "load_contract_class"]
@@ -44,18 +45,19 @@ def load_contract_class(
 ) -> type:
     """Give the contract's class, for inspection. Its methods run only on a deployed contract."""
     vm.expose_sdk()
-    caller, program = caller_behind(vm), program_for(as_built(read_source(locate(contract_path))))
-    return caller.spare_execution(caller.ledger.settings.last_called, program).contract_class
+    return _spare_execution(contract_path, vm)().contract_class
 
 
 def _load_module(contract_path: Path) -> ContractModule:
     """Give a contract's module. A deploy does not call this, so replacing it changes nothing."""
-    caller, program = (
-        caller_behind(active_vm()),
-        program_for(as_built(read_source(locate(contract_path)))),
-    )
-    execution = partial(caller.spare_execution, caller.ledger.settings.last_called, program)
+    execution = _spare_execution(contract_path, active_vm())
     return ContractModule(f"_contract_{Path(contract_path).stem}", execution)
+
+
+def _spare_execution(contract_path: ContractPath, vm: VMContext) -> Callable[[], Instance]:
+    """Read a contract, and give the function that runs its module apart from any transaction."""
+    caller, program = caller_behind(vm), program_for(as_built(read_source(locate(contract_path))))
+    return partial(caller.spare_execution, caller.ledger.settings.last_called, program)
 
 
 def _inject_message_to_fd0(vm: VMContext) -> None:

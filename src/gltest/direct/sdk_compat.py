@@ -1,7 +1,6 @@
 """The parts of SDK v0.3 that suites ask for by these names."""
 
 from types import ModuleType
-from typing import Any
 
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.layouts import modules_for_tests
@@ -24,7 +23,7 @@ def import_address() -> type[Address]:
     return Address
 
 
-def import_address_u256() -> tuple[type[Address], Any]:
+def import_address_u256() -> tuple[type[Address], object]:
     """Give the SDK's `Address` class and its `u256`."""
     return Address, import_types().u256
 

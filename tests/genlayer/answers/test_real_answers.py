@@ -98,7 +98,10 @@ class TestPrompts:
             assert tx_execution_succeeded(contract.compare(args=["?"]).transact())
             assert contract.sum_up(args=["long"]).transact()["status_name"] == "UNDETERMINED"
         assert len(server.requests) == 4
-        assert [one["answers"] for one in recorded() if one["kind"] == "judge"] == [[False], [True]]
+        assert [saved["answers"] for saved in recorded() if saved["kind"] == "judge"] == [
+            [False],
+            [True],
+        ]
 
     def test_a_named_model_is_replayed_if_recorded_and_asked_if_not(
         self, embedded, llm, start_run, oracle
@@ -359,7 +362,7 @@ class TestPages:
         assert getter.run(f"{server.url}/bytes") == b"\xff"
         with pytest.raises(ConsensusError):
             getter.run(f"{server.url}/tick")
-        assert [len(one["answers"]) for one in recorded()] == [1, 6]
+        assert [len(saved["answers"]) for saved in recorded()] == [1, 6]
 
     def test_an_outage_is_replayed_and_reported(self, start_run, contract, closed_port):
         getter, run = contract(LEAD.format(GET)), start_run(nondet="record")

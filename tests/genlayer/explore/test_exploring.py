@@ -27,7 +27,7 @@ def trap(deploy):
 
 def arguments_of(error):
     fields = (next(iter(step.values())) for step in error.steps)
-    return [[value for name, value in one.items() if name != "@sender"] for one in fields]
+    return [[value for name, value in step.items() if name != "@sender"] for step in fields]
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,7 @@ def test_gltest_clients_that_share_a_key_take_turns(served, counter, project, st
     project("gltest.config.yaml", f"networks:\n  localnet:\n    accounts: [{'0x' + '11' * 32}]")
     clients = [start_run(rpc_url=served[1]) and session().client for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
-        sent = [pool.submit(one.write_contract, counter, "add", args=[1]) for one in clients * 4]
+        sent = [pool.submit(each.write_contract, counter, "add", args=[1]) for each in clients * 4]
     assert len({future.result() for future in sent}) == 16
     assert clients[0].read_contract(counter, "get")[0] == 16
 
@@ -243,7 +243,7 @@ def test_no_malformed_request_is_an_internal_error(served, counter):
 
     network, key = served[0], "0x" + "5a" * 32
     odd = [None, -1, 1.5, 1e400, "", "zz", key, counter, [], [[]], {}, {"type": "read"}, True]
-    calls = [[], *([one] for one in odd), *([counter, one] for one in odd), odd[:3], odd]
+    calls = [[], *([value] for value in odd), *([counter, value] for value in odd), odd[:3], odd]
     codes = set()
     for method in network._methods.keys() - {"sim_fundAccount", "chainjig_setTimeLimit"}:
         for params in calls:

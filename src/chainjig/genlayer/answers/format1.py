@@ -149,5 +149,5 @@ class OldQuestion:
 
 
 def _numbered(name: str, taken: dict[str, str]) -> str:
-    twins = sum(placeholder.startswith(f"<hidden {name}") for placeholder in taken.values())
-    return f"<hidden {name} {twins + 1}>" if twins else f"<hidden {name}>"
+    taken_already = sum(placeholder.startswith(f"<hidden {name}") for placeholder in taken.values())
+    return f"<hidden {name} {taken_already + 1}>" if taken_already else f"<hidden {name}>"

@@ -235,7 +235,8 @@ def _reply(provider: Provider, prompt: Prompt, timeout: float) -> str:
         if status not in (401, 403):
             said = error.body.get("message") if isinstance(error.body, dict) else error.body
             problem += f" ({shorten(redact(str(said)), 300)})"
-        problem += f". {_ADVICE[status]}" if status in _ADVICE else ""
+        if status in _ADVICE:
+            problem += f". {_ADVICE[status]}"
     except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
         problem = "did not answer as an OpenAI-compatible endpoint does. Check the URL and the key"
     # This is raised outside the handlers, so that no report shows the client's frames, whose

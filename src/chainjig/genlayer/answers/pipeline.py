@@ -222,7 +222,8 @@ def read_web_mock(pattern: str, mock: object, giver: str = "mock_web") -> tuple[
         # Suites carry spare keys along; one is a fault when it was meant to be read.
         meant = nearest(str(key), _KEYS)
         if (meant and meant not in fields) or not fields.keys() >= {"status", "body"}:
-            raise refuse(f"unknown key {key!r}" + (f"; did you mean {meant!r}" if meant else ""))
+            hint = f"; did you mean {meant!r}" if meant else ""
+            raise refuse(f"unknown key {key!r}{hint}")
     method, status = fields.get("method", "GET"), fields.get("status", 200)
     body, headers = fields.get("body", ""), fields.get("headers") or {}
     if not isinstance(method, str) or method.upper() not in HTTP_METHODS:

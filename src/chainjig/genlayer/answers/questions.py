@@ -95,7 +95,8 @@ def forms_of(asked: Asked, provider: Provider | None) -> Iterator[Question]:
     if provider and not is_sent and (url := str(provider.plugin_config.get("api_url") or "")):
         # One model name may mean two models at two URLs, and one URL may differ between machines.
         parts["api_url"] = url, []
-        described["api_url"] = [(Field("", url, 0, len(url)), Secret("api_url", url, True))]
+        secret = Secret("api_url", url, is_replaceable=True)
+        described["api_url"] = [(Field("", url, 0, len(url)), secret)]
     own = {secret.value: secret for fields in described.values() for _, secret in fields}
     present = [
         secret

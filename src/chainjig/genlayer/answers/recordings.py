@@ -138,9 +138,8 @@ class Recording:
         if entry["fingerprint"].startswith(STAND_IN):
             return _token(field_name, entry["fingerprint"])
         for secret in known_secrets().values():
-            is_namesake = plain_name(secret.name) == field_name or secret.variable == entry.get(
-                "variable"
-            )
+            has_variable = secret.variable == entry.get("variable")
+            is_namesake = has_variable or plain_name(secret.name) == field_name
             if is_namesake and fingerprint(secret, question.salt) == entry["fingerprint"]:
                 return secret.value
         carried = current_run().scope.part(sent).values()
@@ -154,7 +153,8 @@ def load(path: Path) -> Content:
     """Read a recording's JSON and check its shape, or raise InputError."""
     content = read_versioned_json(path, FORMAT, _REMEDY)
     try:
-        _expect(content["question"], dict), _expect(content["answers"], list)
+        _expect(content["question"], dict)
+        _expect(content["answers"], list)
         _joined(content.get("models", []))
         for entry in _expect(content.get("hidden", {}), dict).values():
             _joined([entry["fingerprint"], entry.get("variable", "")])

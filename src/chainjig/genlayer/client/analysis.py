@@ -89,7 +89,8 @@ class MethodStatsSummary:
             f"({self.most_common_state_count}/{self.executed_runs} consistent){caveat}",
             "Execution time": f"{self.execution_time:.1f}s",
         }
-        return "\n".join(["Method analysis summary", *(f"{k}: {v}" for k, v in lines.items())])
+        rows = (f"{label}: {value}" for label, value in lines.items())
+        return "\n".join(["Method analysis summary", *rows])
 
 
 def analyze(call: Json, context: Context, runs: int) -> MethodStatsSummary:

@@ -242,17 +242,20 @@ class Config:
             in_file = section.number(key)
             return int(number_option(self._run, key, default if in_file is None else in_file))
 
-        network = NetworkConfig(
-            name,
-            chain_type,
-            Url(url) if url else None,
-            section.number("id"),
-            keys or ((default_key,) if default_key else ()),
-            default_key,
+        leader_only = (
             bool(options.get("leader_only"))
-            or section.choice("leader_only", ("true", "false")) == "true",
-            whole("default_wait_interval", 3000),
-            whole("default_wait_retries", 50),
+            or section.choice("leader_only", ("true", "false")) == "true"
+        )
+        network = NetworkConfig(
+            name=name,
+            chain_type=chain_type,
+            url=Url(url) if url else None,
+            id=section.number("id"),
+            keys=keys or ((default_key,) if default_key else ()),
+            default_key=default_key,
+            leader_only=leader_only,
+            wait_interval=whole("default_wait_interval", 3000),
+            wait_retries=whole("default_wait_retries", 50),
         )
         if not network.keys and not network.is_studio:
             raise section.error("accounts", "is missing. A testnet needs funded accounts' keys.")

@@ -271,7 +271,7 @@ def _unwrapped(method: Callable[P, T], /, *args: P.args, **options: P.kwargs) ->
     raise ours
 
 
-def _plainly(method: Callable[P, T]) -> Callable[P, T]:
+def _without_library_frames(method: Callable[P, T]) -> Callable[P, T]:
     """Wrap a method so that our errors lack genlayer-py's frames, whose arguments pytest prints."""
 
     @functools.wraps(method)
@@ -324,7 +324,7 @@ class Client(GenLayerClient):  # type: ignore[misc]
         if not self.is_ours:
             super().initialize_consensus_smart_contract(force_reset)
 
-    @_plainly
+    @_without_library_frames
     def read_contract(
         self,
         address: str,
@@ -343,7 +343,7 @@ class Client(GenLayerClient):  # type: ignore[misc]
         arguments = _checksummed(address), function_name, args, kwargs, account, *more
         return GenLayerClient.read_contract(reader, *arguments, **options)
 
-    @_plainly
+    @_without_library_frames
     def simulate_write_contract(self, address: str, *args: object, **options: object) -> Receipt:
         """Try a write on one node without keeping it, and give that node's receipt."""
         return dict(super().simulate_write_contract(_checksummed(address), *args, **options))
@@ -358,7 +358,9 @@ class Client(GenLayerClient):  # type: ignore[misc]
         transaction_hash: bytes = super().fund_account(_checksummed(address), amount)
         return transaction_hash
 
-    get_contract_schema_for_code = _plainly(GenLayerClient.get_contract_schema_for_code)
+    get_contract_schema_for_code = _without_library_frames(
+        GenLayerClient.get_contract_schema_for_code
+    )
 
     def write_contract(self, address: object, *args: object, **options: object) -> str:
         """Send a write to a contract, and give its hash without waiting for a receipt."""
@@ -372,7 +374,7 @@ class Client(GenLayerClient):  # type: ignore[misc]
         """Send an appeal against a transaction's decision, and give a hash to wait on."""
         return self._send(super().appeal_transaction, args, options)
 
-    @_plainly
+    @_without_library_frames
     def _send(
         self, send: Callable[..., str], args: tuple[object, ...], options: dict[str, object]
     ) -> str:
@@ -399,9 +401,11 @@ class Client(GenLayerClient):  # type: ignore[misc]
 
     def await_receipt(self, hash: str, status: str, interval: int, retries: int) -> Receipt:
         """Give the receipt as genlayer-test does: pruned with 0.18, and whole with 0.19."""
-        return self.wait_for_transaction_receipt(hash, status, interval, retries, HAS_LIFECYCLES)
+        return self.wait_for_transaction_receipt(
+            hash, status, interval, retries, full_transaction=HAS_LIFECYCLES
+        )
 
-    @_plainly
+    @_without_library_frames
     def wait_for_transaction_receipt(
         self,
         transaction_hash: str | bytes,

@@ -79,7 +79,7 @@ class Contract(CalldataEncodable):
     ) -> None:
         self._schema, self._name = _schema or {"methods": {}}, _name
         for name, method in self._schema["methods"].items():
-            vars(self).setdefault(name, self._builder(name, method["readonly"]))
+            vars(self).setdefault(name, self._builder(name, read_only=method["readonly"]))
         self.address, self.account = address, checked_account(account)
 
     @classmethod
@@ -89,7 +89,7 @@ class Contract(CalldataEncodable):
             raise InputError("A contract's schema must have the key `methods`.")
         return cls(address, account, schema)
 
-    def _builder(self, name: str, read_only: bool) -> Callable[..., ContractFunction]:
+    def _builder(self, name: str, *, read_only: bool) -> Callable[..., ContractFunction]:
         target = f"{self._name}.{name}"
 
         def build(
@@ -379,9 +379,11 @@ def declared_schema(source: Source) -> dict[str, Any]:
     """
     methods = {}
     for file in source.files:
-        for node in ast.walk(ast.parse(file.content)) if file.mounted.endswith(".py") else ():
+        if not file.mounted.endswith(".py"):
+            continue
+        for node in ast.walk(ast.parse(file.content)):
             if isinstance(node, ast.FunctionDef) and not node.name.startswith("__"):
                 marks = [f".{ast.unparse(mark)}" for mark in node.decorator_list]
                 if any(".public." in mark for mark in marks):
-                    methods[node.name] = {"readonly": any(".public.view" in m for m in marks)}
+                    methods[node.name] = {"readonly": any(".public.view" in mark for mark in marks)}
     return {"methods": methods}

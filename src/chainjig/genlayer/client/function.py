@@ -106,10 +106,9 @@ class ContractFunction:
         self._call: dict[str, Any] = {"address": address, "function_name": self.method_name}
         self._call |= {"account": account, **with_addresses({"args": args, "kwargs": kwargs})}
         frame = sys._getframe(2)
-        self._unmade = (
-            f"{place(frame.f_code.co_filename, frame.f_lineno)}: {target} was built and never "
-            + ("called. Add .call() to it." if read_only else "sent. Add .transact() to it.")
-        )
+        advice = "called. Add .call() to it." if read_only else "sent. Add .transact() to it."
+        where = place(frame.f_code.co_filename, frame.f_lineno)
+        self._unmade = f"{where}: {target} was built and never {advice}"
         self._session.unmade[self._key] = self._unmade
 
     def call(

@@ -80,7 +80,8 @@ class Session(Harness):
         """The embedded network, which is made on first use."""
         with self._lock:
             if self._embedded is None:
-                require("rlp"), require("eth_abi")
+                require("rlp")
+                require("eth_abi")
                 from chainjig.genlayer.studio.rpc import Studio
 
                 self._embedded = Studio(self.run)
@@ -138,8 +139,10 @@ class Session(Harness):
             return self._client
 
     def _fund_accounts(self, client: Client) -> None:
+        if not client.is_ours:
+            return
         addresses = [account.address for account in (*self.accounts, self.default_account)]
-        for address in dict.fromkeys(addresses) if client.is_ours else ():
+        for address in dict.fromkeys(addresses):
             client.fund_account(address, _STARTING_BALANCE)
 
     def keep_start(self) -> None:

@@ -141,12 +141,20 @@ class ValidatorFactory:
             "api_key_env_var": "OPENAIKEY",
             "api_url": "https://api.openai.com",
         }
-        settings |= {TIMES_OUT: True} if times_out else {}
+        if times_out:
+            settings[TIMES_OUT] = True
         if embeddings:
             settings[EMBEDDINGS] = read_embedding_mocks(embeddings)
-        mocks = mock_llm_response, mock_web_response
         validator = Validator(
-            8, "openai", "gpt-4o", {}, "openai-compatible", settings, True, *mocks
+            stake=8,
+            provider="openai",
+            model="gpt-4o",
+            config={},
+            plugin="openai-compatible",
+            plugin_config=settings,
+            mock_enabled=True,
+            mock_llm_response=mock_llm_response,
+            mock_web_response=mock_web_response,
         )
         # This reports a faulty mock where it is written.
         validator.to_dict()

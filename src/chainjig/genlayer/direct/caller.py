@@ -65,8 +65,10 @@ class Caller:
             # Copies are undone newest first, so those that stand have the lowest numbers.
             accounts = ledger.world.accounts
             numbers = range(len(accounts) + 1)
-            twin = bisect_left(numbers, True, key=lambda n: _twin(location, n) not in accounts)
-            address = ledger.settings.last_called = Address(_twin(location, twin))
+            first_free = bisect_left(
+                numbers, x=True, key=lambda number: _address_of(location, number) not in accounts
+            )
+            address = ledger.settings.last_called = Address(_address_of(location, first_free))
             ledger.submit(self._request(address, call, ledger.settings.value, deploys=program))
         return DeployedContract(self, address)
 
@@ -97,7 +99,7 @@ class Caller:
             elif readonly and value:
                 raise InputError(f"{cls.__name__}.{method} is a view, and a read carries no value.")
             settings.last_called = address
-            return self.ledger.submit(self._request(address, call, value, readonly))
+            return self.ledger.submit(self._request(address, call, value, readonly=readonly))
 
     def account(self, address: Address) -> ContractAccount:
         """Give the contract at an address, or raise ContractNotFoundError."""
@@ -156,6 +158,7 @@ class Caller:
         to: Address,
         call: Call,
         value: int,
+        *,
         readonly: bool = False,
         deploys: Program | None = None,
     ) -> Request:
@@ -257,7 +260,7 @@ def _own_arguments(method: object, kwargs: Mapping[str, object]) -> dict[str, ob
     return {name: value for name, value in kwargs.items() if name not in dropped}
 
 
-def _twin(location: Path, number: int) -> bytes:
+def _address_of(location: Path, number: int) -> bytes:
     """Derive a contract's address. Suites hard-code the first, and a later copy needs another."""
     return address_bytes(f"{location}#{number}" if number else str(location))
 

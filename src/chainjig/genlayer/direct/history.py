@@ -29,7 +29,7 @@ _MAX_CHILDREN = 20
 _MAX_DEPTH = 8
 
 
-class _Brief(reprlib.Repr):
+class _ShortRepr(reprlib.Repr):
     """A repr that abridges a value of any size.
 
     Secret keys are hidden first, as a cut one would go unrecognised.
@@ -82,10 +82,10 @@ class History:
         self.programs: dict[bytes, Program] = {}
 
     def __copy__(self) -> Self:
-        twin = type(self)()
-        twin._entries, twin._count = self._entries.copy(), self._count
-        twin.programs = self.programs.copy()
-        return twin
+        copied = type(self)()
+        copied._entries, copied._count = self._entries.copy(), self._count
+        copied.programs = self.programs.copy()
+        return copied
 
     def add(self, entry: Entry | TraceNode) -> None:
         """Add a transaction or a ready line. The oldest is dropped once there are too many."""
@@ -141,8 +141,9 @@ class History:
             yield TraceNode(f"refused at {line}:", text)
         for missing in run.unmocked:
             yield TraceNode(str(missing).splitlines()[0])
-        for event in () if entry.error else run.events:
-            yield TraceNode(f"event {event.name}", self._show(event.blob))
+        if not entry.error:
+            for event in run.events:
+                yield TraceNode(f"event {event.name}", self._show(event.blob))
         for child in entry.children:
             yield self._node(child, depth + 1) if isinstance(child, Entry) else self._sent(*child)
         if entry.value_stayed:
@@ -178,15 +179,15 @@ class History:
             return NAMES.get(raw) or Address(raw).as_hex
         cls = program.contract_class
         name = cls.__name__ if cls else Path(program.source.location).name
-        twins = [address for address, other in self.programs.items() if other is program]
-        return f"{name}#{twins.index(raw) + 1}" if len(twins) > 1 else name
+        copies = [address for address, other in self.programs.items() if other is program]
+        return f"{name}#{copies.index(raw) + 1}" if len(copies) > 1 else name
 
     def _show(self, value: object) -> str:
         if isinstance(value, Address):
             return self._name(value.as_bytes)
         if isinstance(value, bytes) and value in NAMES:
             return f"bytes({NAMES[value]})"
-        return _Brief().repr(value)
+        return _ShortRepr().repr(value)
 
 
 def _redacted(node: TraceNode) -> TraceNode:

@@ -273,7 +273,8 @@ def mock_for_nodes(
     validators: Sequence[object] | None,
 ) -> Mock:
     """Make a mock whose `response` or `error` is for the nodes with no answer of their own."""
-    make, call = web_mock if kind == "web" else llm_mock, redact(f"mock_{kind}({pattern!r})")
+    make = web_mock if kind == "web" else llm_mock
+    call = redact(f"mock_{kind}({pattern!r})")
     if error is not None:
         if response is not None:
             raise InputError(f"{call} takes a response or error=, not both.")
@@ -287,7 +288,9 @@ def mock_for_nodes(
     if response is None and (leader is None or validators is None):
         lacking = "leader" if leader is None else "validators"
         raise InputError(f"{call} has no answer for the {lacking}. Add {lacking}=, or a response.")
-    answers = response if leader is None else leader, *(validators or [response] * (COMMITTEE - 1))
+    if leader is None:
+        leader = response
+    answers = leader, *(validators or [response] * (COMMITTEE - 1))
     nodes = tuple(make(pattern, answer) for answer in answers)
     methods = {node.method for node in nodes if node.method}
     if len(methods) > 1:

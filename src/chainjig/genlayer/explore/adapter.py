@@ -209,7 +209,8 @@ class GenLayerChain(Chain):
     def watching(self) -> Iterator[None]:
         """Run the contracts with probes, and keep the search's calls out of the test's history."""
         ledger = self._ledger
-        history, ledger.history, self._is_watching = ledger.history, copy.copy(ledger.history), True
+        history = ledger.history
+        ledger.history, self._is_watching = copy.copy(history), True
         try:
             with self._probes:
                 self._attach_probes()
@@ -218,8 +219,9 @@ class GenLayerChain(Chain):
             ledger.history, self._is_watching = history, False
 
     def _attach_probes(self) -> None:
-        for account in self._world.accounts.values() if self._is_watching else ():
-            self._probes.attach(account.program)
+        if self._is_watching:
+            for account in self._world.accounts.values():
+                self._probes.attach(account.program)
 
     def run(self, method: Method, fields: dict[str, object]) -> Effect:
         """Take one step, a call or a wait, and give what it reached and changed."""
@@ -241,7 +243,8 @@ class GenLayerChain(Chain):
             if (revert := revert_of(error)) is None:
                 raise
             reason = reported = revert.reported
-            if is_crash := type(error).__name__ != "UserError":
+            is_crash = type(error).__name__ != "UserError"
+            if is_crash:
                 reason = f"{type(error).__name__}: {text_of(error)}"
             failure = _worded(reason[:1000], all_mocked=not revert.unmocked)
             if is_crash:
@@ -258,18 +261,35 @@ class GenLayerChain(Chain):
             changes = [change for change in changes if id(change[0]) not in logs]
         crashes = [crash] if crash else []
         if not changes or _is_idle(changes):
-            return Effect(failure, False, reached, near=near, ignored=not failure, crashes=crashes)
+            return Effect(
+                failure,
+                changed=False,
+                reached=reached,
+                near=near,
+                ignored=not failure,
+                crashes=crashes,
+            )
         if failure and len(world.messages) == sent:
             # The call itself reverted, and the contract has kept its value.
             detail = reported, sent
-            return Effect(failure, True, reached, near=near, detail=detail, crashes=crashes)
+            return Effect(
+                failure, changed=True, reached=reached, near=near, detail=detail, crashes=crashes
+            )
         if world.messages:
             self._know_offspring(sent)
         written, seen = self._read(method.name, changes[:_MOST_WRITES])
         if result is not None:
             seen += map(self._plain, result.values() if isinstance(result, dict) else [result])
-        detail, crashes = (reported, len(world.messages)), [f"later, {crash}"] if crash else []
-        return Effect(None, True, reached, written, seen, near, failure, detail, crashes=crashes)
+        return Effect(
+            changed=True,
+            reached=reached,
+            written=written,
+            seen=seen,
+            near=near,
+            later=failure,
+            detail=(reported, len(world.messages)),
+            crashes=[f"later, {crash}"] if crash else [],
+        )
 
     def _request(self, method: Method, fields: dict[str, object]) -> Request:
         """Build what `Caller.call` would under a prank, with none of its look-ups."""
@@ -295,7 +315,9 @@ class GenLayerChain(Chain):
                 if isinstance(value := table.get(key), tuple):
                     # This is a map's own cell, which has its size.
                     value = getattr(value, "size", None)
-                if type(value) is int or type(value := self._plain(value)) in _WRITTEN:
+                if type(value) is not int:
+                    value = self._plain(value)
+                if type(value) in _WRITTEN:
                     owner = self._fields.get(id(table))
                     written.append(((owner, key) if owner else (method, len(written)), value))
             elif type(table) is KeyIndex:

@@ -58,7 +58,11 @@ def generator_for(annotation: object, name: str, context: DrawnFrom, depth: int 
         return Choice([False, True])
     if annotation is str:
         as_text = Built(accounts, lambda address: AddressText(address.as_hex))
-        share = 0.95 if name in converted else 0.7 if _NAMES_AN_ACCOUNT.search(name) else 0.1
+        share = 0.1
+        if name in converted:
+            share = 0.95
+        elif _NAMES_AN_ACCOUNT.search(name):
+            share = 0.7
         return Texts(as_text, share)
     if annotation is bytes:
         as_bytes = Built(accounts, lambda address: address.as_bytes)
@@ -69,12 +73,12 @@ def generator_for(annotation: object, name: str, context: DrawnFrom, depth: int 
         return Choice([None])
     if annotation in (Any, object, inspect.Parameter.empty):
         return OneOf({kind.__name__: inner(kind) for kind in (int, str, Address, bool)})
-    if origin is typing.Literal and all(isinstance(one, str | int | None) for one in parts):
+    if origin is typing.Literal and all(isinstance(part, str | int | None) for part in parts):
         return Choice(parts)
     if origin is typing.Annotated:
         return inner(parts[0])
     if origin in (typing.Union, types.UnionType):
-        kinds = {_label(one): inner(one) for one in parts if one is not type(None)}
+        kinds = {_label(part): inner(part) for part in parts if part is not type(None)}
         either = OneOf(kinds) if len(kinds) > 1 else next(iter(kinds.values()))
         return Nullable(either) if type(None) in parts else either
     if dataclasses.is_dataclass(origin) or typing.is_typeddict(origin):
@@ -82,7 +86,7 @@ def generator_for(annotation: object, name: str, context: DrawnFrom, depth: int 
         return Record({field: inner(hint, field) for field, hint in hints.items()})
     if isinstance(origin, type) and issubclass(origin, Mapping):
         pair = Record({"key": inner(str), "value": inner(parts[1] if parts else object)})
-        return Built(Lists(pair), lambda pairs: {one["key"]: one["value"] for one in pairs})
+        return Built(Lists(pair), lambda pairs: {entry["key"]: entry["value"] for entry in pairs})
     if origin is tuple and parts and parts[-1] is not ...:
         items = Record({str(index): inner(part) for index, part in enumerate(parts)})
         return Built(items, lambda fields: list(fields.values()))

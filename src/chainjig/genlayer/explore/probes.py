@@ -28,8 +28,8 @@ _OPERATORS: dict[type[ast.cmpop], Operator] = {
 }
 _PLAIN, _SEQUENCES = (int, str, bytes), (str, bytes, list, tuple)
 _CONTAINERS = tuple, list, dict, set, frozenset
-#: The outcomes of comparing two numbers. False and True take 0 and 1.
-_LESS, _EQUAL, _GREATER = 2, 3, 4
+#: The outcomes of a site: those of a condition, and those of comparing two numbers.
+_FALSE, _TRUE, _LESS, _EQUAL, _GREATER = range(5)
 _MOST_NOTED, _MOST_ITEMS, _LONGEST = 200, 16, 300
 #: Nothing can interrupt Python while it makes one huge value.
 _LARGEST = 1 << 20
@@ -69,7 +69,7 @@ class Probes(ExitStack):
     def went(self, site: int, test: object) -> bool:
         """Record which way a condition went, and give its truth."""
         way = bool(test)
-        self.reached[8 * site + way] = None
+        self.reached[8 * site + (_TRUE if way else _FALSE)] = None
         return way
 
     def compare(self, site: int, left: Any, right: Any) -> object:
@@ -81,9 +81,10 @@ class Probes(ExitStack):
             self.reached[8 * site + outcome] = None
             if has_room:
                 self.compared.append((site, left, right))
-                self.near.append((2 * site + (left > right), abs(left - right)))
+                # Each site has two distances: one from below, and one from above.
+                self.near.append((2 * site + 1 if left > right else 2 * site, abs(left - right)))
             return result
-        self.reached[8 * site + (result is True)] = None
+        self.reached[8 * site + (_TRUE if result is True else _FALSE)] = None
         if not has_room:
             return result
         if kind is type(right) and kind in _SEQUENCES and len(left) + len(right) <= _LONGEST:
@@ -179,9 +180,12 @@ class _Rewriter(ast.NodeTransformer):
         elif isinstance(node, ast.comprehension):
             node.ifs = list(map(self._test, node.ifs))
         elif isinstance(node, ast.FunctionDef | ast.For | ast.ExceptHandler | ast.match_case):
-            at = int(isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None)
+            has_docstring = (
+                isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None
+            )
+            at = 1 if has_docstring else 0
             if at < len(node.body):
-                mark = ast.Expr(self._probe("went", node.body[at], ast.Constant(True)))
+                mark = ast.Expr(self._probe("went", node.body[at], ast.Constant(value=True)))
                 node.body.insert(at, ast.copy_location(mark, node.body[at]))
         elif isinstance(node, ast.Compare):
             return self._comparison(node)

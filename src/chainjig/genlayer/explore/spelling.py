@@ -58,9 +58,9 @@ class Speller:
         arguments = [spell(fields.pop(name)) for name in positional]
         arguments += keywords({name: spell(value) for name, value in fields.items()})
         target = self._contract(script, address)
-        target = (
-            target or f"{vm}.contract_at({self._recipient(script, address) or repr(str(address))})"
-        )
+        if not target:
+            spelled = self._recipient(script, address) or repr(str(address))
+            target = f"{vm}.contract_at({spelled})"
         call = f"{attribute(target, method.name)}({', '.join(arguments)})"
         reported, self._sent = effect.detail or (None, self._sent)
         if effect.revert or effect.later:

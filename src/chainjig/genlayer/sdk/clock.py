@@ -29,7 +29,9 @@ def as_utc(moment: real.datetime) -> real.datetime:
 def format_time(moment: real.datetime) -> str:
     """Write a time as a message has it: in UTC, with `Z`, and a fraction of 0, 3 or 6 digits."""
     micros = moment.microsecond
-    precision = "microseconds" if micros % 1000 else "milliseconds" if micros else "seconds"
+    precision = "seconds"
+    if micros:
+        precision = "microseconds" if micros % 1000 else "milliseconds"
     return as_utc(moment).isoformat(timespec=precision).replace("+00:00", "Z")
 
 

@@ -68,7 +68,9 @@ def _pack(types: Sequence[_Type], values: Sequence[object]) -> bytes:
     if len(types) != len(values):
         raise AssertionError(f"expected {len(types)} values, got {len(values)}")
     parts = [_pack_one(kind, value) for kind, value in zip(types, values, strict=True)]
-    tail_start = sum(_WORD if k.dynamic else len(p) for k, p in zip(types, parts, strict=True))
+    tail_start = sum(
+        _WORD if kind.dynamic else len(part) for kind, part in zip(types, parts, strict=True)
+    )
     head = tail = b""
     for kind, part in zip(types, parts, strict=True):
         if kind.dynamic:
@@ -163,7 +165,9 @@ class MethodEncoder:
 
     def decode_ret(self, data: bytes) -> object:
         """Read the method's result. A method that has no result type gives None."""
-        return self._result and _unpack([self._result], bytes(data))[0]
+        if self._result is None:
+            return None
+        return _unpack([self._result], bytes(data))[0]
 
 
 Methods = dict[str, MethodEncoder]

@@ -39,10 +39,9 @@ class SdkModule(ModuleType):
             return names["__live__"][name]()
         if name in names["__unmodelled__"]:
             unsupported(f"chainjig does not model {self.__name__}.{name}.")
+        problem = f"module {self.__name__!r} has no attribute {name!r}"
         hint = "" if name.startswith("_") else did_you_mean(name, dir(self))
-        raise AttributeError(
-            f"module {self.__name__!r} has no attribute {name!r}{hint and '.'}{hint}"
-        )
+        raise AttributeError(f"{problem}.{hint}" if hint else problem)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self)["__live__"]:

@@ -32,9 +32,9 @@ def access_of(method: object) -> Access | None:
 def _mark(method: F, access: Access) -> F:
     # Stacked decorators add up: none of them takes `payable` away.
     earlier = access_of(method)
-    setattr(
-        method, _ACCESS, access._replace(payable=True) if earlier and earlier.payable else access
-    )
+    if earlier and earlier.payable:
+        access = access._replace(payable=True)
+    setattr(method, _ACCESS, access)
     return method
 
 

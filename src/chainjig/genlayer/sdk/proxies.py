@@ -76,7 +76,8 @@ class ContractProxy(Generic[ViewT, WriteT]):
 
     def view(self, *, state: StorageType = StorageType.LATEST_NON_FINAL) -> _Methods:
         """Give an object whose methods run the contract's views at once, in the chosen state."""
-        return _Methods(functools.partial(_view_method, self.address, state.value, False))
+        bind = functools.partial(_view_method, self.address, state.value, catch_vm_error=False)
+        return _Methods(bind)
 
     def emit(self, *, value: int = 0, on: str = "finalized") -> _Methods:
         """Give an object whose methods queue a call with `value`, for the stage `on`."""
@@ -89,7 +90,7 @@ class ContractProxy(Generic[ViewT, WriteT]):
         send("transfer", self.address, value, on)
 
 
-def _view_method(address: Address, state: int, catch_vm_error: bool, name: str) -> object:
+def _view_method(address: Address, state: int, name: str, *, catch_vm_error: bool) -> object:
     def start(*args: object, **kwargs: object) -> Lazy[object]:
         outcome = current().view(address, Call(name, detach(args), detach(kwargs)), state)
         return Lazy(lambda: unpack_outcome(outcome, catch_vm_error=catch_vm_error))
@@ -189,7 +190,11 @@ class ContractProxyV03(ContractProxy[ViewT, WriteT]):
         self, *, state: enum.IntEnum = StorageView.LATEST_DECIDED, catch_vm_error: bool = False
     ) -> _Methods:
         """Give the contract's views. With `catch_vm_error`, a crash is returned and not raised."""
-        return _Methods(functools.partial(_view_method, self.address, state.value, catch_vm_error))
+        return _Methods(
+            functools.partial(
+                _view_method, self.address, state.value, catch_vm_error=catch_vm_error
+            )
+        )
 
     def emit(self, *, value: int = 0, on: str = "finalized", **fees: object) -> _Methods:
         """Give an object whose methods queue a call. `use_balance=True` fails the test."""

@@ -44,10 +44,10 @@ _LAST_ROUND = {
 _MAX_ROUNDS = 4
 
 
-class _Tap:
+class _Capture:
     """A stream that keeps what a contract prints. What other threads write passes through."""
 
-    def __init__(self, stream: TextIO, echo: bool) -> None:
+    def __init__(self, stream: TextIO, *, echo: bool) -> None:
         self.uncaptured, self.kept, self._echo = stream, StringIO(newline=""), echo
 
     def write(self, text: str) -> int:
@@ -71,7 +71,7 @@ class _Tap:
 def node_running(*, echo: bool) -> Iterator[tuple[StringIO, StringIO]]:
     """Capture the output of one node's run. Raise Stopped if the server is closing."""
     check_stop()
-    stdout, stderr = _Tap(sys.stdout, echo), _Tap(sys.stderr, echo)
+    stdout, stderr = _Capture(sys.stdout, echo=echo), _Capture(sys.stderr, echo=echo)
     try:
         with redirect_stdout(stdout), redirect_stderr(stderr):
             yield stdout.kept, stderr.kept
@@ -287,4 +287,5 @@ def _round(number: int, held: Round, numbers: dict[LoggedAnswer, int]) -> list[s
         "  ".join(["", *map(str.ljust, row[:3], widths), shorten(redact(row[3]), 200)]).rstrip()
         for row in rows
     ]
-    return [f"Round {number}" + (f", on the block at {block.place}:" if block else ":"), *table]
+    where = f", on the block at {block.place}" if block else ""
+    return [f"Round {number}{where}:", *table]

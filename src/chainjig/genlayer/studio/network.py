@@ -30,7 +30,7 @@ _STUDIO_WINDOW = 30.0
 CHAIN_ID = 61127
 
 
-class Windows:
+class FinalityWindows:
     """The finality windows, in which transactions can be appealed.
 
     Only the time between requests counts, so a slow LLM does not change what a test sees. A window
@@ -81,7 +81,7 @@ class Network:
     """
 
     def __init__(self, state: State, log: Callable[[str], None]) -> None:
-        self.state, self.windows = state, Windows(state)
+        self.state, self.windows = state, FinalityWindows(state)
         self._log = log
         self._triggered: deque[Record] = deque()
 
@@ -142,7 +142,7 @@ class Network:
             absent = Proposal(NO_CONTRACT_SEAT, Outcome(VM_ERROR, problem))
             rounds = (Round("Accepted", absent, ()),)
             record = record._replace(decision=records.ACCEPTED, rounds=rounds, is_final=True)
-            self._tell(state.save(record))
+            self._report_failure(state.save(record))
             return
         # Whatever becomes of the transaction, Studio refunds nothing.
         state.credit(request.to, request.value)
@@ -152,16 +152,15 @@ class Network:
 
     def _conclude(self, record: Record) -> None:
         state = self.state
-        later = sum(message.value for message in record.messages(on_finality=True))
-        state.add(state.promised, record.request.to.as_bytes, later)
+        state.add(state.promised, record.request.to.as_bytes, record.due_at_finality)
         state.save(self._send(record, on_finality=False))
         is_unanimous = all(ballot.vote == records.AGREE for ballot in record.rounds[-1].ballots)
         if record.decision == records.ACCEPTED and not is_unanimous:
             notice(LEADER_MATTERS)
-        self._tell(record)
+        self._report_failure(record)
         self.windows.open(record)
 
-    def _tell(self, record: Record) -> None:
+    def _report_failure(self, record: Record) -> None:
         if record.decision != records.ACCEPTED:
             self._log(consensus_report(self.state, record))
         if record.triggered_by and not record.succeeded:
@@ -177,8 +176,7 @@ class Network:
         for record in state.open_records(address):
             if record.position > position and not record.terms.leader_only:
                 return
-            due = sum(message.value for message in record.messages(on_finality=True))
-            state.add(state.promised, address.as_bytes, -due)
+            state.add(state.promised, address.as_bytes, -record.due_at_finality)
             state.close(self._send(record, on_finality=True))
 
     # Messages
@@ -325,8 +323,7 @@ class Network:
         undone = list(state.open_records(record.request.to, record.position))
         state.take_back(undone)
         for each in undone:
-            due = sum(message.value for message in each.messages(on_finality=True))
-            state.add(state.promised, record.request.to.as_bytes, -due)
+            state.add(state.promised, record.request.to.as_bytes, -each.due_at_finality)
             state.save(each._replace(decision=records.PENDING, changes=()))
         return undone[1:]
 

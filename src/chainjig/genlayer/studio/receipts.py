@@ -254,7 +254,9 @@ def _message(message: Message) -> Json:
     if message.kind == "evm":
         return fields | {"is_eth_send": True}
     fields["calldata"] = b64(calldata.encode(message.call.as_calldata()))
-    return fields | ({"code": b64(message.data)} if message.kind == "deploy" else {})
+    if message.kind == "deploy":
+        fields["code"] = b64(message.data)
+    return fields
 
 
 def evm_receipt(hash: str, height: int, sender: Address, recipient: Address | None) -> Json:

@@ -55,6 +55,7 @@ class Round(NamedTuple):
     proposal: Proposal
     #: The votes. The leader's comes first, unless this is an appeal against an earlier proposal.
     ballots: tuple[Ballot, ...]
+    #: Whether this is an appeal, in which new validators vote on an earlier proposal.
     reviews: bool = False
 
 
@@ -102,6 +103,7 @@ class Record(NamedTuple):
     #: The nodes that heard the latest of the failed appeals against it.
     reviewers: tuple[Seat, ...] = ()
     failed_appeals: int = 0
+    #: How many of the pool's validators have been drawn for it.
     drawn: int = 0
     #: The journal's entries for what it did to its contract.
     changes: tuple[Change, ...] = ()
@@ -122,6 +124,11 @@ class Record(NamedTuple):
         """Give the messages that it sends when it is final, or those when it is accepted."""
         sent = self.rounds[-1].proposal.messages if self.succeeded else ()
         return [message for message in sent if (message.on == "finalized") == on_finality]
+
+    @property
+    def due_at_finality(self) -> int:
+        """The value that its messages will take from its contract when it is final."""
+        return sum(message.value for message in self.messages(on_finality=True))
 
     @property
     def ballots(self) -> tuple[Ballot, ...]:

@@ -97,10 +97,8 @@ class Registry:
         plugin: object = None,
         plugin_config: object = None,
     ) -> Json:
-        fields = {"stake": stake, "provider": provider, "model": model, "config": config}
-        return self._add(
-            read_validator(fields | {"plugin": plugin, "plugin_config": plugin_config})
-        )
+        fields = _model_fields(provider, model, config, plugin, plugin_config)
+        return self._add(read_validator({"stake": stake, **fields}))
 
     def _create_random(
         self,
@@ -138,8 +136,7 @@ class Registry:
     ) -> Json:
         """Change what is given, and keep the rest, such as the mocks."""
         number, old = self._find_to_change(validator_address)
-        fields = {"provider": provider, "model": model, "config": config, "plugin": plugin}
-        fields["plugin_config"] = plugin_config
+        fields = _model_fields(provider, model, config, plugin, plugin_config)
         changed = {
             name: value
             for name, value in fields.items()
@@ -188,6 +185,11 @@ class Registry:
         if not isinstance(given, int) or given not in self._presets:
             raise InputError("No provider has that id. sim_getProvidersAndModels lists them.")
         return given
+
+
+def _model_fields(*values: object) -> Json:
+    """Name the values that describe a validator's model, given in the order of Studio's methods."""
+    return dict(zip(_PRESET_FIELDS, values, strict=True))
 
 
 def _described(profile: Profile) -> Json:

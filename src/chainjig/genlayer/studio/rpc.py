@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import json
 import sys
 import threading
 import time
@@ -11,46 +10,35 @@ from collections.abc import Callable
 from chainjig.core.errors import ChainjigError, InputError, did_you_mean, printable, shorten
 from chainjig.core.run import Run
 from chainjig.core.secrets import hide
-from chainjig.genlayer.answers.pipeline import LoggedAnswer
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.errors import (
-    ContractNotFoundError,
-    InvalidContractError,
     NonceError,
-    TimeLimitError,
 )
 from chainjig.genlayer.sdk import calldata
 from chainjig.genlayer.sdk.address import Address
-from chainjig.genlayer.sdk.proxies import StorageType
 from chainjig.genlayer.sdk.storage.cells import Checkpoint
 from chainjig.genlayer.sdk.storage.root import CODE
-from chainjig.genlayer.sdk.wire import RETURN, Call
+from chainjig.genlayer.sdk.wire import Call
 from chainjig.genlayer.studio import params, receipts, records, signed
-from chainjig.genlayer.studio.consensus import failure_of, node_running, propose
+from chainjig.genlayer.studio.dry_runs import EXECUTION_FAILED, contract_at, dry_run, schema_of
 from chainjig.genlayer.studio.network import CHAIN_ID, Network
-from chainjig.genlayer.studio.records import Proposal, Record, Terms
+from chainjig.genlayer.studio.records import Record, Terms
 from chainjig.genlayer.studio.registry import MAX_VALIDATORS, Registry
-from chainjig.genlayer.studio.signed import ZERO_ADDRESS, read_payload
+from chainjig.genlayer.studio.signed import ZERO_ADDRESS
 from chainjig.genlayer.studio.state import State
 from chainjig.genlayer.studio.validators import (
     Context,
-    Node,
     Pool,
     read_context,
 )
-from chainjig.genlayer.vm.execution import describe, evaluate
 from chainjig.genlayer.vm.program import Program
-from chainjig.genlayer.vm.transaction import Request, Transaction
-from chainjig.genlayer.vm.world import PROGRAM, ContractAccount
+from chainjig.genlayer.vm.world import PROGRAM
 from chainjig.server.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Params, RpcError
 
 MAX_ROTATIONS = 100
 _NO_CALL = Call(None, [], {})
 
 Json = receipts.Json
-EXECUTION_FAILED = -32000
-_NOT_FINAL = 'its deploy is not final. Deploy it with wait_transaction_status="FINALIZED"'
-_VARIANTS = ("latest-nonfinal", "latest-final")
 
 
 def _to_stderr(text: str) -> None:
@@ -108,9 +96,9 @@ class Studio:
             "eth_call": self._plain_read,
             "gen_call": self._read,
             "gen_getContractCode": lambda who: receipts.b64(self._program(who).code),
-            "gen_getContractSchema": lambda who: _schema_of(state, self._program(who)),
+            "gen_getContractSchema": lambda who: schema_of(state, self._program(who)),
             "gen_getContractSchemaForCode": self._schema_for_code,
-            "sim_call": lambda call: _try_out(self._network, call, with_state=True)[1],
+            "sim_call": lambda call: dry_run(self._network, call, with_state=True)[1],
             "sim_fundAccount": self._fund,
             "sim_getConsensusContract": self._consensus_contract,
             "sim_getTransactionsForAddress": self._transactions_of,
@@ -145,8 +133,8 @@ class Studio:
             try:
                 self.state.journal.trim()
                 for record in self._windows.ended():
-                    self._whole(self._network.finalize, record, cancel_faults=self._shared)
-                return self._whole(method, *bound.args)
+                    self._atomically(self._network.finalize, record, cancel_faults=self._shared)
+                return self._atomically(method, *bound.args)
             finally:
                 self._windows.request_ends()
 
@@ -186,7 +174,7 @@ class Studio:
 
         return restore
 
-    def _whole(self, action: Callable[..., object], *args: object, **kwargs: object) -> object:
+    def _atomically(self, action: Callable[..., object], *args: object, **kwargs: object) -> object:
         """Run an action, and undo all that it changed if it raises."""
         mark = len(self.state.journal.entries)
         try:
@@ -216,10 +204,8 @@ class Studio:
         elif isinstance(function, signed.Appeal):
             self._network.require_funds(outer.sender, outer.value)
             record = self._record(function.hash.hex())
-            if not record.is_final and function.decision not in (
-                None,
-                receipts.decision_id(record),
-            ):
+            is_stale = function.decision not in (None, receipts.decision_id(record))
+            if is_stale and not record.is_final:
                 raise InputError(f"Decision {function.decision} is stale. Ask for a new quote.")
             self._network.appeal(record)
         else:
@@ -242,7 +228,7 @@ class Studio:
         payload = signed.read_payload(data, deploys=deploys)
         # Studio takes a call to the address of a failed deploy, and ends it with an error.
         if not deploys and self.state.first_record(Address(to)) is None:
-            _contract_at(self.state, Address(to))
+            contract_at(self.state, Address(to))
         request = self._network.request(
             outer.sender,
             None if deploys else Address(to),
@@ -263,11 +249,15 @@ class Studio:
     def _mine(self, hash: str, sender: Address, recipient: Address | None) -> None:
         self.state.journal.set(self._mined, hash, (len(self._mined) + 1, sender, recipient))
 
+    def _next_own_transaction(self, purpose: str) -> tuple[str, int]:
+        """Give the hash and the nonce of a transaction that the network itself sends."""
+        nonce = self.state.add(self.state.nonces, ZERO_ADDRESS.as_bytes, 1)
+        return f"0x{hashlib.sha256(f'{purpose} {nonce}'.encode()).hexdigest()}", nonce
+
     def _fund(self, who: object, amount: object) -> str:
         to, value = params.address(who), params.amount(amount, "The amount")
         faucet = signed.ZERO_ADDRESS
-        nonce = self.state.add(self.state.nonces, faucet.as_bytes, 1)
-        hash = f"0x{hashlib.sha256(f'faucet {nonce}'.encode()).hexdigest()}"
+        hash, nonce = self._next_own_transaction("faucet")
         self.state.credit(faucet, value)
         self._transfer(hash, faucet, to, value, nonce)
         self._mine(hash, faucet, None)
@@ -277,13 +267,12 @@ class Studio:
         self, who: object, new_code: object, signature: object = None, admin_key: object = None
     ) -> Json:
         """Replace a contract's code with no consensus. As on a local Studio, anyone may."""
-        state, account = self.state, _contract_at(self.state, params.address(who))
+        state, account = self.state, contract_at(self.state, params.address(who))
         if not isinstance(new_code, str) or not new_code.strip():
             raise InputError("The new code must be the text of a contract.")
         program = state.program_of(new_code.encode(errors="replace"))
         request = self._network.request(ZERO_ADDRESS, account.address, _NO_CALL, 0, Context())
-        nonce = state.add(state.nonces, ZERO_ADDRESS.as_bytes, 1)
-        hash = f"0x{hashlib.sha256(f'upgrade {nonce}'.encode()).hexdigest()}"
+        hash, nonce = self._next_own_transaction("upgrade")
         record = Record(hash, records.UPGRADE, request, nonce, Terms(), Pool(()), time.time())
         try:
             compile(program.code, "the new code", "exec", dont_inherit=True)
@@ -366,7 +355,7 @@ class Studio:
         return receipts.block(height) if height <= head else None
 
     def _read(self, call: object) -> str:
-        proposal, _ = _try_out(self._network, call, with_state=False)
+        proposal, _ = dry_run(self._network, call, with_state=False)
         return calldata.encode(proposal.outcome.value).hex()
 
     def _plain_read(self, call: object, block: object = None) -> str:
@@ -376,15 +365,15 @@ class Studio:
         return "0x" + self._read({"from": ZERO_ADDRESS.as_hex, **call, "type": "read"})
 
     def _estimate_fees(self, call: object) -> Json:
-        receipt = _try_out(self._network, call, with_state=False)[1]
+        receipt = dry_run(self._network, call, with_state=False)[1]
         reports = {"feeAccounting": {}, "feeReport": {}, "recommendedPreset": receipts.NO_FEES}
         return {"receipt": receipt, **reports}
 
     def _program(self, who: object) -> Program:
-        return _contract_at(self.state, params.address(who)).program
+        return contract_at(self.state, params.address(who)).program
 
     def _schema_for_code(self, code: object) -> object:
-        return _schema_of(self.state, self.state.program_of(params.data(code, "The code")))
+        return schema_of(self.state, self.state.program_of(params.data(code, "The code")))
 
     def _consensus_contract(self, name: object) -> Json:
         if name != "ConsensusMain":
@@ -412,90 +401,3 @@ class Studio:
 
     def _set_time_limit(self, seconds: object) -> None:
         self.state.time_limit = params.seconds(seconds, "The time limit")
-
-
-def _contract_at(state: State, address: Address) -> ContractAccount:
-    """Give the contract at an address, or raise a ContractNotFoundError that says why not."""
-    if address.as_bytes in state.accounts:
-        return state.accounts[address.as_bytes]
-    deploy, cause = state.first_record(address), "none was deployed there on this network"
-    if deploy is not None:
-        failed = not deploy.succeeded
-        cause = f"its deploy failed: {failure_of(deploy)}" if failed else _NOT_FINAL
-    raise ContractNotFoundError(f"Contract {address.as_hex} not found: {cause}.")
-
-
-def _try_out(
-    network: Network, given: object, *, with_state: bool
-) -> tuple[Proposal, receipts.Json]:
-    """Have one node run a call, undo it, and give its proposal and receipt.
-
-    As in Studio, nobody votes on it. A call that fails raises RpcError.
-    """
-    state = network.state
-    if not isinstance(given, dict) or (kind := given.get("type")) not in (
-        "read",
-        "write",
-        "deploy",
-    ):
-        raise InputError("The call must be an object whose type is read, write or deploy.")
-    variant = given.get("transaction_hash_variant") or _VARIANTS[0]
-    if variant not in _VARIANTS:
-        raise InputError(f"The transaction_hash_variant must be {' or '.join(_VARIANTS)}.")
-    context = read_context(given.get("sim_config"))
-    data = params.data(given.get("data"), "The data")
-    payload = read_payload(data, deploys=kind == "deploy", reads=kind == "read")
-    request = network.request(
-        params.address(given.get("from"), "The sender"),
-        None if kind == "deploy" else params.address(given.get("to"), "The contract's address"),
-        payload.call,
-        0 if kind == "read" else params.amount(given.get("value") or 0, "The value"),
-        context,
-        None if payload.code is None else state.program_of(payload.code),
-    )._replace(readonly=kind == "read")
-    if kind != "deploy" and given["to"] != request.to.as_hex:
-        # Studio looks the text up as it is (backend/database_handler/contract_snapshot.py).
-        raise ContractNotFoundError(
-            f"Contract {given['to']} not found: Studio needs the checksummed {request.to.as_hex}."
-        )
-    mark, state.final_only = len(state.journal.entries), variant == "latest-final"
-    try:
-        with state.viewed(request.to, StorageType.DEFAULT):
-            if kind != "deploy":
-                _contract_at(state, request.to)
-            state.credit(request.to, request.value)
-            seat = network.pool_for(context).draw(0, 1)[0]
-            proposal = propose(state, request, seat, echo=kind == "read")
-            returned = proposal.outcome.code is RETURN
-            storage = state.fingerprint(request.to) if with_state and returned else None
-    finally:
-        state.final_only = False
-        state.journal.undo_to(mark)
-    if proposal.timed_out:
-        raise TimeLimitError(f"The node timed out: {proposal.stderr}")
-    receipt = receipts.dry_run(proposal, request, storage)
-    receipt["chainjig_answers"] = list(map(_described, proposal.answers))
-    if not returned:
-        raise RpcError(EXECUTION_FAILED, "execution failed", {"receipt": receipt})
-    return proposal, receipt
-
-
-def _described(answer: LoggedAnswer) -> receipts.Json:
-    # A hash of the whole text would let anyone who has the rest of it guess at its secrets.
-    text = redact(answer.text)
-    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
-    return answer._asdict() | {"sha256": digest, "text": shorten(text, 2000)}
-
-
-def _schema_of(state: State, program: Program) -> object:
-    """Give a program's schema, or raise InvalidContractError."""
-    nobody, call = ZERO_ADDRESS, Call("#get-schema", [], {})
-    request = Request(nobody, call, nobody, nobody, 0, "1970-01-01T00:00:00Z", CHAIN_ID, True)
-    run = Transaction(state, request, Node(Pool(()).draw(0, 1)[0], state.run))
-    with node_running(echo=False):
-        outcome = evaluate(run, program, lambda loaded: loaded.contract_class.__get_schema__())
-    if isinstance(outcome.error, InvalidContractError):
-        raise outcome.error
-    if outcome.code is not RETURN:
-        raise InvalidContractError(f"The contract has no schema, as it {describe(outcome)}")
-    return json.loads(outcome.value)

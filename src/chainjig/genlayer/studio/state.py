@@ -125,7 +125,7 @@ class State(World):
             return
         mark = len(self.journal.entries)
         try:
-            self.journal.set(self._rewound, address.as_bytes, True)
+            self.journal.set(self._rewound, address.as_bytes, value=True)
             self.take_back(list(self.open_records(address)))
             yield
         finally:

@@ -86,18 +86,20 @@ def read_validator(given: object) -> Profile:
             raise InputError("A validator needs both a provider and a model, or mocks.")
         if name is not None and model is not None:
             provider = Provider(name, model, config, plugin, settings)
-    public = {key: fields[key] for key in ("provider", "model", "plugin") if key in fields}
+    names: tuple[str, ...] = "provider", "model", "plugin"
+    public = {key: fields[key] for key in names if key in fields}
     numbers = {key: value for key, value in config.items() if isinstance(value, int | float)}
     url = settings.get("api_url") and checked_url(settings["api_url"], "A validator's api_url")
+    public |= {"config": numbers, "plugin_config": {"api_url": endpoint(url)} if url else {}}
     return Profile(
-        typed("stake", int) or 0,
-        provider,
-        llm_mocks if any(llm_mocks.values()) else {},
-        read_web_mocks(web.get(WEB, {})) | read_render_mocks(web.get(RENDERS, {})),
-        settings.get(TIMES_OUT) is True,
-        read_embedding_mocks(settings.get(EMBEDDINGS, {})),
-        public | {"config": numbers, "plugin_config": {"api_url": endpoint(url)} if url else {}},
-        fields,
+        stake=typed("stake", int) or 0,
+        provider=provider,
+        llm_mocks=llm_mocks if any(llm_mocks.values()) else {},
+        web_mocks=read_web_mocks(web.get(WEB, {})) | read_render_mocks(web.get(RENDERS, {})),
+        times_out=settings.get(TIMES_OUT) is True,
+        embeddings=read_embedding_mocks(settings.get(EMBEDDINGS, {})),
+        shown=public,
+        given=fields,
     )
 
 

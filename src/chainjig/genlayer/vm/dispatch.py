@@ -30,7 +30,8 @@ def dispatch(account: ContractAccount, request: Request, instance: Instance) -> 
     cls = instance.contract_class
     name, args, kwargs = request.call
     # The request stays as it was sent, whatever the method does to its arguments.
-    args, kwargs = detach(args) if args else [], detach(kwargs) if kwargs else {}
+    args = detach(args) if args else []
+    kwargs = detach(kwargs) if kwargs else {}
     if request.deploys is not None:
         method = _constructor(instance)
         instance.program.check_schema(cls)

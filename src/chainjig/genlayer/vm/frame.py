@@ -324,7 +324,7 @@ class Frame:
         request = self.request._replace(
             to=address, call=call, value=0, readonly=True, deploys=None, stack=stack
         )
-        outcome = self._outside(transaction.answers.stand_in_for_view, address, call, state)
+        outcome = self._consult(transaction.answers.stand_in_for_view, address, call, state)
         if outcome is None:
             # A view sees committed state only, and only one contract can have any other.
             world, writer = transaction.world, address == transaction.request.to
@@ -388,7 +388,7 @@ class Frame:
 
     # Questions to the web, the LLM and the embeddings model
 
-    def _outside(self, ask: Callable[..., T], *question: object) -> T:
+    def _consult(self, ask: Callable[..., T], *question: object) -> T:
         """Put a question to the answer source. A ChainjigError from it fails the test."""
         try:
             return ask(*question)
@@ -403,7 +403,7 @@ class Frame:
         if is_loopback(request.url):
             notice(LOOPBACK)
         try:
-            return self._outside(self.transaction.answers.fetch, request)
+            return self._consult(self.transaction.answers.fetch, request)
         except OutageError as outage:
             cause = "WEBPAGE_LOAD_FAILED" if request.render else "SENDING_REQUEST"
             failure = nondet_failure(cause, url=request.url, error=str(outage))
@@ -415,16 +415,16 @@ class Frame:
     def ask(self, prompt: wire.Prompt) -> str:
         """Give the LLM's answer to a prompt, inside a nondet block only."""
         self._require(self.limits.no_io)
-        return self._outside(self.transaction.answers.ask, prompt)
+        return self._consult(self.transaction.answers.ask, prompt)
 
     def embed(self, asked: wire.Embedding) -> list[float]:
         """Give a text's vector. Any VM may ask, as the model is deterministic."""
         self._used_host = True
-        return self._outside(self.transaction.answers.embed, asked)
+        return self._consult(self.transaction.answers.embed, asked)
 
     def judge(self, judgement: wire.Judgement) -> bool | None:
         """Give the LLM's verdict on the leader's answer, or None to have the answers compared."""
-        return self._outside(self.transaction.answers.judge, judgement)
+        return self._consult(self.transaction.answers.judge, judgement)
 
 
 def _comes_from_outside(error: BaseException) -> bool:

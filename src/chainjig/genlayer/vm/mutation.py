@@ -62,7 +62,7 @@ class PythonSide:
         self._origins: dict[SourceFile, _Origin | None] = {}
         self._original_of = functools.lru_cache(_MOST_KEPT)(self._find_original)
         #: Whether any code has run that stands for none of the project's files.
-        self._has_strangers = False
+        self._ran_unknown_code = False
         self._compiled: dict[tuple[SourceFile, bool], CodeType] = {}
         self._mutated: dict[tuple[str, str], CodeType] = {}
         #: The place that each of the probes' attributes stands for.
@@ -112,7 +112,7 @@ class PythonSide:
             for path in sorted(self.sources)
             if path in imported
         ]
-        if self._has_strangers:
+        if self._ran_unknown_code:
             notes.append(
                 "Some GenLayer code that ran is in no file of the project, and not mutated."
             )
@@ -204,7 +204,7 @@ class PythonSide:
                 found = _Origin(path, text, {line: line for line in lines}) if is_steady else None
             else:
                 found = self._original_of(text)
-            self._has_strangers |= found is None
+            self._ran_unknown_code |= found is None
             self._origins[file] = found
         return self._origins[file]
 

@@ -126,7 +126,7 @@ def _unpack(code: bytes, location: str) -> Source:
     try:
         with zipfile.ZipFile(io.BytesIO(code)) as archive:
             # GenVM reads no compressed zip (v0.1.8, executor/src/ustar.rs).
-            plain = all(one.compress_type == zipfile.ZIP_STORED for one in archive.infolist())
+            plain = all(member.compress_type == zipfile.ZIP_STORED for member in archive.infolist())
             contents = {name: archive.read(name) for name in archive.namelist() if plain}
     except (zipfile.BadZipFile, RuntimeError):
         # An upgrade may store any bytes: the error comes when the code is run.

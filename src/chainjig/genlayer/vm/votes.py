@@ -73,7 +73,8 @@ def vote(world: World, block: Block, answers: AnswerSource) -> Vote:
     # Each try might cost a request to a real model.
     if not by_chance or answers.is_live:
         return first
-    latest, counts, score = {first.agrees: first}, Counter([first.agrees]), 0
+    latest = {first.agrees: first}
+    counts, score = Counter([first.agrees]), 0
     with answers.repeating():
         while _CLEARLY_AGAINST < score < _CLEARLY_FOR:
             if not first.run.draws:
@@ -84,7 +85,8 @@ def vote(world: World, block: Block, answers: AnswerSource) -> Vote:
             counts[cast.agrees] += 1
             score += _SCORE_FOR if cast.agrees else _SCORE_AGAINST
     luck = f"the block draws random bytes, and {counts[True]} of {counts.total()} tries agreed"
-    return latest[score > 0]._replace(luck=luck)
+    most_agree = score > 0
+    return latest[most_agree]._replace(luck=luck)
 
 
 def _cast(world: World, block: Block, answers: AnswerSource, *, is_metered: bool = False) -> Vote:

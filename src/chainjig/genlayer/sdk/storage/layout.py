@@ -68,7 +68,8 @@ def store_copy(layout: Layout[object], region: Region, at: int, value: object, a
         raise AssertionError(
             f"Is right the same storage type? `{layout.name}` <- `{given}`. {advice}"
         )
-    layout.copy(place[0], place[1], region, at)
+    source, source_at, _ = place
+    layout.copy(source, source_at, region, at)
 
 
 ClassT = TypeVar("ClassT", bound=type)

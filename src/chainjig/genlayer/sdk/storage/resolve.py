@@ -84,6 +84,7 @@ class LayoutTable:
             return Integer(width)
         if isinstance(annotation, TypeVar) and annotation in bindings:
             return bindings[annotation]
+        # The annotation `None` stands for its type.
         origin = typing.get_origin(annotation) or annotation or type(None)
         arguments = typing.get_args(annotation)
         if origin is typing.Annotated:

@@ -64,8 +64,8 @@ class Integer(Scalar[int]):
         if self.bounds is not None:
             least, greatest = self.bounds
             if not least <= value <= greatest:
-                unsigned = value < 0 == least
-                fault = "can't convert negative int to unsigned" if unsigned else _TOO_BIG
+                needs_sign = value < 0 and least == 0
+                fault = "can't convert negative int to unsigned" if needs_sign else _TOO_BIG
                 raise OverflowError(f"{fault}: {shown(value)} is out of range for {self.name}")
         return int.__int__(value)
 

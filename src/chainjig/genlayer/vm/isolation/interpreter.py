@@ -41,7 +41,10 @@ def restore(recursion_limit: int, max_digits: int, collects: bool) -> None:
     """Put back the interpreter's settings that `settings` gave."""
     sys.setrecursionlimit(recursion_limit)
     sys.set_int_max_str_digits(max_digits)
-    (gc.enable if collects else gc.disable)()
+    if collects:
+        gc.enable()
+    else:
+        gc.disable()
 
 
 _FILES = """
