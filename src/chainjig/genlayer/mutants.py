@@ -58,6 +58,8 @@ class _Site(NamedTuple):
 
 
 class _Change(NamedTuple):
+    """The text that replaces a span of the source, and the kind of mutant that this makes."""
+
     operator: str
     start: int
     end: int
@@ -66,6 +68,8 @@ class _Change(NamedTuple):
 
 
 class _Editor:
+    """The finder of every edit that makes a mutant of one source."""
+
     def __init__(self, text: str, tree: ast.Module) -> None:
         self._text, self._starts = text, line_starts(text)
         self._sites = list(_sites(tree))
@@ -195,7 +199,7 @@ class _Editor:
         return self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
 
     def _offset(self, line: int, column: int) -> int:
-        """Python counts columns in bytes."""
+        """Give the index in the text of a line and a column, which Python counts in bytes."""
         start = self._starts[line - 1]
         return start + len(self._text[start : self._starts[line]].encode()[:column].decode())
 

@@ -93,7 +93,7 @@ class PythonSide:
         return True
 
     def is_equivalent(self, mutant: Mutant) -> bool:
-        """Python's code is not compared."""
+        """Give False, as the compiled code of a Python mutant is not compared."""
         return False
 
     def take_reached(self) -> set[Place]:
