@@ -121,7 +121,7 @@ def test_direct_tests_read_no_configuration_and_load_no_client(example):
         """
     )
     result = example.runpytest_subprocess("tests/test_bounty.py", "test_zz.py", "--network=finney")
-    result.assert_outcomes(passed=6)
+    result.assert_outcomes(passed=8)
 
 
 def test_a_fixtures_error_is_one_line(pytester):
