@@ -64,6 +64,9 @@ def test_a_tutorial_finds_its_bug_and_mends_it(page, tmp_path, own_cache, monkey
         runtime = request.getfixturevalue("runtime_file")("subtensor")
         (tmp_path / runtime.name).symlink_to(runtime)
     monkeypatch.setenv("COLUMNS", "80")
+    # A reader has no other plugin, so a tutorial must not depend on one.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_PLUGINS", "chainjig.plugin")
     # On a CI server, pytest prints longer messages than it does for a reader.
     monkeypatch.delenv("CI", raising=False)
     monkeypatch.delenv("BUILD_NUMBER", raising=False)
