@@ -146,6 +146,27 @@ def test_older_sdks_resolve_to_the_node(sdk_python, run_with, version, first):
     assert run_with(sdk_python(version), script, url) == [[url], MAINNET, "127.0.0.2", MAINNET]
 
 
+@pytest.mark.parametrize("version", ["9", "10"])
+def test_each_synapse_keeps_its_own_headers(sdk_python, run_with, version):
+    script = """
+        import bittensor as bt
+
+        class Question(bt.Synapse):
+            text: str
+
+        class Exam(Question):
+            marks: int
+
+        def headers():
+            return [sorted(m.to_headers()) for m in (Question(text=""), Exam(text="", marks=1))]
+
+        before = headers()
+        redirect(lambda: url)
+        print(json.dumps([headers() == headers() == before, before[0] != before[1]]))
+    """
+    assert run_with(sdk_python(version), script, "ws://127.0.0.1:1") == [True, True]
+
+
 def test_sdk_9_sets_weights_that_the_runtime_reveals(chain, sdk_python, run_with, tmp_path):
     subnet = Subnet.create(chain, miners=2, netuid=5, tempo=20)
     (validator,) = subnet.validators

@@ -170,6 +170,24 @@ def _networking_before_11(networking: ModuleType, url: Url) -> None:
     _replace(networking, "get_external_ip", lambda original: EXTERNAL_IP)
 
 
+def _synapse_before_11(synapse: ModuleType, url: Url) -> None:
+    """Have the SDK work out each class's required fields once, with the same result.
+
+    It builds the class's JSON schema for every field of every message, which is most of what a
+    validator's step costs.
+    """
+    if (original := getattr(synapse.Synapse, "get_required_fields", None)) is None:
+        return
+    by_class: dict[type, list[str]] = {}
+
+    def required_fields(message: object) -> list[str]:
+        if type(message) not in by_class:
+            by_class[type(message)] = original(message)
+        return list(by_class[type(message)])
+
+    _set(synapse.Synapse, "get_required_fields", required_fields)
+
+
 def _settings_of_11(settings: ModuleType, url: Url) -> None:
     _set(settings, "NETWORKS", _Computed(settings.NETWORKS, lambda public: url()))
     _set(settings, "FALLBACK_ENDPOINTS", {})
@@ -227,6 +245,7 @@ _PATCHES: dict[str, Callable[[ModuleType, Url], None]] = {
     "bittensor.core.settings": _settings_before_11,
     "bittensor.utils": _utils_before_11,
     "bittensor.utils.networking": _networking_before_11,
+    "bittensor.core.synapse": _synapse_before_11,
     "bittensor_drand": _timelock,
     "bittensor.settings": _settings_of_11,
     "bittensor.evm.networks": _evm_networks_of_11,
