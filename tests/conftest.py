@@ -1,4 +1,5 @@
 import itertools
+import json
 import os
 from pathlib import Path
 from textwrap import dedent, indent
@@ -62,6 +63,21 @@ def project(tmp_path, monkeypatch):
         return path
 
     return write
+
+
+@pytest.fixture
+def installed_from(tmp_path_factory, monkeypatch):
+    """Call it with an installer's record of where chainjig came from, or None for an index."""
+
+    def install(record):
+        folder = tmp_path_factory.mktemp("site") / "chainjig-0.1.0.dist-info"
+        folder.mkdir()
+        (folder / "METADATA").write_text("Name: chainjig\nVersion: 0.1.0\n")
+        if record is not None:
+            (folder / "direct_url.json").write_text(json.dumps(record))
+        monkeypatch.syspath_prepend(folder.parent)
+
+    return install
 
 
 @pytest.fixture

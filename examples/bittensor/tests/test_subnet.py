@@ -8,7 +8,7 @@ import pytest
 from chainjig.bittensor import Subnet
 
 pytestmark = pytest.mark.skipif(
-    not find_spec("bittensor"), reason="needs: pip install 'bittensor>=11'"
+    not find_spec("bittensor"), reason="needs: pip install 'bittensor>=11.3,<12'"
 )
 
 NEURONS = Path(__file__).parent.parent / "neurons"

@@ -8,22 +8,19 @@ from gltest import get_contract_factory, get_validator_factory
 from gltest.assertions import tx_execution_failed, tx_execution_succeeded
 
 pytest.importorskip(
-    "genlayer_py", reason="Studio mode needs Python 3.12 and: pip install 'chainjig[studio]'"
+    "genlayer_py", reason="Studio mode needs Python 3.12 and: pip install --group dev"
 )
 
 PAGE = "https://example.com/docs"
 
 
 def validators_saying(*verdicts):
-    """One validator for each verdict. The first one leads.
-
-    A real Studio mocks no `render`, and would fetch the page.
-    """
+    """One validator for each verdict. The first one leads."""
     factory = get_validator_factory()
     validators = [
         factory.create_mock_validator(
             {"nondet_exec_prompt": {"Is the task done": json.dumps({"done": verdict})}},
-            {"nondet_web_request": {PAGE: {"method": "GET", "status": 200, "body": "The docs."}}},
+            {"nondet_web_render": {PAGE: {"mode": "text", "status": 200, "body": "The docs."}}},
         )
         for verdict in verdicts
     ]

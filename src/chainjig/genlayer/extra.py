@@ -5,6 +5,7 @@ import sys
 import warnings
 from types import ModuleType
 
+from chainjig.core.installation import install_command
 from chainjig.genlayer.errors import MissingExtraError
 
 
@@ -23,4 +24,4 @@ def require(module: str, purpose: str = "Studio mode") -> ModuleType:
             raise
     too_old = module.startswith("genlayer_py") and sys.version_info < (3, 12)
     python = ", on Python 3.12 or later" if too_old else ""
-    raise MissingExtraError(f"{purpose} needs: pip install 'chainjig[studio]'{python}")
+    raise MissingExtraError(f"{purpose} needs: {install_command('studio')}{python}")

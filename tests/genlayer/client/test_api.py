@@ -426,7 +426,7 @@ def test_without_the_extra_one_line_says_what_to_install(start_run, oracle, monk
     start_run()
     monkeypatch.setitem(sys.modules, "genlayer_py", None)
     with pytest.raises(
-        MissingExtraError, match=r"^Studio mode needs: pip install 'chainjig\[studio\]'"
+        MissingExtraError, match=r"^Studio mode needs: pip install 'chainjig\[studio\] @ \S+'"
     ):
         oracle().deploy()
 

@@ -10,6 +10,7 @@ import math
 from typing import Any
 
 from chainjig.core.errors import UnsupportedError
+from chainjig.core.installation import install_command
 from chainjig.genlayer.errors import MissingExtraError, ProviderError
 from chainjig.genlayer.sdk.wire import VECTOR_SIZE, Embedding
 
@@ -22,7 +23,7 @@ Matrix = Any
 def embed(asked: Embedding) -> list[float]:
     """Give a text's vector from the real model, which is downloaded on first use."""
     if not all(map(importlib.util.find_spec, _LIBRARIES)):
-        raise MissingExtraError("A real embedding needs: pip install 'chainjig[embeddings]'")
+        raise MissingExtraError(f"A real embedding needs: {install_command('embeddings')}")
     return _load(asked.model).embed(asked.text)
 
 
