@@ -114,6 +114,11 @@ def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
     run(sys.executable, "-m", "venv", ".venv")
     tools = tmp_path / ".venv" / "bin"
     run(tools / "pip", "install", "--constraint", ROOT / "constraints.txt", ROOT, "pytest-cov")
+    # The build leaves out whatever .gitignore matches, even a file that git tracks.
+    (installed,) = tmp_path.glob(".venv/lib/*/site-packages")
+    sources = [path for path in (ROOT / "src").rglob("*.*") if "__pycache__" not in path.parts]
+    names = [path.relative_to(ROOT / "src") for path in sources]
+    assert [name for name in names if not (installed / name).exists()] == []
 
     def pass_the_gate(chain, *pytest_command):
         run(tools / "chainjig", "init", chain, chain)
