@@ -84,3 +84,24 @@ def test_text_that_only_the_deployer_writes_is_trusted(bench, source, project):
 
     assert bench.audit() == []
     assert bench.notes("trusted") == ["ask(question)"]
+
+
+@pytest.mark.parametrize("answer", ['{"payout": 40}', '{"payout": "40"}'])
+def test_a_number_in_the_answer_is_at_stake_if_it_moves_money(bench, answer):
+    ask = 'gl.nondet.exec_prompt(f"Judge <work>{work}</work>", response_format="json")'
+    parts = {"leader": f'return int({ask}["payout"])', "block": "gl.eq_principle.strict_eq(leader)"}
+    bench.write(**parts, store="if result: Account(self.worker).emit_transfer(value=result)")
+    escrow = bench.delivered()
+    bench.vm.mock_llm("Judge", answer)
+    escrow.judge()
+
+    assert ("injection", "deliver(work)", "money") in bench.audit()
+
+
+def test_a_number_that_is_only_stored_is_not_at_stake(bench):
+    ask = 'gl.nondet.exec_prompt(f"Judge <work>{work}</work>", response_format="json")'
+    parts = {"leader": f'return int({ask}["score"])', "block": "gl.eq_principle.strict_eq(leader)"}
+    bench.write(**parts, store="self.score = result")
+    bench.deal()
+
+    assert bench.audit() == []

@@ -12,7 +12,7 @@ from chainjig.genlayer.audit.pasting import Paster
 from chainjig.genlayer.audit.player import Change
 from chainjig.genlayer.audit.sources import Line
 from chainjig.genlayer.audit.tape import Step
-from chainjig.genlayer.audit.values import Path, are_alike, leaves, replaced
+from chainjig.genlayer.audit.values import Path, are_alike, leaves, number_in, replaced
 from chainjig.genlayer.direct.mocks import Mock
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.wire import Prompt, WebAnswer, WebRequest
@@ -241,8 +241,14 @@ class _Stakes:
         for mock in dict.fromkeys(prompts):
             if mock is not None and isinstance(own := answer_of(mock), str):
                 for answer in self._other_answers(own):
-                    effects.append(case.effect(Change(mocks={mock: answering(mock, answer)})))
+                    effects.append(self._effect_of(mock, answer))
+                # Most numbers are scores that are only stored, so one counts if it moves money.
+                numbered = (self._effect_of(mock, answer) for answer in _other_numbers(own))
+                effects += [effect for effect in numbered if effect.rank == "money"]
         return [effect for effect in effects if effect.rank in ("money", "decision", "refused")]
+
+    def _effect_of(self, mock: Mock, answer: str) -> Effect:
+        return self.case.effect(Change(mocks={mock: answering(mock, answer)}))
 
     def _other_answers(self, own: str) -> list[str]:
         words, answers = self.case.words, {}
@@ -273,6 +279,17 @@ class _Stakes:
             for effect in self.effects
         )
         return max(map(abs, gains), default=0)
+
+
+def _other_numbers(answer: str) -> list[str]:
+    """Give copies of an answer, each with one of its numbers at an end of the usual scale."""
+    others = [
+        str(replaced(answer, path, str(other) if isinstance(value, str) else other))
+        for path, value in leaves(answer)
+        for other in (0, 100)
+        if number_in(value) not in (None, other)
+    ]
+    return others[:_MOST_ANSWERS]
 
 
 def _observe(paster: Paster, stakes: _Stakes, source: _Source, escape: _Escape) -> Observation:
