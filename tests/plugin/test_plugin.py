@@ -348,3 +348,18 @@ def test_our_own_error_fails_a_test_that_does_not_name_it(run, pytester, source)
 def test_a_failed_assertion_names_the_method(run):
     result = run("def test_it(direct_deploy): assert direct_deploy('vault.py').take(1) == 4")
     result.stdout.fnmatch_lines(["*where None = take(1)"])
+
+
+def test_a_notice_says_when_an_options_file_hid_the_projects_settings(pytester, tmp_path_factory):
+    pytester.makepyprojecttoml("[tool.pytest.ini_options]")
+    pytester.makepyfile("def test_it(): pass")
+    report = tmp_path_factory.mktemp("elsewhere") / "run.json"
+    report.touch()
+
+    apart = pytester.runpytest("--chain-report", report)
+    joined = pytester.runpytest(f"--chain-report={report}")
+
+    apart.stdout.fnmatch_lines(
+        [f"*did not read pyproject.toml: write it as --chain-report={report}"]
+    )
+    joined.stdout.no_fnmatch_line("*did not read*")

@@ -1,6 +1,7 @@
 """Which tests a project has, whether or not they are selected, and what was stored for others."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from chainjig.core.errors import place
 from chainjig.plugin.results import is_worker, pending
 
 _PLACES = pytest.Session, pytest.Directory, pytest.File
+_PATH_OPTIONS = "--runtime", "--chain-report", "--contracts-dir", "--artifacts-dir"
 _FILES = pytest.StashKey[dict[Path, list[pytest.Item]]]()
 _BROKEN = pytest.StashKey[set[Path]]()
 
@@ -55,11 +57,32 @@ def project_folders(config: pytest.Config) -> list[Path]:
     return [config.rootpath] if config.inipath else [config.rootpath, *config.rootpath.parents]
 
 
+def _misled_root(config: pytest.Config) -> Iterator[str]:
+    """Give a notice for each option whose file made pytest miss the project's pyproject.toml.
+
+    pytest chooses its root before it knows our options, so it takes their files for tests.
+    """
+    start = config.invocation_params.dir
+    homes = (folder for folder in (start, *start.parents) if (folder / "pyproject.toml").is_file())
+    home = next(homes, None)
+    if home is None or config.rootpath.is_relative_to(home):
+        return
+    if config.getoption("rootdir") or config.getoption("inifilename"):
+        return
+    for option, value in pairwise(map(str, config.invocation_params.args)):
+        if option in _PATH_OPTIONS and (start / value).exists():
+            yield (
+                f"pytest took the value of {option} for a path of tests, so it did not read "
+                f"{place(str(home / 'pyproject.toml'))}: write it as {option}={value}"
+            )
+
+
 def pytest_collection_finish(session: pytest.Session) -> None:
-    """Report the saved failures whose tests are gone, as nothing replays them any more."""
+    """Report a root that pytest chose wrongly, and the saved failures whose tests are gone."""
     config = session.config
     if is_worker(config) and config.workerinput["workerid"] != "gw0":  # type: ignore[attr-defined]
         return
+    pending(config).notices.update(_misled_root(config))
     files = whole_files(config)
     folders = {
         config.rootpath,
