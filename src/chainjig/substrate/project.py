@@ -90,7 +90,10 @@ class Project:
     def bindings(self, given: Path | None = None) -> Path:
         """Give the bindings' folder: the one that is given, or else that of the settings."""
         if given is None and not self.settings.bindings:
-            raise InputError(f"Name the bindings' folder, or set `bindings` in {TABLE}.")
+            raise InputError(
+                f"Name the bindings' folder, or set `bindings` in {TABLE}. "
+                "`chainjig substrate codegen` writes the bindings there."
+            )
         return given or self.root / str(self.settings.bindings)
 
 

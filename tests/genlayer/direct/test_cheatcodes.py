@@ -1,5 +1,6 @@
 import datetime
 import gc
+import traceback
 import tracemalloc
 import weakref
 
@@ -260,6 +261,18 @@ def test_a_call_can_have_a_value_of_its_own(deploy, direct_vm):
     assert "the value 1 is not refunded" in direct_vm.trace()
     with pytest.raises(InputError, match="whole number"):
         bank.pay.with_value(-1)
+
+
+def test_a_value_that_is_given_as_an_argument_says_how_to_send_it(deploy):
+    with pytest.raises(TypeError, match=r"write pay\.with_value\(N\)"):
+        deploy(BANK).pay(value=100)
+
+
+def test_a_misspelt_method_gets_one_suggestion(deploy):
+    with pytest.raises(AttributeError) as raised:
+        deploy(BANK).pok()
+
+    assert "".join(traceback.format_exception_only(raised.value)).count("Did you mean") == 1
 
 
 def test_a_view_takes_no_value_of_its_own(contract):

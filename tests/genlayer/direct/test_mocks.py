@@ -146,6 +146,13 @@ def test_an_unmocked_prompt_fails_whatever_is_caught(contract, direct_vm, escape
     assert c.n == 0
 
 
+def test_a_pattern_that_was_meant_as_plain_text_says_so(in_block, direct_vm):
+    direct_vm.mock_llm("Rain? Say", "Yes")
+
+    with pytest.raises(MockNotFoundError, match=r"to match it as it is, use re\.escape"):
+        in_block('gl.nondet.exec_prompt("Rain? Say Yes or No.")').run()
+
+
 def test_a_validator_that_lacks_a_web_mock_casts_no_vote(in_block, direct_vm):
     direct_vm.mock_web("price", {"body": ""})
     in_block("web.get(arg)").run(URL)

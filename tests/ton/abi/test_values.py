@@ -225,3 +225,9 @@ def test_a_struct_may_nest_as_deep_as_cells_do(shapes):
     for value in (loop, link):
         with pytest.raises(InputError, match="too deeply"):
             shapes.types.Link(value).to_cell()
+
+
+@pytest.mark.parametrize("unnamed", [(0,), (5,), (5, 1)])
+def test_fields_with_no_names_say_how_to_name_them(shapes, unnamed):
+    with pytest.raises(InputError, match=re.escape("Line(price=..., color=...)")):
+        shapes.types.Line(*unnamed)

@@ -117,7 +117,7 @@ class Contract(CalldataEncodable):
         hint = (
             did_you_mean(name, methods) or f" Its public methods: {', '.join(methods) or 'none'}."
         )
-        raise AttributeError(f"{self._name} has no method {name!r}.{hint}")
+        raise AttributeError(f"{self._name} has no method {name!r}.{hint}", name=name)
 
     def __repr__(self) -> str:
         return f"<{self._name} at {self.address}>"

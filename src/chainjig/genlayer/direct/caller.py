@@ -25,7 +25,14 @@ from chainjig.genlayer.sdk.methods import access_of
 from chainjig.genlayer.sdk.storage.cells import ABSENT
 from chainjig.genlayer.sdk.storage.layout import Field
 from chainjig.genlayer.sdk.wire import RETURN, Call
-from chainjig.genlayer.vm.dispatch import FALLBACK, RECEIVE, bind, no_such_method, resolve
+from chainjig.genlayer.vm.dispatch import (
+    FALLBACK,
+    RECEIVE,
+    ArgumentError,
+    bind,
+    no_such_method,
+    resolve,
+)
 from chainjig.genlayer.vm.execution import ENGINE_LOCK, evaluate
 from chainjig.genlayer.vm.program import Instance, Program, program_for
 from chainjig.genlayer.vm.source import as_built, read_source
@@ -99,7 +106,12 @@ class Caller:
             elif readonly and value:
                 raise InputError(f"{cls.__name__}.{method} is a view, and a read carries no value.")
             settings.last_called = address
-            return self.ledger.submit(self._request(address, call, value, readonly=readonly))
+            try:
+                return self.ledger.submit(self._request(address, call, value, readonly=readonly))
+            except ArgumentError as error:
+                if "unexpected keyword argument 'value'" in str(error):
+                    error.add_note(f"To send value with a call, write {method}.with_value(N)(...).")
+                raise
 
     def account(self, address: Address) -> ContractAccount:
         """Give the contract at an address, or raise ContractNotFoundError."""
@@ -197,7 +209,7 @@ class DeployedContract(Address):
                 raise AttributeError(name)
             return _Method(_call_hook, caller, address, name, None)
         if member is ABSENT and (name[:1] == "_" or not access_of(getattr(cls, FALLBACK))):
-            raise AttributeError(no_such_method(cls, name))
+            raise AttributeError(no_such_method(cls, name), name=name)
         # The chain refuses a private method when it is called, and so do we.
         if member is ABSENT or callable(member):
             return _Method(caller.call, address, name, None)

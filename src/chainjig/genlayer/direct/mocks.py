@@ -237,6 +237,8 @@ class Mocks(Pipeline):
         triples = _triples(text)
         closest = max(candidates, key=lambda mock: (bool(mock.search(text)), _share(mock, triples)))
         hint = f"The nearest is {redact(str(closest))}."
+        if closest.pattern.pattern in text and not closest.search(text):
+            return f"{hint} That is a regular expression: to match it as it is, use re.escape."
         for flag in (re.DOTALL, re.IGNORECASE):
             relaxed = re.compile(closest.pattern.pattern, closest.pattern.flags | flag)
             if _search(relaxed)(text) and not closest.search(text):

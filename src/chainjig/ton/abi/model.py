@@ -51,8 +51,13 @@ class GetMethod:
 class _MadeStruct(Struct):
     """The base of each struct's class, which a test calls to make a value."""
 
-    def __init__(self, fields: Mapping[str, object] | None = None, /, **named: object) -> None:
+    def __init__(
+        self, fields: Mapping[str, object] | None = None, /, *unnamed: object, **named: object
+    ) -> None:
         kind = type(self).__tolk__
+        if unnamed or not (fields is None or isinstance(fields, Mapping)):
+            names = ", ".join(f"{field.name}=..." for field in kind.fields)
+            raise InputError(f"Give each field by its name: {kind.name}({names}).")
         with naming(kind.name):
             super().__init__(checked_fields(kind.fields, {**(fields or {}), **named}, kind.name))
 
