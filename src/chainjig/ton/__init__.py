@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from chainjig.ton.abi.values import Struct, Variant
     from chainjig.ton.errors import CompileError, EngineError
     from chainjig.ton.sandbox.accounts import Account, Contract, Outgoing, Treasury, action_list
+    from chainjig.ton.sandbox.cascade import Trace
     from chainjig.ton.sandbox.chain import Sandbox
     from chainjig.ton.sandbox.code import Code
     from chainjig.ton.sandbox.execution import (
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
         TransactionFailed,
     )
     from chainjig.ton.sandbox.getters import GetCall
-    from chainjig.ton.sandbox.network import Snapshot, Trace
+    from chainjig.ton.sandbox.network import Snapshot
     from chainjig.ton.sandbox.signing import SigningKey
     from chainjig.ton.sandbox.transactions import Message, Transaction
     from chainjig.ton.units import from_nano, to_nano
@@ -37,11 +38,12 @@ __getattr__ = lazy_names(
         "cells.bridge": "Address Cell ExternalAddress begin_cell",
         "errors": "CompileError EngineError",
         "sandbox.accounts": "Account Contract Outgoing Treasury action_list",
+        "sandbox.cascade": "Trace",
         "sandbox.chain": "Sandbox",
         "sandbox.code": "Code",
         "sandbox.execution": "EndlessCascade ExternalRejected GetMethodFailed TransactionFailed",
         "sandbox.getters": "GetCall",
-        "sandbox.network": "Snapshot Trace",
+        "sandbox.network": "Snapshot",
         "sandbox.signing": "SigningKey",
         "sandbox.transactions": "Message Transaction",
         "units": "from_nano to_nano",

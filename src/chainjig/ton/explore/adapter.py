@@ -1,15 +1,13 @@
 """Contracts in the sandbox as the search sees them."""
 
-import functools
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from pytoniq_core import Address
 
-from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
+from chainjig.core.errors import ChainjigError, InputError
 from chainjig.explore.adapter import (
-    DELIVER,
     PAUSE,
     SECONDS,
     SENDER,
@@ -21,11 +19,9 @@ from chainjig.explore.adapter import (
     Method,
     Name,
 )
-from chainjig.explore.memory import MINUTE, YEAR, Memory
+from chainjig.explore.memory import MINUTE, YEAR
 from chainjig.explore.script import Script
-from chainjig.explore.steps import senders_among
-from chainjig.explore.values import Accounts, Payments, Rarely
-from chainjig.fuzz.generators import Choice, Generator
+from chainjig.explore.values import Accounts
 from chainjig.ton.abi import types as t
 from chainjig.ton.abi.generators import SearchGenerators
 from chainjig.ton.abi.packing import checked_fields, key_in, valid_number
@@ -34,30 +30,25 @@ from chainjig.ton.abi.values import Struct, Variant, naming
 from chainjig.ton.cells.bridge import Key, address_of, as_address, key_of, raw_address
 from chainjig.ton.cells.raw import CellError
 from chainjig.ton.explore import outcomes
+from chainjig.ton.explore.methods import MESSAGE, REST, can_resend, delivery_method, methods_of
 from chainjig.ton.explore.overlap import Moves, Resent
 from chainjig.ton.explore.spelling import BODY, BOUNCE, Sending, Speller
 from chainjig.ton.sandbox.accounts import (
-    DEFAULT_VALUE,
     Account,
     Contract,
     Treasury,
     body_cell,
     init_of,
 )
+from chainjig.ton.sandbox.cascade import Trace, failure_of
 from chainjig.ton.sandbox.chain import harness_of
 from chainjig.ton.sandbox.directory import Label
 from chainjig.ton.sandbox.execution import EndlessCascade, ExternalRejected, TransactionFailed
-from chainjig.ton.sandbox.network import EXTERNALS_KEPT, Snapshot, Trace, failure_of
+from chainjig.ton.sandbox.network import Snapshot
 from chainjig.ton.sandbox.transactions import Delivery, Transaction, cause_of, facts_of, receiver_of
 from chainjig.ton.tvm import log
 from chainjig.ton.tvm.emulator import LOG_WITH_STACKS
 
-#: The steps that send a message with no body, an external one with a given body, and an external
-#: one that was accepted before.
-PLAIN, EXTERNAL, RESEND = "plain", "external", "resend"
-#: Which earlier or waiting message a step means, and whether all the waiting ones follow it.
-_MESSAGE, _REST = "@message", "@rest"
-_LATEST_PAUSE, _MOST_WAITING = 12, 12
 _COUNT = t.integer(32)
 _IMPOSSIBLE = Effect(changed=False, ignored=True)
 #: An address where no contract is, so that what is sent there bounces.
@@ -65,35 +56,8 @@ _NOBODY = "nobody"
 _LAST_SECOND = 2**32 - 1
 _MOST_READ, _MOST_RERUN, _MOST_CONTRACTS = 40, 3, 8
 _LONGEST_TEXT = 100
-_Fields = dict[str, Callable[[], Generator]]
 #: A place in storage, and its value.
 _Stored = tuple[Hashable, object]
-_TON = 10**9
-#: A treasury can send this in every step of a long sequence.
-_MOST_SENT = 10_000 * _TON
-_ROUND_VALUES = (DEFAULT_VALUE, *(_TON * times for times in (1, 2, 5, 10, 100, 1000)))
-
-
-class _Values(Payments):
-    """The TON that goes with a message. A round amount is simpler than the least that will do."""
-
-    bisects = False
-
-    def __init__(self) -> None:
-        often = (*[DEFAULT_VALUE] * 3, *[_TON] * 4, 2 * _TON, 10 * _TON, 100 * _TON)
-        super().__init__(_MOST_SENT, often, 0.75)
-
-    def _any(self, dice: Memory) -> int:
-        # A number from the contract is mostly an amount to pay, and the fees come on top.
-        value = super()._any(dice)
-        return value + dice.pick((0, 0, DEFAULT_VALUE)) if value > 10**6 else value + DEFAULT_VALUE
-
-    def simpler(self, value: int) -> Iterator[int]:
-        if value in _ROUND_VALUES:
-            return iter(_ROUND_VALUES[: _ROUND_VALUES.index(value)])
-        units = (10**digits for digits in range(len(str(value)) - 1, 0, -1))
-        rounded = (value // unit * unit + up for unit in units if value % unit for up in (0, unit))
-        return (amount for amount in (*_ROUND_VALUES, *rounded) if amount <= self.high)
 
 
 class TonChain(Chain):
@@ -143,13 +107,12 @@ class TonChain(Chain):
         known = [*map(self.account, self.senders), *targets, *others[:_MOST_CONTRACTS]]
         self.accounts = self._know_all(addresses or [*known, self.account(_NOBODY)])
         accounts = Accounts(self.accounts, self.account, learns=addresses is None)
-        self._generators = SearchGenerators(accounts)
-        self.methods = [step for target in dict.fromkeys(targets) for step in self._methods(target)]
-        choices: _Fields = {
-            _MESSAGE: lambda: Choice(range(_MOST_WAITING)),
-            _REST: lambda: Choice([True, False]),
-        }
-        self.methods.append(Method("", DELIVER, choices, minor=True, is_possible=_has_cascades))
+        generators = SearchGenerators(accounts)
+        self.methods = []
+        for target in dict.fromkeys(targets):
+            owner = self._known.names[key_of(target.address)]
+            self.methods += methods_of(target, owner, self.senders, generators)
+        self.methods.append(delivery_method())
 
     # Accounts
 
@@ -193,44 +156,6 @@ class TonChain(Chain):
 
     # Methods
 
-    def _methods(self, contract: Contract) -> Iterator[Method]:
-        abi, owner = contract.compiled.abi, self._known.names[key_of(contract.address)]
-        header: _Fields = {SENDER: functools.partial(senders_among, self.senders), VALUE: _Values}
-        pause: _Fields = {PAUSE: lambda: Rarely(range(_LATEST_PAUSE + 1))}
-        switches: _Fields = {BOUNCE: lambda: Rarely([True, False]), **pause}
-        declared = [(kind, False) for kind in (abi.incoming if abi else ())]
-        declared += [(kind, True) for kind in (abi.incoming_external if abi else ())]
-        for kind, is_external in declared:
-            is_both = is_external and (kind, False) in declared
-            name = f"{kind.name} (external)" if is_both else kind.name
-            body: _Fields = {}
-            if isinstance(kind, t.StructType):
-                for field in kind.fields:
-                    drawn = self._generators.drawn_type(field)
-                    body[field.name] = functools.partial(self._generators.of, drawn)
-                sending = Sending(contract, kind, is_external)
-            else:
-                body[BODY] = functools.partial(_no_bodies, f"{kind} is not a struct")
-                sending = Sending(contract, None, is_external)
-            fields = body | pause if is_external else header | body | switches
-            yield Method(owner, name, fields, sending)
-        reason = "it has no ABI, or no `incomingMessages` in its `contract` declaration"
-        body = {BODY: lambda: Choice([None]) if declared else _no_bodies(reason)}
-        sending = Sending(contract, None, is_external=False)
-        yield Method(owner, PLAIN, header | body | switches, sending, minor=bool(declared))
-        sending = Sending(contract, None, is_external=True)
-        if not (abi and abi.incoming_external):
-            yield Method(owner, EXTERNAL, body | pause, sending, on_request=True)
-        yield Method(
-            owner,
-            RESEND,
-            {_MESSAGE: lambda: Choice(range(EXTERNALS_KEPT)), **pause},
-            sending,
-            minor=True,
-            is_possible=functools.partial(_can_resend, contract),
-            is_attack=True,
-        )
-
     def for_function(self, method: Method, fields: dict[str, object]) -> dict[str, object]:
         """A nested struct comes as a struct, so that it can be signed."""
         fields = {name: part for name, part in fields.items() if name not in (PAUSE, BOUNCE)}
@@ -272,8 +197,8 @@ class TonChain(Chain):
             return self._wait(valid_number(SECONDS, t.INT, fields[SECONDS]))
         if self._network.is_idle:
             return _IMPOSSIBLE
-        self._moves.deliver_any(valid_number(_MESSAGE, _COUNT, fields[_MESSAGE]))
-        if fields[_REST]:
+        self._moves.deliver_any(valid_number(MESSAGE, _COUNT, fields[MESSAGE]))
+        if fields[REST]:
             self._moves.finish_newest_first()
         return self._effect(self._moves.transactions, None)
 
@@ -298,9 +223,9 @@ class TonChain(Chain):
         network, moves = self._network, self._moves
         pause, value = valid_number(PAUSE, _COUNT, fields.pop(PAUSE)), fields.get(VALUE)
         if method.is_attack:
-            if not _can_resend(sending.contract, self.save()):
+            if not can_resend(sending.contract, self.save()):
                 return _IMPOSSIBLE
-            fields[BODY] = moves.resent = self._resent(sending.contract, fields.pop(_MESSAGE))
+            fields[BODY] = moves.resent = self._resent(sending.contract, fields.pop(MESSAGE))
         start, is_alone = self._starter(sending, fields), network.is_idle
         try:
             trace = start()
@@ -342,7 +267,7 @@ class TonChain(Chain):
 
     def _resent(self, contract: Contract, number: object) -> Resent:
         externals = self._network.state.externals
-        position = valid_number(_MESSAGE, _COUNT, number) % len(externals)
+        position = valid_number(MESSAGE, _COUNT, number) % len(externals)
         deploys = False
         # A contract that was opened by its address has no code to attach.
         with suppress(InputError):
@@ -456,24 +381,8 @@ class TonChain(Chain):
         return self._speller[1]
 
 
-def _has_cascades(snapshot: Snapshot) -> bool:
-    return bool(snapshot.cascades)
-
-
-def _can_resend(contract: Contract, snapshot: Snapshot) -> bool:
-    """Tell whether any external message was accepted, and this contract is known to take some."""
-    externals, abi = snapshot.state.externals, contract.compiled.abi
-    if abi and abi.incoming_external:
-        return bool(externals)
-    return any(envelope.to == key_of(contract.address) for envelope in externals)
-
-
 def _require_libraries(moves: Moves) -> None:
     """Raise if a transaction lacked a library, which is a fault of the set-up and no revert."""
     for run in moves.transactions:
         if not run.success and run.missing_libraries:
             raise failure_of(moves.made[-1].trace, [run])
-
-
-def _no_bodies(reason: str) -> Generator:
-    raise UnsupportedError(reason)

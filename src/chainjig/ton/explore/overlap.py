@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from chainjig.ton.sandbox.network import Network, Trace
+from chainjig.ton.sandbox.cascade import Trace
+from chainjig.ton.sandbox.network import Network
 from chainjig.ton.sandbox.transactions import Message, Transaction, receiver_of
 
 

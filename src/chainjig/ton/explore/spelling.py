@@ -13,8 +13,8 @@ from chainjig.ton.abi.values import Member, Struct, Variant
 from chainjig.ton.cells.bridge import Key, as_cell, key_of, raw_address
 from chainjig.ton.explore.overlap import Moves, Resent
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury
+from chainjig.ton.sandbox.cascade import Trace
 from chainjig.ton.sandbox.chain import Sandbox, harness_of
-from chainjig.ton.sandbox.network import Trace
 from chainjig.ton.units import from_nano, to_nano
 
 BODY, BOUNCE = "body", "@bounce"

@@ -34,11 +34,12 @@ from chainjig.ton.cells.bridge import (
 from chainjig.ton.cells.raw import CellError, RawCell
 from chainjig.ton.packages import embedded_base64, hosting
 from chainjig.ton.sandbox import layouts
+from chainjig.ton.sandbox.cascade import Trace
 from chainjig.ton.sandbox.code import Code, Namespace
 from chainjig.ton.sandbox.execution import ExternalRejected
 from chainjig.ton.sandbox.getters import Getters
 from chainjig.ton.sandbox.layouts import OVERSIZED, AccountState, Envelope, StateInit, Status
-from chainjig.ton.sandbox.network import Network, Trace
+from chainjig.ton.sandbox.network import Network
 from chainjig.ton.sandbox.transactions import Message
 from chainjig.ton.threads import serialised
 from chainjig.ton.tvm.exit_codes import ACTION_MEANINGS

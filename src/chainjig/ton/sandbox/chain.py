@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -14,19 +14,21 @@ from chainjig.core.run import current_run
 from chainjig.core.settings import load_settings
 from chainjig.core.trace import render_trace
 from chainjig.ton.abi import types as t
-from chainjig.ton.abi.packing import checked, key_in, referred, valid_number
+from chainjig.ton.abi.packing import key_in, valid_number
 from chainjig.ton.abi.values import naming
 from chainjig.ton.cells.bridge import RAW_CELLS, Key, address_of, hash_of, to_cell
 from chainjig.ton.cells.headers import Header
 from chainjig.ton.cells.raw import RawCell, library_cell
 from chainjig.ton.sandbox import accounts, bounces, layouts
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Account, Contract, Treasury, storage_cell
-from chainjig.ton.sandbox.code import UNNAMED, Code, CodeLoader, ConfigParams, read_config
+from chainjig.ton.sandbox.cascade import Trace
+from chainjig.ton.sandbox.code import UNNAMED, Code, CodeLoader
+from chainjig.ton.sandbox.controls import Controls
 from chainjig.ton.sandbox.getters import GET_METHOD_GAS
 from chainjig.ton.sandbox.harness import TonHarness
 from chainjig.ton.sandbox.layouts import StateInit
 from chainjig.ton.sandbox.matching import ExpectedExit
-from chainjig.ton.sandbox.network import Network, Snapshot, Trace
+from chainjig.ton.sandbox.network import Network
 from chainjig.ton.sandbox.state import BLOCK, State
 from chainjig.ton.sandbox.transactions import Message
 from chainjig.ton.threads import serialised
@@ -37,7 +39,6 @@ Place = Account | Address | str
 _ONE_TON = 10**9
 _WORKCHAINS = 0, -1
 _TREASURY_BALANCE = 1_000_000 * _ONE_TON
-_UINT32 = t.integer(32)
 
 
 def _existing(subject: str, place: object) -> Key:
@@ -54,14 +55,11 @@ def _key_for(init: StateInit, workchain: int) -> Key:
         return (workchain & 0xFF) << 256 | hash_of(init.to_raw())
 
 
-@serialised(but=("close", "history", "load_fixture", "revert", "snapshot"))
-class Sandbox:
+@serialised(but=("close", "history", "load_fixture"))
+class Sandbox(Controls):
     """An empty chain. Its settings are those of the project in `root`, the working folder."""
 
-    __slots__ = (
-        "_codes", "_empty", "_expected", "_folders", "_harness", "_lock", "_network",
-        "_toolchain", "get_method_gas",
-    )  # fmt: skip
+    __slots__ = ("_codes", "_empty", "_expected", "_harness", "_toolchain", "get_method_gas")
 
     def __init__(
         self, root: "str | os.PathLike[str]" = ".", *, toolchain: Toolchain | None = None
@@ -69,8 +67,8 @@ class Sandbox:
         self._toolchain = toolchain or Toolchain.of(load_settings(Path(root).absolute()))
         emulator = self._toolchain.emulator
         self._empty = State(int(time.time()), emulator.config)
-        self._network = Network(emulator, self._empty)
-        self._codes, self._lock = CodeLoader(self._toolchain), self._network.lock
+        super().__init__(Network(emulator, self._empty))
+        self._codes = CodeLoader(self._toolchain)
         self._harness = TonHarness(self, self._network)
         self.reset()
 
@@ -340,52 +338,7 @@ class Sandbox:
         address = None if at is None else address_of(key_in("at", at))
         return ExpectedExit(codes, address, self._network.directory, self._expected)
 
-    @property
-    def max_transactions(self) -> int:
-        """The most that one cascade may have."""
-        return self._network.max_transactions
-
-    @max_transactions.setter
-    def max_transactions(self, limit: int) -> None:
-        self._network.max_transactions = valid_number("ton.max_transactions", _UINT32, limit)
-
-    # The chain's own state
-
-    def _change(self, note: str, state: State) -> None:
-        self._network.state = state
-        self._network.remember(note)
-
-    @property
-    def now(self) -> int:
-        """The Unix time of the next transaction. It moves only when it is set."""
-        return self._network.state.now
-
-    @now.setter
-    def now(self, now: int) -> None:
-        earliest = max(self._network.state.paid_until, 1)
-        if valid_number("ton.now", _UINT32, now) < earliest:
-            raise InputError(
-                f"ton.now cannot go back to {now}, before {earliest}. Set an earlier time before "
-                "the first transaction, or revert to a snapshot."
-            )
-        self._change(f"now = {now} ({now - self.now:+,} s)", self._network.state._replace(now=now))
-
-    @property
-    def logical_time(self) -> int:
-        """That of the last transaction."""
-        return self._network.state.logical_time
-
-    @property
-    def random_seed(self) -> int | None:
-        """Every block's seed. With None each cascade has its own, the same in every run."""
-        return self._network.state.random_seed
-
-    @random_seed.setter
-    def random_seed(self, seed: int | bytes | None) -> None:
-        if isinstance(seed, bytes) and len(seed) == 32:
-            seed = int.from_bytes(seed)
-        seed = None if seed is None else valid_number("ton.random_seed", t.integer(256), seed)
-        self._change(f"random_seed = {seed}", self._network.state._replace(random_seed=seed))
+    # Libraries and set-ups
 
     def add_library(self, source: object) -> Cell:
         """Publish code, or any cell, and give the library cell that stands for it."""
@@ -394,62 +347,6 @@ class Sandbox:
         state = self._network.state._replace(libraries=libraries.publishing(None, own))
         self._change(f"add the library {code.name}", state)
         return to_cell(library_cell(code.hash))
-
-    @property
-    def tvm_version(self) -> int:
-        """The one that the config asks for, or the emulator's newest if that is older."""
-        return self._network.state.config.running_version
-
-    @property
-    def config(self) -> Mapping[int, Cell]:
-        """Each parameter's cell. Set it to a whole config: a BOC, its file, or a cell.
-
-        "@ton/sandbox" names the snapshot in that package.
-        """
-        return ConfigParams(self._network.state.config.params)
-
-    @config.setter
-    def config(self, config: object) -> None:
-        self._set_config("set the config", config)
-
-    def set_config_param(self, number: int, value: Cell | None) -> None:
-        """Replace one parameter of the config. None removes it."""
-        params = self._network.state.config.params
-        params.pop(valid_number("The parameter's number", t.integer(32, signed=True), number), None)
-        if value is not None:
-            with naming(f"Parameter {number}"):
-                params[number] = referred(t.CELL, checked(t.CELL, value))
-        self._set_config(f"set the config's parameter {number}", ConfigParams(params))
-
-    def _set_config(self, note: str, source: object) -> None:
-        emulator = self._network.emulator
-        config = read_config(source, self._folders, emulator)
-        # A bad one is refused as it is set, and not by every transaction after that.
-        if fault := emulator.fault_in(config):
-            raise InputError(f"The config cannot be used. {fault}")
-        self._change(note, self._network.state._replace(config=config))
-
-    # Snapshots
-
-    def snapshot(self) -> Snapshot:
-        """It costs the same at any size of state, and may be reverted to any number of times."""
-        # Taking the lock here is twice as quick as the wrapper that the other methods have.
-        with self._lock:
-            return self._network.snapshot()
-
-    def revert(self, snapshot: Snapshot) -> None:
-        """Put the chain back as it was at a snapshot."""
-        if not isinstance(snapshot, Snapshot):
-            raise InputError(f"revert takes what ton.snapshot() gave, not {shown(snapshot)}.")
-        with self._lock:
-            network = self._network
-            if snapshot.directory is not network.directory:
-                raise InputError(
-                    "The snapshot is of another test or chain. To share a set-up, use "
-                    "ton.load_fixture."
-                )
-            network.revert(snapshot)
-            network.remember("revert to a snapshot")
 
     def load_fixture(self, setup: Callable[..., T]) -> T:
         """Run `setup(ton)` once. After that, restore the chain that it left, and its result."""

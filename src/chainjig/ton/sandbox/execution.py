@@ -15,7 +15,7 @@ from chainjig.ton.tvm import log
 from chainjig.ton.tvm.exit_codes import show_exit_code
 
 if TYPE_CHECKING:
-    from chainjig.ton.sandbox.network import Trace
+    from chainjig.ton.sandbox.cascade import Trace
 
 _NO_LIBRARY = "failed to load library cell"
 

@@ -17,7 +17,7 @@ from chainjig.ton.sandbox.execution import Execution, Failure
 from chainjig.ton.sandbox.transactions import Message, Transaction
 
 if TYPE_CHECKING:
-    from chainjig.ton.sandbox.network import Trace
+    from chainjig.ton.sandbox.cascade import Trace
 
 M = TypeVar("M", bound=Message)
 _NUMBERS = "value", "opcode", "gas_used", "fees", "action_code", "ignored_actions"

@@ -1,22 +1,22 @@
-"""Cascades, and the network that delivers each of their messages in a transaction."""
+"""The network, which holds the accounts and delivers each message in a transaction."""
 
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from chainjig.core.errors import InputError, shown
+from chainjig.core.errors import InputError
 from chainjig.core.run import current_run
-from chainjig.core.trace import TraceNode, render_trace
+from chainjig.core.trace import TraceNode
 from chainjig.ton.cells import dictionaries
 from chainjig.ton.cells.bridge import Key
-from chainjig.ton.sandbox import later_rules, layouts, matching
+from chainjig.ton.sandbox import later_rules, layouts
+from chainjig.ton.sandbox.cascade import Trace
 from chainjig.ton.sandbox.directory import Directory
-from chainjig.ton.sandbox.execution import EndlessCascade, ExternalRejected, TransactionFailed
+from chainjig.ton.sandbox.execution import ExternalRejected
 from chainjig.ton.sandbox.layouts import AccountState, Envelope, is_oversized
 from chainjig.ton.sandbox.state import BLOCK, State
 from chainjig.ton.sandbox.transactions import Delivery, Message, Rejection, Transaction
-from chainjig.ton.threads import serialised
 from chainjig.ton.tvm import blocks
 from chainjig.ton.tvm.emulator import (
     LOG,
@@ -29,8 +29,6 @@ from chainjig.ton.tvm.emulator import (
     JobResult,
 )
 
-#: A longer cascade is shown in part, as a list.
-_MAX_TREE, _AT_EACH_END = 60, 6
 MAX_TRANSACTIONS = 2_000
 #: How many of a test's last actions its report shows.
 _REMEMBERED = 50
@@ -38,200 +36,6 @@ _REMEMBERED = 50
 _END_OF_LOG = 256
 EXTERNALS_KEPT = 64
 _MOST_RECALLED, _LARGEST_RECALLED = 512, 50_000
-
-
-@serialised()
-class Trace:
-    """A cascade, which has ended or is being stepped through."""
-
-    def __init__(
-        self, network: "Network", first: Sequence[Message], before: "Snapshot", *, check: bool
-    ) -> None:
-        self._before: Snapshot | None = before
-        self._network, self._directory, self._check = network, network.directory, check
-        self._lock = network.lock
-        #: In the order of their logical time.
-        self.transactions: list[Transaction] = []
-        #: The transaction in which a treasury sent the first message. It is not among the above.
-        self.wallet_transaction: Transaction | None = None
-        #: Whether a revert took away the messages that it had yet to deliver.
-        self._undone = False
-        #: The logical time at which it began. All of it shares that block's seed.
-        self._block = network.state.logical_time
-        #: Each message, with the logical time at which it was sent.
-        self._queue = deque((network.state.logical_time, message) for message in first)
-
-    @property
-    def pending(self) -> list[Message]:
-        """Those that are sent and not yet delivered, the next one first."""
-        return [message for _, message in self._queue.copy()]
-
-    @property
-    def external_out(self) -> list[Message]:
-        return [message for run in self.transactions for message in run.external_out]
-
-    @property
-    def gas_used(self) -> int:
-        return sum(transaction.gas_used for transaction in self.transactions)
-
-    @property
-    def fees(self) -> int:
-        return sum(transaction.fees for transaction in self.transactions)
-
-    @property
-    def prints(self) -> list[str]:
-        return [text for run in self.transactions for text in run.prints]
-
-    def step(self, index: int = 0) -> Transaction:
-        """Deliver the next message, or the one at this index of `pending`."""
-        if not self._has_more():
-            raise InputError("This cascade has ended: `pending` is empty.")
-        if type(index) is not int or not 0 <= index < len(self._queue):
-            raise InputError(
-                f"step takes an index of `pending`, from 0 to {len(self._queue) - 1}, not "
-                f"{shown(index)}."
-            )
-        self._before = None
-        transaction = self._network.advance(self, index)
-        self._raise_for([transaction])
-        return transaction
-
-    def steps(self) -> Iterator[Transaction]:
-        """Deliver the rest one at a time, each as it is asked for."""
-        while self._has_more():
-            yield self.step()
-
-    def finish(self) -> "Trace":
-        """Deliver all the rest."""
-        self._before = self._network.snapshot()
-        return self._run()
-
-    def _run(self) -> "Trace":
-        """If it cannot run to its end, the chain goes back to how it was before."""
-        network, done = self._network, len(self.transactions)
-        before, self._before = self._before, None
-        try:
-            while self._has_more():
-                self._network.advance(self)
-        except BaseException:
-            if len(self.transactions) > done:
-                network.remember("that cascade was stopped, and undone")
-            network.revert(before or network.snapshot())
-            raise
-        self._raise_for(self.transactions[done:])
-        return self
-
-    def _has_more(self) -> bool:
-        if self._undone:
-            raise InputError("This cascade was undone before it ended. Start it again.")
-        return bool(self._queue)
-
-    def expect(self, **conditions: object) -> Transaction:
-        """The first transaction that meets all the conditions. Fails if there is none.
-
-        Unless they say otherwise, it must be a success, and not of a bounced message.
-        """
-        if not conditions:
-            raise InputError("expect() needs a condition, such as to= or message=.")
-        conditions.setdefault("bounced", False)
-        if not conditions.keys() & {"exit_code", "action_code"}:
-            conditions.setdefault("success", True)
-        return self._first(self.transactions, conditions, matching.OF_TRANSACTIONS, "transaction")
-
-    def expect_external(self, **conditions: object) -> Message:
-        """The same for the messages that were sent out of the chain."""
-        if not conditions:
-            raise InputError("expect_external() needs a condition, such as message=.")
-        noun = "outgoing external message"
-        return self._first(self.external_out, conditions, matching.OF_EXTERNALS, noun)
-
-    def find(self, **conditions: object) -> list[Transaction]:
-        """Every transaction that meets all the conditions, and no others are implied."""
-        wanted = matching.conditions(conditions, matching.OF_TRANSACTIONS, self._directory)
-        return matching.matching(self.transactions, wanted)
-
-    def _first(
-        self, among: Sequence[matching.M], given: dict[str, object], known: Sequence[str], noun: str
-    ) -> matching.M:
-        wanted = matching.conditions(given, known, self._directory)
-        if found := matching.matching(among, wanted):
-            return found[0]
-        raise AssertionError(f"{matching.explain_miss(among, wanted, noun)}\n\n{self}")
-
-    def _raise_for(self, transactions: Sequence[Transaction]) -> None:
-        if self._check and (failed := [run for run in transactions if not run.success]):
-            raise failure_of(self, failed)
-
-    def _endless(self) -> EndlessCascade:
-        limit, seen, left = self._network.max_transactions, self.transactions[:], self.pending
-        text = (
-            f"The cascade does not end within {limit:,} transactions, so it was stopped. If it is "
-            "meant to be so long, raise ton.max_transactions.\n\n"
-        )
-        return EndlessCascade(lambda: text + render_trace(_nodes_of(seen, left)), trace=self)
-
-    def _nodes(self) -> list[TraceNode]:
-        with self._lock:
-            transactions, pending = self.transactions[:], self.pending
-        return _nodes_of(transactions, pending)
-
-    def __str__(self) -> str:
-        return render_trace(self._nodes())
-
-    def __repr__(self) -> str:
-        return f"<trace of {len(self.transactions)} transactions>"
-
-
-def failure_of(trace: Trace, failed: list[Transaction]) -> TransactionFailed:
-    def explain() -> str:
-        first = failed[0]
-        others = f" ({len(failed) - 1:,} more failed after it)" if len(failed) > 1 else ""
-        lines = [f"{first._receiver()} failed: {first._fault()}{others}", first._action()]
-        text = "\n  ".join([*lines, *first._remarks()])
-        return f"{text}\n\n{trace}" if len(trace.transactions) > 1 else text
-
-    return TransactionFailed(explain, failed, trace)
-
-
-def _nodes_of(transactions: Sequence[Transaction], pending: Sequence[Message]) -> list[TraceNode]:
-    if len(transactions) + len(pending) > _MAX_TREE:
-        return _in_part(transactions, len(pending))
-    children: dict[Transaction | None, list[TraceNode]] = {}
-    for message in reversed([*transactions, *pending]):
-        if isinstance(message, Transaction):
-            node = _node(message, tuple(reversed(children.pop(message, []))))
-        else:
-            node = TraceNode(message._action(), "[not delivered yet]")
-        children.setdefault(message.parent, []).append(node)
-    return [node for nodes in children.values() for node in reversed(nodes)]
-
-
-def _node(
-    transaction: Transaction, children: tuple[TraceNode, ...] = (), at: str = ""
-) -> TraceNode:
-    notes = [*transaction._remarks(), *map(Message._action, transaction.external_out[:_MAX_TREE])]
-    below = (*map(TraceNode, notes), *children)
-    return TraceNode(
-        at + transaction._action(),
-        transaction._result(),
-        below,
-        failed=not transaction.success,
-        place=None if transaction.success else transaction._place(),
-        arrow=transaction._arrow(),
-    )
-
-
-def _in_part(transactions: Sequence[Transaction], pending: int) -> list[TraceNode]:
-    indexes = range(len(transactions))
-    failed = [index for index in indexes if not transactions[index].success]
-    nodes, shown = [], 0
-    chosen = {*indexes[:_AT_EACH_END], *failed[:_AT_EACH_END], *indexes[-_AT_EACH_END:]}
-    for index in sorted(chosen):
-        if index > shown:
-            nodes.append(TraceNode(f"({index - shown:,} more)"))
-        nodes.append(_node(transactions[index], at=f"{index + 1:,}. "))
-        shown = index + 1
-    return [*nodes, TraceNode(f"({pending:,} not delivered yet)")] if pending else nodes
 
 
 def _route(message: Message) -> object:
