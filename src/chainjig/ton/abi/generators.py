@@ -44,7 +44,7 @@ class Generators:
     """Draws any value of a type, in a form that `pack` and `push` take with no check."""
 
     #: The errors for which a variant is left out, or a collection stays empty.
-    _forgiven: type[UnsupportedError] = _TooDeepError
+    _tolerated: type[UnsupportedError] = _TooDeepError
 
     def __init__(self, texts: Sequence[str] = ()) -> None:
         """`texts` are the strings that are worth more than chance."""
@@ -97,10 +97,10 @@ class Generators:
     def _union(self, kind: t.UnionType, part: Callable[[t.Type], Generator]) -> Generator:
         variants: dict[str, Generator] = {}
         for inner in (option.type for option in kind.alternatives):
-            with suppress(self._forgiven):
+            with suppress(self._tolerated):
                 variants[inner.name] = Built(part(inner), functools.partial(Variant, inner.name))
         if not variants:
-            raise self._forgiven(f"none of {kind} can be drawn")
+            raise self._tolerated(f"none of {kind} can be drawn")
         return OneOf(variants)
 
     def _maybe_empty(
@@ -116,7 +116,7 @@ class Generators:
                     return Built(self._lists(pair, holders), functools.partial(_as_map, kind))
             assert isinstance(kind, t.ArrayType | t.LispListType)
             return self._lists(part(kind.item), holders)
-        except self._forgiven:
+        except self._tolerated:
             if len(holders) < 2:
                 raise
         if isinstance(kind, t.NullableType):
@@ -131,7 +131,7 @@ class Generators:
 class SearchGenerators(Generators):
     """Draws what a campaign remembers and a test could write, such as the test's own accounts."""
 
-    _forgiven = UnsupportedError
+    _tolerated = UnsupportedError
 
     def __init__(self, accounts: Generator) -> None:
         super().__init__()

@@ -216,7 +216,8 @@ class Abi:
         return t.Alternative(kind, shape["stack_type_id"], _prefix(shape), implicit)
 
     def _declared(self, index: int, shape: dict[str, Any]) -> t.Type:
-        declaration = self._declarations[shape[f"{shape['kind'].removesuffix('Ref').lower()}_name"]]
+        keyword = shape["kind"].removesuffix("Ref").lower()
+        declaration = self._declarations[shape[f"{keyword}_name"]]
         instance, name = self._instances.get(index, {}), declaration["name"]
         if arguments := shape.get("type_args_ty_idx"):
             name += f"<{', '.join(self.type(part).name for part in arguments)}>"
@@ -287,7 +288,8 @@ class Abi:
             case {"kind": "int", "v": number}, _:
                 return bool(int(number)) if isinstance(kind, t.BoolType) else int(number)
             case {"kind": "bool", "v": flag}, _:
-                return -flag if isinstance(kind, t.IntType) else flag
+                as_number = -1 if flag else 0
+                return as_number if isinstance(kind, t.IntType) else flag
             case {"kind": "slice", "hex": digits}, _:
                 # In Fift's notation, a last `_` drops a one and the zeros after it.
                 bits = "".join(f"{int(digit, 16):04b}" for digit in digits.removesuffix("_"))

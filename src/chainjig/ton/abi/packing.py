@@ -99,13 +99,13 @@ def checked_fields(
     fields: list[t.Field], given: Mapping[str, object], owner: str
 ) -> dict[str, object]:
     names = [field.name for field in fields]
-    if strangers := given.keys() - set(names):
+    if unknown := given.keys() - set(names):
         renamed = {
-            field_name(name) if name in strangers and isinstance(name, str) else name: given[name]
+            field_name(name) if name in unknown and isinstance(name, str) else name: given[name]
             for name in given
         }
         given = renamed if len(renamed) == len(given) else given
-    for name in given if strangers else ():
+    for name in given if unknown else ():
         if name not in names:
             close = nearest(name, names) if isinstance(name, str) else None
             hint = f"did you mean {close!r}?" if close else f"it has {', '.join(names) or 'none'}"
@@ -145,8 +145,10 @@ def checked_integer(kind: t.IntType, value: object) -> int:
             raise wrong(kind, value, '. For an amount in TON, write to_nano("0.05")')
         raise wrong(kind, value)
     if not kind.lowest <= value <= kind.highest:
-        top = kind.bits - kind.signed
-        wide = f"{f'-2**{top}' if kind.signed else 0} to 2**{top} - 1"
+        if kind.signed:
+            wide = f"-2**{kind.bits - 1} to 2**{kind.bits - 1} - 1"
+        else:
+            wide = f"0 to 2**{kind.bits} - 1"
         bounds = f"{kind.lowest} to {kind.highest}" if kind.bits <= 32 else wide
         raise Misfit(f"{shown(value, 120)} is out of range for {kind}, which is {bounds}")
     return int(value)
@@ -313,7 +315,8 @@ def _sequence(
 
 def pack(kind: t.Type, value: object) -> RawCell:
     """Write a value that has been `checked`. A RawCell stands for its own bits."""
-    _write(kind, value, cell := RawCell())
+    cell = RawCell()
+    _write(kind, value, cell)
     return _fitting(cell)
 
 
@@ -338,8 +341,8 @@ def _write(kind: t.Type, value: object, cell: RawCell) -> None:
             first = cell
             for field in kind.fields:
                 if field.starts_cell:
-                    cell.refs.append(following := RawCell())
-                    cell = following
+                    cell.refs.append(RawCell())
+                    cell = cell.refs[-1]
                 try:
                     _write(field.type, value[field.name], cell)
                     if cell is not first:
@@ -377,7 +380,8 @@ def _write(kind: t.Type, value: object, cell: RawCell) -> None:
         case t.LispListType() if isinstance(value, Sequence):
             tail = RawCell()
             for index, item in enumerate(value):
-                _write_part(f"[{index}]", kind.item, item, tail := RawCell(0, 0, tail))
+                tail = RawCell(0, 0, tail)
+                _write_part(f"[{index}]", kind.item, item, tail)
                 _fitting(tail)
             cell.refs.append(tail)
         case t.NullType() | t.VoidType():
@@ -438,7 +442,8 @@ def _chunks(kind: t.ArrayType, items: Sequence[object]) -> RawCell | None:
     size = max(min(1022 // bits if bits else 255, 3 // refs if refs else 255), 1)
     tail = None
     for end in range(len(items), 0, -size):
-        (chunk := RawCell()).store_maybe_ref(tail)
+        chunk = RawCell()
+        chunk.store_maybe_ref(tail)
         for index in range(max(end - size, 0), end):
             _write_part(f"[{index}]", kind.item, items[index], chunk)
         tail = _fitting(chunk)

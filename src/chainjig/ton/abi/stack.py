@@ -172,8 +172,10 @@ def to_entry(value: object) -> Entry:
     """With no type to go by: each Python value is the entry most like it."""
     if value is None:
         return None
+    if isinstance(value, bool):
+        return -1 if value else 0
     if isinstance(value, int):
-        return -value if isinstance(value, bool) else packing.checked_integer(t.INT, value)
+        return packing.checked_integer(t.INT, value)
     if isinstance(value, (list, tuple)) and len(value) <= MAX_ITEMS:
         return [to_entry(item) for item in value]
     if isinstance(value, (*RAW_CELLS, HasCell)):

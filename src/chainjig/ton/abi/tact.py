@@ -110,7 +110,7 @@ class TactAbi(Abi):
         # Tact keeps a bit and a reference of the first cell spare.
         count = _fitting(rooms, MAX_BITS - reserved.bits - 1, MAX_REFS - reserved.refs - 1)
         first = _total([reserved, *rooms[:count]])
-        self._rooms[kind] = first._replace(refs=first.refs + (count < len(rooms)))
+        self._rooms[kind] = first._replace(refs=first.refs + 1) if count < len(rooms) else first
         while count < len(rooms):
             kind.fields[count].starts_cell = True
             count += max(_fitting(rooms[count:], MAX_BITS, MAX_REFS), 1)

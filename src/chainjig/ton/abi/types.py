@@ -32,7 +32,7 @@ class IntType(Type):
 
     @property
     def highest(self) -> int:
-        return (1 << self.bits - self.signed) - 1
+        return (1 << (self.bits - 1 if self.signed else self.bits)) - 1
 
 
 class BoolType(Type):

@@ -224,11 +224,11 @@ def tagged(union: t.UnionType, chosen: t.Type, value: object) -> object:
     if isinstance(chosen, (t.StructType, t.EnumType, t.NullType)):
         return value
     others = (option.type for option in union.alternatives if option.type is not chosen)
-    alike = any(_looks(chosen) & _looks(other) for other in others)
+    alike = any(_python_forms(chosen) & _python_forms(other) for other in others)
     return Variant(chosen.name, value) if alike else value
 
 
-def _looks(kind: t.Type) -> set[object]:
+def _python_forms(kind: t.Type) -> set[object]:
     """What its values may be in Python."""
     match kind:
         case t.StructType() | t.EnumType():
@@ -236,13 +236,13 @@ def _looks(kind: t.Type) -> set[object]:
         case t.BitsType() | t.RestType():
             return {Cell}
         case t.CellType():
-            return {Cell} | (_looks(kind.content) - {None} if kind.content else set())
+            return {Cell} | (_python_forms(kind.content) - {None} if kind.content else set())
         case t.CustomType():
-            return {Cell} | _looks(kind.layout or kind.inner)
+            return {Cell} | _python_forms(kind.layout or kind.inner)
         case t.NullableType():
-            return {None} | _looks(kind.inner)
+            return {None} | _python_forms(kind.inner)
         case t.UnionType():
-            return set().union(*(_looks(option.type) for option in kind.alternatives))
+            return set().union(*(_python_forms(option.type) for option in kind.alternatives))
         case t.AddressType():
             return {t.AddressType} if kind.kind == "internal" else {t.AddressType, None}
         case t.TensorType() | t.ArrayType() | t.LispListType():

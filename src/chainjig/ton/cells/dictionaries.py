@@ -31,7 +31,7 @@ def _read_label(reader: Reader, most: int) -> tuple[int, int]:
         size = reader.load(most.bit_length())
     else:
         bit, size = reader.load(1), reader.load(most.bit_length())
-        return bit * ((1 << size) - 1), size
+        return (1 << size) - 1 if bit else 0, size
     return reader.load(size), size
 
 

@@ -42,8 +42,11 @@ class RawCell:
 
     def store_variable(self, number: int, length_bits: int = 4, *, signed: bool = False) -> None:
         """A count of bytes, then those bytes. By default as `coins`."""
-        used = max(number, ~number).bit_length() + signed if number else 0
-        self.store(length := (used + 7) // 8, length_bits)
+        used = max(number, ~number).bit_length()
+        if signed and number:
+            used += 1
+        length = (used + 7) // 8
+        self.store(length, length_bits)
         self.store(number, 8 * length)
 
     def store_maybe_ref(self, child: "RawCell | None") -> None:
@@ -121,7 +124,7 @@ def _flags(cells: list[RawCell]) -> dict[RawCell, int]:
             head = cell.bits >> cell.size - 16
             mask = head & 7 if head >> 8 == _PRUNED else mask >> 1
         levels[cell] = mask
-    return {cell: mask << 5 | EXOTIC * cell.exotic for cell, mask in levels.items()}
+    return {cell: mask << 5 | (EXOTIC if cell.exotic else 0) for cell, mask in levels.items()}
 
 
 class Reader:

@@ -36,7 +36,8 @@ def write_stack(entries: list[Entry]) -> RawCell:
 
 
 def write_entry(entry: Entry) -> RawCell:
-    _write_all([(root := RawCell(), entry)])
+    root = RawCell()
+    _write_all([(root, entry)])
     return root
 
 
@@ -59,12 +60,12 @@ def _write(cell: RawCell, entry: Entry) -> list[tuple[RawCell, Entry]]:
             cell.refs.append(content)
         case list():
             cell.store(_TUPLE << 16 | len(entry), 24)
-            homes = [RawCell() for _ in entry]
-            refs = homes[:2]
-            for home in homes[2:]:
-                refs = [RawCell(0, 0, *refs), home]
+            item_cells = [RawCell() for _ in entry]
+            refs = item_cells[:2]
+            for item_cell in item_cells[2:]:
+                refs = [RawCell(0, 0, *refs), item_cell]
             cell.refs += refs
-            return list(zip(homes, entry, strict=True))
+            return list(zip(item_cells, entry, strict=True))
         case _:
             cell.store(_NULL, 8)
     return []

@@ -49,7 +49,8 @@ class Outline:
         ends = [after] * len(children)
         match node.kind:
             case "if":
-                ways = [(children[0], "enter its block"), ([*children, after][1], "skip its block")]
+                otherwise = children[1] if len(children) > 1 else after
+                ways = [(children[0], "enter its block"), (otherwise, "skip its block")]
             case "while" | "repeat":
                 ways, ends = [(children[0], "enter its loop"), (after, "leave its loop")], [node]
             case "do":
@@ -100,7 +101,8 @@ class Outline:
                 reached = self.following[reached][0]
             lines = itertools.chain([reached.line], itertools.count(-1, -1))
             arcs = ((node.line, line) for line in lines if line not in (0, node.line))
-            taken.add(arc := next(arc for arc in arcs if arc not in taken))
+            arc = next(arc for arc in arcs if arc not in taken)
+            taken.add(arc)
             if node.line not in self.excluded and not excluded & {target, reached}:
                 yield (node, target), Branch(arc, words)
 

@@ -96,5 +96,8 @@ class TolkReporter(coverage.FileReporter):
                 ("key" if token.text in _KEYWORDS else kind, token.text),
             ):
                 for piece in filter(None, re.split("(\n)", part)):
-                    lines.append([]) if piece == "\n" else lines[-1].append((style, piece))
+                    if piece == "\n":
+                        lines.append([])
+                    else:
+                        lines[-1].append((style, piece))
         return lines

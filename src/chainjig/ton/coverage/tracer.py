@@ -151,10 +151,10 @@ class Sightings:
         found = self._locate(mark["range"])
         if found is None or (node := found[2]) is None:
             return None
-        homes = (at for at, (_, copy) in enumerate(copies) if copy and copy.function is found[1])
-        if (home := max(homes, default=None)) is None:
+        indexes = (at for at, (_, copy) in enumerate(copies) if copy and copy.function is found[1])
+        if (index := max(indexes, default=None)) is None:
             return None
-        copy = copies[home][1]
+        copy = copies[index][1]
         assert copy is not None
         if node is copy.function.body:
             # Its closing brace, for any `return;`.
@@ -318,7 +318,8 @@ class Follower:
         if (credit := self._known.credits.get(key)) is None:
             if len(self._known.credits) >= _MOST_KNOWN:
                 self._known.credits.clear()
-            (tracer := Tracer(self._sightings_at)).feed(log)
+            tracer = Tracer(self._sightings_at)
+            tracer.feed(log)
             credit = self._known.credits[key] = tracer.finish()
         return credit
 

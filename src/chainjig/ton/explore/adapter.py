@@ -129,7 +129,8 @@ class TonChain(Chain):
         del found[_MOST_CONTRACTS:]
         for name in ("alice", "bob"):
             if len(found) < 3 and name not in (label.name for _, label in labels):
-                found.append(treasury := ton.treasury(name))
+                treasury = ton.treasury(name)
+                found.append(treasury)
                 self._made[key_of(treasury.address)] = name
         return found
 

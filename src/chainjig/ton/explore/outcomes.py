@@ -48,10 +48,10 @@ def crashes(failed: Sequence[Delivery], value: object) -> list[str]:
 
     Running short is no crash where the step's `value` was below the usual.
     """
-    is_starved, found = isinstance(value, int) and value < DEFAULT_VALUE, {}
+    is_underpaid, found = isinstance(value, int) and value < DEFAULT_VALUE, {}
     for run in failed:
         is_short = run.exit_code == OUT_OF_GAS or run.action_code in _TOO_LITTLE_TO_SEND
-        if (run.exit_code in _TVM_CODES or run.action_code) and not (is_starved and is_short):
+        if (run.exit_code in _TVM_CODES or run.action_code) and not (is_underpaid and is_short):
             found[f"later, {cause_of(run)}" if run.parent else cause_of(run)] = True
     return list(found)
 

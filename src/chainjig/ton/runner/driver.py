@@ -259,11 +259,13 @@ class Driver:
         cells = []
         for start in range(0, len(inputs), self._inputs_in_a_cell):
             group = inputs[start : start + self._inputs_in_a_cell]
-            cells.append(cell := RawCell(len(group), _COUNT_BITS))
+            cell = RawCell(len(group), _COUNT_BITS)
+            cells.append(cell)
             for values in group:
                 for (write, starts_cell), value in zip(writers, values, strict=True):
                     if starts_cell:
-                        cells.append(cell := RawCell())
+                        cell = RawCell()
+                        cells.append(cell)
                     write(cell, value)
         return _linked(cells)
 

@@ -378,7 +378,9 @@ def storage_cell(code: Code | None, storage: object, *, deploying: bool) -> RawC
         return RawCell() if storage is None else packed(storage)
     if code is None:
         raise InputError("No code types this account. Give its storage as a cell, or its `code`.")
-    kinds = code.storage_types()[:: -1 if deploying else 1]
+    kinds = code.storage_types()
+    if deploying:
+        kinds.reverse()
     given = {} if storage is None else storage
     kind = next((kind for kind in kinds if _is_meant(kind, given)), kinds[0])
     with naming("storage"):

@@ -135,7 +135,7 @@ class Sandbox(Controls):
     ) -> Contract:
         """A contract at the address that it will have. A message with `deploy=True` deploys it."""
         code = self.compile(source)
-        init = StateInit(code.raw, storage_cell(self._behind(code), storage, deploying=True))
+        init = StateInit(code.raw, storage_cell(self._with_source(code), storage, deploying=True))
         return self._contract(_key_for(init, workchain), code, name, init)
 
     def deploy(
@@ -169,9 +169,9 @@ class Sandbox(Controls):
         first, *rest = trace.transactions
         only_refused = (first.exit_code or 0) > 1 and not first.missing_libraries
         is_expected = threading.get_ident() in self._expected
-        forgiven = body is None and first.deployed and only_refused and not is_expected
+        is_tolerated = body is None and first.deployed and only_refused and not is_expected
         trace._check = check
-        trace._raise_for(rest if forgiven else trace.transactions)
+        trace._raise_for(rest if is_tolerated else trace.transactions)
         return contract
 
     def at(self, address: Place, source: object, *, name: str | None = None) -> Contract:
@@ -202,7 +202,11 @@ class Sandbox(Controls):
             address = Contract(self, key, label.code)
         if new or storage is not None:
             known = address if isinstance(address, Contract) else None
-            typed = self._behind(new) if new else known._typing(account) if known else None
+            typed = None
+            if new:
+                typed = self._with_source(new)
+            elif known:
+                typed = known._typing(account)
             init = account.init or (known._init if known else None)
             init = init or StateInit(typed.raw if typed else None, None)
             init = init._replace(code=new.raw) if new else init
@@ -226,12 +230,15 @@ class Sandbox(Controls):
     def _contract(
         self, key: Key, code: Code, name: str | None, init: StateInit | None = None
     ) -> Contract:
-        self._network.directory.label(key, name, code := self._behind(code))
+        code = self._with_source(code)
+        self._network.directory.label(key, name, code)
         return Contract(self, key, code, init)
 
-    def _behind(self, code: Code) -> Code:
+    def _with_source(self, code: Code) -> Code:
         """For a library cell or a BOC, the source of that code if the test has compiled it."""
-        return self._network.directory.running(code.raw) or code if code.is_bare else code
+        if not code.is_bare:
+            return code
+        return self._network.directory.running(code.raw) or code
 
     # Messages
 

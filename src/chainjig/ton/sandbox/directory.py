@@ -60,8 +60,10 @@ class Directory:
     ) -> None:
         """With no `name`, it keeps the one that it has, or gets its code's."""
         known = self.labels.get(key)
-        if name is None:
-            name = known.name if known else code.name if code else short_address(key)
+        if name is None and known:
+            name = known.name
+        elif name is None:
+            name = code.name if code else short_address(key)
         if self.owners.get(name) not in (None, key):
             name = f"{name}({short_address(key)})"
         self.owners = self.owners.with_entry(name, key)
@@ -90,8 +92,10 @@ class Directory:
 
     def lasting_name(self, key: Key, code: Code | None) -> str:
         """Name an account for its costs: never by an address, which changes with the code."""
+        if code:
+            return code.name
         label = self.labels.get(key)
-        return code.name if code else label.name.partition("(")[0] if label else UNNAMED
+        return label.name.partition("(")[0] if label else UNNAMED
 
     def show(self, value: object) -> str:
         """Spell a value briefly, with accounts by their names."""

@@ -204,7 +204,9 @@ class GetCall(Execution):
             with naming(f"The result of {self._getter._name}"):
                 return stack.from_entries(described.result, read_stack(from_base64(self._stack)))
         values = self.stack
-        return tuple(values) if len(values) > 1 else values[0] if values else None
+        if len(values) > 1:
+            return tuple(values)
+        return values[0] if values else None
 
     @property
     def to(self) -> Address:

@@ -62,7 +62,8 @@ def check_instructions(emulator: Emulator, job: Job, log: str, config: Config) -
 def _logs_with_stacks(emulator: Emulator, job: Job, log: str, count: int) -> Iterator[str]:
     """The emulator keeps the end of a long log, so the rest is had by running out of gas early."""
     if len(log) < _LONGEST_WITH_STACKS or "code cell hash" in log[:100]:
-        yield (whole := emulator.run_transaction(job, LOG_WITH_STACKS).log)
+        whole = emulator.run_transaction(job, LOG_WITH_STACKS).log
+        yield whole
         if len(whole) < LONGEST_LOG:
             return
     seen = 0
@@ -73,8 +74,9 @@ def _logs_with_stacks(emulator: Emulator, job: Job, log: str, count: int) -> Ite
         reached = len(instructions.suspects(start if has_ended else start.rpartition("execute")[0]))
         if reached > seen:
             yield emulator.run_transaction(limited, LOG_WITH_STACKS).log
-        if has_ended or (seen := reached) >= count:
+        if has_ended or reached >= count:
             return
+        seen = reached
 
 
 def check_libraries(
@@ -97,7 +99,8 @@ def check_libraries(
     for name in candidates:
         others = {key: cell for key, cell in state.libraries.cells.items() if key != name}
         without = job._replace(libraries=Libraries().publishing(None, others).boc)
-        loaded += emulator.run_transaction(without, LOG).log != usual
+        if emulator.run_transaction(without, LOG).log != usual:
+            loaded += 1
         if loaded > most:
             raise refusal(14, f"The code loads more libraries than the {most} that mainnet allows")
 
@@ -204,14 +207,14 @@ def _fine_for_unsent(
     if outcome.action_code != _STATE_TOO_LARGE:
         actions = actions[: outcome.failed_action]
     headers = [read_header(action.message) for action in actions if action.message]
-    dear = {_pays_masterchain(message.to, header and header.to) for header in headers}
-    if len(dear) > 1:
+    price_lists = {_pays_masterchain(message.to, header and header.to) for header in headers}
+    if len(price_lists) > 1:
         raise refusal(
             15,
             "An action phase failed after messages to both the masterchain and the basechain, "
             "and mainnet takes a fine for each",
         )
-    return cells * message_prices(config.slim_boc, masterchain=dear.pop()).fine_for_a_cell
+    return cells * message_prices(config.slim_boc, masterchain=price_lists.pop()).fine_for_a_cell
 
 
 def _pays_masterchain(*ends: int | None) -> bool:
@@ -226,8 +229,10 @@ def _settled(
     assert message.to is not None
     account = AccountState.of(result.account)
     balance, end = account.balance, outcome.logical_time + 1
-    is_dear = _pays_masterchain(message.to, message.sender)
-    collected = message_prices(config.slim_boc, masterchain=is_dear).first_part(outcome.bounce_fee)
+    is_masterchain = _pays_masterchain(message.to, message.sender)
+    collected = message_prices(config.slim_boc, masterchain=is_masterchain).first_part(
+        outcome.bounce_fee
+    )
     if outcome.sent:
         # The only message of a failed action phase is its bounce, which we take back.
         balance += outcome.sent.pop().value + outcome.bounce_fee

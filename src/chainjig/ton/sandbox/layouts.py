@@ -88,14 +88,15 @@ def read_message(cell: RawCell) -> Envelope:
     if reader.load(1):
         init = StateInit.load(Reader(reader.load_ref()) if reader.load(1) else reader)
     body = reader.load_ref() if reader.load(1) else reader.load_rest()
-    return Envelope(cell, sender, to, body, init, value, bool(flags & 2), bool(flags & 1), topic)
+    bounce, bounced = bool(flags & 2), bool(flags & 1)
+    return Envelope(cell, sender, to, body, init, value, bounce, bounced, topic)
 
 
 def draft_message(
     to: Key, value: int, body: RawCell, init: StateInit | None, *, bounce: bool
 ) -> RawCell:
     """An internal one as a wallet is given it. The chain fills in the sender, fees and times."""
-    cell = RawCell(0b0100 | bounce << 1, 4)
+    cell = RawCell(0b0110 if bounce else 0b0100, 4)
     cell.store(0, 2)
     store_key(cell, to)
     cell.store_variable(value)
@@ -202,7 +203,8 @@ class AccountState(NamedTuple):
         account = RawCell(1, 1)
         store_key(account, key)
         # Extra currencies are stored for free.
-        paid_for = RawCell(0, storage.size, *storage.refs[self.extra_currencies is not None :])
+        refs = storage.refs if self.extra_currencies is None else storage.refs[1:]
+        paid_for = RawCell(0, storage.size, *refs)
         cells, _ = _distinct(paid_for)
         for amount in (len(cells), sum(cell.size for cell in cells)):
             account.store_variable(amount, _SIZE_LENGTH_BITS)
@@ -272,7 +274,8 @@ class Outcome:
 
 
 def read_transaction(boc: str) -> Outcome:
-    reader = Reader(root := from_base64(boc))
+    root = from_base64(boc)
+    reader = Reader(root)
     logical_time = reader.load(4 + 256 + 64) % 2**64
     statuses = reader.load(256 + 64 + 32 + 15 + 2 + 2)
     before, after = _STATUSES[statuses >> 2 & 3], _STATUSES[statuses & 3]
@@ -304,11 +307,13 @@ def _read_phases(reader: Reader, outcome: Outcome) -> None:
             details.load_variable(2)
         details.load(8)
         outcome.exit_code = details.load_signed(32)
-        details.load(32 * details.load(1))
+        if details.load(1):
+            details.load(32)
         outcome.steps = details.load(32)
     else:
         outcome.skipped = _SKIPS[reader.load(2)]
-        reader.load(outcome.skipped == "suspended")
+        if outcome.skipped == "suspended":
+            reader.load(1)
     if (cell := reader.load_maybe_ref()) is not None:
         _read_action_phase(Reader(cell), outcome)
     if not is_tick_tock and reader.load(2) & 1:
@@ -320,7 +325,7 @@ def _read_action_phase(reader: Reader, outcome: Outcome) -> None:
     _deletes(reader)
     outcome.forward_fees, outcome.action_fees = _maybe_coins(reader), _maybe_coins(reader)
     outcome.action_code = reader.load_signed(32)
-    outcome.failed_action = reader.load(32 * reader.load(1))
+    outcome.failed_action = reader.load(32) if reader.load(1) else 0
     outcome.special_actions = reader.load(16 + 16) & 0xFFFF
     outcome.skipped_actions, outcome.messages_created = reader.load(16), reader.load(16)
     reader.load(256)
@@ -345,4 +350,4 @@ def _maybe_coins(reader: Reader) -> int:
 
 def _deletes(reader: Reader) -> bool:
     """Read a phase's change of status, which is none, a freeze or a deletion."""
-    return bool(reader.load(reader.load(1)))
+    return bool(reader.load(1) and reader.load(1))

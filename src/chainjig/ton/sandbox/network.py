@@ -68,7 +68,7 @@ class Network:
         self.emulator, self.lock = emulator, threading.RLock()
         self._open: dict[Trace, None] = {}
         #: The accounts that have needed a whole log, as wallets do. They get one from the start.
-        self._watched: set[Key | None] = set()
+        self._needing_whole_logs: set[Key | None] = set()
         self.reset(state)
 
     def reset(self, state: State) -> None:
@@ -221,7 +221,7 @@ class Network:
             job, result = self._run_contract(job, envelope, block)
         if result.transaction is None or result.account is None:
             rejected = Rejection(message, job, result, self.emulator, state.libraries)
-            self._cover(rejected, 0)
+            self._measure(rejected, 0)
             raise ExternalRejected(rejected._explain, [rejected])
         outcome = layouts.read_transaction(result.transaction)
         after = later_rules.settle_actions(job, result, outcome, envelope, state.config)
@@ -230,7 +230,7 @@ class Network:
         if account:
             return transaction, state._replace(logical_time=job.logical_time, paid_until=state.now)
         stored = after or result.account
-        self._cover(transaction, transaction.gas_used, stored)
+        self._measure(transaction, transaction.gas_used, stored)
         return transaction, _with_account(state, envelope.to, stored, job.logical_time, state.now)
 
     def _run_contract(self, job: Job, envelope: Envelope, block: int) -> tuple[Job, JobResult]:
@@ -242,11 +242,11 @@ class Network:
                 result = self._run_again_or_recall(job, LOG_WITH_PLACES)
                 is_cut = len(result.log) >= LONGEST_LOG
                 return result, emulator.run_transaction(job, LOG).log if is_cut else result.log
-            if envelope.to not in self._watched:
+            if envelope.to not in self._needing_whole_logs:
                 result = emulator.run_transaction(job, LOG, brief=True)
                 if not later_rules.needs_whole_log(result.log, config):
                     return result, result.log
-                self._watched.add(envelope.to)
+                self._needing_whole_logs.add(envelope.to)
             result = emulator.run_transaction(job, LOG)
             return result, result.log
 
@@ -272,7 +272,7 @@ class Network:
                     self._recent.popitem(last=False)
         return result
 
-    def _cover(self, run: Delivery, gas_used: int, account: str | None = None) -> None:
+    def _measure(self, run: Delivery, gas_used: int, account: str | None = None) -> None:
         if current_run().mutating and not self.directory.is_treasury(run._envelope.to or 0):
             from chainjig.ton.sandbox.watched import note_delivery
 

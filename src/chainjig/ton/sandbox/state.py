@@ -53,7 +53,7 @@ class Libraries:
         if own.keys() == self.published.get(owner, {}).keys():
             return self
         published = self.published | {owner: own}
-        cells = {key: cell for shelf in published.values() for key, cell in shelf.items()}
+        cells = {key: cell for owned in published.values() for key, cell in owned.items()}
         root = dictionaries.build({key: RawCell(0, 0, cell) for key, cell in cells.items()}, 256)
         return Libraries(published, cells, root.to_boc() if root else "")
 

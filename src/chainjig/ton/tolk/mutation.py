@@ -43,7 +43,8 @@ class TolkSide:
         self._by_hash: dict[int, Compiled] = {}
         #: The present mutant's builds, by their entry files.
         self._mutated: dict[str, Compiled] = {}
-        self._entries: dict[bool, dict[Path, bytes]] = {False: {}, True: {}}
+        self._original_cache: dict[Path, bytes] = {}
+        self._mutant_cache: dict[Path, bytes] = {}
         #: The files that this trial has read, and those whose code has run.
         self._opened: set[str] = set()
         self._ran: set[str] = set()
@@ -53,7 +54,7 @@ class TolkSide:
     @property
     def cache(self) -> dict[Path, bytes]:
         """What the present trial compiles stays here, and a mutant's builds only until it ends."""
-        return self._entries[self._stage.mutant is not None]
+        return self._original_cache if self._stage.mutant is None else self._mutant_cache
 
     @property
     def is_original(self) -> bool:
@@ -119,7 +120,7 @@ class TolkSide:
     def begin_trial(self) -> None:
         """Forget the last mutant's builds."""
         self._mutated.clear()
-        self._entries[True].clear()
+        self._mutant_cache.clear()
         self._opened.clear()
         self._ran.clear()
         self._run.coverage.take()

@@ -98,24 +98,24 @@ def _cells_of(code: str, marks_boc: str, listing: Listing) -> dict[str, list[_Ma
     methods: dict[str, list[tuple[int, str, int]]] = {}
     for key, leaf, body in leaves(next(iter(from_base64(code).refs), None), _METHOD_ID_BITS):
         method_id = key - (key >> _METHOD_ID_BITS - 1 << _METHOD_ID_BITS)
-        home = method_id, _name(hash_of(leaf)), leaf.size - body.left
-        methods.setdefault(_name(hash_of(body.load_rest())), []).append(home)
+        leaf_of_method = method_id, _name(hash_of(leaf)), leaf.size - body.left
+        methods.setdefault(_name(hash_of(body.load_rest())), []).append(leaf_of_method)
     method_ids = set(listing.methods.values())
     blocks = [
         (_name(cell_hash), {(at, mark) for at, mark in marks if mark in listing.instructions})
         for cell_hash, marks in marked_cells(marks_boc)
     ]
-    _part_equals([block for block in blocks if block[1]], listing)
+    _separate_equal_blocks([block for block in blocks if block[1]], listing)
     cells: dict[str, list[_MarkedCell]] = {}
     for name, marks in (block for block in blocks if block[1]):
         first = listing.in_order(marks)[0][1]
         method = listing.methods.get(first)
-        homes = [
+        leaves_with_it = [
             (leaf_name, label_size)
             for method_id, leaf_name, label_size in methods.get(name, ())
             if method_id == method or (method is None and method_id not in method_ids)
         ]
-        for running, shift in [(name, 0), *homes]:
+        for running, shift in [(name, 0), *leaves_with_it]:
             cell = _MarkedCell(str(shift), {}, listing.before[first])
             for offset, mark in listing.in_order(marks):
                 cell.marks.setdefault(str(offset + shift), []).append(mark)
@@ -123,7 +123,7 @@ def _cells_of(code: str, marks_boc: str, listing: Listing) -> dict[str, list[_Ma
     return cells
 
 
-def _part_equals(blocks: list[tuple[str, Placed]], listing: Listing) -> None:
+def _separate_equal_blocks(blocks: list[tuple[str, Placed]], listing: Listing) -> None:
     """An `if`'s block is copied into its parent only after the `else` has been assembled.
 
     If that has equal code anywhere in it, the assembler copies the wrong marks along.
@@ -136,7 +136,7 @@ def _part_equals(blocks: list[tuple[str, Placed]], listing: Listing) -> None:
     # Inner ones first.
     starters.sort(key=lambda starter: len(starter[0][2]))
     holders = holders_of(marks for _, marks in blocks)
-    twins: list[Placed] = []
+    ambiguous: list[Placed] = []
     for (_, first, right), group, position in starters:
         jump = listing.before[first]
         jumpers = holders[jump[0]] if len(jump) == 1 else set()
@@ -157,8 +157,8 @@ def _part_equals(blocks: list[tuple[str, Placed]], listing: Listing) -> None:
                             for _, mark in right:
                                 holders[mark].add(index)
             if is_the_else:
-                twins += right, wrong
-    for marks in twins:
+                ambiguous += right, wrong
+    for marks in ambiguous:
         marks.clear()
 
 

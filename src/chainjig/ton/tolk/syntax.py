@@ -218,9 +218,10 @@ class _Parser:
         return self.ahead(0)
 
     def take(self, only: str | None = None) -> bool:
-        taken = only in (None, self.word)
-        self.at += taken
-        return taken
+        if only not in (None, self.word):
+            return False
+        self.at += 1
+        return True
 
     def take_until(self, *ends: str) -> None:
         while self.word and self.word not in ends:
@@ -252,7 +253,10 @@ class _Parser:
         self.at += 2
         written, depth = [""], 0
         while self.word and (depth or self.word not in (*_CLOSING, ">")):
-            depth += (self.word in (*_OPENING, "<")) - (self.word in (*_CLOSING, ">"))
+            if self.word in (*_OPENING, "<"):
+                depth += 1
+            elif self.word in (*_CLOSING, ">"):
+                depth -= 1
             if self.word == "," and not depth:
                 written.append("")
             else:
@@ -297,7 +301,10 @@ class _Parser:
             elif statement and self.word == "match" and self.ahead(1) == "(":
                 self._match(statement)
             else:
-                depth += (self.word in _OPENING) - (self.word in _CLOSING)
+                if self.word in _OPENING:
+                    depth += 1
+                elif self.word in _CLOSING:
+                    depth -= 1
                 if statement and self.word in ("?", "&", "|") and not statement.children:
                     statement.is_optional |= self.word == "?" or self.ahead(1) == self.word
                 self.take()
@@ -332,7 +339,8 @@ class _Parser:
         self._block(node)
         if node.kind == "if" and self.take("else"):
             if self.word == "if":
-                self._statement(otherwise := self._open(BLOCK, node))
+                otherwise = self._open(BLOCK, node)
+                self._statement(otherwise)
                 self._close(otherwise)
             else:
                 self._block(node)

@@ -39,7 +39,7 @@ EMPTY_STACK = "te6ccgEBAQEABQAABgAAAA=="
 _EMPTY_CELL = "te6ccgEBAQEAAgAAAA=="
 NO_ACCOUNT = RawCell(0, 256 + 64, RawCell(0, 1)).to_boc()
 #: An empty external message to the address zero.
-_KNOCK = RawCell(0b1000_100 << 270, 277)
+_EMPTY_EXTERNAL = RawCell(0b1000_100 << 270, 277)
 #: How much of its log a transaction gives: the last 256 bytes, the last megabyte, or that with
 #: each instruction's place, or with the stack too, which is several times slower.
 LOG_END, LOG, LOG_WITH_PLACES, LOG_WITH_STACKS = 0, 1, 2, 4
@@ -47,7 +47,7 @@ LONGEST_LOG = 2**20
 #: A log with stacks cannot be thinned, so a longer get-method is inspected only this far.
 _GAS_INSPECTED = 3_000_000
 _DROP_AND_VALIDATE = bytes.fromhex("30F921")
-_BOOLEANS = "false", "true"
+_BOOLEANS = {False: "false", True: "true"}
 _parse_json = json.JSONDecoder(strict=False).raw_decode
 _Call = Callable[["Machine"], dict[str, Any]]
 
@@ -97,7 +97,8 @@ class Machine:
         """Make a call with a table of what has run. Its output gets the table after it."""
         if seen is None or not self.process.has(SET_SEEN):
             return call(self)
-        self.process.call(SET_SEEN, table := self.process.new_string(seen))
+        table = self.process.new_string(seen)
+        self.process.call(SET_SEEN, table)
         output = call(self)
         output["seen"] = self.process.memory.read(table, len(seen))
         self.process.call(SET_SEEN, 0)
@@ -219,7 +220,9 @@ class Emulator:
     def fault_in(self, config: "Config") -> str | None:
         """Say why no transaction can run with a config, if that is so."""
         try:
-            self.run_transaction(Job(NO_ACCOUNT, _KNOCK.to_boc(), 1, 1, "1" * 64, "", config.boc))
+            self.run_transaction(
+                Job(NO_ACCOUNT, _EMPTY_EXTERNAL.to_boc(), 1, 1, "1" * 64, "", config.boc)
+            )
         except EngineError as error:
             return str(error)
         return None
@@ -291,9 +294,11 @@ class Emulator:
 
         verbosity = LOG_WITH_PLACES if locate else 0
         output = run(verbosity, gas, prints=prints, brief=brief)
-        if blocks.are_read(paths := _distinct_paths(output)):
+        paths = _distinct_paths(output)
+        if blocks.are_read(paths):
             fields += f',"prev_blocks_info":"{blocks.previous(context.time, context.steps)}"'
-            paths = _distinct_paths(output := run(verbosity, gas, prints=prints, brief=brief))
+            output = run(verbosity, gas, prints=prints, brief=brief)
+            paths = _distinct_paths(output)
         if not output.get("success"):
             reason = output.get("error") or output.get("message", "")
             if reason == "Couldn't serialize stack":

@@ -166,8 +166,13 @@ def _shifts_nan(step: _Step) -> bool:
     operands = results = 1
     if form := re.match(r"SHR/MOD (\d+),(-?\d+)", step.text):
         kind, count_on_stack = int(form[1]) >> 2, form[2] == "-1"
-        operands += count_on_stack + (kind == 0)
-        results += kind in (0, 3)
+        if count_on_stack:
+            operands += 1
+        # Kind 0 also adds a number, and kinds 0 and 3 give a quotient and a remainder.
+        if kind == 0:
+            operands += 1
+        if kind in (0, 3):
+            results = 2
     return "NaN" in step.before[-operands:] and set(step.after[-results:]) != {"NaN"}
 
 

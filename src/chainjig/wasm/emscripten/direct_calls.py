@@ -58,9 +58,8 @@ def call_directly(binary: Binary, glue: str, threw: int) -> None:
     for function, body in list(binary.bodies.items()):
         pieces = body.split(clearing)
         for index, piece in enumerate(pieces[1:], 1):
-            if (call := straight_to_a_call.match(piece)) and (
-                new := rewritten(call[1], call[2][0])
-            ):
+            call = straight_to_a_call.match(piece)
+            if call and (new := rewritten(call[1], call[2][0])):
                 pieces[index] = new + piece[call.end() :]
         binary.bodies[function] = clearing.join(pieces)
 
