@@ -126,6 +126,22 @@ def test_a_struct_is_a_dict_with_attributes_that_cannot_change(ton, shapes):
             change()
 
 
+def test_merging_into_a_struct_assigns_a_copy(ton, project):
+    source = """
+        struct Storage { owner: uint8, balance: coins }
+        contract Box { storage: Storage }
+        fun onInternalMessage(in: InMessage) {}
+    """
+    box = ton.deploy(project("box.tolk", source), {"owner": 1, "balance": 2})
+    before = changed = box.storage
+    changed |= {"owner": 3}
+    assert (before.owner, changed["owner"]) == (1, 3)
+    box.storage |= {"balance": 5}
+    assert box.storage == {"owner": 1, "balance": 5}
+    with pytest.raises(InputError, match="no field 'balanse'"):
+        box.storage |= {"balanse": 6}
+
+
 def test_structs_of_different_kinds_differ(shapes):
     assert shapes.types.Inline(value=Cell.empty()) != shapes.types.InRef(value=Cell.empty())
     with pytest.raises(InputError, match=r"line.line: expected a Line, .* not Choice"):

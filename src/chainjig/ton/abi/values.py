@@ -147,6 +147,10 @@ class Struct(dict[str, Any], HasCell):
                 raise InputError(_why_unread(type(self).__tolk__, self, field.name))
         return dict.__or__(self, other)
 
+    def __ior__(self, other: dict[str, Any]) -> dict[str, Any]:  # type: ignore[override]
+        # As with a frozenset, `|=` assigns a changed copy and leaves this value as it is.
+        return self | other
+
     def __bool__(self) -> bool:
         return True
 
@@ -166,7 +170,7 @@ class Struct(dict[str, Any], HasCell):
             '`value | {"field": new}`.'
         )
 
-    __setattr__ = __setitem__ = __delitem__ = __ior__ = _refuse
+    __setattr__ = __setitem__ = __delitem__ = _refuse
     update = pop = popitem = clear = setdefault = _refuse
 
 
