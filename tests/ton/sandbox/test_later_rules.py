@@ -121,7 +121,7 @@ def signed(key, signature, before=0, after=0):
     return body.store_uint(after, 16)
 
 
-@pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 4_000), (900, 4_000)])
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 4_000), (900, 4_000), (0, 30_000)])
 def test_a_weak_key_is_found_anywhere_in_a_transaction(ton, alice, project, before, after):
     guard, key = ton.deploy(project("guard.tolk", GUARD)), SigningKey(bytes(range(32)))
     signature = key.sign((5).to_bytes(32)).signature

@@ -25,6 +25,8 @@ _IGNORE_ERRORS = 2
 #: A longer plain log would not fit in a transaction's log once it had its stacks.
 _LONGEST_WITH_STACKS = 30_000
 _GAS_OF_A_WINDOW, _MOST_GAS = 10_000, 1_000_000
+#: The most bytes that the gas of one window adds to a plain log.
+_LOG_OF_A_WINDOW = 2**17
 #: Base64 has this wherever a cell holds the key zero or the identity, at any offset.
 _A_WEAK_KEY = "A" * 38
 
@@ -49,7 +51,8 @@ def check_instructions(emulator: Emulator, job: Job, log: str, config: Config) -
     # the log shows. So a path that was cleared stays so while no input holds a weak key.
     inputs, path = (job.account, job.message, job.libraries), None
     only_signatures = all(suspect[1] == "CHKSIGN" for suspect in found)
-    if only_signatures and not any(_A_WEAK_KEY in boc for boc in inputs):
+    shows_constants = len(log) < LONGEST_LOG
+    if only_signatures and shows_constants and not any(_A_WEAK_KEY in boc for boc in inputs):
         path = hash((config.tvm_version, log[: found[-1].end()]))
     if path not in emulator.cleared_paths:
         inspection = instructions.Inspection(config.tvm_version, inputs, emulator.is_point)
@@ -72,7 +75,9 @@ def _logs_with_stacks(emulator: Emulator, job: Job, log: str, count: int) -> Ite
         start = emulator.run_transaction(limited, LOG).log
         has_ended = "out-of-gas" not in start[-200:]
         reached = len(instructions.suspects(start if has_ended else start.rpartition("execute")[0]))
-        if reached > seen:
+        # The count of a log that was cut tells nothing, so its last window is searched.
+        is_cut = len(start) >= LONGEST_LOG
+        if reached > seen or (is_cut and instructions.suspects(start[-_LOG_OF_A_WINDOW:])):
             yield emulator.run_transaction(limited, LOG_WITH_STACKS).log
         if has_ended or reached >= count:
             return
