@@ -5,7 +5,6 @@ They are fetched, not shipped: the WebAssembly in these packages is built from L
 
 import base64
 import functools
-import inspect
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -118,8 +117,12 @@ def load_build(
     *,
     has_clock: bool = True,
     tune: Callable[[bytes, str], bytes] | None = None,
+    tuning_key: str = "",
 ) -> "Build":
-    """Give a package's program. `tune` takes its WebAssembly and its glue, and may change it."""
+    """Give a package's program. `tune` takes its WebAssembly and its glue, and may change it.
+
+    `tuning_key` must change whenever what `tune` does changes.
+    """
     # Importing wasmtime is a large part of a short run, and the compiler is often not needed.
     from chainjig.wasm.emscripten.program import Build
 
@@ -136,7 +139,7 @@ def load_build(
     with hosting(package):
         key = package.fingerprint(glue, wasm)
         if tune:
-            key = digest(key, Path(inspect.getfile(tune)).read_bytes())
+            key = digest(key, tuning_key)
         build = Build(str(package), key, read_wasm, read_glue, has_clock=has_clock)
         for name in set(exports) - build.layout["exports"].keys():
             raise UnknownLayoutError(f"it does not export {name}")

@@ -213,9 +213,9 @@ class Emulator:
 
     @functools.cached_property
     def build(self) -> "Build":
-        from chainjig.ton.tvm.tuning import tuned
+        from chainjig.ton.tvm.tuning import tuned, tuning_key
 
-        return load_build(self.package, GLUE, _EXPORTS, tune=tuned)
+        return load_build(self.package, GLUE, _EXPORTS, tune=tuned, tuning_key=tuning_key())
 
     def fault_in(self, config: "Config") -> str | None:
         """Say why no transaction can run with a config, if that is so."""

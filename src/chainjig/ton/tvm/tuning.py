@@ -5,7 +5,10 @@ build runs as it is. tests/ton/tvm/test_tuning.py holds the two to the same byte
 """
 
 import hashlib
+import inspect
+from pathlib import Path
 
+from chainjig.core.cache import digest
 from chainjig.ton.tvm.emulator import SEEN_BITS, SET_BRIEF, SET_SEEN
 from chainjig.wasm.binary import Binary, Signature, assemble
 from chainjig.wasm.emscripten.direct_calls import call_directly
@@ -57,6 +60,12 @@ def tuned(wasm: bytes, glue: str) -> bytes:
     _write_text_faster(binary)
     call_directly(binary, glue, _THREW)
     return binary.to_wasm()
+
+
+def tuning_key() -> str:
+    """Give a digest of the code that tunes, so that no stale machine code is loaded."""
+    files = map(inspect.getfile, (tuned, Binary, call_directly))
+    return digest(SEEN_BITS, SET_BRIEF, SET_SEEN, *(Path(file).read_bytes() for file in files))
 
 
 def _drop_the_nodes_log(binary: Binary) -> None:
