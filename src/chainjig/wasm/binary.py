@@ -9,7 +9,7 @@ import wasmtime
 _HEADER, _END = 8, b"\x0b"
 _TYPES, _IMPORTS, _FUNCTIONS, _EXPORTS, _ELEMENTS, _CODE = 1, 2, 3, 7, 9, 10
 _DATA = 11
-#: A smaller first segment may well be of variables.
+#: The least size of a first segment that is taken for constants. A smaller one may be of variables.
 _LEAST_CONSTANTS = 2**16
 _VALUE_TYPES = {0x7F: "i32", 0x7E: "i64", 0x7D: "f32", 0x7C: "f64"}
 #: The pattern of a number in LEB128.
@@ -29,7 +29,7 @@ class Signature(NamedTuple):
 
 
 def number_at(data: bytes, at: int = 0) -> tuple[int, int]:
-    """Read an unsigned number in LEB128. Gives it, and where it ends."""
+    """Give the unsigned number in LEB128 at an offset, and the offset at which it ends."""
     number = shift = 0
     while data[at] > 0x7F:
         number, shift, at = number | (data[at] & 0x7F) << shift, shift + 7, at + 1
@@ -37,7 +37,7 @@ def number_at(data: bytes, at: int = 0) -> tuple[int, int]:
 
 
 def leb128(number: int) -> bytes:
-    """Write an unsigned number."""
+    """Write an unsigned number in LEB128."""
     return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + leb128(number >> 7)
 
 
@@ -69,7 +69,7 @@ def constants_end(wasm: bytes) -> int:
 
 
 class Binary:
-    """A module that imports only functions and fills one table, as Emscripten's builds do."""
+    """An editable module that imports only functions and fills one table, as Emscripten's do."""
 
     def __init__(self, wasm: bytes) -> None:
         self._header, self._sections = wasm[:_HEADER], _sections(wasm)

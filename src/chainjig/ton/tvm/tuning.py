@@ -28,7 +28,7 @@ _PUSH_BACK, _APPEND_SLICE, _JSON_STRING, _SNPRINTF = 708, 110, 749, 532
 _JSON_FLOAT, _APPEND_FLOAT = 3938, 1691
 _LOOKUP_REF, _DELETE_CELL = 559, 90
 _LOG_CLOCK, _CLOCK_TIME_GET = 218, 74
-#: How many of the config's parameters are recalled, each in 12 bytes.
+#: The number of the config's parameters that are cached, each in 12 bytes.
 _RECALLED = 48
 _TAKES_I32 = Signature(b"\x7f", b"")
 _SCRAMBLER = "(i64.const 0x9e3779b97f4a7c15)"
@@ -69,14 +69,17 @@ def tuning_key() -> str:
 
 
 def _drop_the_nodes_log(binary: Binary) -> None:
-    """Each call turns on the node's own debug log, which prints whole cells. We never read it."""
+    """Turn off the node's own debug log, which prints whole cells and which we never read."""
     setting = f"(i32.store (i32.const {_VERBOSITY}) (i32.const %d))"
     for function in _ENTRY_POINTS:
         binary.replace(function, setting % 4, setting % 0)
 
 
 def _allow_a_brief_log(binary: Binary) -> None:
-    """An instruction logs itself if bit 0 of the VM's `log_mask` is set. Most now test ours too."""
+    """Add a flag that keeps most instructions out of the log.
+
+    An instruction logs itself if bit 0 of the VM's `log_mask` is set. Most now test our flag too.
+    """
     wanted, is_brief = (f"(i32.load8_u (i32.const {flag}))" for flag in (_WANTS_BRIEF, _IS_BRIEF))
     test = assemble("i32.load8_u offset=88 (i32.and (i32.const 1))")
     with_our_flag = test + assemble(f"{is_brief} i32.gt_u")
@@ -94,10 +97,11 @@ def _allow_a_brief_log(binary: Binary) -> None:
 
 
 def _tell_new_paths(binary: Binary) -> None:
-    """While there is a table of bits, each step of a child VM sets one for its last 21 places.
+    """Have the log tell whether a child VM went a way that none went before.
 
-    In place of the child's count of steps, the log then has the hash of its last stretch, whose
-    lowest bit tells whether any bit was new.
+    While there is a table of bits, each step of a child VM sets one for its last 21 places. In
+    place of the child's count of steps, the log then has the hash of its last stretch, whose lowest
+    bit tells whether any bit was new.
     """
     table, stretch = f"(i32.load (i32.const {_SEEN}))", f"(i64.load (i32.const {_STRETCH}))"
     # A VM has its code at 4, its steps at 56 and its parent at 240. A slice has its cell at 12
@@ -133,7 +137,7 @@ def _tell_new_paths(binary: Binary) -> None:
 
 
 def _recall_parameters(binary: Binary) -> None:
-    """Each call looks up the same parameters in the config, some of them twice.
+    """Cache the config's parameters, which each call looks up again, some of them twice.
 
     Outside the VM, where a look-up costs no gas, we keep the last cell that each small key gave,
     with a part of the hash of the dictionary's root.
@@ -172,6 +176,7 @@ def _recall_parameters(binary: Binary) -> None:
 
 
 def _write_text_faster(binary: Binary) -> None:
+    """Add quick paths to the functions that write logs, base64, hex and JSON."""
     # A transaction fills a megabyte for its log with zeros, and reads only what it then writes.
     zeroing = "(memory.fill (local.get 7) (i32.const 0) (local.get 4))"
     binary.replace(_COMPUTE_PHASE, f"(if (local.get 4) (then {zeroing}))", "")
