@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 
 
 class SourceFiles:
-    """Answers a compiler's questions about files, and reads each file only once."""
+    """The files of one compile, as a compiler asks for them. Each is read only once."""
 
     def __init__(self, resolve: Callable[[str], str], read: Callable[[str], str]) -> None:
-        #: Gives the path that an import names. Raises CompileError.
+        #: The function that gives the path which an import names. It raises CompileError.
         self.resolve = resolve
         self._read = read
         self._texts: dict[str, str | CompileError] = {}
@@ -40,7 +40,7 @@ class SourceFiles:
         return self.sources.setdefault(path, self.read(path))
 
     def read(self, path: str) -> str:
-        """Raises CompileError."""
+        """Give a file's text. Raises CompileError."""
         if path not in self._texts:
             try:
                 self._texts[path] = self._read(path)
@@ -61,7 +61,7 @@ class SourceFiles:
         return texts
 
     def would_repeat(self, imports: Mapping[str, str], sources: Mapping[str, str]) -> bool:
-        """Whether the compiler would be told exactly what it was for an earlier compile."""
+        """Tell whether the compiler would be told exactly what it was for an earlier compile."""
         try:
             same_files = all(self.resolve(written) == path for written, path in imports.items())
             return same_files and all(self.read(path) == text for path, text in sources.items())
@@ -79,8 +79,8 @@ def cached_build(
     """Give the JSON that `build` makes, which has the `imports` and `sources` that it was told.
 
     `inputs` are the compiler, its options and the gathered texts. Should the compiler read a file
-    that was not gathered, a change to that one is still seen.
-    A new entry goes to `memory`, if that is given, and not to the disk.
+    that was not gathered, a change to that one is still seen. A new entry goes to `memory`, if that
+    is given, and not to the disk.
     """
     name = f"{language}/{digest(inputs)}"
 
@@ -99,7 +99,7 @@ def run_compiler(
     entry: str,
     reply: Callable[[str, bool], str],
 ) -> Any:
-    """Give the compiler's answer, which is JSON. `reply` is as that of `SourceFiles`."""
+    """Run a compiler, and give its answer as parsed JSON. `reply` is as `SourceFiles.reply`."""
     try:
         # The process is freed inside this block too, as Ctrl-C in a destructor would be lost.
         with interrupts_held():
@@ -133,7 +133,7 @@ def _call_compiler(
         process.memory.write_word(out, process.new_string(text.encode()))
 
     try:
-        # From Tolk 1.3 both take one more argument, which we have no use for.
+        # From Tolk 1.3 the function and the callback take one more argument, which we ignore.
         extra = process.arity(function) - 2
         arguments = (
             process.new_string(json.dumps(options).encode()),

@@ -52,12 +52,12 @@ Generation = tuple[int, ...]
 
 
 def generation_of(version: str) -> Generation:
-    """Major and minor."""
+    """Give a version's major and minor numbers."""
     return tuple(int(number) for number in re.findall(r"\d+", version)[:2])
 
 
 def tolk_package(root: Path, wanted: str | None = None) -> Package:
-    """The version that was asked for, else the project's own, else the default."""
+    """Choose the Tolk compiler: the version asked for, else the project's, else the default."""
     installed = installed_package(TOLK, root)
     wanted = wanted and wanted.removeprefix("v")
     if installed and (not wanted or f"{installed.version}.".startswith(f"{wanted}.")):
@@ -71,12 +71,15 @@ def tolk_package(root: Path, wanted: str | None = None) -> Package:
 
 
 def func_package(root: Path) -> Package:
-    """The project's own, as Blueprint's func-js installs it, or else the default."""
+    """Choose the FunC compiler: the one that Blueprint's func-js installed, else the default."""
     return installed_package(FUNC, root) or _PINNED_FUNC
 
 
 def sandbox_package(root: Path) -> Package:
-    """Builds before ours keep debug prints out of the VM's log, where we need them."""
+    """Choose the emulator: the project's if it is at least as new as ours, else ours.
+
+    Older builds keep debug prints out of the VM's log, where we need them.
+    """
     installed = installed_package(SANDBOX, root)
     recent = installed and generation_of(installed.version) >= generation_of(
         _PINNED_SANDBOX.version
@@ -103,7 +106,10 @@ def hosting(package: Package) -> Iterator[None]:
 
 
 def embedded_base64(package: Package, path: str, start: bytes) -> bytes:
-    """Binary files come as base64 inside JavaScript. `start` is their magic number in that form."""
+    """Give the base64 of a binary file that a package has inside JavaScript.
+
+    `start` is the file's magic number in base64.
+    """
     found = re.search(start + rb"[A-Za-z0-9+/]+=*", package.read(path))
     if found is None or len(found[0]) % 4:
         raise UnknownLayoutError(f"{path} does not hold what it used to")

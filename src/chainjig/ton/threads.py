@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: One lock serves all engines, as wasmtime's Python layer keeps its callbacks in globals.
+#: The one lock for all engines, as wasmtime's Python layer keeps its callbacks in globals.
 _LOCK = threading.Lock()
 _THREAD = threading.local()
 _WHEN_FREE: deque[Callable[[], None]] = deque()
-#: An engine may use 2 MB of it, which is more than some threads have in all.
+#: The stack of a thread that runs an engine. An engine may use 2 MB, which is more than some
+#: threads have in all.
 _STACK_SIZE = 2**24
 
 
@@ -53,7 +54,7 @@ def in_turn(call: Callable[[], T]) -> T:
 
 
 def when_free(action: Callable[[], None]) -> None:
-    """Do this now, or leave it to the thread that is inside an engine. Teardown never waits."""
+    """Run an action now, or leave it to the thread inside an engine, so teardown never waits."""
     _WHEN_FREE.append(action)
     _catch_up()
 

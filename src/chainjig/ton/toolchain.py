@@ -16,13 +16,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Toolchain:
+    """A project's settings, with the Tolk compiler and the emulator that they choose."""
+
     settings: Settings
     compiler: Compiler
     emulator: Emulator
 
     @classmethod
     def of(cls, settings: Settings, tolk: str | None = None) -> "Toolchain":
-        """`tolk` is a version that overrides the settings."""
+        """Make the toolchain that the settings ask for. `tolk` is a version that overrides them."""
         root, ton = settings.root, settings.ton
         mappings = {alias: root / folder for alias, folder in ton.path_mappings.items()}
         compiler = Compiler(tolk_package(root, tolk or ton.tolk), mappings)
@@ -33,6 +35,7 @@ class Toolchain:
 
     @functools.cached_property
     def func_compiler(self) -> "FuncCompiler":
+        """The FunC compiler, which is chosen when it is first needed."""
         from chainjig.ton.func.compiler import Compiler as FuncCompiler
 
         return FuncCompiler(func_package(self.settings.root))

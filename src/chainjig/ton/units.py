@@ -10,7 +10,10 @@ _EXACT = decimal.Context(prec=80, Emax=80, traps=[decimal.Inexact, decimal.Inval
 
 
 def to_nano(ton: str | int | float | Decimal) -> int:
-    """`to_nano("0.05")` is 50,000,000. Nothing is rounded."""
+    """Convert TON to nanotons: `to_nano("0.05")` is 50,000,000.
+
+    Nothing is rounded: an amount with more than nine decimals raises InputError.
+    """
     try:
         return int(_EXACT.to_integral_exact(Decimal(str(ton)).scaleb(_DIGITS, _EXACT)))
     except (ArithmeticError, ValueError):
@@ -21,7 +24,7 @@ def to_nano(ton: str | int | float | Decimal) -> int:
 
 
 def from_nano(nano: int) -> str:
-    """`from_nano(50_000_000)` is "0.05"."""
+    """Spell nanotons as an amount of TON: `from_nano(50_000_000)` is "0.05"."""
     whole, part = divmod(abs(nano), 10**_DIGITS)
     sign = "-" if nano < 0 else ""
     return f"{sign}{whole}.{part:0{_DIGITS}}".rstrip("0").removesuffix(".")

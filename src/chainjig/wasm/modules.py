@@ -19,7 +19,10 @@ _NATIVE_STACK = 2**20 if sys.platform == "win32" else 2**21
 
 @atexit.register
 def _leave_the_rest_to_the_system() -> None:
-    """Python may clear wasmtime's modules before it frees the objects whose finalisers use them."""
+    """Turn off wasmtime's finalisers at exit.
+
+    Python may clear wasmtime's modules before it frees the objects whose finalisers use them.
+    """
     Managed.__del__ = lambda self: None  # type: ignore[method-assign]
 
 
@@ -39,7 +42,7 @@ def _uses_signals() -> bool:
 
 @functools.cache
 def engine(*, interruptible: bool = False) -> wasmtime.Engine:
-    """The engine, whose code must run inside `traps_caught`. Interruptible code is a bit slower."""
+    """Give the engine, whose code must run inside `traps_caught`. Interruptible code is slower."""
     return _new_engine(interruptible=interruptible, uses_signals=_uses_signals())
 
 
@@ -51,7 +54,10 @@ def _toolchain() -> tuple[str, ...]:
 def load_module(
     key: str, compile_module: Callable[[], wasmtime.Module], on: wasmtime.Engine | None = None
 ) -> wasmtime.Module:
-    """`key` must change whenever the module's source or its engine does."""
+    """Give a module from the cache, or compile it. `on` is its engine, if not the usual one.
+
+    `key` must change whenever the module's source or its engine does.
+    """
     loaded = []
 
     def runs_here(machine_code: bytes) -> bool:

@@ -22,7 +22,8 @@ _ADDRESS = ctypes.c_size_t
 _WORDS = ctypes.POINTER(ctypes.c_uint64)
 _HOST_CALL = ctypes.CFUNCTYPE(_ADDRESS, _ADDRESS, _ADDRESS, _WORDS, _ADDRESS)
 _ON_TICK = ctypes.CFUNCTYPE(_ADDRESS, _ADDRESS, _ADDRESS, _WORDS, _ADDRESS)
-#: It gives an address, and takes ctypes objects with no check of their types.
+#: The type of a function that gives an address, and takes ctypes objects with no check of their
+#: types.
 _PLAIN_FUNCTION = ctypes.CFUNCTYPE(_ADDRESS)
 _NO_FINALISER = ctypes.cast(0, ctypes.CFUNCTYPE(None, ctypes.c_void_p))
 _Words: TypeAlias = "ctypes._Pointer[ctypes.c_uint64]"
@@ -33,6 +34,7 @@ _WHOLE = 2**64 - 1
 
 @functools.cache
 def ticking_engine() -> wasmtime.Engine:
+    """Give the interruptible engine, with a thread that ticks it ten times a second."""
     ticking = engine(interruptible=True)
 
     def tick() -> None:
@@ -44,7 +46,7 @@ def ticking_engine() -> wasmtime.Engine:
 
 
 def last_words(error: Exception) -> str:
-    """wasmtime puts the cause after a backtrace."""
+    """Give the cause of an error of wasmtime's, which comes after a backtrace."""
     return str(error).strip().splitlines()[-1].strip()
 
 
@@ -107,7 +109,10 @@ def _pointer(address: int, kind: Any) -> Any:
 
 
 class RawStore:
-    """Use it inside `interrupts_held` and `traps_caught`. An error leaves it in no known state."""
+    """A store whose calls have a time limit, and cross into Python with no wrappers.
+
+    Use it inside `interrupts_held` and `traps_caught`. An error leaves it in no known state.
+    """
 
     def __init__(self) -> None:
         self.store = wasmtime.Store(ticking_engine())
@@ -126,7 +131,10 @@ class RawStore:
         self.store.set_epoch_deadline(1)
 
     def function(self, signature: wasmtime.FuncType, body: Callable[..., Any]) -> wasmtime.Func:
-        """`body` takes and gives unsigned integers. What it raises comes out of `call`."""
+        """Make a host function of `body`, which takes and gives unsigned integers.
+
+        What it raises comes out of `call`.
+        """
         masks = [_MASKS.get(str(param), _WHOLE) for param in signature.params]
         has_result = bool(signature.results)
 
@@ -159,7 +167,7 @@ class RawStore:
         """Call a function that takes two i32 and gives an i64. Nothing here checks its type."""
         slots, trap = self._slots, self._trapped
         slots[0], slots[2] = first, second
-        # Time on the CPU, so that neither a busy machine nor a slow network counts.
+        # This is time on the CPU, so that neither a busy machine nor a slow network counts.
         self._deadline = time.thread_time() + seconds
         error = self._run(self._context, ctypes.byref(function._func), *self._rest)
         if not (error or trap.value):
@@ -168,6 +176,7 @@ class RawStore:
         raise self._error or AbortError(last_words(stop))
 
     def close(self) -> None:
+        """Free the store's memory and its callbacks."""
         self.store.close()
         self._callbacks.clear()
 

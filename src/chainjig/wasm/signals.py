@@ -29,10 +29,10 @@ _wasmtimes_actions: dict[int, _Action] = {}
 
 
 class interrupts_held:  # noqa: N801
-    """Runs the handlers of any interrupts when the block ends.
+    """A block that holds interrupts back, and runs their handlers when it ends.
 
-    Python would run them on entering the program's next call to us. ctypes drops an exception
-    that is raised there, and the program goes on with a result that we never gave.
+    Python would run them on entering the program's next call to us. ctypes drops an exception that
+    is raised there, and the program goes on with a result that we never gave.
     """
 
     __slots__ = ("_handlers",)
@@ -74,6 +74,7 @@ def interrupts_allowed() -> Iterator[None]:
 
 
 def run_held_interrupts() -> None:
+    """Run the handlers of the interrupts that were held back, in the main thread only."""
     if _held and threading.current_thread() is threading.main_thread():
         for number in list(_held):
             _held.pop(number)()
@@ -107,7 +108,10 @@ def learn_handlers(make_engine: Callable[[], object]) -> bool:
 
 
 class _TrapsCaught:
-    """Wraps each call into WebAssembly. Others get their handlers back when the last call ends."""
+    """The block around each call into WebAssembly, which installs wasmtime's handlers.
+
+    Others get their handlers back when the last call ends.
+    """
 
     def __init__(self) -> None:
         self._lock, self._calls = threading.Lock(), 0

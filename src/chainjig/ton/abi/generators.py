@@ -28,7 +28,7 @@ from chainjig.ton.cells.bridge import store_address, store_key, to_cell
 from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, RawCell
 
 _CELL_DEPTH, _DEEPEST_SEARCHED = 2, 6
-#: How many items a fuzzed collection may have, and one inside another.
+#: The most items of a fuzzed collection, and of one inside another.
 _MOST_ITEMS, _MOST_INNER_ITEMS = 16, 4
 _FLAGS = Choice([False, True])
 _COLLECTIONS = t.MapType, t.ArrayType, t.LispListType
@@ -37,21 +37,21 @@ _Holders = tuple[t.Type, ...]
 
 
 class _TooDeepError(UnsupportedError):
-    """A type is not drawn at this depth, so what holds it must be empty."""
+    """The error for a type that is not drawn at this depth, so that its holder stays empty."""
 
 
 class Generators:
-    """Draws any value of a type, in a form that `pack` and `push` take with no check."""
+    """A maker of generators, whose values `pack` and `push` take with no check."""
 
     #: The errors for which a variant is left out, or a collection stays empty.
     _tolerated: type[UnsupportedError] = _TooDeepError
 
     def __init__(self, texts: Sequence[str] = ()) -> None:
-        """`texts` are the strings that are worth more than chance."""
+        """Take the strings that are drawn more often than chance would give them."""
         self._texts = texts
 
     def of(self, kind: t.Type, holders: _Holders = ()) -> Generator:
-        """Raises UnsupportedError."""
+        """Give the generator of a type that lies inside `holders`. Raises UnsupportedError."""
         if isinstance(kind, t.StructType) and holders.count(kind) > 1:
             raise _TooDeepError(f"every {kind} contains another")
         if isinstance(kind, t.CellType) and kind.content is not None:
@@ -66,6 +66,7 @@ class Generators:
         return Built(raw, lambda cell: cell and to_cell(cell)) if is_checked else raw
 
     def drawn_type(self, field: t.Field) -> t.Type:
+        """Give the type by which a field's values are drawn."""
         return field.type
 
     def _of_parts(self, kind: t.Type, holders: _Holders) -> Generator:
@@ -106,7 +107,7 @@ class Generators:
     def _maybe_empty(
         self, kind: t.Type, part: Callable[[t.Type], Generator], holders: _Holders
     ) -> Generator:
-        """What may be empty stays so, where its items cannot be drawn."""
+        """Give the generator of a type that may be empty. It stays so if no item can be drawn."""
         try:
             match kind:
                 case t.NullableType():
@@ -129,7 +130,10 @@ class Generators:
 
 
 class SearchGenerators(Generators):
-    """Draws what a campaign remembers and a test could write, such as the test's own accounts."""
+    """A maker of generators for `explore`, which draw what a test could write.
+
+    They draw what the campaign remembers, such as the test's own accounts.
+    """
 
     _tolerated = UnsupportedError
 
@@ -138,9 +142,11 @@ class SearchGenerators(Generators):
         self._accounts = accounts
 
     def drawn_type(self, field: t.Field) -> t.Type:
+        """Give a field's `@abi.clientType` if it has one, as a test would write that."""
         return field.client_type or field.type
 
     def of(self, kind: t.Type, holders: _Holders = ()) -> Generator:
+        """Give the generator of a type that lies inside `holders`. Raises UnsupportedError."""
         if len(holders) > _DEEPEST_SEARCHED:
             raise UnsupportedError(f"{kind} nests too deeply")
         match kind:
@@ -169,7 +175,7 @@ class SearchGenerators(Generators):
 
 
 def _as_map(kind: t.MapType, pairs: list[dict[str, object]]) -> dict[object, object]:
-    """Of two equal keys, the later one stays."""
+    """Make a map of drawn pairs. Of two equal keys, the later one stays."""
     if isinstance(kind.key, t.StructType | t.TensorType):
         # A struct is drawn as a dict, which cannot be a key.
         return {as_key(checked(kind.key, pair["key"])): pair["value"] for pair in pairs}
@@ -202,7 +208,10 @@ def _cells(depth: int) -> Generator:
 
 @functools.cache
 def _addresses(kind: str) -> Generator:
-    """Equal values shrink together only if one generator drew them, so each is made once."""
+    """Give the one generator of a kind of address.
+
+    Equal values shrink together only if one generator drew them.
+    """
     internal = Record({"workchain": Choice([0, -1]), "hash": Integers(256, signed=False)})
     if kind == "any":
         external = BitStrings(0, MAX_EXTERNAL_BITS)

@@ -42,6 +42,8 @@ _HOLDERS: dict[str, tuple[str, Callable[[str, t.Type], t.Type]]] = {
 
 @dataclass(frozen=True)
 class GetMethod:
+    """A get-method as the ABI describes it."""
+
     name: str
     method_id: int
     parameters: list[t.Field]
@@ -63,12 +65,14 @@ class _MadeStruct(Struct):
 
     @classmethod
     def from_cell(cls, cell: object) -> object:
+        """Read a value of this struct from a cell. Raises InputError if it does not fit."""
         if not isinstance(cell, RAW_CELLS):
             raise InputError(f"{cls.__name__}.from_cell takes a cell, not {shown(cell)}.")
         with naming(cls.__name__):
             return unpack_known(_stored_type(cls), raw_of(cell))
 
     def to_cell(self) -> Cell:
+        """Write the value into a cell, as the contract would."""
         with naming(type(self).__name__):
             return to_cell(packed(self))
 
@@ -97,37 +101,44 @@ class Abi:
 
     def __init__(self, json: dict[str, Any]) -> None:
         self._json = json
-        #: Empty for a file with no `contract` declaration.
+        #: The contract's name, which is empty for a file with no `contract` declaration.
         self.contract_name: str = json["contract_name"]
         self._declarations = {entry["name"]: entry for entry in json["declarations"]}
         generic = json["struct_instantiations"] + json["alias_instantiations"]
         self._instances = {entry["ty_idx"]: entry for entry in generic}
         self._types: dict[int, t.Type] = {}
-        #: A struct is listed before it has its fields, and no other thread may see it so.
+        #: The lock for reading a type. A struct is listed before it has its fields, and no other
+        #: thread may see it so.
         self._reading = threading.RLock()
 
     @functools.cached_property
     def storage(self) -> t.Type | None:
+        """The type of the contract's data, or None if it declares none."""
         return self._optional(self._json["storage"].get("storage_ty_idx"))
 
     @functools.cached_property
     def storage_at_deployment(self) -> t.Type | None:
+        """The type of the data that it is deployed with, if that is declared apart."""
         return self._optional(self._json["storage"].get("storage_at_deployment_ty_idx"))
 
     @functools.cached_property
     def incoming(self) -> list[t.Type]:
+        """The types of the internal messages that it takes."""
         return self._bodies("incoming_messages")
 
     @functools.cached_property
     def incoming_external(self) -> list[t.Type]:
+        """The types of the external messages that it takes."""
         return self._bodies("incoming_external")
 
     @functools.cached_property
     def outgoing(self) -> list[t.Type]:
+        """The types of the internal messages that it sends."""
         return self._bodies("outgoing_messages")
 
     @functools.cached_property
     def events(self) -> list[t.Type]:
+        """The types of the external messages that it sends."""
         return self._bodies("emitted_events")
 
     @functools.cached_property
@@ -150,6 +161,7 @@ class Abi:
 
     @functools.cached_property
     def get_methods(self) -> dict[str, GetMethod]:
+        """Its get-methods, by name."""
         return {
             entry["name"]: GetMethod(
                 entry["name"],
@@ -161,6 +173,7 @@ class Abi:
         }
 
     def type(self, index: int) -> t.Type:
+        """Give the type at an index of the ABI. Raises UnsupportedError for an unknown kind."""
         with self._reading:
             if index not in self._types:
                 self._types[index] = self._read(index, self._json["unique_types"][index])
@@ -239,7 +252,7 @@ class Abi:
                 setattr(kind.value_class, member_name, member)
         else:
             kind = new_struct(name, _prefix(declaration.get("prefix", {})), custom=bool(custom))
-            # Known before its fields are read, as they may refer to it.
+            # The struct is listed before its fields are read, as they may refer to it.
             self._types[index] = t.CustomType(name, kind) if custom else kind
             fields = declaration["fields"]
             written = [field["ty_idx"] for field in fields]
@@ -261,7 +274,7 @@ class Abi:
         return t.Field(shape["name"], kind, read_default, client)
 
     def _constant(self, kind: t.Type, constant: dict[str, Any]) -> object:
-        """A default from the ABI, as a user would give it."""
+        """Read a default from the ABI, in the form in which a user would give it."""
         if constant["kind"] == "null":
             return None
         if constant["kind"] == "castTo":

@@ -34,7 +34,7 @@ _BYTES_IN_A_CELL = 127
 
 
 def valid_number(subject: str, kind: t.IntType, value: object) -> int:
-    """Raises InputError, which calls the value `subject`."""
+    """Give a number that fits a type, or raise an InputError that calls it `subject`."""
     try:
         return checked_integer(kind, value)
     except CellError:
@@ -98,6 +98,7 @@ def checked(kind: t.Type, value: object) -> object:
 def checked_fields(
     fields: list[t.Field], given: Mapping[str, object], owner: str
 ) -> dict[str, object]:
+    """Check given fields, and add the defaults. Raises Misfit, which names `owner`."""
     names = [field.name for field in fields]
     if unknown := given.keys() - set(names):
         renamed = {
@@ -140,6 +141,7 @@ def _field(field: t.Field, value: object) -> object:
 
 
 def checked_integer(kind: t.IntType, value: object) -> int:
+    """Give a whole number that is in a type's range. Raises Misfit, also for a bool."""
     if not isinstance(value, int) or isinstance(value, bool):
         if kind.name == "coins" and isinstance(value, (float, str)):
             raise wrong(kind, value, '. For an amount in TON, write to_nano("0.05")')
@@ -236,7 +238,7 @@ def _takes_raw(option: t.Alternative) -> bool:
 
 
 def alternative_of(kind: t.UnionType, value: object) -> tuple[t.Alternative, object]:
-    """The one type of the union that takes the value, and the value as that type has it."""
+    """Give the one type of a union that takes a value, and the value as that type has it."""
     options = kind.alternatives
     if isinstance(value, Variant):
         options = [option for option in options if option.type.name == value.type]
@@ -411,6 +413,7 @@ def referred(kind: t.CellType | t.StringType, value: object) -> RawCell:
 
 
 def utf8(text: str) -> bytes:
+    """Encode text. Raises Misfit for a lone surrogate."""
     try:
         return text.encode()
     except UnicodeEncodeError:
@@ -418,7 +421,7 @@ def utf8(text: str) -> bytes:
 
 
 def snake(data: bytes) -> RawCell:
-    """Bytes in a chain of cells, as strings and comments are."""
+    """Write bytes into a chain of cells, as strings and comments are stored."""
     tail: list[RawCell] = []
     for start in reversed(range(0, len(data) or 1, _BYTES_IN_A_CELL)):
         tail = [RawCell.of_bytes(data[start : start + _BYTES_IN_A_CELL], *tail)]
@@ -426,6 +429,7 @@ def snake(data: bytes) -> RawCell:
 
 
 def map_root(kind: t.MapType, value: dict[object, object]) -> RawCell | None:
+    """Write a map as a dictionary, and give its root, or None if it is empty."""
     entries: dict[int, RawCell] = {}
     for key, item in value.items():
         bits = RawCell()
@@ -437,7 +441,7 @@ def map_root(kind: t.MapType, value: dict[object, object]) -> RawCell | None:
 
 
 def _chunks(kind: t.ArrayType, items: Sequence[object]) -> RawCell | None:
-    """As many in a cell as surely fit. The first cell has the odd ones."""
+    """Write an array's items, as many in a cell as surely fit. The first cell has the rest."""
     bits, refs = t.room(kind.item)
     size = max(min(1022 // bits if bits else 255, 3 // refs if refs else 255), 1)
     tail = None

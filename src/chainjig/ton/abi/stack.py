@@ -69,6 +69,7 @@ def push(kind: t.Type, value: object) -> list[Entry]:
 
 
 def push_fields(fields: list[t.Field], values: dict[str, object]) -> list[Entry]:
+    """Give the entries of some checked fields, in order."""
     entries = []
     try:
         for field in fields:
@@ -83,12 +84,13 @@ def _padded(entries: list[Entry], kind: t.Type, type_id: int | None) -> list[Ent
 
 
 def _as_one(kind: t.Type, value: object) -> Entry:
-    """Inside a tuple, what is not one entry is a tuple itself."""
+    """Give a value as an item of a tuple. One that is not one entry becomes a tuple itself."""
     entries = push(kind, value)
     return entries[0] if len(entries) == 1 else entries
 
 
 def from_entries(kind: t.Type, entries: list[Entry]) -> object:
+    """Read a value from exactly the entries that its type takes. Raises Misfit."""
     if len(entries) != t.width(kind):
         raise Misfit(f"{kind} takes {t.width(kind)} stack entries, and there are {len(entries)}")
     return _pop(kind, iter(entries))
@@ -169,7 +171,7 @@ def _from_one(kind: t.Type, entry: Entry) -> object:
 
 
 def to_entry(value: object) -> Entry:
-    """With no type to go by: each Python value is the entry most like it."""
+    """Give the entry that is most like a Python value, where no type is known."""
     if value is None:
         return None
     if isinstance(value, bool):
@@ -190,6 +192,7 @@ def to_entry(value: object) -> Entry:
 
 
 def from_entry(entry: Entry) -> object:
+    """Give the Python value that is most like an entry, where no type is known."""
     match entry:
         case list():
             return [from_entry(item) for item in entry]

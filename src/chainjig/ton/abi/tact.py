@@ -10,7 +10,7 @@ from chainjig.ton.cells.vm_stack import method_id
 from chainjig.ton.packages import generation_of
 
 _OPCODE_BITS = 32
-#: The ABI explains the TVM's own codes too, which are below this.
+#: The lowest exit code of a contract's own. The ABI explains the TVM's codes too.
 _FIRST_OWN_CODE = 128
 _NAMED_INTEGERS = {
     "coins": t.COINS,
@@ -31,10 +31,10 @@ _Json = dict[str, Any]
 
 
 class TactAbi(Abi):
-    """Everything is read at once, so that a damaged file is refused as it is opened."""
+    """The ABI of a Tact build. It is read at once, so a damaged file is refused as it is opened."""
 
     def __init__(self, json: _Json, package: _Json | None) -> None:
-        """`package` is the build's `.pkg`, which alone tells how the storage starts."""
+        """Read an `.abi`. `package` is the `.pkg`, which alone tells how the storage starts."""
         self.contract_name = json["name"]
         self._shapes = {shape["name"]: shape for shape in json["types"]}
         self._structs: dict[str, t.StructType] = {}
@@ -152,7 +152,7 @@ class TactAbi(Abi):
 
 
 def _nothing() -> None:
-    """The default of an optional field."""
+    """Give the default of an optional field, which is None."""
 
 
 def _inner(kind: t.Type) -> t.Type:
@@ -176,7 +176,7 @@ def _fitting(rooms: list[t.Room], bits: int, refs: int) -> int:
 
 
 def _as_result(kind: t.Type) -> t.Type:
-    """An optional struct is a tuple on the stack, so a result that has one stays raw."""
+    """Give a result's type, which is raw if it has an optional struct, as that is a tuple."""
     if not _has_optional_struct(kind):
         return kind
     width = t.width(kind)

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, repr=False)
 class Type:
-    #: As Tolk spells it.
+    """The base of every type. Types are compared by identity."""
+
+    #: Its name, as Tolk spells it.
     name: str
 
     def __repr__(self) -> str:
@@ -21,6 +23,8 @@ class Type:
 
 @dataclass(eq=False, repr=False)
 class IntType(Type):
+    """An integer, with the count of `bits` that its value may take."""
+
     bits: int
     signed: bool
     #: For `coins` and its kind, the size of the count of bytes that comes first.
@@ -28,31 +32,39 @@ class IntType(Type):
 
     @property
     def lowest(self) -> int:
+        """The least value."""
         return -(1 << self.bits - 1) if self.signed else 0
 
     @property
     def highest(self) -> int:
+        """The greatest value."""
         return (1 << (self.bits - 1 if self.signed else self.bits)) - 1
 
 
 class BoolType(Type):
-    pass
+    """`bool`, which is one bit in a cell, and -1 or 0 on the stack."""
 
 
 @dataclass(eq=False, repr=False)
 class AddressType(Type):
-    #: `address`, `address?` or `any_address`.
+    """An address, whose `kind` tells whether it may be absent or external."""
+
+    #: Which of `address`, `address?` and `any_address` it is.
     kind: Literal["internal", "optional", "any"]
 
 
 @dataclass(eq=False, repr=False)
 class BitsType(Type):
+    """A fixed number of bits, such as `bits256`."""
+
     bits: int
 
 
 @dataclass(eq=False, repr=False)
 class CellType(Type):
-    #: None for a plain `cell`.
+    """A reference to a cell: `cell`, or `Cell<T>`."""
+
+    #: The type of what the cell holds, or None for a plain `cell`.
     content: Type | None
     #: What it is on the stack. Tact also stores slices and builders in a reference.
     form: str = "cell"
@@ -60,6 +72,8 @@ class CellType(Type):
 
 @dataclass(eq=False, repr=False)
 class StringType(Type):
+    """Text in a chain of cells. `form` is as for a `CellType`."""
+
     form: str = "cell"
 
 
@@ -68,11 +82,11 @@ class RestType(Type):
 
 
 class NullType(Type):
-    pass
+    """The type whose only value is `null`, as a union may have it."""
 
 
 class VoidType(Type):
-    pass
+    """`void`, which takes no room in a cell or on the stack."""
 
 
 class OpaqueType(Type):
@@ -81,17 +95,24 @@ class OpaqueType(Type):
 
 @dataclass(eq=False, repr=False)
 class NullableType(Type):
+    """`T?`, for any type but an address."""
+
     inner: Type
-    #: Where null alone would be ambiguous, the stack has one more entry: this, or 0 for null.
+    #: The entry that follows a value on the stack where null alone would be ambiguous. A null has 0
+    #: there.
     type_id: int | None
 
 
 class Prefix(NamedTuple):
+    """The first bits of a struct or of a union's alternative, as a number and its size."""
+
     number: int = 0
     size: int = 0
 
 
 class Alternative(NamedTuple):
+    """One type of a union, with what marks it on the stack and in a cell."""
+
     type: Type
     type_id: int
     prefix: Prefix
@@ -100,30 +121,36 @@ class Alternative(NamedTuple):
 
     @property
     def own_bits(self) -> int:
+        """How many bits of the prefix the union itself writes."""
         return self.prefix.size if self.implicit else 0
 
 
 @dataclass(eq=False, repr=False)
 class UnionType(Type):
+    """A value of one of several types, such as `A | B`."""
+
     alternatives: list[Alternative]
 
 
 @dataclass(eq=False, repr=False)
 class TensorType(Type):
+    """A fixed sequence of types: `(a, b)` or `[a, b]`."""
+
     items: list[Type]
-    #: `[a, b]` is one entry of the stack, where `(a, b)` is two.
+    #: Whether it is `[a, b]`, which is one entry of the stack, where `(a, b)` is two.
     boxed: bool
 
 
 @dataclass(eq=False, repr=False)
 class Field:
-    """Of a struct, or a get-method's parameter."""
+    """A struct's field, or a get-method's parameter."""
 
     name: str
     type: Type
-    #: Gives the default as a user would write it. Raises Misfit for one that we cannot read.
+    #: The function that gives the default as a user would write it. It raises Misfit for one that
+    #: we cannot read.
     default: Callable[[], object] | None = None
-    #: From `@abi.clientType`: another description of the same bits.
+    #: Another description of the same bits, from `@abi.clientType`.
     client_type: Type | None = None
     #: Whether Tact goes on in a new cell here, to which the cell before refers last.
     starts_cell: bool = False
@@ -131,6 +158,8 @@ class Field:
 
 @dataclass(eq=False, repr=False)
 class StructType(Type):
+    """A struct, with the Python class of its values."""
+
     prefix: Prefix
     #: Whether it has a serializer of its own, and so is met inside a `CustomType`.
     custom: bool = False
@@ -140,6 +169,8 @@ class StructType(Type):
 
 @dataclass(eq=False, repr=False)
 class EnumType(Type):
+    """An enum. `members` has each number by its name, and `values` each member by its number."""
+
     members: dict[str, int]
     stored_as: Type
     value_class: "type[Member]" = field(init=False)
@@ -148,23 +179,29 @@ class EnumType(Type):
 
 @dataclass(eq=False, repr=False)
 class MapType(Type):
+    """`map<K, V>`, which is a dictionary in a cell."""
+
     key: Type
     value: Type
 
 
 @dataclass(eq=False, repr=False)
 class ArrayType(Type):
+    """`array<T>`, which is one tuple on the stack."""
+
     item: Type
 
 
 @dataclass(eq=False, repr=False)
 class LispListType(Type):
+    """`lisp_list<T>`, which is nested pairs on the stack."""
+
     item: Type
 
 
 @dataclass(eq=False, repr=False)
 class CustomType(Type):
-    """One with its own `packToBuilder` or `unpackFromSlice`. On the stack it is `inner`."""
+    """A type with its own `packToBuilder` or `unpackFromSlice`. On the stack it is `inner`."""
 
     inner: Type
     #: How it lies in a cell, where a field's `@abi.clientType` tells.
@@ -172,7 +209,7 @@ class CustomType(Type):
 
 
 def width(kind: Type) -> int:
-    """How many entries of the stack it takes."""
+    """Count the entries of the stack that a type takes."""
     match kind:
         case VoidType():
             return 0
@@ -191,6 +228,8 @@ def width(kind: Type) -> int:
 
 
 class Room(NamedTuple):
+    """An amount of a cell's space, in bits and references."""
+
     bits: int = 0
     refs: int = 0
 
@@ -200,7 +239,7 @@ _ADDRESS_BITS, _ANY_ADDRESS_BITS = 267, 522
 
 
 def room(kind: Type) -> Room:
-    """The most that it takes of a cell, as the compiler reckons it to lay out arrays."""
+    """Give the most that a type takes of a cell, as the compiler reckons it to lay out arrays."""
     match kind:
         case IntType():
             return Room(kind.length_bits + kind.bits)
@@ -238,6 +277,7 @@ def _together(bits: int, kinds: list[Type]) -> Room:
 
 
 def integer(bits: int, *, signed: bool = False) -> IntType:
+    """Make the type `uintN`, or `intN` if it is `signed`."""
     return IntType(f"int{bits}" if signed else f"uint{bits}", bits, signed)
 
 

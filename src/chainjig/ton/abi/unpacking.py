@@ -19,7 +19,7 @@ def unpack(kind: t.Type, cell: RawCell) -> object:
 
 
 def unpack_known(kind: t.Type, cell: RawCell) -> object:
-    """The same, but a struct may end before a field whose layout only the contract knows."""
+    """Read as `unpack` does, but end a struct at a field that only the contract can read."""
     try:
         return unpack(kind, cell)
     except Unknowable:
@@ -36,7 +36,7 @@ def unpack_known(kind: t.Type, cell: RawCell) -> object:
 
 
 def read(kind: t.Type, reader: Reader, last: bool = True) -> object:
-    """`last` tells that nothing follows in this cell."""
+    """Read one value. `last` tells that nothing follows in this cell. Raises CellError."""
     match kind:
         case t.IntType(length_bits=0) if kind is not t.INT:
             return reader.load_signed(kind.bits) if kind.signed else reader.load(kind.bits)
@@ -117,7 +117,7 @@ def _read_all(kind: t.Type, reader: Reader) -> object:
 def read_struct(
     kind: t.StructType, reader: Reader, fields: dict[str, object], last: bool = True
 ) -> Struct:
-    """After an error, `fields` has those that came before it."""
+    """Read a struct into `fields`. After an error, that has the fields before it."""
     if not reader.starts_with(*kind.prefix):
         raise Misfit(f"the cell does not start with the prefix of {kind}, {kind.prefix.number:#x}")
     reader.load(kind.prefix.size)
@@ -130,7 +130,10 @@ def read_struct(
 
 
 def read_cell(kind: t.CellType, cell: RawCell) -> object:
-    """The TVM does not check a cell until it is loaded, so one that does not fit stays raw."""
+    """Read a reference's content, or give the raw cell if that does not fit its type.
+
+    The TVM does not check a cell until it is loaded.
+    """
     try:
         content = None if kind.content is None else unpack(kind.content, cell)
     except (CellError, RecursionError):
@@ -139,11 +142,13 @@ def read_cell(kind: t.CellType, cell: RawCell) -> object:
 
 
 def read_string(cell: RawCell) -> str | Cell:
+    """Read a string, or give the raw cell if it is not text."""
     text = read_snake(cell)
     return to_cell(cell) if text is None else text
 
 
 def read_map(kind: t.MapType, root: RawCell | None) -> dict[object, object]:
+    """Read a dictionary from its root, which is None if it is empty. Integer keys are sorted."""
     size, found = t.room(kind.key).bits, {}
     for bits, _, reader in dictionaries.leaves(root, size):
         key = as_key(unpack(kind.key, RawCell(bits, size)))
@@ -180,7 +185,7 @@ def _read_union(kind: t.UnionType, reader: Reader, last: bool) -> object:
 
 
 def read_snake(cell: RawCell) -> str | None:
-    """None for what is not text."""
+    """Read the text in a chain of cells. Give None for what is not text."""
     parts = []
     while not cell.exotic and not cell.size % 8 and len(cell.refs) <= 1:
         parts.append(cell.bits.to_bytes(cell.size // 8))

@@ -14,9 +14,10 @@ from chainjig.ton.abi import types as t
 from chainjig.ton.cells.bridge import HasCell
 from chainjig.ton.cells.raw import CellError
 
-#: A struct may refer to its own kind, as a wallet's list of 255 actions does.
+#: The recursion limit while values are converted. A struct may refer to its own kind, as a wallet's
+#: list of 255 actions does.
 _FRAMES_FOR_THE_DEEPEST_CELL = 10_000
-#: The recursion limit is one for all threads, so they take turns to raise it.
+#: The lock for raising the recursion limit, which is one for all threads.
 _RAISED_LIMIT = threading.RLock()
 
 
@@ -31,7 +32,7 @@ class Unknowable(Misfit):
 
 
 def within(step: str, error: CellError) -> Misfit:
-    """The same error, seen from one step further out."""
+    """Give the same error with one more step at the start of its path."""
     misfit = (type(error) if isinstance(error, Misfit) else Misfit)(*error.args)
     misfit.path = step + getattr(error, "path", "")
     return misfit
@@ -88,11 +89,12 @@ def wanted(kind: t.Type) -> str:
 
 
 def wrong(kind: t.Type, value: object, hint: str = "") -> Misfit:
+    """Make the error for a value that is not of a type."""
     return Misfit(f"expected {wanted(kind)}, not {shown(value, 120)}{hint}")
 
 
 def field_name(written: str) -> str:
-    """Python has to write `from_` for a field called `from`."""
+    """Give the field that a Python name stands for, as `from_` does for `from`."""
     return written[:-1] if written[-1:] == "_" and keyword.iskeyword(written[:-1]) else written
 
 
@@ -107,7 +109,7 @@ class Struct(dict[str, Any], HasCell):
     """A struct's value: a dict that cannot be changed, with its fields as attributes too."""
 
     __tolk__: ClassVar[t.StructType]
-    #: For stored data that was read in part, all of its cells, so that a change to the rest shows.
+    #: All the cells of stored data that was read in part, so that a change to the rest shows.
     __unread__: Cell | None = None
 
     def __getattribute__(self, name: str) -> Any:
@@ -208,6 +210,7 @@ class Member(int):
 
     @property
     def name(self) -> str:
+        """The member's name, without that of its enum."""
         return self.__member__
 
 
@@ -219,12 +222,12 @@ def struct_of(kind: t.StructType, fields: Mapping[str, object]) -> Struct:
 
 
 def as_key(value: object) -> object:
-    """A list cannot be the key of a dict."""
+    """Turn lists into tuples, so that a value can be the key of a dict."""
     return tuple(map(as_key, value)) if type(value) is list or type(value) is tuple else value
 
 
 def tagged(union: t.UnionType, chosen: t.Type, value: object) -> object:
-    """The value alone, unless another of the union's types has values like it."""
+    """Give a union's value alone, or as a `Variant` if another of its types has values like it."""
     if isinstance(chosen, (t.StructType, t.EnumType, t.NullType)):
         return value
     others = (option.type for option in union.alternatives if option.type is not chosen)
@@ -233,7 +236,7 @@ def tagged(union: t.UnionType, chosen: t.Type, value: object) -> object:
 
 
 def _python_forms(kind: t.Type) -> set[object]:
-    """What its values may be in Python."""
+    """Give the forms that a type's values may have in Python."""
     match kind:
         case t.StructType() | t.EnumType():
             return {kind.name}

@@ -16,7 +16,7 @@ _CUT_SHORT = "it is cut short"
 
 
 def from_base64(text: str) -> RawCell:
-    """For what the emulator wrote, or we did."""
+    """Read a BOC that the emulator or we wrote, with no check of its checksum or hashes."""
     return _root(binascii.a2b_base64(text))
 
 
@@ -27,6 +27,7 @@ def written(cell: RawCell) -> str:
 
 
 def read_file(path: Path, subject: str = "") -> bytes:
+    """Give a file's bytes, or raise an InputError that calls it `subject`."""
     try:
         return path.read_bytes()
     except OSError as error:
@@ -34,7 +35,7 @@ def read_file(path: Path, subject: str = "") -> bytes:
 
 
 def from_user(content: bytes) -> RawCell:
-    """Binary, hex or base64, with every check. Raises CellError."""
+    """Read a BOC in binary, hex or base64, with every check. Raises CellError."""
     # pytoniq-core is slow to load, and most Tolk tests never need it.
     from pytoniq_core.crypto.crc import crc32c
 

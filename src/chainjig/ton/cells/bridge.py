@@ -1,4 +1,4 @@
-"""Between our cells and addresses and those of pytoniq-core, which users see."""
+"""Converts between our cells and addresses and those of pytoniq-core, which users see."""
 
 import re
 
@@ -18,7 +18,7 @@ _ADDRESS_TEXT = re.compile(r"-?\d{1,3}:[\da-fA-F]{64}|[\w+/-]{48}", re.ASCII)
 
 
 class _Address(Address):
-    """pytoniq-core's never equals its own text, so a `!=` with that could not fail."""
+    """An address that equals its own text. With pytoniq-core's, such a `!=` could not fail."""
 
     def __eq__(self, other: object) -> bool:
         return super().__eq__(as_address(other) if isinstance(other, str) else other)
@@ -27,26 +27,29 @@ class _Address(Address):
 
 
 class HasAddress:
-    """Stands for its address wherever one is wanted."""
+    """The base of what stands for its address wherever one is wanted."""
 
     __slots__ = ()
     address: Address
 
 
 class HasCell:
-    """Stands for its cell wherever one is wanted."""
+    """The base of what stands for its cell wherever one is wanted."""
 
     __slots__ = ()
 
     def to_cell(self) -> Cell:
+        """Give the cell that it stands for."""
         raise NotImplementedError
 
 
 def to_cell(root: RawCell) -> Cell:
+    """Convert a tree to pytoniq-core's cells. Raises CellError if no chain could hold it."""
     return _converted(root)[root]
 
 
 def cells_by_hash(root: RawCell) -> dict[int, RawCell]:
+    """Give every cell of a tree, by its hash."""
     return {int.from_bytes(cell.hash): raw for raw, cell in _converted(root).items()}
 
 
@@ -76,13 +79,14 @@ def _exotic_kind(raw: RawCell) -> int:
 
 
 def as_cell(value: Cell | Slice | Builder | HasCell) -> Cell:
-    """Of a slice, what has not been read yet."""
+    """Give the cell that a value stands for. Of a slice, that is what has not been read yet."""
     if isinstance(value, Cell):
         return value
     return value.end_cell() if isinstance(value, Builder) else value.to_cell()
 
 
 def raw_of(value: RawCell | Cell | Slice | Builder | HasCell) -> RawCell:
+    """Convert anything that stands for a cell to a `RawCell`. Shared cells stay shared."""
     if isinstance(value, RawCell):
         return value
     made: dict[int, RawCell] = {}
@@ -99,11 +103,12 @@ def raw_of(value: RawCell | Cell | Slice | Builder | HasCell) -> RawCell:
 
 
 def hash_of(raw: RawCell) -> int:
+    """Give a cell's hash as a number. This hashes its whole tree, which is slow."""
     return int.from_bytes(to_cell(raw).hash)
 
 
 def as_address(value: object) -> Address | None:
-    """None for what is no internal address."""
+    """Give the internal address that an account, an address or a text is, or else None."""
     if isinstance(value, HasAddress):
         return value.address
     if isinstance(value, str) and _ADDRESS_TEXT.fullmatch(value):
@@ -117,10 +122,12 @@ def as_address(value: object) -> Address | None:
 
 
 def key_of(address: Address) -> Key:
+    """Give an address as a number."""
     return (address.wc & 0xFF) << 256 | int.from_bytes(address.hash_part)
 
 
 def address_of(key: Key) -> Address:
+    """Give the address that a key stands for."""
     data = key.to_bytes(33)
     return _Address((int.from_bytes(data[:1], signed=True), data[1:]))
 
@@ -132,16 +139,19 @@ def raw_address(key: Key) -> str:
 
 
 def store_key(cell: RawCell, key: Key) -> None:
+    """Write a key as a standard internal address."""
     cell.store(_STANDARD << 264 | key, ADDRESS_BITS)
 
 
 def load_key(reader: Reader) -> Key:
+    """Read a standard internal address as a key. Raises CellError for any other kind."""
     if reader.load(3) != _STANDARD:
         raise CellError("it is not a standard internal address")
     return reader.load(264)
 
 
 def store_address(cell: RawCell, address: Address | ExternalAddress | None) -> None:
+    """Write an internal or external address, or `addr_none` for None."""
     if address is None:
         cell.store(0b00, 2)
     elif isinstance(address, Address):
@@ -152,6 +162,7 @@ def store_address(cell: RawCell, address: Address | ExternalAddress | None) -> N
 
 
 def load_address(reader: Reader) -> Address | ExternalAddress | None:
+    """Read an internal or external address, or None for `addr_none`."""
     if reader.starts_with(1, 1):
         return address_of(load_key(reader))
     if not reader.load(2):

@@ -7,7 +7,7 @@ from chainjig.ton.cells.raw import MAX_BITS, MAX_REFS, CellError, RawCell, Reade
 
 
 def leaves(root: RawCell | None, key_bits: int) -> Iterator[tuple[int, RawCell, Reader]]:
-    """In order: each key, its leaf, and the value in that."""
+    """Give each key in order, with its leaf and a reader of its value. Raises CellError."""
     pending = [] if root is None else [(root, key_bits, 0)]
     while pending:
         node, left, key = pending.pop()
@@ -36,7 +36,7 @@ def _read_label(reader: Reader, most: int) -> tuple[int, int]:
 
 
 def build(entries: Mapping[int, RawCell], key_bits: int) -> RawCell | None:
-    """The very cells that the TVM would make. Each value goes into its leaf."""
+    """Write a dictionary in the very cells that the TVM would make, each value in its leaf."""
     if not entries:
         return None
     root = RawCell()
@@ -58,7 +58,7 @@ def build(entries: Mapping[int, RawCell], key_bits: int) -> RawCell | None:
 
 
 def _write_label(node: RawCell, label: int, size: int, most: int) -> None:
-    """The shortest of three forms, as append_dict_label in crypto/vm/dict.cpp chooses it."""
+    """Write a label in its shortest form, as append_dict_label in crypto/vm/dict.cpp does."""
     width = most.bit_length()
     if size > 1 and label in (0, (1 << size) - 1) and width < 2 * size - 1:
         node.store(0b110 | label & 1, 3)

@@ -7,9 +7,11 @@ from chainjig.ton.cells.raw import CellError, RawCell, Reader
 
 
 class Header(NamedTuple):
+    """The fields of an internal message's header that a bounce and a fine depend on."""
+
     to: Key
     value: int
-    #: 1 asks for a rich bounce, and 3 for one with the whole body.
+    #: The flags, of which 1 asks for a rich bounce, and 3 for one with the whole body.
     extra_flags: int
     forward_fee: int
     logical_time: int
@@ -17,7 +19,7 @@ class Header(NamedTuple):
 
 
 def read_header(message: RawCell) -> Header | None:
-    """Give None for an external message, and for a cell that is no message."""
+    """Read an internal message's header. Give None for any other cell."""
     try:
         reader = Reader(message)
         if reader.load(4) >> 3:

@@ -23,10 +23,12 @@ class RawCell:
 
     @classmethod
     def of_bytes(cls, data: bytes, *refs: "RawCell") -> "RawCell":
+        """Make a cell of whole bytes."""
         return cls(int.from_bytes(data), 8 * len(data), *refs)
 
     @classmethod
     def of_bits(cls, text: str, *refs: "RawCell") -> "RawCell":
+        """Make a cell from a text of zeros and ones."""
         return cls(int(text or "0", 2), len(text), *refs)
 
     @property
@@ -36,12 +38,12 @@ class RawCell:
         return self.bits & (1 << 256) - 1 if is_library else None
 
     def store(self, number: int, size: int) -> None:
-        """A negative number is stored as its two's complement."""
+        """Append a number in `size` bits. A negative one is stored as its two's complement."""
         self.bits = self.bits << size | number & (1 << size) - 1
         self.size += size
 
     def store_variable(self, number: int, length_bits: int = 4, *, signed: bool = False) -> None:
-        """A count of bytes, then those bytes. By default as `coins`."""
+        """Append a count of bytes, and a number in that many. The default is `coins`."""
         used = max(number, ~number).bit_length()
         if signed and number:
             used += 1
@@ -50,16 +52,18 @@ class RawCell:
         self.store(number, 8 * length)
 
     def store_maybe_ref(self, child: "RawCell | None") -> None:
+        """Append a bit that tells whether there is a child, and then any child."""
         self.store(child is not None, 1)
         if child is not None:
             self.refs.append(child)
 
     def store_content(self, other: "RawCell") -> None:
+        """Append the bits and the references of another cell."""
         self.store(other.bits, other.size)
         self.refs += other.refs
 
     def tree(self) -> list["RawCell"]:
-        """Each cell once, before all those that it refers to."""
+        """Give each cell of the tree once, before all those that it refers to."""
         cells, parents = [self], {}
         for cell in cells:
             for child in cell.refs:
@@ -85,7 +89,7 @@ class RawCell:
         return sizes[self]
 
     def to_boc(self) -> str:
-        """In base64."""
+        """Write the tree as a BOC, in base64."""
         cells, parts = self.tree(), []
         indexes = {cell: index for index, cell in enumerate(cells)}
         flags = _flags(cells) if ExoticCell in map(type, cells) else None
@@ -105,16 +109,19 @@ class RawCell:
 
 
 class ExoticCell(RawCell):
+    """A cell whose first byte gives it a special meaning, such as a library cell."""
+
     __slots__ = ()
     exotic = True
 
 
 def library_cell(cell_hash: int) -> RawCell:
+    """Make the library cell that stands for the cell with this hash."""
     return ExoticCell(_LIBRARY << 256 | cell_hash, 264)
 
 
 def _flags(cells: list[RawCell]) -> dict[RawCell, int]:
-    """What each one's first byte has beside its count of references: EXOTIC, and its levels."""
+    """Give what each cell's first byte has beside its count of references: EXOTIC and levels."""
     levels: dict[RawCell, int] = {}
     for cell in reversed(cells):
         mask = 0
@@ -128,7 +135,7 @@ def _flags(cells: list[RawCell]) -> dict[RawCell, int]:
 
 
 class Reader:
-    """What is left to read of a cell."""
+    """What is left to read of a cell. Reading beyond its end raises CellError."""
 
     __slots__ = ("bits", "left", "refs")
 
@@ -139,41 +146,49 @@ class Reader:
 
     @property
     def is_empty(self) -> bool:
+        """Whether no bit and no reference is left."""
         return not self.left and not self.refs
 
     def load(self, size: int) -> int:
+        """Read an unsigned number of `size` bits."""
         if (left := self.left - size) < 0:
             raise CellError(f"it needs {size} bits, and the cell has {self.left} left")
         self.left = left
         return self.bits >> left & (1 << size) - 1
 
     def load_signed(self, size: int) -> int:
+        """Read a number of `size` bits in two's complement."""
         number = self.load(size)
         return number - (number >> size - 1 << size) if size else 0
 
     def load_variable(self, length_bits: int = 4, *, signed: bool = False) -> int:
+        """Read a count of bytes, and a number in that many. The default is `coins`."""
         if not (size := 8 * self.load(length_bits)):
             return 0
         return self.load_signed(size) if signed else self.load(size)
 
     def load_ref(self) -> RawCell:
+        """Read the next reference."""
         if not self.refs:
             raise CellError("it needs a reference, and the cell has none left")
         return self.refs.pop()
 
     def load_maybe_ref(self) -> RawCell | None:
+        """Read a bit, and a reference if that is set."""
         return self.load_ref() if self.load(1) else None
 
     def load_rest(self) -> RawCell:
+        """Read all that is left, as a cell."""
         size, refs, self.refs = self.left, self.refs, []
         return RawCell(self.load(size), size, *reversed(refs))
 
     def starts_with(self, number: int, size: int) -> bool:
+        """Tell whether the next `size` bits are this number, without reading them."""
         return size <= self.left and self.bits >> self.left - size & (1 << size) - 1 == number
 
 
 def show_bits(text: str) -> str:
-    """Zeros and ones in Fift's notation, where `_` marks a padded last digit."""
+    """Spell zeros and ones in Fift's notation, where `_` marks a padded last digit."""
     padding = "100"[: -len(text) % 4]
     digits = f"{int(text + padding, 2):0{len(text + padding) // 4}X}" if text else ""
     return f"x{{{digits}{'_' if padding else ''}}}"

@@ -8,12 +8,14 @@ from chainjig.ton.cells.raw import RawCell, Reader
 
 
 class Boxed(NamedTuple):
-    #: "cell", "slice", "builder" or "continuation".
+    """An entry of the stack that holds a cell."""
+
+    #: What it is: "cell", "slice", "builder" or "continuation".
     form: str
     cell: RawCell
 
 
-#: A list is a tuple, and the only float is NaN.
+#: An entry of the stack. A list is a tuple, and the only float is NaN.
 Entry: TypeAlias = int | float | Boxed | list["Entry"] | None
 _NULL, _SMALL, _INTEGER, _CELL, _SLICE, _BUILDER, _CONTINUATION, _TUPLE = range(8)
 
@@ -24,7 +26,7 @@ def method_id(name: str) -> int:
 
 
 def write_stack(entries: list[Entry]) -> RawCell:
-    """The last entry is the top."""
+    """Write a stack, whose last entry is the top."""
     root = node = RawCell(len(entries), 24)
     pending = []
     for entry in reversed(entries):
@@ -36,6 +38,7 @@ def write_stack(entries: list[Entry]) -> RawCell:
 
 
 def write_entry(entry: Entry) -> RawCell:
+    """Write one entry, with no stack around it."""
     root = RawCell()
     _write_all([(root, entry)])
     return root
@@ -47,7 +50,7 @@ def _write_all(pending: list[tuple[RawCell, Entry]]) -> None:
 
 
 def _write(cell: RawCell, entry: Entry) -> list[tuple[RawCell, Entry]]:
-    """Gives a tuple's items, each with the cell that it is yet to be written to."""
+    """Write an entry. Give a tuple's items, each with the cell that it is yet to be written to."""
     match entry:
         case int():
             cell.store(_INTEGER << 7, 15)
@@ -72,6 +75,7 @@ def _write(cell: RawCell, entry: Entry) -> list[tuple[RawCell, Entry]]:
 
 
 def read_stack(root: RawCell) -> list[Entry]:
+    """Read a stack, whose last entry is the top."""
     reader = Reader(root)
     entries: list[Entry] = [None] * reader.load(24)
     pending = []
@@ -79,7 +83,7 @@ def read_stack(root: RawCell) -> list[Entry]:
         rest = reader.load_ref()
         pending.append((entries, index, reader))
         reader = Reader(rest)
-    # Not by recursion: a list is a tuple in a tuple for each of its items.
+    # This is no recursion, as a list is a tuple in a tuple for each of its items.
     while pending:
         holder, index, reader = pending.pop()
         if (tag := reader.load(8)) != _TUPLE:

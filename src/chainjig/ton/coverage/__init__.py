@@ -7,6 +7,7 @@ if TYPE_CHECKING:
 
 
 def coverage_init(registry: "Plugins", options: object) -> None:
+    """Register the plugin. coverage.py calls this."""
     from chainjig.ton.coverage.reporter import TolkPlugin
 
     # As a file tracer it would be disabled under sys.monitoring, and it traces no Python.

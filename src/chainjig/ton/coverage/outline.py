@@ -16,12 +16,16 @@ _PRAGMA = re.compile(r"pragma:?\s*no (cover|branch)", re.IGNORECASE)
 
 
 class Branch(NamedTuple):
+    """One way out of a fork, with the pair of lines by which coverage.py knows it."""
+
     arc: Arc
-    #: Such as `take the else`.
+    #: What a report says that the line did not do, such as `skip its block`.
     words: str
 
 
 class Outline:
+    """A source's statements and branches, and the nodes that may follow each node."""
+
     def __init__(self, text: str) -> None:
         self._lines = text.split("\n")
         self._starts = [0, *itertools.accumulate(len(line) + 1 for line in self._lines)]
@@ -44,7 +48,7 @@ class Outline:
         self.branches = dict(self._branches(excluded))
 
     def _link(self, node: Node, after: Node) -> None:
-        """`after` is where control goes when the node is done."""
+        """Record the ways through a node. `after` is where control goes when it is done."""
         children, ways = node.children, []
         ends = [after] * len(children)
         match node.kind:
@@ -66,7 +70,7 @@ class Outline:
             case "try":
                 self.following[node] = children[:1]
             case _:
-                # A block with its statements, or a statement with the matches in it.
+                # This is a block with its statements, or a statement with the matches in it.
                 after = {"return": RETURNED, "throw": THROWN}.get(node.kind, after)
                 first, *ends = *children, after
                 self.following[node] = [first]
@@ -81,7 +85,7 @@ class Outline:
         self._words.update({(node, target): words for target, words in ways if len(ways) > 1})
 
     def _excluded(self, lines: set[int]) -> Iterator[Node]:
-        """What starts on one of these lines. An `if` does not take its `else` with it."""
+        """Give what starts on one of these lines. An `if` does not take its `else` with it."""
         for function in self.functions if lines else ():
             for node in function.body.walk():
                 if node.line in lines or (node is function.body and function.line in lines):
@@ -92,7 +96,10 @@ class Outline:
                         yield from node.walk()
 
     def _branches(self, excluded: set[Node]) -> Iterator[tuple[Edge, Branch]]:
-        """coverage.py names a branch by two lines. One with no line of its own gets a number."""
+        """Give each branch with the two lines by which coverage.py names it.
+
+        One with no line of its own gets a negative number.
+        """
         taken: set[Arc] = set()
         for (node, target), words in self._words.items():
             is_empty_arm = node.kind == "match" and not target.children
@@ -107,7 +114,10 @@ class Outline:
                 yield (node, target), Branch(arc, words)
 
     def locate(self, line: int, column: int) -> tuple[Function, Node | None] | None:
-        """The compiler counts columns in bytes, from 1. A signature is in no node."""
+        """Give the function and the innermost node at a place. A signature is in no node.
+
+        The compiler counts columns in bytes, from 1.
+        """
         before = self._lines[line - 1].encode()[: column - 1].decode(errors="ignore")
         offset = self._starts[line - 1] + len(before)
         for function in self.functions:
@@ -120,7 +130,7 @@ class Outline:
 
 
 def is_loop_head(node: Node) -> bool:
-    """Whether control comes back to it from inside it."""
+    """Tell whether control comes back to a node from inside it."""
     statement = node.parent if node.kind == BLOCK and node.parent else node
     return statement.kind in ("while", "repeat", "do", UNTIL)
 

@@ -21,7 +21,10 @@ _KEYWORDS = """
 
 
 class TolkPlugin(coverage.CoveragePlugin):
+    """The plugin through which coverage.py reports Tolk files."""
+
     def file_reporter(self, filename: str) -> "TolkReporter":
+        """Give the description of one file."""
         return TolkReporter(filename)
 
 
@@ -32,11 +35,14 @@ TRACER = f"{MODULE}.{TolkPlugin.__name__}"
 
 
 class TolkReporter(coverage.FileReporter):
+    """One Tolk file, as coverage.py's reports ask about it."""
+
     def __init__(self, filename: str) -> None:
         # With relative_files, coverage.py gives a path from the project's root.
         super().__init__(str(Path(filename).absolute()))
 
     def source(self) -> str:
+        """Give the file's text. Raises NoSource."""
         try:
             return Path(self.filename).read_text("utf-8-sig", errors="replace")
         except OSError as error:
@@ -54,38 +60,49 @@ class TolkReporter(coverage.FileReporter):
         return dict(self._outline.branches.values())
 
     def lines(self) -> set[int]:
+        """Give the lines on which statements start."""
         return self._outline.statements
 
     def excluded_lines(self) -> set[int]:
+        """Give the lines that `pragma: no cover` leaves out."""
         return self._outline.excluded
 
     def no_branch_lines(self) -> set[int]:
+        """Give the lines with `pragma: no branch`, and those of endless loops."""
         return self._outline.no_branch
 
     def arcs(self) -> set[Arc]:
+        """Give the pair of lines of each branch."""
         return set(self._words)
 
     def translate_arcs(self, arcs: Iterable[Arc]) -> set[Arc]:
+        """Keep the recorded arcs that are branches. The others only mark a line as run."""
         return set(arcs) & self._words.keys()
 
     def exit_counts(self) -> dict[int, int]:
+        """Count the branches that leave each line."""
         return Counter(line for line, _ in self._words)
 
     def arc_description(self, start: int, end: int) -> str:
+        """Say what a branch does, such as "enter its loop"."""
         return self._words[start, end]
 
     def missing_arc_description(self, start: int, end: int, executed_arcs: object = None) -> str:
+        """Say which branch was never taken."""
         return f"line {start} didn't {self._words[start, end]}"
 
     def code_region_kinds(self) -> list[tuple[str, str]]:
+        """Name the one kind of region, in the singular and the plural."""
         return [("function", "functions")]
 
     def code_regions(self) -> Iterator["coverage.CodeRegion"]:
+        """Give each function with the lines of its statements."""
         for function in self._outline.functions:
             lines = {node.line for node in function.body.walk() if node.kind != BLOCK}
             yield coverage.CodeRegion("function", function.name, function.line, lines)
 
     def source_token_lines(self) -> list[list[tuple[str, str]]]:
+        """Give each line as pieces of text with their styles, for the HTML report."""
         text, done = self.source().removesuffix("\n"), 0
         lines: list[list[tuple[str, str]]] = [[]]
         for token in parse(text).tokens:

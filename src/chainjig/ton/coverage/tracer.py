@@ -32,7 +32,7 @@ _EVENT = re.compile(
 Credit = frozenset[tuple[str, Arc]]
 _CHILD_ENDED = re.compile(r"^Child VM finished.*\n?", re.MULTILINE)
 _MOST_KNOWN = 4096
-#: The log of this much gas fits in what the emulator keeps.
+#: The gas whose log fits in what the emulator keeps.
 _GAS_OF_A_WINDOW = 60_000
 _OVERLAP = 2_000
 
@@ -51,7 +51,10 @@ class Copy:
         self._routes: dict[tuple[Node | None, Node], Credit | None] = {}
 
     def route(self, start: Node | None, goal: Node) -> Credit | None:
-        """None if there is no way. With no `start`, only the goal is sure."""
+        """Give the arcs that every way from `start` to `goal` takes, or None if there is no way.
+
+        With no `start`, only the goal is sure.
+        """
         if (start, goal) not in self._routes:
             found = [] if start is None else self._search(start, goal)
             self._routes[start, goal] = found if found is None else self._credit(start, goal, found)
@@ -84,7 +87,7 @@ class Copy:
         return None
 
     def _could_pass(self, node: Node, start: Node, goal: Node) -> bool:
-        """Whether control could have gone through it unseen."""
+        """Tell whether control could have gone through it unseen."""
         if node.kind != BLOCK:
             # A later statement proves the earlier ones. The end of a run proves nothing.
             return goal not in (RETURNED, THROWN) or node not in self.visible or node.holds(start)
@@ -95,13 +98,15 @@ class Copy:
         return self.visible.isdisjoint(node.walk()) and not self._is_compiled_out(node)
 
     def _is_compiled_out(self, block: Node) -> bool:
-        """As the other side of `if (CONSTANT)` is."""
+        """Tell whether a block has no code, as the other side of `if (CONSTANT)` has none."""
         parent = block.parent
         is_folded = parent is not None and parent.kind != BLOCK and parent not in self.deciding
         return is_folded and bool(block.children) and self.marked.isdisjoint(block.walk())
 
 
 class Sighting(NamedTuple):
+    """The place in the source that a run is at when it passes a debug mark."""
+
     copy: Copy
     node: Node
     #: Whether it starts a call of `copy`.
@@ -125,7 +130,7 @@ class Sightings:
         return found and (path, *found)
 
     def _read(self, marks: list[dict[str, Any]], names: list[list[int]]) -> None:
-        # The function being compiled, then those being inlined, each with its index.
+        # This has the function being compiled, then those being inlined, each with its index.
         copies: list[tuple[int, Copy | None]] = []
         for mark in marks:
             number, kind = mark["mark_id"], mark["kind"]
@@ -157,7 +162,7 @@ class Sightings:
         copy = copies[index][1]
         assert copy is not None
         if node is copy.function.body:
-            # Its closing brace, for any `return;`.
+            # The mark is at the function's closing brace, for any `return;`.
             return None
         instruction = self._listing.instructions.get(mark["mark_id"])
         asserts = node.kind == "assert" and "THROW" in (instruction or "")
@@ -174,12 +179,12 @@ class Sightings:
 @dataclass
 class _Frame:
     copy: Copy
-    #: None where the log starts in the middle of the call.
+    #: The statement that it is at, or None where the log starts in the middle of the call.
     node: Node | None
 
 
 class Tracer:
-    """Follows one run. `sightings_at` gives those of the build that starts at a cell, if any."""
+    """What follows one run. `sightings_at` gives those of the build that starts at a cell."""
 
     def __init__(self, sightings_at: Callable[[str], Sightings | None]) -> None:
         self._sightings_at = sightings_at
@@ -191,6 +196,7 @@ class Tracer:
         self._is_unwinding = False
 
     def feed(self, log: str) -> None:
+        """Follow the next piece of the run's log."""
         for cell, offset, throw in _EVENT.findall(log):
             if not cell:
                 self._unwind(by_throw=bool(throw))
@@ -204,6 +210,7 @@ class Tracer:
                         self._see(sighting)
 
     def finish(self) -> Credit:
+        """End the run, and give all the arcs that it surely took."""
         self._leave(0)
         return frozenset().union(*self._credits)
 
@@ -253,13 +260,13 @@ class Tracer:
 
 
 def _tried_before(node: Node) -> Node | None:
-    """The `try`, if this is its `catch`."""
+    """Give the `try` whose `catch` a node is, or else None."""
     parent = node.parent
     return parent if parent and parent.kind == "try" and node is not parent.children[0] else None
 
 
 def _stays(frame: _Frame, node: Node) -> bool:
-    """A statement has marks between its parts too, and after them."""
+    """Tell whether a mark is still in the frame's statement, between its parts or after them."""
     return node is frame.node or (node.holds(frame.node) and not is_loop_head(node))
 
 
@@ -283,7 +290,7 @@ class _Followed:
 
 
 class Follower:
-    """Takes the log of one call of the emulator in pieces. `compiled` is what ran, if known."""
+    """What takes the log of one call of the emulator. `compiled` is what ran, if known."""
 
     def __init__(self, compiled: Compiled | None) -> None:
         self._entry = compiled.entry if compiled else ""
@@ -300,6 +307,7 @@ class Follower:
         return self._known.sightings_of(build) if (build := self._build_at(cell)) else None
 
     def feed(self, log: str, *, is_last: bool) -> None:
+        """Take the next piece of the log, and add each run that has ended to the coverage."""
         *whole, rest = _CHILD_ENDED.split(log)
         for piece in [*whole, rest] if is_last else whole:
             for path, arc in self._ended(piece):
@@ -342,7 +350,10 @@ def follow_transaction(
 
 
 def _windows(job: Job, gas_used: int, log_of: Callable[[Job], str], last: str) -> Iterator[str]:
-    """The emulator keeps the end of a long log, so the rest is had by running out of gas early."""
+    """Give a long transaction's log in pieces that overlap.
+
+    The emulator keeps the end of a long log, so the rest is had by running out of gas early.
+    """
     for gas in range(_GAS_OF_A_WINDOW, gas_used, _GAS_OF_A_WINDOW):
         log = log_of(job._replace(config=with_gas_limit(job.config, gas)))
         yield log[: log.rfind("code cell hash")]
@@ -350,7 +361,10 @@ def _windows(job: Job, gas_used: int, log_of: Callable[[Job], str], last: str) -
 
 
 def _stitched(windows: Iterator[str]) -> Iterator[str]:
-    """In a loop, any place where the texts agree is as good as the true one."""
+    """Give each piece without its overlap.
+
+    In a loop, any place where the texts agree is as good as the true one.
+    """
     end = ""
     for window in windows:
         at = window.rfind(end) if end else -1

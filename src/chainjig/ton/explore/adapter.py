@@ -61,9 +61,11 @@ _Stored = tuple[Hashable, object]
 
 
 class TonChain(Chain):
+    """The search's adapter for some contracts of one sandbox."""
+
     default_calls = 3000
     cost_of_comparisons = 2
-    #: TON's standard contracts keep this much rent in hand.
+    #: The rent that TON's standard contracts keep in hand.
     seconds_of_rent = 5 * YEAR
     faults = (ChainjigError, EndlessCascade, TransactionFailed)
 
@@ -135,7 +137,10 @@ class TonChain(Chain):
         return found
 
     def _know_all(self, accounts: Sequence[object]) -> list[str]:
-        """An address depends on the code, so what the test has named goes by that name."""
+        """Give the names of some accounts, and remember them.
+
+        An address depends on the code, so what the test has named goes by that name.
+        """
         return self._known.add_all(map(self._entry, accounts))
 
     def _entry(self, account: object) -> tuple[Key, str, Account]:
@@ -146,11 +151,13 @@ class TonChain(Chain):
         return key, name, account if isinstance(account, Account) else Account(self._ton, key)
 
     def account(self, name: str) -> Account | Address:
+        """Give the account of a name or of an address. Raises ValueError for any other text."""
         if (found := self._known.accounts.get(name) or as_address(name)) is None:
             raise ValueError(name)
         return found
 
     def name_of(self, value: object) -> str | None:
+        """Give the name or the raw address of an account, or None for any other value."""
         if (address := as_address(value)) is None:
             return None
         return self._known.names.get(key := key_of(address)) or raw_address(key)
@@ -158,7 +165,10 @@ class TonChain(Chain):
     # Methods
 
     def for_function(self, method: Method, fields: dict[str, object]) -> dict[str, object]:
-        """A nested struct comes as a struct, so that it can be signed."""
+        """Give a step's fields as the user's function gets them.
+
+        A nested struct comes as a struct, so that it can be signed.
+        """
         fields = {name: part for name, part in fields.items() if name not in (PAUSE, BOUNCE)}
         if isinstance(method.detail, Sending) and (kind := method.detail.kind):
             known = [field for field in kind.fields if field.name in fields]
@@ -170,16 +180,20 @@ class TonChain(Chain):
     # Steps
 
     def now(self) -> int:
+        """Give the chain's Unix time."""
         return self._ton.now
 
     def save(self) -> Snapshot:
+        """Give the present state, with the cascades that are paused."""
         return self._network.snapshot()
 
     def restore(self, state: Snapshot) -> None:
+        """Go back to a saved state."""
         self._network.revert(state)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        """Keep logs with places in this block, and leave its steps out of the test's history."""
         network, was_locating = self._network, self._network.locating
         forget, network.locating = network.save_history(), True
         try:
@@ -189,6 +203,7 @@ class TonChain(Chain):
             forget()
 
     def run(self, method: Method, fields: dict[str, object]) -> Effect:
+        """Take one step: send a message, move the clock, or deliver a message that waits."""
         self._last, self._moves = [], Moves(self._network)
         if self._ending.made:
             self._ending = Moves(self._network)
@@ -204,6 +219,7 @@ class TonChain(Chain):
         return self._effect(self._moves.transactions, None)
 
     def settle(self) -> bool:
+        """End the paused cascades, and tell whether there were any."""
         if self._network.is_idle:
             return False
         self._ending.finish_all()
@@ -276,7 +292,10 @@ class TonChain(Chain):
         return Resent(position, deploys)
 
     def _starter(self, sending: Sending, fields: dict[str, object]) -> Callable[[], Trace]:
-        """Raises InputError for a value of the user's that is of the wrong type."""
+        """Give the function that starts a step's cascade.
+
+        It raises InputError for a value of the user's that is of the wrong type.
+        """
         contract, kind, is_external = sending
         name, value = fields.pop(SENDER, None), valid_number(VALUE, t.COINS, fields.pop(VALUE, 0))
         bounce, deploy = bool(fields.pop(BOUNCE, True)), False
@@ -347,12 +366,14 @@ class TonChain(Chain):
                 self._flatten(item, (*place, "item"), found)
 
     def comparisons(self) -> Sequence[tuple[Hashable, int, int]]:
+        """Run the last step's first transactions again, and give what they compared."""
         ran = [run for run in self._last if run.exit_code is not None][:_MOST_RERUN]
         rerun = self._network.emulator.run_transaction
         texts = (rerun(facts_of(run).job, LOG_WITH_STACKS).log for run in ran)
         return [found for text in texts for found in log.comparisons(text)]
 
     def advice(self, fault: Exception) -> str | None:
+        """Say how to leave a fault out of the search. An endless cascade gets no advice."""
         if isinstance(fault, EndlessCascade):
             return None
         return "If that is no bug, narrow its `arguments`, or leave it out with `exclude`."
@@ -360,6 +381,7 @@ class TonChain(Chain):
     def spell(
         self, script: Script, method: Method, fields: dict[str, object], effect: Effect
     ) -> None:
+        """Add the lines of a test that take this step."""
         # A step that ended in a fault is the last, and its effect has no detail.
         speller, moves = self._speller_of(script), effect.detail or self._moves
         if isinstance(method.detail, Sending):
@@ -374,6 +396,7 @@ class TonChain(Chain):
             speller.wait(fields[SECONDS])
 
     def end_script(self, script: Script) -> None:
+        """Add the lines that end the cascades which were still paused."""
         self._speller_of(script).deliver(self._ending)
 
     def _speller_of(self, script: Script) -> Speller:

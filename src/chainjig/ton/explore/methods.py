@@ -33,7 +33,7 @@ MESSAGE, REST = "@message", "@rest"
 _LATEST_PAUSE, _MOST_WAITING = 12, 12
 _Fields = dict[str, Callable[[], Generator]]
 _TON = 10**9
-#: A treasury can send this in every step of a long sequence.
+#: An amount that a treasury can send in every step of a long sequence.
 _MOST_SENT = 10_000 * _TON
 _ROUND_VALUES = (DEFAULT_VALUE, *(_TON * times for times in (1, 2, 5, 10, 100, 1000)))
 

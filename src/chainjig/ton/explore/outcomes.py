@@ -10,7 +10,8 @@ from chainjig.ton.sandbox.transactions import Delivery, Transaction, cause_of, f
 from chainjig.ton.tvm import log
 from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
 
-#: In base64. Reading a larger account after each step would cost more than the step.
+#: The largest account that is read, in characters of base64. Reading a larger one after each step
+#: would cost more than the step.
 _LARGEST_READ = 16_000
 #: The exit codes that the TVM itself throws, such as that of an overflow.
 _TVM_CODES = {*range(2, 15), OUT_OF_GAS}
@@ -19,7 +20,7 @@ _HOPS_TOLD_APART = 8
 
 
 def reached(runs: Sequence[Delivery]) -> list[Hashable]:
-    """Give the branches that they took, and the ways in which they failed."""
+    """Give the branches that some deliveries took, and the ways in which they failed."""
     found: list[Hashable] = []
     for hop, run in enumerate(runs):
         forks = log.forks_taken(facts_of(run).log)
@@ -57,7 +58,7 @@ def crashes(failed: Sequence[Delivery], value: object) -> list[str]:
 
 
 def wrote(run: Transaction, account_after: str | None) -> bool:
-    """Tell whether it changed its account's code or data. Where that is not known, it did."""
+    """Tell whether a transaction changed its account's code or data. If unknown, it did."""
     before, after = code_and_data(facts_of(run).job.account), code_and_data(account_after)
     if before is None or after is None:
         return True
@@ -79,5 +80,5 @@ def _contents(cell: RawCell) -> tuple[int, int, int]:
 
 @functools.lru_cache(maxsize=256)
 def code_and_data(account: str | None) -> StateInit | None:
-    """Read them from an account as the chain holds it. None if it has none, or is too large."""
+    """Read an account's code and data. Give None if it has none, or is too large."""
     return AccountState.of(account).init if account and len(account) < _LARGEST_READ else None

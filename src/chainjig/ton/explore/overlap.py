@@ -37,6 +37,7 @@ class Moves:
         self.resent: Resent | None = None
 
     def deliver(self, trace: Trace, index: int = 0) -> Transaction:
+        """Deliver a cascade's pending message, and keep the move even if that raises."""
         self.made.append(Move(trace, index, is_last=True))
         transaction = trace.step(index)
         self.made[-1] = Move(trace, index, is_last=not trace.pending)

@@ -25,14 +25,16 @@ class Sending(NamedTuple):
     """The `detail` of a method that sends a message."""
 
     contract: Contract
-    #: None where the body is given whole.
+    #: The message's struct, or None where the body is given whole.
     kind: t.StructType | None
     is_external: bool
 
 
 class Speller:
+    """What writes the steps of one sequence into a script."""
+
     def __init__(self, script: Script, ton: Sandbox, made: dict[Key, str]) -> None:
-        """`made` names the treasuries that the test may lack."""
+        """Declare the treasuries in `made`, which the test may lack."""
         self._script = script
         self._directory = harness_of(ton).network.directory
         self._ton = script.fixture("ton", lambda thing: thing is ton)
@@ -42,6 +44,7 @@ class Speller:
             script.declare(name, f"{self._ton}.treasury({name!r})")
 
     def wait(self, seconds: object) -> None:
+        """Add the line that moves the clock."""
         self._script.lines.append(f"{self._ton}.now += {seconds!r}")
 
     def send(

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from chainjig.wasm.emscripten.program import Build
 
 _GLUE, _WASM = "dist/funcfiftlib.js", "dist/funcfiftlib.wasm.js"
-#: Raise this with any change to what a cache entry holds.
+#: The version of a cache entry. Raise it with any change to what one holds.
 _ENTRY_FORMAT = 1
-#: That of func-js and Blueprint.
+#: The level of optimization that func-js and Blueprint use.
 _OPTIMIZATION = 2
 _INCLUDE = re.compile(r'#include\s*"([^"\n]*)"')
 _NAME, _NUMBER = r"[^\s,;()]+", r"0x[\da-fA-F]+|\d+"
-#: Older code has no constants, and names a number by a function that pushes it.
+#: A constant, or a function that pushes a number, as older code has in its place.
 _NAMED_NUMBER = re.compile(
     rf"\bconst\s+(?:int\s+)?({_NAME})\s*=\s*({_NUMBER})\s*;"
     rf'|\bint\s+({_NAME})\s*\(\s*\)\s*asm\s*"({_NUMBER}) PUSHINT"'
@@ -41,16 +41,18 @@ _MISSING = (
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
+    """The result of compiling some FunC files, with the sources that went into it."""
+
     #: The paths of the files that were compiled together.
     targets: tuple[str, ...]
-    #: A BOC, in base64.
+    #: The code, as a BOC in base64.
     code: str
     #: The file that each include named.
     imports: dict[str, str]
     sources: dict[str, str]
 
     def is_current(self) -> bool:
-        """Whether each of its sources still reads the same."""
+        """Tell whether each of its sources still reads the same."""
         return _files().would_repeat(self.imports, self.sources)
 
     def exit_code_names(self) -> dict[int, list[str]]:
@@ -73,6 +75,7 @@ class Compiler:
 
     @functools.cached_property
     def build(self) -> "Build":
+        """The compiler's WebAssembly, which is loaded when it is first needed."""
         return load_build(self.package, _GLUE, ("func_compile",), has_clock=False)
 
     @functools.cached_property

@@ -35,7 +35,7 @@ def is_actons_own(path: Path) -> bool:
 
 
 def _needs_acton(path: Path, seen: set[Path]) -> bool:
-    """Follow a file's imports, as a project's own helpers may be what imports Acton's."""
+    """Tell whether a file imports Acton's library, itself or through a project's helpers."""
     seen.add(path)
     names = list(imports_in(read_text(path)))
     if any(map(_LIBRARY.search, names)):
@@ -55,6 +55,7 @@ def _whole(name: str) -> str:
 
 
 def is_test_attribute(token: Token) -> bool:
+    """Tell whether a token is `@test`, or one of `@test.*`."""
     return token.kind == "attribute" and _ATTRIBUTE.fullmatch(token.text) is not None
 
 

@@ -16,7 +16,8 @@ from chainjig.ton.cells.vm_stack import Boxed, Entry, method_id
 from chainjig.ton.errors import EngineError, LongLogError
 from chainjig.ton.tvm.emulator import EMPTY_STACK, SEEN_BITS, Context, Emulator, LogReader
 
-#: More than any account on the chain may spend. An endless loop takes many seconds to use it.
+#: The most gas of a test, which is more than any account on the chain may spend. An endless loop
+#: takes many seconds to use it.
 MAX_GAS = 100_000_000
 #: A call's gas, unless one child needs more. When it is spent, the next call goes on.
 _GAS_FOR_A_CALL = 2_500_000
@@ -50,7 +51,7 @@ def _assemble(names: str) -> bytes:
 
 
 def _push_int(number: int) -> bytes:
-    """The instruction holds 19 bits, and as many more bytes as it says."""
+    """Assemble PUSHINT, which holds 19 bits and as many more bytes as it says."""
     extra = max(number.bit_length() + 1 - 19 + 7, 0) // 8
     bits = 19 + 8 * extra
     return b"\x82" + (extra << bits | number & (1 << bits) - 1).to_bytes(3 + extra)
@@ -64,7 +65,7 @@ class Slot(NamedTuple):
     """One stack entry on its way to a test: how it is written, and the code that reads it."""
 
     write: Callable[[RawCell, Entry], None]
-    #: Leaves the value under the rest of the slice.
+    #: The code that leaves the value under the rest of the slice.
     read: bytes
     bits: int = 0
     refs: int = 0
@@ -72,6 +73,7 @@ class Slot(NamedTuple):
 
 
 def integer_slot(bits: int, *, signed: bool) -> Slot:
+    """Make the slot of an integer of this many bits."""
     if bits > 256:
         read = _push_int(bits) + _assemble("LDIX")
     else:
@@ -110,11 +112,12 @@ def _write_as_code(cell: RawCell, entry: Entry) -> None:
     cell.refs.append(_code_cells(_pushing(entry)))
 
 
-#: It takes an entry of any kind, such as a tuple, as the code that pushes it.
+#: The slot for an entry of any kind, such as a tuple, which is written as the code that pushes it.
 ANY_SLOT = Slot(_write_as_code, _assemble("LDREFRTOS BLESS EXECUTE SWAP"), refs=1, nullable=True)
 
 
 def nullable_slot(slot: Slot) -> Slot:
+    """Make a slot that takes null too, by a bit before the value."""
     if slot.nullable:
         return slot
 
@@ -134,7 +137,8 @@ class Attempt(NamedTuple):
     exit_code: int
     gas_used: int
     log: str
-    #: False if earlier runs are known to have taken every stretch of its path.
+    #: Whether it may have gone a new way. It has not if earlier runs took every stretch of its
+    #: path.
     is_new: bool = True
 
 
@@ -149,7 +153,10 @@ class Paths:
         self._endings: set[tuple[int, int]] = set()
 
     def is_new(self, exit_code: int, news: int, log: str) -> bool:
-        """Take note of a run. `news` is what the emulator wrote in place of its steps."""
+        """Take note of a run, and tell whether it went a new way.
+
+        `news` is what the emulator wrote in place of its steps.
+        """
         # A throw can end a run where others went on, and a child of its own hides the start.
         ending = exit_code, news >> 1
         is_new = bool(news & 1) or ending not in self._endings or self.was_cut or _FINISHED in log
@@ -159,6 +166,8 @@ class Paths:
 
 
 class Driver:
+    """The program that runs one get-method of some code on inputs that fill `slots`."""
+
     def __init__(
         self, emulator: Emulator, code: str, method: str, slots: Sequence[Slot], context: Context
     ) -> None:
@@ -233,10 +242,14 @@ class Driver:
             size = min(2 * len(logs), largest)
 
     def run_one(self, entries: Sequence[Entry], gas: int, *, locate: bool = False) -> Attempt:
+        """Run the method on one input, with a whole log."""
         return next(self.run([entries], gas, locate=locate))
 
     def _program(self, inputs: Sequence[Sequence[Entry]], gas: int) -> RawCell:
-        """The test's code arrives as the driver's data, so it need not be parsed to get here."""
+        """Assemble the program for a batch of inputs.
+
+        The test's code arrives as the driver's data, so it need not be parsed to get here.
+        """
         code = b"".join(
             [
                 _assemble("DROP"),
@@ -271,7 +284,7 @@ class Driver:
 
 
 def _lay_out(slots: Sequence[Slot]) -> tuple[list[bool], int]:
-    """Which slots start a new cell, and how many inputs share one."""
+    """Work out which slots start a new cell, and how many inputs share one."""
     room, ref_room = MAX_BITS - _COUNT_BITS, MAX_REFS - 1
     starts_cell, bits, refs = [], 0, 0
     for slot in slots:
@@ -287,7 +300,7 @@ def _lay_out(slots: Sequence[Slot]) -> tuple[list[bool], int]:
 
 
 def _code_cells(steps: Iterable[RawCell]) -> RawCell:
-    """At the end of a cell the TVM goes on in its last reference."""
+    """Put instructions in a chain of cells, as the TVM goes on in a cell's last reference."""
     cells = [RawCell()]
     for step in steps:
         is_full = cells[-1].size + step.size > 8 * _CODE_BYTES_IN_A_CELL

@@ -56,7 +56,7 @@ _BEYOND_OUR_GAS = "beyond our gas"
 
 @dataclass
 class _Explainer:
-    """Explains the failure of one input, which it may run again."""
+    """What explains the failure of one input, which it may run again."""
 
     file: TolkFile
     test: TolkTest
@@ -64,7 +64,7 @@ class _Explainer:
     entries: Sequence[Entry]
 
     def explain(self, run: Attempt, gas_limit: int) -> str:
-        """The first line says what went wrong, as pytest's summary shows no more."""
+        """Describe a failure. The first line says what went wrong, as a summary shows no more."""
         if run.exit_code == OUT_OF_GAS:
             lines, run = self._out_of_gas(run, gas_limit)
         else:
@@ -74,7 +74,7 @@ class _Explainer:
         return "\n".join(lines)
 
     def _out_of_gas(self, run: Attempt, limit: int) -> tuple[list[str], Attempt]:
-        """Also gives the run that got furthest."""
+        """Give the lines for a run that used up its gas, and the run that got furthest."""
         signals = self.file.signals
         ample = _TRANSACTION_GAS if limit < _TRANSACTION_GAS else _AMPLE_GAS
         ample = max(ample, min(limit, MAX_GAS))
@@ -162,6 +162,8 @@ def _operand(assertion: str, dump: str) -> str:
 
 @dataclass
 class Result:
+    """How a test ended. It passed if it has no `failure` and was not `skipped`."""
+
     failure: str | None = None
     skipped: str | None = None
     #: What a passing plain test printed. A failure has its prints in its text.
@@ -175,7 +177,10 @@ def run_test(
     options: FuzzSettings | None = None,
     shard: tuple[int, int] = (0, 1),
 ) -> Result:
-    """`options` are the command line's. Raises ChainjigError for a test that cannot be run."""
+    """Run a test, or one `shard` of a fuzz test. `options` are the command line's.
+
+    It raises ChainjigError for a test that cannot be run.
+    """
     if problems := test.annotations.problems:
         raise InputError("\n".join(f"{place(str(file.path), at)}: {text}" for at, text in problems))
     if test.annotations.skip:

@@ -30,13 +30,15 @@ _COMMENTED_OUT = re.compile(
 
 @dataclass
 class Annotations:
+    """What the comments and attributes above a test ask for."""
+
     scope: str | None = None
     #: Why the test is not run.
     skip: str | None = None
     gas_limit: int | None = None
     runs: int | None = None
     no_main: bool = False
-    #: Only `@test.*` annotations set these three.
+    #: The exit code that it must end with. Only `@test.*` annotations set this and the next two.
     expected_exit: int | None = None
     fuzz: bool = False
     seed: int | None = None
@@ -46,18 +48,23 @@ class Annotations:
 
 @dataclass(frozen=True)
 class TolkTest:
+    """One test of a file, with the line on which it is declared."""
+
     name: str
     line: int
-    #: Each one's type as it is written, with no spaces.
+    #: Each parameter's type as it is written, with no spaces.
     parameters: dict[str, str]
     annotations: Annotations
 
     @property
     def is_fuzz(self) -> bool:
+        """Whether its name or an annotation makes it a fuzz test."""
         return self.annotations.fuzz or self.name.startswith("testFuzz_")
 
 
 class Scan(NamedTuple):
+    """What a test file's text tells before it is compiled."""
+
     tests: list[TolkTest]
     #: The source with `get name(` spelt `get fun name(`, which every compiler takes.
     text: str
@@ -67,6 +74,8 @@ class Scan(NamedTuple):
 
 
 class TolkFile:
+    """A compiled test file. Making one raises InputError or CompileError if it cannot run."""
+
     def __init__(self, path: Path, toolchain: Toolchain) -> None:
         self.path, self.toolchain = path.absolute(), toolchain
         source = read_text(self.path)
@@ -98,7 +107,10 @@ class TolkFile:
         run.part(TolkSide).note_run(int(self.compiled.code_hash, 16), self.compiled)
 
     def _compile_with_main(self) -> Compiled:
-        """Older compilers want exactly one entry point, which an imported contract may bring."""
+        """Compile the file, with an empty `main` if it needs one.
+
+        Older compilers want exactly one entry point, which an imported contract may bring.
+        """
         text = self._scan.text
         if self._scan.no_main or self.toolchain.compiler.generation >= _NEEDS_NO_MAIN:
             return self._compile(text)
@@ -122,6 +134,7 @@ class TolkFile:
 
 
 def scan(source: str, *, escapes: bool = True) -> Scan:
+    """Find a source's tests and their annotations. `escapes` is as for `Source`."""
     parsed, tests, cuts = parse(source, escapes=escapes), [], [0]
     strays = list(filter(acton.is_test_attribute, parsed.tokens))
     for function in parsed.signatures():
@@ -157,7 +170,7 @@ def _apply(attribute: Token, annotations: Annotations) -> None:
 
 
 def _naming_problem(name: str, is_get_method: bool) -> str | None:
-    """Empty for a test, and None for what does not look like one."""
+    """Say why a function would never run: "" for a test, None if it is not like one."""
     if _TEST_NAME.fullmatch(name):
         return "" if is_get_method else f"{name} would never run. Declare it with `get fun`."
     if is_get_method and _NEARLY_A_TEST_NAME.fullmatch(name):
@@ -166,7 +179,10 @@ def _naming_problem(name: str, is_get_method: bool) -> str | None:
 
 
 def _annotations(stretch: list[Token]) -> Annotations:
-    """`stretch` runs from the code before a test, or the file's start, to the test's first word."""
+    """Read the annotations in the comments above a test.
+
+    `stretch` runs from the code before the test, or the file's start, to the test's first word.
+    """
     follows_code = stretch[0].kind not in ("comment", "attribute")
     above: list[Token] = []
     just_above: list[Token] = []
@@ -217,13 +233,16 @@ def _problem(name: str, text: str, earlier: str) -> str | None:
 
 
 def _meant(name: str) -> str | None:
-    """Other tools' tags, such as @param, are far from all of ours."""
+    """Give the annotation that a name nearly is. Other tools' tags, such as @param, are none."""
     match = nearest(name.lower(), _BY_LOWER_CASE, cutoff=0.75)
     return match and _BY_LOWER_CASE[match]
 
 
 def _written(comments: Iterable[Token]) -> Iterator[tuple[int, str, str]]:
-    """Only a line that starts with an annotation counts, so prose may mention one."""
+    """Give each annotation's line, name and text.
+
+    Only a line that starts with an annotation counts, so prose may mention one.
+    """
     for _, comment, first_line, _ in comments:
         body = comment[2:].removesuffix("*/").rstrip("*") if comment[1] == "*" else comment
         for line, text in enumerate(body.split("\n"), first_line):

@@ -66,6 +66,7 @@ class Inputs:
         return found
 
     def show(self, drawn: Drawn) -> list[str]:
+        """Spell each parameter with its drawn value, a line for each."""
         parts = zip(self._types.items(), drawn, strict=True)
         return [f"{name} = {_literal(kind, value)}" for (name, kind), value in parts]
 

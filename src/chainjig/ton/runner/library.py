@@ -29,16 +29,21 @@ class Signals(NamedTuple):
 
     @classmethod
     def of(cls, source: str) -> "Signals":
-        """A file cannot hold its own hash, and the same file keeps its place in the cache."""
+        """Derive the signals from a file's hash.
+
+        A file cannot hold its own hash, and the same file keeps its place in the cache.
+        """
         nonce = digest(source)[:12].upper()
         return cls(nonce, *(f"{nonce}{number:02}" for number in range(4)))
 
 
 def redirect(path: str) -> str | None:
+    """Give the library's path for an import of it under any of its names, or else None."""
     return PATH if path.endswith(_IMPORTED_AS) else None
 
 
 def library_source(generation: Generation, signals: Signals) -> str:
+    """Give the library's text for a generation of the compiler."""
     words = signals._asdict()
     if generation >= (1, 3):
         words |= {
@@ -54,10 +59,10 @@ def library_source(generation: Generation, signals: Signals) -> str:
 
 
 class Assertion(NamedTuple):
-    """One that failed. Its fields are empty where the gas ran out before they were logged."""
+    """An assertion that failed. A field is empty if the gas ran out before it was logged."""
 
     name: str
-    #: `file:line:column`, from Tolk 1.3.
+    #: Its place as `file:line:column`, from Tolk 1.3.
     at: str
     message: str
     actual: str
@@ -65,9 +70,12 @@ class Assertion(NamedTuple):
 
 
 class Reading(NamedTuple):
+    """What the library wrote into the log of one run."""
+
     assertion: Assertion | None = None
     rejected: bool = False
-    #: Text where the test gave null or NaN, which no exit code equals.
+    #: The exit code that is expected. It is text where the test gave null or NaN, which no exit
+    #: code equals.
     expected_exit: int | str | None = None
 
 
@@ -75,7 +83,7 @@ _NOTHING_MARKED = Reading()
 
 
 def read_log(log: str, signals: Signals, expected_exit: int | None = None) -> Reading:
-    """`expected_exit` is that of an annotation, which a call in the test replaces."""
+    """Read the library's marks. `expected_exit` is an annotation's, which a call replaces."""
     if signals.nonce not in log:
         return _NOTHING_MARKED if expected_exit is None else Reading(expected_exit=expected_exit)
     _, failed, details = log.partition(f"{_MARK}{signals.failure}\n")
@@ -92,7 +100,7 @@ def read_log(log: str, signals: Signals, expected_exit: int | None = None) -> Re
 
 
 def judge(run: Attempt, signals: Signals, annotated_exit: int | None = None) -> Hashable:
-    """An `Outcome`, or what makes this failure the same as another."""
+    """Give a run's `Outcome`, or for a failure what makes it the same as another."""
     assertion, rejected, expected_exit = read_log(run.log, signals, annotated_exit)
     if assertion:
         return assertion.name, assertion.at, assertion.message
@@ -109,6 +117,7 @@ def _expectation(signals: Signals) -> str:
 
 
 def user_prints(log: str, signals: Signals) -> list[str]:
+    """Give the test's own prints, without those of the library."""
     return prints(
         re.sub(_expectation(signals), "", log.partition(f"{_MARK}{signals.failure}\n")[0])
     )

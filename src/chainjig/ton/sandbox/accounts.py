@@ -53,9 +53,9 @@ _PAY_FEES_SEPARATELY = 1
 _NOT_ENOUGH = 37
 _MOST_ACTIONS = 255
 _MODE = t.integer(8)
-#: For a sender that is only borrowed.
+#: The balance of the wallet that stands in for a sender which is no treasury.
 _AMPLE_BALANCE = 2**119
-#: A tenth of a TON.
+#: The value of a message by default, which is a tenth of a TON.
 DEFAULT_VALUE = 10**8
 
 
@@ -68,14 +68,17 @@ def _wallet_code(package: Package) -> RawCell:
 
 
 def wallet_id(name: str) -> int:
+    """Give the id of the treasury with this name, as @ton/sandbox derives it."""
     return int.from_bytes(hashlib.sha256(f"TESTSEED{name}".encode(errors="replace")).digest())
 
 
 def wallet_init(package: Package, number: int) -> StateInit:
+    """Give the code and data of the treasury with this id."""
     return StateInit(_wallet_code(package), RawCell(number, 256))
 
 
 def body_cell(body: object) -> RawCell:
+    """Write a body: a struct, a cell, a comment's text, or None. Raises InputError."""
     if body is None:
         return RawCell()
     if isinstance(body, Struct):
@@ -96,6 +99,7 @@ def body_cell(body: object) -> RawCell:
 class Outgoing(HasCell):
     """An internal message as a wallet is given it, with the mode to send it in.
 
+    Its arguments mean the same as in `Treasury.send`, and it is for `send_many` and `action_list`.
     It stands for the message's cell, without the mode, wherever a cell is wanted.
     """
 
@@ -117,6 +121,7 @@ class Outgoing(HasCell):
         self.mode = valid_number("mode", _MODE, mode)
 
     def to_cell(self) -> Cell:
+        """Give the message's cell, whose sender, fees and times the chain will fill in."""
         return to_cell(self._draft)
 
 
@@ -218,15 +223,20 @@ class Account(HasAddress):
 
     @property
     def name(self) -> str:
+        """What traces call it: the name that the test gave, or else its address in short."""
         return self._chain._network.directory.name(self._key)
 
     @property
     def status(self) -> Status:
+        """Its status: "nonexistent", "uninitialized", "active" or "frozen"."""
         return self._state.status
 
     @property
     def balance(self) -> int:
-        """As of its last transaction: storage since then is paid for in its next one."""
+        """Its balance in nanotons, which a test may also set.
+
+        It is as of its last transaction: storage since then is paid for in its next one.
+        """
         return self._state.balance
 
     @balance.setter
@@ -235,23 +245,25 @@ class Account(HasAddress):
 
     @property
     def code(self) -> Cell | None:
+        """The cell of its code, or None if it has none."""
         init = self._state.init
         return to_cell(init.code) if init and init.code else None
 
     @property
     def data(self) -> Cell | None:
-        """Its storage as a raw cell."""
+        """Its storage as a raw cell, or None if it has none."""
         init = self._state.init
         return to_cell(init.data) if init and init.data else None
 
     @property
     def get(self) -> Getters:
+        """Its get-methods, with no types: `account.get.name(...)` takes and gives raw values."""
         return Getters(self, None)
 
 
 @serialised()
 class Treasury(Account):
-    """A wallet that needs no signature."""
+    """A wallet that needs no signature, from `ton.treasury`."""
 
     __slots__ = ("_id",)
 
@@ -270,10 +282,12 @@ class Treasury(Account):
         mode: int = _PAY_FEES_SEPARATELY,
         check: bool = True,
     ) -> Trace:
-        """Send a message, and run its whole cascade. In mode 1 it pays the fees on top of `value`.
+        """Send a message, run its whole cascade, and give the trace.
 
-        `body` is a message of an ABI, a cell, or the text of a comment. `deploy` attaches the code
-        and data that `to` was prepared with. Unless `check` is false, a failed transaction raises.
+        `body` is a message of an ABI, a cell, or the text of a comment. `value` is in nanotons, and
+        `bounce` has it come back after a failure. `mode` is the send mode: in mode 1 the wallet
+        pays the fees on top of `value`. `deploy` attaches the code and data that `to` was prepared
+        with. Unless `check` is false, a failed transaction raises TransactionFailed.
         """
         message = Outgoing(to, body, value=value, bounce=bounce, deploy=deploy, mode=mode)
         return self._order([message], check)._run()
@@ -289,7 +303,7 @@ class Treasury(Account):
         mode: int = _PAY_FEES_SEPARATELY,
         check: bool = True,
     ) -> Trace:
-        """The same, but nothing is delivered until the trace is stepped."""
+        """Send as `send` does, but deliver nothing until the trace is stepped."""
         message = Outgoing(to, body, value=value, bounce=bounce, deploy=deploy, mode=mode)
         return self._order([message], check)
 
@@ -298,7 +312,7 @@ class Treasury(Account):
         return self.start_many(*messages, check=check)._run()
 
     def start_many(self, *messages: Outgoing, check: bool = True) -> Trace:
-        """The same, but nothing is delivered until the trace is stepped."""
+        """Send as `send_many` does, but deliver nothing until the trace is stepped."""
         if not messages:
             raise InputError("An order needs at least one message, as Outgoing(to, body, ...).")
         return self._order(_as_one_order(messages), check)
@@ -323,7 +337,7 @@ class Contract(Account):
         return self._chain._network.directory.running(state.init and state.init.code)
 
     def _typing(self, state: AccountState) -> Code:
-        """The code that it was opened with, unless it has since got another that has an ABI."""
+        """Give the code that it was opened with, unless it now runs another that has an ABI."""
         running = self._running(state)
         if running is None or running.abi is None or running.hash == self.compiled.hash:
             return self.compiled
@@ -331,19 +345,26 @@ class Contract(Account):
 
     @property
     def messages(self) -> Namespace:
+        """The structs that it takes or sends: `contract.messages.Name(...)` makes one."""
         return self.compiled.messages
 
     @property
     def types(self) -> Namespace:
+        """Every struct and enum of its ABI, as `contract.types.Name`."""
         return self.compiled.types
 
     @property
     def get(self) -> Getters:
+        """Its get-methods: `contract.get.name(...)` calls one, or raises GetMethodFailed."""
         return Getters(self, self._typing(self._state))
 
     @property
     def storage(self) -> Any:
-        """Its data, as the storage that its ABI declares."""
+        """Its data, as the storage that its ABI declares.
+
+        Assign a struct, a dict or a cell to replace it with no transaction, or change some fields
+        with `contract.storage |= {...}`.
+        """
         state = self._state
         kinds = self._typing(state).storage_types()
         if state.init is None:
@@ -364,13 +385,14 @@ class Contract(Account):
 
 
 def init_of(to: object) -> StateInit:
+    """Give the code and data that a contract was prepared with. Raises InputError."""
     if not isinstance(to, Contract) or to._init is None:
         raise InputError(f"deploy=True needs a contract from ton.prepare, not {shown(to)}.")
     return to._init
 
 
 def storage_cell(code: Code | None, storage: object, *, deploying: bool) -> RawCell:
-    """None is an empty cell, or the defaults of a declared storage."""
+    """Write a contract's storage. None gives the declared defaults, or else an empty cell."""
     if isinstance(storage, RAW_CELLS):
         return raw_of(storage)
     declared = code is not None and code.abi is not None and code.abi.storage is not None

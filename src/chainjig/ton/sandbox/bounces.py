@@ -55,6 +55,7 @@ def body(original: RawCell, header: Header, cause: Cause) -> RawCell:
 
 
 def message(sender: int, header: Header, content: RawCell) -> Envelope:
+    """Write the bounced message that `sender` returns, with a header and a body."""
     cell = RawCell(0b0101, 4)
     store_key(cell, sender)
     store_key(cell, header.to)

@@ -14,7 +14,7 @@ from chainjig.ton.threads import serialised
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.network import Network, Snapshot
 
-#: A longer cascade is shown in part, as a list.
+#: The longest cascade that is shown as a tree, and how much of each end a longer one shows.
 _MAX_TREE, _AT_EACH_END = 60, 6
 
 
@@ -28,7 +28,7 @@ class Trace:
         self._before: Snapshot | None = before
         self._network, self._directory, self._check = network, network.directory, check
         self._lock = network.lock
-        #: In the order of their logical time.
+        #: Its transactions so far, in the order of their logical time.
         self.transactions: list[Transaction] = []
         #: The transaction in which a treasury sent the first message. It is not among the above.
         self.wallet_transaction: Transaction | None = None
@@ -41,23 +41,27 @@ class Trace:
 
     @property
     def pending(self) -> list[Message]:
-        """Those that are sent and not yet delivered, the next one first."""
+        """The messages that are sent and not yet delivered, the next one first."""
         return [message for _, message in self._queue.copy()]
 
     @property
     def external_out(self) -> list[Message]:
+        """The messages that its transactions sent out of the chain, such as logs."""
         return [message for run in self.transactions for message in run.external_out]
 
     @property
     def gas_used(self) -> int:
+        """The gas of all its `transactions`, and so not of `wallet_transaction`."""
         return sum(transaction.gas_used for transaction in self.transactions)
 
     @property
     def fees(self) -> int:
+        """The sum of its transactions' `fees`, in nanotons."""
         return sum(transaction.fees for transaction in self.transactions)
 
     @property
     def prints(self) -> list[str]:
+        """What its transactions printed with `debug`, in order."""
         return [text for run in self.transactions for text in run.prints]
 
     def step(self, index: int = 0) -> Transaction:
@@ -80,12 +84,12 @@ class Trace:
             yield self.step()
 
     def finish(self) -> "Trace":
-        """Deliver all the rest."""
+        """Deliver all the rest, and give the trace."""
         self._before = self._network.snapshot()
         return self._run()
 
     def _run(self) -> "Trace":
-        """If it cannot run to its end, the chain goes back to how it was before."""
+        """Deliver all the rest. If that is stopped, the chain goes back to how it was before."""
         network, done = self._network, len(self.transactions)
         before, self._before = self._before, None
         try:
@@ -105,7 +109,11 @@ class Trace:
         return bool(self._queue)
 
     def expect(self, **conditions: object) -> Transaction:
-        """The first transaction that meets all the conditions. Fails if there is none.
+        """Give the first transaction that meets all the conditions, or fail if there is none.
+
+        The conditions are `to`, `sender`, `message`, `fields`, `comment`, `exit_code`, `value`,
+        `opcode`, `gas_used`, `fees`, `action_code`, `ignored_actions`, `bounce`, `bounced`,
+        `success`, `deployed` and `destroyed`.
 
         Unless they say otherwise, it must be a success, and not of a bounced message.
         """
@@ -117,14 +125,17 @@ class Trace:
         return self._first(self.transactions, conditions, matching.OF_TRANSACTIONS, "transaction")
 
     def expect_external(self, **conditions: object) -> Message:
-        """The same for the messages that were sent out of the chain."""
+        """Give the first message sent out of the chain that meets the conditions, or fail.
+
+        The conditions are `sender`, `message`, `fields`, `comment` and `opcode`.
+        """
         if not conditions:
             raise InputError("expect_external() needs a condition, such as message=.")
         noun = "outgoing external message"
         return self._first(self.external_out, conditions, matching.OF_EXTERNALS, noun)
 
     def find(self, **conditions: object) -> list[Transaction]:
-        """Every transaction that meets all the conditions, and no others are implied."""
+        """Give every transaction that meets the conditions of `expect`. No others are implied."""
         wanted = matching.conditions(conditions, matching.OF_TRANSACTIONS, self._directory)
         return matching.matching(self.transactions, wanted)
 
@@ -161,6 +172,8 @@ class Trace:
 
 
 def failure_of(trace: Trace, failed: list[Transaction]) -> TransactionFailed:
+    """Make the error for the failed transactions of a cascade."""
+
     def explain() -> str:
         first = failed[0]
         others = f" ({len(failed) - 1:,} more failed after it)" if len(failed) > 1 else ""

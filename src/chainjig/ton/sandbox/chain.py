@@ -57,7 +57,11 @@ def _key_for(init: StateInit, workchain: int) -> Key:
 
 @serialised(but=("close", "history", "load_fixture"))
 class Sandbox(Controls):
-    """An empty chain. Its settings are those of the project in `root`, the working folder."""
+    """A TON chain in this process, which starts empty. The `ton` fixture is one.
+
+    Its settings are those of the project in `root`, which by default is the working folder. Amounts
+    are in nanotons. `get_method_gas` is the gas that each get-method has.
+    """
 
     __slots__ = ("_codes", "_empty", "_expected", "_harness", "_toolchain", "get_method_gas")
 
@@ -94,13 +98,16 @@ class Sandbox(Controls):
         return f"<TON sandbox: {self._toolchain}>"
 
     def history(self) -> str:
-        """The last actions on this chain, each with its tree of transactions."""
+        """Give the text of the last actions on this chain, each with its tree of transactions."""
         return render_trace(self._harness.calls())
 
     # Accounts
 
     def treasury(self, name: str, *, balance: int | None = None, workchain: int = 0) -> Treasury:
-        """The wallet of this name. It starts with a million TON."""
+        """Give the wallet of this name, which is made on first use with a million TON.
+
+        `balance` sets its balance in nanotons. `workchain` is 0, or -1 for the masterchain.
+        """
         if not isinstance(name, str):
             raise InputError(f"A treasury's name is text, not {shown(name)}.")
         network, number = self._network, accounts.wallet_id(name)
@@ -122,7 +129,7 @@ class Sandbox(Controls):
     def compile(self, source: object) -> Code:
         """Give the code of a Tolk or FunC file, a Tact build, a BOC, its file, or a cell."""
         code = self._codes.load(source, self._folders)
-        # So that the contracts which it deploys have their names and types.
+        # This gives the contracts that it deploys their names and types.
         for dependency in code.dependencies if source is not code else ():
             self.compile(dependency)
         self._network.directory.learn(code)
@@ -133,7 +140,10 @@ class Sandbox(Controls):
     def prepare(
         self, source: object, storage: object = None, *, workchain: int = 0, name: str | None = None
     ) -> Contract:
-        """A contract at the address that it will have. A message with `deploy=True` deploys it."""
+        """Give a contract at the address that it will have, without deploying it.
+
+        A message with `deploy=True` deploys it. The arguments are those of `deploy`.
+        """
         code = self.compile(source)
         init = StateInit(code.raw, storage_cell(self._with_source(code), storage, deploying=True))
         return self._contract(_key_for(init, workchain), code, name, init)
@@ -150,7 +160,12 @@ class Sandbox(Controls):
         name: str | None = None,
         check: bool = True,
     ) -> Contract:
-        """Deploy in a real transaction, by a message that does not bounce.
+        """Deploy a contract in a real transaction, by a message that does not bounce.
+
+        `source` is anything that `compile` takes, and `storage` is a struct, a dict or a cell.
+        `sender` sends `value` nanotons and the `body`, and by default is the treasury "deployer".
+        `name` is what traces call the contract. Unless `check` is false, a failed transaction
+        raises TransactionFailed.
 
         A contract that refuses an empty message is deployed all the same, as on the chain.
         """
@@ -175,11 +190,11 @@ class Sandbox(Controls):
         return contract
 
     def at(self, address: Place, source: object, *, name: str | None = None) -> Contract:
-        """Type an account that is, or will be, deployed by someone else."""
+        """Give the contract at an address, typed by `source`. Another deploys it, now or later."""
         return self._contract(key_in("address", address), self.compile(source), name)
 
     def account(self, address: Place, *, name: str | None = None) -> Account:
-        """Any address, with no types. `name` is what traces call it."""
+        """Give the account at any address, with no types. `name` is what traces call it."""
         key, directory = key_in("address", address), self._network.directory
         if name is not None:
             known = directory.labels.get(key)
@@ -194,7 +209,11 @@ class Sandbox(Controls):
         storage: object = None,
         balance: int | None = None,
     ) -> Any:
-        """Change the parts that are given, with no transaction. Gives the account."""
+        """Change the given parts of an account with no transaction, and give the account.
+
+        `code` is anything that `compile` takes, and `balance` is in nanotons. An empty account that
+        gets code starts with one TON.
+        """
         key, network = _existing("address", address), self._network
         account, label = network.account(key), network.directory.labels.get(key)
         new = None if code is None else self.compile(code)
@@ -235,7 +254,7 @@ class Sandbox(Controls):
         return Contract(self, key, code, init)
 
     def _with_source(self, code: Code) -> Code:
-        """For a library cell or a BOC, the source of that code if the test has compiled it."""
+        """Give the compiled source of a library cell or a BOC, if the test has that."""
         if not code.is_bare:
             return code
         return self._network.directory.running(code.raw) or code
@@ -245,13 +264,17 @@ class Sandbox(Controls):
     def send_external(
         self, to: Place, body: object = None, *, deploy: bool = False, check: bool = True
     ) -> Trace:
-        """Send a message from outside the chain, and run its cascade. Raises if it is rejected."""
+        """Send a message from outside the chain, run its cascade, and give the trace.
+
+        It raises ExternalRejected if the account does not accept it. The arguments mean the same as
+        in `Treasury.send`.
+        """
         return self.start_external(to, body, deploy=deploy, check=check)._run()
 
     def start_external(
         self, to: Place, body: object = None, *, deploy: bool = False, check: bool = True
     ) -> Trace:
-        """The same, but nothing is delivered until the trace is stepped."""
+        """Send as `send_external` does, but deliver nothing until the trace is stepped."""
         init = accounts.init_of(to) if deploy else None
         cell = layouts.external_message(key_in("to", to), accounts.body_cell(body), init)
         return self._network.open([layouts.read_message(cell)], self.snapshot(), check=check)
@@ -303,7 +326,7 @@ class Sandbox(Controls):
         return self._tick_tock("tick", account, check=check)
 
     def tock(self, account: Place, *, check: bool = True) -> Trace:
-        """The same, as at the end of a block."""
+        """Run a masterchain contract as at the end of a block, with the cascade that follows."""
         return self._tick_tock("tock", account, check=check)
 
     def _tick_tock(self, event: str, account: Place, *, check: bool) -> Trace:
@@ -329,7 +352,7 @@ class Sandbox(Controls):
         deploy: bool = False,
         check: bool = True,
     ) -> Trace:
-        """The same, but nothing is delivered until the trace is stepped."""
+        """Send as `send_as` does, but deliver nothing until the trace is stepped."""
         key = _existing("sender", sender)
         message = accounts.Outgoing(to, body, value=value, bounce=bounce, deploy=deploy)
         return accounts.open_cascade(self._network, key, None, [message], check=check)
@@ -341,7 +364,10 @@ class Sandbox(Controls):
         return [Message(envelope, None, network.directory) for envelope in network.state.externals]
 
     def expect_exit(self, *codes: int | str, at: Place | None = None) -> ExpectedExit:
-        """A block that must fail with these exit codes, by number or name, and with no other."""
+        """Give a `with` block that must fail with these exit codes, and with no other.
+
+        A code is a number, or its name in the contract. `at` is where the first failure must be.
+        """
         address = None if at is None else address_of(key_in("at", at))
         return ExpectedExit(codes, address, self._network.directory, self._expected)
 

@@ -32,7 +32,7 @@ _BOC_IN_TEXT = "te6cc", BOC_MAGIC.hex(), BOC_MAGIC.hex().upper(), f"0x{BOC_MAGIC
 _JSON_KEYS = "hex", "codeBoc64", "codeBoc", "code_boc64"
 _OTHER_LANGUAGES = {".tact": ("Tact", "its .abi file"), ".fif": ("Fift", "the BOC")}
 _NO_ABI = "has no ABI, which only a source compiled by Tolk 1.4 and a Tact build have"
-#: The files of a Tact build have one stem, and these endings.
+#: The endings of the files of a Tact build, which have one stem.
 _TACT_CODE, _TACT_ABI, _TACT_PACKAGE = (".code.boc", ".boc"), ".abi", ".pkg"
 #: The name of code that came from no file.
 UNNAMED = "contract"
@@ -66,7 +66,10 @@ class Namespace:
 
 
 class Code(HasCell):
-    """What `ton.compile` gives. `code` is its cell, and `abi` is None if nothing types it."""
+    """A contract's code, as `ton.compile` gives it.
+
+    `code` is its cell, `hash` that cell's hash, and `abi` is None if nothing types it.
+    """
 
     def __init__(
         self,
@@ -100,6 +103,7 @@ class Code(HasCell):
         return [child.source for path, child in generated.items() if path in self.compiled.sources]
 
     def to_cell(self) -> Cell:
+        """Give the cell of the code."""
         return self.code
 
     @functools.cached_property
@@ -120,6 +124,7 @@ class Code(HasCell):
 
     @functools.cached_property
     def exit_code_names(self) -> dict[int, list[str]]:
+        """The names that its source or its ABI has for each exit code."""
         if isinstance(self.abi, TactAbi):
             return self.abi.exit_code_names
         if self.func:
@@ -135,7 +140,7 @@ class Code(HasCell):
         return Cost("TON", self.name, amounts, str(Path(entry)) if entry else None)
 
     def storage_types(self) -> list[t.Type]:
-        """The usual one first. Raises InputError if there is none."""
+        """Give the types of its storage, the usual one first. Raises InputError for none."""
         if self.abi is None:
             raise InputError(f"{self.name} {_NO_ABI}, so its storage is a raw cell.")
         if self.abi.storage is None and isinstance(self.abi, TactAbi):
@@ -152,12 +157,17 @@ class Code(HasCell):
 
 
 class CodeLoader:
+    """What turns a test's source into `Code`, and keeps that until its files change."""
+
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain, self._compiler = toolchain, toolchain.compiler
         self._latest: dict[Path | tuple[Path, ...], Code] = {}
 
     def load(self, source: object, folders: Sequence[Path]) -> Code:
-        """A relative path starts from the first of `folders` that has the file."""
+        """Give the code of a source.
+
+        A relative path starts from the working folder, or else the first of `folders` that has it.
+        """
         if isinstance(source, Code):
             return source
         if isinstance(source, Cell):
@@ -265,6 +275,7 @@ class ConfigParams(Mapping[int, Cell]):
 
 
 def read_config(source: object, folders: Sequence[Path], emulator: Emulator) -> Config:
+    """Read a config from a BOC, its file, a cell or the name of @ton/sandbox."""
     if isinstance(source, str) and source == SANDBOX:
         return load_config(emulator.package, source)
     subject, version = "The config", emulator.config.emulator_version
@@ -284,7 +295,7 @@ def read_config(source: object, folders: Sequence[Path], emulator: Emulator) -> 
 
 
 def _as_boc(source: object) -> bytes | None:
-    """None for what is not meant as a BOC, such as a path."""
+    """Give the bytes of a source that is meant as a BOC, or None for another, such as a path."""
     if isinstance(source, str) and source.lstrip().startswith(_BOC_IN_TEXT):
         return source.encode(errors="replace")
     return bytes(source) if isinstance(source, (bytes, bytearray)) else None

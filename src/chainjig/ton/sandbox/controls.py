@@ -30,7 +30,7 @@ class Controls:
 
     @property
     def max_transactions(self) -> int:
-        """The most that one cascade may have."""
+        """The most transactions that one cascade may have. More raise EndlessCascade."""
         return self._network.max_transactions
 
     @max_transactions.setter
@@ -58,7 +58,7 @@ class Controls:
 
     @property
     def logical_time(self) -> int:
-        """That of the last transaction."""
+        """The logical time of the last transaction."""
         return self._network.state.logical_time
 
     @property
@@ -75,7 +75,7 @@ class Controls:
 
     @property
     def tvm_version(self) -> int:
-        """The one that the config asks for, or the emulator's newest if that is older."""
+        """The TVM's version: the config's, or the emulator's newest if that is older."""
         return self._network.state.config.running_version
 
     @property
@@ -108,7 +108,10 @@ class Controls:
         self._change(note, self._network.state._replace(config=config))
 
     def snapshot(self) -> Snapshot:
-        """It costs the same at any size of state, and may be reverted to any number of times."""
+        """Give the chain as it is now, for `revert`.
+
+        It costs the same at any size of state, and may be reverted to any number of times.
+        """
         # Taking the lock here is twice as quick as the wrapper that the other methods have.
         with self._lock:
             return self._network.snapshot()

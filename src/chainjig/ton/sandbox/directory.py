@@ -23,34 +23,42 @@ from chainjig.ton.sandbox.state import Trie
 
 _OPCODE_BITS = 32
 _MAX_ITEMS, _MAX_DEPTH, _MAX_TEXT, _MAX_VALUE, _MAX_BITS = 8, 5, 80, 400, 128
-#: A report decodes nothing larger. Sharing lets a few cells hold more than could ever be read.
+#: The most cells that a report decodes. Sharing lets a few cells hold more than could ever be read.
 MOST_CELLS_SHOWN = 20_000
 BOUNCE_PREFIX, RICH_BOUNCE_PREFIX = 0xFFFFFFFF, 0xFFFFFFFE
 
 
 class Label(NamedTuple):
+    """What a test has said of one account: its name, its code, and whether it is a treasury."""
+
     name: str
     code: Code | None = None
     is_treasury: bool = False
 
 
 class Decoded(NamedTuple):
+    """A message's body as a test reads it."""
+
     #: A struct, a comment's text, a cell that no ABI explains, or None for an empty body.
     value: object
-    #: The struct's, also where only its prefix matched.
+    #: The struct's name, also where only its prefix matched.
     name: str | None = None
 
 
 @dataclass
 class Directory:
-    """It outlasts a revert, as traces from before it are still shown. A copy is cheap."""
+    """The names of accounts, and the code that a test has compiled.
+
+    It outlasts a revert, as traces from before it are still shown. A copy is cheap.
+    """
 
     labels: Trie[Key, Label] = field(default_factory=Trie)
     owners: Trie[str, Key] = field(default_factory=Trie)
-    #: By their hashes. Replaced, never changed.
+    #: The known codes, by their hashes. The dict is replaced, and never changed.
     codes: dict[int, Code] = field(default_factory=dict)
 
     def learn(self, code: Code) -> None:
+        """Keep some code by its hash. Bare cells never replace what has a source or an ABI."""
         known = self.codes.get(code.hash)
         if known is None or (known is not code and not code.is_bare):
             self.codes = self.codes | {code.hash: code}
@@ -58,7 +66,7 @@ class Directory:
     def label(
         self, key: Key, name: str | None, code: Code | None, *, treasury: bool = False
     ) -> None:
-        """With no `name`, it keeps the one that it has, or gets its code's."""
+        """Name an account. With no `name`, it keeps the one that it has, or gets its code's."""
         known = self.labels.get(key)
         if name is None and known:
             name = known.name
@@ -70,14 +78,18 @@ class Directory:
         self.labels = self.labels.with_entry(key, Label(name, code, treasury))
 
     def is_treasury(self, key: Key) -> bool:
+        """Tell whether an account is one of the test's wallets."""
         return (label := self.labels.get(key)) is not None and label.is_treasury
 
     def running(self, code: RawCell | None) -> Code | None:
-        """The compiled code that this cell is, or that it stands for as a library cell."""
+        """Give the known code that a cell is, or that it stands for as a library cell."""
         return self.codes.get(code.library_hash or _code_hash(written(code))) if code else None
 
     def typing(self, key: Key, code: RawCell | None) -> Code | None:
-        """What it runs, as it may have been upgraded, unless only its label has an ABI."""
+        """Give the code that types an account: what it runs, unless only its label has an ABI.
+
+        The two differ once it has been upgraded.
+        """
         label, running = self.labels.get(key), self.running(code)
         named = label.code if label else None
         if named and running and named.hash == running.hash and named.abi:
@@ -85,6 +97,7 @@ class Directory:
         return running if running and (running.abi or not named) else named
 
     def name(self, key: Key, code: RawCell | None = None) -> str:
+        """Give an account's name, or else its short address with the name of any known code."""
         if label := self.labels.get(key):
             return label.name
         known = self.running(code)
@@ -137,6 +150,7 @@ class Directory:
 
     @naming("The body")
     def decode(self, message: Envelope, sender: Code | None, receiver: Code | None) -> Decoded:
+        """Read a message's body by the ABIs of its two ends, and then by any other known one."""
         body = message.body
         if body.exotic:
             return Decoded(bridge.to_cell(body))
@@ -167,7 +181,7 @@ class Directory:
     def readings(
         self, message: Envelope, sender: Code | None, receiver: Code | None
     ) -> list[Struct]:
-        """The body as each end declares it: they may have other names for it and its fields."""
+        """Give the body as each end declares it, as they may name it and its fields otherwise."""
         first = self.decode(message, sender, receiver).value
         if not isinstance(first, Struct):
             return []
@@ -182,7 +196,7 @@ class Directory:
         ]
 
     def _structs(self, declared: list[t.Type]) -> Iterator[t.StructType]:
-        """Those with a prefix: first the two ends' own, then any with an opcode to go by."""
+        """Give the structs with a prefix: the two ends' own, then any with an opcode to go by."""
         for kind in declared:
             if isinstance(kind, t.StructType) and kind.prefix.size:
                 yield kind
@@ -191,7 +205,7 @@ class Directory:
                 yield kind
 
     def _bounced(self, body: RawCell, receiver: Code | None) -> Decoded:
-        """The original message, with as many of its fields as came back."""
+        """Read the original of a bounced message, with as many fields as came back."""
         if (original := _original(body)) is None:
             return Decoded(bridge.to_cell(body))
         own = receiver.abi.outgoing if receiver and receiver.abi else []
@@ -219,7 +233,7 @@ def _show_cell(cell: Cell) -> str:
 
 
 def _original(bounced: RawCell) -> RawCell | None:
-    """What came back of the body that was sent."""
+    """Give what came back of the body that was sent."""
     reader = Reader(bounced)
     if reader.starts_with(RICH_BOUNCE_PREFIX, _OPCODE_BITS) and bounced.refs:
         return None if bounced.refs[0].exotic else bounced.refs[0]
@@ -238,7 +252,7 @@ def _as_far_as_it_goes(kind: t.StructType, body: RawCell) -> Struct:
 
 @functools.lru_cache(maxsize=64)
 def _code_hash(boc: str) -> int:
-    """Hashing takes several times as long as writing the cells out."""
+    """Give a BOC's hash. It is cached, as hashing takes far longer than writing the cells."""
     return bridge.hash_of(from_base64(boc))
 
 
@@ -252,6 +266,7 @@ def _declared(message: Envelope, sender: Code | None, receiver: Code | None) -> 
 
 
 def comment_in(body: RawCell) -> str | None:
+    """Give the text of a body that is a comment, or else None."""
     if body.exotic or not (reader := Reader(body)).starts_with(0, _OPCODE_BITS):
         return None
     reader.load(_OPCODE_BITS)
@@ -259,6 +274,7 @@ def comment_in(body: RawCell) -> str | None:
 
 
 def short_address(key: Key) -> str:
+    """Spell an address by its ends, as `0:ab12..cd34`."""
     address = bridge.address_of(key)
     digits = address.hash_part.hex()
     return f"{address.wc}:{digits[:4]}..{digits[-4:]}"

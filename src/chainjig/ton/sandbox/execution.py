@@ -21,6 +21,8 @@ _NO_LIBRARY = "failed to load library cell"
 
 
 class Line(NamedTuple):
+    """A line of a Tolk source."""
+
     path: str
     number: int
     text: str
@@ -30,7 +32,7 @@ class Line(NamedTuple):
 
 
 class Execution:
-    """Code that ran. Logs are slow, so it keeps only an end, and is repeated if more is wanted."""
+    """A run of some code. Logs are slow, so it keeps an end, and runs again if more is wanted."""
 
     exit_code: int | None
     #: The result of its action phase: 0 if that succeeded, None if there was none.
@@ -40,11 +42,11 @@ class Execution:
     _end_of_log: str
 
     def _log(self, *, places: bool) -> str:
-        """With each instruction's place, or else with prints."""
+        """Run it again, and give its log with each instruction's place, or else with prints."""
         raise NotImplementedError
 
     def _cells(self) -> list[RawCell | None]:
-        """Its code, then all else that it was given."""
+        """Give its code, and then all else that it was given."""
         raise NotImplementedError
 
     @property
@@ -76,7 +78,7 @@ class Execution:
 
     @property
     def missing_libraries(self) -> list[str]:
-        """If it ended for want of a library cell: the hashes of those that the chain lacks."""
+        """The hashes of the library cells that the chain lacks, if it ended for want of one."""
         if log.uncaught_cause(self._end_of_log) != _NO_LIBRARY:
             return []
         given = [*filter(None, self._cells()), *self._libraries.cells.values()]
@@ -104,7 +106,7 @@ class Execution:
             return None
 
     def _notes(self, *, failed: bool) -> list[str]:
-        """For a report, so nothing that goes wrong here may hide the failure itself."""
+        """Give a report's lines under it. Nothing that goes wrong here may hide the failure."""
         try:
             notes = [f"debug: {text}" for text in log.last_prints(self._dumps)]
         except ChainjigError as error:
@@ -141,7 +143,7 @@ class Failure(AssertionError):
 
     @property
     def exit_code(self) -> int | None:
-        """The code of the first that failed, which is its action phase's if that failed."""
+        """The exit code of the first run that failed, or its action phase's if that failed."""
         return self.failed[0].action_code or self.failed[0].exit_code if self.failed else None
 
     def __str__(self) -> str:
@@ -152,11 +154,11 @@ class Failure(AssertionError):
 
 
 class TransactionFailed(Failure):
-    """The cascade has run, and what it changed stays."""
+    """A transaction failed. Its cascade, `trace`, has run, and what it changed stays."""
 
 
 class EndlessCascade(Failure):
-    """The chain is as it was before the cascade."""
+    """A cascade passed `ton.max_transactions`. The chain is as it was before it."""
 
 
 class ExternalRejected(Failure):

@@ -30,19 +30,22 @@ from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.accounts import Account
 
-#: What a lite server gives one (validator/impl/liteserver.hpp).
+#: The gas that a lite server gives a get-method (validator/impl/liteserver.hpp).
 GET_METHOD_GAS = 300_000
 _GAS, _METHOD_ID = t.integer(48), t.integer(32, signed=True)
 #: Any instruction that can reach the config's root, which is in register c7.
 _READS_CONFIG = re.compile("execute .*(?:CONFIG|GETPARAM|GLOBVAR|CTRX|CTRMANY|c7)")
-#: Any that reads the parameters which c7 has unpacked.
+#: Any instruction that reads the parameters which c7 has unpacked.
 _READS_PRICES = re.compile(r"execute (?:\w*FEE|GLOBALID|GETPRECOMPILED|SENDMSG)")
-#: With more gas than this, the log may have been thinned.
+#: The gas above which the log may have been thinned.
 _GAS_OF_A_WHOLE_LOG = 1_000_000
 
 
 class Getters:
-    """`contract.get.name(...)`, or `contract.get["name"]`, which also takes a method's id."""
+    """An account's get-methods, as `contract.get.name` or `contract.get["name"]`.
+
+    The second form also takes a method's id.
+    """
 
     def __init__(self, account: "Account", code: Code | None) -> None:
         self._account, self._abi = account, code.abi if code else None
@@ -72,14 +75,17 @@ class Getters:
 
 
 class Getter:
+    """One get-method of an account."""
+
     def __init__(self, account: "Account", name: str | int, described: GetMethod | None) -> None:
         self._account, self._name, self._described = account, name, described
 
     def __call__(self, /, *arguments: object, **named: object) -> Any:
+        """Call the get-method, and give its result. Raises GetMethodFailed."""
         return self.run(*arguments, **named).value
 
     def run(self, /, *arguments: object, **named: object) -> "GetCall":
-        """The same call, with its gas, prints and raw stack beside its `value`."""
+        """Call the get-method, and give its gas, prints and raw stack beside its `value`."""
         entries = []
         if arguments or named or (self._described and self._described.parameters):
             with naming(str(self._name)):
@@ -199,7 +205,10 @@ class GetCall(Execution):
 
     @property
     def value(self) -> Any:
-        """With no ABI: None, the one entry of the stack, or a tuple of them."""
+        """Its result, as the ABI types it.
+
+        With no ABI it is None, the one entry of the stack, or a tuple of the entries.
+        """
         if described := self._getter._described:
             with naming(f"The result of {self._getter._name}"):
                 return stack.from_entries(described.result, read_stack(from_base64(self._stack)))
@@ -210,6 +219,7 @@ class GetCall(Execution):
 
     @property
     def to(self) -> Address:
+        """The address of the account that was called."""
         return self._getter._account.address
 
     def _log(self, *, places: bool) -> str:

@@ -14,24 +14,29 @@ if TYPE_CHECKING:
 
 
 class TonHarness(Harness):
+    """What the plugin saves, restores and shows of a sandbox."""
+
     chain = "TON"
     fixtures = ("ton",)
 
     def __init__(self, sandbox: "Sandbox", network: Network) -> None:
         super().__init__()
         self.sandbox, self.network = sandbox, network
-        #: Held while a set-up is run or restored.
+        #: The lock that is held while a set-up is run or restored.
         self.loading = threading.RLock()
 
     def calls(self) -> list[TraceNode]:
+        """Give the trees of the last actions."""
         return self.network.calls()
 
     def fingerprint(self) -> object:
+        """Give the limits, the state and the names, to compare with those of another moment."""
         with self.network.lock:
             network = self.network
             return self._limits(), network.state, replace(network.directory), network.is_idle
 
     def save(self) -> Restore:
+        """Give a function that puts the chain, its names and its history back as they are now."""
         restore_chain, restore_history = self._save_chain(), self.network.save_history()
 
         def restore() -> None:
@@ -41,6 +46,7 @@ class TonHarness(Harness):
         return restore
 
     def save_setup(self, name: str) -> RestoreSetup:
+        """Give a function that restores a set-up. Raises InputError while a cascade is open."""
         if not self.network.is_idle:
             raise InputError("A set-up must finish its cascades. Start one after load_fixture.")
         return self._save_chain(f"load the fixture {name}")

@@ -22,12 +22,12 @@ from chainjig.ton.tvm.instructions import refusal
 _LIBRARY_ACTION = 0x26FA1DD4
 _INVALID_ACTION, _INVALID_SOURCE, _STATE_TOO_LARGE = 34, 35, 50
 _IGNORE_ERRORS = 2
-#: A longer plain log would not fit in a transaction's log once it had its stacks.
+#: The longest plain log that still fits in a transaction's log once it has its stacks.
 _LONGEST_WITH_STACKS = 30_000
 _GAS_OF_A_WINDOW, _MOST_GAS = 10_000, 1_000_000
 #: The most bytes that the gas of one window adds to a plain log.
 _LOG_OF_A_WINDOW = 2**17
-#: Base64 has this wherever a cell holds the key zero or the identity, at any offset.
+#: The text that base64 has wherever a cell holds the key zero or the identity, at any offset.
 _A_WEAK_KEY = "A" * 38
 
 
@@ -39,12 +39,12 @@ class _Action(NamedTuple):
 
 
 def needs_whole_log(brief_log: str, config: Config) -> bool:
-    """Whether a brief log shows something that `check_instructions` must look into."""
+    """Tell whether a brief log shows something that `check_instructions` must look into."""
     return config.lacks_instructions and bool(instructions.suspects(brief_log))
 
 
 def check_instructions(emulator: Emulator, job: Job, log: str, config: Config) -> None:
-    """Take a transaction's log. Raises UnsupportedError."""
+    """Raise UnsupportedError if an instruction in a transaction's log met a later rule."""
     if not config.lacks_instructions or not (found := instructions.suspects(log)):
         return
     # Wallets check a signature in every order. The key is then in an input, or is a constant that
@@ -63,7 +63,10 @@ def check_instructions(emulator: Emulator, job: Job, log: str, config: Config) -
 
 
 def _logs_with_stacks(emulator: Emulator, job: Job, log: str, count: int) -> Iterator[str]:
-    """The emulator keeps the end of a long log, so the rest is had by running out of gas early."""
+    """Give logs with stacks that together show the `count` suspects of a transaction.
+
+    The emulator keeps the end of a long log, so the rest is had by running out of gas early.
+    """
     if len(log) < _LONGEST_WITH_STACKS or "code cell hash" in log[:100]:
         whole = emulator.run_transaction(job, LOG_WITH_STACKS).log
         yield whole
@@ -111,7 +114,10 @@ def check_libraries(
 
 
 def _libraries_in_reach(job: Job, log: str, message: Envelope, libraries: Libraries) -> set[int]:
-    """Give those that a library cell names. The one that is the contract's whole code is free."""
+    """Give the libraries that a library cell names, but not the contract's whole code.
+
+    Loading that one is free.
+    """
     inputs = base64.b64decode(job.account) + base64.b64decode(job.message)
     names = set(libraries.cells)
     if "ENDXC" not in log:
@@ -124,7 +130,7 @@ def _libraries_in_reach(job: Job, log: str, message: Envelope, libraries: Librar
 def settle_actions(
     job: Job, result: JobResult, outcome: Outcome, message: Envelope, config: Config
 ) -> str | None:
-    """Change `outcome` to what mainnet has for an action phase. Gives the account, if that differs.
+    """Change `outcome` to mainnet's for an action phase. Give the account, if that differs.
 
     Raises UnsupportedError where we cannot.
     """
@@ -157,7 +163,7 @@ def _actions(result: JobResult) -> list[_Action]:
 
 
 def _is_special(outcome: Outcome) -> bool:
-    """Whether the account is one of the config's own, which pay for no gas."""
+    """Tell whether the account is one of the config's own, which pay for no gas."""
     return not outcome.gas_fee
 
 
@@ -229,7 +235,7 @@ def _pays_masterchain(*ends: int | None) -> bool:
 def _settled(
     job: Job, result: JobResult, outcome: Outcome, message: Envelope, config: Config, fine: int
 ) -> str:
-    """Take the further fine, and bounce all that is left of the value. Gives the account."""
+    """Take the further fine, bounce all that is left of the value, and give the account."""
     assert result.account is not None
     assert message.to is not None
     account = AccountState.of(result.account)

@@ -25,14 +25,18 @@ _ACCOUNTS_KEPT = 16
 
 
 class StateInit(NamedTuple):
+    """The code, data and libraries of an account, or of the message that deploys it."""
+
     code: RawCell | None
     data: RawCell | None
     libraries: RawCell | None = None
-    #: The bits before those: the length of a fixed prefix, and tick and tock.
+    #: The bits before the references, as a number and a size: the length of a fixed prefix, and
+    #: tick and tock.
     head: tuple[int, int] = (0, 2)
 
     @classmethod
     def load(cls, reader: Reader) -> "StateInit":
+        """Read one from a cell. Raises CellError."""
         start = reader.left
         for size in (5, 2):
             if reader.load(1):
@@ -42,6 +46,7 @@ class StateInit(NamedTuple):
         return cls(reader.load_maybe_ref(), reader.load_maybe_ref(), reader.load_maybe_ref(), head)
 
     def to_raw(self) -> RawCell:
+        """Write it as a cell, whose hash is the address that it deploys to."""
         cell = RawCell(*self.head)
         for part in (self.code, self.data, self.libraries):
             cell.store_maybe_ref(part)
@@ -61,11 +66,12 @@ class Envelope(NamedTuple):
     bounced: bool = False
     #: Where an outgoing external message says that it goes.
     topic: ExternalAddress | None = None
-    #: "tick" or "tock" for a transaction that has no message.
+    #: The event "tick" or "tock", for a transaction that has no message.
     event: str = ""
 
 
 def read_message(cell: RawCell) -> Envelope:
+    """Read an internal or external message. Raises CellError."""
     reader = Reader(cell)
     sender = to = topic = None
     flags = value = 0
@@ -95,7 +101,7 @@ def read_message(cell: RawCell) -> Envelope:
 def draft_message(
     to: Key, value: int, body: RawCell, init: StateInit | None, *, bounce: bool
 ) -> RawCell:
-    """An internal one as a wallet is given it. The chain fills in the sender, fees and times."""
+    """Write an internal message for a wallet. The chain fills in sender, fees and times."""
     cell = RawCell(0b0110 if bounce else 0b0100, 4)
     cell.store(0, 2)
     store_key(cell, to)
@@ -105,6 +111,7 @@ def draft_message(
 
 
 def external_message(to: Key, body: RawCell, init: StateInit | None) -> RawCell:
+    """Write an external message to an account, which `init` may deploy."""
     cell = RawCell(0b1000, 4)
     store_key(cell, to)
     cell.store(0, 4)
@@ -113,7 +120,10 @@ def external_message(to: Key, body: RawCell, init: StateInit | None) -> RawCell:
 
 
 def is_oversized(external: RawCell) -> bool:
-    """Nodes refuse such a one (validator/impl/external-message.cpp), and the emulator does not."""
+    """Tell whether an external message is too large for a node, which the emulator ignores.
+
+    The limits are those of validator/impl/external-message.cpp.
+    """
     if len(external.tree()) < _CELLS_THAT_SURELY_FIT:
         return False
     try:
@@ -125,6 +135,7 @@ def is_oversized(external: RawCell) -> bool:
 
 
 def as_bounced(message: Envelope) -> Envelope:
+    """Give a message with its flag `bounced` set, and `bounce` cleared."""
     cell = message.cell
     flag = 1 << cell.size - 4
     return read_message(RawCell(cell.bits & ~(flag << 1) | flag, cell.size, *cell.refs))
@@ -133,7 +144,10 @@ def as_bounced(message: Envelope) -> Envelope:
 def with_content(
     cell: RawCell, body: RawCell, init: StateInit | None, *, init_apart: bool = False
 ) -> RawCell:
-    """Inline where it fits, as wallets' libraries do it. The layout decides the forward fee."""
+    """Add a state and a body to a header, inline where they fit, as wallets' libraries do.
+
+    The layout decides the forward fee.
+    """
     cell.store(init is not None, 1)
     if init is not None and init_apart:
         cell.store_maybe_ref(init.to_raw())
@@ -190,6 +204,7 @@ class AccountState(NamedTuple):
         )
 
     def to_boc(self, key: Key) -> str:
+        """Write the account as a ShardAccount in base64, with its storage counted anew."""
         storage = RawCell(self.end_of_last_transaction, 64)
         storage.store_variable(self.balance)
         storage.store_maybe_ref(self.extra_currencies)
@@ -251,7 +266,7 @@ class Outcome:
     exit_code: int | None = None
     gas_used: int = 0
     gas_fee: int = 0
-    #: None with no action phase.
+    #: The result of the action phase, or None if there was none.
     action_code: int | None = None
     forward_fees: int = 0
     skipped_actions: int = 0
@@ -274,6 +289,7 @@ class Outcome:
 
 
 def read_transaction(boc: str) -> Outcome:
+    """Read what a transaction did from its BOC in base64."""
     root = from_base64(boc)
     reader = Reader(root)
     logical_time = reader.load(4 + 256 + 64) % 2**64
@@ -349,5 +365,5 @@ def _maybe_coins(reader: Reader) -> int:
 
 
 def _deletes(reader: Reader) -> bool:
-    """Read a phase's change of status, which is none, a freeze or a deletion."""
+    """Read a phase's change of status, and tell whether it is a deletion."""
     return bool(reader.load(1) and reader.load(1))

@@ -24,21 +24,24 @@ _NUMBERS = "value", "opcode", "gas_used", "fees", "action_code", "ignored_action
 _FLAGS = "bounce", "bounced", "success", "deployed", "destroyed"
 OF_TRANSACTIONS = "to", "sender", "message", "fields", "comment", "exit_code", *_NUMBERS, *_FLAGS
 OF_EXTERNALS = "sender", "message", "fields", "comment", "opcode"
-#: What most tells that a transaction is the one that was meant.
+#: How much each condition tells that a transaction is the one that was meant.
 _WEIGHTS = {"to": 4, "message": 3, "sender": 2}
 
 
 class Condition(NamedTuple):
+    """One thing that a message must have, with the words for what is `wanted`."""
+
     name: str
     wanted: str
     holds: Callable[[Any], bool]
-    #: Says what a message has in place of what was wanted.
+    #: The function that says what a message has in place of what was wanted.
     actual: Callable[[Any], str] = Message._shown_body
 
 
 def conditions(
     given: Mapping[str, object], known: Sequence[str], directory: Directory
 ) -> list[Condition]:
+    """Read a test's keywords as conditions. Raises InputError for one that is not `known`."""
     for name in given.keys() - set(known):
         hint = did_you_mean(name, known) or f" There are {', '.join(known)}."
         raise InputError(f"There is no condition {name!r}.{hint}")
@@ -96,7 +99,7 @@ def _message(wanted: object, directory: Directory) -> Condition:
     if wanted is None:
         return Condition("message", text, lambda sent: sent.message is None)
     if isinstance(wanted, Struct):
-        # By its cell too, as no ABI need call it a message.
+        # It is matched by its cell too, as no ABI need call it a message.
         cell = wanted.to_cell()
         return Condition(
             "message", text, lambda sent: wanted in _structs(sent, name) or sent.body == cell
@@ -153,7 +156,10 @@ def _field(
 
 
 def _as_read(fields: list[t.Field], value: object) -> list[object]:
-    """The value as each would give it back. One that none can hold would never match, silently."""
+    """Give a value as each field would give it back.
+
+    One that no field can hold raises InputError, as it would silently never match.
+    """
     forms, refusals = [], []
     for field in fields:
         try:
@@ -167,7 +173,7 @@ def _as_read(fields: list[t.Field], value: object) -> list[object]:
 
 
 def exit_code_test(wanted: object, directory: Directory) -> Callable[[Execution], bool]:
-    """A number, or the name that the failing contract has for it."""
+    """Give a test for an exit code, by its number or the failing contract's name for it."""
     if isinstance(wanted, int) and not isinstance(wanted, bool):
         return lambda run: (run.action_code or run.exit_code) == wanted
     if not isinstance(wanted, str):
@@ -192,15 +198,17 @@ def _check_name(wanted: str, directory: Directory) -> None:
 
 
 def _spellings(names: list[str]) -> set[str]:
-    """An enum's member may be named without the enum."""
+    """Give the ways to write some names. An enum's member may be named without the enum."""
     return {*names, *(name.rpartition(".")[2] for name in names)}
 
 
 def matching(candidates: Sequence[M], wanted: list[Condition]) -> list[M]:
+    """Give the candidates that meet every condition."""
     return [sent for sent in candidates if all(condition.holds(sent) for condition in wanted)]
 
 
 def explain_miss(candidates: Sequence[Message], wanted: list[Condition], noun: str) -> str:
+    """Say that nothing meets the conditions, and how the nearest candidate differs."""
     headline = f"No {noun} has {', '.join(f'{test.name}={test.wanted}' for test in wanted)}"
     if not candidates:
         return f"{headline}: there are none."
@@ -221,7 +229,7 @@ def explain_miss(candidates: Sequence[Message], wanted: list[Condition], noun: s
 class ExpectedExit:
     """A block that must fail with certain exit codes. `active` lists the threads inside one."""
 
-    #: After the block: what it raised. For a cascade, that has the `trace`.
+    #: What the block raised, once it has ended. For a cascade, that has the `trace`.
     failure: Failure
 
     def __init__(
@@ -238,6 +246,7 @@ class ExpectedExit:
 
     @property
     def trace(self) -> "Trace":
+        """The cascade that failed, once the block has ended."""
         return self.failure.trace
 
     def __enter__(self) -> Self:

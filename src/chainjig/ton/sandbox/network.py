@@ -72,6 +72,7 @@ class Network:
         self.reset(state)
 
     def reset(self, state: State) -> None:
+        """Start again from a state, with no names, cascades or history."""
         self.directory = Directory()
         self._recent = OrderedDict[tuple[Job, int], JobResult]()
         self.revert(Snapshot(state, (), self.directory))
@@ -80,12 +81,14 @@ class Network:
         self._actions = 0
 
     def snapshot(self) -> Snapshot:
+        """Give the state, with the progress of each open cascade."""
         if not self._open:
             return Snapshot(self.state, (), self.directory)
         cascades = ((trace, tuple(trace.transactions), tuple(trace._queue)) for trace in self._open)
         return Snapshot(self.state, tuple(cascades), self.directory)
 
     def revert(self, snapshot: Snapshot) -> None:
+        """Go back to a snapshot. A cascade that was opened after it is undone."""
         for trace in self._open:
             trace._queue.clear()
             trace._undone = True
@@ -97,6 +100,7 @@ class Network:
 
     @property
     def is_idle(self) -> bool:
+        """Whether no cascade is under way."""
         return not self._open
 
     def remember(self, show: Callable[[], list[TraceNode]] | str) -> None:
@@ -105,6 +109,7 @@ class Network:
         self._actions += 1
 
     def calls(self) -> list[TraceNode]:
+        """Give the trees of the last actions."""
         with self.lock:
             history, forgotten = list(self._history), self._actions - len(self._history)
         nodes = [TraceNode(f"({forgotten:,} earlier actions)")] if forgotten else []
@@ -122,13 +127,16 @@ class Network:
         return restore
 
     def account(self, key: Key) -> AccountState:
+        """Give an account's state, which is "nonexistent" for an unknown address."""
         return AccountState.of(self.state.accounts.get(key) or NO_ACCOUNT)
 
     def store(self, key: Key, account: AccountState) -> None:
+        """Replace an account's state, with no transaction."""
         state, paid = self.state, max(self.state.paid_until, account.last_paid)
         self.state = _with_account(state, key, account.to_boc(key), state.logical_time, paid)
 
     def open(self, first: Sequence[Envelope], before: Snapshot, *, check: bool) -> Trace:
+        """Start a cascade with some messages. It goes back to `before` if it is stopped."""
         messages = [Message(envelope, None, self.directory) for envelope in first]
         trace = Trace(self, messages, before, check=check)
         self._open[trace] = None
@@ -174,7 +182,7 @@ class Network:
         return [(trace, index) for trace, index, _ in self._next_on_each_route().values()]
 
     def _next_on_each_route(self) -> dict[object, tuple[Trace, int, Message]]:
-        """On the chain no message overtakes an earlier one between the same two accounts."""
+        """Give the oldest message between each two accounts, which none may overtake."""
         waiting = [
             (sent_at, trace, index, message)
             for trace in self._open
@@ -197,7 +205,7 @@ class Network:
     def run(
         self, message: Message, account: str | None = None, *, block: int = 0
     ) -> tuple[Transaction, State]:
-        """The transaction, and the state after it.
+        """Run a message, and give its transaction and the state after it, which is not yet kept.
 
         `account` is a wallet that stands in for the receiver, and `block` is its cascade's.
         """
@@ -268,7 +276,10 @@ class Network:
         return job, result._replace(log=log[-_END_OF_LOG:])
 
     def _run_again_or_recall(self, job: Job, log: int) -> JobResult:
-        """A search takes a tenth of its steps twice from one state, so it keeps small results."""
+        """Run a job, or in a search give the small result that it had before.
+
+        A search takes a tenth of its steps twice from one state.
+        """
         if not self.locating:
             return self.emulator.run_transaction(job, log, brief=log == LOG_END)
         if (result := self._recent.get((job, log))) is None:
@@ -280,6 +291,7 @@ class Network:
         return result
 
     def _measure(self, run: Delivery, gas_used: int, account: str | None = None) -> None:
+        """Tell `--mutate` and coverage what a contract ran, if either is on."""
         if current_run().mutating and not self.directory.is_treasury(run._envelope.to or 0):
             from chainjig.ton.sandbox.watched import note_delivery
 

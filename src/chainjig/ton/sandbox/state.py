@@ -15,7 +15,7 @@ from chainjig.ton.tvm.config import Config
 K = TypeVar("K")
 V = TypeVar("V")
 _FAN = 64
-#: A block's logical time is a multiple of this. Each transaction takes the next one.
+#: The step between the logical times of blocks. Each transaction takes the next block.
 BLOCK = 1_000_000
 
 
@@ -26,15 +26,18 @@ class Trie(Generic[K, V]):
     _root: dict[int, dict[int, dict[K, V]]] = field(default_factory=dict)
 
     def get(self, key: K) -> V | None:
+        """Give a key's value, or None."""
         first, second = divmod(hash(key) % _FAN**2, _FAN)
         return self._root.get(first, {}).get(second, {}).get(key)
 
     def items(self) -> Iterator[tuple[K, V]]:
+        """Give each key with its value, in no useful order."""
         for branch in self._root.values():
             for leaf in branch.values():
                 yield from leaf.items()
 
     def with_entry(self, key: K, value: V) -> "Trie[K, V]":
+        """Give a copy in which a key has this value."""
         first, second = divmod(hash(key) % _FAN**2, _FAN)
         branch = self._root.get(first, {})
         leaf = branch.get(second, {}) | {key: value}
@@ -43,13 +46,17 @@ class Trie(Generic[K, V]):
 
 @dataclass(frozen=True)
 class Libraries:
-    #: By hash, for each masterchain account that publishes some. None stands for the test.
+    """The cells that are published on the chain, for library cells to stand for."""
+
+    #: The cells by hash, for each masterchain account that publishes some. None stands for the
+    #: test.
     published: dict[Key | None, dict[int, RawCell]] = field(default_factory=dict, compare=False)
     cells: dict[int, RawCell] = field(default_factory=dict, compare=False)
     #: Their dictionary in base64, or empty.
     boc: str = ""
 
     def publishing(self, owner: Key | None, own: dict[int, RawCell]) -> "Libraries":
+        """Give the libraries with `own` in place of all that an owner published before."""
         if own.keys() == self.published.get(owner, {}).keys():
             return self
         published = self.published | {owner: own}
@@ -59,9 +66,11 @@ class Libraries:
 
 
 class State(NamedTuple):
+    """A chain at one moment, apart from its messages in flight."""
+
     now: int
     config: Config
-    #: Each as the emulator takes and gives it: a ShardAccount, in base64.
+    #: Each account as the emulator takes and gives it: a ShardAccount, in base64.
     accounts: Trie[Key, str] = Trie()
     libraries: Libraries = Libraries()
     logical_time: int = 0
@@ -72,7 +81,10 @@ class State(NamedTuple):
     externals: tuple[Envelope, ...] = ()
 
     def block_seed(self, block: int) -> str:
-        """With no seed set, each block has its own, as on the chain. `block` is a logical time."""
+        """Give in hex the seed of the block at a logical time.
+
+        With no seed set, each block has its own, as on the chain.
+        """
         if self.random_seed:
             return f"{self.random_seed:064x}"
         # The emulator takes a seed of zero to mean any seed at all.

@@ -49,24 +49,28 @@ class Message:
 
     @property
     def sender(self) -> Address | None:
+        """The address that sent it, or None if it came from outside the chain."""
         return None if self._envelope.sender is None else address_of(self._envelope.sender)
 
     @property
     def to(self) -> Address | ExternalAddress | None:
+        """The address that it goes to. If it leaves the chain, an external address or None."""
         return self._envelope.topic if self._envelope.to is None else address_of(self._envelope.to)
 
     @property
     def body(self) -> Cell:
+        """The body as a raw cell."""
         return to_cell(self._envelope.body)
 
     @property
     def opcode(self) -> int | None:
-        """The body's first 32 bits."""
+        """The body's first 32 bits, or None if it is shorter."""
         body = self._envelope.body
         return body.bits >> body.size - 32 if body.size >= 32 else None
 
     @property
     def comment(self) -> str | None:
+        """The body's text if it is a comment, or else None."""
         return comment_in(self._envelope.body)
 
     @property
@@ -76,7 +80,7 @@ class Message:
 
     @property
     def name(self) -> str | None:
-        """The name of its struct."""
+        """The name of the body's struct, or None if no known ABI reads it."""
         value, name = self._decoded
         return None if isinstance(value, Cell) else name
 
@@ -204,7 +208,7 @@ class Rejection(Delivery):
 
 
 class Transaction(Delivery):
-    """A message, and what became of it."""
+    """A message, and what became of it. Its fees are in nanotons."""
 
     def _conclude(self, outcome: Outcome) -> None:
         self._outcome, self.exit_code, self.gas_used = outcome, outcome.exit_code, outcome.gas_used
@@ -226,12 +230,16 @@ class Transaction(Delivery):
 
     @property
     def success(self) -> bool:
-        """False if its code threw or could not run, or the actions that it asked for failed."""
+        """Whether it did its job.
+
+        It is false if its code threw or could not run, or the actions that it asked for failed. A
+        plain payment that needs no code is a success.
+        """
         # The chain calls a throw after a commit a success, though the rest of the job is not done.
         return (self.exit_code in (0, 1) and self.action_code == 0) or self._is_only_payment()
 
     def _is_only_payment(self) -> bool:
-        """Whether the money stays where no code had anything to do with it."""
+        """Tell whether the money stays where no code had anything to do with it."""
         message, outcome = self._envelope, self._outcome
         if message.bounce or message.to is None or message.sender is None:
             return False
@@ -351,10 +359,12 @@ class Facts(NamedTuple):
 
 
 def receiver_of(message: Message) -> Key:
+    """Give the key of a message's receiver, or 0 if it leaves the chain."""
     return message._envelope.to or 0
 
 
 def facts_of(run: Delivery) -> Facts:
+    """Give what a search reads of a delivery."""
     computed, sent = False, 0
     if isinstance(run, Transaction):
         computed, sent = run._outcome.computed, len(run._outcome.sent)

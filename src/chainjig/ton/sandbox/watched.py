@@ -14,12 +14,12 @@ from chainjig.ton.tolk.mutation import TolkSide
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.getters import GetCall
 
-#: Other code costs other fees, which moves a message's value by less than this.
+#: The most by which a message's value moves because other code costs other fees.
 _FEES = 10_000_000
 
 
 def note_delivery(delivery: Delivery, account: str | None) -> None:
-    """Take a message that a contract was given, and the account that this left."""
+    """Take note of a message that a contract was given, and the account that this left."""
     if (name := _note(delivery)) is None:
         return
     sent = delivery._outcome.sent if isinstance(delivery, Transaction) else []
@@ -37,7 +37,7 @@ def note_delivery(delivery: Delivery, account: str | None) -> None:
 
 
 def note_get_call(call: "GetCall") -> None:
-    """Take a call of a get-method."""
+    """Take note of a call of a get-method, and of its result."""
     if (name := _note(call)) is not None:
         result = Opaque((call.exit_code, call._stack))
         current_run().part(Stage).results.append((f"{name}.get.{call._getter._name}()", result))

@@ -12,7 +12,8 @@ from chainjig.ton.errors import CompileError
 
 T = TypeVar("T")
 _MANIFEST = "Acton.toml"
-#: In Fift, for each `kind` of dependency: from the contract's code to the cell that stands for it.
+#: For each `kind` of dependency, the Fift that turns the contract's code into the cell that stands
+#: for it.
 _KINDS = {"embed_code": "", "library_ref": "hashu <b 2 8 u, swap 256 u, b>spec"}
 _IN_WORDS: dict[type, str] = {dict: "a table", list: "a list", str: "text in quotes"}
 _END_OF_A_WORD = re.compile(r"[a-z]\d*(?=[A-Z])|[A-Z]\d*(?=[A-Z][a-z])")
@@ -26,14 +27,16 @@ class Dependency(NamedTuple):
     kind: str
 
     def text(self, code: str) -> str:
-        """The file with that function, for this code in base64."""
+        """Give the source of the file with that function, for some code in base64."""
         fift = f'"{code}" base64>B B>boc {_KINDS[self.kind]} PUSHREF'
         return f'@pure\nfun {self.function}(): cell asm """{fift}"""\n'
 
 
 class Project(NamedTuple):
+    """What a manifest declares: the folder of each import alias, and the generated files."""
+
     mappings: dict[str, Path]
-    #: By the path of the file that `acton build` would write.
+    #: The dependencies, by the path of the file that `acton build` would write.
     generated: dict[str, Dependency]
 
 
@@ -43,7 +46,7 @@ def manifest_of(entry: Path) -> Path | None:
 
 
 def project_of(entry: Path) -> Project:
-    """That of the nearest manifest above the file. It is empty if there is none."""
+    """Read the nearest manifest above a file. The project is empty if there is none."""
     if (path := manifest_of(entry)) is None:
         return Project({}, {})
     try:
@@ -57,7 +60,7 @@ def project_of(entry: Path) -> Project:
 
 
 def _read(manifest: dict[str, object], root: Path, entry: Path) -> Project:
-    """As src/commands/build/mod.rs of Acton 1.1 takes it."""
+    """Read a manifest as src/commands/build/mod.rs of Acton 1.1 does."""
     aliases, contracts, build = (
         _field(manifest, key, dict, {}) for key in ("import-mappings", "contracts", "build")
     )

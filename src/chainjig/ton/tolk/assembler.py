@@ -12,7 +12,8 @@ from chainjig.ton.cells.raw import RawCell
 #: Each offset in a cell's bits, with the id of a mark that stands there.
 Placed = set[tuple[int, int]]
 _HASH_BITS, _MARK_ID_BITS, _OFFSET_BITS = 256, 32, 10
-#: Ids from here up are ours, in pairs: the end of a full cell, and the start of the next.
+#: The first id of our own marks, which come in pairs: the end of a full cell, and the start of the
+#: next.
 _SPLITS = 2**30
 _MARK = re.compile(r"(\d+) MARK_\w+")
 _METHOD = re.compile(r"(-?\d+) DECLMETHOD (\S+)")
@@ -56,14 +57,18 @@ class Listing(NamedTuple):
     functions: dict[int, int]
 
     def in_order(self, marks: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-        """Offsets and marks. An inline function is defined before its caller, and runs after."""
+        """Sort pairs of an offset and a mark in the order in which they run.
+
+        An inline function is defined before its caller, and runs after it.
+        """
         return sorted(marks, key=lambda pair: (pair[0], -self.functions[pair[1]], pair[1]))
 
 
 def read_listing(fift: str) -> Listing:
+    """Find what stands around each debug mark in the compiler's Fift."""
     listing, ids = Listing({}, {}, {}, {}), {}
     callers: defaultdict[str, list[int]] = defaultdict(list)
-    # For each block that is open: the last mark in it, or else what leads to it.
+    # This has, for each open block, the last mark in it, or else what leads to it.
     latest: list[list[int]] = [[]]
     waiting: list[int] = []
     method, count = None, 0
@@ -116,7 +121,7 @@ def marked_cells(boc: str) -> list[tuple[int, Placed]]:
 
 
 def holders_of(blocks: Iterable[Placed]) -> defaultdict[int, set[int]]:
-    """For each mark, the positions of the blocks that have it. A build may have thousands."""
+    """Give, for each mark, the positions of the blocks that have it. A build has thousands."""
     holders: defaultdict[int, set[int]] = defaultdict(set)
     for index, marks in enumerate(blocks):
         for _, mark in marks:

@@ -31,16 +31,18 @@ if TYPE_CHECKING:
 _LONGEST_BREAK = 4
 _GLUE, _WASM, _STDLIB = "dist/tolkfiftlib.js", "dist/tolkfiftlib.wasm.js", "dist/stdlib.tolk.js"
 _BUILT_IN = ("@stdlib/", "@fiftlib/")
-#: Raise this with any change to what a cache entry holds.
+#: The version of a cache entry. Raise it with any change to what one holds.
 _ENTRY_FORMAT = 6
 _Redirect = Callable[[str], str | None]
 
 
 @dataclass(frozen=True)
 class Compiled:
+    """The result of compiling one file, with the sources that went into it."""
+
     #: The path of the file that was compiled.
     entry: str
-    #: A BOC, in base64.
+    #: The code, as a BOC in base64.
     code: str
     code_hash: str
     #: The file that each import named.
@@ -49,10 +51,10 @@ class Compiled:
     sources: dict[str, str] = field(hash=False)
     #: The ABI's JSON, from Tolk 1.4.
     abi: dict[str, Any] | None = field(hash=False)
-    #: Only a debug build has this, from Tolk 1.4: the `marks`, where the `code` and the `fift` have
+    #: What a debug build adds, from Tolk 1.4: the `marks`, where the `code` and the `fift` have
     #: them, the `files` by id, and where each of the `functions` is declared.
     debug: dict[str, Any] | None = field(hash=False)
-    #: Makes the debug build of the same texts.
+    #: The function that makes the debug build of the same texts.
     with_marks: Callable[[], "Compiled"] = field(compare=False)
 
     def line(self, path: str, number: int) -> str:
@@ -93,10 +95,11 @@ class MeasuredBuilds:
 
     def __init__(self, run: Run) -> None:
         self._coverage = run.coverage
-        #: By the start of the code's hash, and then by the entry file.
+        #: The builds, by the start of the code's hash, and then by the entry file.
         self.by_hash: dict[str, dict[str, Compiled]] = {}
 
     def add(self, compiled: Compiled) -> None:
+        """Keep a build, and have coverage report its sources even if none of them runs."""
         name = compiled.code_hash.upper()[:HASH_DIGITS]
         self.by_hash.setdefault(name, {})[compiled.entry] = compiled
         for source in compiled.sources:
@@ -115,6 +118,7 @@ class Compiler:
 
     @functools.cached_property
     def build(self) -> "Build":
+        """The compiler's WebAssembly, which is loaded when it is first needed."""
         return load_build(self.package, _GLUE, ("tolk_compile",), has_clock=False)
 
     @functools.cached_property
@@ -124,7 +128,7 @@ class Compiler:
 
     @functools.cached_property
     def _stdlib(self) -> dict[str, str]:
-        """The package has these only as JavaScript template strings."""
+        """The standard library's files, which the package has only as JavaScript strings."""
         script = self.package.read(_STDLIB).decode()
         files = re.findall(r"'(@[^']+)':\s*`((?:[^`\\]|\\.)*)`", script, re.DOTALL)
         return {name: re.sub(r"\\([`\\$])", r"\1", text) for name, text in files}
@@ -181,7 +185,7 @@ class Compiler:
         return compiled
 
     def is_current(self, compiled: Compiled) -> bool:
-        """Whether each of its sources still reads the same."""
+        """Tell whether each of its sources still reads the same."""
         try:
             files = self._files(compiled.entry, {}, lambda path: None, (compiled.entry,))
         except CompileError:
@@ -210,7 +214,7 @@ class Compiler:
                         f"{alias} is not known: add it to the setting ton.path_mappings"
                     )
                 path = f"{mappings[alias]}/{rest}"
-            # By its spelling alone, as the compiler's own wrapper does.
+            # The path is resolved by its spelling alone, as the compiler's own wrapper does.
             return Path(os.path.normpath(path)).as_posix()
 
         def read(path: str) -> str:

@@ -185,7 +185,10 @@ def _blank(text: str) -> str:
 
 
 def _reach(node: Node) -> Reach:
-    """A log shows only what surely ran, and misses some statements that have no instruction.
+    """Give the lines whose tests may reach a statement.
+
+    A log shows only what surely ran, and misses some statements that have no instruction. So the
+    tests that run any other statement of its block are tried too.
 
     So the tests that run any other statement of its block are tried too.
     """

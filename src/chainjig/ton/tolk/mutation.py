@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from chainjig.core.run import Run
     from chainjig.ton.tolk.compiler import Compiled
 
-#: This changes a contract's hash, its size and so its address, and nothing that it does.
+#: An addition that changes a contract's hash, its size and so its address, and nothing that it
+#: does.
 _HARMLESS = "\nget fun unusedByAnyTest(): int { return 0; }\n"
 
 
@@ -26,7 +27,7 @@ class _Build(NamedTuple):
     """A file as it was compiled with no mutant."""
 
     compiled: Compiled
-    #: Compiles it in the present trial.
+    #: The function that compiles it in the present trial.
     again: Callable[[], Compiled]
     is_test: bool
 
@@ -38,7 +39,8 @@ class TolkSide:
         self._run, self._stage = run, run.part(Stage)
         self._stage.languages.append(self)
         self.sources: dict[str, str] = {}
-        #: By their entry files, and those of contracts also by their code's hash.
+        #: The original builds by their entry files, and those of contracts also by their code's
+        #: hash.
         self._builds: dict[str, _Build] = {}
         self._by_hash: dict[int, Compiled] = {}
         #: The present mutant's builds, by their entry files.
@@ -53,7 +55,7 @@ class TolkSide:
 
     @property
     def cache(self) -> dict[Path, bytes]:
-        """What the present trial compiles stays here, and a mutant's builds only until it ends."""
+        """The cache of what the present trial compiles. A mutant's lasts only until it ends."""
         return self._original_cache if self._stage.mutant is None else self._mutant_cache
 
     @property
@@ -138,7 +140,10 @@ class TolkSide:
         return any(differing)
 
     def is_equivalent(self, mutant: Mutant) -> bool:
-        """A test's build does not tell, as the compiler may work out a call with its constants."""
+        """Tell whether every contract compiles to the same code with a mutant.
+
+        A test's build does not tell, as the compiler may work out a call with its constants.
+        """
         contracts = [build for build in self._builds_with(mutant) if not build.is_test]
         return bool(contracts) and not any(map(self._differs, contracts))
 

@@ -1,4 +1,4 @@
-"""From the TVM's places in code to places in the source, through the debug marks of Tolk 1.4."""
+"""Maps the TVM's places in code to the source, through the debug marks of Tolk 1.4."""
 
 import functools
 import re
@@ -19,7 +19,7 @@ _OPENING_BITS = 8, 16
 
 
 class _MarkedCell(NamedTuple):
-    #: Offsets are in digits, as the log has them.
+    #: The offset of its first instruction. Offsets are in digits, as the log has them.
     start: str
     marks: dict[str, list[int]]
     #: The marks that lead into it. They tell it from an equal cell with another source.
@@ -67,7 +67,7 @@ def source_map_of(compiled: Compiled) -> SourceMap | str:
 
 
 class Cursor:
-    """Follows one run through a build. Equal code is one cell, so its sources are told apart."""
+    """The position of one run in a build. It tells apart the sources of equal code."""
 
     def __init__(self, source_map: SourceMap) -> None:
         self._cells, self._steps = source_map.cells, 0
@@ -124,16 +124,17 @@ def _cells_of(code: str, marks_boc: str, listing: Listing) -> dict[str, list[_Ma
 
 
 def _separate_equal_blocks(blocks: list[tuple[str, Placed]], listing: Listing) -> None:
-    """An `if`'s block is copied into its parent only after the `else` has been assembled.
+    """Mend the marks that the assembler has copied from the wrong one of two equal blocks.
 
-    If that has equal code anywhere in it, the assembler copies the wrong marks along.
+    An `if`'s block is copied into its parent only after the `else` has been assembled. If that has
+    equal code anywhere in it, the assembler copies the wrong marks along.
     """
     equals: dict[str, list[tuple[int, int, Placed]]] = {}
     for name, marks in blocks:
         equals.setdefault(name, []).append((*listing.in_order(marks)[0], marks))
     groups = (sorted(group, key=lambda block: block[1]) for group in equals.values())
     starters = [(block, group, at) for group in groups for at, block in enumerate(group[:-1])]
-    # Inner ones first.
+    # Inner blocks are mended first.
     starters.sort(key=lambda starter: len(starter[0][2]))
     holders = holders_of(marks for _, marks in blocks)
     ambiguous: list[Placed] = []
@@ -151,7 +152,8 @@ def _separate_equal_blocks(blocks: list[tuple[str, Placed]], listing: Listing) -
                     starts = sorted(bit - offset for bit in after)
                     if starts and starts[0] - at in _OPENING_BITS:
                         parent -= {(starts[0] + bit, mark) for bit, mark in wrong}
-                        # Or else one of the two is a cell of its own, and nothing tells which.
+                        # In any other case one of the two is a cell of its own, and nothing tells
+                        # which.
                         if len(starts) > 1 or not is_the_else:
                             parent |= {(starts[0] + bit, mark) for bit, mark in right}
                             for _, mark in right:

@@ -28,6 +28,8 @@ _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
 
 
 class Token(NamedTuple):
+    """A word, sign, string, attribute or comment, with the line on which it starts."""
+
     kind: str | None
     text: str
     line: int
@@ -36,6 +38,8 @@ class Token(NamedTuple):
 
 
 class Signature(NamedTuple):
+    """A function's name and parameters, with the tokens that stand above it."""
+
     name: str
     is_get_method: bool
     #: Each parameter's type as it is written, with no spaces.
@@ -50,10 +54,10 @@ class Signature(NamedTuple):
 class Node:
     """A block or a statement."""
 
-    #: One of the above, or the statement's keyword.
+    #: BLOCK, PLAIN, EXIT, UNTIL, or the statement's keyword.
     kind: str
     line: int
-    #: Offsets in the text.
+    #: The offsets in the text at which it starts and ends.
     start: int
     end: int = 0
     parent: "Node | None" = None
@@ -64,11 +68,13 @@ class Node:
     is_endless: bool = False
 
     def walk(self) -> Iterator["Node"]:
+        """Give the node and all that it holds, each before its children."""
         yield self
         for child in self.children:
             yield from child.walk()
 
     def holds(self, other: "Node | None") -> bool:
+        """Tell whether another node is this one or lies inside it."""
         while other is not None and other is not self:
             other = other.parent
         return other is self
@@ -76,6 +82,8 @@ class Node:
 
 @dataclass(eq=False)
 class Function:
+    """A function or a lambda that has a body."""
+
     name: str
     line: int
     #: Where its `fun` stands.
@@ -214,7 +222,7 @@ class _Parser:
 
     @property
     def word(self) -> str:
-        """Empty at the end of the text."""
+        """The present token's text, which is empty at the end."""
         return self.ahead(0)
 
     def take(self, only: str | None = None) -> bool:
@@ -293,7 +301,7 @@ class _Parser:
             self.functions.append(Function(name.strip("`") or "(lambda)", first.line, start, body))
 
     def _skip(self, statement: Node | None = None) -> None:
-        """One word or bracketed group. A `match` in it becomes a part of `statement`."""
+        """Skip one word or bracketed group. A `match` in it becomes a part of `statement`."""
         depth = 0
         while self.word:
             if self.word == "fun":

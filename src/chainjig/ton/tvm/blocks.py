@@ -11,13 +11,14 @@ import re
 from chainjig.ton.cells.vm_stack import Entry, write_entry
 from chainjig.ton.tvm import mainnet
 
-#: The list is item 13 of the first tuple in register c7.
+#: A read of the list by its index. It is item 13 of the first tuple in register c7.
 _BY_INDEX = re.compile(r"\nexecute (?:GETPARAM|INDEX)\w* 13\n")
 _LISTED, _BETWEEN_KEY_BLOCKS = 16, 100_000
 _WHOLE_MASTERCHAIN = 1 << 63
 
 
 def are_read(log: str) -> bool:
+    """Tell whether a log shows that the code looked at the list."""
     return "execute PREV" in log or (" 13\n" in log and _BY_INDEX.search(log) is not None)
 
 

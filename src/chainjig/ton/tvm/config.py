@@ -17,7 +17,7 @@ from chainjig.ton.tvm.emulator import GLUE, Emulator
 from chainjig.ton.tvm.instructions import LAST_CHANGE
 
 _SNAPSHOT = "dist/config/defaultConfig.js"
-#: Raise this with any change to what `Config` holds.
+#: The version of a cache entry. Raise it with any change to what `Config` holds.
 _ENTRY_FORMAT = 5
 _VERSION_PARAM, _VERSION_TAG = 8, 0xC4
 _GAS_PARAMS, _FLAT_TAG = (20, 21), 0xD1
@@ -27,17 +27,19 @@ _COMMON_LIMITS_BITS = 360
 #: The defaults for all the messages of one transaction (crypto/block/mc-config.h).
 _TOTAL_BITS, _TOTAL_CELLS = 5_242_880, 20_480
 _KEY_BITS = 32
-#: Those that the TVM needs to start, and with them those that register c7 has unpacked.
+#: The parameters that the TVM needs to start, and with them those that register c7 has unpacked.
 _BARE = {0, _VERSION_PARAM, _LIMITS_PARAM}
 _ALWAYS_NEEDED = _BARE | {18, 19, 20, 21, 24, 25, 45}
 
 
 class Config(NamedTuple):
+    """A chain's config in the forms that the emulator is given, with its versions and limits."""
+
     #: What the emulator is given: a BOC, in base64.
     boc: str
-    #: The one that the config asks for.
+    #: The version of the TVM that the config asks for.
     tvm_version: int
-    #: The same with little but its prices, and with not even those. Parsing a config is slow.
+    #: The same BOC with little but its prices, and with not even those. Parsing a config is slow.
     slim_boc: str
     bare_boc: str
     #: The newest version that the emulator has.
@@ -71,6 +73,7 @@ class Config(NamedTuple):
 
     @property
     def params(self) -> dict[int, RawCell]:
+        """Each parameter as the chain has it, in a new dict."""
         params = params_in(boc.from_base64(self.boc))
         if self.size_limits:
             params[_LIMITS_PARAM] = boc.from_base64(self.size_limits)
@@ -78,11 +81,11 @@ class Config(NamedTuple):
 
     @property
     def running_version(self) -> int:
-        """A config may ask for a newer one than the emulator has, and it then runs its newest."""
+        """The version that runs: the config's, or the emulator's newest if that is older."""
         return min(self.tvm_version, self.emulator_version)
 
     def lacks(self, version: int) -> bool:
-        """Whether the config asks for the rules of a version that the emulator does not have."""
+        """Tell whether the config asks for the rules of a version that the emulator lacks."""
         return self.emulator_version < version <= self.tvm_version
 
     @property
@@ -104,6 +107,7 @@ class MessagePrices(NamedTuple):
 
 @functools.lru_cache(maxsize=8)
 def message_prices(config: str, *, masterchain: bool) -> MessagePrices:
+    """Read the forwarding prices of the masterchain or the basechain from a config's BOC."""
     reader = Reader(params_in(boc.from_base64(config))[24 if masterchain else 25])
     reader.load(8 + 64 + 64)
     cell_price = reader.load(64) >> 16
@@ -136,8 +140,10 @@ def _fit_limits(
 
 
 def params_in(root: RawCell) -> dict[int, RawCell]:
+    """Give the parameters of a config dictionary, or of `ConfigParams`, by number."""
     if root.size == 256 and len(root.refs) == 1:
-        # ConfigParams, as nodes give it: the config contract's address, then the dictionary.
+        # This is ConfigParams, as nodes give it: the config contract's address, then the
+        # dictionary.
         root = root.refs[0]
     return {
         key - (key >> _KEY_BITS - 1 << _KEY_BITS): value.load_ref()

@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from chainjig.ton.tvm.config import Config
     from chainjig.wasm.emscripten.program import Build, Process
 
-#: Configs are large, and a test may make any number of them.
+#: How many configs a process keeps. They are large, and a test may make any number of them.
 _MOST_KEPT = 8
-#: The emulator keeps its libraries until it is given others, and takes no empty dictionary. No
-#: cell has this key as its hash.
+#: The dictionary that stands for no libraries. The emulator keeps its libraries until it is given
+#: others, and takes no empty dictionary. No cell has this key as its hash.
 _NO_LIBRARIES = {0: RawCell(0, 0, RawCell())}
 #: The exports that `tuning` adds. One takes whether the log is to be brief. The other takes the
 #: address of a table of what child VMs have run, or 0.
@@ -44,7 +44,7 @@ _EMPTY_EXTERNAL = RawCell(0b1000_100 << 270, 277)
 #: each instruction's place, or with the stack too, which is several times slower.
 LOG_END, LOG, LOG_WITH_PLACES, LOG_WITH_STACKS = 0, 1, 2, 4
 LONGEST_LOG = 2**20
-#: A log with stacks cannot be thinned, so a longer get-method is inspected only this far.
+#: The gas up to which a get-method is inspected, as a log with stacks cannot be thinned.
 _GAS_INSPECTED = 3_000_000
 _DROP_AND_VALIDATE = bytes.fromhex("30F921")
 _BOOLEANS = {False: "false", True: "true"}
@@ -59,17 +59,20 @@ class Job(NamedTuple):
     message: str
     time: int
     logical_time: int
-    #: Not zero, for which the emulator draws one of its own.
+    #: The block's seed in hex. It is never zero, for which the emulator draws one of its own.
     random_seed: str
     libraries: str
     config: str
-    #: "tick" or "tock", in place of a message.
+    #: The event "tick" or "tock", in place of a message.
     event: str = ""
     previous_blocks: str = ""
 
 
 class Machine:
-    """Whether it prints cannot change after its first run. Hold interrupts around any use."""
+    """One process of the emulator, with the configs that it has parsed.
+
+    Whether it prints cannot change after its first run. Hold interrupts around any use.
+    """
 
     def __init__(self, process: "Process", *, prints: bool) -> None:
         self.process, self._prints = process, prints
@@ -87,7 +90,7 @@ class Machine:
         self._is_brief = is_brief
 
     def run_get_method(self, fields: str, stack: str, config: str) -> dict[str, Any]:
-        """`fields` are those of a JSON object, without its braces."""
+        """Run a get-method. `fields` are those of a JSON object, without its braces."""
         pointer = self._config(config)
         text = f'{{{fields},"debug_enabled":{_BOOLEANS[self._prints]}}}'
         texts = self.process.lend_strings(text, stack)
@@ -106,6 +109,7 @@ class Machine:
         return output
 
     def run_transaction(self, job: Job, verbosity: int) -> dict[str, Any]:
+        """Run a job at a level of logging, and give the emulator's JSON."""
         config, libraries = job.config, job.libraries
         emulator, self.thinner.tap = self._emulator(config, verbosity), None
         # All these are numbers, hex or base64, so they need no escaping.
@@ -165,9 +169,9 @@ class Context(NamedTuple):
     address: str = "0:" + "c4" * 32
     balance: int = 10**9
     random_seed: str = "5e" * 32
-    #: Their dictionary as a BOC in base64, or empty.
+    #: The dictionary of libraries as a BOC in base64, or empty.
     libraries: str = ""
-    #: A BOC in base64, in place of the emulator's own.
+    #: A config as a BOC in base64, in place of the emulator's own.
     config: str | None = None
     #: The version that that config asks for.
     tvm_version: int | None = None
@@ -176,43 +180,52 @@ class Context(NamedTuple):
 
 
 class LogReader(Protocol):
-    def feed(self, log: str, *, is_last: bool) -> None: ...
+    """What takes a log in pieces, as a run writes it."""
+
+    def feed(self, log: str, *, is_last: bool) -> None:
+        """Take the next piece of the log."""
 
 
 class GetResult(NamedTuple):
+    """How a get-method ended."""
+
     exit_code: int
     gas_used: int
     log: str
-    #: A BOC, in base64.
+    #: The stack that it left, as a BOC in base64.
     stack: str
     #: The table that it was given, with what it ran added. None if this build keeps no table.
     seen: bytes | None = None
 
 
 class JobResult(NamedTuple):
+    """How a transaction ended, or how its external message was refused."""
+
     log: str
-    #: BOCs in base64. None where the account did not accept an external message.
+    #: The transaction and the account after it, as BOCs in base64. They are None where the account
+    #: did not accept an external message.
     transaction: str | None = None
     account: str | None = None
-    #: Where it did not: how its code ended, if it ran.
+    #: How the code ended that did not accept an external message, if any ran.
     exit_code: int | None = None
     #: Register c5 as the code left it, if it succeeded.
     actions: str | None = None
 
 
 class Emulator:
-    """Runs get-methods and transactions, for any thread. It starts again after `close`."""
+    """The TVM for get-methods and transactions, for any thread. It starts again after `close`."""
 
     def __init__(self, package: Package, config: "Config") -> None:
         self.package = package
         self.config = config
-        #: By whether they print, which a process cannot change.
+        #: The machines by whether they print, which a process cannot change.
         self._machines: dict[bool, Machine] = {}
         #: A hash of each way to a signature check that is known to meet no later rule.
         self.cleared_paths: set[int] = set()
 
     @functools.cached_property
     def build(self) -> "Build":
+        """The emulator's WebAssembly, which is tuned and loaded when it is first needed."""
         from chainjig.ton.tvm.tuning import tuned, tuning_key
 
         return load_build(self.package, GLUE, _EXPORTS, tune=tuned, tuning_key=tuning_key())
@@ -228,14 +241,14 @@ class Emulator:
         return None
 
     def is_point(self, number: int) -> bool:
-        """Whether a number is a valid point of Ristretto255."""
+        """Tell whether a number is a valid point of Ristretto255."""
         stack = write_stack([number]).to_boc()
         code = RawCell.of_bytes(_DROP_AND_VALIDATE).to_boc()
         return not self.run_get_method(code, 0, stack, 10_000, Context(time=1)).exit_code
 
     @property
     def process(self) -> "Process":
-        """The one that prints."""
+        """The process that prints. Reading this starts it."""
         return in_turn(lambda: self._machine(prints=True).process)
 
     def _machine(self, *, prints: bool) -> Machine:
@@ -248,6 +261,7 @@ class Emulator:
         return self._machines[prints]
 
     def close(self) -> None:
+        """Free the processes, as soon as no thread is inside an engine."""
         when_free(self._close)
 
     def _close(self) -> None:
@@ -269,11 +283,12 @@ class Emulator:
         reader: LogReader | None = None,
         seen: bytes | None = None,
     ) -> GetResult:
-        """`code`, `stack` and `data` are BOCs in base64. `locate` logs each instruction's place.
+        """Run a get-method. Raises UnsupportedError if it meets a rule that the emulator lacks.
 
+        `code`, `stack` and `data` are BOCs in base64. `locate` logs each instruction's place.
         `reader` gets all of the log, however long that is. A `brief` log is much quicker. It has
-        marks, prints and exceptions, but only the instructions that `tuning` lists. With `seen`,
-        a table of SEEN_BITS, the log tells which child VMs went a way that the table lacked.
+        marks, prints and exceptions, but only the instructions that `tuning` lists. With `seen`, a
+        table of SEEN_BITS, the log tells which child VMs went a way that the table lacked.
         """
         # All these are numbers, hex or base64, so they need no escaping.
         fields = (
@@ -370,7 +385,7 @@ class Emulator:
     def _call(
         self, call: _Call, *, prints: bool, brief: bool = False, dumps: list[bytes] | None = None
     ) -> dict[str, Any]:
-        """After an abort, `dumps` gets the TVM's memory."""
+        """Make a call, and close the process if it fails. `dumps` then gets the TVM's memory."""
         machine = self._machine(prints=prints)
         with interrupts_held():
             try:
@@ -390,7 +405,7 @@ def _distinct_paths(output: Mapping[str, Any]) -> str:
 
 
 def _logs_like(model: bytes, memory: bytes) -> Iterator[bytes]:
-    """The C++ strings, each an address and then a size, that start and end as `model` does."""
+    """Find the C++ strings, each an address and a size, that start and end as `model` does."""
     lines = model.splitlines(keepends=True)
     for start in re.finditer(re.escape(lines[0]), memory) if lines else ():
         address = start.start()

@@ -42,5 +42,6 @@ ACTION_MEANINGS = {
 
 
 def show_exit_code(code: int, names: dict[int, list[str]]) -> str:
+    """Spell an exit code with the contract's `names` for it and its standard meaning."""
     meanings = [*names.get(code, []), *filter(None, [MEANINGS.get(code)])]
     return f"{code} ({' or '.join(meanings)})" if meanings else str(code)

@@ -17,7 +17,7 @@ from chainjig.ton.cells.raw import RawCell
 
 #: The last version that changed an instruction.
 LAST_CHANGE = 14
-#: A log of this size is small enough to keep, and quick to search.
+#: The size of a log that is small enough to keep, and quick to search.
 SHORT_LOG = 2**16
 _SHIFTS = r"[LR]SHIFT \d|SHR/MOD"
 _SAVES = "SETCONTCTR|SETRETCTR|SETALTCTR|SAVECTR|SAVEALTCTR"
@@ -26,7 +26,7 @@ _SUSPECTS = (
     r"|(?:POW2|SHR/MOD).*\nhandling exception code 5"
     rf"|(?:{_SAVES}).*\n+handling exception code 7: invalid value type for"
 )
-#: Words that each of those has. Looking for them is much quicker than the pattern.
+#: Words of which each suspect has one. Looking for them is much quicker than the pattern.
 _HINTS = "CHKSIGN", "ECRECOVER", "RIST255", "SENDMSG", "exception code 5:", "control register"
 _QUIET_WORD = re.compile(
     r"\b(?:PUSHNAN|QUIET|Q(?:ADD|SUB|NEGATE|INC|DEC|MUL|DIV|MOD|[LR]SHIFT|POW2|U?FITS|ABS)\w*)\b"
@@ -46,10 +46,12 @@ class QuietCode:
         self.is_present = False
 
     def look_at(self, sources: Iterable[str]) -> None:
+        """Take note of any quiet instruction that some sources name."""
         self.is_present = self.is_present or any(map(_QUIET_WORD.search, sources))
 
 
 def refusal(version: int, what: str) -> UnsupportedError:
+    """Make the error for a run that did `what`, and so met a rule of a later version."""
     return UnsupportedError(
         f"{what}. That rule came with TVM {version}, and this emulator lacks it, so the result "
         "here would not be mainnet's. Put a newer @ton/sandbox in node_modules, or see "
@@ -68,11 +70,11 @@ def suspects(log: str) -> list[re.Match[str]]:
 
 
 def _hints_in(log: str) -> tuple[bool, bool]:
-    """Whether a log has NaN, and any of the hints."""
+    """Tell whether a log has NaN, and any of the hints."""
     return "NAN\n" in log, any(hint in log for hint in _HINTS)
 
 
-#: Runs that go the same way have the same log.
+#: `_hints_in` with a cache, as runs that go the same way have the same log.
 _recalled_hints_in = functools.lru_cache(maxsize=32)(_hints_in)
 
 
@@ -89,13 +91,13 @@ class _Step(NamedTuple):
 
 
 class Inspection:
-    """Looks at the suspects of one run. `inputs` are all the BOCs that the run was given."""
+    """A check of one run's suspect instructions. `inputs` are all the BOCs that it was given."""
 
     def __init__(self, version: int, inputs: Iterable[str], is_point: Callable[[int], bool]):
         self._version, self._inputs, self._is_point = version, inputs, is_point
 
     def check(self, log: str) -> None:
-        """Take a log with stacks. Raises UnsupportedError."""
+        """Raise UnsupportedError if a log with stacks shows a result other than mainnet's."""
         for step in _steps(log):
             version, what = self._difference(step, log) or (0, "")
             if what and version <= self._version:
@@ -162,7 +164,7 @@ class Inspection:
 
 
 def _shifts_nan(step: _Step) -> bool:
-    """Whether NaN was an operand, and a result is a number."""
+    """Tell whether NaN was an operand, and a result is a number."""
     operands = results = 1
     if form := re.match(r"SHR/MOD (\d+),(-?\d+)", step.text):
         kind, count_on_stack = int(form[1]) >> 2, form[2] == "-1"

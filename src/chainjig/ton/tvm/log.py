@@ -19,7 +19,7 @@ _PRINT = re.compile(
 _SLICE = re.compile(r"CS\{Cell\{[\da-f]{4}([\da-f]*)\} bits: (\d+)\.\.(\d+); refs: [\d.]+\}")
 #: How many digits of a cell's hash name it.
 HASH_DIGITS = 16
-#: Matches an instruction's cell and offset, in a log with places.
+#: The pattern of an instruction's cell and offset, in a log with places.
 PLACE = rf"code cell hash: (\w{{{HASH_DIGITS}}})\w+ offset: (\d+)"
 #: An instruction's place, and its name if it can go two ways.
 _INSTRUCTION = re.compile(rf"^{PLACE}\nexecute (IF|THROW\w*IF|WHILE|REPEAT|DICTI)?", re.MULTILINE)
@@ -31,17 +31,18 @@ _COMPARISON = re.compile(
 
 
 def uncaught_cause(log: str) -> str | None:
-    """The TVM's own words for the exception that ended a run."""
+    """Give the TVM's own words for the exception that ended a run."""
     found = _UNCAUGHT.search(log[-500:])
     return found[1] if found else None
 
 
 def prints(log: str) -> list[str]:
+    """Give each debug print of a log, as the TVM dumped it."""
     return _PRINT.findall(log)
 
 
 def slices_in(dump: str) -> list[str]:
-    """As zeros and ones. A slice is logged as its whole cell and a range."""
+    """Give a dump's slices as zeros and ones. Each is logged as its whole cell and a range."""
     return [
         f"{int(data or '0', 16):0{4 * len(data)}b}"[int(start) : int(end)]
         for data, start, end in _SLICE.findall(dump)
@@ -49,18 +50,20 @@ def slices_in(dump: str) -> list[str]:
 
 
 def text_of(dump: str) -> str:
+    """Read the slices of a dump as one text."""
     bits = "".join(slices_in(dump))
     return int(bits or "0", 2).to_bytes((len(bits) + 7) // 8).decode(errors="replace")
 
 
 def last_prints(dumps: list[str]) -> list[str]:
-    """As many as a report has room for."""
+    """Spell the last prints, as many as a report has room for."""
     shown = [printable(shorten(show_dump(dump), MAX_TEXT)) for dump in dumps[-_MAX_PRINTS:]]
     hidden = len(dumps) - len(shown)
     return [f"({hidden:,} earlier prints)", *shown] if hidden else shown
 
 
 def show_dump(dump: str) -> str:
+    """Spell a dump for a reader: as null, an address or bits where it is one of those."""
     if dump == "()":
         return "null"
     if dump.startswith("CS{") and len(slices := slices_in(dump)) == 1:

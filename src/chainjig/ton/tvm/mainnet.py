@@ -34,7 +34,7 @@ def _cell(**fields: tuple[int, int]) -> RawCell:
 
 
 def _storage_prices() -> RawCell:
-    """Mainnet also lists its earlier prices. These hold at any time that a test sets."""
+    """Write the storage prices, which hold at any time. Mainnet also lists earlier ones."""
     prices = _cell(
         tag=(0xCC, 8),
         since=(0, 32),
@@ -47,7 +47,7 @@ def _storage_prices() -> RawCell:
 
 
 def _gas_prices(*, flat: int, price: int, special: int, block: int) -> RawCell:
-    """`price` is that of 65,536 units. `special` and `block` are limits."""
+    """Write gas prices. `price` is that of 65,536 units. `special` and `block` are limits."""
     return _cell(
         flat_tag=(0xD1, 8),
         flat_gas=(100, 64),
@@ -64,7 +64,7 @@ def _gas_prices(*, flat: int, price: int, special: int, block: int) -> RawCell:
 
 
 def _message_prices(*, lump: int, bit: int, cell: int) -> RawCell:
-    """`bit` and `cell` are the prices of 65,536 of each."""
+    """Write forwarding prices. `bit` and `cell` are the prices of 65,536 of each."""
     return _cell(
         tag=(0xEA, 8),
         lump=(lump, 64),

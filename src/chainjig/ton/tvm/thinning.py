@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _MEGABYTE = 2**20
 _LONGEST_WHOLE_LOG, _MOST_PRINTED = 6 * _MEGABYTE, 20 * _MEGABYTE
-#: The end tells where a run stopped.
+#: How many bytes of the end stay whole, as they tell where a run stopped.
 _KEPT_AT_THE_END = 2**16
 THINNED = "\nexecute (thinned)"
 _STARTS = b"execute ", b"code cell hash"
@@ -23,7 +23,7 @@ _WORTH_KEEPING = re.compile(
 
 
 class LogThinner:
-    """Keeps a long run's log small.
+    """What keeps a long run's log small.
 
     A whole log has every instruction, and the emulator copies it many times: an empty loop would
     take 120 MB for each million gas. So while it runs, we find the C++ string that it appends to,
@@ -32,12 +32,14 @@ class LogThinner:
 
     def __init__(self, memory: "Memory") -> None:
         self._memory = memory
-        #: Gets each stretch of the log before it is thinned. THINNED then marks that one's end.
+        #: The function that gets each stretch of the log before it is thinned. THINNED then marks
+        #: that one's end.
         self.tap: Callable[[str], None] | None = None
         #: The size that each likely string had at the last look, by its place in the stack.
         self._sizes: dict[int, int] = {}
 
     def thin(self, stack: range) -> None:
+        """Shorten any long log that has grown since the last look at the C++ `stack`."""
         before, self._sizes = self._sizes, dict(self._long_logs(stack))
         for field, size in self._sizes.items():
             # The stack also has remains of strings that are gone. Only a live one changes.
@@ -45,7 +47,10 @@ class LogThinner:
                 self._sizes[field] = self._rewrite(field, size)
 
     def _long_logs(self, stack: range) -> Iterator[tuple[int, int]]:
-        """A long string is its address, its size, and its room with the top bit set."""
+        """Find the place and size of each string on the stack that looks like a long log.
+
+        A long string is its address, its size, and its room with the top bit set.
+        """
         words = struct.unpack(f"<{len(stack) // 4}I", self._memory.read(stack.start, len(stack)))
         end = self._memory.size()
         for index, room in enumerate(words[2:]):

@@ -9,15 +9,19 @@ from chainjig.wasm.modules import UnknownLayoutError
 
 
 class Function(TypedDict):
+    """An imported function, with its real name and the names of its types."""
+
     name: str
     params: list[str]
     results: list[str]
 
 
 class Layout(TypedDict):
-    #: In the order in which the module wants them.
+    """What a build imports and exports. It is cached as JSON."""
+
+    #: The imports, in the order in which the module wants them.
     imports: list[Function]
-    #: From the real name, without leading underscores, to the minified one.
+    #: Each export's minified name, by its real one without leading underscores.
     exports: dict[str, str]
     #: The `EM_ASM` snippets that end the program with a message.
     fatal_snippets: list[int]
@@ -51,6 +55,7 @@ def import_names(glue: str) -> dict[str, str]:
 
 
 def read_layout(glue: str, module: wasmtime.Module) -> Layout:
+    """Match a module's imports and exports to its glue. Raises UnknownLayoutError."""
     real_names = import_names(glue)
     exports = {_RENAMED.get(real, real.lstrip("_")): short for real, short in _EXPORT.findall(glue)}
     exports |= {item.name: item.name for item in module.exports if _ADDED_EXPORT in item.name}

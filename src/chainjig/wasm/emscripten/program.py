@@ -16,13 +16,16 @@ from chainjig.wasm.modules import AbortError, TooDeepError, UnknownLayoutError, 
 from chainjig.wasm.raw import fast_caller, last_words
 from chainjig.wasm.signals import run_held_interrupts, traps_caught
 
-#: Raise this with any change to what `read_layout` gives.
+#: The version of a cached layout. Raise it with any change to what `read_layout` gives.
 _LAYOUT_FORMAT = 1
-#: Large enough that wasmtime's own stack, which has a guard, runs out first.
+#: The size of the program's stack. It is large enough that wasmtime's own stack, which has a guard,
+#: runs out first.
 _STACK_SIZE = 2**24
 
 
 class Build:
+    """A program in machine code, with the two modules of its shims."""
+
     def __init__(
         self,
         label: str,
@@ -32,7 +35,10 @@ class Build:
         *,
         has_clock: bool = True,
     ) -> None:
-        """The readers are called only for what the cache lacks. Raises UnknownLayoutError."""
+        """Load the program, or raise UnknownLayoutError.
+
+        The readers are called only for what the cache lacks.
+        """
 
         def compile_program() -> wasmtime.Module:
             wasm = read_wasm()
@@ -56,14 +62,18 @@ def _load_text(text: str) -> wasmtime.Module:
 
 
 class Process:
-    """After an AbortError its memory is in no known state: close it and start another."""
+    """A running copy of a build.
+
+    After an AbortError its memory is in no known state: close it and start another.
+    """
 
     def __init__(self, build: Build) -> None:
         store = self._store = wasmtime.Store(engine())
         self._system = System(build.layout["fatal_snippets"])
         #: How often each import crossed into Python, which is slow.
         self.host_calls: Counter[str] = Counter()
-        #: Called now and then as the program runs, with the addresses of its stack.
+        #: The function that is called now and then as the program runs, with the addresses of its
+        #: stack.
         self.on_heartbeat: Callable[[range], None] = lambda stack: None
         self._lent = range(0)
         self._callers: dict[str, Callable[..., int]] = {}
@@ -106,10 +116,11 @@ class Process:
         return wasmtime.Func(self._store, wasmtime.FuncType(*kinds), body)
 
     def has(self, name: str) -> bool:
-        """Whether the program exports this."""
+        """Tell whether the program exports this."""
         return name in self._exports
 
     def arity(self, name: str) -> int:
+        """Count the parameters of an export."""
         return len(self._exports[name].type(self._store).params)
 
     def call(self, name: str, *arguments: int) -> int:
@@ -136,6 +147,7 @@ class Process:
             raise (TooDeepError if "stack exhausted" in reason else AbortError)(reason) from None
 
     def function_pointer(self, parameters: int, callback: Callable[..., None]) -> int:
+        """Give a pointer through which the program calls `callback` with some i32."""
         function = self._function(["i32"] * parameters, [], callback)
         return self._table.grow(self._store, 1, function)  # type: ignore[no-any-return]
 
@@ -151,6 +163,7 @@ class Process:
         return pointer
 
     def new_string(self, text: bytes) -> int:
+        """Copy bytes into the program's memory as a C string, which the caller must free."""
         pointer = self._allocate(len(text) + 1)
         self.memory.write(pointer, text + b"\0")
         return pointer
@@ -169,7 +182,7 @@ class Process:
         return addresses
 
     def close(self) -> None:
-        """wasmtime keeps our callbacks, and they keep us, so nothing else frees the memory."""
+        """Free its memory. Nothing else would, as wasmtime keeps our callbacks, which keep us."""
         self._store.close()
 
 

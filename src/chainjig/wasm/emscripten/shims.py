@@ -8,7 +8,7 @@ program's table and memory, which exist only once it has its imports. So there a
 
 from chainjig.wasm.emscripten.glue import Function, Layout
 
-# Fields of the header that lies before a thrown object, as offsets back from it.
+# These are the fields of the header that lies before a thrown object, as offsets back from it.
 _HEADER, _TYPE, _DESTRUCTOR, _RETHROWN, _ADJUSTED = 24, 20, 16, 11, 8
 _FIRST, _THROWN = "(local.get 0)", "(global.get $thrown)"
 
@@ -105,6 +105,8 @@ _OLDER_BODIES = {
 
 
 class Shims:
+    """The text of the two modules for one build. `functions` are the imports that they fill."""
+
     def __init__(self, layout: Layout, *, has_clock: bool = True) -> None:
         # A program that never asks for the time beats with each call that may throw.
         self._beat = "" if has_clock else _BEAT
@@ -124,13 +126,17 @@ class Shims:
                 self.helpers[name] = _signature(function["params"], function["results"])
 
     def _splitter(self, function: Function) -> str | None:
-        """A build with no 64-bit parameters passes halves, and exports what joins them."""
+        """Name the export that joins the halves of an `invoke_*`'s 64-bit values, if any.
+
+        A build with no 64-bit parameters passes them in halves.
+        """
         name = function["name"].replace("invoke_", "dynCall_")
         return (
             name if name.startswith("dynCall_") and "j" in name and name in self._exports else None
         )
 
     def forwarders(self) -> str:
+        """Give the text of the module whose exports jump through a table."""
         parts = [f'(table (export "table") {len(self.functions)} funcref)']
         for index, function in enumerate(self.functions):
             signature = _signature(function["params"], function["results"])
@@ -140,6 +146,7 @@ class Shims:
         return f"(module {' '.join(parts)})"
 
     def bodies(self) -> str:
+        """Give the text of the module that fills that table."""
         parts = [f'(import "" "" (table ${name} 0 funcref))' for name in ("program", "forwarded")]
         parts.append('(import "" "" (memory 0)) (import "" "" (func $heartbeat (param i32)))')
         parts += [f'(import "" "" (func ${name} {kind}))' for name, kind in self.helpers.items()]

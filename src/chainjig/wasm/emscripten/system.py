@@ -13,6 +13,8 @@ from chainjig.wasm.raw import memory_start
 
 
 class Memory:
+    """A program's memory, read and written by address with no check of bounds."""
+
     def __init__(self, store: wasmtime.Store, memory: wasmtime.Memory) -> None:
         self._store, self._memory, self._start = store, memory, memory_start(store, memory)
 
@@ -21,40 +23,47 @@ class Memory:
         return self._start() + pointer % 2**32
 
     def read(self, pointer: int, size: int) -> bytes:
+        """Give `size` bytes from an address."""
         return ctypes.string_at(self._address(pointer), size)
 
     def dump(self) -> bytes:
+        """Give a copy of the whole memory."""
         return self.read(0, self.size())
 
     def size(self) -> int:
+        """Give the memory's present size in bytes."""
         return self._memory.data_len(self._store)
 
     def read_string(self, pointer: int) -> bytes:
+        """Give the bytes from an address up to the next zero."""
         return ctypes.string_at(self._address(pointer))
 
     def read_word(self, pointer: int) -> int:
+        """Give the unsigned 32-bit number at an address."""
         return int.from_bytes(self.read(pointer, 4), "little")
 
     def read_pairs(self, pointer: int, count: int) -> list[tuple[int, int]]:
-        """An `iovec` array: where each buffer is, and its size."""
+        """Read an `iovec` array: where each buffer is, and its size."""
         cells = range(pointer, pointer + 8 * count, 8)
         return [(self.read_word(cell), self.read_word(cell + 4)) for cell in cells]
 
     def write(self, pointer: int, data: bytes) -> None:
+        """Copy bytes to an address."""
         ctypes.memmove(self._address(pointer), data, len(data))
 
     def write_word(self, pointer: int, word: int) -> None:
+        """Write a 32-bit number at an address."""
         self.write(pointer, (word % 2**32).to_bytes(4, "little"))
 
 
-# WASI's numbers.
+# These are WASI's numbers for errors.
 _INVALID, _NO_SUCH_FILE = 28, 44
 _STAT_SIZE, _MODE_AT, _SIZE_AT = 112, 12, 40
 _KEPT_OUTPUT = 2000
 
 
 class System:
-    """Each public method is the import of that name."""
+    """The system calls of one process. Each public method is the import of that name."""
 
     _memory: Memory
 
@@ -69,11 +78,13 @@ class System:
         self._memory = memory
 
     def abort(self, *status: int) -> NoReturn:
+        """Raise AbortError with the last that the program printed."""
         raise AbortError(self._output.decode(errors="replace").strip() or "it gave no reason")
 
     abort_js = proc_exit = abort
 
     def emscripten_asm_const_int(self, snippet: int, signature: int, arguments: int) -> int:
+        """Stand in for a snippet of JavaScript: abort, or give a random word."""
         if snippet in self._fatal_snippets:
             self._output = self._memory.read_string(self._memory.read_word(arguments))
             self.abort()
@@ -81,15 +92,18 @@ class System:
         return int.from_bytes(os.urandom(4), signed=True)
 
     def random_get(self, pointer: int, size: int) -> int:
+        """Fill a buffer with random bytes."""
         self._memory.write(pointer, os.urandom(size))
         return 0
 
     getentropy = random_get
 
     def emscripten_log_formatted(self, flags: int, text: int) -> None:
+        """Keep a line of the program's log, for the message of an abort."""
         self._print(self._memory.read_string(text))
 
     def fd_write(self, file: int, buffers: int, count: int, written: int) -> int:
+        """Keep what is written to any file, for the message of an abort."""
         data = b"".join(
             self._memory.read(*pair) for pair in self._memory.read_pairs(buffers, count)
         )
@@ -101,6 +115,7 @@ class System:
         self._output = (self._output + data)[-_KEPT_OUTPUT:]
 
     def emscripten_fs_load_embedded_files(self, table: int) -> None:
+        """Read the files that are built into the program, its only ones."""
         while name := self._memory.read_word(table):
             size, content = self._memory.read_word(table + 4), self._memory.read_word(table + 8)
             self._files[self._path(name)] = self._memory.read(content, size)
@@ -110,6 +125,7 @@ class System:
         return posixpath.normpath("/" + self._memory.read_string(pointer).decode().lstrip("/"))
 
     def syscall_openat(self, folder: int, path: int, *options: int) -> int:
+        """Open an embedded file, and give its descriptor or a negative error."""
         if self._path(path) not in self._files:
             return -_NO_SUCH_FILE
         self._open.append(self._path(path))
@@ -127,24 +143,30 @@ class System:
         return 0
 
     def syscall_stat64(self, path: int, out: int) -> int:
+        """Write the kind and size of what a path names."""
         return self._stat(self._path(path), out)
 
     syscall_lstat64 = syscall_stat64
 
     def syscall_newfstatat(self, folder: int, path: int, out: int, flags: int) -> int:
+        """Write the kind and size of what a path names, whatever the folder."""
         return self._stat(self._path(path), out)
 
     def syscall_fstat64(self, file: int, out: int) -> int:
+        """Write the kind and size of an open file."""
         return self._stat(self._open[file], out)
 
     def syscall_readlinkat(self, *arguments: int) -> int:
+        """Answer that the path is no link."""
         return -_INVALID
 
     def syscall_getcwd(self, out: int, size: int) -> int:
+        """Write the working folder, which is the root."""
         self._memory.write(out, b"/\0")
         return 2
 
     def fd_pread(self, file: int, buffers: int, count: int, offset: int, *rest: int) -> int:
+        """Fill buffers from an offset in an open file."""
         content, start = self._files[self._open[file]], offset
         for pointer, size in self._memory.read_pairs(buffers, count):
             chunk = content[offset : offset + size]
@@ -155,6 +177,7 @@ class System:
         return 0
 
     def fd_read(self, file: int, buffers: int, count: int, done: int) -> int:
+        """Fill buffers from an open file's position, and move that on."""
         position = self._positions.get(file, 0)
         self.fd_pread(file, buffers, count, position, done)
         self._positions[file] = position + self._memory.read_word(done)
