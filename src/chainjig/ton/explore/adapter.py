@@ -33,13 +33,7 @@ from chainjig.ton.explore import outcomes
 from chainjig.ton.explore.methods import MESSAGE, REST, can_resend, delivery_method, methods_of
 from chainjig.ton.explore.overlap import Moves, Resent
 from chainjig.ton.explore.spelling import BODY, BOUNCE, Sending, Speller
-from chainjig.ton.sandbox.accounts import (
-    Account,
-    Contract,
-    Treasury,
-    body_cell,
-    init_of,
-)
+from chainjig.ton.sandbox.accounts import Account, Contract, Treasury, body_cell, init_of
 from chainjig.ton.sandbox.cascade import Trace, failure_of
 from chainjig.ton.sandbox.chain import harness_of
 from chainjig.ton.sandbox.directory import Label

@@ -4,13 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 
 from chainjig.core.errors import UnsupportedError
-from chainjig.explore.adapter import (
-    DELIVER,
-    PAUSE,
-    SENDER,
-    VALUE,
-    Method,
-)
+from chainjig.explore.adapter import DELIVER, PAUSE, SENDER, VALUE, Method
 from chainjig.explore.memory import Memory
 from chainjig.explore.steps import senders_among
 from chainjig.explore.values import Payments, Rarely
@@ -19,10 +13,7 @@ from chainjig.ton.abi import types as t
 from chainjig.ton.abi.generators import SearchGenerators
 from chainjig.ton.cells.bridge import key_of
 from chainjig.ton.explore.spelling import BODY, BOUNCE, Sending
-from chainjig.ton.sandbox.accounts import (
-    DEFAULT_VALUE,
-    Contract,
-)
+from chainjig.ton.sandbox.accounts import DEFAULT_VALUE, Contract
 from chainjig.ton.sandbox.network import EXTERNALS_KEPT, Snapshot
 
 #: The steps that send a message with no body, an external one with a given body, and an external
@@ -47,10 +38,12 @@ class _Values(Payments):
         often = (*[DEFAULT_VALUE] * 3, *[_TON] * 4, 2 * _TON, 10 * _TON, 100 * _TON)
         super().__init__(_MOST_SENT, often, 0.75)
 
-    def _any(self, dice: Memory) -> int:
+    def _any(self, memory: Memory) -> int:
         # A number from the contract is mostly an amount to pay, and the fees come on top.
-        value = super()._any(dice)
-        return value + dice.pick((0, 0, DEFAULT_VALUE)) if value > 10**6 else value + DEFAULT_VALUE
+        value = super()._any(memory)
+        if value > 10**6:
+            return value + memory.pick((0, 0, DEFAULT_VALUE))
+        return value + DEFAULT_VALUE
 
     def simpler(self, value: int) -> Iterator[int]:
         if value in _ROUND_VALUES:
