@@ -10,7 +10,7 @@ from chainjig.ton import Sandbox, TransactionFailed
 from chainjig.ton.sandbox.chain import harness_of
 from chainjig.ton.threads import in_turn
 
-COUNTER = Path(__file__).parents[3] / "examples/ton/contracts/counter.tolk"
+COUNTER = Path(__file__).parents[2] / "examples/ton/contracts/counter.tolk"
 SPINNER = """
 fun onInternalMessage(in: InMessage) {}
 get fun spin(n: int): int { var sum = 0; repeat (n) { sum += 1; } return sum; }
