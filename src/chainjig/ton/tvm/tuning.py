@@ -64,7 +64,7 @@ def tuned(wasm: bytes, glue: str) -> bytes:
 
 def tuning_key() -> str:
     """Give a digest of the code that tunes, so that no stale machine code is loaded."""
-    files = map(inspect.getfile, (tuned, Binary, call_directly))
+    files = inspect.getfile(tuned), inspect.getfile(Binary), inspect.getfile(call_directly)
     return digest(SEEN_BITS, SET_BRIEF, SET_SEEN, *(Path(file).read_bytes() for file in files))
 
 
