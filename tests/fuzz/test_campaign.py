@@ -5,7 +5,7 @@ import pytest
 
 from chainjig.core.settings import FuzzSettings
 from chainjig.fuzz.campaign import Finding, Outcome, Plan, inputs, run_campaign, shrink
-from chainjig.fuzz.generators import Dice, Integers, Record
+from chainjig.fuzz.generators import Integers, Randomness, Record
 
 WORD = Integers(64, signed=True)
 NOTHING = FuzzSettings()
@@ -18,14 +18,16 @@ def failing_when(condition):
 @pytest.mark.parametrize("count", [2, 3, 7])
 def test_the_default_runs_meet_every_pair_of_edges(count):
     generator = Record({str(index): WORD for index in range(count)})
-    rows = list(itertools.islice(inputs(generator, Dice(0, range(1000))), 100))
+    rows = list(itertools.islice(inputs(generator, Randomness(0, range(1000))), 100))
     for first, second in itertools.combinations(range(count), 2):
         met = {(row[first], row[second]) for row in rows}
         assert met >= set(itertools.product(WORD.edges(), repeat=2))
 
 
 def test_a_seed_decides_the_inputs():
-    first, again, other = (list(itertools.islice(inputs(WORD, Dice(n)), 50)) for n in (1, 1, 2))
+    first, again, other = (
+        list(itertools.islice(inputs(WORD, Randomness(n)), 50)) for n in (1, 1, 2)
+    )
     assert first == again != other
 
 

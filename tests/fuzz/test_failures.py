@@ -7,9 +7,9 @@ from chainjig.fuzz.failures import SavedFailures
 from chainjig.fuzz.generators import (
     BitStrings,
     Choice,
-    Dice,
     Integers,
     Nullable,
+    Randomness,
     Record,
     Sequences,
     Variants,
@@ -45,8 +45,8 @@ def test_format_1_opens(saved, encoding):
 
 
 def test_what_is_saved_comes_back_once_and_newest_first(saved, run):
-    dice = Dice(0)
-    values = [*dict.fromkeys(EVERY_KIND.draw(dice) for _ in range(40))]
+    rng = Randomness(0)
+    values = [*dict.fromkeys(EVERY_KIND.draw(rng) for _ in range(40))]
     for value in values * 2:
         saved.add(value, 1)
     assert (saved.load(), run.take_notices()) == (values[::-1], {})

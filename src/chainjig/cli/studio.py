@@ -65,7 +65,8 @@ def studio(
 
 
 def _start(run: Run, port: int, finality_window: float, time_limit: float) -> "Server":
-    require("rlp", "chainjig studio"), require("eth_abi", "chainjig studio")
+    require("rlp", "chainjig studio")
+    require("eth_abi", "chainjig studio")
     from chainjig.genlayer.studio.rpc import Studio
     from chainjig.server.loopback import Server
 

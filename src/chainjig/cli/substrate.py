@@ -72,7 +72,8 @@ def pull(source: Source = LOCAL_NODE, out: Folder = None) -> None:
 
     opened = open_source(source, with_code=True)
     project = _project()
-    _write(files := project.pulled_files(opened, out))
+    files = project.pulled_files(opened, out)
+    _write(files)
     _say(f"Pulled {metadata_in(opened).runtime_version}.", err=True)
     # The tests would go on with the old files if a setting still named those.
     for name, path in zip(("metadata", "runtime"), files, strict=False):
@@ -103,9 +104,9 @@ def record(
     from chainjig.substrate.tools.golden.project import recording
 
     project = _project()
-    golden = (
-        project.golden if out is None else out if out.suffix == ".json" else out / "golden.json"
-    )
+    golden = project.golden
+    if out is not None:
+        golden = out if out.suffix == ".json" else out / "golden.json"
     _write(recording(project, source, golden)[1])
 
 
@@ -159,7 +160,7 @@ def replay(
         if not tally["match"] and not tally["do not match"]:
             raise InputError(f"The codec {codec} has none of the methods that these vectors need.")
         failed |= bool(tally["do not match"])
-    raise typer.Exit(int(failed))
+    raise typer.Exit(1 if failed else 0)
 
 
 @app.command()
@@ -217,4 +218,4 @@ def diff(
         _say("\n".join([*map(str, changes), gate.summary(before, after, changes)]))
     if (before.version == 14) != (after.version == 14):
         _say("Runtime APIs were not compared: version 14 metadata does not list them.", err=True)
-    raise typer.Exit(int(bool(changes)))
+    raise typer.Exit(1 if changes else 0)

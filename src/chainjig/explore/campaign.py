@@ -30,8 +30,8 @@ _Taken = tuple[Method, dict[str, object], Effect]
 
 
 @dataclass
-class Setting:
-    """What only a test runner knows."""
+class RunnerContext:
+    """What only a test runner knows: the test's name, its source and its saved failures."""
 
     label: str = "explore"
     site: CallSite | None = None
@@ -51,17 +51,17 @@ class Campaign:
         *,
         exclude: Sequence[str] = (),
         arguments: object = None,
-        setting: Setting | None = None,
+        context: RunnerContext | None = None,
     ) -> None:
-        self._chain, self._setting = chain, setting or Setting()
+        self._chain, self._context = chain, context or RunnerContext()
         self._invariants = _invariants(invariant)
-        codes = (getattr(one, "__code__", None) for one in self._invariants)
+        codes = (getattr(function, "__code__", None) for function in self._invariants)
         own = [number for code in codes if code for number in numbers_in(code)]
         self._memory = Memory(seed, [*chain.constants, *own], chain.now(), chain.reads_time)
         self._kinds = StepKinds(
             chain, self._memory, exclude, {} if arguments is None else arguments
         )
-        self._walker = Walker(chain, self._kinds, self._invariants, self._setting.failures)
+        self._walker = Walker(chain, self._kinds, self._invariants, self._context.failures)
         self.summary: Summary | None = None
 
     def run(self, plan: Plan, longest: int = DEFAULT_STEPS, *, guided: bool = True) -> Summary:
@@ -70,7 +70,7 @@ class Campaign:
         A sequence has at most `longest` steps. The chain is left as it was found, or as the failure
         left it.
         """
-        walker, make_saved = self._walker, self._setting.saved
+        walker, make_saved = self._walker, self._context.saved
         saved = make_saved(self._kinds) if make_saved else None
         self._check_start()
         for steps in saved.load() if saved else ():
@@ -79,7 +79,7 @@ class Campaign:
         search, found = Search(walker, self._memory, longest), None
         summary = self.summary = search.summary
         summary.seeds = [plan.seed]
-        with self._watching(), progress_bar(self._setting.label) as update:
+        with self._watching(), progress_bar(self._context.label) as update:
             try:
                 search.run(plan.runs * longest, plan.seconds, update, guided=guided)
             except Broken as broken:
@@ -102,7 +102,7 @@ class Campaign:
         raise error
 
     def _shrunk(self, found: Broken) -> Broken:
-        with self._watching(), progress_bar(self._setting.label) as update:
+        with self._watching(), progress_bar(self._context.label) as update:
             again = self._walker.replay(found.steps, check_first=True)
             if again is None or (again.kind, again.steps) != (found.kind, found.steps):
                 raise self._unrepeatable(found)
@@ -149,9 +149,10 @@ class Campaign:
 
     def _require_success(self, summary: Summary) -> None:
         methods = self._kinds.methods
-        telling = [name for name, one in methods.items() if not one.minor]
-        telling = telling or [name for name, one in methods.items() if one.owner]
-        if any(summary.methods[name].reverts for name, one in methods.items() if one.is_attack):
+        telling = [name for name, method in methods.items() if not method.minor]
+        telling = telling or [name for name, method in methods.items() if method.owner]
+        attacks = [name for name, method in methods.items() if method.is_attack]
+        if any(summary.methods[name].reverts for name in attacks):
             return
         if all(summary.methods[name].calls == summary.methods[name].reverts for name in telling):
             raise ExplorationError(
@@ -170,7 +171,7 @@ class Campaign:
         return self._chain.advice(broken.error) if isinstance(broken.error, Exception) else None
 
     def _failure(self, broken: Broken, origin: str) -> ExplorationError:
-        taken, again = self._take_in_the_open(broken.steps)
+        taken, again = self._take_unwatched(broken.steps)
         if again is None or again.kind[:2] != broken.kind[:2]:
             return self._unrepeatable(broken)
         count = counted(len(taken), "step")
@@ -190,7 +191,7 @@ class Campaign:
                 self._chain.spell(script, *step)
             self._chain.end_script(script)
 
-        site = self._setting.site
+        site = self._context.site
         is_dated = any(self._kinds.may_hide_a_time(method, fields) for method, fields, _ in taken)
         spelling = None if is_dated else spell
         test = site.reprint(self._memory, spelling, check, saved) if site else None
@@ -201,7 +202,7 @@ class Campaign:
         error.steps, error.test, error.__cause__ = saved, test, without_our_frames(broken.error)
         return error
 
-    def _take_in_the_open(self, steps: Steps) -> tuple[list[_Taken], Broken | None]:
+    def _take_unwatched(self, steps: Steps) -> tuple[list[_Taken], Broken | None]:
         """Take the steps as the printed test will: with no probes, and into the test's trace."""
         chain, taken = self._chain, []
         chain.restore(self._walker.start.state)
@@ -229,23 +230,24 @@ def default_runs(chain: Chain, longest: int) -> int:
 
 def _invariants(given: object) -> list[Invariant]:
     found: list[Invariant] = []
-    for one in (given or [given]) if isinstance(given, list | tuple) else [given]:
-        if not callable(one):
+    functions = given if isinstance(given, list | tuple) and given else [given]
+    for function in functions:
+        if not callable(function):
             raise InputError(
-                f"`invariant` is a function, or a list of them, not {shown(one)}. "
+                f"`invariant` is a function, or a list of them, not {shown(function)}. "
                 "Give the function itself, without calling it."
             )
-        name = getattr(one, "__name__", "The invariant")
+        name = getattr(function, "__name__", "The invariant")
         lazy = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
-        if any(test(one) for test in lazy):
+        if any(test(function) for test in lazy):
             raise InputError(f"{name} has `async` or `yield`, so calling it would check nothing.")
-        if needs_argument(one):
+        if needs_argument(function):
             raise InputError(f"{name} must take no arguments. It can use the test's variables.")
-        if line := _idle_comparison(one):
+        if line := _idle_comparison(function):
             raise InputError(
                 f"{line}: {name} compares, and does nothing with the result. Add `assert`."
             )
-        found.append(one)
+        found.append(function)
     return found
 
 

@@ -23,12 +23,17 @@ class Cascades:
     def __init__(
         self,
         kinds: StepKinds,
-        dice: Memory,
+        memory: Memory,
         take: Callable[[Position, Step], Position],
-        rivals: Callable[[Position], Iterable[Step]],
+        steps_between: Callable[[Position], Iterable[Step]],
     ) -> None:
-        """Take steps with `take`. `rivals` gives those to try while a cascade is paused."""
-        self._kinds, self._dice, self._take_step, self._rivals = kinds, dice, take, rivals
+        """Take steps with `take`. `steps_between` gives those to try during a pause."""
+        self._kinds, self._memory, self._take_step, self._steps_between = (
+            kinds,
+            memory,
+            take,
+            steps_between,
+        )
         #: The latest cascade, and the longest new ones that have yet to be paused and to be starved
         #: of value, by the method and the ending of its first transaction.
         self._latest: dict[Hashable, _Start] = {}
@@ -61,8 +66,8 @@ class Cascades:
             # The cascades whose steps went furthest have the most ways to go wrong.
             at, step, effect = waiting.pop(max(waiting, key=lambda kind: waiting[kind][2].pauses))
         else:
-            pauses = self._dice.random() < 0.7
-            at, step, effect = self._dice.pick(list(self._latest.values()))
+            pauses = self._memory.random() < 0.7
+            at, step, effect = self._memory.pick(list(self._latest.values()))
         # It counts even if the user's `arguments` leave nothing to vary, or it would stay due.
         self._calls += 1
         self.is_varying = True
@@ -78,8 +83,8 @@ class Cascades:
             if (paused := self._with(step, PAUSE, pause)) is None:
                 continue
             here = self._take(at, paused)
-            for rival in (step, paused, *self._rivals(here)):
-                self._take(here, rival)
+            for between in (step, paused, *self._steps_between(here)):
+                self._take(here, between)
 
     def _find_edges(self, at: Position, step: Step, course: Hashable) -> None:
         """Bisect its value between any two that end differently, and so meet each ending."""
@@ -110,10 +115,8 @@ class Cascades:
     def _with(self, step: Step, field: str, value: int) -> Step | None:
         """Give the step with one field changed, or None if the user's `arguments` forbid that."""
         name, inputs = step
-        record, index = (
-            self._kinds.records[name],
-            list(self._kinds.methods[name].fields).index(field),
-        )
+        record = self._kinds.records[name]
+        index = list(self._kinds.methods[name].fields).index(field)
         if not could_draw(record.fields[index], value):
             return None
         return name, record.with_part(inputs, index, value)

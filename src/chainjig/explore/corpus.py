@@ -10,7 +10,7 @@ from chainjig.explore.adapter import Effect, Name
 from chainjig.explore.memory import Memory
 from chainjig.explore.walk import Position
 
-_MOST_ON_A_SHELF = 3000
+_MOST_IN_A_GROUP = 3000
 _PICKS_BETWEEN_WEIGHINGS = 30
 #: Up to here a stored number may be a stage or a count, and so each is a state of its own.
 _SMALL = 16
@@ -24,7 +24,7 @@ class _Entry:
     hits: int = 1
 
 
-class _Shelf:
+class _Group:
     """Positions by what they reached. Those that were seldom reached or picked are picked most."""
 
     def __init__(self) -> None:
@@ -41,23 +41,24 @@ class _Shelf:
                 entry.hits += 1
                 if depth < entry.position.depth:
                     entry.position = position
-            elif len(self.entries) < _MOST_ON_A_SHELF:
+            elif len(self.entries) < _MOST_IN_A_GROUP:
                 self.put(key, position)
                 is_new = True
         return is_new
 
     def put(self, key: Hashable, position: Position, score: int = 0) -> None:
         self.entries[key] = _Entry(position, score)
-        # Weighing a long shelf for each new entry would cost more than the steps do.
+        # Weighing a large group for each new entry would cost more than the steps do.
         self._picks_left = min(self._picks_left, len(self.entries) // 50)
 
-    def pick(self, dice: Memory) -> Position:
+    def pick(self, memory: Memory) -> Position:
         if self._picks_left <= 0:
             self._weighed = list(self.entries.values())
-            self._weights = list(itertools.accumulate([1 / one.hits for one in self._weighed]))
+            self._weights = list(itertools.accumulate([1 / entry.hits for entry in self._weighed]))
             self._picks_left = _PICKS_BETWEEN_WEIGHINGS + len(self._weighed) // 10
         self._picks_left -= 1
-        entry = self._weighed[bisect.bisect_left(self._weights, dice.random() * self._weights[-1])]
+        index = bisect.bisect_left(self._weights, memory.random() * self._weights[-1])
+        entry = self._weighed[index]
         entry.hits += 1
         return entry.position
 
@@ -68,9 +69,9 @@ class Corpus:
     def __init__(self, start: Position, words: Sequence[str]) -> None:
         """Begin with only the start. `words` are the texts that may be the names of states."""
         self._start, self._words = start, set(words)
-        self._code, self._values, self._records, self._shapes = (_Shelf() for _ in range(4))
-        code, values, records = self._code, self._values, self._records
-        self._shelves = [code] * 3 + [values] * 3 + [records, records, self._shapes]
+        self._code, self._values, self._scores, self._shapes = (_Group() for _ in range(4))
+        code, values, scores = self._code, self._values, self._scores
+        self._groups = [code] * 3 + [values] * 3 + [scores, scores, self._shapes]
         #: What each method has reached. Each must get past the checks that they share.
         self._reached: defaultdict[str, set[Hashable]] = defaultdict(set)
 
@@ -81,10 +82,11 @@ class Corpus:
         state.
         """
         reached = self._reached[method]
-        if is_new := not reached.issuperset(effect.reached):
+        is_new = not reached.issuperset(effect.reached)
+        if is_new:
             reached.update(effect.reached)
         # A step that is refused still shows how near the state is to letting it through.
-        is_new |= self._note_records(effect.near, position)
+        is_new |= self._note_scores(effect.near, position)
         if not effect.changed or effect.revert is not None:
             if is_new and position.depth:
                 self._code.put((method, len(reached)), position)
@@ -113,15 +115,15 @@ class Corpus:
             position.shape = position.shape | small
             position.shape_key = frozenset(position.shape.items())
             self._shapes.offer([position.shape_key], position)
-        self._note_records(heights, position)
+        self._note_scores(heights, position)
         return self._values.offer(values, position)
 
-    def _note_records(self, scores: Sequence[tuple[Hashable, int]], position: Position) -> bool:
+    def _note_scores(self, scores: Sequence[tuple[Hashable, int]], position: Position) -> bool:
         """Keep each score that beats the best so far, and tell whether one of those is near 0."""
-        find, is_close = self._records.entries.get, False
+        find, is_close = self._scores.entries.get, False
         for key, score in scores:
             if (entry := find(key)) is None or score < entry.score:
-                self._records.put(key, position, score)
+                self._scores.put(key, position, score)
                 is_close |= abs(score) <= _SMALL
             elif score == entry.score and position.depth < entry.position.depth:
                 entry.position = position
@@ -138,7 +140,7 @@ class Corpus:
         """Keep a position as a way to reach `key`, unless a shorter way is known."""
         self._code.offer([key], position)
 
-    def pick(self, dice: Memory) -> Position:
+    def pick(self, memory: Memory) -> Position:
         """Choose a position to go on from, which is now and then the start."""
-        shelf: _Shelf = dice.pick(self._shelves)
-        return shelf.pick(dice) if shelf.entries and dice.random() < 0.92 else self._start
+        group: _Group = memory.pick(self._groups)
+        return group.pick(memory) if group.entries and memory.random() < 0.92 else self._start

@@ -5,7 +5,7 @@ from types import CodeType
 from typing import NamedTuple, TypeVar
 
 from chainjig.explore.adapter import Name
-from chainjig.fuzz.generators import Dice
+from chainjig.fuzz.generators import Randomness
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class Pool(NamedTuple):
         return Pool(numbers, texts, blobs, accounts)
 
 
-class Memory(Dice):
+class Memory(Randomness):
     """A search's randomness, with the values from the sources and from the steps so far."""
 
     def __init__(self, seed: int, constants: Iterable[object], start: int, has_clock: bool) -> None:

@@ -91,7 +91,9 @@ class Reducer:
             while index < len(self._steps):
                 if not self._fails(self._steps[:index] + self._steps[index + size :]):
                     index += size
-            size = size // 2 if size > 1 else int(len(self._steps) < before)
+            # Single steps are tried again for as long as that drops any.
+            if size > 1 or len(self._steps) == before:
+                size //= 2
 
     def _nodes(self, steps: Steps) -> list[_Node]:
         # The first two levels are the sequence and its steps.
@@ -109,7 +111,8 @@ class Reducer:
         Values that hold each other up can give way by turns for ever, so there is a limit.
         """
         for _ in range(_MOST_ROUNDS):
-            if not self._lower_pairs() | self._simplify():
+            has_lowered = self._lower_pairs()
+            if not self._simplify() and not has_lowered:
                 return
 
     def _lower_pairs(self) -> bool:
@@ -138,7 +141,9 @@ class Reducer:
         before, index = self._steps, 0
         while index < len(everything := self._nodes(self._steps)):
             node = everything[index]
-            twins = [one for one in everything if _is_plain(one) and _equal(one[2], node[2])]
+            twins = [
+                other for other in everything if _is_plain(other) and _equal(other[2], node[2])
+            ]
             # A failure that needs two equal values is lost when either changes alone.
             groups = [twins, [node]] if len(twins) > 1 and twins[0] is node else [[node]]
             if not any(self._simplify_together(group, everything) for group in groups):
@@ -169,7 +174,7 @@ class Reducer:
 
         def fails(size: int) -> bool:
             fits = all(could_draw(kind, sign * size) for _, kind, _ in group)
-            return fits and self._fails(self._with(steps, [(one, sign * size) for one in group]))
+            return fits and self._fails(self._with(steps, [(node, sign * size) for node in group]))
 
         high = next((size for size in self._sizes() if low < size < high and fails(size)), high)
         # A number that can be neither halved nor made one less is likely to be exact.
@@ -192,7 +197,9 @@ class Reducer:
             # The dropped step may have taken up an id, or passed a right to another account.
             for value in dict.fromkeys(node[2] for node in later if type(node[2]) is int):
                 if 0 < value <= len(steps):
-                    yield self._with(rest, [(one, value - 1) for one in later if one[2] == value])
+                    yield self._with(
+                        rest, [(node, value - 1) for node in later if node[2] == value]
+                    )
             names = dict.fromkeys(node[2] for node in gone if isinstance(node[2], Name))
             for old, new in itertools.permutations(names, 2):
                 for among in (later, kept[: len(kept) - len(later)]):
@@ -228,5 +235,5 @@ def _is_plain(node: _Node) -> bool:
     return not node[1].parts(node[2]) and node[2] not in (None, ())
 
 
-def _equal(one: object, other: object) -> bool:
-    return type(one) is type(other) and bool(one == other)
+def _equal(first: object, second: object) -> bool:
+    return type(first) is type(second) and bool(first == second)

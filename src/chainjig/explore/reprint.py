@@ -94,7 +94,7 @@ class CallSite:
         """
         targets, options = self._given
         pairs = [("target", node, value) for node, value in zip(call.args, targets, strict=True)]
-        pairs += [(str(one.arg), one.value, options[str(one.arg)]) for one in call.keywords]
+        pairs += [(str(kw.arg), kw.value, options[str(kw.arg)]) for kw in call.keywords]
         invariants: list[str] = []
         for role, node, value in pairs:
             if role not in ("target", "invariant", "senders", "addresses"):
@@ -116,16 +116,17 @@ class CallSite:
                     dict(_inside(text, thing)) if type(thing) in (list, tuple) else {text: thing}
                 )
                 things |= named
-                invariants += (f"{one}()" for one in named if role == "invariant")
+                invariants += (f"{name}()" for name in named if role == "invariant")
         return invariants
 
     def _header(self, function: ast.FunctionDef, more: list[str], *, drops_explore: bool) -> str:
         twin = copy.deepcopy(function)
         twin.name, twin.body = f"{function.name}_failure", [ast.Pass()]
-        kept = [one for one in twin.args.args if not (drops_explore and one.arg == _FIXTURE)]
-        had = [one.arg for one in (*kept, *twin.args.kwonlyargs)]
+        kept = [arg for arg in twin.args.args if not (drops_explore and arg.arg == _FIXTURE)]
+        had = [arg.arg for arg in (*kept, *twin.args.kwonlyargs)]
         at = len(kept) - len(twin.args.defaults)
-        twin.args.args = [*kept[:at], *(ast.arg(one) for one in more if one not in had), *kept[at:]]
+        added = [ast.arg(name) for name in more if name not in had]
+        twin.args.args = [*kept[:at], *added, *kept[at:]]
         for decorator in twin.decorator_list:
             self._keep_own_case(decorator)
         return ast.unparse(twin).rpartition("\n")[0]
@@ -143,7 +144,7 @@ class CallSite:
                 except (ValueError, SyntaxError, KeyError):
                     return
                 decorator.args[1] = ast.parse(text, mode="eval").body
-                decorator.keywords = [one for one in decorator.keywords if one.arg != "ids"]
+                decorator.keywords = [kw for kw in decorator.keywords if kw.arg != "ids"]
 
     def _replaying(self, function: ast.FunctionDef, saved: Sequence[object]) -> str:
         """Give a copy of the test that passes the steps to `explore.replay`.
@@ -155,7 +156,7 @@ class CallSite:
         steps = "".join(f"        {step!r},\n" for step in saved)
         call = f", call={self._number}" if self._number > 1 else ""
         # The body is written as one block, so that no text in it is indented.
-        block = ast.unparse(ast.If(ast.Constant(True), function.body, []))
+        block = ast.unparse(ast.If(ast.Constant(value=True), function.body, []))
         body = block.partition("\n")[2]
         text = f"{header}\n    {_FIXTURE}.replay([\n{steps}    ]{call})\n{body}\n"
         return textwrap.indent(text, " " * function.col_offset)
@@ -173,7 +174,7 @@ def _definition(source: str, name: str, first_line: int) -> ast.FunctionDef | No
 
 
 def _top(node: ast.stmt) -> int:
-    return min([node.lineno, *(one.lineno for one in getattr(node, "decorator_list", ()))])
+    return min([node.lineno, *(part.lineno for part in getattr(node, "decorator_list", ()))])
 
 
 def _statement(body: list[ast.stmt], line: int) -> tuple[ast.stmt, ast.Call] | None:
@@ -190,7 +191,7 @@ def _statement(body: list[ast.stmt], line: int) -> tuple[ast.stmt, ast.Call] | N
                 ast.Expr(ast.Call(ast.Name(name)) as call)
                 | ast.Assign(value=ast.Call(ast.Name(name)) as call)
             ):
-                is_plain = not _has_stars(call.args) and all(one.arg for one in call.keywords)
+                is_plain = not _has_stars(call.args) and all(kw.arg for kw in call.keywords)
                 return (statement, call) if name == _FIXTURE and is_plain else None
     return None
 

@@ -67,7 +67,8 @@ class Script:
                 return text
             if clock and type(part) is int and self._memory.is_moment(part):
                 offset = part - self._memory.start
-                return f"{self.declare('start', clock)} {'-+'[offset >= 0]} {abs(offset)}"
+                sign = "+" if offset >= 0 else "-"
+                return f"{self.declare('start', clock)} {sign} {abs(offset)}"
             if type(part) is int and part > 2**32:
                 return _large(part)
             if isinstance(part, Mapping):
@@ -76,7 +77,8 @@ class Script:
             if isinstance(part, list):
                 return f"[{', '.join(map(spell, part))}]"
             if isinstance(part, tuple):
-                return f"({', '.join(map(spell, part))}{',' * (len(part) == 1)})"
+                items = ", ".join(map(spell, part))
+                return f"({items},)" if len(part) == 1 else f"({items})"
             if part is None or type(part) in (bool, int, str, bytes):
                 return repr(part)
             return self.find(lambda thing: thing is part) or repr(part)
@@ -85,9 +87,10 @@ class Script:
 
 
 def _large(number: int) -> str:
-    for less in (0, 1):
-        if (number + less).bit_count() == 1:
-            return f"2**{(number + less).bit_length() - 1}{' - 1' * less}"
+    if number.bit_count() == 1:
+        return f"2**{number.bit_length() - 1}"
+    if (number + 1).bit_count() == 1:
+        return f"2**{number.bit_length()} - 1"
     return f"{number:_}"
 
 

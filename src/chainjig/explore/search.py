@@ -17,7 +17,7 @@ from chainjig.explore.walk import Position, Walker
 from chainjig.fuzz.generators import Generator, V
 from chainjig.report.campaigns import Counts, Summary
 
-_MOST_MODELS, _MOST_RETRIES, _MOST_RIVALS = 24, 6, 8
+_MOST_MODELS, _MOST_RETRIES, _MOST_BETWEEN = 24, 6, 8
 #: The solver's share of the calls while there is something new to look at, and after that.
 _SOLVERS_SHARE, _IDLE_SOLVERS_SHARE = 0.3, 0.06
 _SECONDS_BETWEEN_UPDATES = 0.1
@@ -31,25 +31,29 @@ class Search:
     """The choice of which steps to take next, in sequences of at most `longest` steps."""
 
     def __init__(self, walker: Walker, memory: Memory, longest: int) -> None:
-        self._walker, self._dice, self._longest = walker, memory, longest
+        self._walker, self._memory, self._longest = walker, memory, longest
         self._kinds, self._start = walker.kinds, walker.start
         self._start.seen = Pool().plus(walker.chain.stored)
         methods = self._kinds.methods
-        self._names = [name for name, one in methods.items() for _ in range(1 if one.minor else 2)]
-        self._major = [name for name, one in methods.items() if not one.minor]
-        self.summary = Summary({name: Counts(minor=one.minor) for name, one in methods.items()})
+        self._names = [
+            name for name, method in methods.items() for _ in range(1 if method.minor else 2)
+        ]
+        self._major = [name for name, method in methods.items() if not method.minor]
+        self.summary = Summary(
+            {name: Counts(minor=method.minor) for name, method in methods.items()}
+        )
         self._conditions = {
-            name: one.is_possible for name, one in methods.items() if one.is_possible
+            name: method.is_possible for name, method in methods.items() if method.is_possible
         }
         self._always = [name for name in self._names if name not in self._conditions]
         self._corpus = Corpus(self._start, memory.source.texts)
         self._solver = Solver(walker, memory, self._take, self._corpus)
-        self._cascades = Cascades(self._kinds, memory, self._take, self._rivals)
+        self._cascades = Cascades(self._kinds, memory, self._take, self._steps_between)
         #: Each method's steps that got further than any before, and its latest to succeed.
         self._models: dict[str, list[Step]] = {name: [] for name in methods}
         self._latest: dict[str, Step] = {}
-        self._fields = {name: list(one.fields) for name, one in methods.items()}
-        self._generators = {name: one.fields for name, one in self._kinds.records.items()}
+        self._fields = {name: list(method.fields) for name, method in methods.items()}
+        self._generators = {name: record.fields for name, record in self._kinds.records.items()}
         self._alike = {name: _alike(kinds) for name, kinds in self._generators.items()}
         #: Steps that reached new code, whose comparisons have not been looked at.
         self._fresh: deque[tuple[Position, Step]] = deque(maxlen=64)
@@ -82,7 +86,7 @@ class Search:
         try:
             while True:
                 if guided:
-                    self._vary(self._corpus.pick(self._dice))
+                    self._vary(self._corpus.pick(self._memory))
                 else:
                     self._extend(self._start, self._longest)
         except _Spent:
@@ -92,22 +96,22 @@ class Search:
             self.summary.calls, self.summary.seconds = self._calls, time.monotonic() - self._began
 
     def _vary(self, at: Position) -> None:
-        dice = self._dice
-        roll = dice.random()
+        memory = self._memory
+        roll = memory.random()
         share = _SOLVERS_SHARE if self._fresh or self._untried else _IDLE_SOLVERS_SHARE
         looking = self._solver.looks * self._walker.chain.cost_of_comparisons
         if self._solving_calls + looking < share * self._calls:
             self._solve(at)
         elif self._cascades.is_due(self._calls):
             self._cascades.vary(self._longest)
-        elif self._equalled and dice.random() < 0.25:
+        elif self._equalled and memory.random() < 0.25:
             self._take(*self._equalled.pop())
         elif at.depth and (roll > 0.7 or at.depth >= self._longest):
             self._mutate(at)
         else:
             # Most bugs are a step or two away, but some need a long walk through the known.
             is_long = roll < (0.06 if self._calls > 2 * self._last_news + 300 else 0.01)
-            self._extend(at, self._longest if is_long else dice.pick((1, 1, 1, 2, 2, 3, 4, 8)))
+            self._extend(at, self._longest if is_long else memory.pick((1, 1, 1, 2, 2, 3, 4, 8)))
 
     def _solve(self, at: Position) -> None:
         before = self._calls
@@ -118,7 +122,7 @@ class Search:
             name, inputs = step
             for index, kind in list(enumerate(self._generators[name]))[:_MOST_RETRIES]:
                 self._turn_to(at, name)
-                if (other := kind.draw(self._dice)) != inputs[index]:
+                if (other := kind.draw(self._memory)) != inputs[index]:
                     self._take(at, (name, (*inputs[:index], other, *inputs[index + 1 :])))
         else:
             at, method = self._untried.pop() if self._untried else (at, None)
@@ -135,9 +139,9 @@ class Search:
                 return entry
         return self._fresh.pop()
 
-    def _rivals(self, at: Position) -> list[Step]:
+    def _steps_between(self, at: Position) -> list[Step]:
         """Give steps that may upset a paused cascade: other calls, and other orders of delivery."""
-        names = self._dice.sample(self._major, min(len(self._major), _MOST_RIVALS))
+        names = self._memory.sample(self._major, min(len(self._major), _MOST_BETWEEN))
         steps = [self._latest.get(name) or self._draw(at, name) for name in names]
         if DELIVER in self._fields:
             record, orders = self._kinds.records[DELIVER], [(1, True), (2, True)]
@@ -148,14 +152,14 @@ class Search:
         for _ in range(min(count, self._longest - at.depth)):
             here = self._take(at, self._draw(at))
             # What lies past a setback has been looked at from the shorter way there.
-            if not (self._corpus.is_setback(at, here) and self._dice.random() < 0.7):
+            if not (self._corpus.is_setback(at, here) and self._memory.random() < 0.7):
                 at = here
 
     def _mutate(self, end: Position) -> None:
-        dice, line = self._dice, end.line()
-        index = end.depth - 1 - int(dice.random() ** 2 * end.depth)
+        memory, line = self._memory, end.line()
+        index = end.depth - 1 - int(memory.random() ** 2 * end.depth)
         at, steps = line[index], [position.step for position in line[index + 1 :]]
-        roll = dice.random()
+        roll = memory.random()
         if roll < 0.35:
             steps[0] = self._changed(at, steps[0])
         elif roll < 0.55:
@@ -166,38 +170,40 @@ class Search:
             steps.append(steps.pop(0))
         elif roll < 0.85:
             # The last few again: twice is a double spend, and many times fill a counter.
-            at, steps = end, steps[:3] * dice.pick((1, 1, 1, 2, 4, 12))
+            at, steps = end, steps[:3] * memory.pick((1, 1, 1, 2, 4, 12))
         else:
-            at, steps = end, list(self._corpus.pick(dice).steps()[-dice.pick((1, 2, 4, 8)) :])
+            at, steps = end, list(self._corpus.pick(memory).steps()[-memory.pick((1, 2, 4, 8)) :])
         for step in steps:
             if at.depth < self._longest:
                 at = self._take(at, step)
-        self._extend(at, dice.pick((0, 1, 2)))
+        self._extend(at, memory.pick((0, 1, 2)))
 
     def _draw(self, at: Position, name: str | None = None) -> Step:
         """Draw a step. A named method is new to this state, so it borrows more earlier values."""
-        dice = self._dice
-        borrows = self._is_guided and dice.random() < (0.8 if name else 0.35)
-        name, roll = name or self._pick_method(at), dice.random()
+        memory = self._memory
+        borrows = self._is_guided and memory.random() < (0.8 if name else 0.35)
+        name, roll = name or self._pick_method(at), memory.random()
         if roll < 0.45 and self._is_guided and (models := self._models[name]):
-            model: Step = self._latest.get(name, models[-1]) if roll < 0.15 else dice.recent(models)
-            step = model if dice.random() < 0.25 else self._changed(at, model)
+            model: Step = (
+                self._latest.get(name, models[-1]) if roll < 0.15 else memory.recent(models)
+            )
+            step = model if memory.random() < 0.25 else self._changed(at, model)
         else:
             self._turn_to(at, name)
-            step = name, self._kinds.records[name].draw(dice)
+            step = name, self._kinds.records[name].draw(memory)
         return self._borrowing(at, step) if borrows and at.depth else step
 
     def _pick_method(self, at: Position) -> str:
-        name = self._dice.pick(self._names)
+        name = self._memory.pick(self._names)
         if name in self._conditions and not self._conditions[name](at.state):
-            return self._dice.pick(self._always or self._names)
+            return self._memory.pick(self._always or self._names)
         return name
 
     def _borrowing(self, at: Position, step: Step) -> Step:
         """Give a step some values that earlier ones had for the same parameters, such as ids."""
         name, inputs = step[0], list(step[1])
         for index, field in enumerate(self._fields[name]):
-            earlier = at if self._dice.random() < 0.7 else self._start
+            earlier = at if self._memory.random() < 0.7 else self._start
             while earlier.parent is not None and field not in self._fields[earlier.step[0]]:
                 earlier = earlier.parent
             if earlier.parent is not None:
@@ -207,10 +213,12 @@ class Search:
         return name, tuple(inputs)
 
     def _changed(self, at: Position, step: Step) -> Step:
-        dice, (name, inputs) = self._dice, step
+        memory, (name, inputs) = self._memory, step
         record = self._kinds.records[name]
         self._turn_to(at, name)
-        for _ in range(1 + (dice.random() < 0.3) if inputs else 0):
+        if not inputs:
+            return step
+        for _ in range(2 if memory.random() < 0.3 else 1):
             inputs = self._with_new_part(record, inputs)
         return name, inputs
 
@@ -225,21 +233,21 @@ class Search:
         ]
 
     def _with_new_part(self, kind: Generator[V], value: V) -> V:
-        dice, parts = self._dice, kind.parts(value)
-        index = int(dice.random() * len(parts))
+        memory, parts = self._memory, kind.parts(value)
+        index = int(memory.random() * len(parts))
         inner, part = parts[index]
         if type(inner) is Rarely:
-            if part == inner.usual and dice.random() < 0.75:
+            if part == inner.usual and memory.random() < 0.75:
                 return self._with_new_part(kind, value)
-            switched = inner.unusual(dice) if part == inner.usual else inner.usual
+            switched = inner.unusual(memory) if part == inner.usual else inner.usual
             return kind.with_part(value, index, switched)
-        goes_deeper = inner.parts(part) and dice.random() < 0.75
-        new = self._with_new_part(inner, part) if goes_deeper else inner.draw(dice)
+        goes_deeper = inner.parts(part) and memory.random() < 0.75
+        new = self._with_new_part(inner, part) if goes_deeper else inner.draw(memory)
         return kind.with_part(value, index, new)
 
     def _turn_to(self, at: Position, name: str) -> None:
-        self._dice.seen, self._dice.now = at.seen or _seen(at), at.now
-        self._dice.turn_to(name)
+        self._memory.seen, self._memory.now = at.seen or _seen(at), at.now
+        self._memory.turn_to(name)
 
     def _take(self, at: Position, step: Step) -> Position:
         self._count_call()
@@ -265,7 +273,7 @@ class Search:
         if is_new_code:
             self._fresh.append((at, step))
         if is_new_state:
-            self._untried += ((here, one) for one in self._major)
+            self._untried += ((here, untried) for untried in self._major)
             self._equalled += ((at, twin) for twin in self._twins(step))
         return here
 

@@ -51,7 +51,7 @@ class Solver:
         corpus: Corpus,
     ) -> None:
         self._chain, self._records = walker.chain, walker.kinds.records
-        self._dice, self._take, self._corpus = memory, take, corpus
+        self._memory, self._take, self._corpus = memory, take, corpus
         #: Each place, with -1, 0 or 1 for how its sides have been seen to compare.
         self._outcomes: set[tuple[Hashable, int]] = set()
         self._attempts: Counter[Hashable] = Counter()
@@ -65,7 +65,7 @@ class Solver:
         self._line = at.line()[-_STEPS_BACK:]
         self._steps = [*(position.step for position in self._line[1:]), step]
         sides = self._observe(self._take(at, step))
-        self._dice.learn(step[0], (side for pair in sides.values() for side in pair))
+        self._memory.learn(step[0], (side for pair in sides.values() for side in pair))
         arguments = [
             _Argument(index, *node)
             for index, (name, inputs) in enumerate(self._steps)
@@ -81,7 +81,7 @@ class Solver:
         open_sites = [site for site in sides if self._is_due(site, _gap(sides, site))]
         del open_sites[:-_MOST_SITES]
         self._attempts.update(open_sites)
-        numbers = [(one, None) for one in arguments if isinstance(one.kind, Numbers)]
+        numbers = [(argument, None) for argument in arguments if isinstance(argument.kind, Numbers)]
         for argument, _ in self._some(numbers, _MOST_PROBED) if open_sites else ():
             self._probe(argument, {site: _gap(sides, site) for site in open_sites})
 
@@ -103,16 +103,16 @@ class Solver:
 
         One that is solved may still need it, along with other conditions.
         """
-        if gap is None or (self._is_solved(site) and (not gap or self._dice.random() > 0.2)):
+        if gap is None or (self._is_solved(site) and (not gap or self._memory.random() > 0.2)):
             return False
-        return self._dice.random() * self._attempts[site] < 1
+        return self._memory.random() * self._attempts[site] < 1
 
     def _is_solved(self, site: Hashable) -> bool:
         return all((site, sign) in self._outcomes for sign in (-1, 0, 1))
 
     def _some(self, options: list[tuple[_Argument, T]], most: int) -> list[tuple[_Argument, T]]:
         """Choose up to `most` options of the last step, and then up to two of earlier steps."""
-        self._dice.shuffle(options)
+        self._memory.shuffle(options)
         last = len(self._steps) - 1
         own = [option for option in options if option[0].step == last]
         return own[:most] + [option for option in options if option[0].step != last][:2]
@@ -191,11 +191,17 @@ class Solver:
             rounds[place] += 1
             sides[site] = left, right
             if type(left) is type(right) is int:
-                outcome = site, (left > right) - (left < right)
+                outcome = site, _sign(left - right)
                 if outcome not in self._outcomes:
                     self._outcomes.add(outcome)
                     self._corpus.keep(outcome, position)
         return sides
+
+
+def _sign(number: int) -> int:
+    if number > 0:
+        return 1
+    return -1 if number < 0 else 0
 
 
 def _gap(sides: Sides, site: Hashable) -> int | None:

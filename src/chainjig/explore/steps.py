@@ -72,14 +72,16 @@ class StepKinds(Sequences):
         matters = chain.reads_time or chain.seconds_of_rent > 0
         warp = Method("", WARP, {SECONDS: Waits}, minor=True, on_request=not matters)
         offered = [*chain.methods, warp]
-        left_out = [one for name in exclude for one in _called(name, offered, "exclude")]
+        left_out = [method for name in exclude for method in _called(name, offered, "exclude")]
         given = _given_by_method(offered, arguments)
-        left_out += [one for one in offered if one.on_request and one.full_name not in given]
+        left_out += [
+            method for method in offered if method.on_request and method.full_name not in given
+        ]
         #: The time past which `warp` does not go. Given long enough, rent ruins any contract.
         self.horizon = math.inf
         if not chain.reads_time and WARP not in given:
             self.horizon = memory.start + chain.seconds_of_rent
-        self.methods = {one.full_name: one for one in offered if one not in left_out}
+        self.methods = {method.full_name: method for method in offered if method not in left_out}
         if not any(method.owner for method in self.methods.values()):
             reason = "`exclude` leaves no" if chain.methods else "the targets have no"
             raise InputError(f"There is nothing to explore: {reason} method that changes state.")
@@ -107,8 +109,10 @@ class StepKinds(Sequences):
 
     def may_hide_a_time(self, method: Method, fields: _Fields) -> bool:
         """Tell whether a function gave a value, such as a signature, that may hold only today."""
+        if not self._memory.has_clock:
+            return False
         kinds = zip(method.fields, self.records[method.full_name].fields, strict=True)
-        for name, kind in kinds if self._memory.has_clock else ():
+        for name, kind in kinds:
             if isinstance(kind, Computed):
                 is_plain = isinstance(fields[name], int | str | list | tuple | dict | None)
                 if kind.sees_fields or not (is_plain or self._chain.name_of(fields[name])):
@@ -172,10 +176,10 @@ def senders_among(names: list[str]) -> Generator:
 
 
 def _called(name: object, methods: Sequence[Method], option: str) -> list[Method]:
-    found = [one for one in methods if name in (one.name, one.full_name)]
+    found = [method for method in methods if name in (method.name, method.full_name)]
     if not found:
-        known = list(dict.fromkeys(one.name for one in methods))
-        hint = did_you_mean(str(name), [*known, *(one.full_name for one in methods)])
+        known = list(dict.fromkeys(method.name for method in methods))
+        hint = did_you_mean(str(name), [*known, *(method.full_name for method in methods)])
         raise InputError(
             f"`{option}` names {name!r}, which is no step of the targets."
             + (hint or f" They have {shorten(', '.join(known), 600)}.")
@@ -195,7 +199,7 @@ def _given_by_method(methods: Sequence[Method], arguments: object) -> dict[str, 
     # The more exact name wins.
     for name in sorted(arguments, key=lambda name: (name != EVERY_METHOD, "." in str(name))):
         meant = methods if name == EVERY_METHOD else _called(name, methods, "arguments")
-        known = list(dict.fromkeys(field for one in meant for field in one.fields))
+        known = list(dict.fromkeys(field for method in meant for field in method.fields))
         for field, values in arguments[name].items():
             refuse_unknown_keys([field], known, f"arguments[{name!r}]", noun="parameter")
             for method in meant:
@@ -206,13 +210,13 @@ def _given_by_method(methods: Sequence[Method], arguments: object) -> dict[str, 
 
 def _computed(function: Callable[..., object], where: str) -> Computed:
     if not needs_argument(function):
-        return Computed(lambda dice: function(), sees_fields=False)
+        return Computed(lambda rng: function(), sees_fields=False)
     parameters = inspect.signature(function).parameters.values()
     named = (
         part for part in parameters if part.kind not in (part.VAR_POSITIONAL, part.VAR_KEYWORD)
     )
     names = [parameter.name for parameter in named if parameter.default is parameter.empty]
-    if len(names) > 1 + (_FIELDS in names):
+    if len(set(names) - {_FIELDS}) > 1:
         raise InputError(
             f"{where} takes {', '.join(names)}. A function may take dice, and a parameter named "
             f"`{_FIELDS}` for the step's other fields."
@@ -220,8 +224,8 @@ def _computed(function: Callable[..., object], where: str) -> Computed:
     if _FIELDS not in names:
         return Computed(function, sees_fields=False)
 
-    def call(dice: object, fields: _Fields) -> object:
-        return function(**{name: fields if name == _FIELDS else dice for name in names})
+    def call(rng: object, fields: _Fields) -> object:
+        return function(**{name: fields if name == _FIELDS else rng for name in names})
 
     return Computed(call, sees_fields=True)
 

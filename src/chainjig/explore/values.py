@@ -8,7 +8,7 @@ from typing import AnyStr
 
 from chainjig.explore.adapter import Name
 from chainjig.explore.memory import DAY, YEAR, Memory
-from chainjig.fuzz.generators import Choice, Dice, Generator, Parts, Sequences, V, Variants
+from chainjig.fuzz.generators import Choice, Generator, Parts, Randomness, Sequences, V, Variants
 
 _SMALL = (0, 0, 1, 1, 1, 2, 2, 3, 4, 5, 7, 10)
 _IDS = ("a", "a", "b", "b", "c", "0", "1", "2")
@@ -21,9 +21,9 @@ _RENTED_FOR = (DAY, 31 * DAY, YEAR, YEAR, 2 * YEAR, 5 * YEAR)
 Path = tuple[int, ...]
 
 
-def _memory(dice: Dice) -> Memory:
-    assert isinstance(dice, Memory)
-    return dice
+def _memory(rng: Randomness) -> Memory:
+    assert isinstance(rng, Memory)
+    return rng
 
 
 class Leaf(Generator[V]):
@@ -53,47 +53,47 @@ class Numbers(Leaf[int]):
         self._edges = (least, most, most, most - 1, most // 2 + 1, most + 1, least - 1, -1, 0)
         self._bits = max(most.bit_length(), 1)
 
-    def draw(self, dice: Dice) -> int:
+    def draw(self, rng: Randomness) -> int:
         """Give a number in the range: mostly a small one, an edge, or one that was met."""
         for _ in range(4):
-            value = self._any(_memory(dice))
-            if self.low < 0 and dice.random() < 0.04:
+            value = self._any(_memory(rng))
+            if self.low < 0 and rng.random() < 0.04:
                 value = -value
             if self.low <= value <= self.high:
                 break
         else:
-            value = dice.randint(*self._usual)
-        dice.last = value
+            value = rng.randint(*self._usual)
+        rng.last = value
         return value
 
-    def _any(self, dice: Memory) -> int:
-        roll, pick = dice.random(), dice.pick
+    def _any(self, rng: Memory) -> int:
+        roll, pick = rng.random(), rng.pick
         value: int
         if roll < 0.2:
             value = pick(_SMALL)
-        elif roll < 0.5 and (seen := dice.seen.numbers):
-            value = dice.recent(seen)
+        elif roll < 0.5 and (seen := rng.seen.numbers):
+            value = rng.recent(seen)
             if roll < 0.25:
                 other = pick(seen)
                 value = pick((value // 2, 2 * value, value + other, abs(value - other)))
             elif roll < 0.3:
                 value += pick((1, -1))
-        elif roll < 0.6 and dice.compared.numbers:
-            value = pick(dice.compared.numbers) + pick((0, 0, 1, -1))
-        elif roll < 0.73 and dice.source.numbers:
-            value = pick(dice.source.numbers) + pick((0, 0, 0, 1, -1))
+        elif roll < 0.6 and rng.compared.numbers:
+            value = pick(rng.compared.numbers) + pick((0, 0, 1, -1))
+        elif roll < 0.73 and rng.source.numbers:
+            value = pick(rng.source.numbers) + pick((0, 0, 0, 1, -1))
         elif roll < 0.78:
             value = pick(self._edges)
         elif roll < 0.81:
-            value = dice.last
-        elif roll < 0.84 and dice.has_clock:
-            value = dice.now + dice.span()
+            value = rng.last
+        elif roll < 0.84 and rng.has_clock:
+            value = rng.now + rng.span()
         elif roll < 0.89:
-            value = pick((1, 1, 2, 5)) * 10 ** int(dice.random() ** 2 * 20)
+            value = pick((1, 1, 2, 5)) * 10 ** int(rng.random() ** 2 * 20)
         elif roll < 0.95:
-            value = dice.getrandbits(pick((4, 7, 10)))
+            value = rng.getrandbits(pick((4, 7, 10)))
         else:
-            value = dice.getrandbits(1 + int(dice.random() * self._bits))
+            value = rng.getrandbits(1 + int(rng.random() * self._bits))
         return value
 
     def simpler(self, value: int) -> Iterator[int]:
@@ -120,11 +120,11 @@ class Payments(Numbers):
         super().__init__(0, high)
         self._often, self._share = often, share
 
-    def draw(self, dice: Dice) -> int:
+    def draw(self, rng: Randomness) -> int:
         """Give one of the usual amounts, or any number."""
-        if dice.random() < self._share:
-            return int(_memory(dice).pick(self._often))
-        return super().draw(dice)
+        if rng.random() < self._share:
+            return int(_memory(rng).pick(self._often))
+        return super().draw(rng)
 
 
 class Waits(Numbers):
@@ -133,9 +133,9 @@ class Waits(Numbers):
     def __init__(self) -> None:
         super().__init__(1, 10**9 - 1)
 
-    def draw(self, dice: Dice) -> int:
+    def draw(self, rng: Randomness) -> int:
         """Give a span that the code may care about, or one long enough for rent to matter."""
-        memory = _memory(dice)
+        memory = _memory(rng)
         # Where no code reads the clock, only rent tells that time has passed.
         return max(memory.span(), 1) if memory.has_clock else memory.pick(_RENTED_FOR)
 
@@ -147,9 +147,9 @@ class Accounts(Leaf[Name]):
         super().__init__(Name(names[0]))
         self.names, self._find, self._learns = list(map(Name, names)), find, learns
 
-    def draw(self, dice: Dice) -> Name:
+    def draw(self, rng: Randomness) -> Name:
         """Give the last account again, one that the sequence has met, or a listed one."""
-        memory = _memory(dice)
+        memory = _memory(rng)
         memory.last_account = self._any(memory)
         return memory.last_account
 
@@ -192,13 +192,13 @@ class Texts(Leaf[str | Name]):
         super().__init__("")
         self.accounts, self._share = accounts, share
 
-    def draw(self, dice: Dice) -> str | Name:
+    def draw(self, rng: Randomness) -> str | Name:
         """Give an account, a text that the search has met, a short id, a date or an odd text."""
-        memory = _memory(dice)
-        if self.accounts and dice.random() < self._share:
-            name: Name = self.accounts.draw(dice)
+        memory = _memory(rng)
+        if self.accounts and rng.random() < self._share:
+            name: Name = self.accounts.draw(rng)
             return name
-        roll, pick = dice.random(), memory.pick
+        roll, pick = rng.random(), memory.pick
         if roll < 0.3 and memory.seen.texts:
             text = memory.recent(memory.seen.texts)
             return pick((text.upper(), text.lower(), f"{text} ")) if roll < 0.02 else text
@@ -223,7 +223,7 @@ class Texts(Leaf[str | Name]):
             yield from ("", "a", "b")
             yield from self.accounts.simpler(value)
             return
-        yield from (one for one in ("", "a", "b") if (len(one), one) < (len(value), value))
+        yield from (text for text in ("", "a", "b") if (len(text), text) < (len(value), value))
         yield from _shorter(value)
         if value.strip("a") and len(value) > 1:
             yield "a" * len(value)
@@ -241,7 +241,7 @@ class Texts(Leaf[str | Name]):
         if self.accounts and isinstance(data, dict):
             name: Name = self.accounts.from_json(data.get("address of"))
             return name
-        if not (isinstance(data, str)):
+        if not isinstance(data, str):
             raise ValueError(data)
         data.encode()
         return data
@@ -254,9 +254,9 @@ class Blobs(Leaf[bytes]):
         super().__init__(bytes(size or 0))
         self._size = size
 
-    def draw(self, dice: Dice) -> bytes:
+    def draw(self, rng: Randomness) -> bytes:
         """Give bytes made of a value that the search has met, or plain or random ones."""
-        memory, roll = _memory(dice), dice.random()
+        memory, roll = _memory(rng), rng.random()
         pool = memory.pick((memory.seen, memory.seen, memory.compared, memory.source))
         value: bytes
         if roll < 0.5 and pool.blobs:
@@ -269,7 +269,7 @@ class Blobs(Leaf[bytes]):
         elif roll < 0.9:
             value = memory.pick((b"", b"\0", b"a", b"b", b"\xff" * (self._size or 32)))
         else:
-            value = dice.randbytes(self._size or memory.pick((1, 4, 20, 32)))
+            value = rng.randbytes(self._size or memory.pick((1, 4, 20, 32)))
         return value if self._size is None else value.rjust(self._size, b"\0")[: self._size]
 
     def simpler(self, value: bytes) -> Iterator[bytes]:
@@ -323,26 +323,26 @@ class Rarely(Choice[V]):
         super().__init__(options)
         self.usual = options[0]
 
-    def draw(self, dice: Dice) -> V:
+    def draw(self, rng: Randomness) -> V:
         """Give the usual option 19 times in 20."""
-        return self.unusual(dice) if dice.random() < 0.05 else self.usual
+        return self.unusual(rng) if rng.random() < 0.05 else self.usual
 
-    def unusual(self, dice: Dice) -> V:
+    def unusual(self, rng: Randomness) -> V:
         """Give an option other than the usual one, the earlier ones more often."""
-        return self._options[1 + int(dice.random() ** 4 * (len(self._options) - 1))]
+        return self._options[1 + int(rng.random() ** 4 * (len(self._options) - 1))]
 
 
 class Computed(Leaf[int]):
     """The user's function, called when its step runs. What is drawn is the seed that it gets."""
 
     def __init__(self, function: Callable[..., object], *, sees_fields: bool) -> None:
-        """Wrap a function that takes dice, and then the other fields if it `sees_fields`."""
+        """Wrap a function of a random.Random, and of the other fields if it `sees_fields`."""
         super().__init__(0)
         self._function, self.sees_fields = function, sees_fields
 
-    def draw(self, dice: Dice) -> int:
+    def draw(self, rng: Randomness) -> int:
         """Give a seed of 32 bits."""
-        return dice.getrandbits(32)
+        return rng.getrandbits(32)
 
     def simpler(self, value: int) -> Iterator[int]:
         """Give the seed 0, unless this is it."""
@@ -368,10 +368,10 @@ class Computed(Leaf[int]):
 class OneOf(Variants):
     """Variants of which each is as likely as another."""
 
-    def draw(self, dice: Dice) -> tuple[str, object]:
+    def draw(self, rng: Randomness) -> tuple[str, object]:
         """Give any variant's name, with a value drawn for it."""
-        name = self._names.draw(dice)
-        return name, self._variants[name].draw(dice)
+        name = self._names.draw(rng)
+        return name, self._variants[name].draw(rng)
 
 
 class Lists(Sequences):
@@ -384,10 +384,10 @@ class Lists(Sequences):
         """Give only the empty list."""
         return iter([()])
 
-    def draw(self, dice: Dice) -> Parts:
+    def draw(self, rng: Randomness) -> Parts:
         """Give up to six items, of which the last may repeat the first."""
-        items = [self._item.draw(dice) for _ in range(_memory(dice).pick((0, 1, 1, 2, 2, 3, 6)))]
-        if len(items) > 1 and dice.random() < 0.25:
+        items = [self._item.draw(rng) for _ in range(_memory(rng).pick((0, 1, 1, 2, 2, 3, 6)))]
+        if len(items) > 1 and rng.random() < 0.25:
             items[-1] = items[0]
         return tuple(items)
 

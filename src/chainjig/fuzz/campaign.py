@@ -12,7 +12,7 @@ from typing import Any
 from chainjig.core.progress import progress_bar
 from chainjig.core.run import current_run
 from chainjig.core.settings import FuzzSettings
-from chainjig.fuzz.generators import Dice, Generator, V
+from chainjig.fuzz.generators import Generator, Randomness, V
 
 DEFAULT_RUNS = 100
 _FIRST_BATCH, _LARGEST_BATCH = 128, 2000
@@ -95,24 +95,24 @@ class Tally:
         return self.rejected > (9 if repetitive else 99) * self.passed or not self.passed
 
 
-def inputs(generator: Generator, dice: Dice) -> Iterator[object]:
+def inputs(generator: Generator, rng: Randomness) -> Iterator[object]:
     """Give inputs without end.
 
     Edges and constants share the first inputs with chance, so a short campaign has all three.
     """
-    edges, constants = generator.edges(), _with_constants(generator, dice)
+    edges, constants = generator.edges(), _with_constants(generator, rng)
     while planned := [*itertools.islice(edges, 2), *itertools.islice(constants, 1)]:
         yield from planned
-        yield generator.draw(dice)
+        yield generator.draw(rng)
     while True:
-        yield generator.draw(dice)
+        yield generator.draw(rng)
 
 
-def _with_constants(generator: Generator, dice: Dice) -> Iterator[object]:
-    for offset, constant in itertools.product((0, 1, -1), dice.constants):
-        dice.insisted = constant + offset
-        value = generator.draw(dice)
-        dice.insisted = None
+def _with_constants(generator: Generator, rng: Randomness) -> Iterator[object]:
+    for offset, constant in itertools.product((0, 1, -1), rng.constants):
+        rng.insisted = constant + offset
+        value = generator.draw(rng)
+        rng.insisted = None
         yield value
 
 
@@ -123,7 +123,7 @@ def run_campaign(
 
     `label` is for the progress bar, and `constants` are the numbers found in the code under test.
     """
-    supply = inputs(generator, Dice(plan.seed, constants))
+    supply = inputs(generator, Randomness(plan.seed, constants))
     tally, size, started = Tally(), _FIRST_BATCH, time.monotonic()
     next_look = started
     with progress_bar(label) as update:
@@ -164,11 +164,12 @@ def shrink(generator: Generator[V], check: Check, finding: Finding) -> V:
     tried = set()
     candidates = generator.simpler(best)
     while batch := list(
-        itertools.islice((one for one in candidates if one not in tried), _FIRST_BATCH)
+        itertools.islice((value for value in candidates if value not in tried), _FIRST_BATCH)
     ):
         for value, outcome in zip(batch, check(batch), strict=True):
             tried.add(value)
-            if same := outcome == finding.failure:
+            same = outcome == finding.failure
+            if same:
                 best, candidates = value, generator.simpler(value)
             if time.monotonic() > deadline:
                 return best

@@ -25,7 +25,7 @@ _ODD_STRINGS = "0", " ", "\0", "é😀", "a" * 127, "a" * 128, "é" * 150
 _ALPHABETS = string.digits, string.ascii_lowercase, string.printable, "aé€😀\0"
 
 
-class Dice(random.Random):
+class Randomness(random.Random):
     """A campaign's randomness, and the numbers that are worth more than chance."""
 
     def __init__(self, seed: int, constants: Sequence[int] = ()) -> None:
@@ -45,7 +45,7 @@ class Generator(ABC, Generic[V]):
         """Give the values at its limits, the simplest first."""
 
     @abstractmethod
-    def draw(self, dice: Dice) -> V:
+    def draw(self, rng: Randomness) -> V:
         """Give a random value."""
 
     @abstractmethod
@@ -88,23 +88,23 @@ class Integers(Generator[int]):
         """Give 0, 1, the middle, and both ends with their neighbours."""
         return iter(self._edges)
 
-    def draw(self, dice: Dice) -> int:
+    def draw(self, rng: Randomness) -> int:
         """Give a small number, an edge, a constant, the last one again, or any in the range."""
-        value = dice.insisted
-        if value is None and (roll := dice.random()) > 0.45:
+        value = rng.insisted
+        if value is None and (roll := rng.random()) > 0.45:
             if roll < 0.65:
-                value = dice.getrandbits(1 + int(dice.random() * self.bits))
+                value = rng.getrandbits(1 + int(rng.random() * self.bits))
                 value = -value if self.low and roll < 0.55 else value
             elif roll < 0.77:
-                value = self._edges[int(dice.random() * len(self._edges))]
+                value = self._edges[int(rng.random() * len(self._edges))]
             elif roll < 0.82:
-                value = dice.last
-            elif dice.constants:
-                value = dice.constants[int(dice.random() * len(dice.constants))]
-                value += (0, 0, 1, -1)[dice.getrandbits(2)]
+                value = rng.last
+            elif rng.constants:
+                value = rng.constants[int(rng.random() * len(rng.constants))]
+                value += (0, 0, 1, -1)[rng.getrandbits(2)]
         if value is None or not self.low <= value <= self.high:
-            value = self.low + dice.getrandbits(self.bits)
-        dice.last = value
+            value = self.low + rng.getrandbits(self.bits)
+        rng.last = value
         return value
 
     def simpler(self, value: int) -> Iterator[int]:
@@ -136,9 +136,9 @@ class Choice(Generator[V]):
         """Give every option."""
         return iter(self._options)
 
-    def draw(self, dice: Dice) -> V:
+    def draw(self, rng: Randomness) -> V:
         """Give any option, each as likely as another."""
-        return self._options[int(dice.random() * len(self._options))]
+        return self._options[int(rng.random() * len(self._options))]
 
     def simpler(self, value: V) -> Iterator[V]:
         """Give the options before this one."""
@@ -162,12 +162,12 @@ class BitStrings(Generator[str]):
         """Give the shortest string of zeros, and the longest of ones and of zeros."""
         return iter(dict.fromkeys(["0" * self._shortest, "1" * self._longest, "0" * self._longest]))
 
-    def draw(self, dice: Dice) -> str:
+    def draw(self, rng: Randomness) -> str:
         """Give a string whose length, half of the time, is cut to whole bytes."""
-        size = dice.randint(self._shortest, self._longest)
-        if dice.getrandbits(1):
+        size = rng.randint(self._shortest, self._longest)
+        if rng.getrandbits(1):
             size = max(size - size % 8, self._shortest)
-        return f"{Integers(size, signed=False).draw(dice):0{size}b}" if size else ""
+        return f"{Integers(size, signed=False).draw(rng):0{size}b}" if size else ""
 
     def simpler(self, value: str) -> Iterator[str]:
         """Give its prefixes, and then smaller numbers of the same length."""
@@ -196,12 +196,12 @@ class Strings(Generator[str]):
         """Give the empty text, some odd and long ones, and the known ones."""
         return iter(self._edges)
 
-    def draw(self, dice: Dice) -> str:
+    def draw(self, rng: Randomness) -> str:
         """Give an edge, or up to 511 characters of one alphabet."""
-        if dice.random() < 0.3:
-            return dice.choice(self._edges)
-        letters = dice.choice(_ALPHABETS)
-        return "".join(dice.choices(letters, k=dice.getrandbits(dice.choice((2, 4, 6, 9)))))
+        if rng.random() < 0.3:
+            return rng.choice(self._edges)
+        letters = rng.choice(_ALPHABETS)
+        return "".join(rng.choices(letters, k=rng.getrandbits(rng.choice((2, 4, 6, 9)))))
 
     def simpler(self, value: str) -> Iterator[str]:
         """Give shorter texts, and then ones with more of the letter "a"."""
@@ -230,9 +230,9 @@ class Nullable(Generator[object]):
         """Give None, and then the inner edges."""
         return itertools.chain([None], self._inner.edges())
 
-    def draw(self, dice: Dice) -> object:
+    def draw(self, rng: Randomness) -> object:
         """Give None one time in five, and otherwise an inner value."""
-        return None if dice.insisted is None and dice.random() < 0.2 else self._inner.draw(dice)
+        return None if rng.insisted is None and rng.random() < 0.2 else self._inner.draw(rng)
 
     def simpler(self, value: object) -> Iterator[object]:
         """Give None, and then simpler inner values."""
@@ -272,12 +272,12 @@ class Variants(Generator[tuple[str, object]]):
         kinds = [zip(itertools.repeat(name), kind.edges()) for name, kind in self._variants.items()]
         return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*kinds)))
 
-    def draw(self, dice: Dice) -> tuple[str, object]:
+    def draw(self, rng: Randomness) -> tuple[str, object]:
         """Give a variant's name, with a value drawn for it."""
         # The last variant is the richest, so it gets half of the draws and the constants.
-        by_chance = dice.insisted is None and dice.getrandbits(1)
-        name = self._names.draw(dice) if by_chance else next(reversed([*self._variants]))
-        return name, self._variants[name].draw(dice)
+        by_chance = rng.insisted is None and rng.getrandbits(1)
+        name = self._names.draw(rng) if by_chance else next(reversed([*self._variants]))
+        return name, self._variants[name].draw(rng)
 
     def simpler(self, value: tuple[str, object]) -> Iterator[tuple[str, object]]:
         """Give each earlier variant's simplest value, and then simpler values of this one."""
@@ -325,10 +325,10 @@ class Sequences(_Tuples):
         """Give the empty sequence, and the longest one of the simplest item."""
         return iter([(), (next(self._item.edges()),) * self._longest])
 
-    def draw(self, dice: Dice) -> Parts:
+    def draw(self, rng: Randomness) -> Parts:
         """Give the empty sequence half of the time, and otherwise one of any length."""
-        size = dice.getrandbits(1) and dice.randint(1, self._longest)
-        return tuple(self._item.draw(dice) for _ in range(size))
+        size = rng.randint(1, self._longest) if rng.getrandbits(1) else 0
+        return tuple(self._item.draw(rng) for _ in range(size))
 
     def simpler(self, value: Parts) -> Iterator[Parts]:
         """Give it with one item left out, and then with one item made simpler."""
@@ -370,7 +370,7 @@ class Record(_Tuples):
 
         The rows are lines over a prime field, as two columns then take every pair of values.
         """
-        columns = [list(itertools.islice(one.edges(), _MAX_NESTED_EDGES)) for one in self.fields]
+        columns = [list(itertools.islice(kind.edges(), _MAX_NESTED_EDGES)) for kind in self.fields]
         size = _prime_from(max([len(columns), *map(len, columns)]))
         seen = set()
         for slope, start in itertools.product(range(size), repeat=2):
@@ -382,9 +382,9 @@ class Record(_Tuples):
                 seen.add(row)
                 yield row
 
-    def draw(self, dice: Dice) -> Parts:
+    def draw(self, rng: Randomness) -> Parts:
         """Give a random value for each field."""
-        return tuple([field.draw(dice) for field in self.fields])
+        return tuple([field.draw(rng) for field in self.fields])
 
     def simpler(self, value: Parts) -> Iterator[Parts]:
         """Give it with two equal fields made simpler together, and then with one alone."""
@@ -396,11 +396,11 @@ class Record(_Tuples):
 
         A failure that needs two equal values is lost when either changes alone.
         """
-        for (first, one), (second, other) in itertools.combinations(enumerate(self.fields), 2):
-            alike = one is other or (isinstance(one, Integers) and isinstance(other, Integers))
+        for (first, kind), (second, other) in itertools.combinations(enumerate(self.fields), 2):
+            alike = kind is other or (isinstance(kind, Integers) and isinstance(other, Integers))
             if alike and value[first] == value[second]:
                 allowed = set(other.simpler(value[second]))
-                for twin in filter(allowed.__contains__, one.simpler(value[first])):
+                for twin in filter(allowed.__contains__, kind.simpler(value[first])):
                     yield tuple(twin if at in (first, second) else v for at, v in enumerate(value))
 
     def to_json(self, value: Parts) -> object:
@@ -437,9 +437,9 @@ class Built(Generator[object]):
         """Give the inner edges."""
         return self._inner.edges()
 
-    def draw(self, dice: Dice) -> object:
+    def draw(self, rng: Randomness) -> object:
         """Give an inner value."""
-        return self._inner.draw(dice)
+        return self._inner.draw(rng)
 
     def simpler(self, value: object) -> Iterator[object]:
         """Give simpler inner values."""

@@ -84,7 +84,7 @@ def _text(costs: Costs) -> str:
     def nested(keys: Iterable[Key], depth: int) -> str:
         if depth == len(Key._fields):
             spans = sorted(costs[next(iter(keys))].items())
-            return json.dumps({name: _written(one) for name, one in spans if one.most})
+            return json.dumps({name: _written(span) for name, span in spans if span.most})
         indent = "  " * (depth + 1)
         lines = (
             f"{indent}  {json.dumps(name, ensure_ascii=False)}: {nested(group, depth + 1)}"

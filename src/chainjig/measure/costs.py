@@ -123,10 +123,12 @@ def compare(baseline: Costs, measured: Costs, tolerance: Fraction) -> Comparison
         if (others := overall.get(key[:2])) is not None:
             # A new test is held to the operation's highest cost, or renaming one would excuse it.
             compared += 1
-            tops = ((name, others.get(name, ZERO).most, one.most) for name, one in amounts.items())
-            changes += (Change(key, *top) for top in tops if top[2] > top[1])
-    rises = [one for one in changes if one.after > one.before * (1 + tolerance)]
-    falls = [one for one in changes if one.after < one.before * (1 - tolerance)]
+            for metric, span in amounts.items():
+                highest = others.get(metric, ZERO).most
+                if span.most > highest:
+                    changes.append(Change(key, metric, highest, span.most))
+    rises = [change for change in changes if change.after > change.before * (1 + tolerance)]
+    falls = [change for change in changes if change.after < change.before * (1 - tolerance)]
     return Comparison(compared, rises, falls, new)
 
 

@@ -161,9 +161,18 @@ class Gate:
 
         old = update_baseline(self._path, costs, is_outdated)
         _, rises, falls, new = compare(old, costs, Fraction())
-        others = Counter(map(is_outdated, old.keys() - costs.keys()))
+        unmeasured = old.keys() - costs.keys()
+        removed = set(filter(is_outdated, unmeasured))
         changes = [change for change in rises + falls if change.key in old]
-        return Updated(self._shown, changes, costs, old, len(new), others[True], others[False])
+        return Updated(
+            self._shown,
+            changes,
+            costs,
+            old,
+            new=len(new),
+            removed=len(removed),
+            kept=len(unmeasured - removed),
+        )
 
 
 def _is_deleted(file: Path, name: str, *, is_collected: bool) -> bool:

@@ -110,7 +110,9 @@ class Campaign:
         judged = {path for group in self._survey.groups for path, _ in group.places}
         if unjudged := sorted(self._files.keys() - judged):
             problem = f"any change breaks every test that runs {', '.join(map(place, unjudged))}."
-            self._files = {path: side for path, side in self._files.items() if path in judged}
+            self._files = {
+                path: language for path, language in self._files.items() if path in judged
+            }
             if not self._files:
                 raise NoScoreError("\n".join([problem, *self._all_notes()]))
             self._notes.append(f"Not mutated, as {problem}")
@@ -118,7 +120,9 @@ class Campaign:
     def _mutants(self) -> list[Mutant]:
         """Give the gravest first, so that a run which is cut short has judged those."""
         operators = chosen_operators(self._settings.mutate)
-        found = (mutant for path, side in self._files.items() for mutant in side.mutants(path))
+        found = (
+            mutant for path, language in self._files.items() for mutant in language.mutants(path)
+        )
         wanted = (mutant for mutant in found if mutant.operator in operators)
         return sorted(wanted, key=lambda mutant: OPERATORS.index(mutant.operator))
 

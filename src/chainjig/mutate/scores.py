@@ -68,9 +68,10 @@ class Scores:
             self.give_up(str(error))
             return
         self._offered.update(offers)
-        self._waiting.update(offer for offer in new if not offer.is_excused)
-        summary.excused += sum(offer.is_excused for offer in new)
-        summary.planned += sum(not offer.is_excused for offer in new)
+        to_judge = [offer for offer in new if not offer.is_excused]
+        self._waiting.update(to_judge)
+        summary.excused += len(new) - len(to_judge)
+        summary.planned += len(to_judge)
 
     def _is_wanted(self, offer: Offer) -> bool:
         lines = range(offer.first_line, offer.last_line + 1)
@@ -88,7 +89,8 @@ class Scores:
             self.summary.equivalent += 1
         else:
             self.mutants.append(result)
-            self._alive += result.status in (SURVIVED, NOT_COVERED)
+            if result.status in (SURVIVED, NOT_COVERED):
+                self._alive += 1
         planned = self.summary.planned
         words = f"{self._judged:,} of {planned:,}, {self._alive:,} not killed"
         self.show_progress(self._judged / planned, words)

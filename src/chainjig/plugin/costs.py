@@ -9,6 +9,7 @@ from chainjig.core.files import relative_path
 from chainjig.core.run import current_run
 from chainjig.measure.costs import Amounts, CostRow, Span, Test, joined
 from chainjig.measure.gate import Gate
+from chainjig.plugin.fuzz import draws_inputs
 from chainjig.plugin.project import inner_name, project_folders, whole_files
 from chainjig.plugin.results import gatherer, is_worker, pending
 from chainjig.plugin.substrate import chosen_runtime
@@ -74,10 +75,8 @@ def add_costs(item: pytest.Item, record: Record) -> None:
 
 
 def _is_exempt(item: pytest.Item) -> bool:
-    explores = "explore" in getattr(item, "fixturenames", ())
     # The meter knows Hypothesis's own thread, but not a server's that it calls.
-    is_given = hasattr(getattr(item, "obj", None), "is_hypothesis_test")
-    return explores or is_given or item.get_closest_marker("no_costs") is not None
+    return draws_inputs(item) or item.get_closest_marker("no_costs") is not None
 
 
 def _test(item: pytest.Item) -> Test:

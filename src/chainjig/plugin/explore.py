@@ -8,7 +8,7 @@ import pytest
 from chainjig.core.errors import InputError, shown
 from chainjig.core.settings import count, load_settings
 from chainjig.explore.adapter import Chain
-from chainjig.explore.campaign import DEFAULT_STEPS, Campaign, Setting, default_runs
+from chainjig.explore.campaign import DEFAULT_STEPS, Campaign, RunnerContext, default_runs
 from chainjig.explore.reprint import CallSite
 from chainjig.fuzz.campaign import Plan
 from chainjig.fuzz.failures import SavedFailures
@@ -69,7 +69,7 @@ class Explore:
             plan.seed,
             exclude=[exclude] if isinstance(exclude, str) else exclude,
             arguments=arguments,
-            setting=Setting(self._item.name, site, self._saved, failures),
+            context=RunnerContext(self._item.name, site, self._saved, failures),
         )
         if self.pending is not None:
             if self.pending[0] == self._calls:
@@ -90,7 +90,8 @@ class Explore:
         self.pending = call, steps
 
     def _name(self, name: str) -> str:
-        return whole_name(name) + f"#{self._calls}" * (self._calls > 1)
+        whole = whole_name(name)
+        return f"{whole}#{self._calls}" if self._calls > 1 else whole
 
     def _saved(self, kinds: Generator) -> SavedFailures:
         item, root = self._item, self._config.rootpath

@@ -54,6 +54,12 @@ def shards(config: pytest.Config) -> dict[str, tuple[int, int]]:
     return {f"shard{index + 1}of{count}": (index, count) for index in range(count)}
 
 
+def draws_inputs(item: pytest.Item) -> bool:
+    """Tell whether a Python test chooses its inputs at random, with `explore` or Hypothesis."""
+    is_given = hasattr(getattr(item, "obj", None), "is_hypothesis_test")
+    return is_given or "explore" in getattr(item, "fixturenames", ())
+
+
 def whole_name(name: str) -> str:
     """Give a test's name without its shard."""
     return _SHARD.sub("", name)

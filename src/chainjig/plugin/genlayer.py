@@ -43,7 +43,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     """Register the marker `direct`, and start the audit if it was asked for."""
     config.addinivalue_line("markers", "direct: a test of a GenLayer contract in direct mode")
-    audits = config.getoption("audit", False) or config.getoption("audit_accept", False)
+    audits = config.getoption("audit", default=False) or config.getoption(
+        "audit_accept", default=False
+    )
     if audits and not config.getoption("help"):
         from chainjig.plugin.audit import AuditPlugin
 

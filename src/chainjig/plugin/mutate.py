@@ -28,7 +28,7 @@ def pytest_configure(config: pytest.Config) -> None:
     values = config.getoption("mutate_since"), config.getoption("mutate_min")
     is_asked = config.getoption("mutate") or values != (None, None)
     idle = "help", "collectonly", "setuponly", "setupplan"
-    if is_asked and not any(config.getoption(name, False) for name in idle):
+    if is_asked and not any(config.getoption(name, default=False) for name in idle):
         from chainjig.plugin.mutate_session import install
 
         install(config)

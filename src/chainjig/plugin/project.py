@@ -36,7 +36,7 @@ def pytest_make_collect_report(
 
 def whole_files(config: pytest.Config) -> dict[Path, list[pytest.Item]]:
     """Give the files of which every test was collected, with those tests."""
-    if any("::" in argument for argument in config.args) or config.getoption("lf", False):
+    if any("::" in argument for argument in config.args) or config.getoption("lf", default=False):
         return {}
     broken = config.stash.get(_BROKEN, set())
     return {

@@ -22,6 +22,7 @@ from chainjig.core.threads import pause, raise_in_thread, start_thread
 from chainjig.mutate.stage import Overdue, Stage
 from chainjig.mutate.survey import Duration, Outcome
 from chainjig.plugin import internals
+from chainjig.plugin.fuzz import draws_inputs
 
 #: A test is ended after this many times what it took when it was traced, and these seconds more.
 _PATIENCE, _SPARE = 5, Duration(cpu=1, wall=10)
@@ -197,9 +198,7 @@ class Reruns:
     def is_search(self, test: str) -> bool:
         """Tell whether it is a Tolk fuzz test, or uses `explore` or Hypothesis."""
         item = self._items[test]
-        is_given = hasattr(getattr(item, "obj", None), "is_hypothesis_test")
-        explores = "explore" in getattr(item, "fixturenames", ())
-        return is_given or explores or getattr(item, "is_fuzz", False)
+        return draws_inputs(item) or getattr(item, "is_fuzz", False)
 
 
 def shared_fixtures(
