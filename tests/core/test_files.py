@@ -130,3 +130,22 @@ def test_a_path_on_another_windows_drive_stays_whole(monkeypatch):
     monkeypatch.setattr(files, "os", SimpleNamespace(path=ntpath, sep="\\"))
     assert relative_path(r"C:\app\tests\a.py", r"C:\app") == "tests/a.py"
     assert relative_path(r"D:\tests\a.py", r"C:\app") == "D:/tests/a.py"
+
+
+def test_a_lock_admits_one_thread_at_a_time_and_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(files.tempfile, "tempdir", str(tmp_path))
+    inside = []
+
+    def enter(number):
+        with lock(tmp_path / "shared"):
+            inside.append(number)
+            # Listing a folder lets the other threads run.
+            assert len(list(tmp_path.iterdir())) == 1
+            assert inside == [number]
+            inside.clear()
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(enter, range(400)))
+    with pytest.raises(KeyError), lock(tmp_path / "other"):
+        raise KeyError
+    assert list(tmp_path.iterdir()) == []

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -117,14 +118,41 @@ def lock(path: Path) -> Iterator[None]:
     """Keep other threads and processes from locking `path`. It cannot be taken twice.
 
     The lock's own file is not beside `path`, where it would be committed, and not in the cache,
-    which may be read-only.
+    which may be read-only. It is removed afterwards.
     """
-    from filelock import FileLock
-
     name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:32]
-    user = os.getuid() if hasattr(os, "getuid") else "user"
-    with FileLock(Path(tempfile.gettempdir(), f"chainjig-{user}-{name}.lock")):
+    if sys.platform == "win32":
+        from filelock import FileLock
+
+        # There each user has a temporary folder, and filelock removes its file.
+        held = FileLock(Path(tempfile.gettempdir(), f"chainjig-{name}.lock"))
+    else:
+        held = _posix_lock(Path(tempfile.gettempdir(), f"chainjig-{os.getuid()}-{name}.lock"))
+    with held:
         yield
+
+
+@contextmanager
+def _posix_lock(file: Path) -> Iterator[None]:
+    """Lock a file, and remove it before letting go, which filelock cannot do safely."""
+    import fcntl
+
+    while True:
+        with ExitStack() as stack:
+            descriptor = os.open(file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            # Closing is not enough if a forked child shares the descriptor.
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+            try:
+                is_current = os.path.samestat(os.fstat(descriptor), file.stat())
+            except FileNotFoundError:
+                is_current = False
+            # A file that its last holder removed while we waited keeps nobody out.
+            if is_current:
+                stack.callback(file.unlink, missing_ok=True)
+                yield
+                return
 
 
 def write_atomically(path: Path, content: bytes, *, mode: int = 0o666) -> None:
