@@ -64,3 +64,7 @@ def test_a_failure_is_one_line_and_exit_2(project, monkeypatch, remove_npm, args
 def test_the_command_line_starts_without_the_engines():
     script = "import sys, chainjig.cli; print(*{'wasmtime', 'chainjig.ton'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
+
+
+def test_the_help_shows_a_flag_with_no_value():
+    assert "--func The FunC compiler too." in " ".join(fetch("--help").stdout.split())

@@ -10,7 +10,13 @@ from chainjig.cli.init import init
 from chainjig.cli.node import node
 from chainjig.cli.studio import studio
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    # Typer's boxed help shows `<bool>` after each flag, as if it took a value.
+    rich_markup_mode=None,
+)
 app.command()(init)
 app.command()(fetch)
 app.command()(node)
