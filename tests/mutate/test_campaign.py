@@ -444,3 +444,15 @@ def done(request):
 """
     run = mutate(fixtures + ADDS + "def test_last(direct_deploy, done): done.append(1)")
     assert (run.statuses[ADD], run.exit) == ("killed", 0)
+
+
+def test_a_survivor_shows_no_credential_of_its_line(mutate, vault):
+    links = """
+    @gl.public.view
+    def link(self) -> str:
+        return "https://example.com/?api_key=hunter" if self.total > 0 else ""
+"""
+    vault.write_text(vault.read_text() + links)
+    run = mutate(ADDS, "-v")
+    assert '+ return "https://example.com/?api_key=<hidden api_key>" if' in run.text
+    assert "hunter" not in run.text + repr(run.mutants)

@@ -97,4 +97,5 @@ def _opened(value: object) -> object:
 
 
 def _show(value: object) -> str:
-    return shown(hide(value) if isinstance(value, str) else value, 70)
+    """Give a value for a message, with no key in it or in any of its parts."""
+    return hide(shown(hide(value) if isinstance(value, str) else value, 70))

@@ -25,6 +25,7 @@ from chainjig.mutate.changes import Changes
 from chainjig.mutate.mutants import chosen_operators
 from chainjig.mutate.scores import Offer, Scorekeeper, Scores
 from chainjig.mutate.stage import Stage
+from chainjig.plugin.report import redact_source
 from chainjig.plugin.reruns import Reruns, shared_fixtures
 from chainjig.plugin.results import gatherer, is_worker
 from chainjig.report.mutants import MutantResult, MutationSummary
@@ -185,6 +186,9 @@ class _Leader(_Watcher):
                 self._release_workers()
                 results = gatherer(self._config).results
                 results.mutants, results.mutation = scores.finish(), scores.summary
+                for mutant in results.mutants:
+                    mutant.before = redact_source(mutant.before)
+                    mutant.after = redact_source(mutant.after)
         return result
 
     @pytest.hookimpl(optionalhook=True)

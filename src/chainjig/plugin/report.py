@@ -168,15 +168,19 @@ def _phase(report: pytest.TestReport | pytest.CollectReport, outcome: str) -> Te
     return phase
 
 
-def _source_text(path: Path) -> str | None:
-    """Give a source with its credentials hidden, or None if it cannot be shown."""
+def redact_source(text: str) -> str:
+    """Hide the credentials in source code. It goes line by line, so no line's number changes."""
     from chainjig.genlayer.answers.redaction import redact
 
+    return "\n".join(map(redact, text.split("\n")))
+
+
+def _source_text(path: Path) -> str | None:
+    """Give a source with its credentials hidden, or None if it cannot be shown."""
     try:
         if path.stat().st_size > LARGEST_SOURCE:
             return None
-        # It goes line by line, so that no line's number changes.
-        return "\n".join(map(redact, read_text(path).split("\n")))
+        return redact_source(read_text(path))
     except (OSError, InputError):
         return None
 
