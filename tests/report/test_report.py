@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from chainjig.core.trace import Chart, TraceNode
 from chainjig.report import document
+from chainjig.report.mutants import MutationSummary
 from chainjig.report.page import render_page
 from chainjig.report.record import Record, Results
 
@@ -164,9 +165,10 @@ def test_a_subnet_has_charts_of_its_own_tests_epochs(pytester, own_cache, runtim
             assert chart["lines"]["uid 3"] == pytest.approx([share] * 3, abs=1e-3)
 
 
-def page_of(log, path):
+def page_of(log, path, results=None):
     run = {"tool": "chainjig", "version": "", "project": "", "started": "", "seconds": 0}
-    data = run | {"exit_status": 0, "sources": {}} | document.results_as_data(log, Results())
+    run |= {"exit_status": 0, "sources": {}}
+    data = run | document.results_as_data(log, results or Results())
     path.write_text(render_page(data), encoding="utf-8")
     return path
 
@@ -186,6 +188,14 @@ def test_ten_thousand_tests_are_listed_by_pages_and_all_searched(open_page, tmp_
     expect(page.locator("#test-list a")).to_contain_text(["test_8000"])
     page.locator("#search").fill("test_9999")
     expect(page.locator("#test-view")).to_contain_text("had reached its limit")
+
+
+def test_the_page_says_what_a_mutation_score_leaves_out(tmp_path):
+    results = Results()
+    results.mutation = MutationSummary(score=100, since="<main>", notes=["Not mutated: <a.py>."])
+    html = page_of(document.TestLog(), tmp_path / "score.html", results).read_text("utf-8")
+    assert "mutation score 100% in the lines changed since &lt;main&gt;" in html
+    assert "Not mutated: &lt;a.py&gt;." in html
 
 
 def test_a_chart_draws_each_line_with_its_gaps(open_page, tmp_path):
