@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("own_cache")
+
 CONTRACT = """
 class Oracle(gl.Contract):  # ran
     said: str  # ran

@@ -12,6 +12,8 @@ import pytest
 
 from chainjig.genlayer.answers.recordings import adopt
 
+pytestmark = pytest.mark.usefixtures("own_cache")
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SERVER = """
 from execnet.gateway_base import get_execmodel
