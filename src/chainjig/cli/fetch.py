@@ -21,7 +21,10 @@ def fetch(
     ] = None,
     func: Annotated[bool, typer.Option("--func", help="The FunC compiler too.")] = False,
 ) -> None:
-    """Download the Tolk compiler, the TVM and the project's runtime, and compile them."""
+    """Fill the cache, so that the tests run offline.
+
+    It downloads the Tolk compiler, the TVM and the project's runtime, and compiles them.
+    """
     from chainjig.core.cache import UNSAVED
     from chainjig.core.files import cache_folder
     from chainjig.core.settings import project_root

@@ -49,7 +49,10 @@ def studio(
         float, typer.Option(min=0.001, metavar="SECONDS", help="For an LLM or a page.")
     ] = DEFAULT_TIMEOUT,
 ) -> None:
-    """Serve a GenLayer network on loopback, for genlayer-py, genlayer-js and front ends."""
+    """Serve a GenLayer network on loopback.
+
+    It is for genlayer-py, genlayer-js and front ends.
+    """
     run = Run(
         nondet=nondet.value,
         nondet_model=nondet_model,

@@ -85,7 +85,10 @@ def pull(source: Source = LOCAL_NODE, out: Folder = None) -> None:
 @app.command()
 @refusing_bad_input()
 def codegen(source: Source = LOCAL_NODE, out: Folder = None) -> None:
-    """Write typed bindings for calls, storage, constants, events, errors and runtime APIs."""
+    """Write typed bindings for a runtime.
+
+    They cover calls, storage, constants, events, errors and runtime APIs.
+    """
     from chainjig.substrate.tools.bindings.emit import binding_files
 
     folder = _project().bindings(out)
@@ -137,7 +140,10 @@ def replay(
         str, typer.Option(metavar="NAME", help="chainjig, bittensor-core, or module:Class.")
     ] = "chainjig",
 ) -> None:
-    """Check a codec against golden fixtures and shape corpora, with no node."""
+    """Check a codec against golden fixtures and shape corpora.
+
+    It needs no node.
+    """
     from chainjig.substrate.tools.golden.files import corpus_beside
     from chainjig.substrate.tools.golden.project import vectors_in
     from chainjig.substrate.tools.golden.replay import Mismatch, Unchecked
@@ -188,7 +194,10 @@ def drift(
         bool, typer.Option("--used", help="Fail only on changes to what the project's code uses.")
     ] = False,
 ) -> None:
-    """Compare the committed bindings with a chain, and name the lines that are affected."""
+    """Compare the committed bindings with a chain.
+
+    It names the lines that are affected.
+    """
     from chainjig.substrate.tools.gates.checks import check_drift
 
     project = _project()
