@@ -17,7 +17,7 @@ _MOST_EPOCHS, _MOST_LINES, _MOST_VALIDATORS = 200, 8, 4
 class EpochLog:
     """The states that a subnet's epochs left, which are read only for a chart."""
 
-    def __init__(self, backend: Backend[Any], netuid: int) -> None:
+    def __init__(self, backend: Backend[float], netuid: int) -> None:
         self._backend, self._netuid = backend, netuid
         self._epochs: deque[tuple[Block, State]] = deque(maxlen=_MOST_EPOCHS)
 

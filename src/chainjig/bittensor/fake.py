@@ -3,7 +3,7 @@
 import asyncio
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Protocol, TypeVar
 
 from chainjig.bittensor.loose import Params
 from chainjig.bittensor.sdk import (
@@ -50,6 +50,13 @@ def _noticed(method: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
             raise
 
     return noting
+
+
+class _Account(Protocol):
+    """A key pair or a multisig account, of which the fake needs only the address."""
+
+    @property
+    def ss58_address(self) -> str: ...
 
 
 class FakeSubstrate(SeededChain):
@@ -126,14 +133,15 @@ class FakeSubstrate(SeededChain):
 
     async def blocks(self, *, finalized: bool = False) -> AsyncIterator[dict[str, Any]]:
         """Give the head, and then a new block each time that the program waits for one."""
-        number = self.finalized if finalized else self.block
-        for number in range(number, number + _MAX_STREAMED_BLOCKS):  # noqa: B020
+        first = self.finalized if finalized else self.block
+        for number in range(first, first + _MAX_STREAMED_BLOCKS):
             with LOCK:
                 self.advance(max(number - (self.finalized if finalized else self.block), 0))
             yield {"header": self._header(number)}
             await asyncio.sleep(0)
         # A chain's blocks never end, so a program would take an end for what it waited for.
-        notice(problem := f"The program still waited after {_MAX_STREAMED_BLOCKS:,} blocks.")
+        problem = f"The program still waited after {_MAX_STREAMED_BLOCKS:,} blocks."
+        notice(problem)
         raise ChainjigError(problem)
 
     async def events(self, block_hash: str | None = None) -> list[Any]:
@@ -212,12 +220,12 @@ class FakeSubstrate(SeededChain):
         """Turn a module, a function and its parameters into a call that can be submitted."""
         return self._rules.compose(call)
 
-    async def estimate_fee(self, call: object, keypair: Any) -> "Balance":
+    async def estimate_fee(self, call: object, keypair: object) -> "Balance":
         """Give `fee`, whatever the call."""
         self._rules.check_composed(call)
         return self.fee
 
-    async def estimate_weight(self, call: object, keypair: Any) -> dict[str, int]:
+    async def estimate_weight(self, call: object, keypair: object) -> dict[str, int]:
         """Give `weight`, whatever the call."""
         self._rules.check_composed(call)
         return dict(self.weight)
@@ -238,7 +246,7 @@ class FakeSubstrate(SeededChain):
         return self.mev_key
 
     async def sign_extrinsic(
-        self, call: object, keypair: Any, *, nonce: int, period: int
+        self, call: object, keypair: _Account, *, nonce: int, period: int
     ) -> tuple[bytes, str]:
         """Record a call in `signed`, and give stand-ins for its bytes and its hash."""
         self._rules.check_composed(call)
@@ -264,7 +272,7 @@ class FakeSubstrate(SeededChain):
                 return _refused("Stale")
             # A shielded call is signed ahead, and takes the nonce after its carrier's.
             ahead = {last.options["nonce"] for last in self.signed[-1:] if last.signer == signer}
-            used = {nonce} | ahead & {nonce + 1}
+            used = {nonce, nonce + 1} if nonce + 1 in ahead else {nonce}
             self._nonces[signer] = self._nonces.get(signer, frozenset()) | used
             self.submissions.append(sent)
             self.advance()
@@ -291,7 +299,7 @@ class FakeSubstrate(SeededChain):
     async def submit(
         self,
         call: object,
-        keypair: Any,
+        keypair: _Account,
         *,
         nonce: int | None = None,
         period: int | None = None,
@@ -307,7 +315,7 @@ class FakeSubstrate(SeededChain):
     async def submit_signed(
         self,
         extrinsic: "SignedExtrinsic",
-        keypair: Any,
+        keypair: _Account,
         *,
         wait_for_inclusion: bool = True,
         wait_for_finalization: bool = True,
@@ -366,9 +374,9 @@ class FakeSubstrate(SeededChain):
     ) -> "ExtrinsicResult":
         """Record a call from `prepare` if its signature is good, or else refuse it."""
         signed = from_hex(signature) if isinstance(signature, str) else signature
-        kind, signed = (
-            (signed[0], signed[1:]) if len(signed) == 65 else (unsigned.crypto_type, signed)
-        )
+        kind = unsigned.crypto_type
+        if len(signed) == 65:
+            kind, signed = signed[0], signed[1:]
         is_ours = unsigned.payload in self._prepared and kind < 2 and len(signed) == 64
         if not (
             is_ours and is_signed_by(unsigned.public_key, SCHEMES[kind], signed, unsigned.payload)
@@ -386,8 +394,8 @@ class FakeSubstrate(SeededChain):
     async def submit_multisig(
         self,
         call: object,
-        keypair: Any,
-        multisig_account: Any,
+        keypair: _Account,
+        multisig_account: _Account,
         *,
         wait_for_inclusion: bool = True,
         wait_for_finalization: bool = True,

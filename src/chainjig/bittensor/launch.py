@@ -33,7 +33,7 @@ def launch(
         python,
         {**unset, **env},
         owner="not registered" if uid is None else f"uid {uid}",
-        furnish=lambda home: neuron.write_wallet(home / ".bittensor/wallets"),
+        fill_home=lambda home: neuron.write_wallet(home / ".bittensor/wallets"),
         preload=Path(redirect.__file__),
         # An axon refuses an old nonce, and a dendrite in the test's process is on real time.
         real_nonces_in="bittensor",

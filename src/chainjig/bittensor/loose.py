@@ -172,7 +172,7 @@ class LooseRules:
 
     spec_version = 300
 
-    def __init__(self, check_names: bool) -> None:
+    def __init__(self, *, check_names: bool) -> None:
         self._check_names = check_names
 
     def _binding(self, kind: str, container: str, name: str) -> object:
@@ -227,9 +227,8 @@ class LooseRules:
         if isinstance(call, ComposedCall):
             return call
         module, function, params = call
-        if callable(builder := self._binding("calls", module, function)) and isinstance(
-            params, Mapping
-        ):
+        builder = self._binding("calls", module, function)
+        if callable(builder) and isinstance(params, Mapping):
             blanks = [None] * len(inspect.signature(builder).parameters)
             wanted = list(builder(*blanks).params)
             if params.keys() != set(wanted):

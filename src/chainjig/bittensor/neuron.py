@@ -5,7 +5,7 @@ import os
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from chainjig.core.errors import ChainjigError, InputError
 from chainjig.core.files import write_atomically
@@ -14,6 +14,8 @@ from chainjig.substrate.scale.keys import Impersonator, Keypair
 from chainjig.substrate.scale.wire import to_hex
 
 if TYPE_CHECKING:
+    from bittensor import Wallet
+
     from chainjig.bittensor.subnet import Subnet
 
 U16_MAX = 2**16 - 1
@@ -35,7 +37,7 @@ class Neuron:
         return self.coldkey
 
     @property
-    def wallet(self) -> Any:
+    def wallet(self) -> "Wallet":
         """A `Wallet` of the installed SDK with its keys, in a temporary folder."""
         try:
             from bittensor import Wallet

@@ -21,7 +21,10 @@ from contextlib import ExitStack
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from importlib.abc import Loader
 
 #: The chain refuses an axon on 127.0.0.1, and takes this other address of the same machine.
 EXTERNAL_IP = "127.0.0.2"
@@ -93,7 +96,7 @@ class _Finder:
 
 
 class _Loader:
-    def __init__(self, loader: Any) -> None:
+    def __init__(self, loader: Loader) -> None:
         self._loader = loader
 
     def __getattr__(self, name: str) -> object:
@@ -158,7 +161,7 @@ def _settings_before_11(settings: ModuleType, url: Url) -> None:
 
 
 def _utils_before_11(utils: ModuleType, url: Url) -> None:
-    def resolve(original: Callable[[Any], tuple[str, str]], network: str | None) -> object:
+    def resolve(original: Callable[[str | None], tuple[str, str]], network: str | None) -> object:
         name, endpoint = original(network)
         # The SDK swaps a URL that it knows for its own constant, which now leads to the node.
         return (name, network) if network and "://" in network else (name, endpoint)
@@ -207,7 +210,9 @@ def _config_of_11(config: ModuleType, url: Url) -> None:
 
 
 def _timelock(library: ModuleType, url: Url) -> None:
-    def commit(original: Callable[..., tuple[bytes, int]], *args: Any, **kwargs: Any) -> object:
+    def commit(
+        original: Callable[..., tuple[bytes, int]], *args: object, **kwargs: object
+    ) -> object:
         # The SDK's own function still checks the arguments and chooses the round.
         _, reveal_round = original(*args, **kwargs)
         given = inspect.signature(original).bind(*args, **kwargs).arguments

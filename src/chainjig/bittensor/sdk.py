@@ -83,19 +83,22 @@ def block_hash_of(number: int) -> str:
 def success_result(block: int = 100) -> "ExtrinsicResult":
     """Make the result of a submission that worked in this block, for `queue_result`."""
     fee = sdk("balance").Balance.from_rao(DEFAULT_FEE)
-    return sdk("result").ExtrinsicResult(True, "Success", fee=fee, **_position(block))
+    return sdk("result").ExtrinsicResult(
+        success=True, message="Success", fee=fee, **_position(block)
+    )
 
 
 def unawaited_result() -> "ExtrinsicResult":
     """Make all that the SDK knows of a submission that it did not wait for."""
-    return sdk("result").ExtrinsicResult(True, "Submitted (not waiting).")
+    return sdk("result").ExtrinsicResult(success=True, message="Submitted (not waiting).")
 
 
 def failure_result(name: str, message: str, block: int | None) -> "ExtrinsicResult":
     """Make the result of a submission that failed. With no block, it was refused."""
     results = sdk("result")
     where = {} if block is None else _position(block)
-    return results.ExtrinsicResult(False, message, error=results.ChainError(message, name), **where)
+    error = results.ChainError(message, name)
+    return results.ExtrinsicResult(success=False, message=message, error=error, **where)
 
 
 def _position(block: int) -> dict[str, str]:

@@ -61,7 +61,9 @@ class SeededChain:
         self.harness: Harness = _FakeHarness(self)
         self.fee: Balance = sdk("balance").Balance.from_rao(DEFAULT_FEE)
         self.metadata = None if metadata is None else Metadata.load(metadata)
-        self._rules = TypedRules(self.metadata) if self.metadata else LooseRules(check_names)
+        self._rules = (
+            TypedRules(self.metadata) if self.metadata else LooseRules(check_names=check_names)
+        )
         self._tables: dict[tuple[str, str], Table] = {}
         #: The head when the test first seeded or advanced.
         self._first_block: int | None = None
@@ -124,10 +126,9 @@ class SeededChain:
     def seed_runtime(self, api: str, method: str, value: object) -> None:
         """Set a runtime call's result, or a function that gives it from the list of arguments."""
         self._rules.check_method(api, method)
-        is_function = callable(value)
-        self._results[api, method] = (
-            value if is_function else self._rules.result(api, method, value)
-        )
+        if not callable(value):
+            value = self._rules.result(api, method, value)
+        self._results[api, method] = value
 
     def seed_events(self, block: int, events: Sequence[object]) -> None:
         """Set the event records of the block with this number."""

@@ -18,7 +18,7 @@ TAO = 10**9
 MAINNET_TEMPO = 360
 #: The rao in a new subnet's pool, which is so deep that a program's stake hardly moves the price.
 _POOL = 1_000_000 * TAO
-_POCKET_MONEY = 1000 * TAO
+_FIRST_BALANCE = 1000 * TAO
 #: The periods that Subtensor 293 to 461 count in blocks: each subnet's own, and the chain's.
 _SUBNET_PERIODS = (
     "ActivityCutoff",
@@ -89,7 +89,7 @@ class Steps:
             if self.has(item)
         }
 
-    def act(self, acts: Sequence[Act], meanwhile: Mapping[bytes, bytes]) -> Receipt:
+    def act(self, acts: Sequence[Act], temporary: Mapping[bytes, bytes]) -> Receipt:
         """Make calls in one new block, with storage that is changed for them alone.
 
         Root makes the change, the calls and the way back in one extrinsic. So no program and no
@@ -97,10 +97,10 @@ class Steps:
         """
         node, state = self.node, self.node.state_at(None)
         encode = node.metadata.encode_call
-        old = {key: state.get(key) for key in meanwhile}
+        old = {key: state.get(key) for key in temporary}
         calls = [encode(PALLET, act.name, act.arguments) for act in acts]
         batch = [
-            encode("System", "set_storage", [list(meanwhile.items())]),
+            encode("System", "set_storage", [list(temporary.items())]),
             *(
                 encode("Utility", "dispatch_as", [{"system": {"Signed": act.signer}}, call])
                 for act, call in zip(acts, calls, strict=True)
@@ -111,10 +111,8 @@ class Steps:
 
         def as_the_signers(receipt: Receipt) -> Receipt:
             events = tuple(e for e in receipt.events if not e.name.startswith(("Utility", "Sudo")))
-            call, signer = (
-                node.metadata.decode_call(calls[0]),
-                node.metadata.address(acts[0].signer),
-            )
+            call = node.metadata.decode_call(calls[0])
+            signer = node.metadata.address(acts[0].signer)
             return dataclasses.replace(receipt, call=call, events=events, signer=signer)
 
         try:
@@ -124,7 +122,7 @@ class Steps:
         except DispatchError as error:
             receipt = error.receipt
         receipt = as_the_signers(receipt)
-        node.harness.backend.retell(receipt)
+        node.harness.backend.replace_traced(receipt)
         if receipt.failure is not None:
             raise DispatchError(receipt.call.name, *receipt.failure, receipt)
         return receipt
@@ -133,8 +131,8 @@ class Steps:
         """Give each new key 1,000 TAO, and each coldkey `amount` rao more."""
         node = self.node
         empty = node.metadata.storage("System", "Account").decode(None)
-        balances = {neuron.coldkey: _POCKET_MONEY + amount for neuron in neurons}
-        balances |= {neuron.hotkey: _POCKET_MONEY for neuron in neurons}
+        balances = {neuron.coldkey: _FIRST_BALANCE + amount for neuron in neurons}
+        balances |= {neuron.hotkey: _FIRST_BALANCE for neuron in neurons}
         accounts = {
             key: empty | {"providers": 1, "data": empty["data"] | {"free": free}}
             for key, free in balances.items()
@@ -146,13 +144,11 @@ class Steps:
     def forget(self) -> None:
         """Remove a subnet that the runtime's genesis made as a placeholder."""
         metadata, state = self.node.metadata, self.node.state_at(None)
-        netuid_type = self._storage("Tempo").key_types[0]
+        unwrap = metadata.registry.unwrap
+        netuid_type = unwrap(self._storage("Tempo").key_types[0])
         keys: list[bytes] = []
         for storage in map(self._storage, metadata.pallet(PALLET).storage):
-            first = storage.key_types[:1]
-            if first and metadata.registry.unwrap(first[0]) == metadata.registry.unwrap(
-                netuid_type
-            ):
+            if storage.key_types and unwrap(storage.key_types[0]) == netuid_type:
                 keys += state.keys(storage.key_of_parts([self.netuid.to_bytes(2, "little")]))
         self.node.seed_raw(dict.fromkeys(keys))
         self.seed("TotalNetworks", max(self.query("TotalNetworks") - 1, 0))
@@ -160,7 +156,7 @@ class Steps:
     def register_subnet(self, owner: Neuron) -> None:
         """Register the subnet. The chain gives it the lowest free netuid, so those below fill."""
         self.fund([owner], 2 * _POOL)
-        meanwhile = self.entries(
+        temporary = self.entries(
             {
                 "NetworkRateLimit": 0,
                 "NetworkMinLockCost": _POOL,
@@ -173,8 +169,8 @@ class Steps:
         added, state = self._storage("NetworksAdded"), self.node.state_at(None)
         below = {added.key([netuid]) for netuid in range(1, self.netuid)}
         free = sorted(below.difference(state.keys(added.prefix())))
-        meanwhile |= dict.fromkeys(free, added.encode(False))
-        self.act([Act(owner.coldkey, "register_network", {"hotkey": owner.hotkey})], meanwhile)
+        temporary |= dict.fromkeys(free, added.encode(value=False))
+        self.act([Act(owner.coldkey, "register_network", {"hotkey": owner.hotkey})], temporary)
 
     def set_tempo(self, tempo: int, *, was: int) -> None:
         """Set the tempo, and keep each period as many epochs long as it is at the tempo `was`."""
@@ -203,7 +199,7 @@ class Steps:
                 # The call makes all the records of a stake, and `set_stakes` then sets its size.
                 acts.append(Act(neuron.coldkey, "add_stake", place | {"amount_staked": TAO}))
         counts = "RegistrationsThisBlock", "RegistrationsThisInterval"
-        meanwhile: dict[str, object] = {
+        temporary: dict[str, object] = {
             **dict.fromkeys((*counts, "BurnRegistrationsThisInterval"), 0),
             "MaxRegistrationsPerBlock": U16_MAX,
             "TargetRegistrationsPerInterval": U16_MAX,
@@ -212,7 +208,7 @@ class Steps:
             "Burn": burn,
             "MaxBurn": burn,
         }
-        self.act(acts, self.entries(meanwhile))
+        self.act(acts, self.entries(temporary))
         self.set_stakes(stakes)
 
     def set_stakes(self, stakes: Mapping[Neuron, int]) -> None:
@@ -221,10 +217,8 @@ class Steps:
         for neuron, stake in stakes.items():
             if not stake:
                 continue
-            pool, staker = (
-                [neuron.hotkey, self.netuid],
-                [neuron.hotkey, neuron.coldkey, self.netuid],
-            )
+            pool = [neuron.hotkey, self.netuid]
+            staker = [neuron.hotkey, neuron.coldkey, self.netuid]
             issued += stake - neuron.stake
             node.seed(PALLET, "TotalHotkeyAlpha", pool, stake)
             # Older runtimes keep shares in fixed point, which is exact only at one share a rao.
@@ -264,9 +258,9 @@ class Steps:
     @contextlib.contextmanager
     def unpaid_owner(self) -> Iterator[None]:
         """Keep the owner's cut from becoming a stake that the test did not ask for."""
-        item, off = (
-            ("OwnerCutEnabled", False) if self.has("OwnerCutEnabled") else ("SubnetOwnerCut", 0)
-        )
+        item, off = "SubnetOwnerCut", 0
+        if self.has("OwnerCutEnabled"):
+            item, off = "OwnerCutEnabled", False
         before = self.query(item)
         self.seed(item, off)
         yield

@@ -108,7 +108,8 @@ class Subnet:
                 steps.set_tempo(tempo, was=self.query("Tempo") or MAINNET_TEMPO)
         if is_new or commit_reveal is not None:
             self.seed("CommitRevealWeightsEnabled", commit_reveal is not False)
-        if (count := len(stakes) + miners + 1) > (room := self.query("MaxAllowedUids")):
+        count, room = len(stakes) + miners + 1, self.query("MaxAllowedUids")
+        if count > room:
             raise InputError(f"With its owner that is {count} neurons; a subnet holds {room}.")
         neurons = self._register([*stakes, *[0] * miners])
         self.validators, self.miners = tuple(neurons[: len(stakes)]), tuple(neurons[len(stakes) :])
@@ -165,9 +166,8 @@ class Subnet:
                 f"{shown(validator)} and {shown(weights)}."
             )
         numbers = list(weights.values())
-        if not all(isinstance(n, int | float) and 0 <= n < math.inf for n in numbers) or not any(
-            numbers
-        ):
+        are_valid = all(isinstance(n, int | float) and 0 <= n < math.inf for n in numbers)
+        if not are_valid or not any(numbers):
             raise InputError(f"Weights are numbers from 0, and not all 0; got {shown(numbers)}.")
         due = self.query("LastUpdate")[validator.uid] + self.query("WeightsSetRateLimit")
         self.node.advance(max(due - self.node.head.number, 0))
@@ -178,8 +178,8 @@ class Subnet:
             "weights": [round(number / largest * U16_MAX) for number in numbers],
             "version_key": self.query("WeightsVersionKey"),
         }
-        meanwhile = self._steps.entries({"CommitRevealWeightsEnabled": False})
-        return self._steps.act([Act(validator.hotkey, "set_weights", arguments)], meanwhile)
+        temporary = self._steps.entries({"CommitRevealWeightsEnabled": False})
+        return self._steps.act([Act(validator.hotkey, "set_weights", arguments)], temporary)
 
     def launch(
         self,

@@ -148,9 +148,9 @@ class TypedRules:
         module, function, params = call
         label, plain = f"{module}.{function}", _with_call_bytes(params or {})
         names = [str(field.name) for field in self._metadata.call(module, function).fields]
-        for name in plain.keys() - names if isinstance(plain, dict) else ():
+        if isinstance(plain, dict) and (extra := plain.keys() - names):
             # The SDK would drop it without a word.
-            raise CodecError(unknown("there is no argument", name, names)).under(label)
+            raise CodecError(unknown("there is no argument", extra.pop(), names)).under(label)
         data = _as_the_sdk(
             label,
             lambda: sdk_codec(self._metadata).compose_call(module, function, plain),
@@ -182,7 +182,7 @@ class TypedRules:
 
     def decode(self, type_string: str, data: bytes) -> object:
         """Decode bytes as a named type, with the SDK's codec."""
-        return sdk_codec(self._metadata).decode(type_string, data, True)
+        return sdk_codec(self._metadata).decode(type_string, data, strict=True)
 
     def signing_payload(self, call: bytes, nonce: int, tip: int) -> bytes:
         """Give the bytes to sign for an immortal extrinsic."""

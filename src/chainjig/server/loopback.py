@@ -221,7 +221,7 @@ class Server:
             return web.Response(status=404, text=f"JSON-RPC is at {self._path or '/'}.\n")
         websocket = web.WebSocketResponse(max_msg_size=MAX_REQUEST_SIZE, compress=False)
         if request.method == "GET" and websocket.can_prepare(request):
-            await self._converse(request, websocket)
+            await self._serve_websocket(request, websocket)
             return websocket
         response = await self._answer_http(request)
         if origin is not None:
@@ -248,7 +248,9 @@ class Server:
             reply = None
         return web.Response(status=204) if reply is None else web.json_response(text=reply)
 
-    async def _converse(self, request: web.BaseRequest, websocket: web.WebSocketResponse) -> None:
+    async def _serve_websocket(
+        self, request: web.BaseRequest, websocket: web.WebSocketResponse
+    ) -> None:
         connection = Connection(request)
         self._connections.add(connection)
         tasks = {asyncio.create_task(connection.send_all(websocket))}
@@ -256,11 +258,10 @@ class Server:
             await websocket.prepare(request)
             async for message in websocket:
                 try:
-                    is_request = message.type in (WSMsgType.TEXT, WSMsgType.BINARY)
-                    if is_request and (
-                        reply := self._answer(message.data, connection, may_hold=True)
-                    ):
-                        await connection.reply(reply)
+                    if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
+                        reply = self._answer(message.data, connection, may_hold=True)
+                        if reply:
+                            await connection.reply(reply)
                 except Postponed as held:
                     task = asyncio.create_task(self._answer_later(message.data, connection, held))
                     tasks.add(task)

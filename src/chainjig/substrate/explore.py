@@ -274,12 +274,13 @@ class SubstrateChain(Chain):
             else:
                 receipt = node.submit(self._signers[sender], method.owner, method.name, **fields)
         except InvalidTransactionError as refusal:
-            return Effect(f"refused: {refusal.name}", False, [(method.full_name, refusal.name)])
+            reached = [(method.full_name, refusal.name)]
+            return Effect(f"refused: {refusal.name}", changed=False, reached=reached)
         except RuntimeCallError as panic:
             # Metadata leaves some limits out, such as a list's. A node refuses such a call too.
             if _UNDECODABLE not in str(panic):
                 raise
-            return Effect("refused: the runtime cannot decode it", False)
+            return Effect("refused: the runtime cannot decode it", changed=False)
         except DispatchError as error:
             # It is in a block, and has paid its fee.
             receipt, failure = error.receipt, error.name
@@ -309,7 +310,7 @@ class SubstrateChain(Chain):
         ]
         # These are few, or they would crowd out the ids that later calls need.
         seen = [receipt.block.number, *self._balances([receipt.signer] if receipt.signer else [])]
-        return Effect(failure, True, reached, written[:_MOST_READ], seen)
+        return Effect(failure, reached=reached, written=written[:_MOST_READ], seen=seen)
 
     def advice(self, fault: Exception) -> str | None:
         """Say what to do about an error, unless it is the runtime's own panic."""

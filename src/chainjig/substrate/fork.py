@@ -126,7 +126,8 @@ class Remote:
         """Give a block before the fork's first, with no state."""
 
         def ask() -> object:
-            return (block := self._client.block(block_hash)) and block.as_json()
+            block = self._client.block(block_hash)
+            return None if block is None else block.as_json()
 
         found = self._cache.answer(f"block {block_hash}", ask)
         block = Block.from_json(found) if found else None

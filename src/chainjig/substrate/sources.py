@@ -96,7 +96,9 @@ def open_source(source: SourceName, *, with_code: bool = False) -> Source:
     if is_release(source):
         return _release(str(source), release_code(str(source)))
     if is_url(source):
-        with Client(source := Url(source)) as client:
+        # A Url hides its keys in a traceback's locals.
+        source = Url(source)
+        with Client(source) as client:
             return from_node(client, client.hash("chain_getFinalizedHead"), with_code=with_code)
     path = Path(source).absolute()
     try:

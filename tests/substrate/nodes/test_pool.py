@@ -16,9 +16,9 @@ def test_errors_have_a_nodes_codes_and_data(either, socket_to, signed):
     assert digest == "0x" + hashlib.blake2b(from_hex(first), digest_size=32).hexdigest()
     again = socket.ask("author_submitExtrinsic", first)
     assert again == {"code": 1013, "message": "Transaction Already Imported", "data": digest}
-    rival = socket.ask("author_submitExtrinsic", signed(either, nonce=0))
-    assert (rival["code"], rival["message"][:21]) == (1014, "Priority is too low: ")
-    assert rival["data"].startswith("The transaction has too low priority to replace")
+    same_nonce = socket.ask("author_submitExtrinsic", signed(either, nonce=0))
+    assert (same_nonce["code"], same_nonce["message"][:21]) == (1014, "Priority is too low: ")
+    assert same_nonce["data"].startswith("The transaction has too low priority to replace")
     either.advance()
     banned = {"code": 1012, "message": "Transaction is temporarily banned"}
     assert socket.ask("author_submitExtrinsic", first) == banned

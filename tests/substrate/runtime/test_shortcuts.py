@@ -92,13 +92,13 @@ SIZES = 0, 1, 63, 64, 2**14 - 1, 2**14, 2**16 - 1, 2**16
 
 @pytest.mark.parametrize("seed", range(6))
 def test_reads_follow_writes_rollbacks_and_other_states(run, seed):
-    dice, states = random.Random(seed), [State()]
+    rng, states = random.Random(seed), [State()]
     ours, model = Overlay(states[0]), Overlay(states[0])
     for _ in range(300):
-        steps, key = [], dice.choice(KEYS)
-        for _ in range(dice.randrange(4)):
-            changed, value = dice.choice(KEYS), dice.randbytes(dice.choice(SIZES))
-            name = dice.choice(["set", "set", "clear", "append", "clear_prefix", "get", "undone"])
+        steps, key = [], rng.choice(KEYS)
+        for _ in range(rng.randrange(4)):
+            changed, value = rng.choice(KEYS), rng.randbytes(rng.choice(SIZES))
+            name = rng.choice(["set", "set", "clear", "append", "clear_prefix", "get", "undone"])
             if name == "undone":
                 steps += [("storage_start_transaction",), ("storage_set", changed, value)]
                 steps += [("storage_get", changed), ("storage_rollback_transaction",)]
@@ -112,7 +112,7 @@ def test_reads_follow_writes_rollbacks_and_other_states(run, seed):
                 model.top.clear_prefix(changed, None)
         assert run(ours, *steps, ("storage_get", key)) == answer(model.top.get(key))
         assert ours.top.changes == model.top.changes
-        match dice.randrange(12):
+        match rng.randrange(12):
             case 0:
                 for overlay in ours, model:
                     overlay.top.set(key, b"from outside")
@@ -121,7 +121,7 @@ def test_reads_follow_writes_rollbacks_and_other_states(run, seed):
                 states.append(ours.settle(0))
                 ours, model = Overlay(states[-1]), Overlay(states[-1])
             case 2 | 3:
-                base = dice.choice([ours.base, dice.choice(states)])
+                base = rng.choice([ours.base, rng.choice(states)])
                 ours, model = Overlay(base), Overlay(base)
             case 4:
                 assert run(ours, ("storage_next_key", key)) == answer(model.top.next_key(key))

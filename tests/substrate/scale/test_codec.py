@@ -16,10 +16,10 @@ BOB = Keypair.from_uri("//Bob").ss58_address
 
 
 def samples(metadata, seed, count):
-    sampler, dice = Sampler(metadata.registry), random.Random(seed)
+    sampler, rng = Sampler(metadata.registry), random.Random(seed)
     for type_id in range(len(metadata.registry.types)):
         if sampler.has_values(type_id):
-            yield from ((type_id, sampler.sample(type_id, dice)) for _ in range(count))
+            yield from ((type_id, sampler.sample(type_id, rng)) for _ in range(count))
 
 
 def test_every_sample_of_the_sdks_corpus_has_its_shape_and_encodes_back(subtensor, sdk_corpus):
@@ -50,10 +50,10 @@ def test_random_values_decode_as_bittensor_core_has_them(subtensor):
 
 
 def test_damaged_values_are_refused_when_bittensor_core_refuses_them(subtensor):
-    theirs, dice, refused = BittensorCoreCodec(subtensor), random.Random(3), 0
+    theirs, rng, refused = BittensorCoreCodec(subtensor), random.Random(3), 0
     for type_id, data in samples(subtensor, 3, 6):
-        at = dice.randint(0, len(data))
-        damaged = data[:at] + dice.randbytes(dice.randint(0, 1)) + data[at + dice.randint(0, 2) :]
+        at = rng.randint(0, len(data))
+        damaged = data[:at] + rng.randbytes(rng.randint(0, 1)) + data[at + rng.randint(0, 2) :]
         try:
             expected = theirs.decode(type_id, damaged)
         except ValueError:

@@ -6,12 +6,12 @@ from chainjig.substrate.state import trie
 from chainjig.substrate.state.state import CHILD_ROOTS, Overlay, State
 
 
-def random_key(dice):
-    return bytes(dice.choices(b"\0\1\x10\x1f\xff", k=dice.choice((0, 1, 2, 3, 4, 40, 170))))
+def random_key(rng):
+    return bytes(rng.choices(b"\0\1\x10\x1f\xff", k=rng.choice((0, 1, 2, 3, 4, 40, 170))))
 
 
-def random_value(dice):
-    return dice.randbytes(dice.choice((0, 1, 31, 32, 33, 80)))
+def random_value(rng):
+    return rng.randbytes(rng.choice((0, 1, 31, 32, 33, 80)))
 
 
 def state_of(entries, version=1):
@@ -36,10 +36,10 @@ def test_roots_equal_those_of_another_implementation(version, root):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_updates_match_a_dict_and_leave_earlier_states_alone(seed):
-    dice, state, model, history = random.Random(seed), State(), {}, []
+    rng, state, model, history = random.Random(seed), State(), {}, []
     for _ in range(40):
-        keys = [random_key(dice) for _ in range(4)] + dice.sample(list(model), min(len(model), 3))
-        changes = {key: dice.choice((None, random_value(dice))) for key in keys}
+        keys = [random_key(rng) for _ in range(4)] + rng.sample(list(model), min(len(model), 3))
+        changes = {key: rng.choice((None, random_value(rng))) for key in keys}
         state = state.updated({None: changes}, seed % 2)
         model = {key: value for key, value in (model | changes).items() if value is not None}
         history.append((state, model))
@@ -47,10 +47,10 @@ def test_updates_match_a_dict_and_leave_earlier_states_alone(seed):
     for state, model in history:
         assert state.root() == state_of(model, seed % 2).root()
         assert {key: state.get(key) for key in state.keys()} == model  # noqa: SIM118
-        prefix, after = random_key(dice)[:2], dice.choice((None, random_key(dice), *model))
+        prefix, after = random_key(rng)[:2], rng.choice((None, random_key(rng), *model))
         later = [k for k in sorted(model) if k.startswith(prefix) and (after is None or k > after)]
         assert list(state.keys(prefix, after)) == later
-        other, others = dice.choice(history)
+        other, others = rng.choice(history)
         differing = {key for key in model | others if model.get(key) != others.get(key)}
         assert set(state.changed_keys(other, 1000)) == differing
         assert state.changed_keys(state_of(others), 1000) is None
@@ -80,11 +80,11 @@ def test_a_child_trie_shows_in_the_main_one_until_it_is_empty():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_an_overlay_matches_a_stack_of_dicts(seed):
-    dice = random.Random(seed)
-    stack = [{random_key(dice): random_value(dice) for _ in range(20)}]
+    rng = random.Random(seed)
+    stack = [{random_key(rng): random_value(rng) for _ in range(20)}]
     overlay = Overlay(state_of(stack[0]))
     for _ in range(400):
-        key, step = random_key(dice)[:3], dice.random()
+        key, step = random_key(rng)[:3], rng.random()
         if step < 0.1:
             overlay.begin()
             stack.append(dict(stack[-1]))
@@ -101,10 +101,10 @@ def test_an_overlay_matches_a_stack_of_dicts(seed):
             overlay.top.clear_prefix(key, None)
             stack[-1] = {k: v for k, v in stack[-1].items() if not k.startswith(key)}
         else:
-            value = dice.choice((None, random_value(dice), random_value(dice)))
+            value = rng.choice((None, random_value(rng), random_value(rng)))
             overlay.top.set(key, value)
             stack[-1] = {k: v for k, v in (stack[-1] | {key: value}).items() if v is not None}
-        key = random_key(dice)[:3]
+        key = random_key(rng)[:3]
         assert overlay.top.get(key) == stack[-1].get(key)
         assert overlay.top.next_key(key) == min((k for k in stack[-1] if k > key), default=None)
 

@@ -66,8 +66,10 @@ class Author:
         """
         engines = self._engines
         if len(engines) > 1:
-            staffed = [e for e in engines if any(state.get(item_prefix(e, "Authorities")) or b"")]
-            engines = staffed or engines
+            with_authorities = [
+                e for e in engines if any(state.get(item_prefix(e, "Authorities")) or b"")
+            ]
+            engines = with_authorities or engines
         engine = next(iter(engines), None)
         if engine not in self._consensus:
             self._consensus[engine] = self._ask(state, engine)

@@ -250,7 +250,8 @@ class Backend(abc.ABC, Generic[Extras]):
             try:
                 self.tick()
             except ChainjigError as error:
-                notice(text := f"The timer could not build a block: {error}")
+                text = f"The timer could not build a block: {error}"
+                notice(text)
                 logging.getLogger("chainjig").error(text)
 
         self.clock.set_timer(seconds, tick)
@@ -337,14 +338,14 @@ class Backend(abc.ABC, Generic[Extras]):
         for extrinsic in submitted:
             self.traced.append(functools.partial(receipt_in, metadata, block, state, extrinsic))
 
-    def retell(self, receipt: Receipt) -> None:
+    def replace_traced(self, receipt: Receipt) -> None:
         """Have the trace show this receipt for its extrinsic, which is in the latest block."""
 
-        def retold(old: Callable[[], Receipt]) -> Receipt:
+        def replaced(old: Callable[[], Receipt]) -> Receipt:
             return receipt if (told := old()).hash == receipt.hash else told
 
         for back in range(1, min(len(receipt.block.extrinsics), len(self.traced)) + 1):
-            self.traced[-back] = functools.partial(retold, self.traced[-back])
+            self.traced[-back] = functools.partial(replaced, self.traced[-back])
 
     def finalize(self, number: int) -> None:
         """Make the blocks up to this one final, and tell the servers of all that has changed."""

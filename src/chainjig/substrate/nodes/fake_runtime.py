@@ -63,10 +63,8 @@ class FakeRuntime:
     def seed_constant(self, pallet: str, name: str, value: object) -> None:
         """Change a constant, and raise the spec version if a client has cached this one."""
         metadata = self.metadata.with_constant(pallet, name, value)
-        if metadata.runtime_version.spec_version in self._read and (pallet, name) != (
-            "System",
-            "Version",
-        ):
+        is_version = (pallet, name) == ("System", "Version")
+        if metadata.runtime_version.spec_version in self._read and not is_version:
             version = metadata.constant("System", "Version")
             version["spec_version"] = max(self._read) + 1
             metadata = metadata.with_constant("System", "Version", version)

@@ -93,7 +93,7 @@ class NodeHarness(SubstrateHarness):
             with self.backend.lock:
                 if self._is_closed:
                     raise ChainjigError("This node is closed.")
-                service = self._service or PacedService(self.backend, self._strike, port)
+                service = self._service or PacedService(self.backend, self._inject_fault, port)
                 self._service = service
         if port not in (0, service.port):
             raise InputError(f"This node already listens on port {service.port}.")
@@ -105,7 +105,9 @@ class NodeHarness(SubstrateHarness):
 
         port = self.serve().port
         with self.backend.lock:
-            programs = self._programs = self._programs or Programs(self.backend, self._strike, port)
+            programs = self._programs = self._programs or Programs(
+                self.backend, self._inject_fault, port
+            )
         return programs.launch(launch)
 
     def advance(self, blocks: int) -> Block:
@@ -132,9 +134,10 @@ class NodeHarness(SubstrateHarness):
         with self.backend.lock:
             self._planned += (fault._replace(method=main_name(fault.method)),)
 
-    def _strike(self, method: str, handle: Callable[[], object]) -> None:
+    def _inject_fault(self, method: str, handle: Callable[[], object]) -> None:
         """Raise the method's next fault, if it has one. `handle` gives the request its effect."""
-        for index, fault in enumerate(planned := self._planned):
+        planned = self._planned
+        for index, fault in enumerate(planned):
             if fault.method == method:
                 rest = (fault._replace(times=fault.times - 1),) if fault.times > 1 else ()
                 self._planned = planned[:index] + rest + planned[index + 1 :]

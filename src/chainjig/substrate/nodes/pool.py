@@ -22,8 +22,16 @@ BANNED, ALREADY_IMPORTED = "TemporarilyBanned", "AlreadyImported"
 PRIORITY_TOO_LOW, FULL, NO_TAGS = "TooLowPriority", "ImmediatelyDropped", "NoTagsProvided"
 
 _BAN_MILLISECONDS = 30 * 60 * 1000
-#: The most extrinsics and bytes, by whether they are ready.
-_LIMITS = {True: (8192, 20 * 2**20), False: (512, 2**20)}
+
+
+@dataclass
+class _Queue:
+    """The limits for the ready extrinsics or for the future ones, and how much they now take."""
+
+    most: int
+    most_bytes: int
+    count: int = 0
+    size: int = 0
 
 
 @dataclass(eq=False)
@@ -44,15 +52,14 @@ class Pool:
         #: The waiting extrinsics, by their bytes, in the order of their arrival.
         self.pending: dict[bytes, Pending] = {}
         self._providers: dict[bytes, Pending] = {}
-        #: The count and the bytes of the extrinsics, by whether they are ready.
-        self._load = {True: [0, 0], False: [0, 0]}
+        self._ready, self._future = _Queue(8192, 20 * 2**20), _Queue(512, 2**20)
         self._banned_until: dict[bytes, int] = {}
         self._in_blocks: list[tuple[Block, Watcher]] = []
 
     @property
     def has_ready(self) -> bool:
         """Whether the next block would take an extrinsic."""
-        return self._load[True][0] > 0
+        return self._ready.count > 0
 
     def provides(self, tag: bytes) -> bool:
         """Tell whether an extrinsic that is ready provides this tag."""
@@ -74,31 +81,36 @@ class Pool:
             raise InvalidTransactionError(ALREADY_IMPORTED, "Transaction Already Imported")
         if not new.validity.provides:
             raise InvalidTransactionError(NO_TAGS, "No tags provided")
-        rivals = {self._providers[tag] for tag in new.validity.provides if tag in self._providers}
-        ours, theirs = new.validity.priority, sum(old.validity.priority for old in rivals)
-        if rivals and ours <= theirs:
+        replaced = {self._providers[tag] for tag in new.validity.provides if tag in self._providers}
+        ours, theirs = new.validity.priority, sum(old.validity.priority for old in replaced)
+        if replaced and ours <= theirs:
             words = f"Priority is too low: ({theirs} vs {ours})"
             raise InvalidTransactionError(PRIORITY_TOO_LOW, words)
         new.is_ready = all(map(self.provides, new.validity.requires))
-        (count, size), (most, largest) = self._load[new.is_ready], _LIMITS[new.is_ready]
-        if count - len(rivals) >= most or size + len(new.data) > largest:
+        queue = self._queue_of(new)
+        count, size = queue.count - len(replaced) + 1, queue.size + len(new.data)
+        if count > queue.most or size > queue.most_bytes:
             self.ban(new.data)
             raise InvalidTransactionError(FULL, "Immediately Dropped")
-        for old in rivals:
+        for old in replaced:
             self.remove(old, {"usurped": to_hex(blake2_256(new.data))})
         self._enter(new)
         new.watcher("ready" if new.is_ready else "future")
-        if rivals or (new.is_ready and self._load[False][0]):
-            self._sort_out()
+        if replaced or (new.is_ready and self._future.count):
+            self._update_readiness()
 
     def _enter(self, entry: Pending) -> None:
         self.pending[entry.data] = entry
         self._providers |= dict.fromkeys(entry.validity.provides, entry)
         self._count(entry, 1)
 
+    def _queue_of(self, entry: Pending) -> _Queue:
+        return self._ready if entry.is_ready else self._future
+
     def _count(self, entry: Pending, sign: int) -> None:
-        self._load[entry.is_ready][0] += sign
-        self._load[entry.is_ready][1] += sign * len(entry.data)
+        queue = self._queue_of(entry)
+        queue.count += sign
+        queue.size += sign * len(entry.data)
 
     def remove(self, entry: Pending, *statuses: Status) -> None:
         """Take an extrinsic out, and tell its watcher these statuses."""
@@ -137,7 +149,9 @@ class Pool:
         free = sorted((-e.validity.priority, i) for i, e in enumerate(entries) if not lacking[i])
         ordered = []
         while free:
-            ordered.append(entry := entries[heapq.heappop(free)[1]])
+            _, position = heapq.heappop(free)
+            entry = entries[position]
+            ordered.append(entry)
             for tag in entry.validity.provides:
                 for index in needers.pop(tag, ()):
                     lacking[index].remove(tag)
@@ -145,10 +159,12 @@ class Pool:
                         heapq.heappush(free, (-entries[index].validity.priority, index))
         return ordered
 
-    def _sort_out(self) -> None:
+    def _update_readiness(self) -> None:
         """Find anew which extrinsics are ready, and tell those for which that has changed."""
         entries, ready = list(self.pending.values()), set(self.ready())
-        self._providers, self._load = {}, {True: [0, 0], False: [0, 0]}
+        self._providers = {}
+        for queue in (self._ready, self._future):
+            queue.count = queue.size = 0
         for entry in entries:
             if entry.is_ready != (entry in ready):
                 entry.is_ready = entry in ready
@@ -165,7 +181,7 @@ class Pool:
             # After an upgrade, the runtime may not even decode it.
             except (InvalidTransactionError, CodecError, RuntimeCallError):
                 self.reject(entry)
-        self._sort_out()
+        self._update_readiness()
 
     def saved(self) -> tuple[tuple[bytes, Validity], ...]:
         """Give the waiting extrinsics, for `restore`."""
@@ -178,7 +194,7 @@ class Pool:
             watcher("dropped")
         self._in_blocks, self._banned_until = [], {}
         self.pending = {data: Pending(data, validity, unwatched) for data, validity in saved}
-        self._sort_out()
+        self._update_readiness()
 
 
 def unwatched(status: Status) -> None:

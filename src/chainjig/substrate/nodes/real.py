@@ -239,9 +239,9 @@ def _checked(receipt: Receipt) -> Receipt:
 
 def _dev_accounts(metadata: Metadata) -> tuple[str, ...]:
     """Name the development accounts. A chain whose kind of account we do not know has none."""
-    return {"sr25519": _DEV_NAMES, "ethereum": ETHEREUM_NAMES + _DEV_NAMES, None: ()}[
-        metadata.key_scheme
-    ]
+    if metadata.key_scheme is None:
+        return ()
+    return ETHEREUM_NAMES + _DEV_NAMES if metadata.key_scheme == "ethereum" else _DEV_NAMES
 
 
 def _sudo_holder(node: BaseNode) -> str | None:

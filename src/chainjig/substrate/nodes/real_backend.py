@@ -50,7 +50,8 @@ class RealBackend(Backend[float]):
         backend = cls(History(genesis, state, kept_states), str(name), TIME_LIMIT)
         if isinstance(properties := spec.get("properties"), dict):
             backend.properties |= properties
-        backend.is_live = isinstance(given := spec.get("genesis"), dict) and "raw" in given
+        given = spec.get("genesis")
+        backend.is_live = isinstance(given, dict) and "raw" in given
         return backend
 
     @classmethod
@@ -112,7 +113,8 @@ class RealBackend(Backend[float]):
 
     def append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
         """Make a block the head, and record its extrinsics' costs if the run measures them."""
-        if (meter := current_run().meter).on:
+        meter = current_run().meter
+        if meter.on:
             for extrinsic in submitted:
                 tip = self.metadata.extrinsics.decode(extrinsic).tip
                 meter.note(cost_of(receipt_in(self.metadata, block, state, extrinsic), tip))
@@ -132,7 +134,8 @@ class RealBackend(Backend[float]):
         finally:
             if extrinsic in self.pool.pending:
                 self.pool.remove(entry)
-        if not isinstance(last := statuses[-1], dict):
+        last = statuses[-1]
+        if not isinstance(last, dict):
             raise refusal("Future")
         block = self.block(last["finalized"])
         return receipt_in(self.author_metadata(block), block, self.history.state(block), extrinsic)

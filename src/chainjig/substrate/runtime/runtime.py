@@ -159,7 +159,7 @@ class _Instance:
         self._host = Host(self.heap, _version_of)
         self._shortcuts: Shortcuts | None = None
         store = self._raw.store
-        table = wasmtime.Global(store, wasmtime.GlobalType(wasmtime.ValType.i32(), True), 0)
+        table = wasmtime.Global(store, wasmtime.GlobalType(wasmtime.ValType.i32(), mutable=True), 0)
         memory: object = None
         # wasmtime has no public name for the kinds of thing that a module imports.
         ready: dict[str, Any] = {}

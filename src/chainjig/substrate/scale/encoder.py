@@ -176,7 +176,8 @@ class Encoder:
     def _bits(self, type_id: int) -> Write:
         store, order = self._registry[type_id].inner
         size, _ = self._registry.integer(store)
-        step, width = -1 if self._registry.name(order) == "Lsb0" else 1, 8 * size
+        step = -1 if self._registry.name(order) == "Lsb0" else 1
+        width = 8 * size
 
         def write(value: object, depth: int) -> bytes:
             if not isinstance(value, list | tuple) or not all(type(bit) is bool for bit in value):
@@ -201,8 +202,8 @@ class Encoder:
             if not isinstance(value, Mapping):
                 raise expected(f"{owner}: a dict with {', '.join(writes)}", value)
             if value.keys() != writes.keys():
-                for name in value.keys() - writes.keys():
-                    raise CodecError(unknown("there is no field", name, writes))
+                if extra := value.keys() - writes.keys():
+                    raise CodecError(unknown("there is no field", extra.pop(), writes))
                 missing = (field for field in fields if field.name not in value)
                 wanted = (f"{field.name} ({self._registry.name(field.type)})" for field in missing)
                 raise CodecError(f"it lacks {', '.join(wanted)}")

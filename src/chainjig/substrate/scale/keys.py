@@ -104,7 +104,9 @@ class Keypair:
     @property
     def ss58_address(self) -> str:
         """Its address in the generic format 42, or in hex for an Ethereum key."""
-        return (to_hex if self.scheme == "ethereum" else ss58_encode)(self.public_key)
+        if self.scheme == "ethereum":
+            return to_hex(self.public_key)
+        return ss58_encode(self.public_key)
 
     @property
     def ss58_format(self) -> int:
@@ -165,12 +167,10 @@ def with_names(text: str) -> str:
 @functools.lru_cache(maxsize=4096)
 def _derive(uri: str, scheme: str) -> Keypair:
     if scheme == "ethereum":
-        is_named = uri in ETHEREUM_NAMES
-        seed = (
-            _wallet_key(ETHEREUM_NAMES.index(uri))
-            if is_named
-            else _derive(uri, "ecdsa").private_key
-        )
+        if uri in ETHEREUM_NAMES:
+            seed = _wallet_key(ETHEREUM_NAMES.index(uri))
+        else:
+            seed = _derive(uri, "ecdsa").private_key
         address = _ethereum_address(secp256k1.public_key(seed, compressed=False))
         return Keypair(uri, scheme, address, seed)
     if scheme not in SCHEMES:
@@ -263,10 +263,10 @@ def is_signed_by(account: bytes, scheme: str, signature: bytes, message: bytes) 
 
     It follows `MultiSignature::verify` in sp-runtime, and `EthereumSignature::verify` in Frontier.
     """
-    if scheme in ("sr25519", "ed25519"):
-        return (verify_sr25519 if scheme == "sr25519" else verify_ed25519)(
-            signature, message, account
-        )
+    if scheme == "sr25519":
+        return verify_sr25519(signature, message, account)
+    if scheme == "ed25519":
+        return verify_ed25519(signature, message, account)
     recovery_id = signature[64] - 27 if signature[64] > 26 else signature[64]
     signature = signature[:64] + bytes((recovery_id,))
     if scheme == "ethereum":

@@ -25,6 +25,7 @@ Named = TypeVar("Named", Api, ApiMethod, Constant, Pallet, StorageItem)
 MAGIC = b"meta"
 VERSIONS = (14, 15, 16)
 _KINDS = tuple(Kind)
+_DEPRECATIONS = ("none", "with no note", "with a note")
 _EXTRINSIC_PATH = ("sp_runtime", "generic", "unchecked_extrinsic", "UncheckedExtrinsic")
 
 
@@ -109,7 +110,7 @@ class _Parser(Reader):
         return Variant(self.text(), self.many(self._field), self.byte(), self._texts())
 
     def _skip_deprecation(self) -> None:
-        if self._version > 15 and self._pick((False, False, True), "a deprecation"):
+        if self._version > 15 and self._pick(_DEPRECATIONS, "a deprecation") == "with a note":
             self.text()
             self.maybe(self.text)
 

@@ -140,7 +140,8 @@ def _with_leaf(node: TrieNode | None, leaf: TrieNode) -> TrieNode | None:
     key, draft = node.key, leaf.reference
     if not leaf.key.startswith(key):
         key = commonprefix([key, leaf.key])  # noqa: RUF071
-        node = TrieNode(key, None, False, {node.key[len(key)]: node}, draft)
+        below = {node.key[len(key)]: node}
+        node = TrieNode(key, None, is_hashed=False, children=below, reference=draft)
     elif node.reference is not draft:
         children = node.children.copy() if node.children else _NO_CHILDREN
         node = TrieNode(key, node.value, node.is_hashed, children, draft)
@@ -214,8 +215,10 @@ def _start(digits: str, branches: str, has_value: bool, is_hashed: bool) -> byte
     """Give what comes before a node's value: its kind, its digits and its children's bitmap."""
     if is_hashed:
         kind, room = (0x10, 15) if branches else (0x20, 31)
+    elif branches:
+        kind, room = (0xC0, 63) if has_value else (0x80, 63)
     else:
-        kind, room = (0xC0 if has_value else 0x80) if branches else 0x40, 63
+        kind, room = 0x40, 63
     if len(digits) < room:
         start = bytes((kind | len(digits),))
     else:

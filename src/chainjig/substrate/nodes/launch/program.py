@@ -42,7 +42,7 @@ class Launch:
     #: Whose program it is, for messages.
     owner: str = ""
     #: A function that fills the program's new home folder.
-    furnish: Callable[[Path], None] | None = None
+    fill_home: Callable[[Path], None] | None = None
     #: A module whose `redirect` is called before the program, with a function for the node's URL.
     preload: Path | None = None
     #: A package in which `time.time_ns` stays real.
@@ -105,8 +105,8 @@ class Process:
         """Start the process in an empty `folder`. `plan` says where the clock and the node are."""
         self.name, self.home, self._log = launch.name, folder / "home", folder / "output"
         self.home.mkdir()
-        if launch.furnish:
-            launch.furnish(self.home)
+        if launch.fill_home:
+            launch.fill_home(self.home)
         self.is_running = True
         #: The time of its next timer, and whether it waits for the outside, by its last answer.
         self.due: int | None = None

@@ -15,7 +15,7 @@ from chainjig.substrate.errors import ProgramError
 from chainjig.substrate.nodes.backend import FINALITY_LAG, Backend
 from chainjig.substrate.nodes.launch.program import Launch, Process, Program
 from chainjig.substrate.nodes.launch.service import ProgramService
-from chainjig.substrate.nodes.rpc.service import Strike
+from chainjig.substrate.nodes.rpc.service import FaultHook
 
 # Virtual times are in nanoseconds.
 _MILLISECOND = 10**6
@@ -29,7 +29,7 @@ _REAL_STEP = 2 * _MILLISECOND
 class Programs:
     """A node's launched programs, and their clock. `port` is where clients know the node to be."""
 
-    def __init__(self, backend: Backend[Any], strike: Strike, port: int) -> None:
+    def __init__(self, backend: Backend[Any], inject_fault: FaultHook, port: int) -> None:
         self._backend, self._port = backend, port
         #: All the programs that were launched, in order.
         self.processes: list[Process] = []
@@ -49,7 +49,7 @@ class Programs:
             with (self._folder / "clock").open("r+b") as file:
                 shared = stack.enter_context(mmap.mmap(file.fileno(), 0))
             self._time = stack.enter_context(memoryview(shared).cast("q"))
-            self.service = ProgramService(backend, strike, lambda: self._time[0])
+            self.service = ProgramService(backend, inject_fault, lambda: self._time[0])
             stack.callback(self.service.close)
             self._closing = stack.pop_all()
         with backend.lock:
@@ -99,7 +99,7 @@ class Programs:
             plan = {
                 "clock": str(self._folder / "clock"),
                 "url": f"ws://127.0.0.1:{self._port}",
-                "detours": [[self._port, self.service.port]],
+                "port_map": [[self._port, self.service.port]],
             }
             process = Process(launch, Path(tempfile.mkdtemp(dir=self._folder)), plan)
             self.processes.append(process)
@@ -112,7 +112,7 @@ class Programs:
         if process.is_running:
             with self._taking_turn():
                 process.terminate()
-                self.service.is_stirred = True
+                self.service.may_have_work = True
                 self._is_settled = False
 
     def advance(self) -> None:
@@ -159,7 +159,9 @@ class Programs:
         while self._time[0] < end:
             running, now = self.running, self._time[0]
             times = [end, self._release_at, *(process.due for process in running)]
-            due, then, *_ = *sorted(time for time in times if time is not None), end
+            upcoming = sorted(moment for moment in times if moment is not None)
+            due = upcoming[0]
+            then = upcoming[1] if len(upcoming) > 1 else end
             if any(process.waits_outside for process in running):
                 time.sleep(_REAL_STEP / 10**9)
                 self._settle()
@@ -219,7 +221,7 @@ class Programs:
                 self._ports.update(answer["listening"])
                 for other in self.running:
                     other.send(inside=sorted(self._ports))
-        self.service.is_stirred |= has_sent or bool(failures)
+        self.service.may_have_work |= has_sent or bool(failures)
         if failures:
             self._is_settled = False
             raise ProgramError("\n\n".join(failures))

@@ -10,7 +10,7 @@ from chainjig.server.jsonrpc import Params
 from chainjig.server.loopback import Connection
 from chainjig.substrate.nodes.backend import Backend
 from chainjig.substrate.nodes.rpc.pace import Polls, Verdict
-from chainjig.substrate.nodes.rpc.service import Service, Strike
+from chainjig.substrate.nodes.rpc.service import FaultHook, Service
 
 #: A client that is silent for this many virtual nanoseconds has slept, and is no busy loop.
 _SLEEP = 250_000_000
@@ -25,7 +25,9 @@ class _Client:
 class ProgramService(Service):
     """A node's server for the programs on the virtual clock, which `now` reads."""
 
-    def __init__(self, backend: Backend[Any], strike: Strike, now: Callable[[], int]) -> None:
+    def __init__(
+        self, backend: Backend[Any], inject_fault: FaultHook, now: Callable[[], int]
+    ) -> None:
         self._now = now
         self._clients: weakref.WeakKeyDictionary[Connection, _Client] = weakref.WeakKeyDictionary()
         self._over_http = _Client(Polls(backend), 0)
@@ -33,18 +35,18 @@ class ProgramService(Service):
         self.probed: list[tuple[_Client, asyncio.Future[None]]] = []
         self.held: list[tuple[_Client, asyncio.Future[None]]] = []
         #: Whether it may have requests to answer. A flush is skipped if it has none, and no news.
-        self.is_stirred, self._told = True, 0
-        super().__init__(backend, strike, port=0)
+        self.may_have_work, self._told = True, 0
+        super().__init__(backend, inject_fault, port=0)
 
     def flush(self) -> None:
         """Return when all that has come is answered or held, and all news is sent."""
-        if self.is_stirred or self._told != self._subscriptions.told:
-            self.is_stirred, self._told = False, self._subscriptions.told
+        if self.may_have_work or self._told != self._subscriptions.told:
+            self.may_have_work, self._told = False, self._subscriptions.told
             super().flush()
 
     def drop_connections(self) -> None:
         """Cut the programs off."""
-        self.is_stirred = True
+        self.may_have_work = True
         super().drop_connections()
 
     def hold(
@@ -62,7 +64,8 @@ class ProgramService(Service):
         if verdict is Verdict.BUSY:
             return None
         turn = asyncio.get_running_loop().create_future()
-        (self.probed if verdict is Verdict.UNSURE else self.held).append((client, turn))
+        requests = self.probed if verdict is Verdict.UNSURE else self.held
+        requests.append((client, turn))
         return turn
 
     def release(self, requests: list[tuple[_Client, asyncio.Future[None]]]) -> None:
@@ -71,5 +74,5 @@ class ProgramService(Service):
             client, turn = requests.pop(0)
             client.last_request = self._now()
             client.polls.end_probe(is_confirmed=requests is self.held)
-            self.is_stirred = True
+            self.may_have_work = True
             self.resume(turn)

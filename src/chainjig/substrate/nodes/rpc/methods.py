@@ -90,7 +90,9 @@ class Methods:
     _caller: Connection | None
 
     def _known_block(self, block_hash: object) -> Block:
-        if (block := self._backend.history.find(wanted := _hash(block_hash))) is None:
+        wanted = _hash(block_hash)
+        block = self._backend.history.find(wanted)
+        if block is None:
             raise UnknownBlockError(f"Header was not found in the database: {wanted}")
         return block
 
@@ -248,7 +250,8 @@ class Methods:
         self, keys: object, at: str, told: dict[object, str | None]
     ) -> list[dict[str, object]]:
         """Give the values at a block that differ from those in `told`, and put them there."""
-        news = [(key, value) for key, value in self._values(keys, at) if told.get(key, 0) != value]
+        values = self._values(keys, at)
+        news = [(key, value) for key, value in values if key not in told or told[key] != value]
         told.update(news)
         return [{"block": at, "changes": news}] if news else []
 

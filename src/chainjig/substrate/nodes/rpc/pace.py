@@ -200,9 +200,9 @@ class Pace:
         if (due := self._due()) is not None and due < self._alarm_at:
             alarm = self._alarm = next(self._alarms)
             self._alarm_at = due
-            self._later(due - time.monotonic(), lambda: self._ring(alarm))
+            self._later(due - time.monotonic(), lambda: self._on_alarm(alarm))
 
-    def _ring(self, alarm: int) -> None:
+    def _on_alarm(self, alarm: int) -> None:
         with self._backend.lock:
             if alarm != self._alarm:
                 return

@@ -19,7 +19,7 @@ from chainjig.substrate.state.blocks import UnknownBlockError
 from chainjig.substrate.state.state import State
 
 #: A hook that takes a method's name and what runs it, and raises any fault that is planned for it.
-Strike = Callable[[str, Callable[[], object]], None]
+FaultHook = Callable[[str, Callable[[], object]], None]
 
 _CLIENT_ERROR = 4003
 
@@ -32,8 +32,8 @@ def _signature(name: str) -> inspect.Signature:
 class Service(Server):
     """A node's server. It answers requests, and builds no block unasked."""
 
-    def __init__(self, backend: Backend[Any], strike: Strike, port: int) -> None:
-        self._backend, self._strike = backend, strike
+    def __init__(self, backend: Backend[Any], inject_fault: FaultHook, port: int) -> None:
+        self._backend, self._inject_fault = backend, inject_fault
         #: Whether any client has sent it a request.
         self.was_asked = False
         self._pins: dict[str | None, State] = {}
@@ -66,7 +66,7 @@ class Service(Server):
         handle = functools.partial(getattr(methods, name), *ordered, **named)
         try:
             with self._backend.lock:
-                self._strike(name, handle)
+                self._inject_fault(name, handle)
                 if name != "dev_newBlock":
                     return handle()
             # This one can take minutes, and lets the test use the node between its blocks.
@@ -90,10 +90,10 @@ class Service(Server):
 class PacedService(Service):
     """The server for clients in real time, which also builds the blocks that they wait for."""
 
-    def __init__(self, backend: Backend[Any], strike: Strike, port: int) -> None:
+    def __init__(self, backend: Backend[Any], inject_fault: FaultHook, port: int) -> None:
         # No request or change may come before the pace is there.
         with backend.lock:
-            super().__init__(backend, strike, port)
+            super().__init__(backend, inject_fault, port)
             self._pace = Pace(backend, self._subscriptions, self.later, self.drop_connections)
 
     def on_change(self) -> None:

@@ -63,8 +63,11 @@ class Subscriptions:
 
     def remove(self, connection: Connection | None, name: object) -> bool:
         """End a subscription, and tell whether this client had it."""
-        found = self._all.get(key := str(name))
-        return found is not None and found.connection is connection and bool(self._all.pop(key))
+        found = self._all.get(str(name))
+        if found is None or found.connection is not connection:
+            return False
+        del self._all[str(name)]
+        return True
 
     def waits(self, last_change: float) -> Iterator[tuple[float, float]]:
         """Give, for each subscription that waits for a block, its start and its patience's end."""

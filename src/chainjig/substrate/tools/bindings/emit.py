@@ -114,12 +114,13 @@ class _Emitter:
             for name, field in dict(zip(names, call.fields, strict=True)).items()
         )
         params = ", ".join(f"{name!a}: {spellings[name]}" for name in names)
-        summary = [f"    {summary!a}"] if (summary := _summary(call.docs)) else []
+        summary = _summary(call.docs)
+        docstring = [f"    {summary!a}"] if summary else []
         return [
             "",
             "@staticmethod",
             f"def {spelling}({parameters}) -> _base.Call:",
-            *summary,
+            *docstring,
             f"    return _base.Call({pallet.name!a}, {call.name!a}, {{{params}}})",
         ]
 

@@ -126,7 +126,10 @@ def check_drift(
             uses.append("every extrinsic that the project signs")
         elif change.change != "added":
             uses += usage.of(change.kind, change.name)
-        (touching if uses else others).append("\n    ".join(map(str, [change, *uses])))
+        if uses:
+            touching.append("\n    ".join(map(str, [change, *uses])))
+        else:
+            others.append(str(change))
     opening = (
         f"{counted(len(changes), 'change')}, with {len(touching) or 'none'} in what this project "
         f"uses\n{summary(bound, chain, changes)}"

@@ -86,7 +86,8 @@ class _Comparison:
         old, new = self._old.model.extrinsic, self._new.model.extrinsic
         yield from _moved("version", old.version, new.version)
         for part in ("address", "signature"):
-            if None not in (types := [getattr(side, f"{part}_type") for side in (old, new)]):
+            types = [getattr(side, f"{part}_type") for side in (old, new)]
+            if None not in types:
                 yield from self._type(part, *types)
 
     def _extension(self, old: Extension, new: Extension) -> Iterator[str]:
@@ -102,7 +103,8 @@ class _Comparison:
         yield from self._type("result", old.output, new.output)
 
     def _constant(self, old: Constant, new: Constant) -> Iterator[str]:
-        yield from (retyped := list(self._type("type", old.type, new.type)))
+        retyped = list(self._type("type", old.type, new.type))
+        yield from retyped
         # The version is another at every upgrade.
         if not retyped and self._old.registry.name(old.type) != "RuntimeVersion":
             yield from self._value("value", (old.type, old.value), (new.type, new.value))
@@ -117,7 +119,8 @@ class _Comparison:
             for index, pair in enumerate(zip(before, after, strict=True)):
                 yield from self._type("key" if len(before) == 1 else f"key {index}", *pair)
             yield from _moved("hashers", *([h.name for h in item.hashers] for item in (old, new)))
-        yield from (retyped := list(self._type("value", old.value_type, new.value_type)))
+        retyped = list(self._type("value", old.value_type, new.value_type))
+        yield from retyped
         if old.has_default != new.has_default:
             yield f"an absent entry now reads as {'a default' if new.has_default else 'None'}"
         elif old.has_default and (not retyped or old.default != new.default):

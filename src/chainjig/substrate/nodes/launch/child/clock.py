@@ -66,47 +66,47 @@ class Wait:
         #: Whether the deadline is what it waits for, and no time-out.
         self.is_sleep = is_sleep
         self.thread, self.is_over = get_ident(), False
-        self._bell = _bell() if reads or writes else None
+        self._waker = _waker() if reads or writes else None
         self._gate = allocate_lock()
         self._gate.acquire()
 
     def block(self, seconds: float | None = None) -> None:
         """Block the thread until `end`, a ready file, or that many real seconds."""
-        if self._bell is None:
+        if self._waker is None:
             self._gate.acquire(timeout=-1 if seconds is None else min(seconds, 10**6))
             return
-        listener = self._bell.listener
+        listener = self._waker.listener
         if listener.fileno() in ready_files([*self.reads, listener.fileno()], self.writes, seconds):
             _receive(listener, 4096)
 
     def end(self) -> None:
         """Unblock the thread."""
         self.is_over = True
-        if self._bell is None:
+        if self._waker is None:
             self._gate.release()
         else:
-            _send(self._bell.ringer, b"\0")
+            _send(self._waker.sender, b"\0")
 
 
-class _Bell:
+class _Waker:
     """A pair of sockets that wakes a thread which waits for files."""
 
     def __init__(self) -> None:
-        self.ringer, self.listener = socket.socketpair()
+        self.sender, self.listener = socket.socketpair()
 
     def __del__(self) -> None:
-        self.ringer.close()
+        self.sender.close()
         self.listener.close()
 
 
 _own = threading.local()
 
 
-def _bell() -> _Bell:
-    if not hasattr(_own, "bell"):
-        _own.bell = _Bell()
-    bell: _Bell = _own.bell
-    return bell
+def _waker() -> _Waker:
+    if not hasattr(_own, "waker"):
+        _own.waker = _Waker()
+    waker: _Waker = _own.waker
+    return waker
 
 
 class _Mutex:
@@ -217,7 +217,7 @@ class Clock:
             if outer is not None:
                 self._enter(outer)
                 if outer.is_over and (outer.reads or outer.writes):
-                    # This wait may have taken the ring that was meant for that one.
+                    # This wait may have taken the wake-up that was meant for that one.
                     outer.end()
 
     def _enter(self, wait: Wait) -> None:

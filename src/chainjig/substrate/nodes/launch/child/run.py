@@ -20,7 +20,7 @@ from typing import Any
 
 from . import threads, times
 from .clock import Clock
-from .deaths import Deaths
+from .error_watcher import ErrorWatcher
 from .loaded import format_error, format_frames
 from .sockets import Traffic
 
@@ -51,20 +51,20 @@ def _join(plan: dict[str, Any]) -> Clock:
     link.sendall(plan["token"].encode())
     with Path(plan["clock"]).open("r+b") as file:
         clock = Clock(mmap.mmap(file.fileno(), 0), link)
-    traffic, deaths = Traffic(clock, dict(plan["detours"])), Deaths(clock)
+    traffic, watcher = Traffic(clock, dict(plan["port_map"])), ErrorWatcher(clock)
     times.install(clock, plan["real_nonces_in"])
-    threads.install(clock, deaths)
+    threads.install(clock, watcher)
     traffic.install()
-    deaths.install()
+    watcher.install()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=clock.detach_fork)
     # This is the last handler to run. After it, no other thread does.
     atexit.register(clock.detach)
-    _thread.start_new_thread(_obey, (link, clock, traffic))
+    _thread.start_new_thread(_serve_requests, (link, clock, traffic))
     return clock
 
 
-def _obey(link: socket.socket, clock: Clock, traffic: Traffic) -> None:
+def _serve_requests(link: socket.socket, clock: Clock, traffic: Traffic) -> None:
     """Do what the test asks, and end the program if the test's process is gone."""
     unread = b""
     with suppress(OSError):

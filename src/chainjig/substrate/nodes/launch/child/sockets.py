@@ -34,12 +34,12 @@ _INTERNET = socket.AF_INET, socket.AF_INET6
 
 
 class Traffic:
-    """A program's sockets and subprocesses. `detours` maps a local port to the one to use."""
+    """A program's sockets and subprocesses. `port_map` maps a local port to the one to use."""
 
-    def __init__(self, clock: Clock, detours: dict[int, int]) -> None:
-        self._clock, self._detours = clock, detours
+    def __init__(self, clock: Clock, port_map: dict[int, int]) -> None:
+        self._clock, self._port_map = clock, port_map
         #: The local ports of the node and of all the programs, which the test keeps up to date.
-        self.inside = set(detours.values())
+        self.inside = set(port_map.values())
         self._listening: list[int] = []
         #: The connections that lead out of the process. Those that it opened to anything that is
         #: not on the virtual clock have the real time until which an answer is expected.
@@ -110,8 +110,8 @@ class Traffic:
         self._add(connection)
         if connection.family in _INTERNET and connection.type == socket.SOCK_STREAM:
             is_local = to[0] in _LOOPBACK or str(to[0]).startswith("127.")
-            if is_local and to[1] in self._detours:
-                to = (to[0], self._detours[to[1]], *to[2:])
+            if is_local and to[1] in self._port_map:
+                to = (to[0], self._port_map[to[1]], *to[2:])
                 self._to_node.add(connection)
             elif not (is_local and (to[1] in self.inside or to[1] in self._listening)):
                 self._outside[connection] = 0

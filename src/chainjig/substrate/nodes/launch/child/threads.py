@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from .clock import Clock, Wait
-from .deaths import Deaths
+from .error_watcher import ErrorWatcher
 
 
 class Lock:
@@ -28,16 +28,17 @@ class Lock:
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
         """Take the lock, as `threading.Lock.acquire` does."""
-        if self._real.acquire(False):
+        if self._real.acquire(blocking=False):
             return True
         if not blocking or timeout == 0:
             return False
         deadline = self.clock.deadline(None if timeout < 0 else timeout)
         while True:
             # The wait is listed first, so that no release comes unseen after the next try.
-            self._waits.append(wait := Wait(deadline))
+            wait = Wait(deadline)
+            self._waits.append(wait)
             try:
-                if self._real.acquire(False):
+                if self._real.acquire(blocking=False):
                     return True
                 if self.clock.has_passed(deadline):
                     return False
@@ -61,7 +62,7 @@ class Lock:
         self.release()
 
 
-def install(clock: Clock, deaths: Deaths) -> None:
+def install(clock: Clock, watcher: ErrorWatcher) -> None:
     """Replace the locks that are made from now on, and have the clock count each new thread."""
     Lock.clock = clock
     # With no lock in C, `RLock` gives the one that is written in Python, as `SimpleQueue` now does.
@@ -90,7 +91,7 @@ def install(clock: Clock, deaths: Deaths) -> None:
     ) -> None:
         clock.add_thread()
         try:
-            deaths.run_thread(run)
+            watcher.run_thread(run)
         finally:
             del vars(thread)["run"]
             ended.set()

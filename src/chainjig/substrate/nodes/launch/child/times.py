@@ -20,7 +20,7 @@ from .loaded import is_library, replace_everywhere
 
 #: A loop of sleeps this short, repeated this often with no traffic, is taken to watch a flag. It
 #: then wakes once a second. The limits are wider for libraries, whose servers all have such loops.
-_IDLE_LOOPS = {False: (0.02, 2000), True: (0.1, 20)}
+_OWN_IDLE_LOOP, _LIBRARY_IDLE_LOOP = (0.02, 2000), (0.1, 20)
 
 
 class _Loops(threading.local):
@@ -34,7 +34,8 @@ class _Loops(threading.local):
 
     def rest(self, clock: Clock, seconds: float, caller: FrameType) -> int:
         """Give the nanoseconds to add to a sleep, which is none unless its loop is idle."""
-        longest, most = _IDLE_LOOPS[is_library(caller.f_code.co_filename)]
+        in_library = is_library(caller.f_code.co_filename)
+        longest, most = _LIBRARY_IDLE_LOOP if in_library else _OWN_IDLE_LOOP
         if seconds > longest:
             return 0
         now, place = clock.now(), (id(caller.f_code), caller.f_lasti)
@@ -157,7 +158,8 @@ def _patch_asyncio(clock: Clock, origin: int) -> None:
     async def sleep(delay: float, *args: object, **kwargs: object) -> object:
         if delay > 0 and (extra := _loops.rest(clock, delay, sys._getframe(1))):
             loop, resting = asyncio.get_running_loop(), _loops.resting
-            resting.add(rest := loop.create_future())
+            rest = loop.create_future()
+            resting.add(rest)
             timer = loop.call_later(extra / SECOND, _end_rest, rest)
             try:
                 await rest

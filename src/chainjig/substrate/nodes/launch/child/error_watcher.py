@@ -22,7 +22,7 @@ _CATCH_ALL = {"Exception", "BaseException"}
 _TOOL = 4
 
 
-class Deaths:
+class ErrorWatcher:
     """A watcher of a program's threads and asyncio's tasks."""
 
     def __init__(self, clock: Clock) -> None:
