@@ -4,7 +4,7 @@ import bittensor
 import pytest
 
 from chainjig.bittensor import Subnet
-from chainjig.core.errors import InputError
+from chainjig.core.errors import ChainjigError, InputError
 from chainjig.substrate import (
     DispatchError,
     FakeNode,
@@ -228,3 +228,12 @@ def test_bad_input(node, subtensor):
         for weights in {}, {0: 0}, {0: -1}, {0: float("nan")}:
             with pytest.raises(InputError, match="Weights are numbers"):
                 subnet.set_weights(subnet.validators[0], weights)
+
+
+def test_a_subnet_that_is_gone_runs_no_epoch(chain):
+    before = chain.snapshot()
+    subnet = Subnet.create(chain, netuid=7)
+    assert repr(subnet.owner) == "<Neuron //subnet0//owner//hot of subnet 7>"
+    chain.revert(before)
+    with pytest.raises(ChainjigError, match="The chain has no subnet 7 now"):
+        subnet.run_epochs()

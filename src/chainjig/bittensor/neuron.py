@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from chainjig.core.errors import ChainjigError, InputError
 from chainjig.core.files import write_atomically
 from chainjig.core.run import Run, current_run
-from chainjig.substrate.scale.keys import Impersonator, Keypair
+from chainjig.substrate.scale.keys import Impersonator, Keypair, with_names
 from chainjig.substrate.scale.wire import to_hex
 
 if TYPE_CHECKING:
@@ -30,6 +30,9 @@ class Neuron:
     hotkey: Keypair | Impersonator
     coldkey: Keypair | Impersonator
     subnet: "Subnet" = field(repr=False, compare=False)
+
+    def __repr__(self) -> str:
+        return f"<Neuron {with_names(self.hotkey.ss58_address)} of subnet {self.subnet.netuid}>"
 
     @property
     def coldkeypub(self) -> Keypair | Impersonator:

@@ -210,6 +210,12 @@ class Subnet:
                     break
             else:
                 raise ChainjigError(f"Subnet {self.netuid} ran no epoch in {patience} blocks.")
+            # A subnet that is gone reads as if its epoch had just ended.
+            if not self.query("NetworksAdded"):
+                raise ChainjigError(
+                    f"The chain has no subnet {self.netuid} now: it was dissolved, or the node "
+                    "was reverted to before it. Create it again."
+                )
 
 
 def _check_number(name: str, number: object, least: int, most: int) -> None:

@@ -162,3 +162,41 @@ def test_a_client_reads_a_constant_that_was_seeded_after_a_revert(fake, bittenso
         fake.revert(start)
         fake.seed_constant("Balances", "ExistentialDeposit", amount)
         assert asyncio.run(deposit()) == amount
+
+
+def test_a_client_forgets_a_constant_that_was_reverted(fake, bittensor_client):
+    async def deposit():
+        async with bittensor_client(fake.url) as client:
+            return await client.constant(("Balances", "ExistentialDeposit"))
+
+    start = fake.snapshot()
+    fake.seed_constant("Balances", "ExistentialDeposit", 7)
+    assert asyncio.run(deposit()) == 7
+    fake.revert(start)
+    assert asyncio.run(deposit()) == 500
+    fake.harness.restart(start)
+    assert fake.metadata.runtime_version.spec_version == 461
+
+
+def test_a_revert_keeps_the_version_whose_metadata_a_client_has(fake, rpc):
+    start = fake.snapshot()
+    rpc(fake.url)("state_getMetadata")
+    fake.seed_constant("Balances", "ExistentialDeposit", 7)
+    fake.revert(start)
+    assert fake.metadata.runtime_version.spec_version == 461
+
+
+def test_an_error_is_not_for_an_extrinsic_that_came_before_it(fake, submit):
+    submit()
+    fake.queue_error("BadOrigin")
+    before = fake.snapshot()
+    assert fake.harness.take_unused() == ["the queued BadOrigin"]
+    fake.revert(before)
+    submit()
+    fake.advance()
+    assert re.findall(r"failed: \w+|\bok\b", fake.trace()) == ["ok", "failed: BadOrigin"]
+
+
+def test_a_node_shows_its_chain_and_its_head(fake):
+    fake.advance(2)
+    assert repr(fake) == "<FakeNode 'Fake node-subtensor' at block 2>"

@@ -29,6 +29,10 @@ class BaseNode:
         self.harness = NodeHarness(backend, fixture)
         self._backend, self._lock = backend, backend.lock
 
+    def __repr__(self) -> str:
+        # This takes no lock, as a failing assert must not wait for a client's request.
+        return f"<{type(self).__name__} {self.name!r} at block {self._backend.head.number}>"
+
     def __enter__(self) -> Self:
         return self
 

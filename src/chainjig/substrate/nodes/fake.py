@@ -7,7 +7,7 @@ from chainjig.core.errors import UnsupportedError
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.backend import Backend, Snapshot
 from chainjig.substrate.nodes.base import BaseNode
-from chainjig.substrate.nodes.fake_runtime import FakeRuntime, Outcomes, Submission
+from chainjig.substrate.nodes.fake_runtime import FakeRuntime, Outcome, Outcomes, Submission
 from chainjig.substrate.runtime.validity import Validity, refusal
 from chainjig.substrate.scale.encoder import account_id
 from chainjig.substrate.scale.extrinsics import Extrinsic
@@ -74,12 +74,12 @@ class FakeNode(BaseNode):
         """Make the next extrinsic fail in its block, as `Balances.Expendability`, say."""
         outcome = Outcomes(self.metadata).failure(f"{error}.{name}" if name else error)
         with self._lock:
-            self._backend.extras.outcomes += (outcome,)
+            self._backend.queue(outcome)
 
     def queue_events(self, events: Iterable[tuple[str, object]]) -> None:
         """Make the next extrinsic succeed with events such as `("Balances.Transfer", {...})`."""
         with self._lock:
-            self._backend.extras.outcomes += (Outcomes(self.metadata).success(events),)
+            self._backend.queue(Outcomes(self.metadata).success(events))
 
     def queue_refusal(self, reason: str | int) -> None:
         """Keep the next extrinsic out of any block: for `Payment`, or a custom error's number."""
@@ -107,6 +107,12 @@ class _FakeBackend(Backend[FakeRuntime]):
 
     def call_runtime(self, state: State, name: str, data: bytes) -> bytes:
         return self.extras.call(state, name, data)
+
+    def queue(self, outcome: Outcome) -> None:
+        """Queue an outcome for an extrinsic that is still to come, and not one in the pool."""
+        earlier = max(len(self.pool.ready()) - len(self.extras.outcomes), 0)
+        successes = (Outcomes(self.metadata).success(()),) * earlier
+        self.extras.outcomes += (*successes, outcome)
 
     def raise_queued_refusal(self) -> None:
         if self.extras.refusals:
@@ -219,7 +225,9 @@ class _FakeBackend(Backend[FakeRuntime]):
         if first.hash != self.genesis_hash and first.hash in self._geneses:
             self.history = History(first, State(), None)
         super().revert(snapshot)
+        if self.extras.raise_version_if_stale():
+            self.finalize(self.finalized)
 
     def restart(self, start: Snapshot) -> None:
         super().restart(start)
-        self.history, self.extras = self._new_history(), FakeRuntime(self.metadata)
+        self.history, self.extras = self._new_history(), FakeRuntime(start.extras.metadata)

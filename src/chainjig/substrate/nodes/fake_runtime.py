@@ -49,8 +49,8 @@ class FakeRuntime:
     _results: dict[str, tuple[str, str, bytes | Callable[[bytes], bytes]]] = field(
         default_factory=dict
     )
-    #: The spec versions that clients have cached. No snapshot takes that back.
-    _read: set[int] = field(default_factory=set, compare=False)
+    #: The metadata that clients have cached, by spec version. No snapshot takes that back.
+    _read: dict[int, Metadata] = field(default_factory=dict, compare=False)
 
     def __copy__(self) -> "FakeRuntime":
         return replace(self, submissions=detached(self.submissions))
@@ -62,13 +62,20 @@ class FakeRuntime:
 
     def seed_constant(self, pallet: str, name: str, value: object) -> None:
         """Change a constant, and raise the spec version if a client has cached this one."""
-        metadata = self.metadata.with_constant(pallet, name, value)
-        is_version = (pallet, name) == ("System", "Version")
-        if metadata.runtime_version.spec_version in self._read and not is_version:
-            version = metadata.constant("System", "Version")
-            version["spec_version"] = max(self._read) + 1
-            metadata = metadata.with_constant("System", "Version", version)
-        self.metadata = metadata
+        self.metadata = self.metadata.with_constant(pallet, name, value)
+        if (pallet, name) != ("System", "Version"):
+            self.raise_version_if_stale()
+
+    def raise_version_if_stale(self) -> bool:
+        """Raise the spec version if clients have cached other constants under it, and tell so."""
+        metadata = self.metadata
+        cached = self._read.get(metadata.runtime_version.spec_version)
+        if cached is None or cached.pallets == metadata.pallets:
+            return False
+        version = metadata.constant("System", "Version")
+        version["spec_version"] = max(self._read) + 1
+        self.metadata = metadata.with_constant("System", "Version", version)
+        return True
 
     def seed_result(self, api: str, method: str, value: object) -> None:
         """Set a runtime call's result, or a function that gives it from the list of arguments."""
@@ -117,10 +124,10 @@ class FakeRuntime:
         metadata, codec = self.metadata, self.metadata.codec
         match name:
             case "Metadata_metadata":
-                self._read.add(metadata.runtime_version.spec_version)
+                self._read[metadata.runtime_version.spec_version] = metadata
                 return sized(metadata.as_version(14) or b"")
             case "Metadata_metadata_at_version":
-                self._read.add(metadata.runtime_version.spec_version)
+                self._read[metadata.runtime_version.spec_version] = metadata
                 found = metadata.as_version(Reader(data).unsigned(4))
                 return optional(found and sized(found))
             case "Metadata_metadata_versions":
