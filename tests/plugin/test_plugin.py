@@ -363,3 +363,8 @@ def test_a_notice_says_when_an_options_file_hid_the_projects_settings(pytester, 
         [f"*did not read pyproject.toml: write it as --chain-report={report}"]
     )
     joined.stdout.no_fnmatch_line("*did not read*")
+
+    pytester.makepyprojecttoml("[tool.chainjig.fuzz]\nruns = 5")
+    refused = pytester.runpytest("--chain-report", report)
+    assert refused.ret == pytest.ExitCode.USAGE_ERROR
+    refused.stderr.fnmatch_lines(["*did not read pyproject.toml: write it as*"])

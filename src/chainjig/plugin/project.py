@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from chainjig.core.errors import place
+from chainjig.core.errors import InputError, place
 from chainjig.plugin.results import is_worker, pending
 
 _PLACES = pytest.Session, pytest.Directory, pytest.File
@@ -58,7 +58,7 @@ def project_folders(config: pytest.Config) -> list[Path]:
 
 
 def _misled_root(config: pytest.Config) -> Iterator[str]:
-    """Give a notice for each option whose file made pytest miss the project's pyproject.toml.
+    """Give a sentence for each option whose file made pytest miss the project's pyproject.toml.
 
     pytest chooses its root before it knows our options, so it takes their files for tests.
     """
@@ -75,6 +75,20 @@ def _misled_root(config: pytest.Config) -> Iterator[str]:
                 f"pytest took the value of {option} for a path of tests, so it did not read "
                 f"{place(str(home / 'pyproject.toml'))}: write it as {option}={value}"
             )
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """Refuse a run that would miss the project's settings, as it would test something else."""
+    if problem := next(_misled_root(session.config), None):
+        from chainjig.core.settings import Settings, load_settings, project_root
+
+        home = project_root(session.config.invocation_params.dir)
+        try:
+            has_settings = load_settings(home) != Settings(home)
+        except InputError:
+            has_settings = True
+        if has_settings:
+            raise pytest.UsageError(problem)
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
