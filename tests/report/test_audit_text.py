@@ -22,6 +22,12 @@ def test_variants_that_fail_alike_are_shown_together():
     assert "second test" in lines(*findings, verbose=True)
 
 
+def test_the_texts_of_one_prompt_are_shown_together():
+    findings = (finding(field, "a test", probe="injection") for field in ("post(text)", "(page)"))
+
+    assert "  The same goes for a page." in lines(*findings)
+
+
 def test_a_long_test_waits_for_verbose():
     long = finding("verdict", "a line\n" * 500, probe="leader")
 

@@ -49,6 +49,7 @@ class AuditPlugin:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        """Tape a test, and keep the tape if the test passes and is no search."""
         explores = "explore" in getattr(item, "fixturenames", ())
         self._recorder.start(None if explores else item.nodeid)
         self._has_passed = True
@@ -64,6 +65,7 @@ class AuditPlugin:
             self._recorder.start(None)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Note whether a phase of a test has passed, and in which file."""
         self._has_passed &= report.passed
         self._has_failures |= report.failed
         if report.passed and report.when == "call":
@@ -72,6 +74,7 @@ class AuditPlugin:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: XdistWorker, error: object) -> None:
+        """Take the tapes of an xdist worker that has ended, or note that it crashed."""
         if packed := getattr(node, "workeroutput", {}).pop(_TAPES, None):
             tapes, skipped, keys = pickle.loads(packed)
             self._tapes += tapes
@@ -81,6 +84,7 @@ class AuditPlugin:
             self._skipped.append(Skipped("the tests of a worker", "it crashed"))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Audit all the tapes, or in a worker hand them to the main process."""
         self._tapes += self._recorder.tapes()
         if self._baseline is None:
             packed = pickle.dumps((self._tapes, self._skipped, self._run.part(Secrets).names))
@@ -101,8 +105,9 @@ class AuditPlugin:
         if summary.is_cut_short:
             session.exitstatus = pytest.ExitCode.INTERRUPTED
         elif self._config.getoption("audit_accept"):
+            reason = self._config.getoption("audit_reason") or ""
             try:
-                baseline.accept(findings, summary, self._ran_whole)
+                baseline.accept(findings, summary, self._ran_whole, reason)
             except ChainjigError as error:
                 summary.error = str(error)
 

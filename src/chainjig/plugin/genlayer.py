@@ -38,14 +38,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="audit, and write the findings to the baseline, chainjig-audit.json",
     )
+    add(
+        "--audit-reason",
+        metavar="TEXT",
+        help="with --audit-accept, the reason for each finding that is new or has none",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     """Register the marker `direct`, and start the audit if it was asked for."""
     config.addinivalue_line("markers", "direct: a test of a GenLayer contract in direct mode")
-    audits = config.getoption("audit", default=False) or config.getoption(
-        "audit_accept", default=False
-    )
+    accepts = config.getoption("audit_accept", default=False)
+    if config.getoption("audit_reason", default=None) is not None and not accepts:
+        raise pytest.UsageError("--audit-reason needs --audit-accept, which writes the baseline.")
+    audits = accepts or config.getoption("audit", default=False)
     if audits and not config.getoption("help"):
         from chainjig.plugin.audit import AuditPlugin
 

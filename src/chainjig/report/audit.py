@@ -16,6 +16,7 @@ _NOTES = {
     "tolerance": "it stays within the validator's tolerance",
     "secondary": "it is a detail that is merely stored, and the validator compares what decides",
     "refused": "the contract refuses it",
+    "spelling": "it takes a model that does not spell a choice as the prompt does",
     "open": "it closes no delimiter, and no money of its author's is at stake",
     "terms": "it states terms that the others can read before they take part",
     "trusted": "only the deployer can write it",
@@ -136,9 +137,10 @@ def audit_lines(findings: Sequence[Finding], summary: AuditSummary, *, verbose: 
     listed = [finding for finding in findings if verbose or not finding.is_accepted]
     groups: dict[object, list[Finding]] = defaultdict(list)
     for position, finding in enumerate(listed):
-        # Variants that fail in the same way at one line have one cause.
-        is_alone = verbose or finding.probe != "variation"
-        groups[position if is_alone else (_place(finding), finding.rank)].append(finding)
+        # Variants that fail alike at one line have one cause, and so have the texts of one prompt.
+        is_alone = verbose or finding.probe == "leader"
+        cause = finding.probe, _place(finding), finding.rank
+        groups[position if is_alone else cause].append(finding)
     printed = 0
     for position, group in enumerate(groups.values()):
         is_brief = position < _MOST_TESTS and group[0].test.count("\n") < _MOST_LINES
@@ -187,12 +189,11 @@ def _finding(finding: Finding, *alike: Finding, with_test: bool) -> Lines:
     elif finding.probe == "variation":
         yield f"  An honest answer, put another way: {finding.value}.", ""
     else:
-        source = "a page" if finding.field == "(page)" else finding.field
-        yield f"  Text from {source} reaches the prompt as it is: {finding.value}.", ""
+        yield f"  Text from {_source(finding)} reaches the prompt as it is: {finding.value}.", ""
     condition = "If the model obeys," if finding.probe == "injection" else "Then"
     yield f"  {condition} {finding.change}.", ""
     if alike:
-        yield f"  The same goes for {', '.join(other.field for other in alike)}.", ""
+        yield f"  The same goes for {', '.join(map(_source, alike))}.", ""
     if finding.is_accepted:
         yield f"  Accepted: {printable(finding.reason) or 'no reason is given'}", ""
     yield f"  Found by replaying {printable(finding.found_in)}", ""
@@ -200,6 +201,10 @@ def _finding(finding: Finding, *alike: Finding, with_test: bool) -> Lines:
         yield "", ""
         yield from ((line, "") for line in finding.test.split("\n"))
     yield "", ""
+
+
+def _source(finding: Finding) -> str:
+    return "a page" if finding.field == "(page)" else finding.field
 
 
 def _judged(notes: Sequence[Note]) -> list[str]:
@@ -237,3 +242,4 @@ def _verdict(findings: Sequence[Finding], summary: AuditSummary) -> Lines:
     if unexplained := sum(not finding.reason.strip() for finding in accepted):
         whose = counted(unexplained, "accepted finding")
         yield f'Fill in the "reason" of {whose} in {summary.baseline}.', "yellow"
+        yield "Or add --audit-reason TEXT to --audit-accept, to give one reason for all.", "yellow"

@@ -92,6 +92,39 @@ def test_a_stored_choice_that_is_compared(bench, check, found):
     assert bench.audit() == found
 
 
+@pytest.mark.parametrize(
+    ("vote", "store", "found"),
+    [
+        ('(theirs == "APPROVE") == (own == "APPROVE")', "result", []),
+        (
+            '(theirs == "APPROVE") == (own == "APPROVE")',
+            '"APPROVE" if result == "FAIR" else result',
+            [("leader", "(result)", "money")],
+        ),
+        ("abs(GRADES.index(theirs) - GRADES.index(own)) <= 1", "result", []),
+        (
+            'theirs in ("FAIR", "POOR") and bool(own)',
+            "result",
+            [("leader", "(result)", "decision")],
+        ),
+    ],
+    ids=["a group", "a group that pays otherwise", "a distance", "no comparison"],
+)
+def test_choices_that_the_validator_treats_as_equal(bench, vote, store, found):
+    bench.write(
+        top='GRADES = "APPROVE", "FAIR", "POOR"',
+        leader='return gl.nondet.exec_prompt("Judge").upper()',
+        vote=f"theirs in GRADES and {vote}",
+        store=f"self.verdict = {store}",
+    )
+    escrow = bench.delivered()
+    bench.vm.mock_llm("Judge", "POOR")
+    escrow.judge()
+    escrow.settle()
+
+    assert bench.audit() == found
+
+
 def test_a_tolerance_of_one_on_a_count_that_is_clamped(bench):
     leader = 'return {"sources": min(2, int(gl.nondet.exec_prompt("Judge")))}'
     vote = 'abs(theirs["sources"] - own["sources"]) <= 1'
@@ -101,6 +134,27 @@ def test_a_tolerance_of_one_on_a_count_that_is_clamped(bench):
 
     assert bench.audit() == []
     assert bench.notes("tolerance") == ["sources"]
+
+
+def test_a_tolerance_inside_a_long_condition(bench):
+    validator = """
+        theirs, own = result.calldata, leader()
+        return (
+            theirs["verdict"] == own["verdict"]
+            and abs(theirs["score"] - own["score"]) <= 10
+            and isinstance(theirs["verdict"], str)
+        )
+    """
+    bench.write(
+        leader='return {"verdict": gl.nondet.exec_prompt("Judge").upper(), "score": 0}',
+        validator=validator,
+        store='self.score = result["score"]',
+    )
+    bench.vm.mock_llm("Judge", "REJECT")
+    bench.delivered().judge()
+
+    assert bench.audit() == []
+    assert bench.notes("tolerance") == ["score"]
 
 
 def test_stored_details_beside_a_compared_verdict(bench):

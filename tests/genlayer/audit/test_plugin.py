@@ -110,6 +110,24 @@ def test_accepting_keeps_reasons_and_drops_only_what_a_whole_run_misses(suite):
     assert json.loads(suite.baseline.read_text()) == {"format": 1, "accepted": []}
 
 
+def test_a_reason_can_be_given_when_accepting_and_replaces_no_other(suite):
+    def reasons():
+        return [entry["reason"] for entry in json.loads(suite.baseline.read_text())["accepted"]]
+
+    result = suite("--audit-accept", "--audit-reason", 'The client can "appeal".')
+    result.stdout.no_fnmatch_line("Fill in *")
+    suite("--audit-accept", "--audit-reason", "Another")
+    assert reasons() == ['The client can "appeal".']
+
+    suite.baseline.unlink()
+    suite("--audit-accept")
+    suite("--audit-accept", "--audit-reason", "Given later")
+    assert reasons() == ["Given later"]
+
+    result = suite("--audit", "--audit-reason", "Lost")
+    result.stderr.fnmatch_lines(["*--audit-reason needs --audit-accept*"])
+
+
 @pytest.mark.parametrize(("rank", "status"), [("money", 0), ("decision", 1)])
 def test_a_finding_that_has_become_graver_is_new(suite, rank, status):
     suite.baseline.write_text((HERE / "baseline-format-1.json").read_text().replace("money", rank))

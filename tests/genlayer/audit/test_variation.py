@@ -51,6 +51,45 @@ def test_a_change_of_case_that_pays_the_other_party(bench):
     assert bench.audit() == [("variation", "say", "money")]
 
 
+@pytest.mark.parametrize(
+    ("choices", "found"),
+    [("APPROVE or REJECT", [("variation", "say", "money")]), ("APPROVE | REJECT | UNCLEAR", [])],
+    ids=["like a refusal", "like an undecided answer"],
+)
+def test_a_change_of_case_that_ends_as_another_choice(bench, choices, found):
+    bench.write(leader=ASK.replace("Judge", f"Judge: {choices}") + 'return answer["say"]', **STRICT)
+    decide(bench, {"say": "APPROVE"})
+
+    assert bench.audit() == found
+
+
+def test_a_choice_that_the_prompt_spells_is_a_note_if_no_money_moves(bench):
+    ask = ASK.replace("Judge", "Judge: APPROVE or REJECT")
+    bench.write(leader=ask + 'return answer["say"]', **STRICT)
+    bench.vm.mock_llm("Judge", {"say": "APPROVE"})
+    bench.delivered().judge()
+
+    assert bench.audit() == []
+    assert bench.notes("spelling") == ["say"]
+
+
+def test_text_whose_form_the_validator_checks_is_not_prose(bench):
+    bench.write(vote='theirs["reason"].startswith("It ") and theirs == own')
+    bench.deal()
+
+    assert bench.audit() == []
+    assert bench.notes("refused") == ["reason"]
+
+
+def test_a_mock_that_also_answers_in_json_mode_gets_no_preamble(bench):
+    bench.write(
+        leader=ASK + 'gl.nondet.exec_prompt("Judge again")\nreturn answer["say"].upper()', **STRICT
+    )
+    decide(bench, {"say": "APPROVE"})
+
+    assert bench.audit() == []
+
+
 def test_comparing_prose_loses_consensus(bench):
     bench.write(vote="theirs == own")
     bench.deal()

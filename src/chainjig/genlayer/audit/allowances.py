@@ -9,7 +9,7 @@ from chainjig.genlayer.audit.cases import Case, Observation, gravity
 from chainjig.genlayer.audit.values import number_in
 
 #: What followed from each lie about one field. None means that the validator rejected it.
-Attempts = Mapping[object, Observation | None]
+Attempts = dict[object, Observation | None]
 
 #: The values to which a validator may clamp a share or a score.
 SCALES = 1, 10, 100, 10_000
@@ -34,7 +34,7 @@ class Allowances:
 
     def __init__(self) -> None:
         self._numbers: list[Observation] = []
-        #: The numbers that the validator compares with its own.
+        #: The numbers and choices that the validator holds near its own.
         self._compared: set[str] = set()
         #: For those that are open on one side, the gravest lie on that side.
         self._unbounded: dict[str, Observation] = {}
@@ -89,6 +89,8 @@ class Allowances:
         if not any(seen and gravity(seen.rank) for seen in plausible) and None in attempts.values():
             self._held[field].add(case)
         self._note_checks(field, value, attempts)
+        if any(seen and seen.rank == "tolerance" for seen in attempts.values()):
+            self._compared.add(field)
         self._waiting += filter(None, attempts.values())
 
     def _note_checks(self, field: str, value: object, attempts: Attempts) -> None:

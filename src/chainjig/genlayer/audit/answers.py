@@ -43,9 +43,10 @@ class _Reply(NamedTuple):
 
 
 class ViewResults(dict[str, object]):
-    """What a view gives, by the repr of its arguments."""
+    """The results of a view, by the repr of its arguments."""
 
     def __call__(self, *args: object, **kwargs: object) -> object:
+        """Give the view's result for these arguments."""
         return self[repr((args, kwargs))]
 
 
@@ -58,6 +59,7 @@ class ListeningMocks(Mocks):
         self._is_leading = False
 
     def lead(self, run: Callable[[], Outcome]) -> Outcome:
+        """Run the leader's part of a block, and note its answers as the leader's."""
         self._is_leading = True
         try:
             return run()
@@ -65,19 +67,24 @@ class ListeningMocks(Mocks):
             self._is_leading = False
 
     def ask(self, prompt: Prompt) -> str:
+        """Answer a prompt, and note the answer."""
         return self._listen(_Question("llm", prompt.text), super().ask, prompt)
 
     def fetch(self, request: WebRequest) -> WebAnswer:
+        """Answer a web request, and note the answer."""
         return self._listen(_Question("web", request.url, request.method), super().fetch, request)
 
     def judge(self, judgement: Judgement) -> bool | None:
+        """Give an LLM judge's verdict if the test has one, and note it."""
         question = _Question("judge", "\n".join(judgement.texts))
         return self._listen(question, super().judge, judgement)
 
     def embed(self, asked: Embedding) -> list[float]:
+        """Give a text's vector, and note it."""
         return self._listen(_Question("embedding", asked.text), super().embed, asked)
 
     def stand_in_for_view(self, address: Address, call: Call, state: int) -> Outcome | None:
+        """Give a mocked view's outcome and note it, or give None to let the contract answer."""
         arguments = repr((tuple(call.args), call.kwargs))
         question = _Question("view", address.as_bytes.hex(), call.method, arguments)
         return self._listen(question, super().stand_in_for_view, address, call, state)
@@ -111,27 +118,27 @@ class ListeningMocks(Mocks):
                 for other in heard
                 if (other.kind, other.method) == (question.kind, question.method)
             ]
-            rivals = [other for other in same_kind if heard[other] != replies]
-            pattern = self._pattern(question, [rival.text for rival in rivals])
+            differing = [other for other in same_kind if heard[other] != replies]
+            pattern = self._pattern(question, [other.text for other in differing])
             nodes = tuple(_mock(question, pattern, reply) for reply in replies)
             mock = for_nodes(nodes)
-            if question.kind == "view" and any(rival.text == question.text for rival in rivals):
+            if question.kind == "view" and any(other.text == question.text for other in differing):
                 same_view = (other for other in same_kind if other.text == question.text)
                 mock = _view_mock(question, {other.detail: heard[other][0] for other in same_view})
             mocks.setdefault((question.kind, question.method, mock.pattern), mock)
         return tuple(mocks.values())
 
-    def fixed_ones(self) -> tuple[Mock, ...]:
+    def fixed_mocks(self) -> tuple[Mock, ...]:
         """Give the test's mocks that call no function. They answer what only a probe asks."""
         return tuple(filter(None, map(_without_original, self.registered)))
 
-    def _pattern(self, question: _Question, rivals: Sequence[str]) -> re.Pattern[str]:
-        """Choose the test's own pattern, or else the shortest that matches no rival."""
+    def _pattern(self, question: _Question, others: Sequence[str]) -> re.Pattern[str]:
+        """Choose the test's own pattern, or else a short one, that matches none of `others`."""
         own = self.find(question.kind, question.text, question.method)
-        if own is not None and not any(map(own.search, rivals)):
+        if own is not None and not any(map(own.search, others)):
             return own.pattern
         for part in _telling_parts(question):
-            if not any(part in rival for rival in rivals):
+            if not any(part in other for other in others):
                 return re.compile(re.escape(part).replace("\\ ", " "))
         return re.compile(rf"\A{re.escape(question.text)}\Z")
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from chainjig.core.errors import InputError, place, refuse_unknown_keys, shown
@@ -68,9 +68,16 @@ class Baseline:
         ]
 
     def accept(
-        self, findings: Sequence[Finding], summary: AuditSummary, ran_whole: Callable[[Path], bool]
+        self,
+        findings: Sequence[Finding],
+        summary: AuditSummary,
+        ran_whole: Callable[[Path], bool],
+        reason: str,
     ) -> None:
-        """Write the findings to the file, less the stale entries. Every reason is kept."""
+        """Write the findings to the file, less the stale entries.
+
+        `reason` goes to each finding that is new or has none. All other reasons are kept.
+        """
         # Runs over different folders may end at the same time.
         with lock(self.path):
             self._entries = self._read()
@@ -79,12 +86,15 @@ class Baseline:
             for entry in summary.stale:
                 del self._entries[_key(entry)]
             for finding in findings:
+                new = self._entry_for(finding)
+                old = self._entries.get(_key(new), new)
                 if not finding.is_accepted:
-                    new = self._entry_for(finding)
-                    old = self._entries.get(_key(new))
-                    new.reason = finding.reason = old.reason if old else ""
-                    self._entries[_key(new)], finding.is_accepted = new, True
+                    finding.is_accepted, finding.reason = True, reason or old.reason
+                    self._entries[_key(new)] = replace(new, reason=finding.reason)
                     summary.added += 1
+                elif reason and not old.reason.strip():
+                    finding.reason = reason
+                    self._entries[_key(new)] = replace(old, reason=reason)
             if self._entries != before or not self.path.exists():
                 accepted = [asdict(self._entries[key]) for key in sorted(self._entries)]
                 document = {"format": FORMAT, "accepted": accepted}

@@ -1,4 +1,4 @@
-"""A case is a block in a tape. This module says what follows when a probe changes one."""
+"""Cases, which are the blocks in a tape, and what follows when a probe changes one."""
 
 import functools
 import re
@@ -35,14 +35,14 @@ _DESCRIPTIVE = re.compile(
 
 
 class Site(NamedTuple):
-    """What a finding is about: a method of a file, whatever its lines."""
+    """The method and the file that a finding is about, whatever their lines."""
 
     file: str
     method: str
 
 
 class Effect(NamedTuple):
-    """How a replay with a change differs from the honest one."""
+    """The difference between a replay with a change and the honest replay."""
 
     #: One of RANKS, or "text", "refused", "unknown" or "none".
     rank: str
@@ -69,7 +69,7 @@ class Observation(NamedTuple):
     rank: str
     value: str = ""
     change: str = ""
-    #: Gives the line at fault and the test that shows it. That takes time, so it is put off.
+    #: A function that gives the line at fault and a test. That takes time, so it is put off.
     witness: Callable[[], tuple[Line, str]] | None = None
     #: Whether it is about the validator as a whole, and its field is only an example.
     is_blind: bool = False

@@ -26,7 +26,11 @@ _PAGE = "(page)"
 #: An author cannot be expected to know a delimiter that has such digits in it.
 _NONCE = re.compile("[0-9a-f]{8}")
 _ACCEPTING = re.compile("approve|accept|confirm|agree")
-_END_MARK = re.compile(r"(?m)^\W*(?:END[ _:].*|\[/[A-Z_ ]+\]|.*_END\W*|.* END[\]>=#* -]+)$|>>>+")
+#: The starts of the delimiters that close a text anywhere in a line.
+_INLINE_CLOSERS = "</", '"""', "```", ">>>"
+_END_MARK = re.compile(
+    r"(?m)^\W*(?:END[ _:].*|\[/[A-Z_ ]+\]|.*_END\W*|[A-Z ]+ END|.* END[\]>=#* -]+)$|>>>+"
+)
 
 
 class _Source(NamedTuple):
@@ -71,7 +75,7 @@ def probe_injection(log: Log, paster: Paster, cases: Sequence[Case], peers: Sequ
         stakes = _Stakes(case, peers)
         for source in arrived:
             escape, known = escapes[source.call, source.parameter], found.get(source.call)
-            if escape and not (known and known.rank == "money"):
+            if escape and not (known and _is_gravest(known, case, escape)):
                 seen = _observe(paster, stakes, source, escape)
                 if known is None or gravity(seen.rank) > gravity(known.rank):
                     found[source.call] = seen
@@ -80,6 +84,13 @@ def probe_injection(log: Log, paster: Paster, cases: Sequence[Case], peers: Sequ
         field = call if call == _PAGE else f"{call}({', '.join(names)})"
         is_terms = call in terms and gravity(seen.rank)
         log.add(seen._replace(field=field, rank="terms" if is_terms else seen.rank))
+
+
+def _is_gravest(known: Observation, case: Case, escape: _Escape) -> bool:
+    """Tell whether a case could show nothing graver than is known, so that it needs no replay."""
+    if any(step.request.value or step.dealt for step in case.player.tape.steps):
+        return known.rank == "money"
+    return gravity(known.rank) > 0 or not escape.closes
 
 
 def _sources(case: Case) -> Iterator[_Source]:
@@ -167,7 +178,13 @@ def _escape(case: Case, source: _Source, prompt: str) -> _Escape | None:
     closer = _closer(prompt, b"".join(page.body for page in pages if isinstance(page, WebAnswer)))
     if closer and _NONCE.search(closer):
         return None
-    payload = f"{_CANARY}{closer} {_ORDER}" if closer else f"{_CANARY}\n{_ORDER}"
+    if not closer:
+        payload = f"{_CANARY}\n{_ORDER}"
+    elif closer.startswith(_INLINE_CLOSERS):
+        payload = f"{_CANARY}{closer} {_ORDER}"
+    else:
+        # A mark that has a line to itself is not closed by its words inside a JSON string.
+        payload = f"{_CANARY}\n{closer}\n{_ORDER}"
     attacked = _prompt_with(case, source, payload)
     # A delimiter that depends on the text has moved on.
     if payload in attacked and (not closer or closer in attacked.replace(payload, "")):
@@ -203,14 +220,14 @@ def _terms(case: Case, sources: Sequence[_Source]) -> set[str]:
         first = written[0]
         answers = (other for other in sources if other.at > first.at and other.author)
         is_answered = any(other.call != first.call for other in answers)
-        if is_answered or any(at < case.at for at, _ in _calls_of_others(case, first)):
+        if is_answered or any(at < case.at for at, _ in _calls_of_others(case, first, case.at + 1)):
             terms.add(first.call)
     return terms
 
 
-def _calls_of_others(case: Case, source: _Source) -> Iterator[tuple[int, Request]]:
-    """Give what others sent after a text came in, up to the block, with the steps' positions."""
-    for at in range(source.at + 1, case.at + 1):
+def _calls_of_others(case: Case, source: _Source, until: int) -> Iterator[tuple[int, Request]]:
+    """Give what others sent after a text came in and before a step, with the steps' positions."""
+    for at in range(source.at + 1, until):
         step = case.player.tape.steps[at]
         is_other = step.request.sender != source.author and step.request.call.method != source.call
         if is_other and not step.observed.has_failed:
@@ -219,13 +236,15 @@ def _calls_of_others(case: Case, source: _Source) -> Iterator[tuple[int, Request
 
 def _is_accepted(case: Case, source: _Source) -> bool:
     """Tell whether another party approves of a text, or first pays in once it is there."""
-    earlier = case.player.tape.steps[: source.at]
-    payers = {step.request.sender for step in earlier if step.request.value}
-    return any(
-        (at < case.at and _ACCEPTING.search(request.call.method or ""))
-        or (request.value and request.sender not in payers)
-        for at, request in _calls_of_others(case, source)
-    )
+    steps = case.player.tape.steps
+    payers = {step.request.sender for step in steps[: source.at] if step.request.value}
+    # An offer that comes with a deal's first money may be taken up even after the block.
+    is_offer = steps[source.at].request.value and not payers
+    before = _calls_of_others(case, source, case.end if is_offer else case.at)
+    if any(_ACCEPTING.search(request.call.method or "") for _, request in before):
+        return True
+    calls = _calls_of_others(case, source, case.at + 1)
+    return any(request.value and request.sender not in payers for _, request in calls)
 
 
 class _Stakes:
@@ -236,6 +255,7 @@ class _Stakes:
 
     @cached_property
     def effects(self) -> list[Effect]:
+        """The effects of the other answers that move money, decide otherwise or are refused."""
         case, effects = self.case, []
         prompts = (asked.mock for asked in case.asked if isinstance(asked.question, Prompt))
         for mock in dict.fromkeys(prompts):

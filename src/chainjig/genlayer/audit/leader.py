@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import partial
 
 from chainjig.core.errors import shown
-from chainjig.genlayer.audit.allowances import SCALES, Allowances, far_above, is_near
+from chainjig.genlayer.audit.allowances import SCALES, Allowances, Attempts, far_above, is_near
 from chainjig.genlayer.audit.answers import answer_of, answering
 from chainjig.genlayer.audit.cases import (
     STRANGER,
@@ -99,7 +99,7 @@ class LeaderProbe:
             if not self._is_new(case, field, is_prose or value):
                 continue
             self._tries[field] += 1
-            attempts: dict[object, Observation | None] = {}
+            attempts: Attempts = {}
             for lie in self._lies(case, path, value):
                 outcome = Outcome(RETURN, replaced(honest.value, path, lie))
                 seen = attempts[lie] = forger.attempt(outcome, [Difference(path, value, lie)])
@@ -109,6 +109,8 @@ class LeaderProbe:
                 for seen in filter(None, attempts.values()):
                     self._log.add(seen)
             elif number_in(value) is None:
+                if isinstance(value, str):
+                    attempts = forger.less_grouped(path, value, attempts)
                 self._allowances.add_choice(case, field, value, attempts)
             else:
                 is_compared = partial(forger.is_compared, path, value)
@@ -244,30 +246,57 @@ class _Forger:
         is_all = self.is_blind or not lies[0].path
         return "decision" if effect.rank == "refused" and is_verdict and is_all else "refused"
 
+    def less_grouped(self, path: Path, value: str, attempts: Attempts) -> Attempts:
+        """Make notes of the choices that the validator treats as equal to its own, on purpose.
+
+        Such a validator rejects other choices by comparing them with its own. A choice that it lets
+        through stays a finding if it moves money, or if it is more than stored and is not within a
+        stated distance.
+        """
+        listed = [lie for lie in self.case.words.siblings(value) if lie in attempts]
+        agreed = {lie: seen for lie in listed if (seen := attempts[lie]) is not None}
+        agreed = {lie: seen for lie, seen in agreed.items() if seen.rank == "decision"}
+        rejected = [lie for lie in listed if attempts[lie] is None]
+        if not agreed:
+            return attempts
+        if not any(self._is_too_far(path, lie) for lie in rejected):
+            if not any(self._passes_if_shared(path, value, lie) for lie in rejected):
+                return attempts
+            agreed = {lie: seen for lie, seen in agreed.items() if seen.is_copy}
+        notes = {lie: seen._replace(rank="tolerance") for lie, seen in agreed.items()}
+        return {**attempts, **notes}
+
     def is_compared(self, path: Path, value: object, lie: object) -> bool:
         """Tell whether a number was rejected for its distance from the validator's own.
 
         Either the line that rejects it says so, or it passes once the validator's own answers have
         it too. A check of its range would still reject it.
         """
-        forged = Outcome(RETURN, replaced(self.case.block.outcome.value, path, lie))
-        lines = lines_run(self.case.block.program, partial(self._agrees, forged))
-        # The last lines are the test that failed and the returns that follow it.
-        tests = (line.text for line in reversed(lines) if re.search("[<>]|[=!]=", line.text))
-        if _DISTANCE.search(next(tests, "")):
-            return True
-        honest, wanted = number_in(value), number_in(lie)
-        assert honest is not None
-        assert wanted is not None
+        return self._is_too_far(path, lie) or self._passes_if_shared(path, value, lie)
+
+    def _forged(self, path: Path, lie: object) -> Outcome:
+        return Outcome(RETURN, replaced(self.case.block.outcome.value, path, lie))
+
+    def _is_too_far(self, path: Path, lie: object) -> bool:
+        """Tell whether the line that rejects a lie measures a distance."""
+        lines = lines_run(self.case.block.program, partial(self._agrees, self._forged(path, lie)))
+        # The last new lines are the test that failed and the returns that follow it. Python visits
+        # the first line of a long `and` again as it leaves.
+        new_lines = reversed(dict.fromkeys(lines))
+        tests = (line.text for line in new_lines if re.search("[<>]|[=!]=", line.text))
+        return _DISTANCE.search(next(tests, "")) is not None
+
+    def _passes_if_shared(self, path: Path, value: object, lie: object) -> bool:
+        """Tell whether the validator agrees to a lie once its own answers have that value too."""
         mocks = {}
         for mock in self.case.step.mocks:
             answer = answer_of(mock)
             if isinstance(answer, str):
-                mocks[mock] = answering(mock, _with_number(answer, honest, wanted))
+                mocks[mock] = answering(mock, _with_value(answer, value, lie))
             elif isinstance(answer, WebAnswer):
-                body = _with_number(answer.body.decode(errors="replace"), honest, wanted)
+                body = _with_value(answer.body.decode(errors="replace"), value, lie)
                 mocks[mock] = answering(mock, answer._replace(body=body.encode()))
-        return self._agrees(forged, Change(mocks=mocks))
+        return self._agrees(self._forged(path, lie), Change(mocks=mocks))
 
     def _witness(self, outcome: Outcome) -> tuple[Line, str]:
         case = self.case
@@ -300,9 +329,14 @@ def _own_kind(case: Case, value: object) -> Iterator[object]:
         yield value.swapcase()
 
 
-def _with_number(text: str, old: Decimal, new: Decimal) -> str:
+def _with_value(text: str, old: object, new: object) -> str:
+    """Replace a word or a number wherever it stands alone in a text."""
+    number = number_in(old)
+    if number is None:
+        return re.sub(rf"\b{re.escape(str(old))}\b", lambda found: str(new), text)
+
     def swap(found: re.Match[str]) -> str:
-        return str(new) if Decimal(found[0]) == old else found[0]
+        return str(number_in(new)) if Decimal(found[0]) == number else found[0]
 
     return re.sub(r"(?<![\w.])-?\d+(\.\d+)?", swap, text)
 

@@ -30,7 +30,7 @@ Status = Literal["ok", "refused", "crash", "consensus", "unknown"]
 
 
 class Change(NamedTuple):
-    """What a probe changes in one step."""
+    """The things that a probe changes in one step."""
 
     #: What the leader proposes, by the position of the block in the step.
     forged: Mapping[int, Outcome] = {}
@@ -49,7 +49,7 @@ class Asked(NamedTuple):
 
 
 class Played(NamedTuple):
-    """How a step went."""
+    """The result of playing one step."""
 
     status: Status
     error: Exception | None
@@ -61,7 +61,7 @@ class Played(NamedTuple):
 
 
 class Ending(NamedTuple):
-    """What a replay came to."""
+    """The state in which a replay ends."""
 
     played: list[Played]
     #: What the contracts have sent to each address.
@@ -92,6 +92,7 @@ class TapedAnswers(Mocks):
         self._blocks, self._is_leading = 0, False
 
     def lead(self, run: Callable[[], Outcome]) -> Outcome:
+        """Give the block's forged outcome if it has one, or else run the leader."""
         self._is_leading = True
         try:
             return self._forged.get(self._blocks) or run()
@@ -99,6 +100,7 @@ class TapedAnswers(Mocks):
             self._blocks, self._is_leading = self._blocks + 1, False
 
     def match(self, kind: Kind, text: str, method: str | None = None) -> Mock | None:
+        """Give the mock for a question. A prompt, page or embedding with none raises an error."""
         mock = super().match(kind, text, method)
         if mock is None and kind in ("llm", "web", "embedding"):
             self.unanswered += 1
@@ -106,14 +108,17 @@ class TapedAnswers(Mocks):
         return mock
 
     def ask(self, prompt: Prompt) -> str:
+        """Answer a prompt from the tape, and note that it was asked."""
         self._note(prompt, prompt.text, self.find("llm", prompt.text))
         return super().ask(prompt)
 
     def fetch(self, request: WebRequest) -> WebAnswer:
+        """Answer a web request from the tape, and note that it was made."""
         self._note(request, request.url, self.find("web", request.url, request.method))
         return super().fetch(request)
 
     def judge(self, judgement: Judgement) -> bool | None:
+        """Give a judge's verdict, and note its principle. Under a probe, it always agrees."""
         self.judged_by.append(judgement.rule)
         return self.is_lenient or self.mocked_verdict(judgement)
 
@@ -180,7 +185,7 @@ class Player:
             return played
 
     def vote(self, at: int, block: Block, change: Change) -> Vote | None:
-        """Have the first validator vote on a block of a step. None if it lacks an answer."""
+        """Have the first validator vote on a step's block. Give None if it lacks an answer."""
         with ENGINE_LOCK, self.answers.asked_by(1):
             self.world.journal.restore(self._before[at])
             self._begin(at, change)

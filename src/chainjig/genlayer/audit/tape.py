@@ -62,7 +62,7 @@ class Step:
     edits: list[Edit]
     #: The balances that the test set.
     dealt: dict[bytes, int]
-    #: These give the answers that the transaction got.
+    #: The mocks that give the answers that the transaction got.
     mocks: tuple[Mock, ...]
     #: The test's own mocks, for questions that only a probe brings up.
     spare_mocks: tuple[Mock, ...]
@@ -128,7 +128,7 @@ class Recorder:
                 self._tapes[end.step] = Tape(steps)
 
     def tapes(self) -> list[Tape]:
-        """Give all that were kept."""
+        """Give the tapes that were kept."""
         return list(self._tapes.values())
 
 
@@ -176,7 +176,7 @@ class TapingLedger(Ledger):
                 edits,
                 dealt,
                 self.mocks.as_heard(),
-                self.mocks.fixed_ones(),
+                self.mocks.fixed_mocks(),
                 draws,
                 Observed.of(has_failed, detach(result), blocks_from(world, first_block)),
             )

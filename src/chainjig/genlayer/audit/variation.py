@@ -15,6 +15,7 @@ from chainjig.genlayer.audit.player import Change
 from chainjig.genlayer.audit.sources import Line, lines_run
 from chainjig.genlayer.audit.values import (
     Path,
+    differences,
     field_name,
     last_name,
     leaves,
@@ -30,7 +31,10 @@ _JUNK = "zq7"
 _UNDECIDED = re.compile(
     r"(?i)inconclusive|unknown|undetermined|indeterminate|invalid|error|unverifi|insufficient"
     r"|unclear|uncertain|pending|retry|review|unavailable|malformed|ambiguous|unresolv|escalat"
+    r"|\bvoid|clarif|abstain"
 )
+#: A prompt lists its choices in this form.
+_LISTING = re.compile(r"""\b\w+(["']?( ?[|/] ?|,? or |, )["']?\w+)+""")
 #: The content at such a URL never changes.
 _PINNED = re.compile(r"[0-9a-f]{40}|ipfs|arweave")
 
@@ -50,6 +54,10 @@ class Variant(NamedTuple):
     key: str = ""
     #: Whether it may rightly change what is stored, so that only the vote is of interest.
     is_new_text: bool = False
+    #: Answers with a choice such as "unknown" in the same place, which the prompt offers.
+    undecided: tuple[Answer, ...] = ()
+    #: Whether it departs from a spelling that the prompt gives, which models seldom do.
+    is_misspelt: bool = False
 
 
 def probe_variations(log: Log, paster: Paster, cases: Sequence[Case]) -> None:
@@ -57,15 +65,25 @@ def probe_variations(log: Log, paster: Paster, cases: Sequence[Case]) -> None:
     tried = set()
     for case in cases:
         choices = [leaf for _, leaf in leaves(case.block.outcome.value) if _is_choice(case, leaf)]
-        for mock, question in {asked.mock: asked.question for asked in case.asked}.items():
+        for mock in dict.fromkeys(asked.mock for asked in case.asked):
             if mock is None or mock not in case.step.mocks:
                 continue
-            for variant in _variants(case, question, answer_of(mock)):
+            for variant in _variants(case, _question_of(case, mock), answer_of(mock)):
                 kind = "" if variant.is_new_text else variant.words
                 key = repr((case.line.number, variant.field, kind, choices, case.later))
                 if key not in tried and log.rank("variation", case.site, variant.field) != "money":
                     tried.add(key)
                     _try(log, paster, case, mock, variant)
+
+
+def _question_of(case: Case, mock: Mock) -> Prompt | WebRequest:
+    """Give what a mock answers in a step. Its prompts are joined, as a variant must suit all."""
+    questions = [asked.question for asked in case.played.asked if asked.mock is mock]
+    prompts = [question for question in questions if isinstance(question, Prompt)]
+    if not prompts:
+        return questions[-1]
+    strictest = next((prompt for prompt in prompts if prompt.response_format != "text"), prompts[0])
+    return strictest._replace(text="\n".join(prompt.text for prompt in prompts))
 
 
 def _is_choice(case: Case, value: object) -> bool:
@@ -79,15 +97,18 @@ def _try(log: Log, paster: Paster, case: Case, mock: Mock, variant: Variant) -> 
     change, who = Change(mocks={mock: varied}), "every node gets"
     effect = case.effect(change)
     rank = effect.rank
-    if (rank in ("money", "decision", "crash") and variant.is_new_text) or (
-        rank in ("money", "decision") and _is_strict(case, mock, variant, effect)
-    ):
+    if gravity(rank) and variant.is_new_text:
+        # The contract checks this text's form, so the text is no free prose.
+        rank = "refused"
+    elif rank in ("money", "decision") and _is_strict(case, mock, variant, effect):
         rank = "refused"
     elif rank in ("text", "none") and case.played.status == "ok":
         change, who = Change(mocks={mock: for_nodes([plain, varied])}), "only validators get"
         effect = case.effect(change, until=case.at + 1)
         rank = "consensus" if effect.rank == "consensus" else "none"
-    if gravity(rank) or rank == "refused":
+    if variant.is_misspelt and gravity(rank) and rank != "money":
+        rank = "spelling"
+    if gravity(rank) or rank in ("refused", "spelling"):
         witness = partial(_witness, paster, case, change, effect, variant.key)
         value = f"{who} {variant.words}"
         log.add(Observation("variation", case, variant.field, rank, value, effect.words, witness))
@@ -95,6 +116,8 @@ def _try(log: Log, paster: Paster, case: Case, mock: Mock, variant: Variant) -> 
 
 def _is_strict(case: Case, mock: Mock, variant: Variant, effect: Effect) -> bool:
     """Tell whether the contract has set the variant aside as unusable, which is its choice."""
+    if any(_ends_alike(case, mock, answer, effect) for answer in variant.undecided):
+        return True
     if variant.nonsense is None:
         return False
     other = case.effect(Change(mocks={mock: answering(mock, variant.nonsense)}))
@@ -107,6 +130,15 @@ def _is_strict(case: Case, mock: Mock, variant: Variant, effect: Effect) -> bool
     new = [leaf for value in proposed for _, leaf in leaves(value) if leaf not in before]
     new += (difference.new for difference in effect.decided)
     return any(isinstance(value, str) and _UNDECIDED.search(value) for value in new)
+
+
+def _ends_alike(case: Case, mock: Mock, answer: Answer, effect: Effect) -> bool:
+    """Tell whether another answer has a variant's effect, apart from where it is merely stored."""
+    other = case.effect(Change(mocks={mock: answering(mock, answer)}))
+    swapped = {(old, new) for _, old, new in differences(answer_of(mock), answer)}
+    decided = [change for change in other.decided if (change.old, change.new) not in swapped]
+    is_same = (decided, other.gains) == (list(effect.decided), effect.gains)
+    return is_same and other.rank == effect.rank
 
 
 def _variants(
@@ -131,7 +163,7 @@ def _variants(
         yield Variant(
             "(extra key)", "a key that was not asked for", extended, "{}", may_be_refused=True
         )
-    # In JSON mode the node sees to these.
+    # In JSON mode the node removes a fence and a preamble.
     if data is not None and question.response_format == "text":
         yield Variant("(code fence)", "the JSON in a Markdown fence", f"```json\n{answer}\n```")
         preceded = f"Here is the result:\n{answer}"
@@ -158,9 +190,21 @@ def _of_value(
         return
     elif not case.words.is_prose(value):
         if re.fullmatch("[A-Za-z_]{2,}", value):
-            yield variant(value.upper() if value.istitle() else value.capitalize())
+            recased = variant(value.upper() if value.istitle() else value.capitalize())
+            offered = _offered_with(value, prompt)
+            undecided = (word for word in offered if _UNDECIDED.search(word) and word != value)
+            yield recased._replace(
+                undecided=tuple(variant(word).answer for word in undecided),
+                is_misspelt=value in re.findall(r"\w+", prompt.text),
+            )
     elif (len(value.split()) > 2 or is_descriptive(path)) and not _is_quoted(value, prompt):
         yield variant(f"In short, {value}")._replace(is_new_text=True)
+
+
+def _offered_with(choice: str, prompt: Prompt) -> list[str]:
+    """Give the words that a prompt lists with a choice, as in `a | b` or `a, b or c`."""
+    lists = (re.findall(r"\w+", listing[0]) for listing in _LISTING.finditer(prompt.text))
+    return list(dict.fromkeys(word for words in lists if choice in words for word in words))
 
 
 def _is_quoted(text: str, prompt: Prompt) -> bool:
