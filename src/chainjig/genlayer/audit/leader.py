@@ -263,7 +263,7 @@ class _Forger:
             if not any(self._passes_if_shared(path, value, lie) for lie in rejected):
                 return attempts
             agreed = {lie: seen for lie, seen in agreed.items() if seen.is_copy}
-        notes = {lie: seen._replace(rank="tolerance") for lie, seen in agreed.items()}
+        notes: Attempts = {lie: seen._replace(rank="tolerance") for lie, seen in agreed.items()}
         return {**attempts, **notes}
 
     def is_compared(self, path: Path, value: object, lie: object) -> bool:
