@@ -26,6 +26,8 @@ _PROJECT_FILES = (
 
 
 class Chain(enum.StrEnum):
+    """The kinds of project that `init` can write."""
+
     GENLAYER = "genlayer"
     TON = "ton"
     SUBSTRATE = "substrate"
