@@ -381,6 +381,11 @@ def test_contracts_among_the_tests_and_omitted_ones_are_left_alone(mutate, vault
     assert "Not mutated, as they lie among the tests: tests/stub.py." in run.text
 
 
+def test_omitting_every_contract_gives_no_score(mutate, vault, write):
+    write("pyproject.toml", '[tool.chainjig.mutate]\nomit = ["*"]')
+    assert "No mutation score: the setting `mutate.omit` leaves out" in mutate(ADDS).text
+
+
 def test_only_changed_lines_are_mutated(mutate, vault, pytester):
     def git(*arguments):
         identity = "-c", "user.name=test", "-c", "user.email=test@example.com"

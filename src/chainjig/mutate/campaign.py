@@ -99,11 +99,14 @@ class Campaign:
             self._notes.append(f"Not mutated, as they lie among the tests: {listed}.")
             files = {path: files[path] for path in files if path not in helpers}
         patterns = self._settings.mutate.omit
-        return {
+        kept = {
             path: language
             for path, language in files.items()
             if not any(fnmatch(names[path], pattern) for pattern in patterns)
         }
+        if not kept:
+            raise NoScoreError("the setting `mutate.omit` leaves out every contract that ran.")
+        return kept
 
     def _drop_unjudged_files(self) -> None:
         """Leave out the files that only brittle tests run, as nothing is known of their mutants."""
