@@ -13,6 +13,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 PROMPT = "answer = gl.nondet.exec_prompt("
 BROWSERS = "chromium", "chromium-browser", "google-chrome"
 KEY = "sk-9f8e7d6c5b4a39281706f5e4"
+UNUSED_KEY = "nv-1a2b3c4d5e6f7a8b"
 MARKUP = '</template></script><img src=x onerror="document.title=1"><b id="planted">{{ 7*7 }}'
 TESTS = f"""
 import pytest
@@ -65,7 +66,7 @@ def reported(tmp_path_factory):
     for chain in ("genlayer", "ton"):
         shutil.copytree(EXAMPLES / chain / "contracts", root / "contracts", dirs_exist_ok=True)
     bounty = root / "contracts/bounty.py"
-    bounty.write_text(f"{bounty.read_text()}\n# {MARKUP} {KEY}\n")
+    bounty.write_text(f"{bounty.read_text()}\n# {MARKUP} {KEY}\nAPI_KEY: str = '{UNUSED_KEY}'\n")
     (root / "test_all.py").write_text(TESTS)
     (root / "pytest.ini").touch()
 
@@ -83,7 +84,12 @@ def reported(tmp_path_factory):
     data = json.loads((root / "out/run.json").read_text())
     tests = {test["id"].partition("::")[2].partition("[")[0]: test for test in data["tests"]}
     return SimpleNamespace(
-        root=root, output=result.stdout, data=data, tests=tests, key=KEY, markup=MARKUP
+        root=root,
+        output=result.stdout,
+        data=data,
+        tests=tests,
+        keys=(KEY, UNUSED_KEY),
+        markup=MARKUP,
     )
 
 

@@ -57,10 +57,11 @@ def test_the_json_has_the_workers_coverage_and_costs(reported):
     assert ("Bounty.claim", "llm_calls", 1, 2) in found
 
 
-def test_no_report_holds_a_key_that_only_a_worker_met(reported):
+def test_no_report_holds_a_key_that_only_a_worker_met_or_a_source_assigns(reported):
     assert "hidden api_key" in json.dumps(reported.tests["test_key"])
     for name in ("run.json", "run.html"):
-        assert reported.key not in (reported.root / "out" / name).read_text()
+        text = (reported.root / "out" / name).read_text()
+        assert [key for key in reported.keys if key in text] == []
 
 
 def test_the_page_opens_on_the_failures_and_leads_to_the_line(page):

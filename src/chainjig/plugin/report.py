@@ -170,8 +170,9 @@ def _phase(report: pytest.TestReport | pytest.CollectReport, outcome: str) -> Te
 
 def redact_source(text: str) -> str:
     """Hide the credentials in source code. It goes line by line, so no line's number changes."""
-    from chainjig.genlayer.answers.redaction import redact
+    from chainjig.genlayer.answers.redaction import keep_assigned_keys, redact
 
+    keep_assigned_keys(text)
     return "\n".join(map(redact, text.split("\n")))
 
 

@@ -24,6 +24,8 @@ SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|PASSWORD)(_?\d+)?$|PRIVATE_KEY|SECRET"
 STAND_IN = "stand-in-"
 #: The look of a key. Unlike a word, a date or an address, it mixes many letters and digits.
 _KEY_LIKE = re.compile(r"(?!0x[0-9a-f]{40}$)(?=.*\d)(?=.*[a-z])\S{12}", re.IGNORECASE)
+#: A name that source code sets to a text, with or without a type between them.
+_ASSIGNMENT = re.compile(r"""\b(\w{1,200}+)(?: *: *\w+)? *= *["']([^"'\s]+)["']""")
 
 
 class Secret(NamedTuple):
@@ -166,6 +168,13 @@ def redact(text: str) -> str:
             pieces += text[done : field.start], f"<hidden {field.name}>"
         done = max(done, field.end)
     return printable(hide("".join(pieces) + text[done:]))
+
+
+def keep_assigned_keys(source: str) -> None:
+    """Make known each key that source code assigns to a name such as `API_KEY`."""
+    for name, value in _ASSIGNMENT.findall(source):
+        if SECRET_VARIABLE.search(name) and _KEY_LIKE.match(value):
+            keep_secret(value, name)
 
 
 def quoted(prompt: str) -> str:
