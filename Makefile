@@ -5,16 +5,16 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: test demo bench docs browser
+.PHONY: test demo bench docs browser bytecode
 
-test: $(READY) browser
+test: bytecode browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-demo: $(READY)
+demo: bytecode
 	cd examples/genlayer && $(BIN)/pytest --chain-trace --audit --mutate-min 100 tests
 	cd examples/ton && $(BIN)/pytest --verbose --chain-trace --mutate-min 100 tests
 	cd examples/substrate && $(BIN)/pytest --chain-trace tests && $(BIN)/chainjig substrate check
@@ -25,6 +25,10 @@ bench: $(READY)
 docs: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[docs]'
 	PATH="$(BIN):$$PATH" zensical build --strict --clean
+
+# Where PYTHONDONTWRITEBYTECODE is set, every process would compile the source again.
+bytecode: $(READY)
+	@$(BIN)/python -m compileall -q src
 
 # The report's page is tested in a real browser. Root on Debian gets one; elsewhere those tests skip.
 browser:
