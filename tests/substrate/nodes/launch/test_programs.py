@@ -197,7 +197,10 @@ def test_a_set_up_that_launches_runs_for_each_test(node, script):
 def test_no_program_outlives_its_test(script, project, how):
     script(HOLDS_A_PORT)
     text = """\
+import signal
 from chainjig.substrate import Node
+# A shell's background job inherits an ignored SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 with Node("sample") as node:
     print(node.launch("program.py").output, flush=True)
     node.advance(10**6)
