@@ -81,7 +81,7 @@ def against_chopsticks(scratch, source):
     pairs = [(measure(ours, 201, 41), measure(chopsticks, 3, 3)) for _ in range(ROUNDS)]
     for name, key, target in (
         ("an empty block", "block", 1000),
-        ("a transfer until included", "transfer", 30),
+        ("a transfer until included", "transfer", 60),
         ("a warm start", "start", 8),
     ):
         we, they = (statistics.median(pair[side][key] for pair in pairs) for side in (0, 1))
