@@ -177,6 +177,8 @@ class Rehearsal(FakeNode):
         for step in whole.params["call"].params["calls"]:
             if call := step.params.get("call"):
                 self.calls.append(call.function)
+                if call.function == "register_network":
+                    self.seed(PALLET, "NetworksAdded", [1], True)
                 if call.function in ("register_network", "burned_register"):
                     self.seed(PALLET, "Uids", [1, call.params["hotkey"]], next(self.uids))
         return Receipt(whole, self.advance(), ())
