@@ -1,3 +1,4 @@
+import asyncio
 import json
 import socket
 import threading
@@ -191,21 +192,34 @@ def test_a_batch_whose_reply_is_too_large_is_refused(server, monkeypatch):
     assert post(server, [request()] * 100).json()["error"]["code"] == -32011
 
 
-def test_a_client_that_does_not_read_waits_and_then_gets_every_answer():
+class Holding(Server):
+    """It holds each slow request for a moment, as a node does for a client that polls."""
+
+    def hold(self, method, params, caller):
+        if method != "slow":
+            return None
+        turn = asyncio.get_running_loop().create_future()
+        self.later(0.02, lambda: self.resume(turn))
+        return turn
+
+
+@pytest.mark.parametrize("kind", [Server, Holding])
+def test_a_client_that_does_not_read_waits_and_then_gets_every_answer(kind):
     answered = []
 
     def large(method, params, connection):
         answered.append(method)
         return "x" * 2**20
 
-    server = Server(large, path="/api")
+    server = kind(large, path="/api")
     with websocket(server, max_size=None, max_queue=1) as client:
         for number in range(200):
             client.send(json.dumps(request("slow", id=number)))
         # Other clients are served meanwhile.
         assert all(post(server, request()).ok for _ in range(20))
         assert answered.count("slow") < 100
-        assert [json.loads(client.recv(30))["id"] for _ in range(200)] == list(range(200))
+        ids = [json.loads(client.recv(30))["id"] for _ in range(200)]
+        assert (ids if kind is Server else sorted(ids)) == list(range(200))
     server.close()
 
 

@@ -20,6 +20,8 @@ MAX_REQUEST_SIZE = 32 * 2**20
 _BACKLOG_TO_WAIT = 8 * 2**20
 #: Notifications cannot wait, so a client that falls this far behind is dropped, as on a node.
 MAX_BACKLOG = 100 * 2**20
+#: With this many of its requests held, a client's next one is not read yet.
+_MOST_HELD = 1024
 _SECONDS_TO_STOP = 3
 #: A number of the loop's turns that is more than a new connection takes to reach its first request.
 _TURNS_TO_BE_QUIET = 8
@@ -61,6 +63,10 @@ class Connection:
         """Queue a reply, and wait while the client is far behind."""
         self._count(len(text))
         self._outbox.put_nowait(text)
+        await self.wait_for_room()
+
+    async def wait_for_room(self) -> None:
+        """Wait until the client has read most of what was sent to it."""
         while self._backlog > _BACKLOG_TO_WAIT and self.is_open:
             self._has_sent.clear()
             await self._has_sent.wait()
@@ -174,6 +180,10 @@ class Server:
 
     async def _answer_later(self, text: str | bytes, caller: Connection, held: Postponed) -> None:
         await held.turn
+        # Many held requests go on at once, and their replies must not all pile up.
+        await caller.wait_for_room()
+        if not caller.is_open:
+            return
         try:
             if reply := self._answer(text, caller, may_hold=False):
                 await caller.reply(reply)
@@ -266,6 +276,8 @@ class Server:
                     task = asyncio.create_task(self._answer_later(message.data, connection, held))
                     tasks.add(task)
                     task.add_done_callback(tasks.discard)
+                    if len(tasks) > _MOST_HELD:
+                        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 connection.last_active = time.monotonic()
                 if not connection.is_open:
                     raise HangUp
