@@ -197,6 +197,42 @@ def test_an_error_is_not_for_an_extrinsic_that_came_before_it(fake, submit):
     assert re.findall(r"failed: \w+|\bok\b", fake.trace()) == ["ok", "failed: BadOrigin"]
 
 
+def outcomes_by_signer(fake):
+    return dict(re.findall(r"(//\w+): System.remark.*(failed: \w+|\bok\b)", fake.trace()))
+
+
+@pytest.mark.parametrize("queued_first", [True, False])
+def test_an_error_stays_with_its_extrinsic_when_a_tip_reorders_them(fake, submit, queued_first):
+    if queued_first:
+        fake.queue_error("BadOrigin")
+    submit(signer="//Alice")
+    if not queued_first:
+        fake.queue_error("BadOrigin")
+    submit(signer="//Bob", tip=5)
+    fake.advance()
+    failed, passed = ("//Alice", "//Bob") if queued_first else ("//Bob", "//Alice")
+    assert fake.submissions[0].options["tip"] == 5
+    assert outcomes_by_signer(fake) == {failed: "failed: BadOrigin", passed: "ok"}
+
+
+def test_an_extrinsic_that_replaces_another_takes_its_error(fake, submit):
+    fake.queue_error("BadOrigin")
+    submit(nonce=0)
+    submit(nonce=0, tip=5)
+    submit(signer="//Bob")
+    fake.advance()
+    assert outcomes_by_signer(fake) == {"//Alice": "failed: BadOrigin", "//Bob": "ok"}
+
+
+def test_an_error_whose_extrinsic_waits_for_a_nonce_is_unused(fake, submit):
+    fake.queue_error("BadOrigin")
+    submit(nonce=5)
+    submit(signer="//Bob")
+    fake.advance()
+    assert outcomes_by_signer(fake) == {"//Bob": "ok"}
+    assert fake.harness.take_unused() == ["the queued BadOrigin"]
+
+
 def test_a_node_shows_its_chain_and_its_head(fake):
     fake.advance(2)
     assert repr(fake) == "<FakeNode 'Fake node-subtensor' at block 2>"

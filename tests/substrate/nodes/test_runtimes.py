@@ -3,8 +3,9 @@
 import pytest
 
 from chainjig.core.errors import InputError
-from chainjig.substrate import DispatchError, Node, RuntimeCallError
+from chainjig.substrate import DispatchError, InvalidTransactionError, Node, RuntimeCallError
 from chainjig.substrate.authoring import genesis
+from chainjig.substrate.nodes import backend
 from chainjig.substrate.scale.wire import listed
 from chainjig.substrate.sources import open_source
 
@@ -90,6 +91,26 @@ def test_an_upgrade_fails_if_a_migration_over_several_blocks_does(runtime_file):
         with pytest.raises(RuntimeCallError, match="migration failed in block 2"):
             node.upgrade(runtime_file("asset-hub"), check_version=False)
         assert node.head == head
+
+
+def test_an_extrinsic_waits_in_the_pool_for_a_migration(runtime_file, socket_to, signed):
+    with Node(runtime_file("asset-hub")) as node:
+        node.advance()
+        node.seed("MultiBlockMigrations", "Cursor", [], "Stuck")
+        socket_to(node).ask("author_submitExtrinsic", extrinsic := signed(node))
+        assert bytes.fromhex(extrinsic[2:]) not in node.advance(3).extrinsics
+        node.seed("MultiBlockMigrations", "Cursor", [], None)
+        assert bytes.fromhex(extrinsic[2:]) in node.advance().extrinsics
+
+
+def test_submit_gives_up_on_a_migration_that_never_ends(runtime_file, monkeypatch):
+    monkeypatch.setattr(backend, "_LONGEST_WAIT", 4)
+    with Node(runtime_file("asset-hub")) as node:
+        node.advance()
+        node.seed("MultiBlockMigrations", "Cursor", [], "Stuck")
+        with pytest.raises(InvalidTransactionError, match="migration runs or has failed"):
+            node.submit("//Alice", "System", "remark", remark=b"hi")
+        assert node.head.number == 6
 
 
 def test_an_upgrade_fails_if_it_does_not_fit_a_block(runtime_file):

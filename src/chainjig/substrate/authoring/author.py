@@ -12,7 +12,7 @@ from chainjig.core.errors import UnsupportedError, printable
 from chainjig.substrate.errors import InvalidTransactionError, RuntimeCallError
 from chainjig.substrate.metadata import Metadata, parsed
 from chainjig.substrate.runtime.runtime import Runtime, calling
-from chainjig.substrate.runtime.validity import read_refusal, refusal
+from chainjig.substrate.runtime.validity import MIGRATING, read_refusal
 from chainjig.substrate.scale.hashing import blake2_256, item_prefix, twox_64
 from chainjig.substrate.scale.keys import Keypair
 from chainjig.substrate.scale.wire import Reader, from_hex, listed, sized
@@ -147,13 +147,19 @@ class Author:
                     f"The runtime refuses its own inherent of {printable(name)}: {error}"
                 )
         for extrinsic in extrinsics:
-            error = refusal("Future") if is_migrating else _apply(call, overlay, extrinsic)
+            error = _migration_refusal() if is_migrating else _apply(call, overlay, extrinsic)
             if error is None:
                 body.append(extrinsic)
             else:
                 refused[extrinsic] = error
         block = Block.of(call("BlockBuilder_finalize_block"), body, parent)
         return Built(block, overlay.settle(self.runtime.version.state_version), refused)
+
+
+def _migration_refusal() -> InvalidTransactionError:
+    return InvalidTransactionError(
+        MIGRATING, "The chain takes no extrinsics, as a multi-block migration runs or has failed"
+    )
 
 
 def _cannot_build(need: str) -> UnsupportedError:

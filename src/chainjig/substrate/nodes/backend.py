@@ -19,7 +19,7 @@ from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.clock import Clock, Setting
 from chainjig.substrate.nodes.events import Event, Receipt, receipt_of
 from chainjig.substrate.nodes.pool import Pending, Pool, Watcher
-from chainjig.substrate.runtime.validity import Validity
+from chainjig.substrate.runtime.validity import MIGRATING, Validity
 from chainjig.substrate.scale.keys import with_names
 from chainjig.substrate.scale.values import as_call
 from chainjig.substrate.state.blocks import Block, Built, History, Moment, UnknownBlockError
@@ -39,6 +39,8 @@ FINALITY_LAG = 2
 SERVED_STATES = 256
 #: The real seconds for which a launched program may keep the clock from moving.
 STALL_LIMIT = 60.0
+#: The blocks for which an extrinsic waits for a migration, which may have failed for good.
+_LONGEST_WAIT = 1000
 _TRACED_EXTRINSICS, _TRACED_REFUSALS = 50, 10
 
 
@@ -315,11 +317,14 @@ class Backend(abc.ABC, Generic[Extras]):
                 self.pool.remove(entry, "invalid")
             raise
         included = [entry.data for entry in ready if entry.data not in refused]
-        if included or even_if_empty:
+        is_migrating = any(error.name == MIGRATING for error in refused.values())
+        if included or even_if_empty or is_migrating:
             self.append(block, state, included)
         for entry in ready:
             if entry.data not in refused:
                 self.pool.mark_included(entry, block)
+            elif is_migrating and entry.blocks_waited < _LONGEST_WAIT:
+                entry.blocks_waited += 1
             elif not included or refused[entry.data].name not in ("ExhaustsResources", "Future"):
                 self._trace_refusal(entry.data, refused[entry.data])
                 self.pool.reject(entry)

@@ -8,6 +8,7 @@ from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.backend import Backend, Snapshot
 from chainjig.substrate.nodes.base import BaseNode
 from chainjig.substrate.nodes.fake_runtime import FakeRuntime, Outcome, Outcomes, Submission
+from chainjig.substrate.nodes.pool import Watcher
 from chainjig.substrate.runtime.validity import Validity, refusal
 from chainjig.substrate.scale.encoder import account_id
 from chainjig.substrate.scale.extrinsics import Extrinsic
@@ -74,12 +75,12 @@ class FakeNode(BaseNode):
         """Make the next extrinsic fail in its block, as `Balances.Expendability`, say."""
         outcome = Outcomes(self.metadata).failure(f"{error}.{name}" if name else error)
         with self._lock:
-            self._backend.queue(outcome)
+            self._backend.extras.outcomes += (outcome,)
 
     def queue_events(self, events: Iterable[tuple[str, object]]) -> None:
         """Make the next extrinsic succeed with events such as `("Balances.Transfer", {...})`."""
         with self._lock:
-            self._backend.queue(Outcomes(self.metadata).success(events))
+            self._backend.extras.outcomes += (Outcomes(self.metadata).success(events),)
 
     def queue_refusal(self, reason: str | int) -> None:
         """Keep the next extrinsic out of any block: for `Payment`, or a custom error's number."""
@@ -108,11 +109,19 @@ class _FakeBackend(Backend[FakeRuntime]):
     def call_runtime(self, state: State, name: str, data: bytes) -> bytes:
         return self.extras.call(state, name, data)
 
-    def queue(self, outcome: Outcome) -> None:
-        """Queue an outcome for an extrinsic that is still to come, and not one in the pool."""
-        earlier = max(len(self.pool.ready()) - len(self.extras.outcomes), 0)
-        successes = (Outcomes(self.metadata).success(()),) * earlier
-        self.extras.outcomes += (*successes, outcome)
+    def receive(self, extrinsic: bytes, watcher: Watcher) -> None:
+        """Take an extrinsic into the pool, and tie the first free outcome to it.
+
+        A block orders extrinsics by their tips, so their order there says nothing. An outcome is
+        free again if its extrinsic is replaced or dropped.
+        """
+        super().receive(extrinsic, watcher)
+        outcomes = list(self.extras.outcomes)
+        for index, outcome in enumerate(outcomes):
+            if outcome.extrinsic == extrinsic or outcome.extrinsic not in self.pool.pending:
+                outcomes[index] = outcome._replace(extrinsic=extrinsic)
+                break
+        self.extras.outcomes = tuple(outcomes)
 
     def raise_queued_refusal(self) -> None:
         if self.extras.refusals:
@@ -175,13 +184,14 @@ class _FakeBackend(Backend[FakeRuntime]):
             values.append(("Timestamp", "Now", [], now))
             body.append(metadata.extrinsics.bare(metadata.encode_call("Timestamp", "set", [now])))
             records += outcomes.records(0, outcomes.success(()))
-        queued = iter(self.extras.outcomes)
+        queued = {outcome.extrinsic: outcome for outcome in self.extras.outcomes}
         for decoded in map(metadata.extrinsics.decode, extrinsics):
             account = self.query("System", "Account", [decoded.address])
             account["nonce"] = decoded.fields["nonce"] + 1
             values.append(("System", "Account", [decoded.address], account))
             payment = decoded.address, self.extras.fee + decoded.tip, decoded.tip
-            records += outcomes.records(len(body), next(queued, outcomes.success(())), payment)
+            outcome = queued.get(decoded.data, outcomes.success(()))
+            records += outcomes.records(len(body), outcome, payment)
             body.append(decoded.data)
         changes = {metadata.storage("System", "Events").key(): listed(records)}
         for pallet, item, params, value in values:
@@ -204,12 +214,16 @@ class _FakeBackend(Backend[FakeRuntime]):
 
     def append(self, block: Block, state: State, submitted: Sequence[bytes] = ()) -> None:
         self.extras.submissions += map(self.submission, submitted)
-        self.extras.outcomes = self.extras.outcomes[len(submitted) :]
+        self.extras.outcomes = self._outcomes_without(submitted)
         super().append(block, state, submitted)
 
+    def _outcomes_without(self, extrinsics: Iterable[bytes]) -> tuple[Outcome, ...]:
+        taken = set(extrinsics)
+        return tuple(outcome for outcome in self.extras.outcomes if outcome.extrinsic not in taken)
+
     def take_unused(self) -> list[str]:
-        # The extrinsics in the pool are sure to meet the first ones.
-        unmet = self.extras.outcomes[len(self.pool.ready()) :]
+        # The extrinsics that are ready are sure to meet theirs.
+        unmet = self._outcomes_without(entry.data for entry in self.pool.ready())
         names = [outcome.name for outcome in unmet if outcome.error is not None]
         names += [error.name for error in self.extras.refusals]
         self.extras.outcomes = self.extras.refusals = ()

@@ -173,6 +173,8 @@ class Outcome(NamedTuple):
     events: tuple[bytes, ...] = ()
     #: A `DispatchError`, if it fails.
     error: object = None
+    #: The extrinsic that has taken it, once one is submitted.
+    extrinsic: bytes | None = None
 
 
 class Outcomes:

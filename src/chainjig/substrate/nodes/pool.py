@@ -42,6 +42,8 @@ class Pending:
     validity: Validity
     watcher: Watcher
     is_ready: bool = False
+    #: How many blocks have left it out because of a migration.
+    blocks_waited: int = 0
 
 
 class Pool:

@@ -30,6 +30,8 @@ _UNKNOWN = {
     "Custom": "Custom error",
 }
 REFUSALS = {name: words for name, words in (_INVALID | _UNKNOWN).items() if name != "Custom"}
+#: Our name for the refusal of a block that takes only inherents.
+MIGRATING = "Migrating"
 
 
 @dataclass(frozen=True)
