@@ -132,6 +132,19 @@ def test_a_weak_key_is_found_anywhere_in_a_transaction(ton, alice, project, befo
     assert alice.balance == balance
 
 
+def test_a_weak_key_is_found_before_a_megabyte_of_throws(ton, alice, project):
+    """Even a brief log has a line for each of these, so the emulator drops its start."""
+    start, _, end = GUARD.rpartition("sum += 1;")
+    text = f'{start}pass();{end}fun pass(): void asm "0 INT 63 THROWIF"'
+    prices = ton.config[21].begin_parse()
+    before_limit, _ = prices.load_bits(8 + 2 * 64 + 8 + 64), prices.load_uint(64)
+    with_more_gas = begin_cell().store_bits(before_limit).store_uint(3_000_000, 64)
+    ton.set_config_param(21, with_more_gas.store_slice(prices))
+    guard = ton.deploy(project("guard.tolk", text))
+    with pytest.raises(UnsupportedError, match="CHKSIGNU"):
+        alice.send(guard, signed(IDENTITY, FORGED, 0, 60_000), value=to_nano(1))
+
+
 def test_an_ordinary_signature_is_inspected_once(ton, alice, project, monkeypatch):
     guard, key = ton.deploy(project("guard.tolk", GUARD)), SigningKey(bytes(range(32)))
     body = signed(int.from_bytes(bytes(key.verify_key)), key.sign((5).to_bytes(32)).signature)

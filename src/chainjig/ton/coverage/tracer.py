@@ -20,7 +20,7 @@ from chainjig.ton.coverage.outline import RETURNED, THROWN, Edge, Outline, is_lo
 from chainjig.ton.tolk.compiler import Compiled, MeasuredBuilds
 from chainjig.ton.tolk.source_map import Cursor, SourceMap, source_map_of
 from chainjig.ton.tolk.syntax import BLOCK, Function, Node
-from chainjig.ton.tvm.config import with_gas_limit
+from chainjig.ton.tvm.config import stopped_early
 from chainjig.ton.tvm.emulator import LOG_WITH_PLACES, LONGEST_LOG, Emulator, Job
 from chainjig.ton.tvm.log import HASH_DIGITS, PLACE
 
@@ -350,12 +350,8 @@ def follow_transaction(
 
 
 def _windows(job: Job, gas_used: int, log_of: Callable[[Job], str], last: str) -> Iterator[str]:
-    """Give a long transaction's log in pieces that overlap.
-
-    The emulator keeps the end of a long log, so the rest is had by running out of gas early.
-    """
-    for gas in range(_GAS_OF_A_WINDOW, gas_used, _GAS_OF_A_WINDOW):
-        log = log_of(job._replace(config=with_gas_limit(job.config, gas)))
+    """Give a long transaction's log in pieces that overlap."""
+    for log in map(log_of, stopped_early(job, _GAS_OF_A_WINDOW, gas_used)):
         yield log[: log.rfind("code cell hash")]
     yield last
 

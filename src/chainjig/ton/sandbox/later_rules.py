@@ -5,6 +5,7 @@ ton repository). A rule counts only if the config asks for its version.
 """
 
 import base64
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,11 +13,26 @@ from chainjig.ton.cells.boc import from_base64
 from chainjig.ton.cells.headers import Header, read_header
 from chainjig.ton.cells.raw import CellError, RawCell, Reader
 from chainjig.ton.sandbox import bounces
-from chainjig.ton.sandbox.layouts import MASTERCHAIN, SEND_ACTION, AccountState, Envelope, Outcome
+from chainjig.ton.sandbox.layouts import (
+    MASTERCHAIN,
+    SEND_ACTION,
+    AccountState,
+    Envelope,
+    Outcome,
+    read_transaction,
+)
 from chainjig.ton.sandbox.state import Libraries, State
 from chainjig.ton.tvm import instructions
-from chainjig.ton.tvm.config import Config, message_prices, with_gas_limit
-from chainjig.ton.tvm.emulator import LOG, LOG_WITH_STACKS, LONGEST_LOG, Emulator, Job, JobResult
+from chainjig.ton.tvm.config import Config, message_prices, stopped_early
+from chainjig.ton.tvm.emulator import (
+    GAS_INSPECTED,
+    LOG,
+    LOG_WITH_STACKS,
+    LONGEST_LOG,
+    Emulator,
+    Job,
+    JobResult,
+)
 from chainjig.ton.tvm.instructions import refusal
 
 _LIBRARY_ACTION = 0x26FA1DD4
@@ -24,7 +40,8 @@ _INVALID_ACTION, _INVALID_SOURCE, _STATE_TOO_LARGE = 34, 35, 50
 _IGNORE_ERRORS = 2
 #: The longest plain log that still fits in a transaction's log once it has its stacks.
 _LONGEST_WITH_STACKS = 30_000
-_GAS_OF_A_WINDOW, _MOST_GAS = 10_000, 1_000_000
+#: The gas whose log fits in what the emulator keeps: one with stacks, and one without.
+_GAS_OF_A_WINDOW, _GAS_OF_A_PLAIN_WINDOW = 10_000, 75_000
 #: The most bytes that the gas of one window adds to a plain log.
 _LOG_OF_A_WINDOW = 2**17
 #: The text that base64 has wherever a cell holds the key zero or the identity, at any offset.
@@ -36,6 +53,23 @@ class _Action(NamedTuple):
     mode: int
     #: The message, if the action sends one.
     message: RawCell | None
+
+
+def with_lost_start(emulator: Emulator, job: Job, log: str) -> str:
+    """Give a log that has all that the checks look for, even if the emulator has cut `log`."""
+    if len(log) < LONGEST_LOG:
+        return log
+    brief = [emulator.run_transaction(job, LOG, brief=True).log]
+    if len(brief[0]) >= LONGEST_LOG:
+        earlier = _stopped_early(emulator, job, _GAS_OF_A_PLAIN_WINDOW)
+        brief[:0] = (emulator.run_transaction(each, LOG, brief=True).log for each in earlier)
+    return "".join([*brief, log])
+
+
+def _stopped_early(emulator: Emulator, job: Job, step: int) -> Iterator[Job]:
+    transaction = emulator.run_transaction(job, LOG, brief=True).transaction
+    gas_used = read_transaction(transaction).gas_used if transaction else 0
+    return stopped_early(job, step, min(gas_used, GAS_INSPECTED))
 
 
 def needs_whole_log(brief_log: str, config: Config) -> bool:
@@ -63,18 +97,14 @@ def check_instructions(emulator: Emulator, job: Job, log: str, config: Config) -
 
 
 def _logs_with_stacks(emulator: Emulator, job: Job, log: str, count: int) -> Iterator[str]:
-    """Give logs with stacks that together show the `count` suspects of a transaction.
-
-    The emulator keeps the end of a long log, so the rest is had by running out of gas early.
-    """
+    """Give logs with stacks that together show the `count` suspects of a transaction."""
     if len(log) < _LONGEST_WITH_STACKS or "code cell hash" in log[:100]:
         whole = emulator.run_transaction(job, LOG_WITH_STACKS).log
         yield whole
         if len(whole) < LONGEST_LOG:
             return
-    seen = 0
-    for gas in range(_GAS_OF_A_WINDOW, _MOST_GAS + 1, _GAS_OF_A_WINDOW):
-        limited = job._replace(config=with_gas_limit(job.config, gas))
+    seen, earlier = 0, _stopped_early(emulator, job, _GAS_OF_A_WINDOW)
+    for limited in itertools.chain(earlier, [job]):
         start = emulator.run_transaction(limited, LOG).log
         has_ended = "out-of-gas" not in start[-200:]
         reached = len(instructions.suspects(start if has_ended else start.rpartition("execute")[0]))

@@ -245,25 +245,21 @@ class Network:
         """Run code of the user's, whose log shows what it needs of the chain."""
         emulator, config = self.emulator, self.state.config
 
-        def with_lost_start(job: Job, log: str) -> str:
-            # The emulator keeps only the end of a long log. A brief one has what we look for.
-            if len(log) < LONGEST_LOG:
-                return log
-            return emulator.run_transaction(job, LOG, brief=True).log + log
-
         def run(job: Job) -> tuple[JobResult, str]:
             if self.locating:
                 result = self._run_again_or_recall(job, LOG_WITH_PLACES)
                 if len(result.log) < LONGEST_LOG:
                     return result, result.log
-                return result, with_lost_start(job, emulator.run_transaction(job, LOG).log)
+                plain = emulator.run_transaction(job, LOG).log
+                return result, later_rules.with_lost_start(emulator, job, plain)
             if envelope.to not in self._needing_whole_logs:
                 result = emulator.run_transaction(job, LOG, brief=True)
-                if not later_rules.needs_whole_log(result.log, config):
-                    return result, result.log
+                log = later_rules.with_lost_start(emulator, job, result.log)
+                if not later_rules.needs_whole_log(log, config):
+                    return result, log
                 self._needing_whole_logs.add(envelope.to)
             result = emulator.run_transaction(job, LOG)
-            return result, with_lost_start(job, result.log)
+            return result, later_rules.with_lost_start(emulator, job, result.log)
 
         result, log = run(job)
         if blocks.are_read(log):

@@ -1,7 +1,7 @@
 """The chain's config: its fees, its limits and the version of its TVM."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -13,14 +13,14 @@ from chainjig.ton.cells import boc, dictionaries
 from chainjig.ton.cells.raw import CellError, RawCell, Reader
 from chainjig.ton.packages import NEWEST_TVM, SANDBOX, embedded_base64, hosting
 from chainjig.ton.tvm import mainnet
-from chainjig.ton.tvm.emulator import GLUE, Emulator
+from chainjig.ton.tvm.emulator import GLUE, Emulator, Job
 from chainjig.ton.tvm.instructions import LAST_CHANGE
 
 _SNAPSHOT = "dist/config/defaultConfig.js"
 #: The version of a cache entry. Raise it with any change to what `Config` holds.
 _ENTRY_FORMAT = 5
 _VERSION_PARAM, _VERSION_TAG = 8, 0xC4
-_GAS_PARAMS, _FLAT_TAG = (20, 21), 0xD1
+_GAS_PARAMS, _FLAT_TAG, _LONGER_GAS_TAG = (20, 21), 0xD1, 0xDE
 _LIMITS_PARAM = 43
 #: The fields that every layout of the size limits has, from the one with the tag 2.
 _COMMON_LIMITS_BITS = 360
@@ -156,17 +156,28 @@ def _dictionary(params: Mapping[int, RawCell]) -> str:
     return (dictionaries.build(entries, _KEY_BITS) or RawCell()).to_boc()
 
 
+def stopped_early(job: Job, step: int, gas_used: int) -> Iterator[Job]:
+    """Give jobs that run out of gas ever later, `step` apart, before this one would end.
+
+    The emulator keeps only the end of a long log, so these show the rest of it.
+    """
+    for gas in range(step, gas_used, step):
+        yield job._replace(config=_with_gas_limit(job.config, gas))
+
+
 @functools.lru_cache(maxsize=4)
-def with_gas_limit(config: str, gas: int) -> str:
-    """Give a config's BOC in which a transaction has only this much gas."""
+def _with_gas_limit(config: str, gas: int) -> str:
     params = params_in(boc.from_base64(config))
     for number in _GAS_PARAMS:
-        # In `GasLimitsPrices`, after any flat part come a tag, the price and the limit.
+        # In `GasLimitsPrices`, after any flat part come a tag, the price and the limit. The longer
+        # layout then has the limit for special accounts.
         prices = params[number]
         flat = 8 + 2 * 64 if Reader(prices).starts_with(_FLAT_TAG, 8) else 0
-        shift = prices.size - flat - 8 - 2 * 64
-        limited = prices.bits & ~((1 << 64) - 1 << shift) | gas << shift
-        params[number] = RawCell(limited, prices.size)
+        after_tag, bits = prices.size - flat - 8, prices.bits
+        limits = (2, 3) if bits >> after_tag & 0xFF == _LONGER_GAS_TAG else (2,)
+        for shift in (after_tag - 64 * field for field in limits):
+            bits = bits & ~((1 << 64) - 1 << shift) | gas << shift
+        params[number] = RawCell(bits, prices.size)
     return _dictionary(params)
 
 

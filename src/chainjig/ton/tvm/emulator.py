@@ -44,8 +44,8 @@ _EMPTY_EXTERNAL = RawCell(0b1000_100 << 270, 277)
 #: each instruction's place, or with the stack too, which is several times slower.
 LOG_END, LOG, LOG_WITH_PLACES, LOG_WITH_STACKS = 0, 1, 2, 4
 LONGEST_LOG = 2**20
-#: The gas up to which a get-method is inspected, as a log with stacks cannot be thinned.
-_GAS_INSPECTED = 3_000_000
+#: The gas up to which a run is inspected for later rules, as a log with stacks cannot be thinned.
+GAS_INSPECTED = 3_000_000
 _DROP_AND_VALIDATE = bytes.fromhex("30F921")
 _BOOLEANS = {False: "false", True: "true"}
 _parse_json = json.JSONDecoder(strict=False).raw_decode
@@ -328,7 +328,7 @@ class Emulator:
         is_behind = self.config.emulator_version < instructions.LAST_CHANGE and version >= 13
         # A run with places repeats one that has been checked.
         if is_behind and not locate and instructions.suspects(paths):
-            with_stacks = run(LOG_WITH_STACKS, min(gas, _GAS_INSPECTED), prints=False)
+            with_stacks = run(LOG_WITH_STACKS, min(gas, GAS_INSPECTED), prints=False)
             inputs = code, data, stack, context.libraries
             inspection = instructions.Inspection(version, inputs, self.is_point)
             inspection.check(with_stacks.get("vm_log", ""))
