@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from typing import Any
 from chainjig.core.errors import ChainjigError, InputError, place, shown
 
 _DRAFTS = ".chainjig-drafts"
+#: The folders in which packages are installed.
+FOREIGN_FOLDERS = frozenset({"node_modules", "site-packages", ".acton"})
 
 
 class LaterFormatError(InputError):
@@ -43,6 +45,29 @@ def relative_path(path: str | Path, start: str | Path) -> str:
         return os.path.relpath(path, start).replace(os.sep, "/")
     except ValueError:
         return os.path.abspath(path).replace(os.sep, "/")  # noqa: PTH100
+
+
+def own_files(
+    top: Path, suffixes: tuple[str, ...], skipped: Collection[str] = ()
+) -> Iterator[Path]:
+    """Give the files under a folder that have one of these suffixes, in a fixed order.
+
+    It passes over hidden folders, packages, virtual environments and folders named in `skipped`.
+    """
+    for folder, inner, names in os.walk(top):
+        inner[:] = [
+            name
+            for name in sorted(inner)
+            if not (name.startswith(".") or name in FOREIGN_FOLDERS or name in skipped)
+            and not os.path.exists(Path(folder, name, "pyvenv.cfg"))  # noqa: PTH110
+        ]
+        paths = (Path(folder, name) for name in sorted(names) if name.endswith(suffixes))
+        yield from filter(os.path.isfile, paths)
+
+
+def is_test_file(path: Path) -> bool:
+    """Tell whether a Python file's name marks it as part of a pytest suite."""
+    return path.name.startswith(("test_", "conftest.")) or path.name.endswith("_test.py")
 
 
 def read_text(path: Path) -> str:

@@ -56,11 +56,16 @@ def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
     # A trial's searches run under the bar of `--mutate`.
     due = math.inf if current_run().trial else time.monotonic() + _QUIET_SECONDS
     display: Progress | None = None
+    is_shown = False
 
     def update(share: float, text: str) -> None:
-        nonlocal due, display
+        nonlocal due, display, is_shown
         if time.monotonic() < due:
             return
+        if not is_shown:
+            # pytest has begun this line, which a bar would erase.
+            print(file=_stream())
+            is_shown = True
         if not _stream().isatty():
             due = time.monotonic() + _SECONDS_BETWEEN_LINES
             tell(f"{label}: {share:.0%}, {text}")
@@ -68,8 +73,6 @@ def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
         if display is None:
             from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 
-            # The bar erases its line, and pytest has begun this one.
-            print(file=_stream())
             columns = TextColumn("{task.description}", markup=False), BarColumn()
             display = stack.enter_context(_live_display(*columns, TaskProgressColumn()))
             display.add_task("", total=1)

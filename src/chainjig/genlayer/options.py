@@ -15,6 +15,7 @@ DEFAULT_SAMPLES = 6
 DEFAULT_TIMEOUT = 60.0
 CONFIG_FILE = "gltest.config.yaml"
 CONTRACT_FOLDERS = ("contracts", "intelligent-contracts")
+SOURCE_SUFFIXES = (".py", ".gpy")
 
 
 def projects_around(path: Path) -> Iterator[Path]:
@@ -22,6 +23,14 @@ def projects_around(path: Path) -> Iterator[Path]:
     for folder in path, *path.parents:
         if any((folder / mark).exists() for mark in (CONFIG_FILE, *CONTRACT_FOLDERS)):
             yield folder
+
+
+def project_homes(root: Path, tests: Path) -> list[Path]:
+    """Give a run's root, and the nearest project around its tests.
+
+    With no configuration file, pytest's root is often the folder of the tests.
+    """
+    return list(dict.fromkeys([root, next(projects_around(tests), root)]))
 
 
 def config_homes(run: Run) -> list[Path]:

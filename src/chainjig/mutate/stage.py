@@ -11,11 +11,11 @@ import threading
 from pathlib import Path
 from typing import Protocol
 
+from chainjig.core.files import FOREIGN_FOLDERS
 from chainjig.core.run import Run
 from chainjig.core.threads import Worker
 from chainjig.mutate.mutants import Mutant
 
-FOREIGN_FOLDERS = {"node_modules", "site-packages", ".acton"}
 _MOST_RESULTS = 500
 
 #: A file's path, and a line in it.
@@ -97,7 +97,7 @@ class Stage:
         """The present variant, if that is a mutant."""
         return self.variant if isinstance(self.variant, Mutant) else None
 
-    def is_own(self, name: str) -> bool:
+    def is_own(self, name: str | Path) -> bool:
         """Tell a project's file from a package's, and from one that a test has made."""
         path = Path(name).resolve()
         if not os.path.isfile(path) or any(map(path.is_relative_to, self.scratch)):  # noqa: PTH113

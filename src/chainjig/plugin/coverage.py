@@ -10,7 +10,7 @@ import pytest
 from coverage import Coverage
 
 import chainjig
-from chainjig.core.files import relative_path
+from chainjig.core.files import FOREIGN_FOLDERS, own_files, relative_path
 from chainjig.core.meter import Arc
 from chainjig.core.run import current_run
 from chainjig.plugin import internals
@@ -20,7 +20,6 @@ _PLUGIN = "chainjig.ton.coverage"
 _CHAIN_FIXTURES = {"direct_vm", "ton", "fake_node", "fake_substrate", "substrate_runtime"}
 #: xdist copies these packages into the folder of each remote worker.
 _COPIED_BY_XDIST = "pytest", "_pytest"
-_NOT_THE_PROJECTS = "node_modules", "site-packages"
 
 
 def install(config: pytest.Config, running: Coverage) -> None:
@@ -156,13 +155,11 @@ class _Recorder:
         patterns = _listed(self._running, "run:source") + _listed(self._running, "run:source_dirs")
         matches = (path for name in patterns for path in glob.glob(name, recursive=True))  # noqa: PTH207
         for source in {*patterns, *matches}:
-            for folder, inner, files in os.walk(Path(source).absolute()):
-                inner[:] = (n for n in inner if n[0] != "." and n not in _NOT_THE_PROJECTS)
-                yield from (str(Path(folder, name)) for name in files if name.endswith(".tolk"))
+            yield from map(str, own_files(Path(source).absolute(), (".tolk",)))
 
     def _is_wanted(self, path: str) -> bool:
         file = Path(path)
-        is_own = file.is_file() and not any(part in _NOT_THE_PROJECTS for part in file.parts)
+        is_own = file.is_file() and FOREIGN_FOLDERS.isdisjoint(file.parts)
         return is_own and internals.is_measured(self._running, str(file.resolve()))
 
     def _recorded_name(self, path: str) -> str:

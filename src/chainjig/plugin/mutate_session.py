@@ -5,7 +5,6 @@ started which mutants are its own. Each worker has a channel of its own for that
 """
 
 import dataclasses
-import itertools
 import json
 import threading
 from collections.abc import Callable, Generator
@@ -19,7 +18,7 @@ from chainjig.core.errors import ChainjigError
 from chainjig.core.progress import progress_bar
 from chainjig.core.run import current_run
 from chainjig.core.settings import load_settings, project_root
-from chainjig.genlayer.options import projects_around
+from chainjig.genlayer.options import project_homes
 from chainjig.mutate.campaign import NO_CONTRACT, Campaign
 from chainjig.mutate.changes import Changes
 from chainjig.mutate.mutants import chosen_operators
@@ -63,9 +62,7 @@ class _Watcher:
         chosen_operators(self._settings.mutate)
         self._run.mutating = True
         self._stage = self._run.part(Stage)
-        # With no configuration file, pytest's root is often the folder of the tests.
-        around = itertools.islice(projects_around(self._run.tests or config.rootpath), 1)
-        homes = self._settings.root, *around
+        homes = project_homes(self._settings.root, self._run.tests or config.rootpath)
         self._stage.homes = list(dict.fromkeys(home.resolve() for home in homes))
         self._tests: list[str] = []
         self._sharing: dict[object, set[str]] = {}

@@ -115,10 +115,11 @@ def test_a_contract_that_no_test_deploys_has_its_blocks_listed(bench, project):
     ]
 
 
-def test_a_generated_copy_is_reported_as_the_file_that_ships(bench, tmp_path_factory):
+def test_a_generated_copy_is_reported_as_the_file_that_ships(bench, tmp_path_factory, project):
     bench.write(vote=CARELESS)
     copy = tmp_path_factory.mktemp("build") / "built.py"
     copy.write_text(bench.path.read_text().replace("import json\n", "import json\nBUILT = 1\n"))
+    project("build/escrow.py", copy.read_text())
     escrow = bench.delivered(copy)
     bench.vm.mock_llm("Judge", bench.answer())
     escrow.judge()

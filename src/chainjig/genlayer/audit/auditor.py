@@ -139,7 +139,7 @@ class _Auditor:
         reached: dict[Path, set[int]] = defaultdict(set)
         for file, numbers in self._reached.items():
             if origin := project.origin(file):
-                contents.setdefault(origin, file.content)
+                contents.setdefault(origin, (project.original(file) or file).content)
                 reached[origin] |= {project.number(Line(file, number)) for number in numbers}
         for path, content in sorted(contents.items()):
             for lines, function in blocks_in(content):

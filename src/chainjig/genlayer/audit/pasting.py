@@ -1,7 +1,6 @@
 """Writes a finding as a test that needs only `direct_vm`, and fails until it is mended."""
 
 import dataclasses
-import difflib
 import itertools
 import re
 from collections.abc import Collection, Iterable
@@ -13,12 +12,13 @@ from chainjig.genlayer.audit import values
 from chainjig.genlayer.audit.answers import ViewResults, answer_of
 from chainjig.genlayer.audit.cases import Case, Effect
 from chainjig.genlayer.audit.player import Change, Played
-from chainjig.genlayer.audit.sources import Project, lines_of
+from chainjig.genlayer.audit.sources import Project
 from chainjig.genlayer.audit.tape import Edit
 from chainjig.genlayer.audit.values import APPENDED, DEFAULT, MISSING, OPENED, Attribute
 from chainjig.genlayer.direct.ledger import revert_of
 from chainjig.genlayer.direct.mocks import Mock
 from chainjig.genlayer.direct.settings import NAMES
+from chainjig.genlayer.originals import lines_of
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import read_time
 from chainjig.genlayer.sdk.wire import RETURN, USER_ERROR, Outcome, WebAnswer
@@ -213,18 +213,17 @@ class _Test:
         file = source.files[0]
         if self._project.has(file) or file.shown != source.location:
             return repr(relative_path(source.location, Path.cwd()))
-        lines, origin = lines_of(file.content), self._project.origin(file)
-        if origin is None:
+        lines, original = lines_of(file.content), self._project.original(file)
+        if original is None:
             self.lines.append(f"lines = {lines!r}")
         else:
             self.imports.add("from pathlib import Path")
-            name = relative_path(origin, Path.cwd())
+            name = relative_path(original.path, Path.cwd())
             self.lines.append(f"lines = Path({name!r}).read_text('utf-8').split('\\n')")
-            original = lines_of(self._project.contracts[origin])
-            matcher = difflib.SequenceMatcher(None, original, lines, autojunk=False)
-            for kind, start, end, new_start, new_end in reversed(matcher.get_opcodes()):
-                if kind != "equal":
-                    self.lines.append(f"lines[{start}:{end}] = {lines[new_start:new_end]!r}")
+            for old, new, is_same in reversed(original.stretches):
+                if not is_same:
+                    edited = lines[new.start : new.stop]
+                    self.lines.append(f"lines[{old.start}:{old.stop}] = {edited!r}")
         self._fixtures[1:] = ["tmp_path"]
         path = f"tmp_path / {Path(file.shown).name!r}"
         self.lines.append(f"({path}).write_text('\\n'.join(lines), 'utf-8')")

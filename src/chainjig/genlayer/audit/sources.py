@@ -1,8 +1,6 @@
 """What the audit reads in a contract's source: its blocks, its words and the file that ships."""
 
 import ast
-import difflib
-import functools
 import re
 import sys
 from collections import defaultdict
@@ -13,7 +11,8 @@ from typing import NamedTuple
 
 from chainjig.core.files import relative_path
 from chainjig.genlayer.audit.values import number_in
-from chainjig.genlayer.options import CONTRACT_FOLDERS, projects_around
+from chainjig.genlayer.options import project_homes, projects_around
+from chainjig.genlayer.originals import Original, Originals, lines_of
 from chainjig.genlayer.vm.isolation.imports import BUILTINS
 from chainjig.genlayer.vm.program import Program
 from chainjig.genlayer.vm.source import SourceFile
@@ -29,8 +28,6 @@ _ADDRESS_OR_SCORE = re.compile(r"0x[0-9a-fA-F]{40}|\d+:\d+")
 #: A prompt lists the choices so.
 _LISTING = re.compile(r"""\b[A-Z][A-Z_]+(["']?( ?[|/] ?|,? or |, )["']?[A-Z][A-Z_]+\b)+""")
 _ERROR_CLASS = re.compile(r"\[[A-Z_]+\]|[A-Z_]+:")
-#: A copy shares at least this much of its lines with the file that it was made from.
-_LEAST_SHARED = 0.8
 
 
 class Line(NamedTuple):
@@ -43,12 +40,6 @@ class Line(NamedTuple):
     def text(self) -> str:
         """The line's source."""
         return "".join(lines_of(self.file.content)[self.number - 1 : self.number])
-
-
-@functools.lru_cache(maxsize=64)
-def lines_of(content: bytes) -> list[str]:
-    """Split a source where Python does."""
-    return [line.decode(errors="replace") for line in content.splitlines()]
 
 
 def line_of(block: Block) -> Line:
@@ -182,36 +173,31 @@ class Project:
     def __init__(self, root: Path, tests: Path) -> None:
         self.root = root
         self._homes = {root, *projects_around(root), *projects_around(tests)}
-        self._origins: dict[SourceFile, Path | None] = {}
+        self._originals = Originals(project_homes(root, tests))
+        self._is_own: dict[SourceFile, bool] = {}
 
-    @functools.cached_property
+    @property
     def contracts(self) -> dict[Path, bytes]:
         """The sources in the project's folders of contracts."""
-        folders = (home / name for home in self._homes for name in CONTRACT_FOLDERS)
-        paths = {path for folder in folders for path in _python_files(folder)}
-        return {path: path.read_bytes() for path in sorted(paths)}
+        return self._originals.contracts
 
     def has(self, file: SourceFile) -> bool:
         """Tell whether a deployed file is in the project, just as it was deployed."""
-        path = Path(file.shown)
-        is_inside = any(path.is_relative_to(home) for home in self._homes)
-        return is_inside and path.is_file() and path.read_bytes() == file.content
+        if file not in self._is_own:
+            path = Path(file.shown)
+            is_inside = any(path.is_relative_to(home) for home in self._homes)
+            self._is_own[file] = is_inside and path.is_file() and path.read_bytes() == file.content
+        return self._is_own[file]
+
+    def original(self, file: SourceFile) -> Original | None:
+        """Give the project's file that a deployed one was made from, if that is a copy."""
+        return None if self.has(file) else self._originals.find(file.content)
 
     def origin(self, file: SourceFile) -> Path | None:
         """Give the project's file that was deployed, or that the deployed one was made from."""
-        if file not in self._origins:
-            self._origins[file] = Path(file.shown) if self.has(file) else self._most_like(file)
-        return self._origins[file]
-
-    def _most_like(self, file: SourceFile) -> Path | None:
-        own = set(lines_of(file.content))
-
-        def share(path: Path) -> float:
-            other = set(lines_of(self.contracts[path]))
-            return len(own & other) / max(len(own), len(other), 1)
-
-        best = max(self.contracts, key=share, default=None)
-        return best if best and share(best) >= _LEAST_SHARED else None
+        if original := self.original(file):
+            return original.path
+        return Path(file.shown) if self.has(file) else None
 
     def name(self, file: SourceFile) -> str:
         """Give a file's path from the root. One that a test made up has only its name."""
@@ -220,26 +206,5 @@ class Project:
 
     def number(self, line: Line) -> int:
         """Give a line's number in the project's file."""
-        origin = self.origin(line.file)
-        if origin is None or origin == Path(line.file.shown):
-            return line.number
-        matcher = difflib.SequenceMatcher(
-            None, lines_of(line.file.content), lines_of(self.contracts[origin]), autojunk=False
-        )
-        for _, start, end, origin_start, origin_end in matcher.get_opcodes():
-            if start < line.number <= end:
-                return min(origin_start + line.number - start, max(origin_end, 1))
-        return line.number
-
-
-def _python_files(folder: Path) -> Iterator[Path]:
-    """Give the modules under a folder, but for tests and what was installed there."""
-    if not folder.is_dir() or (folder / "pyvenv.cfg").exists():
-        return
-    for path in folder.iterdir():
-        if path.name.startswith((".", "test_")) or path.name in ("node_modules", "test", "tests"):
-            continue
-        if path.is_file() and path.suffix == ".py":
-            yield path
-        elif not path.is_symlink():
-            yield from _python_files(path)
+        original = self.original(line.file)
+        return original.nearest_line(line.number) if original else line.number

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from chainjig.core.errors import InputError, did_you_mean, place
+from chainjig.core.files import own_files
 from chainjig.genlayer.client.function import (
     Arguments,
     ContractFunction,
@@ -36,6 +37,7 @@ from chainjig.genlayer.client.receipts import (
 from chainjig.genlayer.client.session import session
 from chainjig.genlayer.client.validators import Context, sim_config_for
 from chainjig.genlayer.errors import ContractNotFoundError, InvalidContractError
+from chainjig.genlayer.options import SOURCE_SUFFIXES
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.calldata import CalldataEncodable
 from chainjig.genlayer.vm.source import (
@@ -52,7 +54,7 @@ if TYPE_CHECKING:
 
     from chainjig.genlayer.client.connection import Client
 
-_SKIPPED = {"venv", "env", "build", "dist", "node_modules", "__pycache__"}
+_SKIPPED = {"venv", "env", "build", "dist", "__pycache__"}
 _WHERE = "Name the folder with --contracts-dir, or paths.contracts in gltest.config.yaml."
 
 
@@ -338,10 +340,7 @@ def _source(path: Path) -> Source:
 
 
 def _python_files(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SKIPPED)
-        paths = (Path(parent, name) for name in sorted(names) if name.endswith((".py", ".gpy")))
-        yield from filter(Path.is_file, paths)
+    return own_files(folder, SOURCE_SUFFIXES, _SKIPPED)
 
 
 def _contract_names(path: Path) -> tuple[str, ...]:

@@ -7,25 +7,22 @@ to the chain: from a path, from a client, from a contract that deploys it, or by
 from __future__ import annotations
 
 import ast
-import difflib
 import functools
-import itertools
 import os
 import sys
 import warnings
-from contextlib import suppress
-from pathlib import Path
 from types import CodeType, SimpleNamespace
 from typing import TYPE_CHECKING, NamedTuple
 
 from chainjig.core.errors import place
 from chainjig.genlayer.mutants import mutants_of
+from chainjig.genlayer.originals import Originals
 from chainjig.genlayer.sdk.results import text_of
 from chainjig.genlayer.sdk.wire import RETURN
 from chainjig.genlayer.vm.isolation.imports import BUILTINS
 from chainjig.genlayer.vm.isolation.interpreter import Rewrite, compile_contract
 from chainjig.mutate.mutants import ANY_LINE, Mutant
-from chainjig.mutate.stage import FOREIGN_FOLDERS, InvalidMutantError, Place, Stage, Unmutated
+from chainjig.mutate.stage import InvalidMutantError, Place, Stage, Unmutated
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -37,8 +34,6 @@ if TYPE_CHECKING:
 
 #: The builtin on which traced code sets an attribute for each statement.
 _REACHED = "__reached__"
-#: The share of their lines that a copy and a project's file have in common, at the least.
-_LEAST_LIKENESS = 0.8
 _MOST_KEPT = 64
 
 
@@ -60,7 +55,6 @@ class PythonSide:
         self._stage.languages.append(self)
         self.sources: dict[str, str] = {}
         self._origins: dict[SourceFile, _Origin | None] = {}
-        self._original_of = functools.lru_cache(_MOST_KEPT)(self._find_original)
         #: Whether any code has run that stands for none of the project's files.
         self._ran_unknown_code = False
         self._compiled: dict[tuple[SourceFile, bool], CodeType] = {}
@@ -203,37 +197,21 @@ class PythonSide:
                 is_steady = self.sources.setdefault(path, text) == text
                 found = _Origin(path, text, {line: line for line in lines}) if is_steady else None
             else:
-                found = self._original_of(text)
+                found = self._original_of(file, text)
             self._ran_unknown_code |= found is None
             self._origins[file] = found
         return self._origins[file]
 
-    def _find_original(self, text: str) -> _Origin | None:
-        """Find the file that some code was made from, perhaps with a new header or a few edits."""
-        lines, likeness, found = text.split("\n"), _LEAST_LIKENESS, None
-        for path, own in self._candidates.items():
-            matcher = difflib.SequenceMatcher(None, own.split("\n"), lines, autojunk=False)
-            if matcher.quick_ratio() > likeness and matcher.ratio() > likeness:
-                likeness, blocks = matcher.ratio(), matcher.get_matching_blocks()
-                numbers = {a + at + 1: b + at + 1 for a, b, size in blocks for at in range(size)}
-                found = _Origin(path, text, numbers)
-        if found is not None:
-            self.sources.setdefault(found.path, self._candidates[found.path])
-        return found
+    def _original_of(self, file: SourceFile, text: str) -> _Origin | None:
+        if (original := self._originals.find(file.content)) is None:
+            return None
+        path = os.path.realpath(original.path)
+        self.sources.setdefault(path, _text_of(original.content))
+        return _Origin(path, text, original.shared_lines())
 
     @functools.cached_property
-    def _candidates(self) -> dict[str, str]:
-        """The text of each Python file of the project that is not a test."""
-        texts = {}
-        for folder, inner, names in itertools.chain(*map(os.walk, self._stage.homes)):
-            inner[:] = sorted(n for n in inner if n[0] != "." and n not in FOREIGN_FOLDERS)
-            for name in sorted(names):
-                path = os.path.realpath(Path(folder, name))
-                is_test = name.startswith("test_") or name == "conftest.py"
-                if name.endswith((".py", ".gpy")) and not is_test and self._stage.is_own(path):
-                    with suppress(OSError):
-                        texts[path] = _text_of(Path(path).read_bytes())
-        return texts
+    def _originals(self) -> Originals:
+        return Originals(self._stage.homes, self._stage.is_own)
 
 
 def _text_of(content: bytes) -> str:

@@ -2,7 +2,6 @@
 
 import ast
 import itertools
-import os
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chainjig.core.errors import InputError, place
+from chainjig.core.files import is_test_file, own_files
 from chainjig.substrate.project import TABLE, Project
 from chainjig.substrate.tools.bindings.annotations import identifier
 from chainjig.substrate.tools.bindings.emit import is_generated
@@ -22,7 +22,7 @@ _KIND_OF_MODULE = {
     "errors": "error",
     "runtime_apis": "runtime_api",
 }
-_NOT_SOURCES = {"tests", "test", "node_modules", "site-packages", "build", "dist", "_generated"}
+_NOT_SOURCES = {"tests", "test", "build", "dist", "_generated"}
 
 
 class Use(NamedTuple):
@@ -161,15 +161,6 @@ def _python_files(start: Path) -> Iterator[Path]:
     if start.is_file():
         yield start
     wants_tests = start.name in _NOT_SOURCES
-    for folder, inner, files in os.walk(start):
-        inner[:] = [
-            name
-            for name in sorted(inner)
-            if name not in _NOT_SOURCES
-            and name[0] != "."
-            and not Path(folder, name, "pyvenv.cfg").exists()
-        ]
-        for name in sorted(files):
-            is_test = name.startswith(("test_", "conftest.")) or name.endswith("_test.py")
-            if name.endswith(".py") and (wants_tests or not is_test):
-                yield Path(folder, name)
+    for path in own_files(start, (".py",), _NOT_SOURCES):
+        if wants_tests or not is_test_file(path):
+            yield path
