@@ -4,17 +4,19 @@ PYTHON ?= $(firstword $(call starts,3.12) $(call starts,3.13) python3)
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
+# The tests start hundreds of processes, and each would compile its source again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test demo bench docs browser bytecode
+.PHONY: test demo bench docs browser
 
-test: bytecode browser
+test: $(READY) browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-demo: bytecode
+demo: $(READY)
 	cd examples/genlayer && $(BIN)/pytest --chain-trace --audit --mutate-min 100 tests
 	cd examples/ton && $(BIN)/pytest --verbose --chain-trace --mutate-min 100 tests
 	cd examples/substrate && $(BIN)/pytest --chain-trace tests && $(BIN)/chainjig substrate check
@@ -25,10 +27,6 @@ bench: $(READY)
 docs: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[docs]'
 	PATH="$(BIN):$$PATH" zensical build --strict --clean
-
-# Where PYTHONDONTWRITEBYTECODE is set, every process would compile the source again.
-bytecode: $(READY)
-	@$(BIN)/python -m compileall -q src
 
 # The report's page is tested in a real browser. Root on Debian gets one; elsewhere those tests skip.
 browser:

@@ -45,6 +45,13 @@ def runtime_file():
 
 
 @pytest.fixture
+def pytester(pytester, monkeypatch):
+    """Its runs leave out two plugins that no test uses, and that take a quarter of each start."""
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:anyio -p no:platformdirs")
+    return pytester
+
+
+@pytest.fixture
 def run():
     """A run of its own, as a script has. Its progress goes to the stderr that pytest captures."""
     with Run() as run:

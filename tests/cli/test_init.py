@@ -111,9 +111,10 @@ def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    run(sys.executable, "-m", "venv", ".venv")
+    run(sys.executable, "-m", "venv", "--without-pip", ".venv")
     tools = tmp_path / ".venv" / "bin"
-    run(tools / "pip", "install", "--constraint", ROOT / "constraints.txt", ROOT, "pytest-cov")
+    pip = sys.executable, "-m", "pip", "--python", tools / "python"
+    run(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", ROOT, "pytest-cov")
     # The build leaves out whatever .gitignore matches, even a file that git tracks.
     (installed,) = tmp_path.glob(".venv/lib/*/site-packages")
     sources = [path for path in (ROOT / "src").rglob("*.*") if "__pycache__" not in path.parts]

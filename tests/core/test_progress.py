@@ -37,7 +37,8 @@ def test_a_log_gets_a_line_now_and_then_but_none_at_first(clock, capsys):
     with progress.progress_bar("fuzz") as update:
         for clock.now in range(10):
             update(clock.now / 10, f"{clock.now} runs")
-    assert capsys.readouterr() == ("", "chainjig: fuzz: 10%, 1 runs\nchainjig: fuzz: 60%, 6 runs\n")
+    lines = "\nchainjig: fuzz: 10%, 1 runs\nchainjig: fuzz: 60%, 6 runs\n"
+    assert capsys.readouterr() == ("", lines)
 
 
 def test_a_terminal_gets_a_live_display_with_the_text_as_it_is(clock, terminal):
