@@ -114,7 +114,15 @@ def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
     run(sys.executable, "-m", "venv", "--without-pip", ".venv")
     tools = tmp_path / ".venv" / "bin"
     pip = sys.executable, "-m", "pip", "--python", tools / "python"
-    run(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", ROOT, "pytest-cov")
+    run(
+        *pip,
+        "install",
+        "--no-compile",
+        "--constraint",
+        ROOT / "constraints.txt",
+        ROOT,
+        "pytest-cov",
+    )
     # The build leaves out whatever .gitignore matches, even a file that git tracks.
     (installed,) = tmp_path.glob(".venv/lib/*/site-packages")
     sources = [path for path in (ROOT / "src").rglob("*.*") if "__pycache__" not in path.parts]
