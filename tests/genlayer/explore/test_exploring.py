@@ -6,6 +6,7 @@ import pytest
 
 from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.core.run import current_run
+from chainjig.explore.values import Accounts
 from chainjig.genlayer import ConsensusError, MockNotFoundError, TimeLimitError
 from chainjig.genlayer.explore.adapter import GenLayerChain
 
@@ -399,6 +400,28 @@ def test_a_step_that_worked_is_tried_with_two_parameters_equal(trap, failure, se
     error = failure(contract, invariant=lambda: not contract.sprung, seed=seed, runs=8)
     ((source, _, target),) = arguments_of(error)
     assert source == target
+
+
+@pytest.mark.parametrize(
+    ("kind", "form", "saved"), [("str", "as_hex", "address of"), ("bytes", "as_bytes", "address")]
+)
+def test_an_address_that_a_comparison_gave_away_is_shrunk_to_its_name(
+    deploy, failure, monkeypatch, kind, form, saved
+):
+    contract = deploy(f"""
+        class Trap(gl.Contract):
+            sprung: bool
+
+            def __init__(self): pass
+
+            @gl.public.write
+            def pick(self, key: {kind}):
+                self.sprung = key == gl.message.contract_address.{form}
+    """)
+    # The search can then only copy the address, and never draws it by its name.
+    monkeypatch.setattr(Accounts, "_any", lambda self, memory: self.names[0])
+    error = failure(contract, invariant=lambda: not contract.sprung)
+    assert arguments_of(error) == [[{saved: "Trap"}]]
 
 
 @pytest.mark.parametrize(("salt", "origin"), [(0, "message 0"), (7, "salt 7")])

@@ -22,7 +22,7 @@ from chainjig.explore.adapter import (
 )
 from chainjig.explore.script import Script
 from chainjig.explore.steps import senders_among
-from chainjig.explore.values import Accounts, Payments
+from chainjig.explore.values import Accounts, Payments, could_draw
 from chainjig.fuzz.generators import Generator
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.direct.caller import DeployedContract
@@ -142,6 +142,10 @@ class GenLayerChain(Chain):
         raw = raw_address(value)
         return None if raw is None else self._known.names.get(raw) or f"0x{raw.hex()}"
 
+    def _account_in(self, value: object) -> Name | None:
+        name = self._known.names.get(raw_address(value) or b"")
+        return Name(name) if name and could_draw(self._accounts, Name(name)) else None
+
     def _plain(self, value: object) -> object:
         if type(value) is Address:
             return Name(str(self.name_of(value)))
@@ -186,7 +190,7 @@ class GenLayerChain(Chain):
             signature = inspect.signature(function, eval_str=True)
             annotation = signature.parameters[parameter.name].annotation
             names = inspect.unwrap(function).__globals__
-            context = arguments.DrawnFrom(self._accounts, self._converted, names)
+            context = arguments.DrawnFrom(self._accounts, self._converted, names, self._account_in)
             return arguments.generator_for(annotation, parameter.name, context)
         except (NameError, AttributeError) as error:
             raise UnsupportedError(f"its annotations cannot be read ({error})") from None

@@ -6,10 +6,11 @@ import inspect
 import re
 import types
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from chainjig.core.errors import UnsupportedError
+from chainjig.explore.adapter import Name
 from chainjig.explore.memory import numbers_in
 from chainjig.explore.values import Blobs, Lists, Numbers, OneOf, Texts
 from chainjig.fuzz.generators import Built, Choice, Generator, Nullable, Record
@@ -40,11 +41,44 @@ class DrawnFrom(typing.NamedTuple):
     converted: set[str]
     #: The method's globals, for annotations that are text.
     names: dict[str, object]
+    #: The function that gives the account whose address some text or bytes spell, or None.
+    account_in: Callable[[object], Name | None]
+
+
+class _TextsOrAddresses(Texts):
+    """Text that shrinks first to the name of any account that it spells.
+
+    The search also copies addresses out of comparisons, and a contract's address is another in
+    each checkout. So a failure that was saved with the text itself would not be replayed there.
+    """
+
+    def __init__(self, context: DrawnFrom, share: float) -> None:
+        super().__init__(Built(context.accounts, lambda to: AddressText(to.as_hex)), share)
+        self._account_in = context.account_in
+
+    def simpler(self, value: str | Name) -> Iterator[str | Name]:
+        if name := self._account_in(value):
+            yield name
+        yield from super().simpler(value)
+
+
+class _BytesOrAddresses(OneOf):
+    """Bytes that shrink first to the name of any account that they spell, as text does."""
+
+    def __init__(self, context: DrawnFrom) -> None:
+        as_bytes = Built(context.accounts, lambda address: address.as_bytes)
+        super().__init__({"bytes": Blobs(), "address": as_bytes})
+        self._account_in = context.account_in
+
+    def simpler(self, value: tuple[str, object]) -> Iterator[tuple[str, object]]:
+        if name := self._account_in(value[1]):
+            yield "address", name
+        yield from super().simpler(value)
 
 
 def generator_for(annotation: object, name: str, context: DrawnFrom, depth: int = 0) -> Generator:
     """Give the generator for a parameter of this type and name, or raise UnsupportedError."""
-    accounts, converted, names = context
+    accounts, converted, names, _ = context
 
     def inner(part: object, label: str = name) -> Generator:
         return generator_for(part, label, context, depth + 1)
@@ -57,16 +91,14 @@ def generator_for(annotation: object, name: str, context: DrawnFrom, depth: int 
     if annotation is bool:
         return Choice([False, True])
     if annotation is str:
-        as_text = Built(accounts, lambda address: AddressText(address.as_hex))
         share = 0.1
         if name in converted:
             share = 0.95
         elif _NAMES_AN_ACCOUNT.search(name):
             share = 0.7
-        return Texts(as_text, share)
+        return _TextsOrAddresses(context, share)
     if annotation is bytes:
-        as_bytes = Built(accounts, lambda address: address.as_bytes)
-        return OneOf({"bytes": Blobs(), "address": as_bytes})
+        return _BytesOrAddresses(context)
     if annotation is Address:
         return accounts
     if annotation in (None, type(None)):
