@@ -139,7 +139,7 @@ def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
     assert "8 passed, 1 skipped" in output
     assert "pip install --group dev" in output
     assert all((tmp_path / "genlayer" / name).exists() for name in EXAMPLE)
-    assert "22 passed" in pass_the_gate("ton", tools / "pytest")
+    assert "24 passed" in pass_the_gate("ton", tools / "pytest")
     assert f"chainjig @ {ROOT.as_uri()}" in (tmp_path / "ton/pyproject.toml").read_text()
     assert "3 passed, 1 skipped" in pass_the_gate("substrate", tools / "pytest")
     run(tools / "chainjig", "init", "bittensor", "subnet")

@@ -6,9 +6,12 @@ def test_the_wallets_hold_the_supply(ton, explore):
         ton.at(minter.get.walletAddress(owner), code, name=f"{owner.name}'s wallet")
         for owner in (alice, bob)
     ]
+    # The search has more to try if it starts with tokens in both wallets.
+    for owner in alice, bob:
+        admin.send(minter, minter.messages.Mint(to=owner, amount=100))
 
     def no_token_is_made_or_lost():
-        held = sum(wallet.storage.balance for wallet in wallets if wallet.status == "active")
+        held = sum(wallet.storage.balance for wallet in wallets)
         assert held == minter.storage.supply
 
     # With these addresses, no token goes to a wallet that the invariant does not count.
