@@ -1,6 +1,7 @@
 """One project whose run has something of each kind to report, and a browser for its page."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -14,10 +15,14 @@ PROMPT = "answer = gl.nondet.exec_prompt("
 BROWSERS = "chromium", "chromium-browser", "google-chrome"
 KEY = "sk-9f8e7d6c5b4a39281706f5e4"
 UNUSED_KEY = "nv-1a2b3c4d5e6f7a8b"
+TEST_KEY, PHRASE = "tk-5e6f7a8b9c0d1e2f", "made up words of a wallet"
 MARKUP = '</template></script><img src=x onerror="document.title=1"><b id="planted">{{ 7*7 }}'
 TESTS = f"""
+import os
 import pytest
 from chainjig.ton import to_nano
+
+SERVICE_KEY = "{TEST_KEY}"
 
 def claim(direct_vm, direct_deploy, task="Write the docs", url="https://example.com/", **answers):
     direct_vm.mock_web("example", {{"body": "The docs"}})
@@ -41,6 +46,7 @@ def test_markup(direct_vm, direct_deploy, text):
 
 def test_key(direct_vm, direct_deploy):
     url = "https://example.com/?api_key={KEY}"
+    print(SERVICE_KEY, os.environ["WALLET_MNEMONIC"])
     no = {{"done": False}}
     claim(direct_vm, direct_deploy, url=url, leader=no, validators=[no])
 
@@ -72,7 +78,8 @@ def reported(tmp_path_factory):
 
     def run(*options):
         command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *options]
-        return subprocess.run(command, cwd=root, capture_output=True, text=True)
+        env = os.environ | {"WALLET_MNEMONIC": PHRASE}
+        return subprocess.run(command, cwd=root, env=env, capture_output=True, text=True)
 
     assert run("--costs=update", "-k", "test_paid").returncode == 0
     bounty.write_text(
@@ -88,7 +95,7 @@ def reported(tmp_path_factory):
         output=result.stdout,
         data=data,
         tests=tests,
-        keys=(KEY, UNUSED_KEY),
+        keys=(KEY, UNUSED_KEY, TEST_KEY, PHRASE),
         markup=MARKUP,
     )
 

@@ -57,8 +57,9 @@ def test_the_json_has_the_workers_coverage_and_costs(reported):
     assert ("Bounty.claim", "llm_calls", 1, 2) in found
 
 
-def test_no_report_holds_a_key_that_only_a_worker_met_or_a_source_assigns(reported):
+def test_no_report_holds_a_key_from_a_worker_a_source_or_the_environment(reported):
     assert "hidden api_key" in json.dumps(reported.tests["test_key"])
+    assert "<hidden SERVICE_KEY> <hidden WALLET_MNEMONIC>" in reported.tests["test_key"]["details"]
     for name in ("run.json", "run.html"):
         text = (reported.root / "out" / name).read_text()
         assert [key for key in reported.keys if key in text] == []
@@ -95,6 +96,18 @@ def test_the_keyboard_searches_moves_and_folds(page):
     expect(page.locator("#test-list a").nth(1)).to_have_attribute("aria-current", "true")
     page.keyboard.press("4")
     expect(page.get_by_role("cell", name="Bounty.claim", exact=True)).to_be_visible()
+    expect(page.locator("tr.failed").first).to_contain_text("llm calls")
+    expect(page.locator("tr.failed").filter(has_text="storage writes")).to_have_count(0)
+
+
+def test_the_keyboard_scrolls_and_enters_the_open_test(page):
+    page.set_viewport_size({"width": 900, "height": 300})
+    page.get_by_role("link", name="test_bounce").press("Enter")
+    expect(page.locator("#test-view")).to_be_focused()
+    page.keyboard.press("End")
+    expect(page.locator("#test-view pre")).to_be_in_viewport()
+    page.keyboard.press("Tab")
+    expect(page.locator("#test-view summary").first).to_be_focused()
 
 
 def test_users_text_stays_text(page, reported):
@@ -137,7 +150,7 @@ def test_survivors_and_findings_stand_on_their_lines(pytester, source, open_page
     page = open_page(pytester.path / "run.html")
     page.locator(".survivor").filter(has_text="store").get_by_role("link").click()
     expect(page.locator(".chosen del").first).to_contain_text("self.verdict =")
-    expect(page.locator(".source .finding").first).to_contain_text("leader: ask")
+    expect(page.locator(".source .finding").first).to_contain_text("when the leader proposes")
 
 
 def test_a_subnet_has_charts_of_its_own_tests_epochs(pytester, own_cache, runtime_file):
@@ -166,9 +179,9 @@ def test_a_subnet_has_charts_of_its_own_tests_epochs(pytester, own_cache, runtim
             assert chart["lines"]["uid 3"] == pytest.approx([share] * 3, abs=1e-3)
 
 
-def page_of(log, path, results=None):
+def page_of(log, path, results=None, exit_status=0):
     run = {"tool": "chainjig", "version": "", "project": "", "started": "", "seconds": 0}
-    run |= {"exit_status": 0, "sources": {}}
+    run |= {"exit_status": exit_status, "sources": {}}
     data = run | document.results_as_data(log, results or Results())
     path.write_text(render_page(data), encoding="utf-8")
     return path
@@ -185,6 +198,8 @@ def test_ten_thousand_tests_are_listed_by_pages_and_all_searched(open_page, tmp_
     expect(page.locator("#test-list a")).to_have_count(200)
     page.get_by_role("button", name="Show more").click()
     expect(page.locator("#test-list a")).to_have_count(400)
+    page.goto(f"{page.url.partition('#')[0]}#test/700")
+    expect(page.locator("#test-list [aria-current]")).to_be_in_viewport()
     page.locator("#search").fill("pay(8000)")
     expect(page.locator("#test-list a")).to_contain_text(["test_8000"])
     page.locator("#search").fill("test_9999")
@@ -197,6 +212,17 @@ def test_the_page_says_what_a_mutation_score_leaves_out(tmp_path):
     html = page_of(document.TestLog(), tmp_path / "score.html", results).read_text("utf-8")
     assert "mutation score 100% in the lines changed since &lt;main&gt;" in html
     assert "Not mutated: &lt;a.py&gt;." in html
+
+
+def test_the_page_says_why_a_run_failed_whose_tests_passed(tmp_path):
+    def text(minimum):
+        results = Results()
+        results.mutation = MutationSummary(score=50, minimum=minimum, notes=["A note."])
+        return page_of(document.TestLog(), tmp_path / "run.html", results, 1).read_text("utf-8")
+
+    assert "The mutation score is under --mutate-min 80." in text(minimum=80)
+    assert "The run failed on a check" not in text(minimum=80)
+    assert "The run failed on a check" in text(minimum=None)
 
 
 def test_a_chart_draws_each_line_with_its_gaps(open_page, tmp_path):

@@ -3,10 +3,12 @@
 import datetime
 import importlib.metadata
 import json
+import os
 import re
 import tempfile
 import time
 from collections.abc import Generator, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +17,7 @@ import pytest
 from chainjig.core.errors import ChainjigError, InputError, place
 from chainjig.core.files import read_text, read_versioned_json, relative_path, write_together
 from chainjig.core.run import current_run
-from chainjig.core.secrets import Secrets
+from chainjig.core.secrets import SHORTEST, Secrets, keep_secret, spellings
 from chainjig.plugin.results import gatherer
 from chainjig.report import document
 from chainjig.report.document import FileCoverage, Json, TestLog, TestResult
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 #: A larger source is left out of the report. No chain takes a contract of this size.
 LARGEST_SOURCE = 1_000_000
+#: The names of variables that hold a wallet's secret phrase.
+_SEED_VARIABLE = re.compile(r"MNEMONIC|SEED_?PHRASE|(^|_)SURI$", re.IGNORECASE)
 _PAGE_MARK = f'<meta name="generator" content="{document.TOOL}">'.encode()
 
 
@@ -96,6 +100,9 @@ class ReportPlugin:
             for name in sorted(names)
             if (text := _source_text(self._config.rootpath / name)) is not None
         }
+        _keep_keys_in(
+            json.dumps(data), (self._config.rootpath / name for name in self._log.files())
+        )
         # A later test, or another worker, may have met a key that an earlier text holds.
         secrets = current_run().part(Secrets)
         return secrets.hide_within(data) if secrets else data
@@ -116,7 +123,7 @@ class ReportPlugin:
                 # It measured nothing, and pytest-cov has said so.
                 return {}
             files = json.loads(path.read_bytes())["files"]
-        tests = {node.partition("::")[0] for node in self._log.tests}
+        tests = self._log.files()
         start, root = self._config.invocation_params.dir, self._config.rootpath
         named = {relative_path(start / name, root): entry for name, entry in files.items()}
         patterns = [*self._config.getini("python_files"), "conftest.py"]
@@ -174,6 +181,26 @@ def redact_source(text: str) -> str:
 
     keep_assigned_keys(text)
     return "\n".join(map(redact, text.split("\n")))
+
+
+def _keep_keys_in(report: str, test_files: Iterable[Path]) -> None:
+    """Make known the keys that a test file assigns, and the environment's that a report holds.
+
+    A test can print one, or pass it to a contract, without chainjig ever handling it as a key.
+    """
+    from chainjig.genlayer.answers.redaction import SECRET_VARIABLE, keep_assigned_keys
+
+    for path in test_files:
+        with suppress(OSError, InputError):
+            keep_assigned_keys(read_text(path))
+    for name, text in os.environ.items():
+        value = text.strip()
+        is_secret = SECRET_VARIABLE.search(name) or _SEED_VARIABLE.search(name)
+        # Hiding a key takes long in a large report, so those that it lacks are passed over.
+        if is_secret and not value.isalpha():
+            ends = value[:SHORTEST], value[-SHORTEST:]
+            if any(end in report for end in ends) or spellings(value).search(report):
+                keep_secret(value, name)
 
 
 def _source_text(path: Path) -> str | None:

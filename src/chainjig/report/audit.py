@@ -179,19 +179,24 @@ def _place(where: Finding | Note | Place) -> str:
     return f"{where.file}:{where.line} {where.method}".rstrip()
 
 
+def explain(finding: Finding) -> Iterator[str]:
+    """Say in sentences what the audit tried, and what came of it."""
+    if finding.probe == "leader":
+        yield f"Validators agree when the leader proposes {finding.value}."
+        if finding.is_blind:
+            yield "The validator asks no model and fetches no page of its own."
+    elif finding.probe == "variation":
+        yield f"An honest answer, put another way: {finding.value}."
+    else:
+        yield f"Text from {_source(finding)} reaches the prompt as it is: {finding.value}."
+    condition = "If the model obeys," if finding.probe == "injection" else "Then"
+    yield f"{condition} {finding.change}."
+
+
 def _finding(finding: Finding, *alike: Finding, with_test: bool) -> Lines:
     colour = "red" if finding.fails else "yellow"
     yield f"[{finding.rank}] {_place(finding)} ({finding.probe})", colour
-    if finding.probe == "leader":
-        yield f"  Validators agree when the leader proposes {finding.value}.", ""
-        if finding.is_blind:
-            yield "  The validator asks no model and fetches no page of its own.", ""
-    elif finding.probe == "variation":
-        yield f"  An honest answer, put another way: {finding.value}.", ""
-    else:
-        yield f"  Text from {_source(finding)} reaches the prompt as it is: {finding.value}.", ""
-    condition = "If the model obeys," if finding.probe == "injection" else "Then"
-    yield f"  {condition} {finding.change}.", ""
+    yield from ((f"  {sentence}", "") for sentence in explain(finding))
     if alike:
         yield f"  The same goes for {', '.join(map(_source, alike))}.", ""
     if finding.is_accepted:

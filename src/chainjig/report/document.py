@@ -83,6 +83,10 @@ class TestLog:
             self._calls_left[kind] -= size
             test.calls, test.charts = record.calls, record.charts
 
+    def files(self) -> set[str]:
+        """Give the files that the tests are in."""
+        return set(map(_file_of, self.tests))
+
     def failing_files(self) -> Iterator[str]:
         """Give each source file that a kept call failed in."""
         for test in self.tests.values():
@@ -133,6 +137,10 @@ def _problems(results: Results) -> Iterator[str]:
     yield from dict.fromkeys(results.lost_files)
     if results.mutation and results.mutation.problem:
         yield f"No mutation score: {results.mutation.problem}"
+    elif results.mutation and results.mutation.fails:
+        yield f"The mutation score is under --mutate-min {results.mutation.minimum:g}."
+    if results.audit and results.audit.is_cut_short:
+        yield "The audit was cut short, so there may be more findings."
     if results.audit and results.audit.error:
         yield results.audit.error
 

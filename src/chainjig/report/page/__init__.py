@@ -5,6 +5,7 @@ import hashlib
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import ROUND_CEILING, Context
 from importlib.resources import files
 from typing import NamedTuple, NotRequired, TypedDict
 
@@ -15,6 +16,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from chainjig.core.errors import counted, printable
+from chainjig.report.audit import Finding, explain
 
 #: Pygments has no lexer for Tolk, whose keywords, comments and annotations are much like Kotlin's.
 _LEXERS = {"py": "python", "tolk": "kotlin"}
@@ -90,6 +92,7 @@ def render_page(data: Mapping[str, object]) -> str:
         "failing_lines": _failing_lines,
         "by_line": _by_line,
         "dedented": textwrap.dedent,
+        "explained": lambda finding: explain(Finding(**finding)),
         "sequence": _sequence,
         "plotted": _plotted,
         "printable": printable,
@@ -154,15 +157,17 @@ def _sequence(root: _Call) -> tuple[list[str], list[Message]]:
 def _plotted(chart: _Chart) -> tuple[float, list[Line]]:
     """Give the value at a chart's top, and its lines. The bottom is 0."""
     first, span = chart["steps"][0], chart["steps"][-1] - chart["steps"][0]
-    top = max((value or 0 for values in chart["lines"].values() for value in values), default=0)
+    most = max((value or 0 for values in chart["lines"].values() for value in values), default=0)
+    # The top is a round figure, with one significant digit.
+    top = float(Context(prec=1, rounding=ROUND_CEILING).create_decimal(f"{most or 1:.3g}"))
     lines = []
     for name, values in chart["lines"].items():
         path, is_drawing = [], False
         for step, value in zip(chart["steps"], values, strict=True):
             if value is not None:
                 x = _WIDTH * (step - first) / span if span else _WIDTH / 2
-                point = f"{x:.1f} {_HEIGHT * (1 - value / (top or 1)):.1f}"
+                point = f"{x:.1f} {_HEIGHT * (1 - value / top):.1f}"
                 path.append(f"L{point}" if is_drawing else f"M{point}h0")
             is_drawing = value is not None
         lines.append(Line(name, "".join(path), values[-1]))
-    return top or 1, lines
+    return top, lines

@@ -4,6 +4,7 @@
 
 const ROWS_AT_ONCE = 200;
 const byId = (id) => document.getElementById(id);
+const shownSection = () => document.querySelector("main > section:not([hidden])");
 const search = byId("search");
 const outcome = byId("outcome");
 const tests = [...document.querySelectorAll("template[data-test]")];
@@ -39,7 +40,9 @@ function listMoreTests() {
     const [file, ...name] = test.dataset.test.split("::");
     link.href = `#test/${positions.get(test)}`;
     link.className = test.dataset.outcome;
-    link.prepend(name.join("::") || file);
+    // A long name may break after each underscore.
+    const words = (name.join("::") || file).split(/(?<=_)/);
+    link.prepend(...words.flatMap((word) => [word, document.createElement("wbr")]));
     link.querySelector("small").textContent = `${test.dataset.outcome} · ${file}`;
     list.append(row);
   }
@@ -61,6 +64,7 @@ function fill(article, template) {
 function showTest(position) {
   const test = tests[position] ?? matches[0];
   fill(byId("test-view"), test);
+  while (byId("test-list").children.length <= matches.indexOf(test)) listMoreTests();
   markCurrent("#test-list a", `#test/${positions.get(test)}`);
 }
 
@@ -85,6 +89,15 @@ function show() {
   markCurrent("header nav a", `#${shown.dataset.view}`);
   if (shown.dataset.view === "test") showTest(parts[0]);
   if (shown.dataset.view === "source") showSource(parts);
+  shown.querySelector(".list [aria-current]")?.scrollIntoView({ block: "nearest" });
+  if (![search, outcome].includes(document.activeElement)) focusContent();
+}
+
+// The arrow keys then scroll what is shown, and Tab enters it without passing through the list.
+function focusContent() {
+  const content = shownSection().querySelector("article") ?? shownSection();
+  content.tabIndex = -1;
+  content.focus();
 }
 
 function showMatches() {
@@ -95,22 +108,23 @@ function showMatches() {
 
 // In a list the next entry opens at once. Elsewhere the next link gets the focus.
 function step(distance) {
-  const section = document.querySelector("main > section:not([hidden])");
+  const section = shownSection();
   const list = section.querySelector(".list");
   const linksNow = () => [...(list ?? section).querySelectorAll("a")];
   const from = list ? list.querySelector("[aria-current]") : document.activeElement;
   const next = linksNow().indexOf(from) + distance;
   if (next === linksNow().length && section.dataset.view === "test") listMoreTests();
   const link = linksNow()[next];
-  link?.focus();
   if (link && list) {
     location.replace(link.getAttribute("href"));
     show();
+  } else {
+    link?.focus();
   }
 }
 
 function foldAll() {
-  const folds = [...document.querySelectorAll("main > section:not([hidden]) details")];
+  const folds = [...shownSection().querySelectorAll("details")];
   const shouldOpen = folds.some((fold) => !fold.open);
   for (const fold of folds) fold.open = shouldOpen;
 }
@@ -118,9 +132,9 @@ function foldAll() {
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target === outcome) return;
   if (event.target === search) {
-    if (event.key === "Enter" || event.key === "ArrowDown") {
+    if (["Enter", "ArrowDown", "Escape"].includes(event.key)) {
       event.preventDefault();
-      byId("test-list").querySelector("a")?.focus();
+      focusContent();
     }
     return;
   }
