@@ -292,6 +292,22 @@ def test_a_number_too_long_to_print_does_not_break_the_trace(wallet):
     assert "System.remark, {'remark': <an int of 16,610 bits>}" in fake.trace()
 
 
+def test_snapshots_share_only_values_that_nobody_holds():
+    fake, held = FakeSubstrate(), [5]
+    fake.seed_map("SubtensorModule", "LastUpdate", {1: held, 2: [6]})
+    first = fake.snapshot()
+    held.append(0)
+    fake.revert(first)
+    second = fake.snapshot()
+    fake.advance()
+    fake.seed("SubtensorModule", "LastUpdate", [2], [7])
+    for _, value in run(fake.query_map("SubtensorModule", "LastUpdate", [], hex(100))):
+        value.clear()
+    for snapshot in (first, second):
+        fake.revert(snapshot)
+        assert run(fake.query_map("SubtensorModule", "LastUpdate")) == [(1, [5]), (2, [6])]
+
+
 def test_a_snapshot_keeps_a_seeded_value_that_the_program_changes():
     fake = FakeSubstrate()
     fake.seed("SubtensorModule", "LastUpdate", [1], [5])

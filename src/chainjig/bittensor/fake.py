@@ -158,7 +158,8 @@ class FakeSubstrate(SeededChain):
         block_hash: str | None = None,
     ) -> Any:
         """Give a storage entry as it was seeded at a block, or else its default."""
-        return self._table(module, storage_function).read(params, self._number(block_hash))
+        with LOCK:
+            return self._table(module, storage_function).read(params, self._number(block_hash))
 
     @_noticed
     async def query_map(

@@ -18,6 +18,7 @@ Params = Sequence[object] | None
 Versions = tuple[tuple[float, object], ...]
 
 _UNSEEDED = object()
+_UNCHANGING = int | float | str | bytes | None
 _TAO = 10**9
 #: The answers that let the SDK's checks before a write pass: every subnet exists, every hotkey is
 #: uid 0 on it, and nothing is rate limited. The SDK's own tests count on these figures.
@@ -77,14 +78,20 @@ class Table:
     _entries: dict[Key, Versions] = field(default_factory=dict)
     _default: object = _UNSEEDED
     _from_seed_map: frozenset[Key] = frozenset()
-    #: Whether it holds a value of the test's that a program could change in place.
-    _has_containers: bool = False
+    #: The keys whose values a test or a program may hold, and so could change in place. Copies of
+    #: the table share the values of all other keys.
+    _lent: set[Key] = field(default_factory=set, compare=False)
 
     def copy(self) -> Self:
         """Give a copy that shares nothing which a test or a program could change."""
-        if self._has_containers:
-            return detached(self)
-        return replace(self, _entries=dict(self._entries))
+        entries = self._entries | {key: detached(self._entries[key]) for key in self._lent}
+        return replace(self, _entries=entries, _default=detached(self._default), _lent=set())
+
+    def _lend(self, key: Key) -> None:
+        """Stop sharing a key's values with copies, as a test or a program is to hold one."""
+        if key in self._entries:
+            self._entries[key] = detached(self._entries[key])
+        self._lent.add(key)
 
     def _key(self, params: Params, *, is_prefix: bool = False, is_sent: bool = False) -> Key:
         """Give a key as it is stored. `is_sent` says that it is the program's, not the test's."""
@@ -97,7 +104,6 @@ class Table:
         return key if isinstance(key, tuple) else (key,)
 
     def _store(self, value: object) -> object:
-        self._has_containers |= not isinstance(value, int | float | str | bytes | None)
         return value
 
     def _load(self, stored: object) -> object:
@@ -113,6 +119,8 @@ class Table:
                 yield key, stored
 
     def _put(self, key: Key, stored: object, since: float) -> None:
+        if key not in self._lent and not isinstance(stored, _UNCHANGING):
+            self._lend(key)
         earlier = self._entries.get(key, ())
         if earlier and earlier[-1][0] == since:
             earlier = earlier[:-1]
@@ -121,7 +129,10 @@ class Table:
     def _at(self, key: Key, block: int | None) -> object:
         for since, stored in reversed(self._entries.get(key, ())):
             if block is None or since <= block:
-                return stored
+                if key in self._lent or isinstance(stored, _UNCHANGING):
+                    return stored
+                self._lend(key)
+                return self._at(key, block)
         return _UNSEEDED
 
     def seed(self, params: Params, value: object, since: float) -> None:
