@@ -1,4 +1,5 @@
 import asyncio
+from fractions import Fraction
 
 import bittensor
 import pytest
@@ -8,6 +9,7 @@ from chainjig.core.errors import ChainjigError, InputError
 from chainjig.substrate import (
     DispatchError,
     FakeNode,
+    InvalidTransactionError,
     Node,
     Receipt,
 )
@@ -27,6 +29,18 @@ def test_weights_pay_miners(chain):
     assert 0 < emissions[0] == pytest.approx(emissions[2] / 3, rel=1e-3)
     assert subnet.miners[0].stake > 0
     assert subnet.validators[0].dividends == pytest.approx(1, abs=1e-3)
+
+
+def test_weights_and_refusals_are_not_misread(chain):
+    subnet, other = Subnet.create(chain, miners=2), Subnet.create(chain)
+    (validator,), (first, second) = subnet.validators, subnet.miners
+    with pytest.raises(InputError, match=f"is not of subnet {subnet.netuid}"):
+        subnet.set_weights(validator, {other.miners[0]: 1})
+    subnet.set_weights(validator, {first: Fraction(1, 5), second: 1})
+    assert validator.weights == {first.uid: 13107, second.uid: 65535}
+    stake = {"hotkey": validator.hotkey, "netuid": subnet.netuid, "amount_staked": 1}
+    with pytest.raises(InvalidTransactionError, match=r"error: 1 \(StakeAmountTooLow\)"):
+        chain.submit(validator.coldkey, PALLET, "add_stake", **stake)
 
 
 def test_consensus_ignores_a_minority(chain):

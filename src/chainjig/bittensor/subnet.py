@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from chainjig.bittensor.attach import attach
@@ -58,7 +59,12 @@ class Subnet:
         has this `netuid` already, the neurons join that subnet, which keeps the settings that are
         not given here.
         """
-        if PALLET not in node.metadata.pallets or not hasattr(node, "sudo"):
+        if not hasattr(node, "sudo"):
+            raise InputError(
+                "A subnet needs a Node that runs Subtensor, and this is a "
+                f"{type(node).__name__}. Use the fixture `substrate_node`."
+            )
+        if PALLET not in node.metadata.pallets:
             raise InputError(
                 f"A subnet needs a Node that runs Subtensor, and this is {node.name}. Set "
                 '`runtime` in [tool.chainjig.substrate] to a release, such as "subtensor@466".'
@@ -165,17 +171,21 @@ class Subnet:
                 "set_weights takes a neuron and a dict of weights by neuron or uid, not "
                 f"{shown(validator)} and {shown(weights)}."
             )
+        for neuron in (validator, *weights):
+            if isinstance(neuron, Neuron) and neuron.subnet.netuid != self.netuid:
+                raise InputError(f"{neuron} is not of subnet {self.netuid}. Give one that is.")
         numbers = list(weights.values())
-        are_valid = all(isinstance(n, int | float) and 0 <= n < math.inf for n in numbers)
+        # NumPy's numbers, which validators keep scores in, are Real but not all are floats.
+        are_valid = all(isinstance(n, Real) and 0 <= n < math.inf for n in numbers)
         if not are_valid or not any(numbers):
             raise InputError(f"Weights are numbers from 0, and not all 0; got {shown(numbers)}.")
         due = self.query("LastUpdate")[validator.uid] + self.query("WeightsSetRateLimit")
         self.node.advance(max(due - self.node.head.number, 0))
-        largest = max(numbers)
+        largest = float(max(numbers))
         arguments = {
             "netuid": self.netuid,
             "dests": [key.uid if isinstance(key, Neuron) else key for key in weights],
-            "weights": [round(number / largest * U16_MAX) for number in numbers],
+            "weights": [round(float(number) / largest * U16_MAX) for number in numbers],
             "version_key": self.query("WeightsVersionKey"),
         }
         temporary = self._steps.entries({"CommitRevealWeightsEnabled": False})

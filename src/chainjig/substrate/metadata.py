@@ -133,7 +133,7 @@ class Metadata:
 
     def storage(self, pallet: str, item: str) -> Storage:
         """Give the codec for a storage item's keys and values, or raise UnknownNameError."""
-        if (pallet, item) not in self._storage:
+        if not isinstance(item, str) or (pallet, item) not in self._storage:
             owner = self.pallet(pallet)
             entry = _named(f"{pallet} has no storage item", item, owner.storage)
             self._storage[pallet, item] = Storage(self.codec, owner, entry)

@@ -26,6 +26,47 @@ def test_the_genesis_is_the_real_chains(node):
     assert node.genesis_hash.endswith("d08734")
 
 
+def test_an_account_with_a_balance_of_0_does_not_exist(node):
+    node.submit("//Dave", "Assets", "create", id=1, admin="//Dave", min_balance=1)
+    node.set_balance("//Emptied", UNIT)
+    for account in ("//Emptied", "//New"):
+        node.set_balance(account, 0)
+        with pytest.raises(DispatchError, match="CannotCreate"):
+            node.submit("//Dave", "Assets", "mint", id=1, beneficiary=account, amount=5)
+    # His deposit for the asset keeps Dave's account.
+    node.set_balance("//Dave", 0)
+    assert node.nonce("//Dave") == 3
+
+
+def test_a_balance_that_no_account_can_have_is_noticed(node, monkeypatch):
+    notices = []
+    monkeypatch.setattr("chainjig.substrate.nodes.real.notice", notices.append)
+    least = node.metadata.constant("Balances", "ExistentialDeposit")
+    for amount in (0, least, least - 1):
+        node.set_balance("//Poor", amount)
+    assert [f"existential deposit of {least:,}" in text for text in notices] == [True]
+
+
+def test_a_newcomers_mistakes_are_told_what_to_do(node):
+    by_name = r"by name \(dest=\.\.\., value=\.\.\.\).*put \*\* before"
+    with pytest.raises(InputError, match=by_name):
+        node.submit("//Dave", "Balances", "transfer", {"dest": "//Bob", "value": 5})
+    with pytest.raises(InputError, match=by_name):
+        node.sudo("Balances", "transfer", "//Bob", 5)
+    with pytest.raises(InputError, match="impersonate"):
+        node.submit(node.metadata.address("//Dave"), TRANSFER)
+    with pytest.raises(InputError, match=r"no pallet 'System\.Account'"):
+        node.query("System.Account", ["//Dave"])
+    with pytest.raises(AttributeError, match="Only `fake_node`"):
+        node.queue_error("BadOrigin")
+
+
+def test_a_receipts_block_names_a_block(node):
+    receipt = node.submit("//Dave", TRANSFER)
+    node.advance()
+    assert node.query("System", "Number", block=receipt.block) == 1
+
+
 def test_the_same_steps_give_the_same_chain():
     def run():
         with Node("sample") as node:

@@ -19,7 +19,7 @@ from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.clock import Clock, Setting
 from chainjig.substrate.nodes.events import Event, Receipt, receipt_of
 from chainjig.substrate.nodes.pool import Pending, Pool, Watcher
-from chainjig.substrate.runtime.validity import MIGRATING, Validity
+from chainjig.substrate.runtime.validity import MIGRATING, Validity, name_custom
 from chainjig.substrate.scale.keys import with_names
 from chainjig.substrate.scale.values import as_call
 from chainjig.substrate.state.blocks import Block, Built, History, Moment, UnknownBlockError
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 Extras = TypeVar("Extras")
 #: A block's number or hash. None stands for the head.
-BlockId = int | str | None
+BlockId = Block | int | str | None
 Params = Sequence[object] | None
 
 #: How many blocks come after one before it is final, as under GRANDPA.
@@ -160,6 +160,7 @@ class Backend(abc.ABC, Generic[Extras]):
 
     def block(self, block: BlockId) -> Block:
         """Give a block by number or hash, or the head. It raises UnknownBlockError."""
+        block = block.hash if isinstance(block, Block) else block
         found = self.history.find(block) if isinstance(block, int | str | None) else None
         if found is None:
             span = f"{self.history.first.number} to {self.head.number}"
@@ -297,6 +298,7 @@ class Backend(abc.ABC, Generic[Extras]):
 
     def _trace_refusal(self, extrinsic: bytes, error: InvalidTransactionError) -> None:
         action = f"After #{self.head.number} {describe(self.metadata, extrinsic)}"
+        name_custom(error, self.metadata.runtime_version.spec_name)
         refusal = TraceNode(action, f"refused: {error}", failed=True)
         # Clients try again several times.
         if refusal not in self.refused:

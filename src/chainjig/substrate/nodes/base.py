@@ -1,9 +1,9 @@
 """What a test can do with either node."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
-from chainjig.core.errors import InputError, UnsupportedError, shown
+from chainjig.core.errors import InputError, UnsupportedError, did_you_mean, shown
 from chainjig.core.trace import render_trace
 from chainjig.substrate.metadata import Metadata
 from chainjig.substrate.nodes.backend import Backend, BlockId, Params, Snapshot, events_in
@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Key = TypeVar("Key")
 
+_ONLY_ON = {
+    "`substrate_node`, which carries calls out,": "pallet sign submit submit_extrinsic sudo "
+    "upgrade warp",
+    "`fake_node`, which records calls,": "last_call queue_error queue_events queue_refusal "
+    "seed_constant seed_runtime submissions",
+}
+
 
 class BaseNode:
     """A chain in this process, with a JSON-RPC server for clients. Any thread may use it."""
@@ -32,6 +39,13 @@ class BaseNode:
     def __repr__(self) -> str:
         # This takes no lock, as a failing assert must not wait for a client's request.
         return f"<{type(self).__name__} {self.name!r} at block {self._backend.head.number}>"
+
+    if not TYPE_CHECKING:
+        # A type checker that saw this method would accept any name.
+        def __getattr__(self, name: str) -> NoReturn:
+            owner = next((node for node, names in _ONLY_ON.items() if name in names.split()), None)
+            hint = f" Only {owner} has it." if owner else did_you_mean(name, dir(self))
+            raise AttributeError(f"{type(self).__name__} has no {name!r}.{hint}")
 
     def __enter__(self) -> Self:
         return self
@@ -195,14 +209,24 @@ class BaseNode:
             self._backend.seed(raw)
 
     def set_balance(self, account: object, amount: int) -> None:
-        """Set an account's free balance, and keep the total issuance in step."""
+        """Set an account's free balance, and keep the total issuance in step.
+
+        As on a chain, an account that is left with nothing is removed, together with its nonce.
+        """
         with self._lock:
             info = self.query("System", "Account", [account])
-            issuance = self.query("Balances", "TotalIssuance") - info["data"]["free"]
-            info["data"]["free"], info["providers"] = amount, max(info["providers"], 1)
+            before, info["data"]["free"] = info["data"]["free"], amount
+            issuance = self.query("Balances", "TotalIssuance") - before
+            # A balance is one of an account's providers, the things that keep it in existence.
+            is_needed = amount != 0 or info["data"]["reserved"] or info["consumers"]
+            if is_needed or not self.metadata.constant("Balances", "ExistentialDeposit"):
+                info["providers"] = max(info["providers"], 1)
+            elif before:
+                info["providers"] = max(info["providers"] - 1, 0)
             accounts = self.metadata.storage("System", "Account")
             total = self.metadata.storage("Balances", "TotalIssuance")
-            changes = {accounts.key([account]): accounts.encode(info)}
+            encoded, exists = accounts.encode(info), info["providers"] or info["sufficients"]
+            changes = {accounts.key([account]): encoded if exists else None}
             self._backend.seed(changes | {total.key(): total.encode(max(issuance + amount, 0))})
 
     def advance(self, blocks: int = 1) -> Block:

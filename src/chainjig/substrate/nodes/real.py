@@ -1,17 +1,20 @@
 """A node that runs the chain's own runtime."""
 
+import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Never, Self
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError, shown
 from chainjig.core.net import Url
+from chainjig.core.run import notice
 from chainjig.substrate.client import is_url
-from chainjig.substrate.errors import RuntimeCallError
+from chainjig.substrate.errors import InvalidTransactionError, RuntimeCallError
 from chainjig.substrate.metadata import Metadata, metadata_in
 from chainjig.substrate.nodes.base import BaseNode
 from chainjig.substrate.nodes.events import DispatchError, Receipt
 from chainjig.substrate.nodes.real_backend import RealBackend
 from chainjig.substrate.runtime.runtime import TIME_LIMIT
+from chainjig.substrate.runtime.validity import name_custom
 from chainjig.substrate.scale.keys import ETHEREUM_NAMES, Keypair, Signer
 from chainjig.substrate.scale.values import IMMORTAL, era_birth, mortal_era
 from chainjig.substrate.scale.wire import bytes_or_hex
@@ -22,6 +25,7 @@ from chainjig.substrate.state.blocks import Block
 HISTORY = 1024
 _DEV_NAMES = ("//Alice", "//Bob", "//Charlie", "//Dave", "//Eve", "//Ferdie")
 _MAX_MIGRATION_BLOCKS = 10_000
+_SS58 = re.compile(r"[1-9A-HJ-NP-Za-km-z]{46,50}")
 
 
 class NodePallet(NamedTuple):
@@ -119,12 +123,35 @@ class Node(BaseNode):
         """Give a pallet as a target for `explore`."""
         return NodePallet(self, self.metadata.pallet(name).name)
 
-    def _encode(self, pallet: object, name: str | None, arguments: dict[str, object]) -> bytes:
+    def set_balance(self, account: object, amount: int) -> None:
+        """Set an account's free balance. One that the chain would not keep gives a notice."""
+        super().set_balance(account, amount)
+        if 0 < amount < (least := self.metadata.constant("Balances", "ExistentialDeposit")):
+            notice(
+                f"set_balance gave an account less than the existential deposit of {least:,}. A "
+                "chain would remove that account. Give it at least that much, or 0."
+            )
+
+    def _encode(
+        self, pallet: object, name: str | None, arguments: dict[str, object], *unnamed: object
+    ) -> bytes:
         metadata = self.metadata
         if isinstance(pallet, str) and name is not None:
+            if unnamed:
+                names = ", ".join(
+                    f"{field.name}=..." for field in metadata.call(pallet, name).fields
+                )
+                raise InputError(
+                    f"{pallet}.{name} takes its arguments by name ({names or 'it has none'}), and "
+                    f"got {shown(unnamed[0])} without one. To pass a dict, put ** before it."
+                )
             return metadata.encode_call(pallet, name, arguments)
-        if arguments or isinstance(pallet, str) or name is not None:
-            raise InputError("Give a pallet, a call's name and its arguments, or one whole call.")
+        if arguments or unnamed or isinstance(pallet, str) or name is not None:
+            raise InputError(
+                f"{shown(pallet)} does not make a call here. Give a pallet, a call's name and its "
+                'arguments, as in submit("//Dave", "Balances", "transfer_keep_alive", '
+                'dest="//Bob", value=5), or one whole call.'
+            )
         return metadata.codec.encode(metadata.codec.call_type, pallet, "call")
 
     def sign(
@@ -143,10 +170,16 @@ class Node(BaseNode):
                 raise UnsupportedError(
                     "chainjig signs for accounts of 32 or 20 bytes: use a client."
                 )
+            if isinstance(signer, str) and _SS58.fullmatch(signer):
+                raise InputError(
+                    "The signer is an address, which cannot sign. Give its key pair, a "
+                    "name such as //Alice, or `node.impersonate(address)`."
+                )
             keypair = Keypair.from_uri(signer, scheme) if isinstance(signer, str) else signer
             if not hasattr(keypair, "sign"):
+                hint = " Give its `hotkey` or its `coldkey`." if "coldkey" in dir(signer) else ""
                 raise InputError(
-                    f"A signer is a name such as //Alice or a key pair, not {shown(signer)}."
+                    f"A signer is a name such as //Alice or a key pair, not {shown(signer)}.{hint}"
                 )
             era = mortal_era(period, backend.head.number) if period else IMMORTAL
             birth = 0 if isinstance(era, str) else era_birth(era, backend.head.number)
@@ -158,7 +191,13 @@ class Node(BaseNode):
             return metadata.extrinsics.sign(self._encode(call, None, {}), keypair, terms)
 
     def submit(
-        self, signer: str | Signer, pallet: object, call: str | None = None, /, **args: object
+        self,
+        signer: str | Signer,
+        pallet: object,
+        call: str | None = None,
+        /,
+        *unnamed: Never,
+        **args: object,
     ) -> Receipt:
         """Sign a call, put it in a new block, and give its receipt. A failure raises DispatchError.
 
@@ -166,7 +205,9 @@ class Node(BaseNode):
         name and its arguments by name, or else one whole call.
         """
         with self._lock:
-            return self.submit_extrinsic(self.sign(signer, self._encode(pallet, call, args)))
+            return self.submit_extrinsic(
+                self.sign(signer, self._encode(pallet, call, args, *unnamed))
+            )
 
     def submit_extrinsic(self, data: bytes | str) -> Receipt:
         """Put an extrinsic in a new block.
@@ -174,12 +215,18 @@ class Node(BaseNode):
         It raises InvalidTransactionError if no block takes it, and DispatchError if it fails.
         """
         with self._lock:
-            return _checked(self._backend.include_now(bytes_or_hex(data)))
+            try:
+                return _checked(self._backend.include_now(bytes_or_hex(data)))
+            except InvalidTransactionError as error:
+                name_custom(error, self.metadata.runtime_version.spec_name)
+                raise
 
-    def sudo(self, pallet: object, call: str | None = None, /, **args: object) -> Receipt:
+    def sudo(
+        self, pallet: object, call: str | None = None, /, *unnamed: Never, **args: object
+    ) -> Receipt:
         """Make a call as Root, in a new block, whether or not the chain has the Sudo pallet."""
         with self._lock:
-            encoded = self._encode(pallet, call, args)
+            encoded = self._encode(pallet, call, args, *unnamed)
             if not self.metadata.has_storage("Sudo", "Key"):
                 return _checked(self._backend.call_as_root(encoded))
             # With no such accounts, `submit` says why.

@@ -32,6 +32,16 @@ _UNKNOWN = {
 REFUSALS = {name: words for name, words in (_INVALID | _UNKNOWN).items() if name != "Custom"}
 #: Our name for the refusal of a block that takes only inherents.
 MIGRATING = "Migrating"
+#: Subtensor's custom errors from 0 on, which no metadata has, under the Bittensor SDK's names.
+_SUBTENSOR_ERRORS = """
+    ColdkeySwapAnnounced StakeAmountTooLow NotEnoughBalanceToStake SubnetNotExists
+    HotKeyAccountNotExists NotEnoughStakeToWithdraw RateLimitExceeded InsufficientLiquidity
+    SlippageTooHigh TransferDisallowed HotKeyNotRegisteredInNetwork InvalidIpAddress
+    ServingRateLimitExceeded InvalidPort ZeroMaxAmount InvalidRevealRound NoWeightsCommitFound
+    RevealTooEarly InputLengthsUnequal HotKeyNotRegisteredInSubNet EvmKeyAssociateRateLimitExceeded
+    ColdkeySwapDisputed InvalidRealAccount FailedShieldedTxParsing InvalidShieldedTxPubKeyHash
+    NonAssociatedColdKey DelegateTakeTooLow DelegateTakeTooHigh
+""".split()
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,14 @@ def refusal(reason: str | int) -> InvalidTransactionError:
     if not isinstance(reason, str) or reason not in REFUSALS:
         raise InputError(unknown("No extrinsic is refused with", reason, REFUSALS))
     return InvalidTransactionError(reason, REFUSALS[reason], is_known=reason in _INVALID)
+
+
+def name_custom(error: InvalidTransactionError, spec_name: str) -> None:
+    """Add a custom error's name to its message, if the chain is one whose numbers we know."""
+    if error.name == "Custom" and spec_name == "node-subtensor":
+        number = int(error.reason.rpartition(" ")[2])
+        if number < len(_SUBTENSOR_ERRORS):
+            error.args = (f"Custom: {error.reason} ({_SUBTENSOR_ERRORS[number]})",)
 
 
 def read_refusal(reader: Reader) -> InvalidTransactionError:
