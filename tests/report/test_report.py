@@ -67,6 +67,7 @@ def test_no_report_holds_a_key_from_a_worker_a_source_or_the_environment(reporte
 
 def test_the_page_opens_on_the_failures_and_leads_to_the_line(page):
     expect(page.get_by_role("heading", name="5 tests failed")).to_be_visible()
+    expect(page.locator(".card").filter(has_text="llm calls 1 → 2").first).to_be_visible()
     page.get_by_role("link", name="test_bounce").click()
     diagram = page.locator("#test-view .sequence").last
     expect(diagram.locator("b")).to_have_text(["admin", "Minter", "wallet"])
