@@ -38,6 +38,7 @@ def test_weights_and_refusals_are_not_misread(chain):
         subnet.set_weights(validator, {other.miners[0]: 1})
     subnet.set_weights(validator, {first: Fraction(1, 5), second: 1})
     assert validator.weights == {first.uid: 13107, second.uid: 65535}
+    assert "//Alice" not in chain.trace()
     stake = {"hotkey": validator.hotkey, "netuid": subnet.netuid, "amount_staked": 1}
     with pytest.raises(InvalidTransactionError, match=r"error: 1 \(StakeAmountTooLow\)"):
         chain.submit(validator.coldkey, PALLET, "add_stake", **stake)

@@ -110,7 +110,13 @@ class Steps:
         ]
 
         def as_the_signers(receipt: Receipt) -> Receipt:
-            events = tuple(e for e in receipt.events if not e.name.startswith(("Utility", "Sudo")))
+            # The events of the wrapping, and of the fee that Root's key paid, are not the calls'.
+            events = tuple(
+                event
+                for event in receipt.events
+                if not event.name.startswith(("Utility", "Sudo"))
+                and event.values[:1] != (receipt.signer,)
+            )
             call = node.metadata.decode_call(calls[0])
             signer = node.metadata.address(acts[0].signer)
             return dataclasses.replace(receipt, call=call, events=events, signer=signer)

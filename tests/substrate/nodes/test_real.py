@@ -61,6 +61,11 @@ def test_a_newcomers_mistakes_are_told_what_to_do(node):
         node.queue_error("BadOrigin")
 
 
+def test_a_trace_shows_the_calls_in_a_batch(node):
+    node.submit("//Dave", "Utility", "batch_all", calls=[TRANSFER] * 5)
+    assert f"Balances.transfer(dest='//Poor', value={UNIT}), and 2 more])  ok" in node.trace()
+
+
 def test_a_receipts_block_names_a_block(node):
     receipt = node.submit("//Dave", TRANSFER)
     node.advance()

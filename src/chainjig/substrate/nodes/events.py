@@ -13,6 +13,8 @@ from chainjig.substrate.scale.values import Call, as_call
 from chainjig.substrate.state.blocks import Block
 
 _BATCH_FAILURES = ("Utility.BatchInterrupted", "Utility.ItemFailed")
+#: How many of a batch's calls a trace shows.
+_SHOWN_CALLS = 3
 _OUTCOMES = ("System.ExtrinsicSuccess", "System.ExtrinsicFailed")
 
 
@@ -56,9 +58,8 @@ class Receipt:
 
     def as_trace(self) -> TraceNode:
         """Show the call, its outcome and its events in a trace."""
-        arguments = ", ".join(f"{k}={_brief(v, 60)}" for k, v in self.call.params.items())
         signer = with_names(self.signer or "root")
-        action = f"#{self.block.number} {signer}: {self.call.name}({arguments})"
+        action = f"#{self.block.number} {signer}: {_call_text(self.call)}"
         error = self.failure and ".".join(filter(None, self.failure[:2]))
         events = tuple(
             TraceNode(event.name, _brief(event.attributes, 200))
@@ -83,6 +84,21 @@ class DispatchError(Exception):
         error = f"{pallet}.{name}" if pallet else name
         super().__init__(printable(f"{call} failed with {error}" + (f": {docs}" if docs else "")))
         self.pallet, self.name, self.receipt = pallet, name, receipt
+
+
+def _call_text(call: Call) -> str:
+    """Write a call with its arguments. The calls that it carries are written in the same way."""
+
+    def text(value: object) -> str:
+        if isinstance(value, Call):
+            return _call_text(value)
+        if isinstance(value, list) and value and all(isinstance(part, Call) for part in value):
+            rest = [f"and {len(value) - _SHOWN_CALLS:,} more"] if len(value) > _SHOWN_CALLS else []
+            return f"[{', '.join([*map(_call_text, value[:_SHOWN_CALLS]), *rest])}]"
+        return _brief(value, 60)
+
+    arguments = ", ".join(f"{name}={text(value)}" for name, value in call.params.items())
+    return f"{call.name}({shorten(arguments, 1000)})"
 
 
 def _brief(value: object, most: int) -> str:
