@@ -111,6 +111,14 @@ def test_a_suite_runs_on_each_runtime(run, pytester):
     result.stdout.fnmatch_lines(["FAILED test_it.py::test_it[[]other.json[]]*"])
 
 
+def test_the_fakes_follow_the_option_in_place_of_the_setting(run):
+    text = """
+        def test_it(fake_node, fake_substrate):
+            assert "Balances" in fake_node.metadata.pallets
+    """
+    run(text, "--runtime=sample", runtime="absent.wasm").assert_outcomes(passed=1)
+
+
 def test_an_endpoint_takes_the_nodes_place(run, fake, monkeypatch):
     monkeypatch.setenv("E2E_ENDPOINT", fake.url)
     text = f"def test_it(substrate_url): assert substrate_url == {fake.url!r}"

@@ -71,7 +71,7 @@ class Session:
             fake, start = self._fake_substrate
             fake.revert(start)
         else:
-            fake = FakeSubstrate(self._project.metadata(), check_names=True)
+            fake = FakeSubstrate(self._project.metadata(self.runtime()), check_names=True)
             self._fake_substrate = fake, fake.snapshot()
         self._watch(request, fake.harness)
         return fake
@@ -84,9 +84,8 @@ class Session:
             node, start = self._fake_node
             node.harness.restart(start)
         else:
-            node = FakeNode(
-                self._project.needed_metadata("fake_node"), archive=self._project.settings.archive
-            )
+            metadata = self._project.needed_metadata("fake_node", self.runtime())
+            node = FakeNode(metadata, archive=self._project.settings.archive)
             self._fake_node = node, node.snapshot()
         self._watch(request, node.harness)
         return node

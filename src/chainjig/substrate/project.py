@@ -33,9 +33,13 @@ class Project:
         """Give the block at which a source is forked. The setting is for the project's own."""
         return self.settings.block if source == self.runtime else None
 
-    def metadata(self) -> Metadata | None:
-        """Load the metadata of the first of the settings `metadata`, `runtime` and `golden`."""
-        source = self.settings.metadata or self.settings.runtime or self.settings.golden
+    def metadata(self, runtime: str | None = None) -> Metadata | None:
+        """Load the metadata of the first of the settings `metadata`, `runtime` and `golden`.
+
+        A `runtime` that is given takes the place of that setting, if the project has it.
+        """
+        own = self.settings.runtime and (runtime or self.settings.runtime)
+        source = self.settings.metadata or own or self.settings.golden
         if not source:
             return None
         source = resolve(source, self.root)
@@ -47,9 +51,9 @@ class Project:
         with closing(Remote(Url(source), block)) as remote:
             return metadata_in(Source("the fork's runtime", code=remote.get(CODE, None)))
 
-    def needed_metadata(self, user: str) -> Metadata:
+    def needed_metadata(self, user: str, runtime: str | None = None) -> Metadata:
         """Load the metadata, or raise an error which says that `user` needs the setting."""
-        if metadata := self.metadata():
+        if metadata := self.metadata(runtime):
             return metadata
         raise InputError(
             f"{user} needs the chain's metadata. Save it with `chainjig substrate pull URL`, and "
