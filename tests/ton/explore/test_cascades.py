@@ -1,5 +1,6 @@
 """The bugs that are TON's own: starved cascades, races, replays and rent."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -168,5 +169,6 @@ def test_the_table_has_a_rare_crash_and_the_ignored_calls(ton, shops, search):
     claims = summary.methods["Shop.Claim"]
     assert claims.ignored == claims.calls > 0
     (crash,) = (line for line in str(summary).splitlines() if "crash: " in line)
-    assert "x exit code 4 (integer overflow" in crash
+    name, line = re.search(r"x exit code 4, first at (.*):(\d+) \(integer overflow", crash).groups()
+    assert "/ " in Path(__file__).with_name(name).read_text().splitlines()[int(line) - 1]
     assert str(summary).count("NEVER HAD AN EFFECT") == 1

@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from chainjig.core.errors import ChainjigError, InputError, UnsupportedError
 from chainjig.core.tracebacks import entries, is_ours
@@ -249,10 +250,10 @@ class GenLayerChain(Chain):
             reason = reported = revert.reported
             is_crash = type(error).__name__ != "UserError"
             if is_crash:
-                reason = f"{type(error).__name__}: {text_of(error)}"
+                reason = f"{type(error).__name__}: {text_of(error)}".removesuffix(": ")
             failure = _worded(reason[:1000], all_mocked=not revert.unmocked)
             if is_crash:
-                crash = self._crashes.setdefault(_kind_of_crash(error), failure)
+                failure = crash = self._word_crash(error, failure)
             if self._is_watching:
                 # Its frames hold it, and such cycles would keep the garbage collector busy.
                 error.__traceback__ = None
@@ -294,6 +295,22 @@ class GenLayerChain(Chain):
             detail=(reported, len(world.messages)),
             crashes=[f"later, {crash}"] if crash else [],
         )
+
+    def _word_crash(self, error: Exception, wording: str) -> str:
+        """Give the first wording of this kind of crash, with its line.
+
+        A kind is a type and the last two lines that ran, as many guards may share one helper.
+        """
+        trail = [entry for entry in entries(error.__traceback__) if not is_ours(entry)]
+        lines = [(entry.tb_frame.f_code.co_filename, entry.tb_lineno) for entry in trail[-2:]]
+        kind = type(error).__name__, *lines
+        if kind not in self._crashes:
+            # The table cuts long words, so the line comes before the error's text.
+            if lines:
+                name, colon, text = wording.partition(": ")
+                wording = f"{name}: {Path(lines[-1][0]).name}:{lines[-1][1]}{colon}{text}"
+            self._crashes[kind] = wording
+        return self._crashes[kind]
 
     def _request(self, method: Method, fields: dict[str, object]) -> Request:
         """Build what `Caller.call` would under a prank, with none of its look-ups."""
@@ -351,13 +368,6 @@ class GenLayerChain(Chain):
     def end_script(self, script: Script) -> None:
         """Add the lines that a printed test needs after its last step."""
         self._speller.end(script)
-
-
-def _kind_of_crash(error: Exception) -> Hashable:
-    """Give a crash's type and the last two lines that ran, as many guards may share one helper."""
-    trail = [entry for entry in entries(error.__traceback__) if not is_ours(entry)]
-    lines = [(entry.tb_frame.f_code.co_filename, entry.tb_lineno) for entry in trail[-2:]]
-    return type(error).__name__, *lines
 
 
 def _is_idle(changes: list[Change]) -> bool:

@@ -39,7 +39,7 @@ from chainjig.ton.sandbox.chain import harness_of
 from chainjig.ton.sandbox.directory import Label
 from chainjig.ton.sandbox.execution import EndlessCascade, ExternalRejected, TransactionFailed
 from chainjig.ton.sandbox.network import Snapshot
-from chainjig.ton.sandbox.transactions import Delivery, Transaction, cause_of, facts_of, receiver_of
+from chainjig.ton.sandbox.transactions import Delivery, Transaction, facts_of, receiver_of
 from chainjig.ton.tvm import log
 from chainjig.ton.tvm.emulator import LOG_WITH_STACKS
 
@@ -76,6 +76,7 @@ class TonChain(Chain):
         self._directory = self._network.directory
         if not self._network.is_idle:
             raise InputError("A cascade is under way. Finish its trace before exploring.")
+        self._causes = outcomes.Causes()
         self._made: dict[Key, str] = {}
         self._last: Sequence[Delivery] = []
         #: The deliveries of the last step, and those that ended its cascades for the invariants.
@@ -309,9 +310,9 @@ class TonChain(Chain):
 
     def _refusal(self, value: object) -> Effect:
         (run,) = self._last
-        crashes = outcomes.crashes([run], value)
+        crashes = self._causes.crashes([run], value)
         return Effect(
-            cause_of(run), changed=False, reached=outcomes.reached([run]), crashes=crashes
+            self._causes.of(run), changed=False, reached=outcomes.reached([run]), crashes=crashes
         )
 
     def _effect(self, runs: list[Transaction], value: object) -> Effect:
@@ -325,9 +326,9 @@ class TonChain(Chain):
             reached=outcomes.reached(self._last),
             written=[pair for key in keys for pair in self._stored(key)],
             seen=[Name(raw_address(key)) for key in keys if key not in self._known.names],
-            later=cause_of(failed[0]) if failed else None,
+            later=self._causes.of(failed[0]) if failed else None,
             detail=self._moves,
-            crashes=outcomes.crashes(failed, value),
+            crashes=self._causes.crashes(failed, value),
         )
 
     def _stored(self, key: Key) -> list[_Stored]:

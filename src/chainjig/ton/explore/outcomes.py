@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Hashable, Sequence
+from pathlib import Path
 
 from chainjig.ton.cells.raw import RawCell
 from chainjig.ton.sandbox.accounts import DEFAULT_VALUE
 from chainjig.ton.sandbox.layouts import AccountState, StateInit
-from chainjig.ton.sandbox.transactions import Delivery, Transaction, cause_of, facts_of
+from chainjig.ton.sandbox.transactions import Delivery, Transaction, cause_of, facts_of, receiver_of
 from chainjig.ton.tvm import log
 from chainjig.ton.tvm.exit_codes import OUT_OF_GAS
 
@@ -44,17 +45,39 @@ def _ending(run: Transaction) -> Hashable:
     return run.exit_code, run.action_code, run.skipped, run.ignored_actions, facts_of(run).sent
 
 
-def crashes(failed: Sequence[Delivery], value: object) -> list[str]:
-    """Name the failures that the TVM or the action phase raised, and no `throw` did.
+class Causes:
+    """The words for one campaign's failures."""
 
-    Running short is no crash where the step's `value` was below the usual.
-    """
-    is_underpaid, found = isinstance(value, int) and value < DEFAULT_VALUE, {}
-    for run in failed:
-        is_short = run.exit_code == OUT_OF_GAS or run.action_code in _TOO_LITTLE_TO_SEND
-        if (run.exit_code in _TVM_CODES or run.action_code) and not (is_underpaid and is_short):
-            found[f"later, {cause_of(run)}" if run.parent else cause_of(run)] = True
-    return list(found)
+    def __init__(self) -> None:
+        self._worded: dict[Hashable, str] = {}
+
+    def of(self, run: Delivery) -> str:
+        """Say why a delivery failed. For an error of the TVM's own, add a line that had it.
+
+        Finding a line takes another run, so it is found once for each receiver, message and error.
+        """
+        cause = cause_of(run)
+        if run.exit_code not in _TVM_CODES or run.exit_code == OUT_OF_GAS:
+            return cause
+        kind = receiver_of(run), run.name, run.bounced, cause
+        if kind not in self._worded:
+            # The table cuts long words, so the line comes before the meaning of the code.
+            if line := run._place():
+                cause = cause.replace(" (", f", first at {Path(line[0]).name}:{line[1]} (", 1)
+            self._worded[kind] = cause
+        return self._worded[kind]
+
+    def crashes(self, failed: Sequence[Delivery], value: object) -> list[str]:
+        """Name the failures that the TVM or the action phase raised, and no `throw` did.
+
+        Running short is no crash where the step's `value` was below the usual.
+        """
+        is_underpaid, found = isinstance(value, int) and value < DEFAULT_VALUE, {}
+        for run in failed:
+            is_short = run.exit_code == OUT_OF_GAS or run.action_code in _TOO_LITTLE_TO_SEND
+            if (run.exit_code in _TVM_CODES or run.action_code) and not (is_underpaid and is_short):
+                found[f"later, {self.of(run)}" if run.parent else self.of(run)] = True
+        return list(found)
 
 
 def wrote(run: Transaction, account_after: str | None) -> bool:
