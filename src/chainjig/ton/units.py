@@ -25,6 +25,8 @@ def to_nano(ton: str | int | float | Decimal) -> int:
 
 def from_nano(nano: int) -> str:
     """Spell nanotons as an amount of TON: `from_nano(50_000_000)` is "0.05"."""
+    if not isinstance(nano, int):
+        raise InputError(f"from_nano takes a whole number of nanotons, not {shown(nano)}.")
     whole, part = divmod(abs(nano), 10**_DIGITS)
     sign = "-" if nano < 0 else ""
     return f"{sign}{whole}.{part:0{_DIGITS}}".rstrip("0").removesuffix(".")

@@ -3,9 +3,10 @@ import sys
 
 import pytest
 
-from chainjig.core.errors import UnsupportedError
+from chainjig.core.errors import InputError, UnsupportedError
 from chainjig.core.run import current_run
 from chainjig.genlayer import ContractNotFoundError, InvalidContractError, TimeLimitError
+from chainjig.genlayer.direct.vm import harness_of
 
 EMPTY = "class C(gl.Contract):\n    def __init__(self): pass\n"
 GREETER = EMPTY + "    @gl.public.view\n    def run(self): return '''héllo\nthere'''\n"
@@ -206,3 +207,43 @@ def test_a_map_made_before_any_is_declared_serves_only_as_a_default(contract):
     assert c.run() == 1
     with pytest.raises(AttributeError, match="has no type here"):
         contract("TreeMap()['a'] = 1").run()
+
+
+def test_a_cheatcode_with_no_block_is_reported(direct_vm, direct_alice):
+    with direct_vm.prank(direct_alice), pytest.raises(AssertionError), direct_vm.expect_revert():
+        pass
+    direct_vm.prank(direct_alice)
+    direct_vm.expect_revert("Only the owner")
+    line = sys._getframe().f_lineno
+
+    prank, revert = harness_of(direct_vm).take_unmet()
+
+    assert f"test_bad_input.py:{line - 2}: prank did nothing" in prank
+    assert f"test_bad_input.py:{line - 1}: expect_revert did nothing" in revert
+
+
+def test_a_method_is_not_taken_for_its_result(deploy):
+    greeter = deploy(GREETER)
+    with pytest.raises(InputError, match=r"run is a method, not its result. Call it: run\(\)"):
+        assert greeter.run
+    with pytest.raises(InputError, match="run is a method"):
+        assert greeter.run != ""
+
+
+@pytest.mark.parametrize(
+    ("keyword", "advice"), [("sender", "direct_vm.prank"), ("args", "is for Studio mode")]
+)
+def test_a_keyword_of_another_tool_is_explained(deploy, keyword, advice):
+    with pytest.raises(TypeError, match=advice):
+        deploy(GREETER).run(**{keyword: 1})
+
+
+def test_a_deploy_says_how_to_send_value(direct_deploy, project, source):
+    with pytest.raises(TypeError, match=r"set direct_vm.value before the deploy"):
+        direct_deploy(project("empty.py", source(EMPTY)), value=1)
+
+
+def test_an_undeclared_field_is_explained(deploy):
+    text = GREETER.replace("pass", "self.url = 'a'").replace("return ", "return self.url + ")
+    with pytest.raises(AttributeError, match="declare it in the class, as `url: <type>`"):
+        deploy(text).run()

@@ -15,6 +15,7 @@ from chainjig.ton import (
     from_nano,
     to_nano,
 )
+from chainjig.ton.sandbox.chain import harness_of
 
 HOME = Address("0:" + "ab" * 32)
 YEAR = 365 * 86400
@@ -28,6 +29,8 @@ def test_amounts_are_exact():
     for bad in ("0.0000000001", 0.1 + 0.2, "1,5", "", None, True, "nan", "inf", "1e999999999"):
         with pytest.raises(InputError, match="to_nano takes an amount"):
             to_nano(bad)
+    with pytest.raises(InputError, match=r"whole number of nanotons, not 1.5"):
+        from_nano(1.5)
 
 
 def test_to_nano_loads_no_engine():
@@ -346,3 +349,31 @@ def test_nothing_is_in_a_workchain_that_does_not_exist(ton, alice):
         ton.send_as(nowhere, alice)
     with pytest.raises(InputError, match="address is in workchain 5"):
         ton.set_account(nowhere, balance=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("spin", "Did you mean contract.get.spin(...)?"),
+        ("id", "Did you mean contract.storage.id?"),
+        ("Relay", "Did you mean contract.messages.Relay(...)?"),
+        ("balanse", "Did you mean contract.balance?"),
+        ("send", "A wallet sends to it"),
+        ("qqq", "Look under contract.get"),
+    ],
+)
+def test_a_contract_says_where_a_name_is(puppet, name, advice):
+    with pytest.raises(AttributeError) as caught:
+        getattr(puppet, name)
+    assert f"has no {name!r}. {advice}" in str(caught.value)
+
+
+def test_an_expected_exit_with_no_block_is_reported(ton):
+    with pytest.raises(AssertionError), ton.expect_exit(401):
+        pass
+    ton.expect_exit(401)
+    line = sys._getframe().f_lineno - 1
+
+    (message,) = harness_of(ton).take_unmet()
+
+    assert f"test_chain.py:{line}: expect_exit did nothing" in message

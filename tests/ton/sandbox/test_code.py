@@ -140,6 +140,8 @@ def test_a_wrong_path_is_explained(ton, project):
     for source, words in (
         ("contracts/conter.tolk", "no file contracts/conter.tolk. Did you mean 'counter.tolk'"),
         ("nowhere/a.boc", "no file nowhere/a.boc in "),
+        ("counter.tolk", "Did you mean 'contracts/counter.tolk'"),
+        (r"contracts\counter.tolk", "Write / between folders"),
         ("contracts", "is a folder"),
         (project("wallet.tact", ""), "cannot compile Tact"),
         ("A" * 5000, "is neither a file nor a BOC"),
@@ -219,3 +221,8 @@ def test_an_upgraded_contract_is_never_read_with_its_old_types(ton, project, ali
         get fun seen(): bool { return true; }"""
     alice.send(puppet, do.Upgrade(code=ton.compile(project("next.tolk", source))))
     assert (puppet.get.seen(), list(puppet.storage)) == (True, ["rest"])
+
+
+def test_a_file_with_no_entry_point_is_named(ton, project):
+    with pytest.raises(CompileError, match=r"^shared.tolk: the contract has no entrypoint"):
+        ton.compile(project("shared.tolk", "const FEE = 1"))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from chainjig.core.errors import InputError, did_you_mean, nearest, place, shown
 from chainjig.core.run import current_run
@@ -76,7 +76,12 @@ class Caller:
                 numbers, x=True, key=lambda number: _address_of(location, number) not in accounts
             )
             address = ledger.settings.last_called = Address(_address_of(location, first_free))
-            ledger.submit(self._request(address, call, ledger.settings.value, deploys=program))
+            request = self._request(address, call, ledger.settings.value, deploys=program)
+            try:
+                ledger.submit(request)
+            except ArgumentError as error:
+                _advise(error, "set direct_vm.value before the deploy")
+                raise
         return DeployedContract(self, address)
 
     def call(
@@ -109,8 +114,7 @@ class Caller:
             try:
                 return self.ledger.submit(self._request(address, call, value, readonly=readonly))
             except ArgumentError as error:
-                if "unexpected keyword argument 'value'" in str(error):
-                    error.add_note(f"To send value with a call, write {method}.with_value(N)(...).")
+                _advise(error, f"write {method}.with_value(N)(...)")
                 raise
 
     def account(self, address: Address) -> ContractAccount:
@@ -249,6 +253,12 @@ class _Method(partial[Any]):
         """Give the method with a value for its calls, in place of `direct_vm.value`."""
         return _Method(self.func, *self.args[:-1], to_amount(value, "The value of a call"))
 
+    def _refuse_as_result(self, *other: object) -> NoReturn:
+        """Fail a check such as `assert contract.is_open`, which would always pass."""
+        raise InputError(f"{self!r} is a method, not its result. Call it: {self!r}().")
+
+    __bool__ = __ne__ = _refuse_as_result
+
     def __repr__(self) -> str:
         """Give the method's name alone, as pytest prints this in each failed assertion."""
         return str(self.args[-2])
@@ -262,6 +272,17 @@ def _call_hook(
         method, arguments, named = args
         return caller.call(address, method or None, value, *arguments, **named)
     return caller.call(address, None, value, *args)
+
+
+def _advise(error: ArgumentError, how_to_pay: str) -> None:
+    """Add a note if the keyword that did not fit is one that other tools give to a call."""
+    keyword = str(error).partition("unexpected keyword argument '")[2].partition("'")[0]
+    if keyword == "value":
+        error.add_note(f"To send value with a call, {how_to_pay}.")
+    elif keyword in ("sender", "account"):
+        error.add_note("To choose the sender, put the call under `with direct_vm.prank(address):`.")
+    elif keyword in ("args", "kwargs"):
+        error.add_note(f"{keyword}= is for Studio mode. Here, pass the arguments as to a function.")
 
 
 def _own_arguments(method: object, kwargs: Mapping[str, object]) -> dict[str, object]:

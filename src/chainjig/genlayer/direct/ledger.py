@@ -21,6 +21,7 @@ from chainjig.genlayer.errors import (
 )
 from chainjig.genlayer.sdk.address import Address
 from chainjig.genlayer.sdk.clock import format_time
+from chainjig.genlayer.sdk.contract import Contract
 from chainjig.genlayer.sdk.results import root_cause, text_of
 from chainjig.genlayer.sdk.storage.cells import Change, Checkpoint
 from chainjig.genlayer.sdk.wire import RETURN, VM_ERROR, EmittedEvent, Message, Outcome
@@ -51,6 +52,11 @@ def failure_of(transaction: Transaction, outcome: Outcome, *, from_test: bool) -
     assert outcome.error is not None
     error = root_cause(outcome.error)
     error = getattr(error, MISSING_MOCK, error).with_traceback(outcome.error.__traceback__)
+    if isinstance(error, AttributeError) and isinstance(error.obj, Contract):
+        error.add_note(
+            "Only storage outlasts a call. If that is a field, declare it in the class, as "
+            f"`{error.name}: <type>`."
+        )
     misused = from_test and isinstance(outcome.error, ArgumentError)
     if not (misused or isinstance(error, ChainjigError)):
         unmocked = transaction.unmocked[0] if transaction.unmocked else None
@@ -66,15 +72,11 @@ def revert_of(error: BaseException) -> Revert | None:
 class ExpectRevert:
     """The context manager of `expect_revert`, which swallows only a contract's own failure."""
 
-    def __init__(self, message: str | None) -> None:
-        if not isinstance(message, str | None):
-            raise InputError(
-                f"expect_revert takes a part of the error's text, not {shown(message)}."
-            )
-        self._message = message
+    def __init__(self, message: str | None, on_entry: Callable[[], None]) -> None:
+        self._message, self._on_entry = message, on_entry
 
     def __enter__(self) -> None:
-        pass
+        self._on_entry()
 
     def __exit__(self, kind: object, error: BaseException | None, trail: object) -> bool:
         message = self._message

@@ -156,11 +156,16 @@ class DirectVM:
         settings = self._caller.ledger.settings
         settings.value, settings.value_taken = to_amount(amount, "direct_vm.value"), False
 
-    @contextmanager
-    def prank(self, address: object) -> Iterator[None]:
+    def prank(self, address: object) -> AbstractContextManager[None]:
         """Send the calls of a `with` block from another address."""
+        actor = Actor.of(address, "The address of a prank")
+        return self._pranking(actor, self._harness.expect_with("prank"))
+
+    @contextmanager
+    def _pranking(self, actor: Actor, on_entry: Callable[[], None]) -> Iterator[None]:
+        on_entry()
         outer = self._pranks()
-        self._set_pranks(*outer, Actor.of(address, "The address of a prank"))
+        self._set_pranks(*outer, actor)
         try:
             yield
         finally:
@@ -260,7 +265,11 @@ class DirectVM:
 
     def expect_revert(self, message: str | None = None) -> AbstractContextManager[None]:
         """Expect a contract to fail, with `message` somewhere in its error."""
-        return ExpectRevert(message)
+        if not isinstance(message, str | None):
+            raise InputError(
+                f"expect_revert takes a part of the error's text, not {shown(message)}."
+            )
+        return ExpectRevert(message, self._harness.expect_with("expect_revert"))
 
     @property
     def time_limit(self) -> float:

@@ -169,7 +169,7 @@ class Struct(dict[str, Any], HasCell):
     def _refuse(self, *arguments: object, **named: object) -> NoReturn:
         raise TypeError(
             f"A {type(self).__name__} cannot be changed. For a changed copy, write "
-            '`value | {"field": new}`.'
+            '`value | {"field": new}`. To change a contract, `contract.storage |= {"field": new}`.'
         )
 
     __setattr__ = __setitem__ = __delitem__ = _refuse

@@ -7,12 +7,12 @@ import functools
 import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from pytoniq_core import Address, Cell
 
 from chainjig.core.cache import cached_json
-from chainjig.core.errors import InputError, shown
+from chainjig.core.errors import InputError, nearest, shown
 from chainjig.core.npm import Package
 from chainjig.ton.abi import packing
 from chainjig.ton.abi import types as t
@@ -382,6 +382,28 @@ class Contract(Account):
     @storage.setter
     def storage(self, storage: object) -> None:
         self._chain.set_account(self, storage=storage)
+
+    # A type checker that saw this method would accept any misspelt name.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_") or hasattr(Contract, name):
+                raise AttributeError(name)
+            raise AttributeError(f"{self.name} has no {name!r}.{self._hint(name)}", name=name)
+
+    def _hint(self, name: str) -> str:
+        """Say where a contract keeps what a test looked for on the contract itself."""
+        if name.startswith("send"):
+            return ' A wallet sends to it: ton.treasury("alice").send(contract, message).'
+        ways = {member: member for member in dir(Contract) if not member.startswith("_")}
+        if abi := self._typing(self._state).abi:
+            if isinstance(abi.storage, t.StructType):
+                ways |= {field.name: f"storage.{field.name}" for field in abi.storage.fields}
+            ways |= {message: f"messages.{message}(...)" for message in dir(self.messages)}
+            ways |= {method: f"get.{method}(...)" for method in abi.get_methods}
+        if meant := nearest(name, ways):
+            return f" Did you mean contract.{ways[meant]}?"
+        return " Look under contract.get, contract.storage or contract.messages."
 
 
 def init_of(to: object) -> StateInit:

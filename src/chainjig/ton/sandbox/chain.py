@@ -1,6 +1,7 @@
 """The chain that a test holds."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -55,7 +56,7 @@ def _key_for(init: StateInit, workchain: int) -> Key:
         return (workchain & 0xFF) << 256 | hash_of(init.to_raw())
 
 
-@serialised(but=("close", "history", "load_fixture"))
+@serialised(but=("close", "expect_exit", "history", "load_fixture"))
 class Sandbox(Controls):
     """A TON chain in this process, which starts empty. The `ton` fixture is one.
 
@@ -63,7 +64,7 @@ class Sandbox(Controls):
     are in nanotons. `get_method_gas` is the gas that each get-method has.
     """
 
-    __slots__ = ("_codes", "_empty", "_expected", "_harness", "_toolchain", "get_method_gas")
+    __slots__ = ("_codes", "_empty", "_harness", "_toolchain", "get_method_gas")
 
     def __init__(
         self, root: "str | os.PathLike[str]" = ".", *, toolchain: Toolchain | None = None
@@ -81,7 +82,6 @@ class Sandbox(Controls):
         self._network.reset(self._empty)
         self._folders = [*folders, self._toolchain.settings.root]
         self._harness.end_test()
-        self._expected: list[int] = []
         self.get_method_gas = GET_METHOD_GAS
 
     def close(self) -> None:
@@ -183,7 +183,7 @@ class Sandbox(Controls):
         contract.deployment = trace._run()
         first, *rest = trace.transactions
         only_refused = (first.exit_code or 0) > 1 and not first.missing_libraries
-        is_expected = threading.get_ident() in self._expected
+        is_expected = threading.get_ident() in self._harness.expecting
         is_tolerated = body is None and first.deployed and only_refused and not is_expected
         trace._check = check
         trace._raise_for(rest if is_tolerated else trace.transactions)
@@ -369,7 +369,9 @@ class Sandbox(Controls):
         A code is a number, or its name in the contract. `at` is where the first failure must be.
         """
         address = None if at is None else address_of(key_in("at", at))
-        return ExpectedExit(codes, address, self._network.directory, self._expected)
+        block, caller = ExpectedExit(codes, address, self._harness), sys._getframe(1)
+        self._harness.unentered[block] = caller.f_code.co_filename, caller.f_lineno
+        return block
 
     # Libraries and set-ups
 

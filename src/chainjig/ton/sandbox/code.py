@@ -309,6 +309,11 @@ def _find(name: "str | os.PathLike[str]", folders: Sequence[Path]) -> Path:
     given = shorten(os.fspath(name), 200)
     if len(given) > 200:
         raise InputError(f"{given} is neither a file nor a BOC in hex or base64.")
+    if "\\" in given and os.sep == "/":
+        raise InputError(f"There is no file {given}. Write / between folders, on any system.")
+    for path in (folder / "contracts" / name for folder in (Path.cwd(), *folders)):
+        if path.is_file():
+            raise InputError(f"There is no file {given}. Did you mean 'contracts/{given}'?")
     for folder in dict.fromkeys(path.parent for path in candidates):
         if folder.is_dir() and (hint := did_you_mean(Path(name).name, os.listdir(folder))):  # noqa: PTH208
             if (folder / Path(name).name).is_dir():

@@ -4,7 +4,7 @@ import threading
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from chainjig.core.errors import InputError
+from chainjig.core.errors import InputError, place
 from chainjig.core.harness import Harness, Restore, RestoreSetup
 from chainjig.core.trace import TraceNode
 from chainjig.ton.sandbox.network import Network
@@ -24,6 +24,19 @@ class TonHarness(Harness):
         self.sandbox, self.network = sandbox, network
         #: The lock that is held while a set-up is run or restored.
         self.loading = threading.RLock()
+        #: The threads that are inside an `expect_exit`.
+        self.expecting: list[int] = []
+        #: The file and line of each `expect_exit` that no `with` has entered.
+        self.unentered: dict[object, tuple[str, int]] = {}
+
+    def take_unmet(self) -> list[str]:
+        """Give a message, once, for each `expect_exit` with no `with`."""
+        unentered, self.unentered = self.unentered, {}
+        return [
+            f"{place(file, line)}: expect_exit did nothing, as it acts only on the calls in its "
+            "block. Write `with ton.expect_exit(...):` above them."
+            for file, line in unentered.values()
+        ]
 
     def calls(self) -> list[TraceNode]:
         """Give the trees of the last actions."""

@@ -18,6 +18,7 @@ from chainjig.ton.sandbox.transactions import Message, Transaction
 
 if TYPE_CHECKING:
     from chainjig.ton.sandbox.cascade import Trace
+    from chainjig.ton.sandbox.harness import TonHarness
 
 M = TypeVar("M", bound=Message)
 _NUMBERS = "value", "opcode", "gas_used", "fees", "action_code", "ignored_actions"
@@ -192,9 +193,8 @@ def _check_name(wanted: str, directory: Directory) -> None:
     codes = directory.codes.values()
     known = [name for code in codes for names in code.exit_code_names.values() for name in names]
     if wanted not in _spellings(known):
-        raise InputError(
-            f"No contract of this test throws {shown(wanted)}.{did_you_mean(wanted, known)}"
-        )
+        hint = did_you_mean(wanted, known) or did_you_mean(wanted, _spellings(known))
+        raise InputError(f"No contract of this test throws {shown(wanted)}.{hint}")
 
 
 def _spellings(names: list[str]) -> set[str]:
@@ -227,22 +227,19 @@ def explain_miss(candidates: Sequence[Message], wanted: list[Condition], noun: s
 
 
 class ExpectedExit:
-    """A block that must fail with certain exit codes. `active` lists the threads inside one."""
+    """A block that must fail with certain exit codes."""
 
     #: What the block raised, once it has ended. For a cascade, that has the `trace`.
     failure: Failure
 
     def __init__(
-        self,
-        codes: Sequence[int | str],
-        at: Address | None,
-        directory: Directory,
-        active: list[int],
+        self, codes: Sequence[int | str], at: Address | None, harness: "TonHarness"
     ) -> None:
         if not codes or any(code in (0, 1) and not isinstance(code, str) for code in codes):
             raise InputError("expect_exit needs the code of a failure. The TVM's 0 and 1 are not.")
-        self._tests = [exit_code_test(code, directory) for code in codes]
-        self._codes, self._at, self._directory, self._active = codes, at, directory, active
+        self._codes, self._at, self._harness = codes, at, harness
+        self._directory = harness.network.directory
+        self._tests = [exit_code_test(code, self._directory) for code in codes]
 
     @property
     def trace(self) -> "Trace":
@@ -250,11 +247,12 @@ class ExpectedExit:
         return self.failure.trace
 
     def __enter__(self) -> Self:
-        self._active.append(threading.get_ident())
+        self._harness.unentered.pop(self, None)
+        self._harness.expecting.append(threading.get_ident())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        self._active.remove(threading.get_ident())
+        self._harness.expecting.remove(threading.get_ident())
         if error is None:
             raise AssertionError(
                 f"Expected {self._wanted()}, but nothing in the block raised a failure."

@@ -253,6 +253,8 @@ class Compiler:
         if answer["status"] != "ok":
             # Only 0.99 has this prefix, which would hide the place from an editor.
             message = answer["message"].strip().removeprefix("Tolk compilation error: ")
+            if message.startswith("the contract has no entrypoint"):
+                message = f"{entry}: {message}"
             raise compile_error(message + advice_on_version(self.package, files.sources))
         debug = None
         if answer.get("debugMarksJson"):
