@@ -1,6 +1,8 @@
 import pytest
 
-from chainjig.ton.runner.file import scan
+from chainjig.ton.errors import CompileError
+from chainjig.ton.packages import DEFAULT_TOLK
+from chainjig.ton.runner.file import TolkFile, scan
 
 
 def annotations(comment):
@@ -129,3 +131,10 @@ def test_an_unclosed_attribute_is_left_to_the_compiler():
 def test_prose_that_quotes_a_declaration_keeps_the_annotations():
     comment = "/**\n * Like get fun price() { ... }, but cheap.\n * @gasLimit 500\n */"
     assert annotations(comment).gas_limit == 500
+
+
+@pytest.mark.parametrize("call", ["Assert.equal(1, 1)", "test.setTime(1)"])
+def test_a_missing_import_of_the_helpers_is_explained(project, toolchain_for, call):
+    path = project("a_test.tolk", f"get fun test_a() {{ {call}; }}")
+    with pytest.raises(CompileError, match='Start the file with: import "@chainjig/testing"'):
+        TolkFile(path, toolchain_for(DEFAULT_TOLK))

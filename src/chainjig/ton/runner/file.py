@@ -21,6 +21,7 @@ _BY_LOWER_CASE = {name.lower(): name for name in _NAMES}
 _ANNOTATION = re.compile(r"(?:^|\s)@([A-Za-z_-]+)")
 _NUMBER = re.compile(r"(\d+(?:_\d+)*)(?:\s+(?://|[#(-]).*)?", re.ASCII)
 _HAS_ESCAPES, _NEEDS_NO_MAIN = (1, 3), (1, 4)
+_UNKNOWN_HELPER = re.compile(r"(?:unknown type name|undefined symbol) `(?:Assert|test)`")
 _TEST_NAME = re.compile(r"test_.*|testFuzz_.*|.*_test")
 _NEARLY_A_TEST_NAME = re.compile(r"(?i:test(?:fuzz.*|[_ -].*))|[tT]est[A-Z\d].*")
 _COMMENTED_OUT = re.compile(
@@ -87,7 +88,14 @@ class TolkFile:
             )
         self.tests = self._scan.tests
         self.signals = library.Signals.of(source)
-        self.compiled = self._compile_with_main()
+        try:
+            self.compiled = self._compile_with_main()
+        except CompileError as error:
+            if _UNKNOWN_HELPER.search(str(error)):
+                raise CompileError(
+                    f'{error}\nStart the file with: import "@chainjig/testing"'
+                ) from None
+            raise
         self._trial = 0
         if not self.tests:
             raise InputError(
