@@ -159,17 +159,7 @@ class DirectVM:
     def prank(self, address: object) -> AbstractContextManager[None]:
         """Send the calls of a `with` block from another address."""
         actor = Actor.of(address, "The address of a prank")
-        return self._pranking(actor, self._harness.expect_with("prank"))
-
-    @contextmanager
-    def _pranking(self, actor: Actor, on_entry: Callable[[], None]) -> Iterator[None]:
-        on_entry()
-        outer = self._pranks()
-        self._set_pranks(*outer, actor)
-        try:
-            yield
-        finally:
-            self._set_pranks(*outer)
+        return _Prank(self, actor, self._harness.expect_with("prank"))
 
     def startPrank(self, address: object) -> None:  # noqa: N802 - Foundry's name
         """Send calls from another address until `stopPrank`."""
@@ -423,6 +413,21 @@ class DirectVM:
             world = self._ledger.world
             for index in reversed(range(len(world.blocks))):
                 world.journal.delete(world.blocks, index)
+
+
+class _Prank:
+    """The context manager of `prank`. A class is quicker to enter than a generator."""
+
+    def __init__(self, vm: DirectVM, actor: Actor, on_entry: Callable[[], None]) -> None:
+        self._vm, self._actor, self._on_entry = vm, actor, on_entry
+
+    def __enter__(self) -> None:
+        self._on_entry()
+        self._outer = self._vm._pranks()
+        self._vm._set_pranks(*self._outer, self._actor)
+
+    def __exit__(self, *details: object) -> None:
+        self._vm._set_pranks(*self._outer)
 
 
 def caller_behind(vm: DirectVM) -> Caller:
