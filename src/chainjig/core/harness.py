@@ -2,16 +2,18 @@
 
 import copy
 import inspect
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Protocol, TypeVar, cast
 
-from chainjig.core.errors import InputError, shown
-from chainjig.core.run import Shared, current_run
+from chainjig.core.errors import InputError, place, shown
+from chainjig.core.run import Shared, current_run, notice
 from chainjig.core.trace import Chart, TraceNode
 
 T = TypeVar("T")
@@ -59,6 +61,8 @@ class Harness(ABC):
         self._kept: deque[_Loaded] = deque(maxlen=_MOST_KEPT)
         self._in_use: list[_Loaded] = []
         self._trial = 0
+        #: The method, file and line of each block that no `with` has entered.
+        self._unentered: dict[tuple[str, str, int], None] = {}
 
     @abstractmethod
     def calls(self) -> Sequence[TraceNode]:
@@ -84,9 +88,24 @@ class Harness(ABC):
         """Give what the report's page draws of the present test."""
         return ()
 
+    def expect_with(self, method: str) -> Callable[[], None]:
+        """Note a test's call of a method that needs `with`. Give what its block must call on entry.
+
+        The method must call this itself, as the test's line is looked for two frames up.
+        """
+        frame = sys._getframe(2)
+        key = method, frame.f_code.co_filename, frame.f_lineno
+        self._unentered[key] = None
+        return partial(self._unentered.pop, key, None)
+
     def take_unmet(self) -> list[str]:
         """Give a message, once only, for each thing that the test expected in vain."""
-        return []
+        unentered, self._unentered = self._unentered, {}
+        return [
+            f"{place(file, line)}: {method} did nothing, as it acts only on the calls in its "
+            f"block. Write `with {self.fixtures[0]}.{method}(...):` above them."
+            for method, file, line in unentered
+        ]
 
     def end_test(self) -> None:
         """Forget which set-ups the test loaded. They stay saved for later tests."""
@@ -149,6 +168,16 @@ class Harness(ABC):
                 self._in_use = [*loaded.companions, loaded]
                 return loaded
         return None
+
+
+def notice_stray_attribute(owner: str, name: str, value: object, advice: str) -> None:
+    """Give a notice if a test seems to take an attribute of its own for a setting.
+
+    Suites also keep records and hooks on our objects, so containers and functions get none.
+    """
+    is_record = value is None or callable(value) or isinstance(value, (*_MUTABLE, set))
+    if not is_record:
+        notice(f"setting {owner}.{name} has no effect on the chain: {advice}")
 
 
 def _call(setup: Callable[..., object], arguments: Sequence[object]) -> object:

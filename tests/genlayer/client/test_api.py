@@ -118,6 +118,7 @@ def test_a_missing_mock_is_no_failed_deploy(embedded, factory):
 def test_misuse_is_refused_before_anything_is_sent(embedded, oracle, saying):
     contract, key = oracle().deploy(), "0x" + "ab" * 32
     bad_url = {"validators": [{"plugin_config": {"api_url": f"http://[{key}"}}]}
+    validator = get_validator_factory().create_mock_validator({})
 
     def send(**options):
         return contract.note(args=["x"]).transact(**options)
@@ -130,6 +131,9 @@ def test_misuse_is_refused_before_anything_is_sent(embedded, oracle, saying):
         (lambda: contract.all().transact(), InputError, "is a view: use .call"),
         (lambda: contract.all() != [], InputError, "never called"),
         (lambda: bool(contract.note(args=["x"])), UnsentWriteError, "never sent"),
+        (lambda: bool(contract.all), InputError, r"not its result. Write .*all\(...\).call"),
+        (lambda: contract.note != 0, InputError, r"not its result. Write .*transact"),
+        (lambda: setattr(validator, "times_out", 1), AttributeError, "times_out"),
         (lambda: contract.connect(key), InputError, "not a str"),
         (lambda: create_account(key + "0"), InputError, "64 hex digits"),
         (lambda: send(value=0.5), InputError, "whole number"),
@@ -148,6 +152,62 @@ def test_misuse_is_refused_before_anything_is_sent(embedded, oracle, saying):
             misuse()
         assert "abab" not in str(refusal.value)
     assert (contract.all().call(), embedded.part(Session).take_unmet()) == ([], [])
+
+
+def test_a_miswritten_call_is_not_taken_for_a_revert(embedded, oracle):
+    contract = oracle().deploy()
+    with suppress(Exception):
+        contract.note("x")
+    with suppress(Exception):
+        contract.note("x", "y")
+    with suppress(Exception):
+        contract.note(args=["x"]).call()
+    with suppress(InputError):
+        contract.all().transact()
+
+    assert len(embedded.take_swallowed()) == 3
+
+
+def test_a_failure_that_nothing_checks_gets_a_notice(embedded, factory):
+    contract = factory(
+        """
+        def __init__(self): pass
+        @gl.public.write
+        def refuse(self): raise gl.vm.UserError("no")
+        """
+    ).deploy()
+
+    def notices():
+        assert embedded.part(Session).take_unmet() == []
+        return "".join(embedded.take_notices())
+
+    assert contract.refuse().transact()
+    assert "never read its receipt" in notices()
+    tx_execution_succeeded(contract.refuse().transact())
+    assert "tx_execution_succeeded was false, and nothing used that" in notices()
+
+    assert not tx_execution_succeeded(contract.refuse().transact())
+    assert contract.refuse().transact()["consensus_data"]
+    assert notices() == ""
+
+
+def test_a_read_before_a_writes_receipt_gets_a_notice(embedded, oracle):
+    contract, client = oracle().deploy(), get_gl_client()
+    client.write_contract(contract, "note", args=["a"])
+    contract.all().call()
+    assert "without waiting for its write" in "".join(embedded.take_notices())
+
+    client.wait_for_transaction_receipt(client.write_contract(contract, "note", args=["b"]))
+    assert (contract.all().call(), embedded.take_notices()) == (["a", "b"], {})
+
+
+def test_an_attribute_that_does_nothing_gets_a_notice(embedded, oracle):
+    contract = oracle().deploy()
+    contract.account, contract.records = create_account(), []
+    assert embedded.take_notices() == {}
+
+    contract.sender = create_account()
+    assert ".sender has no effect" in "".join(embedded.take_notices())
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from genlayer import Address
 
 from chainjig.core.errors import InputError
+from chainjig.core.run import current_run
 from chainjig.genlayer import ContractNotFoundError, MockNotFoundError
 from chainjig.genlayer.direct import DirectVM
 
@@ -218,7 +219,21 @@ def test_a_misspelt_switch_is_refused_but_a_suites_own_attribute_is_not(direct_v
     with pytest.raises(AttributeError, match="Did you mean 'strict_mocks'"):
         direct_vm.strict_mock = True
     direct_vm.payouts = []
-    assert direct_vm.payouts == []
+    assert (direct_vm.payouts, current_run().take_notices()) == ([], {})
+
+
+def test_an_assignment_that_changes_nothing_is_pointed_out(direct_vm):
+    with pytest.raises(AttributeError, match="warp is a method"):
+        direct_vm.warp = "2030-01-01"
+    direct_vm.timestamp = 5
+    assert "direct_vm.timestamp has no effect" in "".join(current_run().take_notices())
+
+
+def test_a_trace_names_an_error_that_has_no_text(direct_vm, project, source):
+    body = "class C(gl.Contract):\n    def __init__(self): assert False\n"
+    with direct_vm.expect_revert():
+        direct_vm.deploy(project("bare.py", source(body)))
+    assert "raised AssertionError at " in direct_vm.trace()
 
 
 def test_calls_leave_no_memory_behind(contract):

@@ -75,6 +75,10 @@ READ_TOO_EARLY = (
     "a test read what a triggered transaction changes without waiting for it, and a real Studio "
     "runs those later: add wait_triggered_transactions=True, or wait for its receipt"
 )
+_READ_BEFORE_RECEIPT = (
+    "a test read a contract without waiting for its write, and a real Studio answers before that "
+    "has run: call wait_for_transaction_receipt first"
+)
 _SEND_ATTEMPTS = 50
 _CALLDATA = (
     "Calldata has None, bool, int, str, bytes, lists, dicts with text keys, and addresses as "
@@ -224,9 +228,9 @@ def connect(
 
 
 class _Unawaited:
-    """Triggered transactions that our networks have run, and that the test has not waited for.
+    """Transactions that our networks have run, and that the test has not waited for.
 
-    A real Studio runs them some seconds after their parent's receipt, so a read would be too early.
+    A real Studio runs one some seconds after it is sent or triggered, so a read would be too early.
     """
 
     def __init__(self, provider: Provider) -> None:
@@ -234,9 +238,19 @@ class _Unawaited:
         #: Their recipients in lower case, by hash. It is replaced whole, so a read needs no lock.
         self._recipients: dict[str, str] = {}
         self._seen: set[str] = set()
+        #: The hash of each thread's last write to a contract, until it is looked up.
+        self._writes: dict[tuple[int, str], str] = {}
 
     def clear(self) -> None:
-        self._recipients, self._seen = {}, set()
+        self._recipients, self._seen, self._writes = {}, set(), {}
+
+    def wrote(self, address: str, hash: str) -> None:
+        with self._lock:
+            self._writes[threading.get_ident(), address.lower()] = hash
+
+    def looked_up(self, hash: object) -> None:
+        with self._lock:
+            self._writes = {key: sent for key, sent in self._writes.items() if sent != hash}
 
     def waited_for(self, receipt: Receipt) -> None:
         with self._lock:
@@ -258,6 +272,8 @@ class _Unawaited:
     def reading(self, address: object) -> None:
         if str(address).lower() in self._recipients.values():
             notice(READ_TOO_EARLY)
+        if (threading.get_ident(), str(address).lower()) in self._writes:
+            notice(_READ_BEFORE_RECEIPT)
 
 
 def _unwrapped(method: Callable[P, T], /, *args: P.args, **options: P.kwargs) -> T:
@@ -364,7 +380,10 @@ class Client(GenLayerClient):  # type: ignore[misc]
 
     def write_contract(self, address: object, *args: object, **options: object) -> str:
         """Send a write to a contract, and give its hash without waiting for a receipt."""
-        return self._send(super().write_contract, (_checksummed(address), *args), options)
+        hash = self._send(super().write_contract, (_checksummed(address), *args), options)
+        if self.is_ours:
+            self.unawaited.wrote(address_text(address), hash)
+        return hash
 
     def deploy_contract(self, *args: object, **options: object) -> str:
         """Send a deploy, and give its hash without waiting for a receipt."""
@@ -397,7 +416,9 @@ class Client(GenLayerClient):  # type: ignore[misc]
 
     def get_transaction(self, transaction_hash: str | bytes) -> Receipt:
         """Give a transaction as it stands, with both its `status_name` and its `lifecycle`."""
-        return with_both_stages(super().get_transaction(transaction_hash))
+        receipt = with_both_stages(super().get_transaction(transaction_hash))
+        self.unawaited.looked_up(receipt.get("hash"))
+        return receipt
 
     def await_receipt(self, hash: str, status: str, interval: int, retries: int) -> Receipt:
         """Give the receipt as genlayer-test does: pruned with 0.18, and whole with 0.19."""

@@ -5,17 +5,18 @@ from __future__ import annotations
 import ast
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from chainjig.core.errors import InputError, did_you_mean, place
 from chainjig.core.files import own_files
+from chainjig.core.harness import notice_stray_attribute
 from chainjig.genlayer.client.function import (
     Arguments,
-    ContractFunction,
     Keywords,
+    Method,
     checked_account,
     checked_arguments,
     checked_number,
@@ -81,7 +82,7 @@ class Contract(CalldataEncodable):
     ) -> None:
         self._schema, self._name = _schema or {"methods": {}}, _name
         for name, method in self._schema["methods"].items():
-            vars(self).setdefault(name, self._builder(name, read_only=method["readonly"]))
+            vars(self).setdefault(name, Method(self, name, read_only=method["readonly"]))
         self.address, self.account = address, checked_account(account)
 
     @classmethod
@@ -91,28 +92,13 @@ class Contract(CalldataEncodable):
             raise InputError("A contract's schema must have the key `methods`.")
         return cls(address, account, schema)
 
-    def _builder(self, name: str, *, read_only: bool) -> Callable[..., ContractFunction]:
-        target = f"{self._name}.{name}"
+    def __setattr__(self, name: str, value: object) -> None:
+        if name[0] != "_" and name not in ("address", "account"):
+            advice = "choose the sender with connect(account), and the value in transact()"
+            notice_stray_attribute(self._name, name, value, advice)
+        super().__setattr__(name, value)
 
-        def build(
-            args: Arguments = None,
-            *more: object,
-            kwargs: Keywords = None,
-            account: LocalAccount | None = None,
-            **others: object,
-        ) -> ContractFunction:
-            if more or others:
-                raise InputError(
-                    f"{target} takes args=[...], kwargs={{...}} and account=, not "
-                    f"{', '.join(others) or 'several values'}. Options such as value= go to "
-                    ".transact()."
-                )
-            sender = checked_account(account) or self.account
-            return ContractFunction(self.address, sender, target, args, kwargs, read_only=read_only)
-
-        return build
-
-    def __getattr__(self, name: str) -> Callable[..., ContractFunction]:
+    def __getattr__(self, name: str) -> Method:
         if name.startswith("_"):
             raise AttributeError(name)
         methods = list(self._schema["methods"])

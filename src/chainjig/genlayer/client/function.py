@@ -11,13 +11,16 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from chainjig.core.errors import InputError, UnsupportedError, place, shown
+from chainjig.core.run import current_run
 from chainjig.core.trace import TraceNode
 from chainjig.genlayer.client.analysis import MethodStatsSummary, analyze
 from chainjig.genlayer.client.receipts import (
+    FailedReceipt,
     Receipt,
     ballots_in,
     checked_status,
     summarize,
+    tx_execution_failed,
     tx_execution_succeeded,
 )
 from chainjig.genlayer.client.session import session
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from eth_account.signers.local import LocalAccount
 
     from chainjig.genlayer.client.connection import Client
+    from chainjig.genlayer.client.contracts import Contract
 
 Arguments = Sequence[object] | None
 Keywords = Mapping[str, object] | None
@@ -38,12 +42,19 @@ Keywords = Mapping[str, object] | None
 _KEPT = 5000
 
 
+def _slip(text: str) -> InputError:
+    """Make the error for a miswritten call, which a broad `except` must not take for a revert."""
+    error = InputError(text)
+    current_run().must_be_named(error)
+    return error
+
+
 def checked_arguments(
     target: str, args: Arguments, kwargs: Keywords
 ) -> tuple[list[object], dict[str, object]]:
     """Give a call's arguments as a list and a dict, or raise InputError."""
     if not isinstance(args, list | tuple | None) or not isinstance(kwargs, Mapping | None):
-        raise InputError(f"{target} takes its arguments as args=[...] and kwargs={{...}}.")
+        raise _slip(f"{target} takes its arguments as args=[...] and kwargs={{...}}.")
     return list(args or ()), dict(kwargs or {})
 
 
@@ -86,8 +97,49 @@ def show_call(target: str, args: list[object], kwargs: dict[str, object]) -> str
     return f"{target}({', '.join(texts)})"
 
 
+class Method:
+    """A contract's method. Calling it builds a call, which is then made or sent."""
+
+    def __init__(self, contract: Contract, name: str, *, read_only: bool) -> None:
+        self._contract, self._target = contract, f"{contract._name}.{name}"
+        self._read_only = read_only
+
+    def __call__(
+        self,
+        args: Arguments = None,
+        *more: object,
+        kwargs: Keywords = None,
+        account: LocalAccount | None = None,
+        **others: object,
+    ) -> ContractFunction:
+        """Build a call with these arguments, from `account` or else the contract's own."""
+        contract, target = self._contract, self._target
+        if more or others:
+            raise _slip(
+                f"{target} takes args=[...], kwargs={{...}} and account=, not "
+                f"{', '.join(others) or 'several values'}. Options such as value= go to "
+                ".transact()."
+            )
+        sender = checked_account(account) or contract.account
+        return ContractFunction(
+            contract.address, sender, target, args, kwargs, read_only=self._read_only
+        )
+
+    def _refuse_as_result(self, *other: object) -> NoReturn:
+        """Fail a check such as `assert contract.is_open`, which would always pass."""
+        verb = "call" if self._read_only else "transact"
+        raise InputError(f"{self} is a method, not its result. Write {self}(...).{verb}().")
+
+    __bool__ = __ne__ = _refuse_as_result
+
+    def __repr__(self) -> str:
+        return self._target
+
+
 class ContractFunction:
     """A call that has been built. Using it as a result fails, where that would pass unseen."""
+
+    __slots__ = ("_call", "_key", "_session", "_shown", "_unmade", "method_name", "read_only")
 
     def __init__(
         self,
@@ -216,7 +268,7 @@ class ContractFunction:
         self._session.unmade.pop(self._key, None)
         if reads != self.read_only:
             kind, meant = ("a view", "call") if self.read_only else ("a write", "transact")
-            raise InputError(f"{self.method_name} is {kind}: use .{meant}(), not .{verb}().")
+            raise _slip(f"{self.method_name} is {kind}: use .{meant}(), not .{verb}().")
 
     def refuse_as_result(self, *_: object) -> NoReturn:
         """Fail the test, as this call was used as a result without having been made."""
@@ -274,7 +326,11 @@ def send_and_wait(
         active.history.append(TraceNode(action, f"raised {type(error).__name__}", failed=True))
         raise
     triggered = (_node(f"triggered {child.get('recipient')}", child) for child in children)
-    active.history.append(_node(action, receipt, *triggered))
+    node = _node(action, receipt, *triggered)
+    active.history.append(node)
+    if node.failed and tx_execution_failed(receipt):
+        receipt = FailedReceipt(receipt)
+        active.failures.append(receipt)
     return receipt
 
 

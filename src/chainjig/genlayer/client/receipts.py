@@ -2,11 +2,14 @@
 
 import base64
 import json
+import opcode
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from chainjig.core.errors import InputError, printable, shorten, shown
+from chainjig.core.run import notice
 from chainjig.core.trace import Ballot
 from chainjig.genlayer.answers.redaction import redact
 
@@ -31,6 +34,21 @@ _AGREED_RESULTS = ("AGREE", "MAJORITY_AGREE")
 _PAYMENT = 0
 
 
+class FailedReceipt(dict[str, Any]):
+    """The receipt of a transaction that failed, which knows whether the test has looked into it."""
+
+    was_read = False
+
+    def __getitem__(self, key: str) -> Any:
+        self.was_read = True
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        """Give a field as a dict does."""
+        self.was_read = True
+        return super().get(key, default)
+
+
 def checked_status(given: object, wait_until: str | None = None) -> str:
     """Give the name of the status to wait for. `wait_until` goes before it."""
     if wait_until not in (None, "decided", "finalized"):
@@ -51,7 +69,7 @@ def tx_execution_succeeded(
     `match_std_out` and `match_std_err` are regular expressions that the leader's output must also
     contain.
     """
-    return _matches(result, match_std_out, match_std_err) and _succeeded(result)
+    return _verdict(holds=_matches(result, match_std_out, match_std_err) and _succeeded(result))
 
 
 def tx_execution_failed(
@@ -66,7 +84,21 @@ def tx_execution_failed(
     # Any view's dict, given by mistake, would pass for a failure.
     if result and not _RECEIPT_FIELDS & result.keys():
         raise _no_receipt(result)
-    return matches and not _succeeded(result) and _status(result) not in _UNDECIDED_STATUSES
+    failed = not _succeeded(result) and _status(result) not in _UNDECIDED_STATUSES
+    return _verdict(holds=matches and failed)
+
+
+def _verdict(*, holds: bool) -> bool:
+    """Give a check's answer, with a notice if it is false and the test's statement drops it."""
+    if not holds:
+        check = sys._getframe(1)
+        # A thread that Python did not start has no frame above the check.
+        caller = check.f_back or check
+        # Each instruction has two bytes, and zeros after a call are room for its cache.
+        following = caller.f_code.co_code[caller.f_lasti + 2 :: 2].lstrip(b"\0")
+        if following[0] == opcode.opmap["POP_TOP"]:
+            notice(f"{check.f_code.co_name} was false, and nothing used that: put assert before it")
+    return holds
 
 
 def _succeeded(receipt: Receipt) -> bool:

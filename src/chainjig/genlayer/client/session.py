@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from chainjig.core.errors import ChainjigError, InputError, shorten
 from chainjig.core.harness import Harness, Restore, RestoreSetup
-from chainjig.core.run import Run, current_run
+from chainjig.core.run import Run, current_run, notice
 from chainjig.core.trace import TraceNode
 from chainjig.genlayer.answers.redaction import redact
 from chainjig.genlayer.extra import require
@@ -25,12 +25,17 @@ if TYPE_CHECKING:
 
     from chainjig.genlayer.client.config import Config
     from chainjig.genlayer.client.connection import Client, Provider
+    from chainjig.genlayer.client.receipts import FailedReceipt
     from chainjig.genlayer.studio.rpc import Studio
 
 _ACCOUNTS = 10
 _KEPT_CALLS = 30
 #: What each of the session's accounts starts with on our own networks: a million GEN.
 _STARTING_BALANCE = 10**24
+_FAILURE_UNREAD = (
+    "a transaction failed, and the test never read its receipt: assert "
+    "tx_execution_succeeded(receipt) or tx_execution_failed(receipt)"
+)
 T = TypeVar("T")
 
 
@@ -47,6 +52,8 @@ class Session(Harness):
         self.history: deque[TraceNode] = deque(maxlen=_KEPT_CALLS)
         #: A message for each call that was built and not yet made.
         self.unmade: dict[object, str] = {}
+        #: The receipts of the present test's latest failed transactions.
+        self.failures: deque[FailedReceipt] = deque(maxlen=_KEPT_CALLS)
         self._lock = threading.RLock()
         self._client: Client | None = None
         self._embedded: Studio | None = None
@@ -184,7 +191,13 @@ class Session(Harness):
         return list(map(_for_report, list(self.history)))
 
     def take_unmet(self) -> list[str]:
-        """Give a message for each call that was built and never made, and forget them."""
+        """Give a message for each call that was built and never made, and forget them.
+
+        A failed transaction whose receipt was never read gets a notice.
+        """
+        while self.failures:
+            if not self.failures.pop().was_read:
+                notice(_FAILURE_UNREAD)
         unmade, self.unmade = self.unmade, {}
         return list(unmade.values())
 

@@ -39,7 +39,7 @@ _SETTINGS = ("config", "plugin", "plugin_config")
 _LUA_MAGIC = re.compile(r"[\^$()%.\[\]*+\-?]")
 
 
-@dataclass
+@dataclass(slots=True)
 class Validator:
     """A validator's settings and mocks. `to_dict` gives the form that a context lists."""
 

@@ -2,12 +2,9 @@
 
 import copy
 import dataclasses
-import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TypeVar
 
-from chainjig.core.errors import place
 from chainjig.core.harness import Harness, Restore, RestoreSetup, detached
 from chainjig.core.trace import TraceNode
 from chainjig.genlayer.direct.caller import Caller
@@ -28,8 +25,6 @@ class DirectHarness(Harness):
         super().__init__()
         self._caller, self._attributes = caller, attributes
         self.has_setups = False
-        #: The cheatcode, file and line of each block that no `with` has entered.
-        self._unentered: dict[tuple[str, str, int], None] = {}
 
     def reset(self) -> None:
         """Empty the chain for another test. What a set-up returned stays bound to it."""
@@ -41,21 +36,9 @@ class DirectHarness(Harness):
         """Give the trace of the test's latest calls."""
         return self._caller.ledger.history.nodes()
 
-    def expect_with(self, cheatcode: str) -> Callable[[], None]:
-        """Note a call of a cheatcode that needs `with`. Give what its block must call on entry."""
-        frame = sys._getframe(2)
-        key = cheatcode, frame.f_code.co_filename, frame.f_lineno
-        self._unentered[key] = None
-        return partial(self._unentered.pop, key, None)
-
     def take_unmet(self) -> list[str]:
         """Give a message, once, for each block with no `with`, and for unused strict mocks."""
-        unmet = [
-            f"{place(file, line)}: {cheatcode} did nothing, as it acts only on the calls in its "
-            f"block. Write `with direct_vm.{cheatcode}(...):` above them."
-            for cheatcode, file, line in self._unentered
-        ]
-        self._unentered.clear()
+        unmet = super().take_unmet()
         try:
             self._caller.ledger.mocks.check_all_used()
         except UnusedMockError as error:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Self, TypeVar
 
 from chainjig.core.errors import InputError, nearest, shown
+from chainjig.core.harness import notice_stray_attribute
 from chainjig.core.trace import render_trace
 from chainjig.genlayer.direct.caller import Caller, DeployedContract
 from chainjig.genlayer.direct.harness import DirectHarness
@@ -92,12 +93,14 @@ class DirectVM:
 
     def __setattr__(self, name: str, value: object) -> None:
         # Suites hang their own attributes here, but a misspelt switch would check nothing.
-        if name[0] != "_" and not hasattr(type(self), name) and name not in vars(self):
-            switches = (
-                key for key, member in vars(DirectVM).items() if isinstance(member, property)
-            )
-            if meant := nearest(name, switches, cutoff=0.85):
-                raise AttributeError(f"direct_vm has no {name!r}. Did you mean {meant!r}?")
+        if name not in _SWITCHES and name[0] != "_" and name not in vars(self):
+            if not hasattr(type(self), name):
+                if meant := nearest(name, _SWITCHES, cutoff=0.85):
+                    raise AttributeError(f"direct_vm has no {name!r}. Did you mean {meant!r}?")
+                advice = "use warp for the time, deal for a balance, or sender for the caller"
+                notice_stray_attribute("direct_vm", name, value, advice)
+            elif callable(getattr(DirectVM, name, None)) and not callable(value):
+                raise AttributeError(f"{name} is a method. Call it: direct_vm.{name}(...).")
         super().__setattr__(name, value)
 
     @property
@@ -413,6 +416,9 @@ class DirectVM:
             world = self._ledger.world
             for index in reversed(range(len(world.blocks))):
                 world.journal.delete(world.blocks, index)
+
+
+_SWITCHES = {name for name, member in vars(DirectVM).items() if isinstance(member, property)}
 
 
 class _Prank:

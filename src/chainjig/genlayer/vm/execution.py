@@ -155,7 +155,8 @@ def describe(outcome: Outcome) -> str:
         return shown(outcome.value, 600)
     cause, line = root_cause(outcome.error), _last_place(outcome.error)
     name, text = type(cause).__name__, shorten(text_of(cause), 600)
-    text = text if text.startswith(name) else f"{name}: {text}"
+    if not text.startswith(name):
+        text = f"{name}: {text}" if text else name
     return f"raised {text}" + (f" at {line}" if line else "")
 
 
