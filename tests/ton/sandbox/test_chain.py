@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from chainjig.core.errors import InputError
+from chainjig.core.run import current_run
 from chainjig.ton import (
     Address,
     Cell,
@@ -366,6 +367,42 @@ def test_a_contract_says_where_a_name_is(puppet, name, advice):
     with pytest.raises(AttributeError) as caught:
         getattr(puppet, name)
     assert f"has no {name!r}. {advice}" in str(caught.value)
+
+
+def test_the_chain_and_a_trace_say_what_to_write_instead(ton):
+    trace = ton.treasury("a").send(ton.treasury("b"))
+    for owner, name, advice in [
+        (ton, "send", "A wallet sends"),
+        (ton, "warp", "ton.now"),
+        (ton, "tresury", "Did you mean 'treasury'"),
+        (trace, "success", "trace.expect"),
+        (trace, "transaction", "Did you mean 'transactions'"),
+    ]:
+        with pytest.raises(AttributeError, match=advice):
+            getattr(owner, name)
+
+
+def test_a_get_call_is_not_its_result(puppet):
+    call = puppet.get.spin.run(1)
+    with pytest.raises(InputError, match=r"Its result is \.value"):
+        assert call
+    with pytest.raises(InputError, match=r"Its result is \.value"):
+        assert call != 0
+
+
+def test_a_trace_that_checks_nothing_gets_a_notice(ton):
+    run, alice = current_run(), ton.treasury("alice")
+    assert alice.send(alice)
+    assert alice.start(alice).finish()
+    assert (harness_of(ton).take_unmet(), run.take_notices()) == ([], {})
+
+    assert alice.send("0:" + "1" * 64, check=False)
+    assert "a transaction in it failed" in "".join(run.take_notices())
+
+    alice.start(alice)
+    assert harness_of(ton).take_unmet() == harness_of(ton).take_unmet() == []
+    ((text, count),) = run.take_notices().items()
+    assert ("none of it was delivered" in text, count) == (True, 1)
 
 
 def test_an_expected_exit_with_no_block_is_reported(ton):

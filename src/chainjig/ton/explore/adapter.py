@@ -260,7 +260,7 @@ class TonChain(Chain):
             return self._refusal(value)
         account = network.state.accounts.get(receiver_of(first))
         wrote = first.success and outcomes.wrote(first, account)
-        if moves.started:
+        if moves.started is not None:
             moves.go_on(trace, pause)
         else:
             moves.transactions = list(trace.finish().transactions)
@@ -384,7 +384,7 @@ class TonChain(Chain):
             fields = fields | {BODY: moves.resent} if moves.resent else fields
             fails = bool(effect.revert or effect.later)
             speller.send(method.detail, fields, sender, moves.started, fails=fails)
-            if not moves.started:
+            if moves.started is None:
                 return
         speller.deliver(moves)
         if method.full_name == WARP:

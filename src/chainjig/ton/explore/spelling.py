@@ -67,9 +67,9 @@ class Speller:
             parts.append(f"value={convert}({from_nano(value)!r})")
         if not fields.get(BOUNCE, True):
             parts.append("bounce=False")
-        if fails or started:
+        if fails or started is not None:
             parts.append("check=False")
-        verb = "start" if started else "send"
+        verb = "send" if started is None else "start"
         if sending.is_external:
             call = f"{self._ton}.{verb}_external"
         elif isinstance(sender, Treasury):
@@ -77,7 +77,7 @@ class Speller:
         else:
             call, parts = f"{self._ton}.{verb}_as", [self._value(sender), *parts]
         line = f"{call}({', '.join(parts)})"
-        if started:
+        if started is not None:
             ordinal = _ORDINALS[min(len(self._traces), len(_ORDINALS) - 1)]
             self._traces[started] = script.unused(ordinal)
             line = f"{self._traces[started]} = {line}"

@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
-from chainjig.core.errors import InputError, shown
+from chainjig.core.errors import InputError, did_you_mean, shown
+from chainjig.core.run import notice
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.ton.sandbox import matching
 from chainjig.ton.sandbox.execution import EndlessCascade, TransactionFailed
@@ -163,6 +164,23 @@ class Trace:
         with self._lock:
             transactions, pending = self.transactions[:], self.pending
         return _nodes_of(transactions, pending)
+
+    # A type checker that saw this method would accept any misspelt name.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_"):
+                raise AttributeError(name)
+            hint = did_you_mean(name, dir(self))
+            if name in matching.OF_TRANSACTIONS:
+                hint = f" Each of its transactions has one. Check it with trace.expect({name}=...)."
+            raise AttributeError(f"A trace has no {name!r}.{hint}", name=name)
+
+    def __bool__(self) -> bool:
+        """Give True, with a notice if a transaction failed, which `assert trace` would miss."""
+        if not all(transaction.success for transaction in self.transactions):
+            notice("a trace counts as true though a transaction in it failed: use trace.expect")
+        return True
 
     def __str__(self) -> str:
         return render_trace(self._nodes())

@@ -1,16 +1,15 @@
 """The chain that a test holds."""
 
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
 from pytoniq_core import Address, Cell
 
-from chainjig.core.errors import InputError, shown
+from chainjig.core.errors import InputError, did_you_mean, shown
 from chainjig.core.run import current_run
 from chainjig.core.settings import load_settings
 from chainjig.core.trace import render_trace
@@ -40,6 +39,13 @@ Place = Account | Address | str
 _ONE_TON = 10**9
 _WORKCHAINS = 0, -1
 _TREASURY_BALANCE = 1_000_000 * _ONE_TON
+#: What to write in place of the names that other tools have on their chains.
+_ELSEWHERE = {
+    "send": ' A wallet sends: ton.treasury("alice").send(contract, message).',
+    "prank": " To send from any address, write ton.send_as(sender, contract, message).",
+    "deal": " Assign the balance: account.balance = amount.",
+    "expect_revert": " Write `with ton.expect_exit(code):`.",
+} | dict.fromkeys(("warp", "skip", "time", "timestamp"), " Move the clock: ton.now += seconds.")
 
 
 def _existing(subject: str, place: object) -> Key:
@@ -96,6 +102,15 @@ class Sandbox(Controls):
 
     def __repr__(self) -> str:
         return f"<TON sandbox: {self._toolchain}>"
+
+    # A type checker that saw this method would accept any misspelt name.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_"):
+                raise AttributeError(name)
+            hint = _ELSEWHERE.get(name) or did_you_mean(name, dir(Sandbox))
+            raise AttributeError(f"ton has no {name!r}.{hint}", name=name)
 
     def history(self) -> str:
         """Give the text of the last actions on this chain, each with its tree of transactions."""
@@ -369,8 +384,8 @@ class Sandbox(Controls):
         A code is a number, or its name in the contract. `at` is where the first failure must be.
         """
         address = None if at is None else address_of(key_in("at", at))
-        block, caller = ExpectedExit(codes, address, self._harness), sys._getframe(1)
-        self._harness.unentered[block] = caller.f_code.co_filename, caller.f_lineno
+        block = ExpectedExit(codes, address, self._harness)
+        block._on_entry = self._harness.expect_with("expect_exit")
         return block
 
     # Libraries and set-ups

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from pytoniq_core import Address
 
@@ -46,6 +46,8 @@ class Getters:
 
     The second form also takes a method's id.
     """
+
+    __slots__ = ("_abi", "_account")
 
     def __init__(self, account: "Account", code: Code | None) -> None:
         self._account, self._abi = account, code.abi if code else None
@@ -191,6 +193,12 @@ class GetCall(Execution):
             code = self._directory.running(self._init.code)
             reader = Follower(code.compiled if code else None)
             self._call(self._context, locate=True, prints=False, reader=reader)
+
+    def _refuse_as_result(self, *other: object) -> NoReturn:
+        """Fail a check such as `assert contract.get.is_open.run()`, which would always pass."""
+        raise InputError(f"{self._getter._name}.run() gives the whole call. Its result is .value.")
+
+    __bool__ = __ne__ = _refuse_as_result
 
     def _run_with(self, config: str) -> GetResult:
         if config is not self._context.config:

@@ -4,12 +4,14 @@ import threading
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from chainjig.core.errors import InputError, place
+from chainjig.core.errors import InputError
 from chainjig.core.harness import Harness, Restore, RestoreSetup
+from chainjig.core.run import notice
 from chainjig.core.trace import TraceNode
 from chainjig.ton.sandbox.network import Network
 
 if TYPE_CHECKING:
+    from chainjig.ton.sandbox.cascade import Trace
     from chainjig.ton.sandbox.chain import Sandbox
 
 
@@ -26,17 +28,15 @@ class TonHarness(Harness):
         self.loading = threading.RLock()
         #: The threads that are inside an `expect_exit`.
         self.expecting: list[int] = []
-        #: The file and line of each `expect_exit` that no `with` has entered.
-        self.unentered: dict[object, tuple[str, int]] = {}
+        #: The cascades that have had their notice.
+        self._unstarted: list[Trace] = []
 
     def take_unmet(self) -> list[str]:
-        """Give a message, once, for each `expect_exit` with no `with`."""
-        unentered, self.unentered = self.unentered, {}
-        return [
-            f"{place(file, line)}: expect_exit did nothing, as it acts only on the calls in its "
-            "block. Write `with ton.expect_exit(...):` above them."
-            for file, line in unentered.values()
-        ]
+        """Give what the test expected in vain, and a notice if it left a cascade unstarted."""
+        earlier, self._unstarted = self._unstarted, self.network.unstarted()
+        if any(trace not in earlier for trace in self._unstarted):
+            notice("a cascade was started, and none of it was delivered: call trace.finish()")
+        return super().take_unmet()
 
     def calls(self) -> list[TraceNode]:
         """Give the trees of the last actions."""

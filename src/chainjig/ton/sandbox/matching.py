@@ -231,6 +231,8 @@ class ExpectedExit:
 
     #: What the block raised, once it has ended. For a cascade, that has the `trace`.
     failure: Failure
+    #: Tells the harness that a `with` has entered the block.
+    _on_entry: Callable[[], None]
 
     def __init__(
         self, codes: Sequence[int | str], at: Address | None, harness: "TonHarness"
@@ -247,7 +249,7 @@ class ExpectedExit:
         return self.failure.trace
 
     def __enter__(self) -> Self:
-        self._harness.unentered.pop(self, None)
+        self._on_entry()
         self._harness.expecting.append(threading.get_ident())
         return self
 

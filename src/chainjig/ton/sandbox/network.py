@@ -103,6 +103,10 @@ class Network:
         """Whether no cascade is under way."""
         return not self._open
 
+    def unstarted(self) -> list[Trace]:
+        """Give the open cascades of which no message has been delivered."""
+        return [trace for trace in self._open if not trace.transactions]
+
     def remember(self, show: Callable[[], list[TraceNode]] | str) -> None:
         """Add an action to the history: its text, or a way to make its tree."""
         self._history.append(show)
