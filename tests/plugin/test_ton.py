@@ -142,3 +142,15 @@ def test_actons_own_tests_are_skipped_with_the_reason(run, pytester):
     result = run("-q", source="get fun test_ours() {}")
     result.assert_outcomes(passed=1, skipped=1)
     result.stdout.fnmatch_lines(["chainjig: skipped 1 file. *use `acton test`."])
+
+
+def test_tests_in_a_misnamed_file_are_reported_as_skipped(run, pytester):
+    pytester.makefile(
+        ".tolk",
+        test_jar="get fun test_a() { throw 9; }",
+        test_helpers="fun testAddress() {}",
+        **{"contracts/contest": "get fun test_mode() {}"},
+    )
+    result = run("-q", source="get fun test_ours() {}")
+    result.assert_outcomes(passed=1, skipped=1)
+    result.stdout.fnmatch_lines(["chainjig: skipped test_jar.tolk. *must be named*"])

@@ -1,10 +1,11 @@
 """Collects Tolk test files, and has the `ton` fixture. The engines load when first needed."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import pytest
 
@@ -23,6 +24,9 @@ _SANDBOX = pytest.StashKey["Sandbox"]()
 _ANNOUNCED = pytest.StashKey[bool]()
 _SUFFIXES = "_test.tolk", ".test.tolk"
 _FOR_ACTON = "Acton's own tests need Acton's runner: use `acton test`"
+_MISNAMED = "A file of Tolk tests must be named *_test.tolk or *.test.tolk"
+_TEST_LIKE_PLACE = re.compile(r"(?<![a-z])(test|spec)s?(?![a-z])|(Test|Spec)s?\b")
+_DECLARES_A_TEST = re.compile(rb"^\s*get\s+(fun\s+)?`?(test|\w+_test\b)", re.MULTILINE)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,11 +36,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> "TolkModule | None":
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
     """Collect a Tolk file that is named like a test, or that the command line names."""
-    named = file_path.suffix == ".tolk" and parent.session.isinitpath(file_path)
-    if named or file_path.name.endswith(_SUFFIXES):
+    if file_path.suffix != ".tolk":
+        return None
+    if parent.session.isinitpath(file_path) or file_path.name.endswith(_SUFFIXES):
         return TolkModule.from_parent(parent, path=file_path)
+    is_test_like = _TEST_LIKE_PLACE.search(f"{file_path.parent.name}/{file_path.name}")
+    if is_test_like and _DECLARES_A_TEST.search(file_path.read_bytes()):
+        return _MisnamedModule.from_parent(parent, path=file_path)
     return None
 
 
@@ -59,6 +67,8 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     skipped = terminalreporter.stats.get("skipped", [])
     if files := {report.nodeid for report in skipped if _FOR_ACTON in str(report.longrepr)}:
         terminalreporter.line(f"chainjig: skipped {counted(len(files), 'file')}. {_FOR_ACTON}.")
+    if files := {report.nodeid for report in skipped if _MISNAMED in str(report.longrepr)}:
+        terminalreporter.line(f"chainjig: skipped {', '.join(sorted(files))}. {_MISNAMED}.")
 
 
 def _header(config: pytest.Config) -> list[str]:
@@ -122,6 +132,13 @@ def ton(request: pytest.FixtureRequest) -> "Sandbox":
 
 class Failed(Exception):
     """A Tolk test's failure."""
+
+
+class _MisnamedModule(pytest.File):
+    """A file that seems to hold Tolk tests, under a name that is not collected."""
+
+    def collect(self) -> NoReturn:
+        pytest.skip(_MISNAMED, allow_module_level=True)
 
 
 class TolkModule(pytest.File):

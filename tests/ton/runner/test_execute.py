@@ -2,9 +2,25 @@ import re
 
 import pytest
 
+from chainjig.core.run import current_run
 from chainjig.ton.runner.driver import MAX_GAS
 
 LOOP = "var n = 0; while (true) { n += 1; }"
+
+
+def test_a_check_that_cannot_fail_gets_a_notice(results):
+    results("""
+        get fun test_sum(): bool { return helper() == 2; }
+        get fun test_number(): int { return 0; }
+        get fun helper(): int { return 1; }
+        get fun fuzz_sum(x: int) { Assert.equal(x, 1); }
+    """)
+    uncalled, returned = current_run().take_notices().items()
+    assert uncalled[0].startswith("fuzz_sum in a_test.tolk never runs")
+    assert returned == (
+        "a Tolk test passes even if it returns false: check the value with Assert.isTrue",
+        1,
+    )
 
 
 def test_an_exit_code_comes_with_its_meaning_or_its_name(failures, version):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from chainjig.core.errors import InputError, UnsupportedError, place, printable, shorten
 from chainjig.core.meter import Cost
-from chainjig.core.run import current_run
+from chainjig.core.run import current_run, notice
 from chainjig.core.settings import FuzzSettings
 from chainjig.fuzz.campaign import Outcome, Plan, Tally, run_campaign, shrink
 from chainjig.fuzz.failures import SavedFailures
@@ -196,6 +196,8 @@ def run_test(
             f"{where}: {test.name} has no parameters, so every run would be the same. "
             "Give it some, or name it test_*."
         )
+    if test.returns_bool:
+        notice("a Tolk test passes even if it returns false: check the value with Assert.isTrue")
     if not test.parameters:
         return _Runner(file, test, []).once()
     # Loading the types would be a visible part of a run of plain tests.

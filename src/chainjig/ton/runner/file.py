@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from chainjig.core.errors import InputError, nearest, place
 from chainjig.core.files import read_text
-from chainjig.core.run import current_run
+from chainjig.core.run import current_run, notice
 from chainjig.ton.errors import CompileError
 from chainjig.ton.runner import acton, library
 from chainjig.ton.tolk.compiler import Compiled
@@ -56,6 +56,7 @@ class TolkTest:
     #: Each parameter's type as it is written, with no spaces.
     parameters: dict[str, str]
     annotations: Annotations
+    returns_bool: bool
 
     @property
     def is_fuzz(self) -> bool:
@@ -72,6 +73,8 @@ class Scan(NamedTuple):
     no_main: bool
     #: The `@test.*` annotations that belong to no test.
     strays: list[Token]
+    #: The get-methods that are not tests, and that nothing in the file calls.
+    uncalled: list[str]
 
 
 class TolkFile:
@@ -87,6 +90,8 @@ class TolkFile:
                 "just above a get-method named test_*, with no space before its bracket."
             )
         self.tests = self._scan.tests
+        for name in self._scan.uncalled:
+            notice(f"{name} in {path.name} never runs: name a test test_*, *_test or testFuzz_*")
         self.signals = library.Signals.of(source)
         try:
             self.compiled = self._compile_with_main()
@@ -145,23 +150,34 @@ def scan(source: str, *, escapes: bool = True) -> Scan:
     """Find a source's tests and their annotations. `escapes` is as for `Source`."""
     parsed, tests, cuts = parse(source, escapes=escapes), [], [0]
     strays = list(filter(acton.is_test_attribute, parsed.tokens))
+    uncalled = []
+
+    def is_uncalled(name: str) -> bool:
+        return parsed.words.count(name) + parsed.words.count(f"`{name}`") == 1
+
     for function in parsed.signatures():
         name, first_word = function.name, function.preamble[-1]
         if function.lacks_fun:
             cuts.append(first_word.end)
         problem = _naming_problem(name, function.is_get_method)
         # What nothing calls was meant to be a test.
-        if problem == "" or (problem and sum(map(parsed.words.count, (name, f"`{name}`"))) == 1):
+        if problem == "" or (problem and is_uncalled(name)):
             annotations = _annotations(function.preamble)
             for token in filter(acton.is_test_attribute, function.preamble):
                 _apply(token, annotations)
                 strays.remove(token)
             if problem and not annotations.skip:
                 annotations.problems.append((first_word.line, problem))
-            tests.append(TolkTest(name, first_word.line, function.parameters, annotations))
+            tests.append(
+                TolkTest(
+                    name, first_word.line, function.parameters, annotations, function.returns_bool
+                )
+            )
+        elif function.is_get_method and is_uncalled(name):
+            uncalled.append(name)
     pieces = (source[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True))
     comments = (token for token in parsed.tokens if token.kind == "comment")
-    return Scan(tests, " fun".join(pieces), _read(comments).no_main, strays)
+    return Scan(tests, " fun".join(pieces), _read(comments).no_main, strays, uncalled)
 
 
 def _apply(attribute: Token, annotations: Annotations) -> None:

@@ -48,6 +48,8 @@ class Signature(NamedTuple):
     preamble: list[Token]
     #: Whether it is spelt `get name(`, which later compilers refuse.
     lacks_fun: bool
+    #: Whether its result is declared as a `bool`.
+    returns_bool: bool
 
 
 @dataclass(eq=False)
@@ -116,7 +118,9 @@ class Source:
             if parser.token().kind == "word" and parser.ahead(1) == "(" and not is_second_word:
                 name, start = parser.word.strip("`"), self._places[first - 1] if first else 0
                 preamble = self.tokens[start : self._places[first] + 1]
-                yield Signature(name, is_get_method, parser.parameters(), preamble, lacks_fun)
+                parameters = parser.parameters()
+                returns_bool = (parser.ahead(1), parser.ahead(2)) == (":", "bool")
+                yield Signature(name, is_get_method, parameters, preamble, lacks_fun, returns_bool)
 
     def functions(self) -> list[Function]:
         """Parse each body. A lambda comes before its function. Raises RecursionError."""
