@@ -26,6 +26,7 @@ from chainjig.fuzz.generators import Generator
 from chainjig.report.campaigns import Summary
 
 DEFAULT_STEPS = 50
+_COMPARISONS = "COMPARE_OP", "CONTAINS_OP", "IS_OP", "UNARY_NOT"
 _Taken = tuple[Method, dict[str, object], Effect]
 
 
@@ -255,7 +256,16 @@ def _idle_comparison(function: object) -> str | None:
     code = getattr(function, "__code__", None)
     if code is None:
         return None
-    for first, second in itertools.pairwise(dis.get_instructions(code)):
-        if (first.opname, second.opname) == ("COMPARE_OP", "POP_TOP"):
-            return place(code.co_filename, first.positions.lineno if first.positions else None)
+    instructions = list(dis.get_instructions(code))
+    # A call starts where the name of its function does.
+    alls = {_start(op) for op in instructions if (op.opname, op.argval) == ("LOAD_GLOBAL", "all")}
+    for first, second in itertools.pairwise(instructions):
+        is_all = first.opname == "CALL" and _start(first) in alls
+        if second.opname == "POP_TOP" and (is_all or first.opname in _COMPARISONS):
+            return place(code.co_filename, _start(first)[0])
     return None
+
+
+def _start(instruction: dis.Instruction) -> tuple[int | None, int | None]:
+    span = instruction.positions or dis.Positions()
+    return span.lineno, span.col_offset

@@ -87,7 +87,7 @@ class Explore:
 
         `call` says which of the test's calls takes them, from 1. The others then do nothing.
         """
-        self.pending = call, steps
+        self.pending = _counted("call", call) or 1, steps
 
     def _name(self, name: str) -> str:
         whole = whole_name(name)

@@ -5,7 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from chainjig.core.errors import counted
+
 _MOST_REASONS, _REASONS_SHOWN, _WIDEST = 50, 2, 60
+#: A crash has a row to itself, which must hold its file and line.
+_WIDEST_CRASH = 200
 
 
 @dataclass
@@ -87,7 +91,7 @@ class Summary:
             if counts.calls or not (self.cut_short or counts.minor)
         }
         width = max(map(len, rows), default=0)
-        lines = [f"{self.calls:,} calls in {self.seconds:.1f} s, with {seeds}"]
+        lines = [f"{counted(self.calls, 'call')} in {self.seconds:.1f} s, with {seeds}"]
         lines.append(f"  {'':{width}}  {'calls':>7}  {'reverts':>7}  {'ignored':>7}")
         for name, counts in rows.items():
             commonest = counts.reasons.most_common()
@@ -98,10 +102,10 @@ class Summary:
             numbers = f"{counts.calls:>7,}  {counts.reverts:>7,}  {counts.ignored:>7,}"
             lines.append(f"  {name:{width}}  {numbers}  {'; '.join(notes)}".rstrip())
             for crash, times in counts.crashes.most_common():
-                lines.append(f"    crash: {times:,} x {_on_one_line(crash)}")
+                lines.append(f"    crash: {times:,} x {_on_one_line(crash, _WIDEST_CRASH)}")
         return "\n".join(lines)
 
 
-def _on_one_line(text: str) -> str:
+def _on_one_line(text: str, widest: int = _WIDEST) -> str:
     text = text if text.isprintable() else repr(text)
-    return text if len(text) <= _WIDEST else f"{text[:_WIDEST]}..."
+    return text if len(text) <= widest else f"{text[:widest]}..."
