@@ -15,6 +15,7 @@ PROMPT = "answer = gl.nondet.exec_prompt("
 BROWSERS = "chromium", "chromium-browser", "google-chrome"
 KEY = "sk-9f8e7d6c5b4a39281706f5e4"
 UNUSED_KEY = "nv-1a2b3c4d5e6f7a8b"
+BEARER = "bt-7c8d9e0f1a2b3c4d"
 TEST_KEY, PHRASE = "tk-5e6f7a8b9c0d1e2f", "made up words of a wallet"
 MARKUP = '</template></script><img src=x onerror="document.title=1"><b id="planted">{{ 7*7 }}'
 TESTS = f"""
@@ -47,6 +48,7 @@ def test_markup(direct_vm, direct_deploy, text):
 def test_key(direct_vm, direct_deploy):
     url = "https://example.com/?api_key={KEY}"
     print(SERVICE_KEY, os.environ["WALLET_MNEMONIC"])
+    headers = ["Bearer {BEARER}"]
     no = {{"done": False}}
     claim(direct_vm, direct_deploy, url=url, leader=no, validators=[no])
 
@@ -95,7 +97,7 @@ def reported(tmp_path_factory):
         output=result.stdout,
         data=data,
         tests=tests,
-        keys=(KEY, UNUSED_KEY, TEST_KEY, PHRASE),
+        keys=(KEY, UNUSED_KEY, TEST_KEY, PHRASE, BEARER),
         markup=MARKUP,
     )
 

@@ -60,6 +60,7 @@ def test_the_json_has_the_workers_coverage_and_costs(reported):
 def test_no_report_holds_a_key_from_a_worker_a_source_or_the_environment(reported):
     assert "hidden api_key" in json.dumps(reported.tests["test_key"])
     assert "<hidden SERVICE_KEY> <hidden WALLET_MNEMONIC>" in reported.tests["test_key"]["details"]
+    assert "Bearer <hidden bearer token>" in reported.tests["test_key"]["details"]
     for name in ("run.json", "run.html"):
         text = (reported.root / "out" / name).read_text()
         assert [key for key in reported.keys if key in text] == []

@@ -101,6 +101,7 @@ def test_with_no_settings(run):
     result = run(text)
     result.assert_outcomes(passed=1, errors=2)
     result.stdout.fnmatch_lines(["E*fake_node needs the chain's*", "E*substrate_node needs a run*"])
+    result.stdout.no_fnmatch_line("*_pytest*")
 
 
 def test_a_suite_runs_on_each_runtime(run, pytester):

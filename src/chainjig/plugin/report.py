@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 LARGEST_SOURCE = 1_000_000
 #: The names of variables that hold a wallet's secret phrase.
 _SEED_VARIABLE = re.compile(r"MNEMONIC|SEED_?PHRASE|(^|_)SURI$", re.IGNORECASE)
+#: A token after its scheme, as in an Authorization header. Unlike a word, it has a digit.
+_BEARER = re.compile(r"Bearer +((?=[\w.~+/-]*\d)[\w.~+/-]+=*)", re.ASCII)
 _PAGE_MARK = f'<meta name="generator" content="{document.TOOL}">'.encode()
 
 
@@ -184,7 +186,7 @@ def redact_source(text: str) -> str:
 
 
 def _keep_keys_in(report: str, test_files: Iterable[Path]) -> None:
-    """Make known the keys that a test file assigns, and the environment's that a report holds.
+    """Make known the keys that a test file assigns, and the others that a report holds.
 
     A test can print one, or pass it to a contract, without chainjig ever handling it as a key.
     """
@@ -193,6 +195,8 @@ def _keep_keys_in(report: str, test_files: Iterable[Path]) -> None:
     for path in test_files:
         with suppress(OSError, InputError):
             keep_assigned_keys(read_text(path))
+    for token in _BEARER.findall(report):
+        keep_secret(token, "bearer token")
     for name, text in os.environ.items():
         value = text.strip()
         is_secret = SECRET_VARIABLE.search(name) or _SEED_VARIABLE.search(name)

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Protocol
 
 import pytest
 
-from chainjig.core.errors import ExplorationError, place, shown
+from chainjig.core.errors import ChainjigError, ExplorationError, place, shown
 from chainjig.core.run import Run, Scope, Shared
 from chainjig.core.secrets import Secrets, keep_secret
 from chainjig.core.trace import TraceNode, render_trace
-from chainjig.core.tracebacks import has_our_frames, without_our_frames
+from chainjig.core.tracebacks import entries, has_our_frames, without_our_frames
 
 if TYPE_CHECKING:
     from chainjig.report.document import TestLog
@@ -188,6 +188,11 @@ class _Recorder:
         report = yield
         if report.failed and isinstance(error, ExplorationError):
             _show_for_pasting(item, report, error)
+        elif report.failed and call.excinfo and _is_from_our_fixture(error):
+            # With no line of the user's to show, pytest would show all of its own.
+            report.longrepr = call.excinfo.getrepr(
+                tbfilter=lambda info: info.traceback[:0], chain=False
+            )
         is_wanted = call.when == "call" and (self._shows_calls or self._run.has_report)
         if run.harnesses and (report.failed or is_wanted) and not run.trial:
             self._take_calls(pending(item), failed=report.failed)
@@ -294,6 +299,13 @@ def _describe_swallowed(error: Exception) -> str:
         f"{indent(str(error), '    ')}\n"
         f"If the test expects it, name its class, as in pytest.raises({name})."
     )
+
+
+def _is_from_our_fixture(error: BaseException | None) -> bool:
+    """Tell whether an error is ours, and its traceback now ends where pytest called a fixture."""
+    if not isinstance(error, ChainjigError) or not (trail := entries(error.__traceback__)):
+        return False
+    return trail[-1].tb_frame.f_globals.get("__name__") == "_pytest.fixtures"
 
 
 def _fail_for(messages: Iterable[str]) -> None:
