@@ -317,3 +317,11 @@ def test_a_snapshot_keeps_a_seeded_value_that_the_program_changes():
         fake.revert(start)
     with pytest.raises(InputError, match="what snapshot"):
         fake.revert(None)
+
+
+def test_a_misspelt_setting_is_told_from_a_suites_own_attribute():
+    fake = FakeSubstrate()
+    fake.fees, fake.my_notes, fake.blocks = 5, [], print
+    (message,) = fake.harness.take_unmet()
+    assert message.endswith("fake_substrate.fees, which nothing reads. Did you mean 'fee'?")
+    assert fake.harness.take_unmet() == []

@@ -34,6 +34,8 @@ def test_weights_pay_miners(chain):
 def test_weights_and_refusals_are_not_misread(chain):
     subnet, other = Subnet.create(chain, miners=2), Subnet.create(chain)
     (validator,), (first, second) = subnet.validators, subnet.miners
+    with pytest.raises(AttributeError, match="would not change the chain"):
+        subnet.tempo = 5
     with pytest.raises(InputError, match=f"is not of subnet {subnet.netuid}"):
         subnet.set_weights(validator, {other.miners[0]: 1})
     subnet.set_weights(validator, {first: Fraction(1, 5), second: 1})

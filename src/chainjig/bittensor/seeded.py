@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from chainjig.bittensor.loose import LooseRules, Params, Table
 from chainjig.bittensor.sdk import DEFAULT_FEE, failure_result, sdk
 from chainjig.bittensor.typed import TypedRules
-from chainjig.core.errors import InputError, shown
+from chainjig.core.errors import InputError, nearest, shown
 from chainjig.core.harness import Harness, Restore, detached
 from chainjig.core.trace import TraceNode, render_trace
 from chainjig.substrate.metadata import Metadata
@@ -57,8 +57,6 @@ class SeededChain:
         self, metadata: Metadata | SourceName | None = None, *, check_names: bool = False
     ) -> None:
         """Start at block 100. With no metadata, `check_names` holds names to the SDK's bindings."""
-        #: The side that chainjig's plugin uses. A test has no need of it.
-        self.harness: Harness = _FakeHarness(self)
         self.fee: Balance = sdk("balance").Balance.from_rao(DEFAULT_FEE)
         self.metadata = None if metadata is None else Metadata.load(metadata)
         self._rules = (
@@ -85,6 +83,8 @@ class SeededChain:
         #: The results of the next submissions, and of `find_extrinsic`. After those, both succeed.
         self.pending_results: list[ExtrinsicResult] = []
         self.inner_results: list[ExtrinsicResult] = []
+        #: The side that chainjig's plugin uses. A test has no need of it.
+        self.harness: Harness = _FakeHarness(self)
 
     def _table(self, module: str, item: str) -> Table:
         if (module, item) not in self._tables:
@@ -189,6 +189,8 @@ class _FakeHarness(SubstrateHarness):
     def __init__(self, fake: SeededChain) -> None:
         super().__init__()
         self._fake = fake
+        #: The fake's own attributes, and those of a test's that have been looked at.
+        self._own = self._seen = {*vars(fake), "harness"}
 
     def calls(self) -> list[TraceNode]:
         latest = self._fake.submissions[-_TRACED_SUBMISSIONS:]
@@ -200,6 +202,23 @@ class _FakeHarness(SubstrateHarness):
 
     def fingerprint(self) -> object:
         return self._fake.snapshot()
+
+    def take_unmet(self) -> list[str]:
+        # Suites hang their own attributes on a fake, but a misspelt setting would check nothing.
+        names = {*vars(self._fake)}
+        added, self._seen = sorted(names - self._seen), names
+        slips = [
+            f"The test set fake_substrate.{name}, which nothing reads. Did you mean {meant!r}?"
+            for name in added
+            if not (name.startswith("_") or hasattr(type(self._fake), name))
+            and (meant := nearest(name, self._own, cutoff=0.85))
+            and not meant.startswith("_")
+        ]
+        return slips + super().take_unmet()
+
+    def end_test(self) -> None:
+        super().end_test()
+        self._seen = self._own
 
     def take_unused(self) -> list[str]:
         fake = self._fake

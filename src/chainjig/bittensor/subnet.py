@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from chainjig.substrate.nodes.launch.program import Program, StrPath
     from chainjig.substrate.nodes.real import Node
 
+_ATTRIBUTES = "node", "netuid", "owner", "validators", "miners"
 _NEW_TEMPO = 10
 #: Storage keys from 4,096 on belong to the further mechanisms of lower subnets.
 _LAST_NETUID = 4095
@@ -37,6 +38,17 @@ class Subnet:
         self.owner = self._neuron("owner")
         self.validators: tuple[Neuron, ...] = ()
         self.miners: tuple[Neuron, ...] = ()
+
+    if not TYPE_CHECKING:
+        # A type checker that saw this method would accept any name.
+        def __setattr__(self, name: str, value: object) -> None:
+            is_known = name in _ATTRIBUTES or name.startswith("_") or hasattr(self, name)
+            if type(self) is Subnet and not is_known:
+                raise AttributeError(
+                    f"Subnet has no {name!r}, and setting it would not change the chain. Give it "
+                    "to Subnet.create, or set a hyperparameter as in subnet.seed('Kappa', 100)."
+                )
+            super().__setattr__(name, value)
 
     @classmethod
     def create(

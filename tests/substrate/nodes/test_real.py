@@ -320,3 +320,19 @@ def test_the_trace_says_what_a_program_waited_for(node, socket_to):
     assert "wait for an earlier nonce: 1" in node.trace()
     assert "wait for a block: 1" in node.trace()
     assert "//Eve: Balances.transfer  refused: TooLowPriority" in node.trace()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("time_limt", "Did you mean 'time_limit'"), ("fee", "Only `fake_node`"), ("block", "method")],
+)
+def test_an_assignment_that_would_change_nothing_is_refused(node, name, text):
+    with pytest.raises(AttributeError, match=text):
+        setattr(node, name, 5)
+
+
+def test_an_event_is_not_compared_with_a_name(node):
+    events = node.submit("//Dave", TRANSFER).events
+    with pytest.raises(TypeError, match="Compare its `name`"):
+        assert "Balances.Transfer" not in events
+    assert Event(events[0].name, events[0].attributes) in events

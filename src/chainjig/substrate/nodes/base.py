@@ -22,8 +22,8 @@ Key = TypeVar("Key")
 
 _ONLY_ON = {
     "`substrate_node`, which carries calls out,": "pallet sign submit submit_extrinsic sudo "
-    "upgrade warp",
-    "`fake_node`, which records calls,": "last_call queue_error queue_events queue_refusal "
+    "time_limit upgrade warp",
+    "`fake_node`, which records calls,": "fee last_call queue_error queue_events queue_refusal "
     "seed_constant seed_runtime submissions",
 }
 
@@ -46,6 +46,15 @@ class BaseNode:
             owner = next((node for node, names in _ONLY_ON.items() if name in names.split()), None)
             hint = f" Only {owner} has it." if owner else did_you_mean(name, dir(self))
             raise AttributeError(f"{type(self).__name__} has no {name!r}.{hint}")
+
+        def __setattr__(self, name: str, value: object) -> None:
+            # Reading refuses a misspelt name, which would change nothing and outlast the test.
+            # A user's subclass may have attributes of its own.
+            is_ours = type(self).__module__.startswith("chainjig.")
+            is_public = name != "harness" and not name.startswith("_")
+            if is_ours and is_public and callable(getattr(self, name)) and not callable(value):
+                raise AttributeError(f"{type(self).__name__}.{name} is a method, and no setting.")
+            super().__setattr__(name, value)
 
     def __enter__(self) -> Self:
         return self

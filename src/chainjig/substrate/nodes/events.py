@@ -28,6 +28,20 @@ class Event:
     #: Its extrinsic's position in the block, or None for one of the block's own.
     extrinsic_index: int | None = field(default=None, compare=False, repr=False)
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):
+            # `"Balances.Transfer" not in receipt.events` would be true whatever had happened.
+            raise TypeError(
+                f"An event never equals a text such as {shown(other)}. Compare its `name`, as in "
+                "[event.name for event in receipt.events]."
+            )
+        if not isinstance(other, Event):
+            return NotImplemented
+        return (self.name, self.attributes) == (other.name, other.attributes)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.attributes))
+
     @classmethod
     def of(cls, record: dict[str, Any]) -> "Event":
         """Make an event from a decoded `EventRecord`."""
