@@ -402,8 +402,15 @@ def test_only_changed_lines_are_mutated(mutate, vault, pytester):
     assert "There is nothing to mutate in the lines changed since HEAD." in run.text
     assert "git knows no revision '--bogus'" in mutate(ADDS, "--mutate-since=--bogus").text
 
+    vault.with_name("new.py").write_text(vault.read_text())
+    run = mutate(ADDS, "--mutate-since=HEAD", "--mutate-min=1")
+    assert run.exit == 1
+    assert "contracts/new.py has changed, and no selected test judges it." in run.text
+
     git("rm", "--cached", str(vault))
-    assert len(mutate(ADDS, "--mutate-since=HEAD").mutants) == 6
+    run = mutate(ADDS, "--mutate-since=HEAD")
+    assert (run.exit, len(run.mutants)) == (0, 6)
+    assert "vault.py has changed" not in run.text
 
 
 @pytest.mark.parametrize(

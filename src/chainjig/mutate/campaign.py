@@ -1,13 +1,14 @@
 """One process's part of a run of `--mutate`: it finds the mutants, and judges those it is given."""
 
 import gc
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
 from chainjig.core.errors import InputError, place
-from chainjig.core.files import relative_path
+from chainjig.core.files import is_test_file, own_files, relative_path
 from chainjig.core.settings import Settings
 from chainjig.mutate.mutants import EVERY_LINE, Mutant, chosen_operators
 from chainjig.mutate.scores import Offer, Scorekeeper
@@ -27,6 +28,10 @@ NO_CONTRACT = (
     "network, FunC, and built code cannot be mutated."
 )
 _TEST_FOLDERS = {"test", "tests"}
+#: The line that makes a source a whole contract: GenLayer's class, or an entry point of Tolk's.
+_CONTRACT = re.compile(
+    rb"^(class \w+\(gl\.(contract\.)?Contract\)|fun on(In|Ex)ternalMessage\b)", re.MULTILINE
+)
 #: A group's first few kills are repeated, and then one in so many, which shows up a flaky test.
 _REPEATED_KILLS = 4
 _CHECKS_OF_A_SUSPECT = 20
@@ -58,7 +63,7 @@ class Campaign:
             self._survey.find_brittle(self._files)
             self._drop_unjudged_files()
             mutants = {self._offer(mutant): mutant for mutant in self._mutants()}
-            scores.plan(list(mutants), list(self._all_notes()))
+            scores.plan(list(mutants), list(self._all_notes()), list(self._unrun()))
             # Each trial leaves cycles behind, and the collector need not walk all else for them.
             gc.freeze()
             for offer, mutant in mutants.items():
@@ -98,15 +103,22 @@ class Campaign:
             listed = ", ".join(map(place, helpers))
             self._notes.append(f"Not mutated, as they lie among the tests: {listed}.")
             files = {path: files[path] for path in files if path not in helpers}
-        patterns = self._settings.mutate.omit
-        kept = {
-            path: language
-            for path, language in files.items()
-            if not any(fnmatch(names[path], pattern) for pattern in patterns)
-        }
+        kept = {path: language for path, language in files.items() if not self._is_omitted(path)}
         if not kept:
             raise NoScoreError("the setting `mutate.omit` leaves out every contract that ran.")
         return kept
+
+    def _is_omitted(self, path: str | Path) -> bool:
+        name = relative_path(path, self._settings.root)
+        return any(fnmatch(name, pattern) for pattern in self._settings.mutate.omit)
+
+    def _unrun(self) -> Iterator[str]:
+        """Name the project's contracts that have no mutants because no test judges them."""
+        mutated = {Path(path).resolve() for path in self._files}
+        for path in own_files(self._settings.root, (".py", ".tolk"), _TEST_FOLDERS):
+            is_skipped = path.resolve() in mutated or is_test_file(path) or self._is_omitted(path)
+            if not is_skipped and _CONTRACT.search(_content(str(path)) or b""):
+                yield relative_path(path, self._root)
 
     def _drop_unjudged_files(self) -> None:
         """Leave out the files that only brittle tests run, as nothing is known of their mutants."""

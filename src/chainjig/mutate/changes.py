@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from chainjig.core.errors import InputError, place, shown
@@ -36,7 +37,11 @@ class Changes:
         if file not in self._lines:
             self._lines[file] = self._changed(file.resolve())
         changed = self._lines[file]
-        return changed is None or not changed.isdisjoint(lines)
+        return changed is None or any(line in lines for line in changed)
+
+    def has(self, file: Path) -> bool:
+        """Tell whether a file has any line that is new or changed."""
+        return self.touch(file, range(sys.maxsize))
 
     def _changed(self, file: Path) -> set[int] | None:
         """Give None for a file that the repository does not track, all of which counts as new."""

@@ -31,8 +31,8 @@ class Offer(NamedTuple):
 class Scorekeeper(Protocol):
     """What a campaign asks of the `Scores`, which may be in another process."""
 
-    def plan(self, offers: list[Offer], notes: list[str]) -> None:
-        """Take the mutants that a campaign has found, and what it leaves out."""
+    def plan(self, offers: list[Offer], notes: list[str], unrun: list[str]) -> None:
+        """Take the mutants that a campaign has found, its notes, and the contracts not run."""
 
     def claim(self, offer: Offer) -> bool:
         """Tell whether the caller is to judge this mutant. Only one caller ever is."""
@@ -58,12 +58,14 @@ class Scores:
     _waiting: set[Offer] = field(default_factory=set)
     _alive: int = 0
 
-    def plan(self, offers: list[Offer], notes: list[str]) -> None:
-        """Take the mutants that a campaign has found, and what it leaves out."""
+    def plan(self, offers: list[Offer], notes: list[str], unrun: list[str]) -> None:
+        """Take the mutants that a campaign has found, its notes, and the contracts not run."""
         summary = self.summary
         summary.notes = list(dict.fromkeys([*summary.notes, *notes]))
         try:
             new = list(filter(self._is_wanted, set(offers) - self._offered))
+            if self.changes is not None:
+                summary.untested = [name for name in unrun if self.changes.has(self.root / name)]
         except InputError as error:
             self.give_up(str(error))
             return

@@ -147,7 +147,11 @@ class _Recorder:
             # coverage.py also lists the Python under a source that never ran.
             for path in self._tolk_in_sources():
                 self._arcs.setdefault(None, {}).setdefault(path, set())
-            unmeasured = unmeasured | gatherer(self._config).results.unmeasured
+            results = gatherer(self._config).results
+            unmeasured = unmeasured | results.unmeasured
+            # pytest-cov has put the setting `fail_under` among its options by now.
+            options = getattr(self._config.pluginmanager.get_plugin("_cov"), "options", None)
+            results.gates_coverage = bool(getattr(options, "cov_fail_under", None))
         self._save({Path(os.path.normpath(root / name)) for name in unmeasured})
         return result
 

@@ -128,8 +128,8 @@ class _Worker(_Watcher):
             # The run was interrupted.
             return None
 
-    def plan(self, offers: list[Offer], notes: list[str]) -> None:
-        self._ask("plan", offers, notes)
+    def plan(self, offers: list[Offer], notes: list[str], unrun: list[str]) -> None:
+        self._ask("plan", offers, notes, unrun)
 
     def claim(self, offer: Offer) -> bool:
         return bool(self._ask("claim", offer))
@@ -214,8 +214,8 @@ class _Leader(_Watcher):
                         scores.give_up(_FAILING)
                     self._release_workers()
                     return
-                case ["plan", offers, notes]:
-                    scores.plan([Offer(*offer) for offer in offers], notes)
+                case ["plan", offers, notes, unrun]:
+                    scores.plan([Offer(*offer) for offer in offers], notes, unrun)
                 case ["claim", offer]:
                     answer = scores.claim(Offer(*offer))
                 case ["add", result]:

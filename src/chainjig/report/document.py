@@ -135,10 +135,14 @@ def results_as_data(log: TestLog, results: Results) -> Json:
 
 def _problems(results: Results) -> Iterator[str]:
     yield from dict.fromkeys(results.lost_files)
+    if problem := results.coverage_problem():
+        yield problem
     if results.mutation and results.mutation.problem:
         yield f"No mutation score: {results.mutation.problem}"
-    elif results.mutation and results.mutation.fails:
+    elif results.mutation and results.mutation.is_low:
         yield f"The mutation score is under --mutate-min {results.mutation.minimum:g}."
+    if results.mutation and results.mutation.minimum:
+        yield from results.mutation.untested_advice()
     if results.audit and results.audit.is_cut_short:
         yield "The audit was cut short, so there may be more findings."
     if results.audit and results.audit.error:

@@ -84,13 +84,26 @@ class MutationSummary:
     problem: str | None = None
     #: What the score leaves out.
     notes: list[str] = field(default_factory=list)
+    #: The contracts that have changed since `since`, and that no selected test judges.
+    untested: list[str] = field(default_factory=list)
 
     @property
     def fails(self) -> bool:
-        """Whether the run fails for want of a score, or for a low one."""
-        if self.score is None or self.minimum is None:
-            return self.problem is not None
-        return self.score < self.minimum
+        """Whether the run fails for want of a score, for a low one, or for an untested contract."""
+        return self.problem is not None or self.is_low or bool(self.minimum and self.untested)
+
+    @property
+    def is_low(self) -> bool:
+        """Whether there is a score, and it is under the minimum."""
+        return self.score is not None and self.score < (self.minimum or 0)
+
+    def untested_advice(self) -> Iterator[str]:
+        """Give a message for each changed contract that the score says nothing about."""
+        for name in self.untested:
+            yield (
+                f"{printable(name)} has changed, and no selected test judges it. Add a test, or "
+                "list it in the setting `mutate.omit`."
+            )
 
 
 def score_of(mutants: Sequence[MutantResult]) -> float | None:
@@ -123,6 +136,9 @@ def mutation_lines(
         if (score := score_of(own)) is not None:
             yield f"{_percent(score):>6}  {printable(file)}: {_counts(own)}", ""
     yield from _conclusion(mutants, summary)
+    yield from (
+        (text, "red" if summary.minimum else "yellow") for text in summary.untested_advice()
+    )
 
 
 def _survivor(mutant: MutantResult, verbose: bool) -> Iterator[Line]:
@@ -168,7 +184,7 @@ def _conclusion(mutants: Sequence[MutantResult], summary: MutationSummary) -> It
         yield f"There is nothing to mutate{where}.{left_out}", ""
     else:
         yield f"Mutation score {_percent(summary.score)}{where}: {_counts(mutants)}.{left_out}", ""
-        if summary.fails:
+        if summary.is_low:
             yield f"That is under --mutate-min {summary.minimum:g}.", "red"
 
 

@@ -101,6 +101,8 @@ class Results:
         self.campaigns: dict[str, Summary] = {}
         self.collected: set[Test] = set()
         self.unmeasured: dict[str, str] = {}
+        #: Whether the run has a least coverage, which a total that leaves files out cannot meet.
+        self.gates_coverage = False
         #: Why files that workers saved could not be brought back.
         self.lost_files: list[str] = []
         self.verdict: Verdict | None = None
@@ -132,9 +134,20 @@ class Results:
             return True
         if self.audit and (self.audit.error or any(found.fails for found in self.findings)):
             return True
+        if self.coverage_problem():
+            return True
         of_no_test = any("" in tests for tests in self.notices.values())
         too_costly = self.verdict is not None and self.verdict.fails
         return too_costly or bool(self.lost_files) or (strict_notices and of_no_test)
+
+    def coverage_problem(self) -> str | None:
+        """Say why the coverage gate fails whatever the total, or give None."""
+        if not (self.gates_coverage and self.unmeasured):
+            return None
+        return (
+            "--cov-fail-under cannot pass, as the total leaves out files that were not measured. "
+            "To accept that, list them in coverage.py's setting `run.omit`."
+        )
 
     def files(self) -> set[str]:
         """Give the source files that the results point into."""

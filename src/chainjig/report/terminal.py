@@ -36,7 +36,10 @@ def sections(results: Results, root: Path, *, verbose: bool) -> Iterator[Section
         from chainjig.report.audit import audit_lines
 
         yield Section("audit", list(audit_lines(results.findings, results.audit, verbose=verbose)))
-    yield Section("coverage", [(line, "yellow") for line in _unmeasured(results.unmeasured, root)])
+    coverage = [(line, "yellow") for line in _unmeasured(results.unmeasured, root)]
+    if problem := results.coverage_problem():
+        coverage.append((problem, "red"))
+    yield Section("coverage", coverage)
     yield Section("workers' files", [(line, "red") for line in dict.fromkeys(results.lost_files)])
     yield Section("chainjig", [(line, "") for line in _notices(results.notices, verbose)])
     if results.mutation is not None:

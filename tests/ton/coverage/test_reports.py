@@ -272,10 +272,12 @@ def test_an_older_compiler_is_named_and_its_files_are_not_called_untested(pytest
     pytester.makefile(".tolk", a_test="get fun test_a() { return 1; }")
     pytester.makepyfile(test_b="def test_b(): pass")
 
-    result = pytester.runpytest_subprocess("--cov=.", "--tolk=0.99")
+    result = pytester.runpytest_subprocess("--cov=.", "--tolk=0.99", "--cov-fail-under=50")
 
     result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines(["No coverage of a_test.tolk: it needs Tolk 1.4."])
+    result.stdout.fnmatch_lines(["--cov-fail-under cannot pass*"])
+    assert result.ret == 1
     result.stdout.no_fnmatch_line("a_test.tolk * 0%")
 
 
