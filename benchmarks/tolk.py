@@ -122,10 +122,11 @@ def measure(project, rounds):
 
 
 def cold_start(folder, rounds):
-    """Run each commit's scaffold with an empty cache. npm's own cache has the packages by now."""
-    sides = Scratch(Path(folder, "ours")), Scratch(Path(folder, "released"), released=True)
-    for side in sides:
-        shutil.copytree(side.source.parent / "examples/ton", side.folder, dirs_exist_ok=True)
+    """Run the TON scaffold with an empty cache. npm's own cache has the packages by now."""
+    ours, same = Scratch(Path(folder, "ours")), Scratch(Path(folder, "same"))
+    released = Scratch(Path(folder, "released"), released=True)
+    for side, owner in (ours, ours), (same, released), (released, released):
+        shutil.copytree(owner.source.parent / "examples/ton", side.folder, dirs_exist_ok=True)
         # This leaves the bytecode cached, as an installation does.
         side.pytest(sys.executable, "--collect-only", "tests/test_counter.py")
 
@@ -134,10 +135,14 @@ def cold_start(folder, rounds):
             side.env["CHAINJIG_CACHE"] = cache
             return side.pytest(sys.executable, "--fuzz-seed=1")
 
-    new, old, ratio = in_turns(*(functools.partial(first_run, side) for side in sides), rounds)
-    figure = f"{new:.1f} s, {ratio:.2f} of the release's {old:.1f} s"
-    label = "the first run of the TON scaffold, with an empty cache"
-    return report(label, figure, "no longer", ratio <= 1, headline=True)
+    for side, label in (
+        (ours, "the first run of the TON scaffold, with an empty cache"),
+        (same, "the same with the release's smaller scaffold on both sides"),
+    ):
+        runs = (functools.partial(first_run, each) for each in (side, released))
+        new, old, ratio = in_turns(*runs, rounds)
+        figure = f"{new:.1f} s, {ratio:.2f} of the release's {old:.1f} s"
+        yield report(label, figure, "no longer", ratio <= 1, headline=side is ours)
 
 
 def main():
@@ -146,7 +151,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         met = list(measure(Project(Path(folder, "project")), options.rounds))
-        met.append(cold_start(folder, 3 if is_long_run() else 1))
+        met += cold_start(folder, 3 if is_long_run() else 2)
     sys.exit(0 if all(met) else 1)
 
 
