@@ -85,7 +85,8 @@ def against_chopsticks(scratch, source):
         ("a warm start", "start", 8),
     ):
         we, they = (statistics.median(pair[side][key] for pair in pairs) for side in (0, 1))
-        figure = f"{we * 1000:.1f} ms against {they * 1000:,.0f}, {they / we:.0f} times as fast"
+        ratio = f"{they / we:,.0f}" if they / we >= 10 else f"{they / we:.2f}"
+        figure = f"{we * 1000:.1f} ms against {they * 1000:,.0f}, {ratio} times as fast"
         plot(f"Substrate: {name}, against Chopsticks", they / we)
         met, is_headline = they / we >= target, key == "block"
         yield report(
