@@ -1,6 +1,9 @@
+import gc
 import itertools
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 from textwrap import dedent, indent
 
@@ -8,6 +11,7 @@ import pytest
 
 # pytester unloads what a run imports, and half of requests would then be loaded twice.
 import requests  # noqa: F401
+from filelock import FileLock
 
 from chainjig import ExplorationError
 from chainjig.core.files import cache_folder
@@ -31,6 +35,33 @@ RUNTIMES = {
 def pytest_sessionstart():
     """Progress is captured here, as some tests read it."""
     current_run().terminal = None
+
+
+def pytest_collection_finish():
+    """What has been loaded by now lives to the end, so the collector need not search it again."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def kept_folder():
+    """Gives a folder in the user's cache, for what is slow to make and the same in every run."""
+    return lambda name: USERS_CACHE / "tests" / name
+
+
+@pytest.fixture(scope="session")
+def pip_once(kept_folder):
+    """Gives a kept folder that pip has filled. The last argument is the option that takes it."""
+
+    def fill(name, *arguments):
+        folder = kept_folder(name)
+        with FileLock(f"{folder}.lock"):
+            if not (folder / "ready").exists():
+                command = [sys.executable, "-m", "pip", *arguments, folder]
+                subprocess.run(command, check=True, capture_output=True)
+                (folder / "ready").touch()
+        return folder
+
+    return fill
 
 
 @pytest.fixture(scope="session")
@@ -89,14 +120,21 @@ def installed_from(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def own_cache(tmp_path_factory, monkeypatch):
-    """A cache that shares the user's downloads and machine code, as those are slow to make."""
+    """A cache that shares the user's downloads, machine code and builds, which are slow to make."""
     mine, users = tmp_path_factory.mktemp("cache"), USERS_CACHE
-    for kind in ("npm", "wasm", "tvm", "substrate"):
+    for kind in ("npm", "wasm", "tvm", "substrate", "tolk"):
         for folder in (users, users / kind):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (mine / kind).symlink_to((users / kind).absolute())
     monkeypatch.setenv("CHAINJIG_CACHE", str(mine))
     return mine
+
+
+@pytest.fixture
+def cache_with_no_builds(own_cache):
+    """With this cache, a test's contracts go through the compiler."""
+    (own_cache / "tolk").unlink()
+    return own_cache
 
 
 @pytest.fixture

@@ -9,8 +9,10 @@ import yaml
 from typer.testing import CliRunner
 
 from chainjig.cli import app
+from chainjig.core.cache import digest
 
 ROOT = Path(__file__).parents[2]
+PINS = "pyproject.toml", "constraints.txt"
 EXAMPLE = [
     ".github/workflows/chainjig.yml",
     ".gitignore",
@@ -105,7 +107,7 @@ def test_bad_input_exits_with_2(project):
         assert (result.exit_code, text in result.stderr) == (2, True)
 
 
-def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
+def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache, pip_once):
     def run(*command, folder="."):
         done = subprocess.run(command, cwd=tmp_path / folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -113,16 +115,12 @@ def test_an_installed_copy_scaffolds_passing_projects(tmp_path, own_cache):
 
     run(sys.executable, "-m", "venv", "--without-pip", ".venv")
     tools = tmp_path / ".venv" / "bin"
+    # Reading the index takes most of pip's time, so the dependencies' wheels are kept.
+    wanted = "--constraint", ROOT / "constraints.txt", ROOT, "pytest-cov"
+    key = digest(sys.version, *((ROOT / name).read_bytes() for name in PINS))
+    wheels = pip_once(f"wheels-{key}", "wheel", *wanted, "hatchling", "--wheel-dir")
     pip = sys.executable, "-m", "pip", "--python", tools / "python"
-    run(
-        *pip,
-        "install",
-        "--no-compile",
-        "--constraint",
-        ROOT / "constraints.txt",
-        ROOT,
-        "pytest-cov",
-    )
+    run(*pip, "install", "--no-compile", "--no-index", "--find-links", wheels, *wanted)
     # The build leaves out whatever .gitignore matches, even a file that git tracks.
     (installed,) = tmp_path.glob(".venv/lib/*/site-packages")
     sources = [path for path in (ROOT / "src").rglob("*.*") if "__pycache__" not in path.parts]

@@ -35,17 +35,17 @@ def counter(write, own_cache):
     return write("contracts/counter.tolk", COUNTER)
 
 
-def test_a_test_that_any_change_breaks_kills_nothing(mutate, counter, own_cache, ton):
+def test_a_test_that_any_change_breaks_kills_nothing(mutate, counter, cache_with_no_builds, ton):
     pinned = f"""
 def test_hash(ton):
     assert added(ton).code.hash.hex() == "{ton.compile(counter).code.hash.hex()}"
 """
-    entries = set(own_cache.rglob("*"))
+    entries = set(cache_with_no_builds.rglob("*"))
     run = mutate(pinned + ADDS)
 
     assert run.statuses == {(9, "guard"): "survived", (10, "store"): "killed"}
     assert "test_hash kills no mutant here, as a harmless change breaks it too" in run.text
-    assert set(own_cache.rglob("*")) == entries
+    assert set(cache_with_no_builds.rglob("*")) == entries
     alone = mutate(None, "-k", "hash")
     assert "No mutation score: any change breaks every test that runs contracts/" in alone.text
 

@@ -17,8 +17,8 @@ EMPTY_STACK = "te6ccgEBAQEABQAABgAAAA=="
 
 
 @pytest.fixture(autouse=True)
-def cache(own_cache):
-    return own_cache
+def cache(cache_with_no_builds):
+    return cache_with_no_builds
 
 
 @pytest.fixture

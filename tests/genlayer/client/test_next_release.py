@@ -5,10 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from filelock import FileLock
 
 from chainjig import InputError, UnsupportedError
-from chainjig.core.files import cache_folder
 from gltest import get_default_account, get_gl_client
 from gltest.assertions import tx_execution_failed, tx_execution_succeeded
 
@@ -75,14 +73,9 @@ def test_quotes(client, oracle):
     assert not client.can_appeal(hash)
 
 
-def test_this_file_with_the_next_client(needs, request):
+def test_this_file_with_the_next_client(needs, request, pip_once):
     needs("genlayer_py")
-    folder = cache_folder() / "test-clients" / NEXT_CLIENT
-    with FileLock(f"{folder}.lock"):
-        if not (folder / "ready").exists():
-            install = ["pip", "install", "--no-deps", "--upgrade", "--target", folder, NEXT_CLIENT]
-            subprocess.run([sys.executable, "-m", *install], check=True, capture_output=True)
-            (folder / "ready").touch()
+    folder = pip_once(NEXT_CLIENT, "install", NEXT_CLIENT, "--no-deps", "--upgrade", "--target")
     others = [__file__, "-q", "-p", "no:cacheprovider", "-k", f"not {request.node.name}"]
     run = subprocess.run(
         [sys.executable, "-m", "pytest", *others],

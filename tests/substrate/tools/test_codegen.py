@@ -49,7 +49,7 @@ def odd(edit, subtensor):
 
 
 def test_bindings_pass_strict_mypy_and_catch_a_wrong_argument(
-    project, subtensor, odd, packaged_metadata
+    project, subtensor, odd, packaged_metadata, kept_folder
 ):
     others = (Metadata.load(packaged_metadata[n]) for n in ("v14/kusama", "v15/asset-hub-polkadot"))
     for number, metadata in enumerate((subtensor, odd, *others)):
@@ -64,6 +64,7 @@ def test_bindings_pass_strict_mypy_and_catch_a_wrong_argument(
         "storage.SubtensorModule.Tempo('one')\n",
     )
     command = [sys.executable, "-m", "mypy", "--strict", "--no-error-summary", "."]
+    command += ["--cache-dir", kept_folder("mypy")]
     output = subprocess.run(command, capture_output=True, text=True).stdout
     assert [line.split(": ")[0] for line in output.splitlines()] == ["program.py:4", "program.py:5"]
 
