@@ -5,6 +5,8 @@ from importlib.util import find_spec
 
 import pytest
 
+from chainjig.mutate.campaign import _CONTRACT
+
 ADDS = """
 def test_adds(direct_deploy):
     vault = direct_deploy("contracts/vault.py")
@@ -468,3 +470,17 @@ def test_a_survivor_shows_no_credential_of_its_line(mutate, vault):
     run = mutate(ADDS, "-v")
     assert '+ return "https://example.com/?api_key=<hidden api_key>" if' in run.text
     assert "hunter" not in run.text + repr(run.mutants)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_contract"),
+    [
+        ("class Vault(Owned, gl.Contract):", True),
+        ("class Vault(\r\n    gl.contract.Contract,\r\n):", True),
+        ("\ufefffun onInternalMessage(in: InMessage) {}", True),
+        ("class Helper(gl.ContractAt):", False),
+        ("// fun onInternalMessage(in: InMessage) {}", False),
+    ],
+)
+def test_a_contract_that_no_test_runs_is_known_however_it_is_written(text, is_contract):
+    assert bool(_CONTRACT.search(text.encode())) is is_contract

@@ -30,7 +30,9 @@ NO_CONTRACT = (
 _TEST_FOLDERS = {"test", "tests"}
 #: The line that makes a source a whole contract: GenLayer's class, or an entry point of Tolk's.
 _CONTRACT = re.compile(
-    rb"^(class \w+\(gl\.(contract\.)?Contract\)|fun on(In|Ex)ternalMessage\b)", re.MULTILINE
+    rb"^(\xef\xbb\xbf)?"
+    rb"(class\s+\w+\s*\([^)]*\bgl\.(contract\.)?Contract\b|fun\s+on(In|Ex)ternalMessage\b)",
+    re.MULTILINE,
 )
 #: A group's first few kills are repeated, and then one in so many, which shows up a flaky test.
 _REPEATED_KILLS = 4
@@ -115,7 +117,7 @@ class Campaign:
     def _unrun(self) -> Iterator[str]:
         """Name the project's contracts that have no mutants because no test judges them."""
         mutated = {Path(path).resolve() for path in self._files}
-        for path in own_files(self._settings.root, (".py", ".tolk"), _TEST_FOLDERS):
+        for path in own_files(self._settings.root, (".py", ".gpy", ".tolk"), _TEST_FOLDERS):
             is_skipped = path.resolve() in mutated or is_test_file(path) or self._is_omitted(path)
             if not is_skipped and _CONTRACT.search(_content(str(path)) or b""):
                 yield relative_path(path, self._root)
