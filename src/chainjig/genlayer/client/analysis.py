@@ -120,7 +120,7 @@ def analyze(call: Json, context: Context, runs: int) -> MethodStatsSummary:
 
 def _try(call: Json, config: Json, *, is_first: bool) -> Json:
     client = session().client
-    from chainjig.genlayer.client.connection import CallError
+    from chainjig.genlayer.client.providers import CallError
 
     try:
         receipt = client.simulate_write_contract(**call, sim_config=config)

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from eth_account.signers.local import LocalAccount
 
     from chainjig.genlayer.client.config import Config
-    from chainjig.genlayer.client.connection import Client, Provider
+    from chainjig.genlayer.client.connection import Client
+    from chainjig.genlayer.client.providers import Provider
     from chainjig.genlayer.client.receipts import FailedReceipt
     from chainjig.genlayer.studio.rpc import Studio
 
